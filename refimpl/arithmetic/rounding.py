@@ -1,0 +1,71 @@
+"""Rounding float64 to each format once, and the exact sums and products that make it possible.
+
+Callers silence NumPy's floating-point warnings, except for `widen` and `narrow`.
+"""
+
+from typing import Literal
+
+import numpy as np
+
+from refimpl.bits import Array, as_uint
+from refimpl.formats import BF16, F32, Format, format_of
+
+Rounding = Literal["rte", "rtz", "rtp", "rtn"]
+
+_SPLITTER = 2.0**27 + 1
+
+
+@np.errstate(all="ignore")
+def widen(values: Array) -> Array:
+    """The same numbers as float64. A NaN stays a NaN, with the host's choice of bits."""
+    return values.astype(np.float64, copy=False)
+
+
+@np.errstate(all="ignore")
+def narrow(wide: Array, fmt: Format) -> Array:
+    """Round float64 to `fmt` once, to nearest even. A NaN has the host's choice of bits."""
+    if fmt is BF16:
+        # ml_dtypes goes by way of f32, which rounds twice unless the first step is to odd.
+        single = wide.astype(F32.dtype)
+        return to_odd(single, wide - single).astype(BF16.dtype)
+    return wide.astype(fmt.dtype, copy=False)
+
+
+def to_odd(nearest: Array, residual: Array) -> Array:
+    """Turn a nearest rounding into a rounding to odd, given the sign of what it left out."""
+    inexact = (np.abs(residual) > 0) & np.isfinite(nearest)
+    overshot = inexact & (np.signbit(residual) != np.signbit(nearest))
+    return np.asarray((as_uint(nearest) - overshot) | inexact).view(nearest.dtype)
+
+
+def redirect(nearest: Array, residual: Array, rounding: Rounding) -> Array:
+    """Turn a nearest rounding into a directed one, given the sign of what it left out."""
+    if rounding == "rte":
+        return nearest
+    bits = as_uint(nearest)
+    negative = bits >= format_of(nearest).sign_mask
+    short = np.where(negative, residual < 0, residual > 0)
+    over = np.where(negative, residual > 0, residual < 0)
+    outward = {"rtz": np.zeros_like(negative), "rtp": ~negative, "rtn": negative}[rounding]
+    return np.asarray(bits + (short & outward) - (over & ~outward)).view(nearest.dtype)
+
+
+def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
+    """a + b as a rounded sum and its exact error (Knuth)."""
+    total = a + b
+    b_part = total - a
+    return total, (a - (total - b_part)) + (b - b_part)
+
+
+def two_product(a: Array, b: Array) -> tuple[Array, Array]:
+    """a * b as a rounded product and its exact error (Dekker), far from the range's ends."""
+    product = a * b
+    a_high, a_low = _halves(a)
+    b_high, b_low = _halves(b)
+    return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
+
+
+def _halves(a: Array) -> tuple[Array, Array]:
+    scaled = a * _SPLITTER
+    high = scaled - (scaled - a)
+    return high, a - high

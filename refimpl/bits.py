@@ -1,0 +1,123 @@
+"""Floats as bit patterns and back, with libclc's masks under libclc's names."""
+
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from refimpl.errors import InputError
+
+__all__ = [
+    "EXPBIAS_DP64",
+    "EXPBIAS_SP32",
+    "EXPBITS_DP64",
+    "EXPBITS_SP32",
+    "EXPSHIFTBITS_DP64",
+    "EXPSHIFTBITS_SP32",
+    "EXSIGNBIT_DP64",
+    "EXSIGNBIT_SP32",
+    "HALFEXPBITS_DP64",
+    "HALFEXPBITS_SP32",
+    "IMPBIT_DP64",
+    "IMPBIT_SP32",
+    "INDEFBITPATT_DP64",
+    "INDEFBITPATT_SP32",
+    "MANTBITS_DP64",
+    "MANTBITS_SP32",
+    "NINFBITPATT_DP64",
+    "NINFBITPATT_SP32",
+    "ONEEXPBITS_DP64",
+    "ONEEXPBITS_SP32",
+    "PINFBITPATT_DP64",
+    "PINFBITPATT_SP32",
+    "QNANBITPATT_DP64",
+    "QNANBITPATT_SP32",
+    "SIGNBIT_DP64",
+    "SIGNBIT_SP32",
+    "TWOEXPBITS_DP64",
+    "TWOEXPBITS_SP32",
+    "as_float",
+    "as_uint",
+]
+
+Array = NDArray[Any]
+
+SIGNBIT_SP32 = 0x80000000
+EXSIGNBIT_SP32 = 0x7FFFFFFF
+EXPBITS_SP32 = 0x7F800000
+MANTBITS_SP32 = 0x007FFFFF
+ONEEXPBITS_SP32 = 0x3F800000
+TWOEXPBITS_SP32 = 0x40000000
+HALFEXPBITS_SP32 = 0x3F000000
+IMPBIT_SP32 = 0x00800000
+QNANBITPATT_SP32 = 0x7FC00000
+INDEFBITPATT_SP32 = 0xFFC00000
+PINFBITPATT_SP32 = 0x7F800000
+NINFBITPATT_SP32 = 0xFF800000
+EXPBIAS_SP32 = 127
+EXPSHIFTBITS_SP32 = 23
+
+SIGNBIT_DP64 = 0x8000000000000000
+EXSIGNBIT_DP64 = 0x7FFFFFFFFFFFFFFF
+EXPBITS_DP64 = 0x7FF0000000000000
+MANTBITS_DP64 = 0x000FFFFFFFFFFFFF
+ONEEXPBITS_DP64 = 0x3FF0000000000000
+TWOEXPBITS_DP64 = 0x4000000000000000
+HALFEXPBITS_DP64 = 0x3FE0000000000000
+IMPBIT_DP64 = 0x0010000000000000
+QNANBITPATT_DP64 = 0x7FF8000000000000
+INDEFBITPATT_DP64 = 0xFFF8000000000000
+PINFBITPATT_DP64 = 0x7FF0000000000000
+NINFBITPATT_DP64 = 0xFFF0000000000000
+EXPBIAS_DP64 = 1023
+EXPSHIFTBITS_DP64 = 52
+
+_UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
+_FLOATS: dict[str, np.dtype[Any]] = {
+    "f16": np.dtype(np.float16),
+    "bf16": np.dtype(ml_dtypes.bfloat16),
+    "f32": np.dtype(np.float32),
+    "f64": np.dtype(np.float64),
+}
+
+
+def native(values: ArrayLike) -> Array:
+    """The same values in the host's byte order; a copy only if they were not."""
+    array = np.asarray(values)
+    if array.dtype.isnative:
+        return array
+    return array.byteswap().view(array.dtype.newbyteorder("="))
+
+
+def as_uint(values: ArrayLike) -> Array:
+    """The bits of `values` as unsigned integers of the same width; a view where possible."""
+    array = native(values)
+    if array.itemsize not in _UNSIGNED or array.dtype.kind not in "fiubV":
+        raise InputError(f"as_uint needs floats or integers of up to 64 bits, not {array.dtype}")
+    return array.view(_UNSIGNED[array.itemsize])
+
+
+def as_float(bits: ArrayLike, dtype: str | None = None) -> Array:
+    """The floats that have these bits; a view where possible.
+
+    An array's width picks f16, f32 or f64; pass `dtype="bf16"` for bfloat16. Python integers have
+    no width, and are f32 patterns unless `dtype` says otherwise.
+    """
+    if dtype is not None and dtype not in _FLOATS:
+        raise InputError(f"as_float makes {', '.join(_FLOATS)}, not {dtype!r}")
+    if not isinstance(bits, np.ndarray | np.generic):
+        dtype = dtype or "f32"
+        patterns = np.array(bits, dtype=object)
+        size = _FLOATS[dtype].itemsize
+        for pattern in patterns.flat:
+            if not isinstance(pattern, int | np.integer) or not 0 <= pattern < 1 << 8 * size:
+                raise InputError(f"{pattern!r} is not an {dtype} bit pattern")
+        bits = patterns.astype(_UNSIGNED[size])
+    array = native(bits)
+    target = _FLOATS.get(dtype or f"f{8 * array.itemsize}")
+    if array.dtype.kind not in "iuV" or target is None or target.itemsize != array.itemsize:
+        raise InputError(
+            f"as_float needs integers as wide as {dtype or 'f16, f32 or f64'}, not {array.dtype}"
+        )
+    return array.view(target)

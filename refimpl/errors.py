@@ -1,0 +1,52 @@
+"""The errors that refimpl raises on purpose, each with its exit code and its JSON kind."""
+
+import difflib
+import importlib
+from collections.abc import Iterable
+from typing import Any
+
+
+class RefimplError(Exception):
+    """Base of every deliberate error. `kind` is a short, stable word for programs to match."""
+
+    exit_code = 4
+    kind = "internal"
+
+    def __init__(self, message: str, kind: str | None = None) -> None:
+        super().__init__(message)
+        if kind is not None:
+            self.kind = kind
+
+
+class InputError(RefimplError, ValueError):
+    """A file, an array or an argument cannot be used."""
+
+    exit_code = 2
+    kind = "input"
+
+
+class DeviceError(RefimplError, RuntimeError):
+    """Nothing could be run. Kinds: missing, build, driver, timeout, step-limit."""
+
+    exit_code = 3
+    kind = "driver"
+
+
+def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
+    """The error for a name that is not among `known`, with the nearest one suggested."""
+    names = list(known)
+    nearest = difflib.get_close_matches(str(name).lower(), names, n=1, cutoff=0.5)
+    hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
+    return InputError(f"unknown {what} {name!r}.{hint} Choose from: {', '.join(names)}")
+
+
+def import_extra(module: str, extra: str) -> Any:
+    """Import an optional dependency, or say which extra provides it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise DeviceError(
+            f"cannot import {module} ({error}). Install refimpl's {extra!r} extra: "
+            f'pip install ".[{extra}]" in a clone',
+            "missing",
+        ) from error

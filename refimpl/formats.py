@@ -1,0 +1,184 @@
+"""The element types as plain data, and how a user's array gets one without being cast."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import ml_dtypes
+import numpy as np
+
+from refimpl.bits import Array, as_uint, native
+from refimpl.errors import InputError, unknown
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Format:
+    """An element type. There is one instance of each, so compare with `is`."""
+
+    name: str
+    dtype: np.dtype[Any]
+    precision: int = 0  # significand bits, the hidden one included; 0 for an integer type
+
+    def __repr__(self) -> str:
+        return self.name
+
+    def __reduce__(self) -> str:
+        return self.name.upper()
+
+    @cached_property
+    def is_float(self) -> bool:
+        return self.precision > 0
+
+    @cached_property
+    def size(self) -> int:
+        """Bytes per element."""
+        return self.dtype.itemsize
+
+    @cached_property
+    def width(self) -> int:
+        return 8 * self.size
+
+    @cached_property
+    def uint(self) -> np.dtype[Any]:
+        return np.dtype(f"u{self.size}")
+
+    @cached_property
+    def sint(self) -> np.dtype[Any]:
+        return np.dtype(f"i{self.size}")
+
+    @cached_property
+    def fraction_bits(self) -> int:
+        return self.precision - 1
+
+    @cached_property
+    def emax(self) -> int:
+        return (1 << (self.width - self.precision - 1)) - 1
+
+    @cached_property
+    def emin(self) -> int:
+        return 1 - self.emax
+
+    @cached_property
+    def sign_mask(self) -> int:
+        return 1 << (self.width - 1)
+
+    @cached_property
+    def magnitude_mask(self) -> int:
+        return self.sign_mask - 1
+
+    @cached_property
+    def fraction_mask(self) -> int:
+        return (1 << self.fraction_bits) - 1
+
+    @cached_property
+    def infinity_bits(self) -> int:
+        return self.magnitude_mask ^ self.fraction_mask
+
+    @cached_property
+    def quiet_bit(self) -> int:
+        return 1 << (self.fraction_bits - 1)
+
+    @cached_property
+    def nan_bits(self) -> int:
+        """The positive default NaN."""
+        return self.infinity_bits | self.quiet_bit
+
+    @cached_property
+    def smallest_subnormal(self) -> float:
+        return math.ldexp(1.0, self.emin - self.fraction_bits)
+
+    @cached_property
+    def smallest_normal(self) -> float:
+        return math.ldexp(1.0, self.emin)
+
+    @cached_property
+    def largest(self) -> float:
+        return math.ldexp(2.0 - 2.0**-self.fraction_bits, self.emax)
+
+    def from_bits(self, bits: Any) -> Array:
+        return np.asarray(bits, dtype=self.uint).view(self.dtype)
+
+    def is_nan(self, values: Array) -> Array:
+        if not self.is_float:
+            return np.zeros(values.shape, bool)
+        return np.asarray((as_uint(values) & self.magnitude_mask) > self.infinity_bits)
+
+    def is_subnormal(self, values: Array) -> Array:
+        magnitude = as_uint(values) & self.magnitude_mask
+        return np.asarray((magnitude != 0) & (magnitude <= self.fraction_mask))
+
+    def rank(self, values: Array) -> Array:
+        """Unsigned keys in the order of the values: -NaN, -inf, ..., -0, +0, ..., +inf, +NaN."""
+        bits = as_uint(values)
+        if not self.is_float:
+            return np.asarray(bits ^ (self.sign_mask if self.dtype.kind == "i" else 0))
+        negative = np.asarray(bits.view(self.sint) >> (self.width - 1)).view(self.uint)
+        return np.asarray(bits ^ (negative | self.sign_mask))
+
+    def unrank(self, keys: Any) -> Array:
+        """The values that have these ranks."""
+        keys = np.asarray(keys, dtype=self.uint)
+        if not self.is_float:
+            return self.from_bits(keys ^ (self.sign_mask if self.dtype.kind == "i" else 0))
+        return self.from_bits(np.where(keys & self.sign_mask, keys ^ self.sign_mask, ~keys))
+
+
+F16 = Format("f16", np.dtype(np.float16), 11)
+BF16 = Format("bf16", np.dtype(ml_dtypes.bfloat16), 8)
+F32 = Format("f32", np.dtype(np.float32), 24)
+F64 = Format("f64", np.dtype(np.float64), 53)
+I32 = Format("i32", np.dtype(np.int32))
+U8 = Format("u8", np.dtype(np.uint8))  # only as the result of a comparison
+
+FLOATS = (F16, BF16, F32, F64)
+TYPES = {fmt.name: fmt for fmt in (*FLOATS, I32)}
+BY_DTYPE = {fmt.dtype: fmt for fmt in (*FLOATS, I32, U8)}
+
+
+def get_format(name: object) -> Format:
+    """The type with this name. A NumPy dtype or scalar type names one too."""
+    if isinstance(name, Format):
+        return name
+    if isinstance(name, str) and name in TYPES:
+        return TYPES[name]
+    if isinstance(name, np.dtype) or (isinstance(name, type) and issubclass(name, np.generic)):
+        found = BY_DTYPE.get(np.dtype(name).newbyteorder("="))
+        if found is not None and found is not U8:
+            return found
+    raise unknown("type", name, TYPES)
+
+
+def format_of(array: Array) -> Format:
+    """The type of an array that is already typed and in native byte order."""
+    return BY_DTYPE[array.dtype]
+
+
+def typed(array: Array, fmt: Format | None, what: str = "the array") -> Array:
+    """`array` as values of `fmt`, or of its own type, in native byte order and never cast.
+
+    Unsigned and void arrays are bit patterns, so they need `fmt`.
+    """
+    array = native(array)
+    own = BY_DTYPE.get(array.dtype)
+    if fmt is U8:
+        if array.dtype.kind in "biuV" and array.itemsize == 1:
+            return array.view(np.uint8)
+        raise InputError(f"{what} is {array.dtype}, but a comparison's result is uint8 or bool")
+    if own is not None and own is not U8:
+        if fmt is not None and own is not fmt:
+            raise InputError(f"{what} is {own}, but {fmt} is needed; arrays are never cast")
+        return array
+    if array.dtype.kind not in "uV" or array.dtype.names:
+        raise InputError(
+            f"{what} is {array.dtype}; use one of {', '.join(TYPES)}, or unsigned bit patterns"
+        )
+    if fmt is None:
+        raise InputError(
+            f"{what} holds {array.dtype} bit patterns, so name their type with --dtype (dtype=)"
+        )
+    if array.itemsize != fmt.size:
+        raise InputError(
+            f"{what} holds {8 * array.itemsize}-bit patterns, but {fmt} has {fmt.width} bits"
+        )
+    return array.view(fmt.dtype)

@@ -1,0 +1,65 @@
+"""The one protocol behind every device."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Protocol
+
+from refimpl.bits import Array
+from refimpl.formats import Format
+from refimpl.layout import Layout
+from refimpl.models.base import Setting
+from refimpl.ops import Op
+from refimpl.outcome import DeviceInfo, Outcome
+from refimpl.toolchain import DEFAULT_TIMEOUT, Flags
+
+INTERFACES = ("default", "ncnn", "acl")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """What to build: the harness's own kernel for `op`, unless `kernel` or `expr` is given."""
+
+    op: Op
+    storage: Format
+    setting: Setting = field(default_factory=Setting)  # drivers read only its compute type
+    kernel: Path | None = None
+    expr: str | None = None  # in x, or in a and b (also x and y) for two inputs
+    entry: str | None = None
+    interface: str = "default"
+    width: int = 1
+    flags: Flags = field(default_factory=Flags)
+    spec: tuple[tuple[int, str], ...] = ()  # specialization constants: id, value as typed
+    timeout: float = DEFAULT_TIMEOUT  # seconds for the build, and for each launch
+    step_limit: int | None = None  # for the interpreter; None is its default
+
+    @property
+    def compute(self) -> Format:
+        return self.setting.compute or self.storage
+
+    @property
+    def output(self) -> Format:
+        return self.op.output_format(self.storage)
+
+
+class Program(Protocol):
+    """A kernel built for a device. `info` includes how it was built."""
+
+    @property
+    def info(self) -> DeviceInfo: ...
+
+    def run(self, inputs: Sequence[Array], layout: Layout) -> Outcome:
+        """Run on whole 1-D buffers of `layout.size` elements, which are left unmodified."""
+
+    def close(self) -> None: ...
+
+
+class Device(Protocol):
+    """Something that runs kernels."""
+
+    @property
+    def info(self) -> DeviceInfo: ...
+
+    def build(self, job: Job) -> Program: ...
+
+    def close(self) -> None: ...

@@ -1,0 +1,149 @@
+"""Where a tensor's elements lie in a buffer, and what fills the gaps."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.lib.stride_tricks import as_strided
+
+from refimpl.bits import Array, as_uint
+from refimpl.errors import InputError, unknown
+from refimpl.formats import U8, Format
+
+Padding = Literal["keep", "ignore"]
+
+_MAX_DIMENSIONS = 8
+_MAX_ELEMENTS = 1 << 40
+
+
+@dataclass(frozen=True, init=False)
+class Layout:
+    """A shape in NumPy's order, so the last axis is a row. Strides and offsets count elements.
+
+    `size` is the whole buffer; by default it ends with the outermost axis's last full stride.
+    `padding` says whether a kernel must keep what lies between the elements. With `in_place`,
+    the output buffer starts as the input; otherwise it starts as poison.
+    """
+
+    shape: tuple[int, ...]
+    strides: tuple[int, ...]
+    offset: int
+    size: int
+    padding: Padding
+    in_place: bool
+
+    def __init__(
+        self,
+        shape: Sequence[int],
+        *,
+        strides: Sequence[int] | None = None,
+        offset: int = 0,
+        size: int | None = None,
+        padding: Padding = "keep",
+        in_place: bool = False,
+    ) -> None:
+        shape = _counts("shape", shape, least=1)
+        strides = _dense(shape) if strides is None else _counts("strides", strides, least=1)
+        (offset,) = _counts("offset", [offset], least=0)
+        if not 1 <= len(shape) <= _MAX_DIMENSIONS:
+            raise InputError(f"a shape has 1 to {_MAX_DIMENSIONS} dimensions, not {len(shape)}")
+        if len(strides) != len(shape):
+            raise InputError(f"shape {shape} needs {len(shape)} strides, not {len(strides)}")
+        if padding not in ("keep", "ignore"):
+            raise unknown("padding policy", padding, ("keep", "ignore"))
+        span = 1
+        for stride, extent in sorted(zip(strides, shape, strict=True)):
+            if extent > 1 and stride < span:
+                raise InputError(
+                    f"strides {strides} make elements of shape {shape} overlap: "
+                    f"the stride {stride} must be at least {span}"
+                )
+            span += (extent - 1) * stride
+        if size is None:
+            size = offset + max(span, *(s * n for s, n in zip(strides, shape, strict=True)))
+        (size,) = _counts("size", [size], least=1)
+        if size < offset + span:
+            raise InputError(f"the layout needs {offset + span} elements, but its size is {size}")
+        if size > _MAX_ELEMENTS:
+            raise InputError(f"a buffer of {size} elements is over the limit of 2^40")
+        fields = {"shape": shape, "strides": strides, "offset": offset, "size": size}
+        for name, value in {**fields, "padding": padding, "in_place": bool(in_place)}.items():
+            object.__setattr__(self, name, value)
+
+    @property
+    def count(self) -> int:
+        """The number of elements, padding left out."""
+        return math.prod(self.shape)
+
+    @property
+    def row(self) -> int:
+        return self.shape[-1]
+
+    @property
+    def is_dense(self) -> bool:
+        """Whether the buffer is just the elements, in order."""
+        axes = zip(self.shape, self.strides, _dense(self.shape), strict=True)
+        return self.size == self.count and all(n == 1 or s == dense for n, s, dense in axes)
+
+    def view(self, buffer: Array) -> Array:
+        """The elements of a whole 1-D buffer, in the tensor's shape, sharing its memory."""
+        if buffer.shape != (self.size,):
+            raise InputError(f"the layout covers {self.size} elements, not {buffer.size}")
+        bits = as_uint(buffer)[self.offset :]
+        steps = [stride * bits.strides[0] for stride in self.strides]
+        return as_strided(bits, self.shape, steps).view(buffer.dtype)
+
+    def positions(self, indices: Array) -> Array:
+        """Where in the buffer the elements with these flat indices lie."""
+        coordinates = np.unravel_index(indices, self.shape)
+        steps = (c * stride for c, stride in zip(coordinates, self.strides, strict=True))
+        return np.asarray(self.offset + sum(steps))
+
+    def is_padding(self, positions: Array) -> Array:
+        """Which of these places in the buffer hold no element."""
+        rest = positions - self.offset
+        outside = rest < 0
+        for stride, extent in sorted(zip(self.strides, self.shape, strict=True), reverse=True):
+            if extent > 1:
+                coordinate, rest = np.divmod(rest, stride)
+                outside |= coordinate >= extent
+        return np.asarray(outside | (rest != 0))
+
+    def embed(self, values: Array, fmt: Format) -> Array:
+        """A whole buffer that holds `values`, with poison in the gaps."""
+        if self.is_dense:
+            return values.reshape(-1)
+        buffer = poison(fmt, np.arange(self.size))
+        self.view(buffer)[...] = values.reshape(self.shape)
+        return buffer
+
+
+def poison(fmt: Format, positions: Array, *, second: bool = False) -> Array:
+    """What fills these places of a buffer before a kernel runs; negative ones are guard bands.
+
+    Neighbouring places differ, so a copied gap shows. Floats are negative, finite and not whole,
+    and integers negative, so every op changes them. The `second` poison differs everywhere.
+    """
+    code = np.asarray(positions).astype(np.int64).view(np.uint64) * np.uint64(0x9E3779B1) + 0x2B
+    if fmt is U8:
+        return ((code & 0x3F) + (0x80 if second else 0x40)).astype(np.uint8)
+    if not fmt.is_float:
+        return fmt.from_bits((code & 0xFFFFFF) | (0xB5000000 if second else 0xA5000000))
+    exponent = fmt.emax + (2 if second else 1)
+    fraction = ((code << 1) | 1) & fmt.fraction_mask
+    return fmt.from_bits(fraction | (fmt.sign_mask | exponent << fmt.fraction_bits))
+
+
+def _dense(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(math.prod(shape[axis + 1 :]) for axis in range(len(shape)))
+
+
+def _counts(what: str, values: Sequence[int], least: int) -> tuple[int, ...]:
+    if not isinstance(values, Sequence | np.ndarray):
+        raise InputError(f"{what} must be a sequence of whole numbers, not {values!r}")
+    for value in values:
+        if isinstance(value, bool) or not isinstance(value, int | np.integer) or value < least:
+            raise InputError(f"{what} takes whole numbers from {least} up, not {value!r}")
+    return tuple(int(value) for value in values)

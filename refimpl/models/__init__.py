@@ -1,0 +1,1 @@
+"""Real implementations, bit for bit."""

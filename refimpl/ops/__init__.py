@@ -1,0 +1,5 @@
+"""The catalogue of ops, and each op's true value."""
+
+from refimpl.ops.base import Op
+
+__all__ = ["Op"]

@@ -1,0 +1,47 @@
+"""What comes back from running a kernel: plain data that a harness makes and the judge reads."""
+
+from dataclasses import dataclass
+
+from refimpl.bits import Array
+
+
+@dataclass(frozen=True, kw_only=True)
+class DeviceInfo:
+    """A device and how a kernel was built for it. Every field is JSON data."""
+
+    api: str  # opencl, vulkan, c or interp
+    name: str
+    platform: str = ""
+    driver: str = ""
+    version: str = ""
+    types: tuple[str, ...] = ()  # the types that it can compute in
+    flushes: tuple[str, ...] = ()  # the types for which it reports no subnormal support
+    truncates: tuple[str, ...] = ()  # the types for which it reports no rounding to nearest
+    no_inf_nan: tuple[str, ...] = ()  # the types for which it reports no infinities and NaNs
+    embedded: bool = False  # OpenCL's embedded profile
+    build_options: str = ""
+    kernel: str = ""  # a file's name, an expression, or "" for the harness's own kernel
+    width: int = 1
+
+
+@dataclass(frozen=True)
+class KernelFault:
+    """Something wrong that shows without looking at an output's value."""
+
+    kind: str  # wrote-outside, input-modified, out-of-bounds, uninitialised, division-by-zero, ...
+    message: str  # a whole sentence for people, with the place in it
+    count: int = 1
+    file: str | None = None
+    line: int | None = None
+    invocation: int | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """One run. `output` is the whole 1-D buffer, padding included and guard bands left out."""
+
+    output: Array
+    # Per place in `output`: it kept two different poisons. None where that was not or cannot be
+    # tried (a dump, or in place); the judge then goes by the first poison or the input alone.
+    unwritten: Array | None = None
+    faults: tuple[KernelFault, ...] = ()

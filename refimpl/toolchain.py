@@ -1,0 +1,119 @@
+"""Finding and calling compilers."""
+
+import os
+import re
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from refimpl.errors import DeviceError
+from refimpl.files import explained
+
+DEFAULT_TIMEOUT = 60.0  # seconds for one build or one launch
+
+
+@dataclass(frozen=True, kw_only=True)
+class Flags:
+    """What a user passes to the compiler."""
+
+    defines: tuple[str, ...] = ()  # NAME or NAME=VALUE
+    includes: tuple[str, ...] = ()
+    options: tuple[str, ...] = ()
+
+    def arguments(self) -> list[str]:
+        return [
+            *(f"-D{define}" for define in self.defines),
+            *(f"-I{Path(folder).resolve()}" for folder in self.includes),
+            *self.options,
+        ]
+
+
+def compile_glsl(
+    source: Path, flags: Flags, *, lines: bool = False, timeout: float = DEFAULT_TIMEOUT
+) -> bytes:
+    """A compute shader as SPIR-V, unoptimised; with `lines`, it carries line information."""
+    compiler = _find(["glslangValidator", "glslang", "glslc"], "glslang-tools")
+    if Path(compiler).stem == "glslc":
+        mode = ["-fshader-stage=compute", "-O0"]
+    else:
+        mode = ["-V", "-S", "comp"]
+    return _build([compiler, *mode, *(["-g"] if lines else [])], source, flags, timeout)
+
+
+def compile_opencl(source: Path, flags: Flags, *, timeout: float = DEFAULT_TIMEOUT) -> bytes:
+    """OpenCL C as SPIR-V with line information, each contractible site kept as `mad`."""
+    clang, translator = _clang_and_translator()
+    mode = ["-x", "cl", "-target", "spir64", "-cl-std=CL1.2", "-O0", "-gline-tables-only"]
+    bitcode = _build([clang, *mode, "-emit-llvm", "-c"], source, flags, timeout)
+    with tempfile.TemporaryDirectory(prefix="refimpl-") as folder:
+        path = Path(folder, source.stem + ".bc")
+        path.write_bytes(bitcode)
+        return _build([translator], path, Flags(), timeout)
+
+
+def compile_c(source: Path, flags: Flags, *, timeout: float = DEFAULT_TIMEOUT) -> bytes:
+    """C as a shared library for this host, built by $CC or the system's compiler."""
+    compiler = _find([os.environ.get("CC", "cc"), "gcc", "clang"], "gcc")
+    return _build([compiler, "-O2", "-shared", "-fPIC"], source, flags, timeout, after=["-lm"])
+
+
+def _find(names: Sequence[str], package: str) -> str:
+    for name in names:
+        if path := shutil.which(name):
+            return path
+    raise DeviceError(
+        f"none of {', '.join(names)} is on PATH. On Debian: apt-get install {package}", "missing"
+    )
+
+
+def _clang_and_translator() -> tuple[str, str]:
+    """A clang and an llvm-spirv of one version, since bitcode does not travel backwards."""
+    versions = {
+        int(match[1])
+        for folder in os.get_exec_path()
+        for path in Path(folder).glob("llvm-spirv-*")
+        if (match := re.fullmatch(r"llvm-spirv-(\d+)", path.name))
+    }
+    # Version 15 is the one that the test suite runs.
+    ordered = sorted(versions, key=lambda version: (version != 15, -version))
+    for suffix in [*(f"-{version}" for version in ordered), ""]:
+        clang, translator = shutil.which(f"clang{suffix}"), shutil.which(f"llvm-spirv{suffix}")
+        if clang and translator:
+            return clang, translator
+    raise DeviceError(
+        "interpreting OpenCL C needs clang and llvm-spirv of the same version on PATH. "
+        "On Debian: apt-get install clang-15 llvm-spirv-15",
+        "missing",
+    )
+
+
+def _build(
+    command: list[str], source: Path, flags: Flags, timeout: float, after: Sequence[str] = ()
+) -> bytes:
+    with explained("read", source):
+        source.open("rb").close()
+    tool = Path(command[0]).name
+    with tempfile.TemporaryDirectory(prefix="refimpl-") as folder:
+        output = Path(folder, "output")
+        try:
+            done = subprocess.run(
+                [*command, str(source.resolve()), *flags.arguments(), "-o", str(output), *after],
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                timeout=timeout,
+                check=False,
+            )
+        except subprocess.TimeoutExpired:
+            raise DeviceError(
+                f"{tool} took more than {timeout:g} s on {source.name}; raise --timeout", "timeout"
+            ) from None
+        except OSError as error:
+            raise DeviceError(f"cannot start {command[0]}: {error.strerror}", "missing") from error
+        if done.returncode != 0 or not output.exists():
+            log = done.stdout.decode(errors="replace").strip()
+            raise DeviceError(f"{tool} could not build {source.name}:\n{log}", "build")
+        return output.read_bytes()
