@@ -22,6 +22,8 @@ class DeviceInfo:
     build_options: str = ""
     kernel: str = ""  # a file's name, an expression, or "" for the harness's own kernel
     width: int = 1
+    interface: str = "default"
+    compute: str = ""  # the type inside the kernel, if it is not the storage type
 
 
 @dataclass(frozen=True)

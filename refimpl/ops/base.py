@@ -13,7 +13,7 @@ from refimpl.formats import FLOATS, U8, Format
 class Asymptote:
     """For low <= x <= high, the true value is a hair to one `side` (+1 or -1) of scale*x + level.
 
-    A hair is under 2^-54 of the value, or under 2^-1100 where that is zero. No finite precision
+    A hair is under 2^-54 of the value, or under 2^-200 where that is zero. No finite precision
     tells tanh(1e30) from 1, so this is how the side is known.
     """
 
@@ -37,7 +37,8 @@ class Op:
     arity: int = 1
     types: tuple[Format, ...] = FLOATS
     # The value on float64 arrays, within `margin` of the truth, relatively; NaN, true infinities
-    # and signed zeros are exact. None if there is only `precise`.
+    # and signed zeros are exact. A value far outside f32's range may be any stand-in that is
+    # also far outside it. None if there is only `precise`.
     estimate: Callable[..., Array] | None = None
     margin: float = 2.0**-48
     # The value on one gmpy2.mpfr at the context's precision. None if `estimate` is always exact.
