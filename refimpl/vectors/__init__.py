@@ -1,0 +1,1 @@
+"""Choosing inputs, and reading and writing vector sets and dumps."""

@@ -1,0 +1,18 @@
+"""Dumps as people have them: raw, NumPy, ONNX and text files, and other libraries' arrays."""
+
+from refimpl.vectors.dumps.arrays import as_array
+from refimpl.vectors.dumps.base import BYTE_ORDERS, ENCODINGS, Dump
+from refimpl.vectors.dumps.hints import misread_hint, wrong_length
+from refimpl.vectors.dumps.reading import check_writable, read_dump, write_dump
+
+__all__ = [
+    "BYTE_ORDERS",
+    "ENCODINGS",
+    "Dump",
+    "as_array",
+    "check_writable",
+    "misread_hint",
+    "read_dump",
+    "write_dump",
+    "wrong_length",
+]

@@ -1,0 +1,95 @@
+"""A caller's object as a typed array."""
+
+import numbers
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from refimpl.arithmetic import narrow
+from refimpl.bits import Array, as_uint
+from refimpl.errors import InputError
+from refimpl.formats import BF16, F32, Format, format_of, typed
+from refimpl.literals import round_fraction
+
+
+def as_array(obj: object, fmt: Format | None, what: str = "the array") -> Array:
+    """An array, anything with `__array__` or DLPack, or Python numbers, as values of `fmt`.
+
+    What has a type keeps it, and must match. Python numbers have none: they are rounded once, to
+    f32 if `fmt` is None.
+    """
+    if isinstance(obj, np.ma.MaskedArray) and np.ma.is_masked(obj):
+        raise InputError(f"{what} has masked elements; fill them or leave them out")
+    if isinstance(obj, np.ndarray | np.generic):
+        return typed(np.asarray(obj), fmt, what)
+    if hasattr(obj, "__array__") or hasattr(obj, "__dlpack__"):
+        return typed(_foreign(obj, what), fmt, what)
+    if isinstance(obj, list | tuple | range | int | float):
+        return _from_python(obj, fmt, what)
+    if not isinstance(obj, bytes | bytearray):
+        try:
+            return typed(np.asarray(memoryview(obj)), fmt, what)  # type: ignore[arg-type]
+        except TypeError:
+            pass
+    raise InputError(
+        f"{what} must be an array, a list of numbers, or an object with __array__ or DLPack, "
+        f"not {type(obj).__name__}"
+    )
+
+
+def _foreign(obj: Any, what: str) -> Array:
+    problem: Exception | None = None
+    for method, convert in (("__array__", np.asarray), ("__dlpack__", np.from_dlpack)):
+        if hasattr(obj, method):
+            try:
+                return np.asarray(convert(obj))
+            except Exception as error:  # another library's code, which may raise anything
+                problem = problem or error
+    raise InputError(
+        f"cannot read {what} ({type(obj).__name__}) as an array: {problem}. Copy it to the CPU; "
+        f'pass {BF16} as uint16 bit patterns with dtype="{BF16}"'
+    ) from problem
+
+
+def _from_python(obj: object, fmt: Format | None, what: str) -> Array:
+    if isinstance(obj, list | tuple) and not all(type(item) in (float, int, bool) for item in obj):
+        return _from_parts(list(obj), fmt, what)
+    items = np.array(obj, dtype=object)
+    fmt = fmt or F32
+    if not fmt.is_float:
+        limits = np.iinfo(fmt.dtype)
+        for item in items.flat:
+            if not limits.min <= item <= limits.max or item != int(item):
+                raise InputError(f"{what} holds {item!r}, which is not a value of {fmt}")
+        return items.astype(fmt.dtype)
+    wide = np.empty(items.size)
+    exact = {}
+    for index, item in enumerate(items.flat):
+        if isinstance(item, bool):
+            raise InputError(f"{what} holds {item}, but {fmt} values are needed")
+        if isinstance(item, int) and abs(item) > 1 << 53:  # float64 would round it first
+            exact[index] = round_fraction(Fraction(abs(item)), fmt) | (item < 0) * fmt.sign_mask
+            item = 0
+        wide[index] = item
+    values = narrow(wide, fmt)
+    bits, nans = as_uint(values), np.isnan(wide)
+    bits[nans] = np.signbit(wide[nans]).astype(fmt.uint) * fmt.sign_mask | fmt.nan_bits
+    for index, pattern in exact.items():
+        bits[index] = pattern
+    return values.reshape(items.shape)
+
+
+def _from_parts(items: list[object], fmt: Format | None, what: str) -> Array:
+    """Nested lists, or lists of NumPy scalars and arrays, whose own type then decides."""
+    for item in items:
+        if isinstance(item, str | numbers.Complex) and not isinstance(item, numbers.Real):
+            raise InputError(f"{what} holds {item!r}, which is not a real number")
+    if fmt is None:
+        own = next((item for item in items if isinstance(item, np.ndarray | np.generic)), None)
+        first = as_array(items[0] if own is None else own, None, what)
+        fmt = format_of(first)
+    parts = [as_array(item, fmt, what) for item in items]
+    if len({part.shape for part in parts}) > 1:
+        raise InputError(f"{what} has rows of unequal length")
+    return np.stack(parts)

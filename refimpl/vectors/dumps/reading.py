@@ -1,0 +1,135 @@
+"""Finding out what kind of file a dump is, and writing one."""
+
+import io
+import re
+import stat
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from numpy.lib import format as npy
+
+from refimpl.bits import Array, as_uint, native
+from refimpl.errors import InputError
+from refimpl.files import PathLike, atomic_file, explained
+from refimpl.formats import BF16, Format
+from refimpl.vectors.dumps import binary
+from refimpl.vectors.dumps.base import MAX_UNPACKED_BYTES, Dump, Request, Role, over_limit
+from refimpl.vectors.dumps.decoding import looks_like_text
+from refimpl.vectors.dumps.tensorproto import read_tensorproto
+from refimpl.vectors.raw import CHUNK, write_raw
+
+_KINDS = {
+    **dict.fromkeys((".bin", ".raw"), "raw"),
+    **dict.fromkeys((".txt", ".csv", ".tsv", ".log", ".hex", ".mem", ".memh"), "text"),
+    **dict.fromkeys((".pb", ".onnx"), "protobuf"),
+    **dict.fromkeys((".gz", ".xz", ".bz2", ".zst", ".xlsx", ".xls", ".ods"), "packed"),
+    **dict.fromkeys((".pt", ".pth", ".pkl", ".pickle", ".safetensors", ".h5", ".mat"), "packed"),
+    ".npy": "npy",
+    ".npz": "npz",
+}
+_SNIFFED = 4096  # bytes
+
+
+def read_dump(
+    path: PathLike,
+    fmt: Format | None,
+    *,
+    role: Role = "output",
+    byte_order: str | None = None,
+    column: str | int | None = None,
+    encoding: str | None = None,
+) -> Dump:
+    """Read a file of values of `fmt`; if that is None, of the file's own type, or else f32.
+
+    `byte_order` is for raw files. `column` picks a table's column or an archive's array, by name
+    or by position from 0; without it, `role` picks one with a usual name. `encoding` settles what
+    a file leaves open: it is one of `ENCODINGS`.
+    """
+    request = Request(
+        path=Path(path), fmt=fmt, role=role, byte_order=byte_order, column=column, encoding=encoding
+    )
+    with explained("read", path):
+        data = _contents(request)
+        kind = _kind(request, data[:_SNIFFED].tobytes())
+        if kind == "npz":
+            with (
+                request.path.open("rb") if request.path.is_file() else io.BytesIO(data.data) as file
+            ):
+                dump = binary.read_npz(request, file)
+        else:
+            dump = _READERS[kind](request, data)
+    if byte_order == "big" and kind != "raw":
+        note = f"{path}: only raw files take a byte order, so this one was read as it is."
+        dump = replace(dump, notes=(*dump.notes, note))
+    return dump
+
+
+def write_dump(path: PathLike, values: Array) -> None:
+    """Write .npy if that is the suffix, and otherwise raw little-endian. bf16 is saved as `<u2`."""
+    check_writable(path)
+    values = native(values)
+    with atomic_file(path) as stream:
+        if Path(path).suffix.lower() == ".npy":
+            dtype = as_uint(values).dtype if values.dtype == BF16.dtype else values.dtype
+            header = {"descr": dtype.newbyteorder("<").str, "fortran_order": False}
+            npy.write_array_header_1_0(stream, {**header, "shape": values.shape})
+        write_raw(stream, values)
+
+
+def check_writable(path: PathLike) -> None:
+    """Refuse a name under which `write_dump`'s bytes would be taken for something else."""
+    suffix = Path(path).suffix.lower()
+    if _KINDS.get(suffix, "raw") not in ("raw", "npy"):
+        raise InputError(f"cannot write {path}: outputs are saved as .bin or .npy, not {suffix}")
+
+
+def _contents(request: Request) -> Array:
+    status = request.path.stat()
+    if stat.S_ISDIR(status.st_mode):
+        raise request.error("this is a folder, but a dump is a file")
+    if stat.S_ISREG(status.st_mode) and status.st_size:
+        return np.asarray(np.memmap(request.path, np.uint8, mode="r"))
+    data = bytearray()
+    with request.path.open("rb") as stream:
+        while block := stream.read(CHUNK):
+            data += block
+            if len(data) > MAX_UNPACKED_BYTES:
+                raise over_limit(request, "a stream", len(data), MAX_UNPACKED_BYTES)
+    if not data:
+        raise request.error("the file is empty")
+    return np.frombuffer(data, np.uint8)
+
+
+def _kind(request: Request, start: bytes) -> str:
+    suffix = request.path.suffix.lower()
+    named = _KINDS.get(suffix)
+    if named in ("npy", "npz", "protobuf") and not start.startswith(binary.NPY_MAGIC):
+        if start.startswith(b"\x80") and named != "protobuf":
+            raise request.error("it holds pickled Python objects, which are never loaded")
+        return "npz" if start.startswith(b"PK\3\4") else named
+    if request.encoding == "raw":
+        return "raw"
+    if start.startswith(binary.NPY_MAGIC):
+        return "npy"
+    if named == "packed":
+        raise request.error(f"{suffix} files are not read; unpack it, or save .npy, .bin or .csv")
+    if start.startswith(b"PK\3\4") and b".npy" in start:
+        return "npz"
+    if start.startswith(b"version https://git-lfs"):
+        raise request.error("this is a Git LFS pointer, not the data; run git lfs pull")
+    if named == "raw":
+        if request.encoding in (None, "exact") and _NUMBERS_AS_TEXT.fullmatch(start):
+            raise request.error(
+                "it is named as raw data but looks like text. Name it .txt, or pass --encoding raw"
+            )
+        return "text" if _NUMBERS_AS_TEXT.fullmatch(start) else "raw"
+    return named or ("text" if looks_like_text(start) else "raw")
+
+
+_NUMBERS_AS_TEXT = re.compile(rb"(?=.*[0-9][\s,;])[-+.,;#()\w\s]{16,}", re.DOTALL)
+_READERS = {
+    "raw": binary.read_raw,
+    "npy": binary.read_npy,
+    "protobuf": read_tensorproto,
+}

@@ -1,0 +1,132 @@
+"""Inputs that find bugs, arranged so that the hard ones meet both a row's body and its tail."""
+
+import numpy as np
+
+from refimpl.arithmetic import BLOCK
+from refimpl.bits import Array
+from refimpl.errors import InputError
+from refimpl.formats import Format
+from refimpl.layout import Layout
+from refimpl.models.base import Model
+from refimpl.ops import Op
+from refimpl.vectors.sequence import PATTERNS_16, InputSequence
+
+_WIDEST_LOOP = 64  # elements that an unrolled vector loop may take at once
+# One short of a multiple of every vector length, so that each gets its longest tail.
+DEFAULT_COUNT = 65_536 + _WIDEST_LOOP - 1
+
+
+class Arrangement:
+    """The default inputs of one tensor, a block of elements at a time.
+
+    The bodies of the rows take the sequence in order. The tails take it again from its start, last
+    column first, so that the hardest values lie in the tail for any vector length.
+    """
+
+    def __init__(
+        self,
+        op: Op,
+        fmt: Format,
+        *,
+        count: int | None = None,
+        seed: int = 0,
+        model: Model | None = None,
+        compute: Format | None = None,
+        layout: Layout | None = None,
+        flat: bool = False,
+    ) -> None:
+        op.require(fmt)
+        if count is not None:
+            count = _whole("count", count, 1, 1 << 40)
+        self.seed = _whole("seed", seed, 0, (1 << 64) - 1)
+        self._sequence = InputSequence(op, fmt, self.seed, model, compute)
+        if layout is None:
+            layout = self._default_layout(count, None if flat else model)
+        elif count not in (None, layout.count):
+            raise InputError(f"count is {count}, but shape {layout.shape} holds {layout.count}")
+        self.layout = layout
+
+        lanes = model.vector_length(fmt) if model else 1
+        self._row = layout.row if lanes > 1 or layout.is_dense else _contiguous_run(layout)
+        self._rows = layout.count // self._row
+        if lanes == 1 or self._rows == 1:
+            lanes = min(_WIDEST_LOOP, 1 << self._row.bit_length() - 1)
+        self._body = self._row - self._row % lanes
+        if self._rows == 1 and self._row < _WIDEST_LOOP:
+            self._body = self._row  # too few to spend any on repeats
+        in_bodies = self._rows * self._body
+        self._repeats = min(in_bodies, layout.count - in_bodies)
+        if layout.count >= self._sequence.exhaustive_count:
+            self._repeats = min(self._repeats, layout.count - self._sequence.exhaustive_count)
+
+    def block(self, start: int, stop: int) -> list[Array]:
+        """Each operand's elements with flat indices from `start` up to `stop`."""
+        positions = np.arange(start, stop)
+        if self._rows > 1 or stop > self._body:
+            row, column = np.divmod(positions, self._row)
+            slot = (self._row - column) * self._rows - 1 - row
+            fresh = slot - self._repeats + self._rows * self._body
+            in_tail = np.where(slot < self._repeats, slot, fresh)
+            positions = np.where(column < self._body, row * self._body + column, in_tail)
+        fmt = self._sequence.fmt
+        return [
+            fmt.from_bits(np.ascontiguousarray(bits)) for bits in self._sequence.take(positions)
+        ]
+
+    def _default_layout(self, count: int | None, model: Model | None) -> Layout:
+        sequence = self._sequence
+        if count is not None:
+            layout = model.default_layout(count, sequence.fmt) if model else None
+            return layout or Layout([count])
+        exhaustive = sequence.exhaustive_count
+        # A kernel's own thresholds can be many, and none may be left out.
+        count = max(DEFAULT_COUNT, sequence.head.shape[1] | _WIDEST_LOOP - 1)
+        # A model's layout holds only about as many as it is asked for, and its tails repeat some.
+        needed = exhaustive + sequence.hard_count if exhaustive else sequence.head.shape[1]
+        for asked in range(max(count, needed), 4 * count, 1024):
+            layout = model.default_layout(asked, sequence.fmt) if model else None
+            if layout is None:
+                break
+            if layout.count >= needed:
+                return layout
+        return Layout([PATTERNS_16 if exhaustive == PATTERNS_16 else count])
+
+
+def default_inputs(
+    op: Op, fmt: Format, *, count: int | None = None, seed: int = 0, model: Model | None = None
+) -> tuple[Array, ...]:
+    """One 1-D array for each operand. A small `count` keeps the hardest values."""
+    arrangement = Arrangement(op, fmt, count=count, seed=seed, model=model, flat=True)
+    total = arrangement.layout.count
+    operands = tuple(allocate(total, fmt) for _ in range(op.arity))
+    for start in range(0, total, BLOCK):
+        stop = min(start + BLOCK, total)
+        for operand, block in zip(operands, arrangement.block(start, stop), strict=True):
+            operand[start:stop] = block
+    return operands
+
+
+def allocate(count: int, fmt: Format) -> Array:
+    try:
+        return np.empty(count, fmt.dtype)
+    except MemoryError:
+        raise InputError(
+            f"{count:,} {fmt} values do not fit in memory; generate them into a folder instead"
+        ) from None
+
+
+def _contiguous_run(layout: Layout) -> int:
+    """How many elements lie together between gaps: a kernel is free to treat them as one row."""
+    run = 1
+    for extent, stride in zip(layout.shape[::-1], layout.strides[::-1], strict=True):
+        if extent > 1 and stride != run:
+            break
+        run *= extent
+    return max(run, layout.row)
+
+
+def _whole(what: str, value: object, least: int, most: int) -> int:
+    whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
+    if not whole or not least <= int(str(value)) <= most:
+        raise InputError(f"{what} must be a whole number from {least} to {most}, not {value!r}")
+    return int(str(value))

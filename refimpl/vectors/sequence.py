@@ -1,0 +1,113 @@
+"""The endless sequence of inputs for an op: hardest first, and well mixed from there on.
+
+Only integer operations and IEEE sums and products go into it, so it is the same on every host.
+"""
+
+import numpy as np
+
+from refimpl.bits import Array, as_uint
+from refimpl.formats import Format
+from refimpl.models.base import Model
+from refimpl.ops import Op
+from refimpl.vectors import hard
+from refimpl.vectors.counter import random_bits, shuffle_keys
+
+RECIPE_VERSION = 1  # raise it when a release changes any default input
+PATTERNS_16 = 1 << 16
+
+_WIDEST = 16  # lanes in the widest vector whose lanes are arranged on purpose
+
+
+class InputSequence:
+    """A head that is built at once, then values that are each made from their own position."""
+
+    def __init__(
+        self, op: Op, fmt: Format, seed: int, model: Model | None, compute: Format | None = None
+    ) -> None:
+        self.op, self.fmt, self.seed = op, fmt, seed
+        first = hard.hard_inputs(op, fmt, model, compute)
+        self.hard_count = first.shape[1]
+        if fmt.size == 2:
+            self.head = self._with_every_pattern(first)
+        elif op.arity == 1 and fmt.is_float:
+            self.head = self._with_coverage(first[0])[None]
+        else:
+            self.head = first
+        # How long a prefix must be to keep the promise of every pattern.
+        self.exhaustive_count = self.head.shape[1] if fmt.size == 2 else 0
+
+    def take(self, positions: Array) -> Array:
+        """The patterns at these positions, one row for each operand."""
+        in_head = positions < self.head.shape[1]
+        if in_head.all():
+            return self.head[:, positions]
+        first = self._drawn(positions)
+        bits = first[None] if self.op.arity == 1 else self._paired(first, positions)
+        bits[:, in_head] = self.head[:, positions[in_head]]
+        return bits
+
+    def _with_every_pattern(self, first: Array) -> Array:
+        order = np.argsort(shuffle_keys(self.seed, "patterns", PATTERNS_16), kind="stable")
+        every = order.astype(np.uint16)
+        if self.op.arity == 1:
+            return hard.distinct(first[0], every)[None]
+        return np.concatenate([first, self._paired(every, np.arange(PATTERNS_16))], axis=1)
+
+    def _with_coverage(self, first: Array) -> Array:
+        """The hard values, the lane patterns, then ties and binades among as many drawn values."""
+        fmt = self.fmt
+        starts = hard.binade_starts(fmt)
+        edges = hard.both_signs(hard.around(starts, fmt, steps=(0, -1)), fmt)
+        signed = hard.both_signs(starts, fmt)
+        spread = np.minimum((signed & fmt.magnitude_mask) - 1, fmt.fraction_mask)
+        inside = signed | (
+            shuffle_keys(self.seed, "binades", signed.size).astype(fmt.uint) & spread
+        )
+        coverage = hard.distinct(hard.ties(fmt), edges, inside)
+        # Drawn from negative positions, which the rest of the sequence never uses.
+        rest = np.concatenate([coverage, self._drawn(-1 - np.arange(coverage.size))])
+        rest = rest[np.argsort(shuffle_keys(self.seed, "order", rest.size), kind="stable")]
+        gap = -first.size % _WIDEST
+        return np.concatenate([first, rest[:gap], self._lane_patterns(), rest[gap:]])
+
+    def _lane_patterns(self) -> Array:
+        """One vector of small values alone, then the same ones between each kind of bully."""
+        fmt = self.fmt
+        calm = hard.patterns([hard.SMALL * (-2.0) ** (k - 3) for k in range(_WIDEST)], fmt)
+        huge = [1.5 * 2.0**fmt.precision, -fmt.largest, np.inf]
+        bullies = [*hard.patterns(huge, fmt), fmt.nan_bits]
+        mixed = [np.stack([calm, np.full_like(calm, bully)], axis=1).ravel() for bully in bullies]
+        return np.concatenate([calm, *mixed])
+
+    def _drawn(self, positions: Array) -> Array:
+        """Half in the op's focus, a quarter of moderate size, a quarter any pattern."""
+        fmt = self.fmt
+        choice = random_bits(self.seed, "choice", positions)
+        noise = random_bits(self.seed, "value", positions)
+        anything = noise.astype(fmt.uint)
+        kind, pick = choice & 3, choice >> 32
+        if not fmt.is_float:
+            shift = np.where(kind < 2, pick % fmt.width, 0).astype(fmt.sint)
+            return as_uint(anything.view(fmt.sint) >> shift)
+        lowest = max(1, fmt.emax - fmt.precision - 2)
+        highest = min(2 * fmt.emax, fmt.emax + fmt.precision + 2)
+        exponent = (lowest + pick % (highest - lowest + 1)).astype(fmt.uint)
+        moderate = anything & (fmt.sign_mask | fmt.fraction_mask) | exponent << fmt.fraction_bits
+        reach = min(fmt.largest, 2.0**1022)
+        ranges = np.clip(np.array(self.op.focus or [(-10.0, 10.0)], np.float64), -reach, reach)
+        which = (pick % len(ranges)).astype(np.intp)
+        low, width = ranges[:, 0][which], (ranges[:, 1] - ranges[:, 0])[which]
+        focused = hard.patterns(low + width * ((noise >> 11).astype(np.float64) * 2.0**-53), fmt)
+        return np.where(kind < 2, focused, np.where(kind == 2, moderate, anything))
+
+    def _paired(self, first: Array, positions: Array) -> Array:
+        """Each value with itself, a neighbour, its negation, a near value or an unrelated one."""
+        fmt = self.fmt
+        choice = random_bits(self.seed, "partner", positions)
+        noise = (choice >> 8).astype(fmt.uint)
+        negated = first ^ fmt.sign_mask if fmt.is_float else -first
+        # Partners that differ only in the low bits collide in a narrower type.
+        near = first ^ (noise & ((1 << fmt.width // 4) - 1))
+        unrelated = self._drawn(-1 - positions)
+        partners = [first, first, first + 1, first - 1, negated, near, unrelated, unrelated]
+        return np.stack([first, np.choose((choice & 7).astype(np.intp), partners)])

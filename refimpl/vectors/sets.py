@@ -1,0 +1,244 @@
+"""Vector sets: building one from a model, saving it and loading it."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass, fields, replace
+from pathlib import Path
+
+import numpy as np
+
+from refimpl.arithmetic import BLOCK, flat_slice
+from refimpl.bits import Array, as_uint
+from refimpl.errors import InputError
+from refimpl.files import PathLike, explained
+from refimpl.formats import Format, typed
+from refimpl.layout import Layout, poison
+from refimpl.models.base import Model, Setting, Span, run_block
+from refimpl.ops import Op
+from refimpl.vectors import manifest
+from refimpl.vectors.folders import staged_set
+from refimpl.vectors.inputs import Arrangement, allocate
+from refimpl.vectors.manifest import Description, Recipe
+from refimpl.vectors.raw import map_raw, write_raw
+from refimpl.vectors.sequence import RECIPE_VERSION
+
+Source = Callable[[int, int], list[Array]]  # each operand's elements from a start up to a stop
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class VectorSet(Description):
+    """Inputs and a model's outputs, as whole 1-D buffers; `layout.view` gives their elements."""
+
+    inputs: tuple[Array, ...]
+    expected: Array
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.inputs) != self.op.arity:
+            raise InputError(f"{self.op.name} takes {self.op.arity} inputs, not {len(self.inputs)}")
+        for (name, fmt), buffer in zip(self.files().items(), self.buffers(), strict=True):
+            if buffer.dtype != fmt.dtype or buffer.shape != (self.layout.size,):
+                raise InputError(
+                    f"{name} must be {self.layout.size} {fmt} values in one dimension, "
+                    f"not {buffer.dtype} of shape {buffer.shape}"
+                )
+
+    def __repr__(self) -> str:
+        return f"VectorSet({self.op.name}, {self.storage}, {self.model}, shape={self.layout.shape})"
+
+    def buffers(self) -> tuple[Array, ...]:
+        """The contents of `files()`, in the same order."""
+        return (*self.inputs, self.expected)
+
+
+def build_set(
+    op: Op,
+    fmt: Format,
+    model: Model,
+    setting: Setting,
+    *,
+    rules: Sequence[str],
+    inputs: Sequence[Array] | None = None,
+    layout: Layout | None = None,
+    count: int | None = None,
+    seed: int = 0,
+    source_sha256: str | None = None,
+    path: PathLike | None = None,
+    force: bool = False,
+) -> VectorSet:
+    """Run a model over the default inputs, or over `inputs`. With `path`, stream it to disk.
+
+    Given inputs keep their shape unless there is a layout, whose elements or whole buffer they
+    then are. A 0-D operand of a comparison is repeated to match the other.
+    """
+    model.require(op, fmt, setting)
+    if inputs is None:
+        arrangement = Arrangement(
+            op, fmt, count=count, seed=seed, model=model, compute=setting.compute, layout=layout
+        )
+        source: Source = arrangement.block
+        layout, recipe = arrangement.layout, Recipe(RECIPE_VERSION, arrangement.seed)
+    elif count is not None:
+        raise InputError("count chooses among the default inputs, so it cannot go with given ones")
+    else:
+        (source, layout), recipe = _given(op, fmt, inputs, layout), None
+    about = Description(
+        op=op,
+        storage=fmt,
+        model=model.name,
+        setting=replace(setting, compute=None) if setting.compute is fmt else setting,
+        layout=layout,
+        rules=tuple(rules),
+        recipe=recipe,
+        source_sha256=source_sha256,
+    )
+    blocks = _blocks(about, model, source)
+    if path is None:
+        return _with_buffers(about, _in_memory(about, blocks))
+    with staged_set(path, about.files(), _size(about), force=force) as stage:
+        _stream(stage, about, blocks)
+        _seal(stage, about)
+    return _mapped(Path(path), about)
+
+
+def save_set(vectors: VectorSet, path: PathLike, *, force: bool = False) -> None:
+    """Write a set as a folder. Only `force` replaces one, and it leaves other files alone."""
+    if not isinstance(vectors, VectorSet):
+        raise InputError(
+            f"save_set takes a VectorSet and then a path, not {type(vectors).__name__}"
+        )
+    with staged_set(path, vectors.files(), _size(vectors), force=force) as stage:
+        for name, buffer in zip(vectors.files(), vectors.buffers(), strict=True):
+            with (stage / name).open("xb") as stream:
+                write_raw(stream, buffer)
+        _seal(stage, vectors)
+
+
+def load_set(path: PathLike) -> VectorSet:
+    """Open a set's folder, having checked its manifest, sizes and hashes."""
+    folder = Path(path)
+    if folder.name == manifest.NAME and os.path.isfile(folder):  # noqa: PTH113 (never raises)
+        folder = folder.parent
+    about, hashes = manifest.read(folder)
+    for name, fmt in about.files().items():
+        file = folder / name
+        with explained("read", file):
+            found, needed = file.stat().st_size, about.layout.size * fmt.size
+            if found != needed:
+                raise InputError(
+                    f"{file} has {found:,} bytes, but the manifest's {about.layout.size:,} {fmt} "
+                    f"values take {needed:,}, so its hash cannot match; the set is damaged"
+                )
+            if _sha256(file) != hashes[name]:
+                raise InputError(
+                    f"{file} does not match its SHA-256 hash in the manifest: it was changed or "
+                    "damaged. Copy or generate the set again"
+                )
+    return _mapped(folder, about)
+
+
+def _given(
+    op: Op, fmt: Format, inputs: Sequence[Array], layout: Layout | None
+) -> tuple[Source, Layout]:
+    if len(inputs) != op.arity:
+        raise InputError(f"{op.name} takes {op.arity} inputs, not {len(inputs)}")
+    operands = [typed(operand, fmt, "an input") for operand in inputs]
+    shapes = [operand.shape for operand in operands if operand.ndim] or [(1,)]
+    if shapes[0] != shapes[-1]:
+        raise InputError(f"the operands have unequal shapes, {shapes[0]} and {shapes[-1]}")
+    operands = [np.broadcast_to(operand, shapes[0]) for operand in operands]
+    size = operands[0].size
+    if size == 0:
+        raise InputError("the input is empty")
+    layout = layout or Layout(shapes[0])
+    if size == layout.size != layout.count:
+        operands = [layout.view(operand.reshape(-1)) for operand in operands]
+    elif size != layout.count:
+        whole = "" if layout.is_dense else f", in a buffer of {layout.size:,}"
+        raise InputError(
+            f"the input has {size:,} values, but shape {layout.shape} holds {layout.count:,}{whole}"
+        )
+    return (lambda start, stop: [flat_slice(x, start, stop) for x in operands]), layout
+
+
+def _blocks(about: Description, model: Model, source: Source) -> Iterator[list[Array]]:
+    """Consecutive elements of every buffer, in the order of `files()`."""
+    layout = about.layout
+    for start in range(0, layout.count, BLOCK):
+        stop = min(start + BLOCK, layout.count)
+        operands, span = source(start, stop), Span(start, stop - start, layout.row)
+        yield [*operands, run_block(model, about.op, operands, about.setting, span)]
+
+
+def _poison_blocks(about: Description) -> Iterator[list[Array]]:
+    for start in range(0, about.layout.size, BLOCK):
+        positions = np.arange(start, min(start + BLOCK, about.layout.size))
+        yield [poison(fmt, positions) for fmt in about.files().values()]
+
+
+def _in_memory(about: Description, blocks: Iterable[list[Array]]) -> list[Array]:
+    layout = about.layout
+    buffers = [allocate(layout.size, fmt) for fmt in about.files().values()]
+    bits = [as_uint(buffer) for buffer in buffers]
+    if not layout.is_dense:
+        _scatter(bits, Layout([layout.size]), _poison_blocks(about))
+    _scatter(bits, layout, blocks)
+    return buffers
+
+
+def _stream(stage: Path, about: Description, blocks: Iterable[list[Array]]) -> None:
+    dense = about.layout.is_dense
+    with ExitStack() as stack:
+        streams = [stack.enter_context((stage / name).open("xb")) for name in about.files()]
+        for block in blocks if dense else _poison_blocks(about):
+            for stream, values in zip(streams, block, strict=True):
+                write_raw(stream, values)
+    if not dense:
+        # Strides may come in any order, so the elements go into the poison through a mapping.
+        maps = [
+            np.memmap(stage / name, fmt.uint.newbyteorder("<"), mode="r+")
+            for name, fmt in about.files().items()
+        ]
+        _scatter(maps, about.layout, blocks)
+        for mapped in maps:
+            mapped.flush()
+
+
+def _scatter(buffers: Sequence[Array], layout: Layout, blocks: Iterable[list[Array]]) -> None:
+    start = 0
+    for block in blocks:
+        stop = start + block[0].size
+        places = slice(start, stop) if layout.is_dense else layout.positions(np.arange(start, stop))
+        for buffer, values in zip(buffers, block, strict=True):
+            buffer[places] = as_uint(values)
+        start = stop
+
+
+def _seal(stage: Path, about: Description) -> None:
+    hashes = {name: _sha256(stage / name) for name in about.files()}
+    (stage / manifest.NAME).write_bytes(manifest.render(about, hashes))
+    for file in stage.iterdir():
+        with file.open("r+b") as stream:
+            os.fsync(stream.fileno())
+
+
+def _sha256(file: Path) -> str:
+    with file.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def _size(about: Description) -> int:
+    return about.layout.size * sum(fmt.size for fmt in about.files().values())
+
+
+def _mapped(folder: Path, about: Description) -> VectorSet:
+    with explained("read", folder):
+        buffers = [map_raw(folder / name, fmt) for name, fmt in about.files().items()]
+    return _with_buffers(about, buffers)
+
+
+def _with_buffers(about: Description, buffers: list[Array]) -> VectorSet:
+    described = {field.name: getattr(about, field.name) for field in fields(Description)}
+    return VectorSet(**described, inputs=tuple(buffers[:-1]), expected=buffers[-1])
