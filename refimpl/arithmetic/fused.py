@@ -20,7 +20,7 @@ _OUT_OF_REACH = 120
 
 def fused_multiply_add(fmt: Format, a: Array, b: Array, c: Array) -> Array:
     if fmt is F32:
-        return _single(a, b, c)
+        return single_fma(a, b, c)
     if fmt is F64:
         return _double(*np.broadcast_arrays(a, b, c))
     return _by_way_of_odd(fmt, a, b, c)
@@ -31,7 +31,7 @@ def _by_way_of_odd(fmt: Format, a: Array, b: Array, c: Array) -> Array:
     return narrow(to_odd(*two_sum(widen(a) * widen(b), widen(c))), fmt)
 
 
-def _single(a: Array, b: Array, c: Array) -> Array:
+def single_fma(a: Array, b: Array, c: Array) -> Array:
     """Round twice, then repair the lanes where that can be wrong: midpoints and subnormals."""
     wide = a.astype(np.float64) * b.astype(np.float64) + c.astype(np.float64)
     result: Array = wide.astype(np.float32)

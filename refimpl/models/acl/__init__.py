@@ -1,0 +1,1 @@
+"""Arm Compute Library's element-wise unary kernels."""

@@ -1,0 +1,85 @@
+"""ACL's OpenCL kernel `elementwise_unary` (v19.08): what it computes, and how it is launched."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from refimpl.bits import Array
+from refimpl.errors import InputError
+from refimpl.formats import F16, F32, Format, format_of, get_format
+from refimpl.layout import Layout
+from refimpl.models.base import Model, Setting, Span
+from refimpl.models.builtins import builtin_thresholds, call_builtin
+from refimpl.models.simple import SIMPLE
+from refimpl.ops import Op
+
+__all__ = ["OPERATIONS", "build_defines", "vector_starts", "work_items"]
+
+OPERATIONS = {
+    "rsqrt": "rsqrt_op",
+    "exp": "exp_op",
+    "neg": "neg_op",
+    "sin": "sin_op",
+    "abs": "fabs_op",
+    "log": "natural_log_op",
+    "round_even": "round_op",
+}
+_DATA_TYPES = {F16: "half", F32: "float"}
+_VECTOR_BYTES = 16
+_BUILT_IN = ("rsqrt", "exp", "sin", "log")
+
+
+def work_items(fmt: Format | str, row: int) -> tuple[int, int]:
+    """How many work items cover a row, and how many elements each one takes."""
+    fmt = get_format(fmt)
+    if fmt not in _DATA_TYPES:
+        raise InputError(f"ACL's OpenCL kernel takes f16, f32, not {fmt}")
+    row = Layout((row,)).row
+    lanes = _VECTOR_BYTES // fmt.size
+    return (-(-row // lanes), lanes) if row >= lanes else (row, 1)
+
+
+def vector_starts(fmt: Format | str, row: int) -> Array:
+    """Each work item's first column. The last vector slides back, so there is no scalar tail."""
+    count, step = work_items(fmt, row)
+    return np.minimum(np.arange(count) * step, row - step)
+
+
+def build_defines(op: Op | str, fmt: Format | str, row: int) -> tuple[str, ...]:
+    """The macros that ACL's host code passes with -D, as NAME=VALUE."""
+    name = op if isinstance(op, str) else op.name
+    if name not in OPERATIONS:
+        raise InputError(f"ACL's OpenCL kernel has no {name}; it has {', '.join(OPERATIONS)}")
+    _, step = work_items(fmt, row)
+    defines = (f"DATA_TYPE={_DATA_TYPES[get_format(fmt)]}", f"OPERATION={OPERATIONS[name]}")
+    if step == 1:
+        return defines
+    return (*defines, f"VEC_SIZE={step}", f"LAST_ACCESSED_X={row - step}")
+
+
+class AclCl(Model):
+    name = "acl-cl"
+    summary = "Arm Compute Library's OpenCL unary kernel (v19.08), over exact or libclc built-ins"
+
+    def supported(self) -> Mapping[str, tuple[Format, ...]]:
+        return dict.fromkeys(OPERATIONS, tuple(_DATA_TYPES))
+
+    def compute(self, op: Op, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
+        (x,), fp = inputs, setting.arithmetic
+        if op.name in _BUILT_IN:
+            return call_builtin(op.name, x, setting)
+        if op.name == "round_even":
+            # By way of int32, so -0 and NaN give +0, and the result stops at 2^31.
+            return fp.from_int(fp.to_int(x, np.int32, "rte"), format_of(x))
+        return SIMPLE[op.name](fp, x)
+
+    def thresholds(self, op: Op, fmt: Format) -> Sequence[float]:
+        if op.name == "round_even":
+            return (-0.5, -(2.0**31), 2.0**31)
+        return builtin_thresholds(op.name, fmt)
+
+    def borrows_builtins(self, op: Op) -> bool:
+        return op.name in _BUILT_IN
+
+    def vector_length(self, fmt: Format) -> int:
+        return _VECTOR_BYTES // fmt.size
