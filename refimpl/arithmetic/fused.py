@@ -10,8 +10,7 @@ from refimpl.bits import Array
 from refimpl.formats import F32, F64, Format
 
 _INT32_MIN = -(1 << 31)
-_F32_DROPPED_BITS = (1 << 29) - 1
-_F32_MIDPOINT = 1 << 28
+_LOW_WORD = 0 if np.little_endian else 1
 
 # An exact f64 product has 106 bits. An addend this many binades above it hides it; one this many
 # below it acts only by its sign.
@@ -31,20 +30,47 @@ def _by_way_of_odd(fmt: Format, a: Array, b: Array, c: Array) -> Array:
     return narrow(to_odd(*two_sum(widen(a) * widen(b), widen(c))), fmt)
 
 
-def single_fma(a: Array, b: Array, c: Array) -> Array:
+def single_fma(a: Array, b: Array, c: Array, wide_a: Array | None = None) -> Array:
     """Round twice, then repair the lanes where that can be wrong: midpoints and subnormals."""
-    wide = a.astype(np.float64) * b.astype(np.float64) + c.astype(np.float64)
+    wide = _wide_sum(a if wide_a is None else wide_a, b, c)
     result: Array = wide.astype(np.float32)
     # Shifting leaves just the sign bit of a midpoint's low word, and a minimum finds that fast.
-    midpoints = (wide.view(np.int32) << 3).min() == _INT32_MIN
-    magnitude = np.abs(result)
-    if midpoints or not magnitude.min() > F32.smallest_normal:
-        doubtful = (wide.view(np.uint64) & _F32_DROPPED_BITS) == _F32_MIDPOINT
-        doubtful |= (magnitude <= F32.smallest_normal) & (wide != 0)
-        lanes = np.flatnonzero(doubtful)
-        if lanes.size:
-            result[lanes] = _by_way_of_odd(F32, *(v[lanes] if v.ndim else v for v in (a, b, c)))
+    words = wide.view(np.int32)
+    words <<= 3
+    midpoints = np.minimum.reduce(words) == _INT32_MIN
+    if _tiny_sums_are_exact(a, b, c) or np.abs(result).min() > F32.smallest_normal:
+        if not midpoints:
+            return result
+        doubtful = words[_LOW_WORD::2] == _INT32_MIN
+    else:
+        doubtful = (np.abs(result) <= F32.smallest_normal) & (_wide_sum(a, b, c) != 0)
+        doubtful |= words[_LOW_WORD::2] == _INT32_MIN
+    lanes = np.flatnonzero(doubtful)
+    if lanes.size:
+        result[lanes] = _by_way_of_odd(F32, *(v[lanes] if v.ndim else v for v in (a, b, c)))
     return result
+
+
+def _wide_sum(a: Array, b: Array, c: Array) -> Array:
+    """a * b + c in a new float64 array, which is reused in place to stay in cache."""
+    if b.ndim:
+        a, b = b, a
+    wide = a.astype(np.float64)
+    if wide.ndim == 0:
+        return np.asarray(wide * b + c.astype(np.float64))
+    wide *= b.astype(np.float64, copy=False)
+    wide += c.astype(np.float64)
+    return wide
+
+
+def _tiny_sums_are_exact(a: Array, b: Array, c: Array) -> bool:
+    """Whether a constant operand rules out a subnormal sum that float64 has had to round.
+
+    Such a sum has bits below 2^-179, so both factors are small, and so is the addend.
+    """
+    if c.ndim == 0 and abs(float(c)) >= 2.0**-125:
+        return True
+    return any(factor.ndim == 0 and abs(float(factor)) >= 2.0**-7 for factor in (a, b))
 
 
 def _double(a: Array, b: Array, c: Array) -> Array:

@@ -8,6 +8,11 @@ from refimpl.bits import Array, as_uint
 
 BLOCK = 1 << 15
 
+# glibc hands freed blocks back to the system, and faults them in again for the next operation,
+# which costs more than the arithmetic. Freeing one large allocation, never touched, raises the
+# size from which it does so (see "dynamic mmap threshold" in mallopt(3)).
+np.empty(1 << 24, np.uint8)
+
 
 def map_blocks(function: Callable[..., Array], *arrays: Array) -> Array:
     """Apply an element-wise function of 1-D arrays to arrays of one shape, a block at a time."""

@@ -13,8 +13,7 @@ from refimpl.formats import Format, format_of
 
 Routine: TypeAlias = Callable[[Arithmetic, Array], Array]
 
-# Below this many lanes, looking for unused pieces saves nothing, and would hide steps of a trace.
-_WORTH_PRUNING = 256
+_FEW_LANES = 256  # as in a trace; more are sorted into their pieces in one go
 
 
 def hex_floats(text: str) -> tuple[float, ...]:
@@ -77,23 +76,30 @@ class Piecewise:
         return values if self._signed else values + [-value for value in values]
 
     def __call__(self, fp: Arithmetic, x: Array) -> Array:
-        first, last = 0, len(self._starts) - 1
-        if x.size >= _WORTH_PRUNING:
-            first, last = (bisect_right(self._starts, key) - 1 for key in self._key_range(x))
-        return self._among(fp, first, last, x)
-
-    def _among(self, fp: Arithmetic, first: int, last: int, x: Array) -> Array:
+        if x.size < _FEW_LANES:
+            return self._from_piece(fp, 0, x)
+        keys = self._keys(x)
+        first, last = (bisect_right(self._starts, int(k)) - 1 for k in (keys.min(), keys.max()))
         if first == last:
             return self._routines[first](fp, x)
-        middle = (first + last) // 2 + 1
-        above = partial(self._among, fp, middle, last)
-        below = partial(self._among, fp, first, middle - 1)
-        return fp.branch(self._keys(x) >= self._starts[middle], above, below, x)
+        result = np.empty_like(x)
+        left = np.ones(x.size, bool)
+        for piece in range(first, last + 1):
+            beyond = keys >= self._starts[piece + 1] if piece < last else np.zeros_like(left)
+            (lanes,) = (left ^ beyond).nonzero()
+            if lanes.size:
+                result[lanes] = self._routines[piece](fp, x.take(lanes))
+            left = beyond
+        return result
+
+    def _from_piece(self, fp: Arithmetic, piece: int, x: Array) -> Array:
+        """The same as a chain of branches, each of which an observer sees."""
+        here = partial(self._routines[piece], fp)
+        if piece + 1 == len(self._starts):
+            return here(x)
+        beyond = self._keys(x) >= self._starts[piece + 1]
+        return fp.branch(beyond, partial(self._from_piece, fp, piece + 1), here, x)
 
     def _keys(self, x: Array) -> Array:
         bits = x.view(self._fmt.uint)
         return bits if self._signed else bits & self._fmt.magnitude_mask
-
-    def _key_range(self, x: Array) -> tuple[int, int]:
-        keys = self._keys(x)
-        return int(keys.min()), int(keys.max())

@@ -1,0 +1,77 @@
+"""Check the libclc model on all 2^32 f32 inputs against digests of real libclc's outputs.
+
+    python benchmarks/digests.py [--jobs N] [--mad fused|unfused] [FUNCTION ...]
+
+Block k holds the bit patterns k * 2^24 to (k + 1) * 2^24 - 1. Its digest is the first 16 hex digits
+of the SHA-256 of the outputs as little-endian uint32, with every NaN replaced by 0x7FC00000.
+"""
+
+import argparse
+import hashlib
+import json
+import os
+import sys
+import time
+from concurrent.futures import ProcessPoolExecutor
+from contextlib import ExitStack
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from refimpl.arithmetic import BLOCK, Arithmetic
+from refimpl.bits import QNANBITPATT_SP32
+from refimpl.models import Setting, Span, get_model, run_block
+from refimpl.ops import get_op
+
+TABLE = Path(__file__).resolve().parent.parent / "tests/data/libclc-f32-digests.json"
+MODES = ("fused", "unfused")
+
+
+def block_digest(function, mad, block):
+    model, op, setting = get_model("libclc"), get_op(function), Setting(Arithmetic(mad=mad))
+    offsets = np.arange(BLOCK, dtype=np.uint32)
+    digest = hashlib.sha256()
+    for start in range(block << 24, (block + 1) << 24, BLOCK):
+        x = (offsets + start).view(np.float32)
+        y = run_block(model, op, [x], setting, Span(0, BLOCK, BLOCK))
+        bits = y.view(np.uint32)
+        np.copyto(bits, QNANBITPATT_SP32, where=np.isnan(y))
+        digest.update(bits.astype("<u4", copy=False))
+    return digest.hexdigest()[:16]
+
+
+def main():
+    table = json.loads(TABLE.read_text())
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("functions", nargs="*", metavar="FUNCTION", help="default: all nine")
+    parser.add_argument("--mad", choices=MODES, help="default: both")
+    parser.add_argument("--jobs", type=int, default=os.cpu_count() or 1, help="default: every core")
+    options = parser.parse_args()
+    if unknown := set(options.functions) - set(table):
+        parser.error(f"no digests for {', '.join(sorted(unknown))}; choose from {', '.join(table)}")
+    if options.jobs < 1:
+        parser.error("--jobs must be at least 1")
+
+    failed = False
+    with ExitStack() as stack:
+        run = (
+            stack.enter_context(ProcessPoolExecutor(options.jobs)).map if options.jobs > 1 else map
+        )
+        for function in options.functions or table:
+            for mad in [options.mad] if options.mad else MODES:
+                began = time.perf_counter()
+                found = list(run(partial(block_digest, function, mad), range(256)))
+                wrong = [k for k in range(256) if found[k] != table[function][mad][k]]
+                failed |= bool(wrong)
+                print(
+                    f"{function:5} {mad:8} {256 - len(wrong)}/256 blocks match",
+                    f"({time.perf_counter() - began:.0f} s)",
+                    *(f"0x{k:02X}" for k in wrong),
+                    flush=True,
+                )
+    return int(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
