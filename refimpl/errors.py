@@ -35,7 +35,9 @@ class DeviceError(RefimplError, RuntimeError):
 def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     """The error for a name that is not among `known`, with the nearest one suggested."""
     names = list(known)
-    nearest = difflib.get_close_matches(str(name).lower(), names, n=1, cutoff=0.5)
+    typed = str(name).lower()
+    transposed = [each for each in names if sorted(each) == sorted(typed)]
+    nearest = transposed or difflib.get_close_matches(typed, names, n=1, cutoff=0.5)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return InputError(f"unknown {what} {name!r}.{hint} Choose from: {', '.join(names)}")
 

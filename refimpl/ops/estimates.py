@@ -55,7 +55,7 @@ def round_away(x: Array) -> Array:
 def erf(x: Array) -> Array:
     from scipy import special
 
-    return np.copysign(special.erf(x), x, dtype=np.float64)
+    return np.asarray(np.copysign(special.erf(x), x))
 
 
 def sigmoid(x: Array) -> Array:

@@ -37,4 +37,4 @@ COMPOSED: dict[str, Callable[[Any], Any]] = {
 
 
 def function(name: str) -> Callable[[Any], Any]:
-    return COMPOSED.get(name) or getattr(gmpy2, name)  # type: ignore[no-any-return]
+    return COMPOSED.get(name) or getattr(gmpy2, name)
