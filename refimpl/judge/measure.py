@@ -1,0 +1,90 @@
+"""Fractional ULP errors against the true value."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from refimpl.arithmetic import widen
+from refimpl.bits import Array, as_uint
+from refimpl.formats import Format, format_of
+from refimpl.judge.conditions import Conditions
+from refimpl.ops import Truth, rounded, true_values
+from refimpl.ops.truth import settled
+
+LARGEST_ERROR = 1e300  # errors are held here, so that they stay finite in JSON
+
+
+@np.errstate(all="ignore")
+def steps_from_value(output: Array, truth: Truth) -> Array:
+    """(output - truth.value) in ULP. An infinity stands for the first value past the range."""
+    fmt = format_of(output)
+    wide = widen(output)
+    steps: Array = (wide - truth.value) / truth.ulp
+    if not np.isfinite(steps).all():
+        lanes = np.flatnonzero(~np.isfinite(steps))
+        steps[lanes] = _unusual_steps(wide[lanes], truth.take(lanes), fmt)
+    return steps
+
+
+def _unusual_steps(wide: Array, truth: Truth, fmt: Format) -> Array:
+    sign = np.sign(wide)
+    past_range = sign * (
+        fmt.largest / truth.ulp + 2.0 ** (fmt.emax - fmt.fraction_bits) / truth.ulp
+    )
+    steps = np.where(np.isinf(wide), past_range, wide / truth.ulp) - truth.value / truth.ulp
+    steps = np.where(np.isfinite(truth.value), steps, wide - truth.value)
+    # Infinity is no error at all once the true value has passed its stand-in.
+    overflowed = np.isinf(wide) & np.isfinite(truth.value) & ((steps - truth.offset) * sign <= 0)
+    matched = overflowed | (wide == truth.value) | (np.isnan(wide) & np.isnan(truth.value))
+    return np.where(matched, truth.offset, steps)
+
+
+@np.errstate(all="ignore")
+def ulp_error(output: Array, truth: Truth) -> Array:
+    """Signed errors. Matching NaNs or infinities give 0; a lone NaN gives NaN."""
+    return np.asarray(steps_from_value(output, truth) - truth.offset)
+
+
+@dataclass(frozen=True)
+class Block:
+    """Some elements to judge: 1-D typed arrays of one length. Rules share what it computes."""
+
+    conditions: Conditions
+    inputs: Sequence[Array]
+    output: Array
+    expected: Array | None = None  # the model's bits, for the rule `bits`
+    unclaimed: Array | None = None  # where the model claims no bits
+
+    @cached_property
+    def truth(self) -> Truth:
+        op, x = self.conditions.op, self.inputs[0]
+        truth = true_values(op, x)
+        # The ULP doubles at a power of two, so a wrong output there needs to know the side.
+        lanes = np.flatnonzero(as_uint(self.output) != as_uint(truth.nearest))
+        if lanes.size and op.margin:
+            reach = np.uint64(op.margin * 2.0**53)
+            fraction = (truth.value[lanes].view(np.uint64) + reach) << 12 >> 12
+            near = (fraction <= 2 * reach) & np.isfinite(truth.value[lanes])
+            lanes = lanes[near & (truth.doubt[lanes] > 0)]
+            if lanes.size:
+                truth.put(lanes, settled(op, x[lanes]))
+        return truth
+
+    @cached_property
+    def nearest(self) -> Array:
+        if self.conditions.has_true_value:
+            return self.truth.nearest
+        return rounded(self.conditions.op, self.inputs)
+
+    @cached_property
+    def error(self) -> Array:
+        return ulp_error(self.output, self.truth)
+
+    def take(self, lanes: Array) -> "Block":
+        expected, unclaimed = (
+            v if v is None else v[lanes] for v in (self.expected, self.unclaimed)
+        )
+        inputs = [x[lanes] for x in self.inputs]
+        return Block(self.conditions, inputs, self.output[lanes], expected, unclaimed)

@@ -1,0 +1,83 @@
+"""The rules by name, and which one applies when none is named."""
+
+import math
+import re
+from collections.abc import Iterable
+
+from refimpl.errors import InputError, unknown
+from refimpl.judge.conditions import Conditions
+from refimpl.judge.rules.base import Rule
+from refimpl.judge.rules.bits import Bits
+from refimpl.judge.rules.budget import Budget
+from refimpl.judge.rules.opencl import RELAXING_OPTIONS, OpenCL
+from refimpl.judge.rules.specification import EXACT_OPS
+from refimpl.judge.rules.vulkan import Vulkan
+
+__all__ = ["RULES", "SUMMARIES", "Rule", "default_rule", "get_rule", "get_rules"]
+
+RULES: dict[str, Rule] = {
+    rule.name: rule
+    for rule in (
+        Bits(),
+        OpenCL("opencl"),
+        OpenCL("opencl-embedded", embedded=True),
+        OpenCL("opencl-relaxed", relaxed=True),
+        Vulkan(),
+    )
+}
+SUMMARIES = {
+    "bits": "a model's bits, with no tolerance",
+    "opencl": "OpenCL's full profile",
+    "opencl-embedded": "OpenCL's embedded profile",
+    "opencl-relaxed": "OpenCL with -cl-fast-relaxed-math",
+    "vulkan": "Vulkan with no float controls",
+    "ulp:N": "correctly rounded, or within N ULP",
+    "ulp:N,abs:E": "the same, or within an absolute error of E",
+}
+
+
+def get_rule(name: str | Rule) -> Rule:
+    if isinstance(name, Rule):
+        return name
+    if not isinstance(name, str):
+        raise unknown("rule", name, SUMMARIES)
+    if name in RULES:
+        return RULES[name]
+    if not name.startswith(("ulp", "abs:")):
+        raise unknown("rule", name, SUMMARIES)
+    match = re.fullmatch(r"ulp:([^,]+)(?:, ?abs:([^,]+))?", name)
+    try:
+        limits = [float(text) for text in match.groups("0")] if match else []
+    except ValueError:
+        limits = []
+    if not limits or not all(0 <= limit < math.inf for limit in limits):
+        raise InputError(
+            f"cannot read the rule {name!r}; write ulp:N or ulp:N,abs:E with finite numbers from 0 "
+            "up, as in ulp:4 or ulp:2.5,abs:1e-6"
+        )
+    return Budget(name, limits[0], limits[1])
+
+
+def get_rules(names: Iterable[str | Rule], conditions: Conditions) -> list[Rule]:
+    """Each rule once, refusing any that has nothing to say of this op and type."""
+    rules = {rule.name: rule for rule in map(get_rule, names)}
+    for rule in rules.values():
+        if reason := rule.lacks(conditions):
+            raise InputError(reason)
+    return list(rules.values())
+
+
+def default_rule(conditions: Conditions, *, model_bits: bool = False) -> str:
+    """`model_bits` says that a model was named whose bits are all its own."""
+    if model_bits or not conditions.has_true_value:
+        return "bits"
+    device = conditions.device
+    if device is not None and not device.kernel and device.api in ("opencl", "vulkan"):
+        name = device.api
+        if name == "opencl" and conditions.built_with(*RELAXING_OPTIONS):
+            name = "opencl-relaxed"
+        elif name == "opencl" and device.embedded:
+            name = "opencl-embedded"
+        if RULES[name].lacks(conditions) is None:
+            return name
+    return "ulp:0" if conditions.op.name in EXACT_OPS else "ulp:4"

@@ -1,0 +1,55 @@
+"""What a rule is."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from refimpl.arithmetic import widen
+from refimpl.bits import Array
+from refimpl.formats import format_of
+from refimpl.judge.codes import Code
+from refimpl.judge.conditions import Conditions
+from refimpl.judge.measure import Block
+
+
+class Rule(ABC):
+    """What counts as right."""
+
+    name: str
+
+    def lacks(self, conditions: Conditions) -> str | None:
+        """Why the rule cannot be applied to this op and type, with what it does cover."""
+        return None
+
+    @abstractmethod
+    def describe(self, conditions: Conditions) -> str:
+        """The bound that applies and where it comes from."""
+
+    @abstractmethod
+    def assess(self, block: Block) -> Array:
+        """One `Code` for each element, as uint8."""
+
+
+def name_mismatch(block: Block, wanted: Array, otherwise: Code) -> Array:
+    """The codes for outputs that are all wrong, by how they differ from what was wanted."""
+    if block.conditions.op.is_comparison:
+        fmt = block.conditions.storage
+        cases = [
+            (block.output > 1, Code.NOT_BOOLEAN),
+            (fmt.is_nan(block.inputs[0]) | fmt.is_nan(block.inputs[1]), Code.NAN_OPERAND),
+        ]
+        otherwise = Code.WRONG_RESULT
+    elif not format_of(wanted).is_float:
+        return np.full(wanted.size, Code.WRONG_RESULT, np.uint8)
+    else:
+        got, want = widen(block.output), widen(wanted)
+        cases = [
+            (np.isnan(got) & np.isnan(want), Code.NAN_BITS),
+            (np.isnan(got), Code.UNEXPECTED_NAN),
+            (np.isnan(want), Code.MISSING_NAN),
+            (np.isinf(got) & ~np.isinf(want), Code.UNEXPECTED_INFINITY),
+            (np.isinf(want) & ~np.isinf(got), Code.MISSING_INFINITY),
+            ((got == 0) & (want == 0), Code.ZERO_SIGN),
+        ]
+    masks, codes = zip(*cases, strict=True)
+    return np.select(list(masks), [int(code) for code in codes], int(otherwise)).astype(np.uint8)

@@ -1,0 +1,143 @@
+"""The kinds of error bound that specifications state, as data."""
+
+import math
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import numpy as np
+
+from refimpl.bits import Array
+from refimpl.formats import Format
+from refimpl.ops.truth import ulp_of
+
+
+@dataclass(frozen=True)
+class Allowance:
+    """What is accepted for each input besides the correctly rounded result. Any one suffices."""
+
+    ulps: Array | float = 0.0
+    absolute: Array | float = 0.0
+    span: tuple[Array, Array] | None = None  # every value from the first to the second
+    also: Array | None = None  # this one other value
+    judged: Array | None = None  # where anything is promised at all; None is everywhere
+
+    def radius(self, value: Array, fmt: Format) -> Array:
+        """The tolerance around `value` as an absolute error; NaN where nothing is promised."""
+        radius = np.maximum(self.ulps * ulp_of(value, fmt), self.absolute)
+        return np.asarray(radius if self.judged is None else np.where(self.judged, radius, np.nan))
+
+
+class Bound(ABC):
+    """Its text is what a report shows."""
+
+    @abstractmethod
+    def allowance(self, x: Array, value: Array, fmt: Format) -> Allowance:
+        """For float64 inputs and their true values, computed in `fmt`."""
+
+
+def spell(number: float) -> str:
+    """A power of two as specifications write it, and any other number plainly."""
+    part, exponent = math.frexp(abs(number))
+    sign = "-" if number < 0 else ""
+    if part == 0.5 and abs(exponent - 1) > 6:
+        return f"{sign}2^{exponent - 1}"
+    return f"{sign}pi" if abs(number) == math.pi else f"{number:g}"
+
+
+@dataclass(frozen=True)
+class Ulps(Bound):
+    """`base + slope * |x|` ULP; the second term is rounded down if `floored`."""
+
+    base: float
+    slope: float = 0.0
+    floored: bool = False
+
+    def __str__(self) -> str:
+        if self.slope:
+            growth = f"{self.slope:g}|x|"
+            return f"{self.base:g} + {f'floor({growth})' if self.floored else growth} ULP"
+        return f"{self.base:g} ULP" if self.base else "correctly rounded"
+
+    def allowance(self, x: Array, value: Array, fmt: Format) -> Allowance:
+        if not self.slope:
+            return Allowance(self.base)
+        growth = self.slope * np.abs(x)
+        return Allowance(self.base + (np.floor(growth) if self.floored else growth))
+
+
+NEAREST = Ulps(0)
+
+
+@dataclass(frozen=True)
+class Absolute(Bound):
+    error: float
+    strict: bool = False
+
+    def __str__(self) -> str:
+        return f"absolute error {'<' if self.strict else '≤'} {spell(self.error)}"
+
+    def allowance(self, x: Array, value: Array, fmt: Format) -> Allowance:
+        return Allowance(absolute=math.nextafter(self.error, 0) if self.strict else self.error)
+
+
+@dataclass(frozen=True)
+class EitherNeighbour(Bound):
+    def __str__(self) -> str:
+        return "either neighbour of the true value"
+
+    def allowance(self, x: Array, value: Array, fmt: Format) -> Allowance:
+        return Allowance(math.nextafter(1, 0))
+
+
+@dataclass(frozen=True)
+class TowardZero(Bound):
+    def __str__(self) -> str:
+        return "rounded to nearest or toward zero"
+
+    def allowance(self, x: Array, value: Array, fmt: Format) -> Allowance:
+        step = ulp_of(value, fmt)
+        return Allowance(also=np.clip(np.trunc(value / step) * step, -fmt.largest, fmt.largest))
+
+
+@dataclass(frozen=True)
+class TiesEitherWay(Bound):
+    def __str__(self) -> str:
+        return "exact, ties either way"
+
+    def allowance(self, x: Array, value: Array, fmt: Format) -> Allowance:
+        is_tie = np.abs(x - np.trunc(x)) == 0.5
+        return Allowance(also=np.where(is_tie, 2 * x - value, value))
+
+
+@dataclass(frozen=True)
+class Within(Bound):
+    """`inside` for inputs (or their magnitudes) from low to high, and else `outside` or nothing.
+
+    With an `outside`, `inside` is a plain ULP or absolute bound.
+    """
+
+    low: float
+    high: float
+    inside: Bound
+    outside: Bound | None = None
+    magnitude: bool = False
+
+    def __str__(self) -> str:
+        domain = f"{'|x|' if self.magnitude else 'x'} in [{spell(self.low)}, {spell(self.high)}]"
+        return f"{self.inside} for {domain}" + (f", else {self.outside}" if self.outside else "")
+
+    def allowance(self, x: Array, value: Array, fmt: Format) -> Allowance:
+        place = np.abs(x) if self.magnitude else x
+        inside = (place >= self.low) & (place <= self.high)
+        near = self.inside.allowance(x, value, fmt)
+        if self.outside is None:
+            judged = inside if near.judged is None else inside & near.judged
+            return Allowance(near.ulps, near.absolute, near.span, near.also, judged)
+        far = self.outside.allowance(x, value, fmt)
+        return Allowance(
+            np.where(inside, near.ulps, far.ulps),
+            np.where(inside, near.absolute, far.absolute),
+            far.span
+            and (np.where(inside, value, far.span[0]), np.where(inside, value, far.span[1])),
+            judged=None if far.judged is None else inside | far.judged,
+        )

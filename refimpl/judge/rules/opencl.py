@@ -1,0 +1,135 @@
+"""The rules `opencl`, `opencl-embedded` and `opencl-relaxed`.
+
+Bounds are from the OpenCL C specification 3.1.1, section 7.4; special values from section 7.5.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+
+from refimpl.formats import F16, F32, F64, Format
+from refimpl.judge.conditions import Conditions
+from refimpl.judge.rules.bounds import NEAREST, Absolute, Bound, TowardZero, Ulps, Within
+from refimpl.judge.rules.intervals import Formula, Interval, Primitives
+from refimpl.judge.rules.specification import EXACT, Specification
+from refimpl.judge.rules.tolerance import Policy
+
+RELAXING_OPTIONS = ("-cl-fast-relaxed-math", "-cl-unsafe-math-optimizations")
+
+# ULP bounds, where 0 is correctly rounded. Each key is a type and whether the profile is embedded.
+_COLUMNS = {(F16, False): 0, (F16, True): 1, (F32, False): 2, (F32, True): 3}
+_DOUBLE = 4
+_ULPS = {
+    "square": (0, 0, 0, 0, 0),
+    "reciprocal": (1, 1, 2.5, 3, 0),
+    "sqrt": (1.5, 1.5, 3, 4, 0),
+    "rsqrt": (1, 1, 2, 4, 2),
+    "exp exp2 expm1 log log2 log10": (2, 3, 3, 4, 3),
+    "log1p": (2, 3, 2, 4, 2),
+    "sin cos": (2, 2, 4, 4, 4),
+    "tan": (2.5, 3, 5, 5, 5),
+    "asin acos sinh cosh asinh acosh": (2, 3, 4, 4, 4),
+    "atan tanh atanh": (2, 3, 5, 5, 5),
+    "erf": (4, 4, 16, 16, 16),
+}
+
+
+@cache
+def _default_table(fmt: Format, embedded: bool) -> dict[str, Bound]:
+    column = _COLUMNS.get((fmt, embedded), _DOUBLE)
+    listed = {op: Ulps(row[column]) for ops, row in _ULPS.items() for op in ops.split()}
+    return {**EXACT, **listed}
+
+
+@cache
+def _relaxed_table(embedded: bool) -> dict[str, Bound]:
+    table = dict(_default_table(F32, embedded))
+    division, ulps = (Ulps(3), 4) if embedded else (Ulps(2.5), 3)
+    table["reciprocal"] = Within(2.0**-126, 2.0**126, division, magnitude=True)
+    table["exp"] = table["exp2"] = Ulps(ulps, 2, floored=True)
+    table["log"] = table["log2"] = table["log10"] = Within(0.5, 2, Absolute(2.0**-21), Ulps(ulps))
+    table["sin"] = table["cos"] = Within(-math.pi, math.pi, Absolute(2.0**-11))
+    table["asin"] = table["acos"] = table["atan"] = Ulps(4096)
+
+    operands = (2.0**-62, 2.0**62)
+    steps = Primitives({**table, "divide": Within(*operands, division, magnitude=True)}, operands)
+
+    def derived(text: str, evaluate: Callable[[Interval], Interval]) -> Bound:
+        return Formula(text, evaluate, steps, symmetric=False, or_ulps=8192)
+
+    def small_is_x(bound: Bound) -> Bound:
+        """Up to 2^-10 the formula is x itself, which is well inside 8192 ULP."""
+        return Within(0, 2.0**-10, Ulps(8192), bound, magnitude=True)
+
+    def odd(x: Interval) -> Interval:
+        return x.call("exp") - (-x).call("exp")
+
+    def even(x: Interval) -> Interval:
+        return x.call("exp") + (-x).call("exp")
+
+    sinh = derived("(exp(x) - exp(-x)) / 2", lambda x: odd(x) * 0.5)
+    return table | {
+        "expm1": derived("exp(x) - 1", lambda x: x.call("exp") - 1),
+        "log1p": derived("log(x + 1)", lambda x: (x + 1).call("log")),
+        "tan": derived("sin(x) * (1 / cos(x))", lambda x: x.call("sin") * (1 / x.call("cos"))),
+        "sinh": Within(-88, 88, small_is_x(sinh)),
+        "cosh": Within(-88, 88, derived("(exp(x) + exp(-x)) / 2", lambda x: even(x) * 0.5)),
+        "tanh": small_is_x(
+            derived("(exp(x) - exp(-x)) / (exp(x) + exp(-x))", lambda x: odd(x) / even(x))
+        ),
+        "asinh": derived(
+            "log(x + sqrt(x*x + 1))", lambda x: (x + (x * x + 1).call("sqrt")).call("log")
+        ),
+        "acosh": derived(
+            "log(x + sqrt(x*x - 1))", lambda x: (x + (x * x - 1).call("sqrt")).call("log")
+        ),
+        "atanh": small_is_x(
+            derived("log((1 + x) / (1 - x)) / 2", lambda x: ((1 + x) / (1 - x)).call("log") * 0.5)
+        ),
+    }
+
+
+@dataclass(frozen=True)
+class OpenCL(Specification):
+    name: str
+    embedded: bool = False
+    relaxed: bool = False
+    source: str = "OpenCL C 3.1.1, 7.4 and 7.5"
+
+    def table(self, conditions: Conditions, fmt: Format) -> Mapping[str, Bound]:
+        device = conditions.device
+        if self.relaxed:
+            embedded = device is not None and device.embedded
+            return _relaxed_table(embedded) if fmt is F32 else _default_table(fmt, embedded)
+        return _default_table(fmt, self.embedded)
+
+    def policy(self, conditions: Conditions) -> Policy:
+        op, fmt, device = conditions.op.name, conditions.compute, conditions.device
+        device = device if device is not None and device.api == "opencl" else None
+        bound = self.bound(conditions)
+        promised = conditions.built_with("-cl-fp32-correctly-rounded-divide-sqrt")
+        if promised and fmt is F32 and op in ("sqrt", "reciprocal") and not self.relaxed:
+            bound = NEAREST
+        if op == "square" and device is not None and fmt.name in device.truncates:
+            bound = TowardZero()
+
+        may_flush = conditions.allow_flush or (device is not None and fmt.name in device.flushes)
+        may_flush |= fmt in (F32, F64) and (
+            self.relaxed or conditions.built_with("-cl-denorms-are-zero")
+        )
+        is_operator = op in ("square", "reciprocal") or conditions.op.is_comparison
+        finite_only = self.relaxed or conditions.built_with("-cl-finite-math-only")
+        finite_only |= is_operator and device is not None and fmt.name in device.no_inf_nan
+        # Neither C99 nor section 7.5.1 prescribes any result for rsqrt.
+        prescribed = not self.relaxed and op != "rsqrt"
+        return Policy(
+            bound=bound,
+            may_flush=may_flush,
+            finite_only=finite_only,
+            overflow_unjudged=finite_only,
+            prescribed=prescribed,
+            signed_zeros=prescribed and not conditions.built_with("-cl-no-signed-zeros"),
+            store_may_flush=conditions.allow_flush
+            or (self.embedded and conditions.storage is F16 and fmt is not F16),
+        )

@@ -1,0 +1,238 @@
+"""How every rule but `bits` reaches a verdict: a bound, special values, and flushing."""
+
+import itertools
+from abc import abstractmethod
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from refimpl.arithmetic import Arithmetic, Rounding, widen
+from refimpl.bits import Array, as_uint
+from refimpl.judge.codes import FIRST_FAILURE, Code
+from refimpl.judge.conditions import Conditions
+from refimpl.judge.measure import Block, steps_from_value
+from refimpl.judge.rules.base import Rule, name_mismatch
+from refimpl.judge.rules.bounds import Allowance, Bound
+from refimpl.ops import Truth
+from refimpl.ops.truth import settled
+
+
+@dataclass(frozen=True, kw_only=True)
+class Policy:
+    """A rule's terms for one op on one device."""
+
+    bound: Bound
+    may_flush: bool = False
+    finite_only: bool = False  # infinities and NaNs may be assumed absent
+    overflow_unjudged: bool = False
+    saturates: bool = False  # the largest value is as good as infinity once the bound passes it
+    prescribed: bool = False  # results at zeros, infinities and the op's own zeros are exact
+    signed_zeros: bool = False
+    # When the kernel computes in a wider type than it stores:
+    of_storage: bool = False  # the bound applies to what is stored, not to what is computed
+    stores_either_way: bool = False
+    store_may_flush: bool = False
+
+
+class Tolerance(Rule):
+    @abstractmethod
+    def policy(self, conditions: Conditions) -> Policy: ...
+
+    def allowance(self, conditions: Conditions, x: Array, truth: Truth) -> Allowance:
+        """What is accepted for these typed inputs, flushing aside."""
+        policy, wide = self.policy(conditions), widen(x)
+        allowance = policy.bound.allowance(wide, truth.value, conditions.compute)
+        if conditions.compute is not conditions.storage and not policy.of_storage:
+            allowance = _stored(allowance, truth.value, conditions, policy)
+        judged = allowance.judged
+        if policy.finite_only:
+            finite = np.isfinite(wide) & np.isfinite(truth.value)
+            if policy.overflow_unjudged:
+                finite &= np.abs(truth.value) <= conditions.storage.largest
+            judged = finite if judged is None else judged & finite
+        return replace(allowance, judged=judged)
+
+    @np.errstate(all="ignore")
+    def assess(self, block: Block) -> Array:
+        policy = self.policy(block.conditions)
+        codes = self._unflushed(block, policy)
+        if block.conditions.storage.is_float:
+            self._reconsider_subnormals(block, policy, codes)
+        return codes
+
+    def _unflushed(self, block: Block, policy: Policy) -> Array:
+        conditions = block.conditions
+        codes = np.zeros(block.output.size, np.uint8)
+        wrong = as_uint(block.output) != as_uint(block.nearest)
+        if conditions.has_true_value:
+            allowance = self.allowance(conditions, block.inputs[0], block.truth)
+            judged = allowance.judged
+        elif policy.finite_only:
+            judged = np.all([np.isfinite(widen(x)) for x in block.inputs], axis=0)
+        else:
+            judged = None
+        if judged is not None:
+            codes[~judged] = Code.UNJUDGED
+            wrong &= judged
+        lanes = np.flatnonzero(wrong)
+        if lanes.size and conditions.has_true_value:
+            part, truth = block.take(lanes), block.truth.take(lanes)
+            codes[lanes] = _inexact(part, truth, _take(allowance, lanes), policy)
+        elif lanes.size:
+            codes[lanes] = name_mismatch(block.take(lanes), block.nearest[lanes], Code.WRONG_RESULT)
+        return codes
+
+    def _reconsider_subnormals(self, block: Block, policy: Policy, codes: Array) -> None:
+        """Outputs that flushing explains pass if it is allowed, and are named so if not."""
+        conditions, fmt = block.conditions, block.conditions.storage
+        failing = codes >= FIRST_FAILURE
+        if not policy.may_flush and not failing.any():
+            return
+        if conditions.has_true_value and failing.any():
+            is_zero = (as_uint(block.output) & fmt.magnitude_mask) == 0
+            lanes = np.flatnonzero(failing & is_zero)
+            if lanes.size:
+                truth = block.truth.take(lanes)
+                radius = self.allowance(conditions, block.inputs[0][lanes], truth).radius(
+                    truth.value, fmt
+                )
+                for limit, allowed in (
+                    (fmt.smallest_normal, policy.store_may_flush),
+                    (
+                        min(fmt.smallest_normal, conditions.compute.smallest_normal),
+                        policy.may_flush,
+                    ),
+                ):
+                    if allowed:
+                        codes[lanes[_can_be_under(limit, truth, radius)]] = Code.PERMITTED_FLUSH
+                if not policy.may_flush:
+                    tiny = lanes[_can_be_under(fmt.smallest_normal, truth, 0.0)]
+                    codes[tiny[codes[tiny] >= FIRST_FAILURE]] = Code.FLUSHED
+        self._reconsider_operands(block, policy, codes)
+
+    def _reconsider_operands(self, block: Block, policy: Policy, codes: Array) -> None:
+        conditions, fmt = block.conditions, block.conditions.storage
+        # A stored subnormal is a normal number in a compute type with more range.
+        allowed = policy.store_may_flush or (
+            policy.may_flush and fmt.emin <= conditions.compute.emin
+        )
+        subnormal = np.any([fmt.is_subnormal(x) for x in block.inputs], axis=0)
+        lanes = np.flatnonzero(subnormal if allowed else subnormal & (codes >= FIRST_FAILURE))
+        if not lanes.size:
+            return
+        part, own = block.take(lanes), codes[lanes]
+        failing = own >= FIRST_FAILURE
+        lenient = replace(policy, signed_zeros=False)
+        choices = [
+            [
+                x,
+                *(
+                    np.where(fmt.is_subnormal(x), zero, x)
+                    for zero in fmt.from_bits([0, fmt.sign_mask])
+                ),
+            ]
+            for x in part.inputs
+        ]
+        explained = np.zeros(lanes.size, bool)
+        unjudged = own == Code.UNJUDGED
+        for inputs in itertools.islice(itertools.product(*choices), 1, None):
+            other = self._unflushed(Block(conditions, inputs, part.output), lenient)
+            explained |= other == Code.PASSED
+            unjudged |= other == Code.UNJUDGED
+        if allowed:
+            own[failing & explained] = Code.PERMITTED_FLUSH
+            own[unjudged] = Code.UNJUDGED
+        else:
+            own[explained & (own != Code.ZERO_SIGN)] = Code.FLUSHED
+        codes[lanes] = own
+
+
+def _inexact(block: Block, truth: Truth, allowance: Allowance, policy: Policy) -> Array:
+    """The codes for judged outputs that do not have the correctly rounded bits."""
+    conditions, x, got = block.conditions, block.inputs[0], widen(block.output)
+    accepted, doubtful = _within(block.output, truth, allowance)
+    if doubtful.size:
+        sure = settled(conditions.op, x[doubtful])
+        accepted[doubtful] = _within(block.output[doubtful], sure, _take(allowance, doubtful))[0]
+    if policy.saturates:
+        largest = conditions.storage.largest
+        reach = np.abs(truth.value) + allowance.radius(truth.value, conditions.storage)
+        accepted |= (reach > largest) & (got * np.sign(truth.value) >= largest)
+    accepted &= np.isfinite(truth.value)
+    accepted |= np.isnan(got) & np.isnan(truth.value)
+    equal = got == widen(truth.nearest)
+    accepted |= equal
+
+    prescribed = np.zeros(x.size, bool)
+    if policy.prescribed:
+        wide = widen(x)
+        representable = truth.value == widen(truth.nearest)
+        prescribed = (np.isinf(wide) | ((wide == 0) & representable) | truth.is_zero) & ~equal
+        accepted &= ~prescribed | np.isnan(truth.value)
+    if policy.signed_zeros:
+        accepted &= ~(equal & truth.is_zero)
+
+    codes = np.zeros(x.size, np.uint8)
+    lanes = np.flatnonzero(~accepted)
+    if lanes.size:
+        named = name_mismatch(block.take(lanes), truth.nearest[lanes], Code.INACCURATE)
+        named[prescribed[lanes] & (named == Code.INACCURATE)] = Code.SPECIAL_VALUE
+        codes[lanes] = named
+    return codes
+
+
+def _within(output: Array, truth: Truth, allowance: Allowance) -> tuple[Array, Array]:
+    """Which outputs the allowance accepts, and the lanes that the truth's doubt could turn."""
+    got, steps = widen(output), steps_from_value(output, truth)
+    # Taking the bound from `steps` first keeps an offset that is far too small to add to it.
+    over, under = (steps - allowance.ulps) - truth.offset, (steps + allowance.ulps) - truth.offset
+    accepted = (over <= 0) & (under >= 0)
+    closest = np.minimum(np.abs(over), np.abs(under))
+    if np.any(allowance.absolute):
+        gap, rest = got - truth.value, truth.offset * truth.ulp
+        over, under = (gap - allowance.absolute) - rest, (gap + allowance.absolute) - rest
+        accepted |= (over <= 0) & (under >= 0)
+        closest = np.fmin(closest, np.minimum(np.abs(over), np.abs(under)) / truth.ulp)
+    doubtful = (closest <= truth.doubt) & (truth.doubt > 0)
+    if allowance.span is not None:
+        accepted |= (got >= allowance.span[0]) & (got <= allowance.span[1])
+    if allowance.also is not None:
+        accepted |= got == allowance.also
+    return accepted, np.flatnonzero(doubtful)
+
+
+def _can_be_under(limit: float, truth: Truth, radius: Array | float) -> Array:
+    """Whether a conforming result can be nonzero and smaller than `limit` before rounding."""
+    excess = (np.abs(truth.value) - limit - radius) / truth.ulp
+    return np.asarray((excess + truth.offset * np.sign(truth.value) < 0) & ~truth.is_zero)
+
+
+def _take(allowance: Allowance, lanes: Array) -> Allowance:
+    def pick(field: Array | float) -> Array | float:
+        return field[lanes] if isinstance(field, np.ndarray) else field
+
+    span, also = allowance.span, allowance.also
+    return Allowance(
+        pick(allowance.ulps),
+        pick(allowance.absolute),
+        None if span is None else (span[0][lanes], span[1][lanes]),
+        None if also is None else also[lanes],
+    )
+
+
+def _stored(
+    allowance: Allowance, value: Array, conditions: Conditions, policy: Policy
+) -> Allowance:
+    """Whatever storing a conforming result of the compute type can leave in memory."""
+    radius = allowance.radius(value, conditions.compute)
+    low, high = value - radius, value + radius
+    if allowance.span is not None:
+        low, high = np.minimum(low, allowance.span[0]), np.maximum(high, allowance.span[1])
+    down: Rounding = "rtn" if policy.stores_either_way else "rte"
+    up: Rounding = "rtp" if policy.stores_either_way else "rte"
+    fp = Arithmetic()
+    low, high = (
+        widen(fp.convert(fp.convert(end, conditions.compute), conditions.storage, rounding))
+        for end, rounding in ((low, down), (high, up))
+    )
+    return Allowance(span=(low, high), also=allowance.also, judged=allowance.judged)

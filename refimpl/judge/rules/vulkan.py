@@ -1,0 +1,140 @@
+"""The rule `vulkan`, for a shader that declares no float controls.
+
+Bounds are from Vulkan 1.4.360, "Precision and Operation of SPIR-V Instructions".
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+
+from refimpl.bits import Array
+from refimpl.formats import F32, F64, Format
+from refimpl.judge.conditions import Conditions
+from refimpl.judge.rules.bounds import (
+    Absolute,
+    Allowance,
+    Bound,
+    EitherNeighbour,
+    TiesEitherWay,
+    Ulps,
+    Within,
+)
+from refimpl.judge.rules.intervals import Formula, Interval, Primitives
+from refimpl.judge.rules.specification import EXACT, Specification
+from refimpl.judge.rules.tolerance import Policy
+
+_LOG10_E = 0.434294481903  # as ncnn's shader spells it
+
+
+def _sqrt(x: Interval) -> Interval:
+    return 1 / x.call("rsqrt")
+
+
+def _sinh(x: Interval) -> Interval:
+    return (x.call("exp") - (-x).call("exp")) * 0.5
+
+
+def _cosh(x: Interval) -> Interval:
+    return (x.call("exp") + (-x).call("exp")) * 0.5
+
+
+# A formula may be rewritten by distributivity, so both ways of writing these count.
+def _one_minus_square(x: Interval) -> Interval:
+    return (1 - x * x) | (1 - x) * (1 + x)
+
+
+def _atanh(x: Interval) -> Interval:
+    return ((1 + x) / (1 - x) | 1 / (1 - x) + x / (1 - x)).call("log") * 0.5
+
+
+_Formulas = dict[str, tuple[str, Callable[[Interval], Interval]]]
+_INHERITED: _Formulas = {
+    "sqrt": ("1 / inversesqrt(x)", _sqrt),
+    "tan": ("sin(x) / cos(x)", lambda x: x.call("sin") / x.call("cos")),
+    "asin": ("atan2(x, sqrt(1 - x*x))", lambda x: x.atan2(_sqrt(_one_minus_square(x)))),
+    "acos": ("atan2(sqrt(1 - x*x), x)", lambda x: _sqrt(_one_minus_square(x)).atan2(x)),
+    "sinh": ("(exp(x) - exp(-x)) * 0.5", _sinh),
+    "cosh": ("(exp(x) + exp(-x)) * 0.5", _cosh),
+    "tanh": ("sinh(x) / cosh(x)", lambda x: _sinh(x) / _cosh(x)),
+    "asinh": ("log(x + sqrt(x*x + 1))", lambda x: (x + _sqrt(x * x + 1)).call("log")),
+    "acosh": ("log(x + sqrt(x*x - 1))", lambda x: (x + _sqrt(-_one_minus_square(x))).call("log")),
+    "atanh": ("log((1 + x) / (1 - x)) * 0.5", _atanh),
+}
+# What ncnn's shader writes where it does not call the built-in of the same name.
+_COMPOSED: _Formulas = {
+    "rsqrt": ("1 / sqrt(x)", lambda x: 1 / _sqrt(x)),
+    "log10": (f"log(x) * {_LOG10_E}", lambda x: x.call("log") * _LOG10_E),
+    "expm1": ("exp(x) - 1", lambda x: x.call("exp") - 1),
+    "log1p": ("log(x + 1)", lambda x: (x + 1).call("log")),
+    "acosh": (
+        "log(x + sqrt(x - 1) * sqrt(x + 1))",
+        lambda x: (x + _sqrt(x - 1) * _sqrt(x + 1)).call("log"),
+    ),
+}
+
+
+@dataclass(frozen=True)
+class _AsSingle(Bound):
+    """Doubles are only promised to be no worse than f32, and so only in its range."""
+
+    single: Bound
+
+    def __str__(self) -> str:
+        return f"as in f32: {self.single}"
+
+    def allowance(self, x: Array, value: Array, fmt: Format) -> Allowance:
+        radius = self.single.allowance(x, value, F32).radius(value, F32)
+        judged = np.isfinite(radius)
+        for size in (np.abs(x), np.abs(value)):
+            judged &= (size >= F32.smallest_normal) & (size <= F32.largest)
+        return Allowance(absolute=radius, judged=judged)
+
+
+@cache
+def _table(fmt: Format, composed: bool) -> dict[str, Bound]:
+    # GLSL's round() is the only built-in that can round ties away, and it need not.
+    table = EXACT | {"round_away": TiesEitherWay()}
+    if composed:
+        table["round_even"] = TiesEitherWay()
+    if fmt is F64:
+        single = _table(F32, composed)
+        return table | {
+            op: _AsSingle(single[op]) for op in ("square", "reciprocal", "sqrt", "rsqrt")
+        }
+
+    exp, log, circle, atan = (
+        (3, 2.0**-21, 2.0**-11, 4096) if fmt is F32 else (1, 2.0**-7, 2.0**-7, 5)
+    )
+    divisors = fmt.smallest_normal, 1 / fmt.smallest_normal
+    table["square"] = EitherNeighbour()
+    table["reciprocal"] = Within(*divisors, Ulps(2.5), magnitude=True)
+    table["rsqrt"] = Ulps(2)
+    table["exp"] = table["exp2"] = Ulps(exp, 2)
+    table["log"] = table["log2"] = Within(0.5, 2, Absolute(log, strict=True), Ulps(3))
+    table["sin"] = table["cos"] = Within(-math.pi, math.pi, Absolute(circle))
+    table["atan"] = Ulps(atan)
+    steps = Primitives({**table, "divide": table["reciprocal"], "atan2": table["atan"]})
+    formulas = _INHERITED | (_COMPOSED if composed else {})
+    return table | {op: Formula(*formula, steps) for op, formula in formulas.items()}
+
+
+@dataclass(frozen=True)
+class Vulkan(Specification):
+    name: str = "vulkan"
+    source: str = "Vulkan 1.4.360, Precision and Operation of SPIR-V Instructions"
+
+    def table(self, conditions: Conditions, fmt: Format) -> Mapping[str, Bound]:
+        return _table(fmt, conditions.composed)
+
+    def policy(self, conditions: Conditions) -> Policy:
+        return Policy(
+            bound=self.bound(conditions),
+            may_flush=True,
+            finite_only=True,
+            saturates=True,
+            stores_either_way=True,
+            store_may_flush=True,
+        )
