@@ -1,0 +1,170 @@
+"""Running a plan on poisoned buffers between guard bands, and reading the damage."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from refimpl.bits import Array, as_uint
+from refimpl.errors import InputError
+from refimpl.formats import Format
+from refimpl.harness.base import Job
+from refimpl.harness.launch import GUARD, Batch, Limits, Signature, flat_batch, plan
+from refimpl.layout import Layout, poison
+from refimpl.outcome import KernelFault, Outcome
+
+# Carries out a batch on its uint8 buffers, changing them in place. Returns any faults that it saw.
+Execute = Callable[[Batch, list[Array]], Sequence[KernelFault]]
+
+_POISON_BLOCK = 1 << 16
+
+
+def run_guarded(
+    execute: Execute,
+    job: Job,
+    signature: Signature,
+    limits: Limits,
+    inputs: Sequence[Array],
+    layout: Layout,
+) -> Outcome:
+    """What `Program.run` returns, for any device that can execute a batch."""
+    _check_inputs(job, inputs, layout)
+    if layout.in_place and job.op.is_comparison:
+        raise InputError(f"{job.op.name} has a uint8 result, so it cannot run in place")
+    if job.kernel is None and (layout.in_place or not layout.is_dense):
+        return _run_gathered(execute, job, signature, limits, inputs, layout)
+    in_place = layout.in_place or job.interface == "ncnn"
+    output = inputs[0].copy() if in_place else _poisoned(job.output, 0, layout.size)
+    unwritten = None if in_place else np.ones(layout.size, bool)
+    faults: list[KernelFault] = []
+    for batch in plan(job, signature, layout, limits):
+        part = slice(batch.start, batch.start + batch.count)
+        values = [x[part] for x in inputs]
+        result, found = _attempt(execute, job, batch, values, output[part])
+        if unwritten is not None:
+            kept = as_uint(result) == as_uint(output[part])
+            if kept.any():
+                second = _poisoned(job.output, part.start, part.stop, second=True)
+                again, _ = _attempt(execute, job, batch, values, second)
+                kept &= as_uint(again) == as_uint(second)
+            unwritten[part] = kept
+        output[part] = result
+        faults += found or _probe_bounds(execute, job, signature, limits, batch, values)
+    return Outcome(output, unwritten, _merged(faults))
+
+
+def _check_inputs(job: Job, inputs: Sequence[Array], layout: Layout) -> None:
+    if len(inputs) != job.op.arity:
+        raise InputError(f"{job.op.name} takes {job.op.arity} input(s), not {len(inputs)}")
+    for x in inputs:
+        if x.dtype != job.storage.dtype or x.shape != (layout.size,):
+            raise InputError(
+                f"the kernel takes buffers of {layout.size} {job.storage} values, "
+                f"not {x.dtype} of shape {x.shape}"
+            )
+
+
+def _run_gathered(
+    execute: Execute,
+    job: Job,
+    signature: Signature,
+    limits: Limits,
+    inputs: Sequence[Array],
+    layout: Layout,
+) -> Outcome:
+    """A generated kernel honours any layout because it is handed only the elements, in order."""
+    elements = [layout.view(x).reshape(-1) for x in inputs]
+    dense = run_guarded(execute, job, signature, limits, elements, Layout([layout.count]))
+    assert dense.unwritten is not None
+    output = inputs[0].copy() if layout.in_place else _poisoned(job.output, 0, layout.size)
+    unwritten = np.ones(layout.size, bool)
+    missed = dense.unwritten.reshape(layout.shape)
+    layout.view(unwritten)[...] = missed
+    written = as_uint(dense.output).reshape(layout.shape)
+    np.copyto(layout.view(as_uint(output)), written, where=~missed)
+    return Outcome(output, unwritten, dense.faults)
+
+
+def _probe_bounds(
+    execute: Execute,
+    job: Job,
+    signature: Signature,
+    limits: Limits,
+    batch: Batch,
+    values: Sequence[Array],
+) -> list[KernelFault]:
+    """Slack hides a write just past n, so try once more with an n that needs none."""
+    if job.interface != "default" or not signature.takes_count or batch.length == batch.count:
+        return []
+    group = signature.step * (signature.local_size or (1,))[0]
+    probe = flat_batch(job, signature, 0, group, limits)
+    inputs = [np.resize(x[:group], group) for x in values]
+    _, faults = _attempt(execute, job, probe, inputs, _poisoned(job.output, 0, group))
+    return [replace(fault, message=f"With n = {group}: {fault.message}") for fault in faults]
+
+
+def _attempt(
+    execute: Execute, job: Job, batch: Batch, inputs: Sequence[Array], output: Array
+) -> tuple[Array, list[KernelFault]]:
+    """One run of a batch whose output starts as given."""
+    # Inputs get the other poison, so that copying one's guard band to the output's shows.
+    before = [] if batch.in_place else [_guarded(x, job.storage, batch, True) for x in inputs]
+    before.append(_guarded(output, job.output, batch, False))
+    after = [buffer.copy() for buffer in before]
+    faults = list(execute(batch, [buffer.view(np.uint8) for buffer in after]))
+    for index, (old, new) in enumerate(zip(before, after, strict=True)):
+        guard = GUARD // old.itemsize
+        changed = old != new
+        is_output = index == len(before) - 1
+        if is_output:
+            changed[guard : guard + batch.length] = False
+        if changed.any():
+            name = "output" if is_output else "input" if len(inputs) == 1 else f"input {index}"
+            faults += _damage(name, np.flatnonzero(changed) - guard, batch)
+    return after[-1][guard : guard + batch.count].view(job.output.dtype), faults
+
+
+def _guarded(values: Array, fmt: Format, batch: Batch, second: bool) -> Array:
+    guard = GUARD // fmt.size
+    stop = batch.start + batch.count
+    front = _poisoned(fmt, batch.start - guard, batch.start, second=second)
+    back = _poisoned(fmt, stop, batch.start + batch.length + guard, second=second)
+    return np.concatenate([as_uint(front), as_uint(values), as_uint(back)])
+
+
+def _poisoned(fmt: Format, start: int, stop: int, *, second: bool = False) -> Array:
+    buffer = np.empty(stop - start, fmt.dtype)
+    for first in range(start, stop, _POISON_BLOCK):
+        positions = np.arange(first, min(first + _POISON_BLOCK, stop))
+        buffer[first - start :][: positions.size] = poison(fmt, positions, second=second)
+    return buffer
+
+
+def _damage(name: str, places: Array, batch: Batch) -> list[KernelFault]:
+    """Faults for the changed places of one buffer, counted from the batch's first."""
+    stretches = (
+        ("wrote-outside", f"before the start of the {name}", places < 0),
+        ("input-modified", f"of the {name}", (places >= 0) & (places < batch.length)),
+        ("wrote-outside", f"past the end of the {name}", places >= batch.length),
+    )
+    faults = []
+    for kind, where, chosen in stretches:
+        if count := int(chosen.sum()):
+            first, last = (batch.start + places[chosen][[0, -1]]).tolist()
+            verb = "overwrote" if kind == "input-modified" else "wrote"
+            what = "1 element" if count == 1 else f"{count:,} elements"
+            at = f"index {first}" if count == 1 else f"indices {first} to {last}"
+            message = f"The kernel {verb} {what} {where} buffer, at {at}."
+            faults.append(KernelFault(kind, message, count))
+    return faults
+
+
+def _merged(faults: Sequence[KernelFault]) -> tuple[KernelFault, ...]:
+    """One fault for each kind and source line, however many batches showed it."""
+    merged: dict[object, KernelFault] = {}
+    for fault in faults:
+        wording = "".join(letter for letter in fault.message if letter.isalpha())
+        key = (fault.kind, fault.file, fault.line, wording)
+        first = merged.get(key)
+        merged[key] = fault if first is None else replace(first, count=first.count + fault.count)
+    return tuple(merged.values())

@@ -1,0 +1,77 @@
+// Activations that neither overflow nor cancel, on WIDE: float or double, of any width.
+#pragma OPENCL FP_CONTRACT OFF
+
+// A constant's LOW part is what rounding took from it.
+#if IS_DOUBLE
+#define K(value) ((WIDE)(value))
+#define NEAR_UNDERFLOW K(-700.0)
+#define ROOT_HALF_LOW K(-0x1.bdd3413b26456p-55)
+#define LINEAR_LOW K(-0x1.cbc0d30ebfd15p-54)
+#define CUBIC_LOW K(-0x1.6c843a29d1c70p-61)
+#else
+#define K(value) ((WIDE)(value##f))
+#define NEAR_UNDERFLOW K(-83.0)
+#define ROOT_HALF_LOW K(0x1.9fcef4p-27)
+#define LINEAR_LOW K(-0x1.857936p-25)
+#define CUBIC_LOW K(0x1.49b16ap-29)
+#endif
+#define ROOT_HALF K(0x1.6a09e667f3bcdp-1)
+#define LINEAR K(0x1.9884533d43651p+0)  // 2 sqrt(2 / pi)
+#define CUBIC K(0x1.2444f2a4d8b4bp-4)   // 0.044715 times that
+
+// Unlike fmax and fmin, these keep NaN.
+WIDE refimpl_at_least(WIDE x, WIDE least) { return x < least ? least : x; }
+WIDE refimpl_at_most(WIDE x, WIDE most) { return x > most ? most : x; }
+
+// x * sigmoid(w + low), for a `low` below the last bit of w.
+WIDE refimpl_gate(WIDE x, WIDE w, WIDE low)
+{
+    // Where exp(w) would lose bits as a subnormal, x goes between its two halves.
+    const WIDE e = exp(w < NEAR_UNDERFLOW ? K(0.5) * w : -fabs(w));
+    const WIDE sum = K(1.0) + e;
+    const WIDE lost = e - (sum - K(1.0));
+    const WIDE ratio = (w < K(0.0) ? e : K(1.0)) / sum;
+    const WIDE nudge = ((w < K(0.0) ? low : e * low) - lost) / sum;
+    const WIDE near = fma(x, ratio, x * ratio * nudge);
+    const WIDE far = fma(x, low, x) * e * e;
+    return copysign(w < NEAR_UNDERFLOW ? far : w > K(40.0) ? x : near, x);
+}
+
+WIDE refimpl_sigmoid(WIDE x)
+{
+    const WIDE e = exp(-fabs(x));
+    return (x < K(0.0) ? e : K(1.0)) / (K(1.0) + e);
+}
+
+WIDE refimpl_silu(WIDE x) { return refimpl_gate(refimpl_at_least(x, K(-1000.0)), x, K(0.0)); }
+
+WIDE refimpl_softplus(WIDE x) { return refimpl_at_least(x, K(0.0)) + log1p(exp(-fabs(x))); }
+
+WIDE refimpl_gelu(WIDE x)
+{
+    const WIDE t = refimpl_at_most(refimpl_at_least(x, K(-40.0)), K(40.0));
+    const WIDE z = -t * ROOT_HALF;
+    // erfc magnifies the rounding of z by about 2z^2, so that is put back to first order.
+    const WIDE low = fma(-t, ROOT_HALF, -z) - t * ROOT_HALF_LOW;
+    const WIDE slope = z + sqrt(z * z + K(1.5));
+    const WIDE halved = K(0.5) * t;
+    const WIDE y = fma(-halved, slope * low, halved) * erfc(z);
+    return x > K(40.0) ? x : copysign(y, x);
+}
+
+WIDE refimpl_gelu_tanh(WIDE x)
+{
+    // 0.5 (1 + tanh u) is sigmoid(2u). exp magnifies any error in 2u, so that is kept in two parts.
+    const WIDE floored = refimpl_at_least(x, K(-40.0));
+    const WIDE t = refimpl_at_most(floored, K(40.0));
+    const WIDE square = t * t;
+    const WIDE term = CUBIC * square;
+    const WIDE term_low =
+        fma(CUBIC, square, -term) + CUBIC * fma(t, t, -square) + CUBIC_LOW * square;
+    const WIDE sum = LINEAR + term;
+    const WIDE sum_low = (fmin(LINEAR, term) - (sum - fmax(LINEAR, term))) + term_low + LINEAR_LOW;
+    const WIDE w = t * sum;
+    return refimpl_gate(floored, w, fma(t, sum, -w) + t * sum_low);
+}
+
+#pragma OPENCL FP_CONTRACT ON

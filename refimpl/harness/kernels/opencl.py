@@ -1,0 +1,98 @@
+"""OpenCL C for an op or an expression, at any width."""
+
+from refimpl.formats import BF16, F16, F32, F64, I32, U8, Format
+from refimpl.harness.base import Job
+from refimpl.harness.kernels.common import (
+    ENTRY,
+    RELATIONS,
+    Source,
+    compute_type,
+    library,
+    no_kernel,
+)
+
+C_TYPES = {F16: "half", BF16: "ushort", F32: "float", F64: "double", I32: "int", U8: "uchar"}
+
+_BUILT_IN = (
+    *("floor", "ceil", "trunc", "sign", "sqrt", "rsqrt", "exp", "exp2", "expm1", "erf"),
+    *("log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin", "acos", "atan"),
+    *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+)
+_ACTIVATIONS = ("sigmoid", "silu", "softplus", "gelu", "gelu_tanh")
+_FLOAT = {
+    "abs": "fabs(x)",
+    "neg": "-x",
+    "square": "x * x",
+    "reciprocal": "(V)(1) / x",
+    "round_even": "rint(x)",
+    "round_away": "round(x)",
+    **{name: f"{name}(x)" for name in _BUILT_IN},
+    **{name: f"refimpl_{name}(x)" for name in _ACTIVATIONS},
+    **RELATIONS,
+}
+# Through unsigned, because a signed overflow is undefined and -2^31 must wrap.
+_NEGATED = "as_int{n}(-as_uint{n}(x))"
+_INTEGER = {"abs": f"x < 0 ? {_NEGATED} : x", "neg": _NEGATED, **RELATIONS}
+
+
+def opencl_source(job: Job) -> Source:
+    """The kernel for `job.expr`, or else for `job.op`."""
+    compute = compute_type(job)
+    n = "" if job.width == 1 else str(job.width)
+    formulas = _INTEGER if compute is I32 else _FLOAT
+    if job.expr is None and job.op.name not in formulas:
+        raise no_kernel(job, "OpenCL", formulas)
+    formula = job.expr or formulas[job.op.name].format(n=n)
+    lines = []
+    if compute is F16:
+        lines.append("#pragma OPENCL EXTENSION cl_khr_fp16 : enable")
+    if F64 in (compute, job.storage):
+        lines.append("#pragma OPENCL EXTENSION cl_khr_fp64 : enable")
+    lines.append(f"typedef {C_TYPES[compute]}{n} V;")
+    if job.expr is None and job.op.name in _ACTIVATIONS:
+        wide = f"{'double' if compute is F64 else 'float'}{n}"
+        lines += [f"#define WIDE {wide}", f"#define IS_DOUBLE {int(compute is F64)}"]
+        lines.append(library("activations.cl"))
+        if compute is F16:
+            formula = f"convert_half{n}(refimpl_{job.op.name}(convert_float{n}(x)))"
+    names = ["x", "y"][: job.op.arity]
+    parameters = [f"__global const {C_TYPES[job.storage]} *in_{name}" for name in names]
+    parameters.append(f"__global {C_TYPES[job.output]} *out")
+    lines += [f"__kernel void {ENTRY}({', '.join(parameters)})", "{"]
+    lines.append("    const size_t i = get_global_id(0);")
+    lines += [f"    const V {x} = {_load(f'in_{x}', job.storage, compute, n)};" for x in names]
+    if job.op.is_comparison:
+        # True is 1 for a scalar but -1 in a vector's lane.
+        lines += ["    const V a = x, b = y;", f"#define RESULT ({' '.join(formula.split())})"]
+        lines.append(f"    {_put(f'convert_uchar{n}(RESULT != 0) & (uchar)1', n)};")
+    else:
+        lines += [f"    const V result = ({formula}\n    );", *_store(job.storage, compute, n)]
+    return Source("\n".join([*lines, "}", ""]), job.width)
+
+
+def _load(pointer: str, storage: Format, compute: Format, n: str) -> str:
+    if storage is F16 and compute is not F16:
+        return f"vload_half{n}(i, {pointer})"
+    value = f"vload{n}(i, {pointer})" if n else f"{pointer}[i]"
+    if storage is BF16:
+        return f"as_float{n}(convert_uint{n}({value}) << 16)"
+    return value if storage is compute else f"convert_{C_TYPES[compute]}{n}({value})"
+
+
+def _store(storage: Format, compute: Format, n: str) -> list[str]:
+    if storage is F16 and compute is not F16:
+        return [f"    vstore_half{n}_rte(result, i, out);"]
+    if storage is BF16:
+        return [
+            f"    const uint{n} bits = as_uint{n}(result);",
+            f"    const uint{n} nearest = bits + 0x7FFFu + ((bits >> 16) & 1u);",
+            f"    const uint{n} kept = (bits & 0x7FFFFFFFu) > 0x7F800000u"
+            " ? bits | 0x400000u : nearest;",
+            f"    {_put(f'convert_ushort{n}(kept >> 16)', n)};",
+        ]
+    value = "result" if storage is compute else f"convert_{C_TYPES[storage]}{n}(result)"
+    return [f"    {_put(value, n)};"]
+
+
+def _put(value: str, n: str) -> str:
+    return f"vstore{n}({value}, i, out)" if n else f"out[i] = {value}"
