@@ -1,9 +1,9 @@
 """The one protocol behind every device."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 from refimpl.bits import Array
 from refimpl.formats import Format
@@ -52,6 +52,36 @@ class Program(Protocol):
         """Run on whole 1-D buffers of `layout.size` elements, which are left unmodified."""
 
     def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """The outputs for consecutive input bit patterns from `start`."""
+
+    start: int
+    outcome: Outcome  # `unwritten` is None where every place was written
+    # Where another process of this user can map the same outputs, if the system has such a path.
+    path: str | None = None
+    offset: int = 0  # bytes
+
+
+@runtime_checkable
+class Streaming(Protocol):
+    """A program with a fast path for sweeps. `refimpl.harness.stream` serves any program."""
+
+    def stream(
+        self, starts: Iterable[int], count: int, *, hold: int = 1
+    ) -> Generator[Chunk, None, None]:
+        """Run a one-input kernel on the `count` bit patterns from each start, in order.
+
+        Patterns wrap round at the type's width. Outputs are read-only views of shared memory, and
+        only those of the latest `hold` chunks stay as they are; the device meanwhile runs the next.
+        That takes hold + 2 buffers. A CPU device likes about 2^20 to 2^22 a chunk; a GPU, 2^24.
+
+        In f32 the inputs are made, the outputs poisoned, and both checked with their guard bands
+        beside the kernel: on a GPU nothing is uploaded, and the host touches no element. A chunk
+        that shows any damage is run again as `Program.run` would, which names the fault.
+        """
 
 
 class Device(Protocol):

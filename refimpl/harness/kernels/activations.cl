@@ -5,13 +5,11 @@
 #if IS_DOUBLE
 #define K(value) ((WIDE)(value))
 #define NEAR_UNDERFLOW K(-700.0)
-#define ROOT_HALF_LOW K(-0x1.bdd3413b26456p-55)
 #define LINEAR_LOW K(-0x1.cbc0d30ebfd15p-54)
 #define CUBIC_LOW K(-0x1.6c843a29d1c70p-61)
 #else
 #define K(value) ((WIDE)(value##f))
 #define NEAR_UNDERFLOW K(-83.0)
-#define ROOT_HALF_LOW K(0x1.9fcef4p-27)
 #define LINEAR_LOW K(-0x1.857936p-25)
 #define CUBIC_LOW K(0x1.49b16ap-29)
 #endif
@@ -32,7 +30,7 @@ WIDE refimpl_gate(WIDE x, WIDE w, WIDE low)
     const WIDE lost = e - (sum - K(1.0));
     const WIDE ratio = (w < K(0.0) ? e : K(1.0)) / sum;
     const WIDE nudge = ((w < K(0.0) ? low : e * low) - lost) / sum;
-    const WIDE near = fma(x, ratio, x * ratio * nudge);
+    const WIDE near = fma(x, nudge, x) * ratio;
     const WIDE far = fma(x, low, x) * e * e;
     return copysign(w < NEAR_UNDERFLOW ? far : w > K(40.0) ? x : near, x);
 }
@@ -47,16 +45,31 @@ WIDE refimpl_silu(WIDE x) { return refimpl_gate(refimpl_at_least(x, K(-1000.0)),
 
 WIDE refimpl_softplus(WIDE x) { return refimpl_at_least(x, K(0.0)) + log1p(exp(-fabs(x))); }
 
+// a Phi(-a), for a from 0.5 up.
+WIDE refimpl_normal_tail(WIDE a)
+{
+#if IS_DOUBLE
+    // erfc magnifies the rounding of z by about 2z^2, so that is put back to first order.
+    const WIDE z = a * ROOT_HALF, low = fma(a, ROOT_HALF, -z) + a * K(-0x1.bdd3413b26456p-55);
+    const WIDE slope = z + sqrt(z * z + K(1.5));
+    return fma(-a, slope * low, a) * K(0.5) * erfc(z);
+#else
+    // erfc may be 16 ULP off, and underflows before this does. The fit is that of formulas.glsl.
+    const WIDE u = (a - K(1.0)) / (a + K(2.0)), square = a * a;
+    const WIDE tail = K(-0.0100064036)
+        + u * (K(-0.00615352439) + u * (K(-0.0101648541) + u * (K(0.0124225365) - u * K(0.00290797348))));
+    const WIDE level = K(0.261578292) + u * (K(0.372642875) + u * (K(-0.304669023)
+        + u * (K(0.0176069923) + u * (K(0.0572192781) + u * (K(0.0113833146) + u * tail)))));
+    return fma(level, K(-0.5) * fma(a, a, -square), level) * exp(K(-0.5) * square);
+#endif
+}
+
 WIDE refimpl_gelu(WIDE x)
 {
-    const WIDE t = refimpl_at_most(refimpl_at_least(x, K(-40.0)), K(40.0));
-    const WIDE z = -t * ROOT_HALF;
-    // erfc magnifies the rounding of z by about 2z^2, so that is put back to first order.
-    const WIDE low = fma(-t, ROOT_HALF, -z) - t * ROOT_HALF_LOW;
-    const WIDE slope = z + sqrt(z * z + K(1.5));
-    const WIDE halved = K(0.5) * t;
-    const WIDE y = fma(-halved, slope * low, halved) * erfc(z);
-    return x > K(40.0) ? x : copysign(y, x);
+    const WIDE a = refimpl_at_most(fabs(x), K(40.0)), halved = K(0.5) * x;
+    const WIDE central = halved + halved * erf(x * ROOT_HALF);
+    const WIDE outer = refimpl_at_least(x, K(0.0)) - refimpl_normal_tail(a);
+    return copysign(a < K(0.625) ? central : outer, x);
 }
 
 WIDE refimpl_gelu_tanh(WIDE x)

@@ -1,0 +1,197 @@
+"""OpenCL, through pyopencl."""
+
+import contextlib
+import os
+import warnings
+from typing import Any
+
+import numpy as np
+
+from refimpl.bits import Array
+from refimpl.errors import DeviceError, InputError, import_extra, unknown
+from refimpl.harness.backends.base import Backend, Built, Feeder, Parameter, Recipe
+from refimpl.harness.backends.feeding import GUARD_WORDS, feeds_on_device, macros
+from refimpl.harness.kernels.common import library
+from refimpl.harness.launch import GUARD, Batch, Limits, Pointer
+from refimpl.outcome import DeviceInfo
+
+# Its caches would write to the user's home, and could serve a kernel whose header has changed.
+os.environ["PYOPENCL_NO_CACHE"] = "1"
+cl = import_extra("pyopencl", "opencl")
+warnings.simplefilter("ignore", cl.CompilerWarning)
+
+_LONG = ("long", "ulong", "unsigned long")
+
+
+def load() -> Backend:
+    return OpenCL()
+
+
+class OpenCL:
+    def __init__(self) -> None:
+        self._devices: list[Any] = []
+        with contextlib.suppress(cl.Error):
+            for platform in cl.get_platforms():
+                with contextlib.suppress(cl.Error):
+                    self._devices += platform.get_devices()
+
+    def devices(self) -> list[DeviceInfo]:
+        return [_describe(device) for device in self._devices]
+
+    def open(self, index: int) -> Limits:
+        self.device = self._devices[index]
+        self.is_cpu = bool(self.device.type & cl.device_type.CPU)
+        self.context = cl.Context([self.device])
+        self.queue = cl.CommandQueue(self.context)
+        most = min(self.device.max_mem_alloc_size, self.device.global_mem_size // 4, 1 << 29)
+        return Limits(buffer_bytes=most, group_size=self.device.max_work_group_size)
+
+    def compile(self, name: str, source: str, options: tuple[str, ...]) -> Any:
+        # The raw class, unlike its wrapper, adds no options and keeps the log after a failure.
+        program = cl._cl._Program(self.context, source)
+        try:
+            program._build(options=" ".join(options).encode(), devices=[self.device])
+        except cl.Error as error:
+            log = program.get_build_info(self.device, cl.program_build_info.LOG).strip()
+            message = f"{self.device.name} could not build {name}:\n{log or error}"
+            raise DeviceError(message, "build") from None
+        return program
+
+    def build(self, recipe: Recipe) -> "OpenCLKernel":
+        options = (*recipe.options, "-cl-kernel-arg-info")
+        program = self.compile(recipe.name, recipe.code.decode(), options)
+        names = [name for name in program.get_info(cl.program_info.KERNEL_NAMES).split(";") if name]
+        if not names:
+            raise InputError(f"{recipe.name} defines no __kernel function; does it need a -D?")
+        if recipe.entry is None and len(names) > 1:
+            raise InputError(f"{recipe.name} has kernels {', '.join(names)}; pick one with --entry")
+        if recipe.entry is not None and recipe.entry not in names:
+            raise unknown("kernel", recipe.entry, names)
+        return OpenCLKernel(self, cl.Kernel(program, recipe.entry or names[0]))
+
+    def close(self) -> None:
+        pass
+
+
+class OpenCLKernel:
+    def __init__(self, backend: OpenCL, kernel: Any) -> None:
+        self.backend, self._kernel = backend, kernel
+        query = cl.kernel_work_group_info
+        x, y, z = kernel.get_work_group_info(query.COMPILE_WORK_GROUP_SIZE, backend.device)
+        self.built = Built(
+            entry=kernel.function_name,
+            parameters=tuple(_parameter(kernel, index) for index in range(kernel.num_args)),
+            required_size=(x, y, z) if x else None,
+            largest_group=kernel.get_work_group_info(query.WORK_GROUP_SIZE, backend.device),
+        )
+
+    def execute(self, batch: Batch, buffers: list[Array]) -> None:
+        backend = self.backend
+        mode = cl.mem_flags.USE_HOST_PTR if backend.is_cpu else cl.mem_flags.COPY_HOST_PTR
+        flags = cl.mem_flags.READ_WRITE | mode
+        wholes = [cl.Buffer(backend.context, flags, hostbuf=buffer) for buffer in buffers]
+        pointers = [_past_guard(whole) for whole in wholes]
+        self.enqueue(batch, pointers)
+        for whole, buffer in zip(wholes, buffers, strict=True):
+            if backend.is_cpu:
+                _map(backend.queue, whole).base.release(backend.queue)
+            else:
+                cl.enqueue_copy(backend.queue, buffer, whole)
+        backend.queue.finish()
+
+    def enqueue(self, batch: Batch, pointers: list[Any]) -> None:
+        for dispatch in batch.dispatches:
+            for index, argument in enumerate(dispatch.arguments):
+                if isinstance(argument, Pointer):
+                    self._kernel.set_arg(index, pointers[argument.buffer])
+                else:
+                    is_long = self.built.parameters[index].type in _LONG
+                    self._kernel.set_arg(index, (np.uint64 if is_long else np.uint32)(argument))
+            axes = 1 if dispatch.grid[1:] == (1, 1) else 3
+            local = dispatch.local_size and dispatch.local_size[:axes]
+            cl.enqueue_nd_range_kernel(
+                self.backend.queue, self._kernel, dispatch.grid[:axes], local
+            )
+
+    def feeder(self, batch: Batch, slots: list[Array]) -> Feeder | None:
+        return DeviceFeeder(self, batch, slots) if feeds_on_device(self.backend.is_cpu) else None
+
+    def close(self) -> None:
+        del self._kernel
+
+
+class DeviceFeeder:
+    """Inputs never leave the device, and outputs go straight to the shared memory."""
+
+    def __init__(self, kernel: OpenCLKernel, batch: Batch, slots: list[Array]) -> None:
+        self._kernel, self._batch = kernel, batch
+        backend = kernel.backend
+        self._queue = backend.queue
+        options = tuple(f"-D{macro}" for macro in macros(batch))
+        program = backend.compile("the feeding kernels", library("feeding.cl"), options)
+        self._prepare, self._check = cl.Kernel(program, "prepare"), cl.Kernel(program, "check")
+        sizes = (slots[0].size, slots[0].size, 4)
+        self._buffers = [cl.Buffer(backend.context, cl.mem_flags.READ_WRITE, n) for n in sizes]
+        self._pointers = [_past_guard(whole) for whole in self._buffers[:2]]
+        self._grid = (-(-(batch.length + 2 * GUARD_WORDS) // 1024) * 1024,)
+        self._outputs = [slot[GUARD:][: 4 * batch.count] for slot in slots]
+        self._damaged = np.zeros(1, np.uint32)
+
+    def feed(self, start: int, slot: int) -> bool:
+        self._launch(self._prepare, start)
+        self._kernel.enqueue(self._batch, self._pointers)
+        self._launch(self._check, start)
+        cl.enqueue_copy(self._queue, self._outputs[slot], self._buffers[1], src_offset=GUARD)
+        cl.enqueue_copy(self._queue, self._damaged, self._buffers[2])
+        return not self._damaged[0]
+
+    def close(self) -> None:
+        self._queue.finish()
+
+    def _launch(self, kernel: Any, start: int) -> None:
+        for index, argument in enumerate([*self._buffers, np.uint32(start)]):
+            kernel.set_arg(index, argument)
+        cl.enqueue_nd_range_kernel(self._queue, kernel, self._grid, None)
+
+
+def _past_guard(whole: Any) -> Any:
+    return whole.get_sub_region(GUARD, whole.size - GUARD)
+
+
+def _map(queue: Any, buffer: Any) -> Any:
+    return cl.enqueue_map_buffer(queue, buffer, cl.map_flags.READ, 0, (buffer.size,), np.uint8)[0]
+
+
+def _parameter(kernel: Any, index: int) -> Parameter:
+    try:
+        name = kernel.get_arg_info(index, cl.kernel_arg_info.TYPE_NAME)
+        space = kernel.get_arg_info(index, cl.kernel_arg_info.ADDRESS_QUALIFIER)
+    except cl.Error:
+        return Parameter()
+    spaces = cl.kernel_arg_address_qualifier
+    return Parameter(name.rstrip("* \0") or None, space in (spaces.GLOBAL, spaces.CONSTANT))
+
+
+def _describe(device: Any) -> DeviceInfo:
+    extensions = device.extensions.split()
+    configs = {"f32": device.single_fp_config}
+    if "cl_khr_fp16" in extensions:
+        configs = {"f16": device.half_fp_config, **configs}
+    if "cl_khr_fp64" in extensions:
+        configs["f64"] = device.double_fp_config
+
+    def lacking(bit: int) -> tuple[str, ...]:
+        return tuple(name for name, config in configs.items() if not config & bit)
+
+    return DeviceInfo(
+        api="opencl",
+        name=device.name.strip(),
+        platform=device.platform.name.strip(),
+        driver=device.driver_version.strip(),
+        version=device.version.strip(),
+        types=(*configs, "i32"),
+        flushes=lacking(cl.device_fp_config.DENORM),
+        truncates=lacking(cl.device_fp_config.ROUND_TO_NEAREST),
+        no_inf_nan=lacking(cl.device_fp_config.INF_NAN),
+        embedded=device.profile.strip() == "EMBEDDED_PROFILE",
+    )

@@ -1,0 +1,218 @@
+"""Vulkan, through the `vulkan` bindings."""
+
+import contextlib
+import os
+import struct
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from importlib import resources
+from typing import Any
+
+import numpy as np
+
+from refimpl.bits import Array
+from refimpl.errors import InputError
+from refimpl.harness.backends.base import Backend, Built, Feeder, Recipe
+from refimpl.harness.backends.feeding import feeds_on_device, macros
+from refimpl.harness.backends.vulkan_device import Buffer, Logical, Physical, Pipeline, barrier, vk
+from refimpl.harness.launch import GUARD, Batch, Limits
+from refimpl.outcome import DeviceInfo
+from refimpl.toolchain import Flags, compile_glsl
+
+_NEWEST_MINOR = 3
+_PORTABILITY = "VK_KHR_portability_enumeration"  # without it, the loader hides MoltenVK
+_FEATURE_FOR_CAPABILITY = {
+    9: "shaderFloat16",
+    10: "shaderFloat64",
+    11: "shaderInt64",
+    22: "shaderInt16",
+    39: "shaderInt8",
+    4433: "storageBuffer16BitAccess",
+    4434: "uniformAndStorageBuffer16BitAccess",
+    4448: "storageBuffer8BitAccess",
+    4449: "uniformAndStorageBuffer8BitAccess",
+}
+_FEEDING_GROUPS = 4096
+_COPIERS = 4
+
+
+def load() -> Backend:
+    return Vulkan()
+
+
+class Vulkan:
+    def __init__(self) -> None:
+        self._owner = ExitStack()
+        self._physical: list[Physical] = []
+        minor = min(vk.VK_VERSION_MINOR(vk.vkEnumerateInstanceVersion()), _NEWEST_MINOR)
+        application = vk.VkApplicationInfo(
+            pApplicationName="refimpl", apiVersion=vk.VK_MAKE_VERSION(1, minor, 0)
+        )
+        # With no driver installed, any of these calls may be the one that fails.
+        with contextlib.suppress(vk.VkErrorIncompatibleDriver, vk.VkErrorInitializationFailed):
+            offered = vk.vkEnumerateInstanceExtensionProperties(None)
+            portable = any(each.extensionName == _PORTABILITY for each in offered)
+            info = vk.VkInstanceCreateInfo(
+                flags=vk.VK_INSTANCE_CREATE_ENUMERATE_PORTABILITY_BIT_KHR if portable else 0,
+                pApplicationInfo=application,
+                ppEnabledExtensionNames=[_PORTABILITY] if portable else None,
+            )
+            instance = vk.vkCreateInstance(info, None)
+            self._owner.callback(vk.vkDestroyInstance, instance, None)
+            found = [Physical(each, minor) for each in vk.vkEnumeratePhysicalDevices(instance)]
+            self._physical = [each for each in found if each.family is not None]
+
+    def devices(self) -> list[DeviceInfo]:
+        return [_describe(each) for each in self._physical]
+
+    def open(self, index: int) -> Limits:
+        self._device = Logical(self._physical[index], self._owner)
+        limits = self._physical[index].properties.limits
+        x, y, z = limits.maxComputeWorkGroupCount
+        return Limits(
+            buffer_bytes=min(limits.maxStorageBufferRange, 1 << 29),
+            groups=(x, y, z),
+            group_size=limits.maxComputeWorkGroupInvocations,
+        )
+
+    def build(self, recipe: Recipe) -> "VulkanKernel":
+        return VulkanKernel(self._device, recipe)
+
+    def close(self) -> None:
+        self._owner.close()
+
+
+class VulkanKernel:
+    def __init__(self, device: Logical, recipe: Recipe) -> None:
+        assert recipe.shader is not None
+        self.device, self._code, self._shader = device, recipe.code, recipe.shader
+        self.built = Built(entry=recipe.shader.entry)
+        self._owner = ExitStack()
+        self._pipelines: dict[object, Pipeline] = {}
+        physical = device.physical
+        self._is_cpu = physical.properties.deviceType == vk.VK_PHYSICAL_DEVICE_TYPE_CPU
+        for capability, feature in _FEATURE_FOR_CAPABILITY.items():
+            if capability in self._shader.capabilities and feature not in physical.features:
+                raise InputError(
+                    f"{recipe.name} needs {feature}, which {physical.properties.deviceName} "
+                    f"lacks; it has {', '.join(sorted(physical.features))}"
+                )
+
+    def execute(self, batch: Batch, buffers: list[Array]) -> None:
+        device = self.device
+        with ExitStack() as owner:
+            bound = [
+                (self._is_cpu and device.imported_buffer(owner, array))
+                or device.mapped_buffer(owner, array.size)
+                for array in buffers
+            ]
+            copied = [(b.mapped, array) for b, array in zip(bound, buffers, strict=True)]
+            for mapped, array in copied:
+                if mapped is not None:
+                    mapped[:] = array
+            record = self.recorder(owner, batch, bound)
+            with device.submission() as commands:
+                record(commands)
+            for mapped, array in copied:
+                if mapped is not None:
+                    array[:] = mapped
+
+    def recorder(
+        self, owner: ExitStack, batch: Batch, buffers: Sequence[Buffer]
+    ) -> Callable[[Any], None]:
+        """What records all of a batch's dispatches on these buffers."""
+        pipeline = self._pipeline(batch, len(buffers))
+        most = self.device.physical.properties.limits.maxComputeWorkGroupSize
+        launches = []
+        for dispatch in batch.dispatches:
+            local = dispatch.local_size or (1, 1, 1)
+            if any(size > limit for size, limit in zip(local, most, strict=True)):
+                raise InputError(f"a work-group of {local} is over the device's {tuple(most)}")
+            views = []
+            for buffer in buffers:
+                size = (buffer.size - 2 * GUARD) // batch.length
+                offset = GUARD + dispatch.offset * size
+                visible = dispatch.visible and -(-dispatch.visible * size // 4) * 4
+                views.append((buffer, offset, visible or buffer.size - offset))
+            x, y, z = (n // size for n, size in zip(dispatch.grid, local, strict=True))
+            launches.append(self.device.launcher(owner, pipeline, views, (x, y, z)))
+
+        def record(commands: Any) -> None:
+            for launch, dispatch in zip(launches, batch.dispatches, strict=True):
+                launch(commands, dispatch.push)
+
+        return record
+
+    def feeder(self, batch: Batch, slots: list[Array]) -> Feeder | None:
+        return DeviceFeeder(self, batch, slots) if feeds_on_device(self._is_cpu) else None
+
+    def close(self) -> None:
+        self._owner.close()
+
+    def _pipeline(self, batch: Batch, bindings: int) -> Pipeline:
+        if batch.spec not in self._pipelines:
+            types = self._shader.constants
+            constants = {i: types[i].encode(text) for i, text in batch.spec if i in types}
+            self._pipelines[batch.spec] = self.device.pipeline(
+                self._owner, self._code, self._shader.entry, bindings, constants
+            )
+        return self._pipelines[batch.spec]
+
+
+class DeviceFeeder:
+    """Inputs never leave the device, and outputs go straight to the shared memory if they can."""
+
+    def __init__(self, kernel: VulkanKernel, batch: Batch, slots: list[Array]) -> None:
+        device = self._device = kernel.device
+        owner = self._owner = ExitStack()
+        source, self._output = (device.local_buffer(owner, slots[0].size) for _ in range(2))
+        flag = device.mapped_buffer(owner, 4)
+        assert flag.mapped is not None
+        self._damaged = flag.mapped
+        with resources.as_file(resources.files("refimpl.harness.kernels") / "feeding.comp") as path:
+            code = compile_glsl(path, Flags(defines=macros(batch)))
+        views = [(buffer, 0, buffer.size) for buffer in (source, self._output, flag)]
+        pipeline = device.pipeline(owner, code, "main", len(views), {})
+        self._helper = device.launcher(owner, pipeline, views, (_FEEDING_GROUPS, 1, 1))
+        self._record = kernel.recorder(owner, batch, [source, self._output])
+        self._outputs = [slot[GUARD:][: 4 * batch.count] for slot in slots]
+        imported = [device.imported_buffer(owner, output) for output in self._outputs]
+        self._targets = [each for each in imported if each is not None]
+        if len(self._targets) < len(slots):
+            self._targets = [device.mapped_buffer(owner, 4 * batch.count)] * len(slots)
+        self._copiers = owner.enter_context(ThreadPoolExecutor(min(_COPIERS, os.cpu_count() or 1)))
+
+    def feed(self, start: int, slot: int) -> bool:
+        target = self._targets[slot]
+        self._damaged[:] = 0
+        with self._device.submission() as commands:
+            self._helper(commands, struct.pack("II", start, False))
+            self._record(commands)
+            self._helper(commands, struct.pack("II", start, True))
+            region = vk.VkBufferCopy(srcOffset=GUARD, dstOffset=0, size=target.size)
+            vk.vkCmdCopyBuffer(commands, self._output.handle, target.handle, 1, [region])
+            barrier(commands)
+        if target.mapped is not None:
+            parts = (np.array_split(a, _COPIERS) for a in (self._outputs[slot], target.mapped))
+            list(self._copiers.map(np.copyto, *parts))
+        return not self._damaged.any()
+
+    def close(self) -> None:
+        self._owner.close()
+
+
+def _describe(physical: Physical) -> DeviceInfo:
+    needs = {"f16": "shaderFloat16", "f32": None, "f64": "shaderFloat64"}
+    floats = tuple(name for name, need in needs.items() if not need or need in physical.features)
+    version = physical.properties.apiVersion
+    platform, driver = physical.driver()
+    return DeviceInfo(
+        api="vulkan",
+        name=physical.properties.deviceName,
+        platform=platform,
+        driver=driver,
+        version=f"Vulkan {version >> 22 & 0x7F}.{version >> 12 & 0x3FF}.{version & 0xFFF}",
+        types=(*floats, "i32"),
+        flushes=floats,  # only a shader that declares DenormPreserve is promised anything else
+    )

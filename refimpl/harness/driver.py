@@ -1,0 +1,255 @@
+"""The devices that live in a worker process: OpenCL, Vulkan and C."""
+
+import itertools
+import shutil
+import tempfile
+import weakref
+from collections import deque
+from collections.abc import Generator, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from refimpl.bits import Array
+from refimpl.errors import DeviceError
+from refimpl.formats import F32
+from refimpl.harness import recipes
+from refimpl.harness.backends.base import Built, Recipe
+from refimpl.harness.base import Chunk, Job
+from refimpl.harness.guards import run_guarded
+from refimpl.harness.kernels import compute_type
+from refimpl.harness.launch import GUARD, Batch, Limits, Signature, check_job, plan
+from refimpl.harness.memory import Region
+from refimpl.harness.streaming import check_stream, run_patterns
+from refimpl.harness.worker import Worker
+from refimpl.layout import Layout
+from refimpl.outcome import DeviceInfo, KernelFault, Outcome
+from refimpl.toolchain import DEFAULT_TIMEOUT
+
+_LANGUAGES = {"opencl": "opencl", "vulkan": "glsl", "c": "c"}
+_NO_DRIVER = {
+    "opencl": "no OpenCL device was found. Install a driver (on Debian: apt-get install "
+    "pocl-opencl-icd), or refimpl's 'pocl' extra, which needs none: pip install \".[pocl]\"",
+    "vulkan": "no Vulkan device was found. Install a driver "
+    "(on Debian: apt-get install libvulkan1 mesa-vulkan-drivers)",
+}
+_NO_LINKER = (
+    "PoCL could not link the kernel. It runs the system's linker, which needs gcc's and the C "
+    "library's development files. On Debian: apt-get install gcc libc6-dev"
+)
+_KEYS = itertools.count()
+
+
+def devices_of(worker: Worker, api: str) -> list[DeviceInfo]:
+    ticket = worker.submit("devices")
+    found: list[DeviceInfo] = worker.result(ticket, DEFAULT_TIMEOUT, f"loading the {api} drivers")
+    if not found:
+        raise DeviceError(_NO_DRIVER[api], "missing")
+    return found
+
+
+class DriverDevice:
+    """The first device of an API whose platform or name contains `text`."""
+
+    def __init__(self, api: str, text: str = "") -> None:
+        self._api, self._text = api, text
+        self.worker = self.connect()
+
+    @property
+    def info(self) -> DeviceInfo:
+        return self._info
+
+    def connect(self) -> Worker:
+        """A new worker with this device open."""
+        worker = Worker(self._api)
+        try:
+            found = devices_of(worker, self._api)
+            index = self._choose(found)
+            self._info = found[index]
+            ticket = worker.submit("open", index)
+            self.limits: Limits = worker.result(ticket, DEFAULT_TIMEOUT, "opening the device")
+        except BaseException:
+            worker.kill()
+            raise
+        return worker
+
+    def build(self, job: Job) -> "DriverProgram":
+        check_job(job, _LANGUAGES[self._api])
+        recipes.check_device(job, self.info)
+        return DriverProgram(self, job)
+
+    def close(self) -> None:
+        self.worker.close()
+
+    def _choose(self, found: list[DeviceInfo]) -> int:
+        text = self._text.casefold()
+        for index, info in enumerate(found):
+            if text in info.platform.casefold() or text in info.name.casefold():
+                return index
+        listed = "; ".join(f"{info.name} ({info.platform})" for info in found)
+        hints = {
+            "rusticl": ". rusticl shows a CPU device only with RUSTICL_ENABLE=llvmpipe set "
+            "(on Debian it comes with mesa-opencl-icd)",
+            "pocl": f". PoCL's platform is called Portable: try {self._api}:portable",
+            "lavapipe": f". lavapipe's device is called llvmpipe: try {self._api}:llvmpipe",
+        }
+        message = f"no {self._api} device matches {self._text!r}. Found: {listed}"
+        raise DeviceError(message + hints.get(text, ""), "missing")
+
+
+class DriverProgram:
+    """A kernel in a worker. If that dies, the next call builds it again in a new one."""
+
+    def __init__(self, device: DriverDevice, job: Job) -> None:
+        self._device, self.job = device, job
+        self._api = device.info.api
+        self._scratch = Path(tempfile.mkdtemp(prefix="refimpl-"))
+        self._clean = weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
+        self._recipes: dict[tuple[str, ...], Recipe] = {}  # by the interface's macros
+        self._keys: dict[tuple[str, ...], int] = {}
+        self._worker: Worker | None = None
+        self._defines: tuple[str, ...] = ()
+        try:
+            self._signature = self._prepare()
+        except BaseException:
+            self.close()
+            raise
+
+    @property
+    def info(self) -> DeviceInfo:
+        job = self.job
+        compute = job.compute if job.kernel else compute_type(job)
+        options = [*(f"-D{define}" for define in self._defines), *job.flags.arguments()]
+        return replace(
+            self._device.info,
+            build_options=" ".join(options),
+            kernel=job.kernel.name if job.kernel else job.expr or "",
+            width=max(job.width, self._signature.step) if job.kernel else job.width,
+            interface=job.interface,
+            compute="" if compute is job.storage else compute.name,
+        )
+
+    def run(self, inputs: Sequence[Array], layout: Layout) -> Outcome:
+        limits = self._device.limits
+        return run_guarded(self._execute, self.job, self._signature, limits, inputs, layout)
+
+    def stream(
+        self, starts: Iterable[int], count: int, *, hold: int = 1
+    ) -> Generator[Chunk, None, None]:
+        job = self.job
+        check_stream(job, count, hold)
+        batch, *others = plan(job, self._signature, Layout([count]), self._device.limits)
+        if others or job.storage is not F32 or job.interface != "default":
+            for start in starts:
+                yield Chunk(start, run_patterns(self, job.storage, start, count))
+            return
+        worker, kernel, key = *self._kernel(()), next(_KEYS)
+        region = Region.create([2 * GUARD + 4 * batch.length] * (hold + 2))
+        trusted = job.kernel is None and job.expr is None
+        try:
+            ticket = worker.submit("open_stream", key, kernel, batch, trusted, region=region)
+            self._result(worker, ticket, "preparing to run")
+            pending: deque[tuple[int, int, int]] = deque()
+            for start, slot in zip(starts, itertools.cycle(range(hold + 1))):
+                pending.append((worker.submit("feed", key, start % 2**32, slot), start, slot))
+                if len(pending) > 1:
+                    yield self._collect(worker, region, count, *pending.popleft())
+            if pending:
+                yield self._collect(worker, region, count, *pending.popleft())
+        finally:
+            worker.submit("release", key)
+
+    def close(self) -> None:
+        if self._worker is not None:
+            if self._api == "c":
+                self._worker.close()
+            for key in self._keys.values():
+                self._worker.submit("release", key)
+        self._keys.clear()
+        self._recipes.clear()
+        self._clean()
+
+    def _prepare(self) -> Signature:
+        job = self.job
+        if self._api == "vulkan":
+            recipe = self._recipes[()] = recipes.vulkan_recipe(job, self._scratch)
+            assert recipe.shader is not None
+            limits = self._device.limits
+            signature = recipes.vulkan_signature(job, recipe.name, recipe.shader, limits)
+            self._kernel(())
+            return signature
+        if self._api == "c":
+            self._recipes[()] = recipes.c_recipe(job, self._scratch)
+            self._kernel(())
+            return Signature(language="c", takes_count=True)
+        if job.interface == "acl":
+            return Signature(language="opencl")  # its macros depend on the row, so it builds later
+        self._kernel(())
+        return recipes.opencl_signature(job, self._built)
+
+    def _kernel(self, defines: tuple[str, ...]) -> tuple[Worker, int]:
+        """A live worker, and the key of this kernel in it."""
+        if not self._clean.alive:
+            raise DeviceError("the program has been closed")
+        device = self._device
+        if self._worker is None or not self._worker.alive:
+            self._keys.clear()
+            if not device.worker.alive or (self._api == "c" and device.worker.is_taken):
+                device.worker = device.connect()
+            self._worker = device.worker
+            # A library can change its process's floating-point mode, and cannot be loaded afresh.
+            self._worker.is_taken = self._api == "c"
+        if defines not in self._keys:
+            if defines not in self._recipes:
+                self._recipes[defines] = recipes.opencl_recipe(self.job, defines, self._scratch)
+            key = next(_KEYS)
+            ticket = self._worker.submit("build", key, self._recipes[defines])
+            self._built: Built = self._result(self._worker, ticket, "building")
+            self._keys[defines] = key
+        self._defines = defines
+        return self._worker, self._keys[defines]
+
+    def _execute(self, batch: Batch, buffers: list[Array]) -> Sequence[KernelFault]:
+        worker, key = self._kernel(batch.defines)
+        if self.job.interface == "acl":
+            recipes.opencl_signature(self.job, self._built)
+        region = Region.create([buffer.size for buffer in buffers])
+        for shared, buffer in zip(region.buffers, buffers, strict=True):
+            shared[:] = buffer
+        self._result(worker, worker.submit("execute", key, batch, region=region), "running")
+        for shared, buffer in zip(region.buffers, buffers, strict=True):
+            buffer[:] = shared
+        return ()
+
+    def _collect(
+        self, worker: Worker, region: Region, count: int, ticket: int, start: int, slot: int
+    ) -> Chunk:
+        output = region.buffers[1 + slot][GUARD:][: 4 * count].view(np.float32)
+        outcome = Outcome(output)
+        if not self._result(worker, ticket, "running"):
+            again = run_patterns(self, F32, start, count)
+            # A race may not strike twice, but the first run stays damaged.
+            is_clean = not again.faults and again.unwritten is None
+            if is_clean and (again.output.view(np.uint32) != output.view(np.uint32)).any():
+                message = f"Two runs on the {count:,} inputs from {start:#010x} disagree."
+                again = replace(again, faults=(KernelFault("not-repeatable", message),))
+            output[:] = again.output
+            outcome = replace(again, output=output)
+        output.flags.writeable = False
+        return Chunk(start, outcome, region.path, region.extents[1 + slot][0] + GUARD)
+
+    def _result(self, worker: Worker, ticket: int, verb: str) -> Any:
+        what = self.job.kernel.name if self.job.kernel else "the kernel"
+        try:
+            return worker.result(ticket, self.job.timeout, f"{verb} {what}")
+        except DeviceError as error:
+            if self._device.info.platform.startswith("Portable") and _is_link_failure(error):
+                raise DeviceError(f"{_NO_LINKER}\n{error}", "missing") from None
+            raise
+
+
+def _is_link_failure(error: DeviceError) -> bool:
+    signs = ("Final linking", "linker command failed", "unable to execute command")
+    return error.kind == "driver" and any(sign in str(error) for sign in signs)
