@@ -1,5 +1,6 @@
 """What reading a dump takes and gives, and the limits on it."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -57,13 +58,18 @@ class Request:
     def error(self, problem: str, line: int | None = None) -> InputError:
         return InputError(f"{self.path}{'' if line is None else f', line {line}'}: {problem}")
 
+    def recognises(self, name: str) -> bool:
+        """Whether this is the column asked for, or a usual name for inputs or outputs."""
+        known = (_key(str(self.column)), *_USUAL_NAMES["input"], *_USUAL_NAMES["output"])
+        return _key(name) in known
+
     def choose(self, names: list[str], candidates: list[int], what: str) -> int:
         """Which of a file's columns or arrays is meant. Only `candidates` are chosen unasked."""
-        keys = [name.strip().lower() for name in names]
+        keys = [_key(name) for name in names]
         listed = ", ".join(repr(name[:40]) for name in names[:20])
         if self.column is not None:
             wanted = str(self.column).strip()
-            for spellings, key in ((names, wanted), (keys, wanted.lower())):
+            for spellings, key in ((names, wanted), (keys, _key(wanted))):
                 if spellings.count(key) == 1:
                     return spellings.index(key)
             if wanted in map(str, range(len(names))):
@@ -78,6 +84,11 @@ class Request:
             f"cannot tell which {what} holds the {self.role}s: there are {listed}. "
             "Choose one with --column, by name or by position from 0"
         )
+
+
+def _key(name: str) -> str:
+    """A name without its letter case and its unit, as in "Output (f32)"."""
+    return re.sub(r"(?<=\w)\s*[(\[].*", "", name).strip().lower()
 
 
 def over_limit(request: Request, what: str, size: int, limit: int) -> InputError:

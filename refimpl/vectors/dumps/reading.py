@@ -15,8 +15,9 @@ from refimpl.files import PathLike, atomic_file, explained
 from refimpl.formats import BF16, Format
 from refimpl.vectors.dumps import binary
 from refimpl.vectors.dumps.base import MAX_UNPACKED_BYTES, Dump, Request, Role, over_limit
-from refimpl.vectors.dumps.decoding import looks_like_text
+from refimpl.vectors.dumps.decoding import SNIFFED, looks_like_text
 from refimpl.vectors.dumps.tensorproto import read_tensorproto
+from refimpl.vectors.dumps.text import read_text
 from refimpl.vectors.raw import CHUNK, write_raw
 
 _KINDS = {
@@ -28,7 +29,13 @@ _KINDS = {
     ".npy": "npy",
     ".npz": "npz",
 }
-_SNIFFED = 4096  # bytes
+_NUMBERS_AS_TEXT = re.compile(rb"(?=.*[0-9][\s,;])[-+.,;#()\w\s]{16,}", re.DOTALL)
+_READERS = {
+    "raw": binary.read_raw,
+    "npy": binary.read_npy,
+    "protobuf": read_tensorproto,
+    "text": read_text,
+}
 
 
 def read_dump(
@@ -51,7 +58,7 @@ def read_dump(
     )
     with explained("read", path):
         data = _contents(request)
-        kind = _kind(request, data[:_SNIFFED].tobytes())
+        kind = _kind(request, data[:SNIFFED].tobytes())
         if kind == "npz":
             with (
                 request.path.open("rb") if request.path.is_file() else io.BytesIO(data.data) as file
@@ -125,11 +132,3 @@ def _kind(request: Request, start: bytes) -> str:
             )
         return "text" if _NUMBERS_AS_TEXT.fullmatch(start) else "raw"
     return named or ("text" if looks_like_text(start) else "raw")
-
-
-_NUMBERS_AS_TEXT = re.compile(rb"(?=.*[0-9][\s,;])[-+.,;#()\w\s]{16,}", re.DOTALL)
-_READERS = {
-    "raw": binary.read_raw,
-    "npy": binary.read_npy,
-    "protobuf": read_tensorproto,
-}

@@ -1,0 +1,77 @@
+"""Whether a comma between digits separates two values or lies inside one."""
+
+import re
+
+from refimpl.vectors.dumps.base import Request
+from refimpl.vectors.dumps.words import DECIMAL_COMMA
+
+_BETWEEN_DIGITS = re.compile(r",(?<=\d,)(?=\d)")
+_QUOTED = re.compile(r'"[^"\n]*"')
+_ONE_NUMBER = re.compile(r'"\s*[-+]?\d[\d.,]*(?:[eE][-+]?\d+)?\s*"')
+_GROUPED = re.compile(rf"[-+]?[1-9]\d{{0,2}}(?:{DECIMAL_COMMA}\d{{3}})+")
+_LONG_FRACTION = re.compile(r"\s*[-+]?\d{1,3},\d{5,}")
+
+
+def protect_decimal_commas(
+    request: Request, lines: list[str], sample: list[str], titles: list[str]
+) -> list[str]:
+    """The data lines, with `DECIMAL_COMMA` for each comma that is inside a number."""
+    body = "\n".join(lines)
+    if "," not in body or not _BETWEEN_DIGITS.search(body):
+        return lines
+    if '"' in body:
+        body = _QUOTED.sub(_protect_quoted, body)
+    if DECIMAL_COMMA not in body and _are_decimal(request, body, sample, titles):
+        body = _BETWEEN_DIGITS.sub(DECIMAL_COMMA, body)
+    return body.split("\n")
+
+
+def with_decimal_points(request: Request, tokens: list[str]) -> list[str]:
+    """The chosen values, with their decimal commas as points."""
+    joined = "\n".join(tokens)
+    if DECIMAL_COMMA not in joined:
+        return tokens
+    with_comma = (token for token in tokens if DECIMAL_COMMA in token)
+    example = next(token for token in tokens if DECIMAL_COMMA in token).replace(DECIMAL_COMMA, ",")
+    if re.search(r"\.\d", joined):
+        raise request.error(
+            f"the numbers have both points and commas, as in {example!r}; "
+            "write them without thousands separators"
+        )
+    if request.encoding != "decimal-comma" and all(map(_GROUPED.fullmatch, with_comma)):
+        raise request.error(
+            f"the comma in {example!r} may be a decimal comma or a thousands separator. "
+            "Pass --encoding decimal-comma, or write the numbers without separators"
+        )
+    return joined.replace(DECIMAL_COMMA, ".").split("\n")
+
+
+def _protect_quoted(match: re.Match[str]) -> str:
+    return match[0].replace(",", DECIMAL_COMMA) if _ONE_NUMBER.fullmatch(match[0]) else match[0]
+
+
+def _are_decimal(request: Request, body: str, sample: list[str], titles: list[str]) -> bool:
+    if request.encoding not in (None, "exact"):
+        return request.encoding == "decimal-comma"
+    seen = "\n".join(sample)
+    if re.search(r"(?i)0x|[a-df]\d|\d[a-df]|\d,\d[\deE+-]*,[-+\d]", seen):
+        return ";" in seen and "x" not in seen
+    if re.search(r"[;|]|\S\t", seen):
+        return "." not in seen or re.search(r"\S *[;|\t] *\S", seen) is not None
+    if re.search(r"\d\.\d", seen) or (request.fmt is not None and not request.fmt.is_float):
+        return False
+    if re.search(r"\d,?\s+[-+]?\d|[=:]", seen.replace("\n", "|")):
+        return True
+    # One comma on a line: 0,5 is a half, or two whole numbers.
+    if re.search(r"(?i),[-+in]|[fn],", body) or (titles and titles[-1].count(",") == 1):
+        return False
+    lines = body.split("\n")
+    if re.search(r",0\d", body) or any("," not in line for line in lines[:-1]):
+        return True
+    counts_up = [line.partition(",")[0].strip() for line in lines[:3]] in (list("012"), list("123"))
+    if not counts_up and 2 * sum(bool(_LONG_FRACTION.match(line)) for line in sample) > len(sample):
+        return True
+    raise request.error(
+        f"{sample[0].strip()[:40]!r} may be one number with a decimal comma, or two whole numbers. "
+        "Pass --encoding decimal-comma or --encoding decimal"
+    )
