@@ -1,10 +1,11 @@
 """Judging a subject block by block, in time and memory that grow no faster than it does."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
+from refimpl.arithmetic import BLOCK
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
 from refimpl.judge import placement
@@ -29,22 +30,14 @@ def judge(subject: Subject, rules: Sequence[Rule], waivers: Sequence[Waiver] = (
     failing = np.zeros(count, bool) if count <= DIAGNOSED_UP_TO else None
     unwritten = np.zeros(count, bool) if failing is not None else None
     points = []
-    for start, block in subject.blocks(with_model=any(rule.name == "bits" for rule in rules)):
+    for start, block, verdicts in assess(subject, rules):
         stop = start + block.output.size
-        if subject.bounds is None:
-            verdicts = {rule.name: rule.assess(block) for rule in rules}
-        else:
-            low, high = (subject.elements(end, start, stop) for end in subject.bounds)
-            block, verdicts = _assess_between(block, low, high, rules)
-        never = placement.never_written(subject, block, start, combine(list(verdicts.values())))
-        if never is not None:
-            for codes in verdicts.values():
-                codes[never] = Code.NEVER_WRITTEN
         tally.merge(tally_waived(block, verdicts, start, waivers))
-        failed = combine(list(verdicts.values())) >= FIRST_FAILURE
+        codes = combine(list(verdicts.values()))
+        failed = codes >= FIRST_FAILURE
         if failing is not None and unwritten is not None:
             failing[start:stop] = failed
-            unwritten[start:stop] = False if never is None else never
+            unwritten[start:stop] = codes == Code.NEVER_WRITTEN
         if conditions.has_true_value:
             every = slice(None, None, -(-count // _PLOTTED))
             points.append([array[every].copy() for array in (block.inputs[0], block.error, failed)])
@@ -66,6 +59,23 @@ def judge(subject: Subject, rules: Sequence[Rule], waivers: Sequence[Waiver] = (
         x, error, failed = (np.concatenate(column) for column in zip(*points, strict=True))
         report = replace(report, points=(x, error, failed))
     return report
+
+
+def assess(
+    subject: Subject, rules: Sequence[Rule]
+) -> Iterator[tuple[int, Block, dict[str, Array]]]:
+    """Each block with its first index, and each rule's codes for it."""
+    for start, block in subject.blocks(with_model=any(rule.name == "bits" for rule in rules)):
+        if subject.bounds is None:
+            verdicts = {rule.name: rule.assess(block) for rule in rules}
+        else:
+            low, high = (subject.elements(end, start, start + BLOCK) for end in subject.bounds)
+            block, verdicts = _assess_between(block, low, high, rules)
+        never = placement.never_written(subject, block, start, combine(list(verdicts.values())))
+        if never is not None:
+            for codes in verdicts.values():
+                codes[never] = Code.NEVER_WRITTEN
+        yield start, block, verdicts
 
 
 def tally_waived(

@@ -28,7 +28,7 @@ def never_written(subject: Subject, block: Block, start: int, codes: Array) -> A
         confirmed = subject.elements(subject.outcome.unwritten, start, stop)
         return confirmed if confirmed.any() else None
     lanes = np.flatnonzero(codes > LAST_CHECKED)
-    if layout.in_place or not subject.prepared or not lanes.size:
+    if layout.in_place or not lanes.size:
         return None
     still = np.zeros(codes.size, bool)
     still[lanes] = as_uint(block.output)[lanes] == as_uint(

@@ -26,8 +26,6 @@ class Subject:
     setting: Setting = field(default_factory=Setting)
     # The least and greatest value that each output may have had, if its text was too short.
     bounds: tuple[Array, Array] | None = None
-    # Whether the output buffer is known to have started as poison or, in place, as the input.
-    prepared: bool = True
 
     def elements(self, buffer: Array, start: int = 0, stop: int | None = None) -> Array:
         """Part of a buffer's elements in order, padding left out."""

@@ -1,0 +1,3 @@
+from refimpl_cli.main import main
+
+main()

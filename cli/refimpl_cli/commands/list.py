@@ -1,0 +1,85 @@
+from dataclasses import asdict
+from typing import Any
+
+import click
+
+from refimpl_cli.options import json_option
+from refimpl_cli.output import print_json
+
+_TOPICS = ("ops", "models", "rules", "devices")
+
+
+@click.command("list")
+@click.argument("topics", nargs=-1, type=click.Choice(_TOPICS))
+@json_option
+def command(topics: tuple[str, ...], as_json: bool) -> None:
+    """List the ops, models, rules and devices."""
+    from refimpl.render.words import printable, table
+
+    data: dict[str, Any] = {}
+    for topic in topics or _TOPICS:
+        entries, rows = _LISTINGS[topic]()
+        data |= entries
+        if not as_json:
+            click.echo(printable("\n".join([topic.capitalize(), *table(rows, "  "), ""])))
+    if as_json:
+        print_json(data)
+
+
+_Listing = tuple[dict[str, Any], list[list[str]]]
+
+
+def _ops() -> _Listing:
+    from refimpl.ops import OPS
+
+    entries = [
+        {
+            "name": op.name,
+            "inputs": op.arity,
+            "types": list(map(str, op.types)),
+            "summary": op.summary,
+        }
+        for op in OPS.values()
+    ]
+    rows = [[op.name, " ".join(map(str, op.types)), op.summary] for op in OPS.values()]
+    return {"ops": entries}, rows
+
+
+def _models() -> _Listing:
+    from refimpl.models import MODELS
+
+    entries, rows = [], []
+    for model in MODELS.values():
+        ops = {op: list(map(str, types)) for op, types in model.supported().items()}
+        entries.append({"name": model.name, "summary": model.summary, "ops": ops})
+        rows.append([model.name, model.summary])
+        for types in dict.fromkeys(map(" ".join, ops.values())) if model.name != "exact" else ():
+            rows.append(
+                ["", f"  {types}: {' '.join(op for op in ops if ' '.join(ops[op]) == types)}"]
+            )
+    return {"models": entries}, rows
+
+
+def _rules() -> _Listing:
+    from refimpl.judge.rules import SUMMARIES
+
+    entries = [{"name": name, "summary": summary} for name, summary in SUMMARIES.items()]
+    return {"rules": entries}, [list(item) for item in SUMMARIES.items()]
+
+
+def _devices() -> _Listing:
+    from refimpl.harness import list_devices
+
+    found, absent = list_devices()
+    rows = [
+        [
+            info.api,
+            f"{info.name}{f' ({info.platform})' if info.platform else ''}: {' '.join(info.types)}",
+        ]
+        for info in found
+    ]
+    rows += [[api, f"unavailable: {reason}"] for api, reason in absent.items()]
+    return {"devices": [asdict(info) for info in found], "unavailable": absent}, rows
+
+
+_LISTINGS = {"ops": _ops, "models": _models, "rules": _rules, "devices": _devices}

@@ -1,0 +1,39 @@
+from typing import Any
+
+import click
+
+from refimpl_cli import options
+from refimpl_cli.output import Outputs
+
+
+@click.command("run")
+@click.argument("targets", metavar="SET|OP...|all", nargs=-1, required=True)
+@click.option(
+    "--device",
+    metavar="API[:TEXT]",
+    required=True,
+    help="opencl, vulkan, c or interp; TEXT is part of a platform's or device's name.",
+)
+@click.option("-o", "--output", metavar="FILE", help="Save the outputs as .bin or .npy.")
+@options.kernel_options
+@options.rule_options
+@options.report_options
+@options.model_options
+@options.choice_options
+@options.layout_options
+@options.read_options
+def command(targets: tuple[str, ...], device: str, output: str | None, **flags: Any) -> int:
+    """Run a kernel on a device and judge it.
+
+    The kernel is the harness's own for the op, unless --kernel or --expr is given. Several ops or
+    sets, or `all`, give one table. An op's name beats a folder's: write ./tanh for the folder.
+    """
+    import refimpl
+
+    outputs = Outputs.take(flags)
+    chosen: dict[str, Any] = {"device": device, "explain": True, **options.library_options(flags)}
+    if len(targets) == 1 and targets[0] != "all":
+        return outputs.show(refimpl.run(targets[0], output=output, **chosen))
+    if output is not None:
+        raise click.UsageError("-o saves one run's outputs, so it takes one op or set")
+    return outputs.show(refimpl.run_many(None if targets == ("all",) else targets, **chosen))

@@ -1,0 +1,100 @@
+"""The entry point: finds the command, and turns every ending into an exit code."""
+
+import contextlib
+import importlib
+import io
+import json
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from refimpl.errors import RefimplError, unknown
+
+COMMANDS = (
+    "list",
+    "eval",
+    "generate",
+    "diff",
+    "run",
+    "sweep",
+    "merge",
+    "explain",
+    "trace",
+    "export",
+)
+INTERNAL, INTERRUPTED, BROKEN_PIPE = 4, 130, 141
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command:
+        if cmd_name not in COMMANDS:
+            raise unknown("command", cmd_name, COMMANDS)
+        command: click.Command = importlib.import_module(f"refimpl_cli.commands.{cmd_name}").command
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="refimpl")
+def group() -> None:
+    """Golden vectors and verdicts for element-wise GPU and SIMD kernels.
+
+    \b
+    Exit codes: 0 pass, 1 the kernel failed, 2 unusable input or usage,
+    3 no device, compiler or build, 4 internal error, 130 interrupted.
+    """
+
+
+def invoke(arguments: Sequence[str]) -> int:
+    """Run one command line. A command returns its exit code, or None for 0."""
+    as_json = "--json" in arguments
+    try:
+        with group.make_context("refimpl", list(arguments)) as context:
+            code = group.invoke(context)
+        sys.stdout.flush()
+        return code or 0
+    except click.exceptions.Exit as ending:
+        return ending.exit_code
+    except click.ClickException as error:
+        if as_json:
+            return _fail("usage", error.format_message(), 2, as_json)
+        error.show()
+        return 2
+    except RefimplError as error:
+        return _fail(error.kind, str(error), error.exit_code, as_json)
+    except (KeyboardInterrupt, click.Abort) as error:
+        return _fail("interrupted", str(error) or "interrupted", INTERRUPTED, as_json)
+    except BrokenPipeError:
+        with contextlib.suppress(OSError):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return BROKEN_PIPE
+    except MemoryError:
+        return _fail("input", "out of memory; use a smaller count or shape", 2, as_json)
+    except Exception as error:
+        if os.environ.get("REFIMPL_TRACEBACK"):
+            raise
+        message = (
+            f"internal error, {type(error).__name__}: {error}. This is a bug in refimpl; "
+            "REFIMPL_TRACEBACK=1 shows where"
+        )
+        return _fail("internal", message, INTERNAL, as_json)
+
+
+def _fail(kind: str, message: str, code: int, as_json: bool) -> int:
+    if as_json:
+        click.echo(json.dumps({"passed": False, "error": {"kind": kind, "message": message}}))
+    click.echo(f"refimpl: {message}", err=True)
+    return code
+
+
+def main() -> NoReturn:
+    # Nothing here multiplies matrices, and idle BLAS threads slow every start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    sys.exit(invoke(sys.argv[1:]))

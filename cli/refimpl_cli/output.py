@@ -1,0 +1,55 @@
+"""Showing a result in the forms that were asked for."""
+
+import json
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from refimpl.errors import import_extra
+from refimpl.files import write_text
+
+if TYPE_CHECKING:
+    from refimpl.judge.results import Result
+
+
+def print_json(data: Any) -> None:
+    click.echo(json.dumps(data, indent=2, allow_nan=False))
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The flags of `report_options`."""
+
+    as_json: bool
+    junit: str | None
+    html: str | None
+
+    @classmethod
+    def take(cls, flags: dict[str, Any]) -> "Outputs":
+        """Remove them from `flags`. A missing extra is refused now, not after the work."""
+        outputs = cls(flags.pop("as_json"), flags.pop("junit"), flags.pop("html"))
+        if outputs.html is not None:
+            import_extra("matplotlib", "plot")
+        return outputs
+
+    def write_files(self, result: "Result") -> None:
+        from refimpl import render_report
+
+        if self.junit is not None:
+            write_text(self.junit, render_report(result, "junit"))
+        if self.html is not None:
+            write_text(self.html, render_report(result, "html"))
+
+    def show(self, result: "Result") -> int:
+        """Write and print the result, and give its exit code."""
+        from refimpl import render_report
+
+        if not self.as_json:
+            for line in render_report(result).splitlines():
+                colour = {"PASS": "green", "FAIL": "red"}.get(line[:4])
+                click.echo(click.style(line[:4], colour, bold=True) + line[4:] if colour else line)
+        self.write_files(result)
+        if self.as_json:
+            click.echo(render_report(result, "json"))
+        return 3 if getattr(result, "errors", None) else int(not result.passed)

@@ -1,0 +1,1 @@
+"""What `refimpl.__all__` offers. Import these names from `refimpl` itself."""

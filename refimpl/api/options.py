@@ -1,0 +1,139 @@
+"""The keyword arguments that several functions share. None always means "not given"."""
+
+import shlex
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypedDict
+
+from refimpl.arithmetic import Arithmetic
+from refimpl.bits import Array
+from refimpl.errors import InputError, unknown
+from refimpl.files import PathLike
+from refimpl.formats import Format, get_format
+from refimpl.harness.base import Job
+from refimpl.layout import Layout, Padding
+from refimpl.models import Model, Setting
+from refimpl.ops import Op
+from refimpl.toolchain import DEFAULT_TIMEOUT, Flags
+
+
+class ModelOptions(TypedDict, total=False):
+    model: str | Model | Callable[..., Array] | None
+    arithmetic: Arithmetic | Mapping[str, str] | None  # a mapping gives just some settings
+    builtins: str | None
+    dtype: Any
+    compute: Any
+
+
+class LayoutOptions(TypedDict, total=False):
+    layout: Layout | None
+    padding: Padding | None
+
+
+class ChoiceOptions(TypedDict, total=False):
+    inputs: Any
+    count: int | None
+    seed: int | None
+
+
+class ReadOptions(TypedDict, total=False):
+    byte_order: str | None
+    encoding: str | None
+    column: str | int | Sequence[str | int] | None  # one for each output file
+    input_column: str | int | Sequence[str | int] | None  # one for each input file
+
+
+class RuleOptions(TypedDict, total=False):
+    rule: str | Sequence[str] | None
+    allow_flush: bool | None
+    strict_nan: bool | None
+    waivers: PathLike | None
+
+
+class KernelOptions(TypedDict, total=False):
+    kernel: PathLike | None
+    expr: str | None
+    entry: str | None
+    interface: str | None
+    width: int | None
+    defines: Sequence[str] | None
+    includes: Sequence[PathLike] | None
+    build_options: str | None
+    spec: Mapping[int, str | float] | None
+    timeout: float | None
+    step_limit: int | None
+
+
+class CheckOptions(ModelOptions, LayoutOptions, ReadOptions, RuleOptions, total=False):
+    pass
+
+
+class GenerateOptions(
+    ModelOptions, LayoutOptions, ChoiceOptions, ReadOptions, KernelOptions, total=False
+):
+    pass
+
+
+class RunOptions(GenerateOptions, RuleOptions, total=False):
+    pass
+
+
+Options = Mapping[str, Any]
+
+
+def given(options: Mapping[str, object], allowed: Any) -> dict[str, Any]:
+    """The options that were given, having refused any that the TypedDict `allowed` lacks."""
+    for name in options:
+        if name not in allowed.__optional_keys__:
+            raise unknown("argument", name, sorted(allowed.__optional_keys__))
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def listed(value: Any) -> list[Any]:
+    """An option that takes one value or several."""
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def arithmetic_settings(options: Options) -> Mapping[str, Any]:
+    arithmetic = options.get("arithmetic", {})
+    if isinstance(arithmetic, Arithmetic):
+        return arithmetic.settings()
+    if not isinstance(arithmetic, Mapping) or arithmetic.keys() - Arithmetic().settings().keys():
+        raise InputError(f"arithmetic must be an Arithmetic, not {arithmetic!r}")
+    return arithmetic
+
+
+def make_setting(options: Options, storage: Format) -> Setting:
+    compute = get_format(options.get("compute", storage))
+    if compute is not storage and not (compute.is_float and storage.is_float):
+        raise InputError(f"{storage} in memory cannot be computed as {compute}")
+    return Setting(
+        Arithmetic(**arithmetic_settings(options)),
+        options.get("builtins", "exact"),
+        None if compute is storage else compute,
+    )
+
+
+def make_job(options: Options, op: Op, storage: Format, setting: Setting) -> Job:
+    try:
+        build_options = shlex.split(options.get("build_options", ""))
+    except ValueError as error:
+        raise InputError(f"cannot read the build options: {error}") from None
+    return Job(
+        op=op,
+        storage=storage,
+        setting=setting,
+        kernel=Path(options["kernel"]) if "kernel" in options else None,
+        expr=options.get("expr"),
+        entry=options.get("entry"),
+        interface=options.get("interface", "default"),
+        width=options.get("width", 1),
+        flags=Flags(
+            defines=tuple(listed(options.get("defines", ()))),
+            includes=tuple(map(str, listed(options.get("includes", ())))),
+            options=tuple(build_options),
+        ),
+        spec=tuple((number, str(value)) for number, value in options.get("spec", {}).items()),
+        timeout=options.get("timeout", DEFAULT_TIMEOUT),
+        step_limit=options.get("step_limit"),
+    )

@@ -1,0 +1,34 @@
+"""Two devices, or two versions of a driver, on the same inputs."""
+
+from typing import Any, Unpack
+
+from refimpl.api.checking import judged
+from refimpl.api.options import CheckOptions, given
+from refimpl.api.problem import from_op, from_set
+from refimpl.judge.pairing import pair
+from refimpl.judge.results import Pair
+
+
+def diff_pair(
+    target: Any,
+    first: Any,
+    second: Any,
+    /,
+    *,
+    inputs: Any = None,
+    explain: bool = False,
+    **options: Unpack[CheckOptions],
+) -> Pair:
+    """Judge two outputs against the truth, and sort their differences into noise and faults.
+
+    `target` is a set, or an op if `inputs` are given.
+    """
+    chosen = given(options, CheckOptions)
+    if inputs is None:
+        problem = from_set(target, chosen)
+    else:
+        problem = from_op(target, {**chosen, "inputs": inputs})
+    return pair(
+        judged(problem, first, chosen, explain=explain),
+        judged(problem, second, chosen, explain=explain, number=1),
+    )

@@ -1,0 +1,138 @@
+"""Running a kernel on a device and judging what it returns."""
+
+from collections.abc import Iterable
+from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Unpack
+
+from refimpl.api.options import Options, RunOptions, given, listed, make_job
+from refimpl.api.problem import Problem, from_target, is_path, names_an_op, with_compute
+from refimpl.api.sidecar import write_sidecar
+from refimpl.api.verdicts import make_subject, reach_verdict, read_waivers
+from refimpl.errors import DeviceError, InputError
+from refimpl.files import PathLike
+from refimpl.formats import BF16, F32
+from refimpl.harness import list_devices, open_device
+from refimpl.harness.base import Device, Job, Program
+from refimpl.judge import Report, get_rule
+from refimpl.judge.results import Summary
+from refimpl.ops import OPS
+from refimpl.outcome import DeviceInfo
+from refimpl.vectors.dumps import check_writable, write_dump
+from refimpl.vectors.sets import VectorSet
+
+Target = str | int | VectorSet | PathLike
+
+
+def devices() -> list[str]:
+    """A `device=` name for each OpenCL and Vulkan device on this machine."""
+    found, _ = list_devices()
+    return [f"{info.api}:{info.name}" for info in found if info.api in ("opencl", "vulkan")]
+
+
+def run(
+    target: Target,
+    /,
+    *,
+    device: str,
+    output: PathLike | None = None,
+    explain: bool = False,
+    **options: Unpack[RunOptions],
+) -> Report:
+    """Run a kernel on a set's or an op's inputs, and judge it.
+
+    The kernel is the harness's own for the op, unless `kernel` or `expr` is given. `output` saves
+    what came back whatever the verdict, with the device's properties beside it.
+    """
+    chosen = _validated(options)
+    problem = from_target(target, chosen)
+    if output is not None:
+        check_writable(output)
+        _keep_sources(output, target, chosen)
+    with closing(open_device(device)) as opened:
+        return _run(opened, problem, chosen, output, explain)
+
+
+def run_many(
+    targets: Iterable[Target] | None = None,
+    /,
+    *,
+    device: str,
+    explain: bool = False,
+    **options: Unpack[RunOptions],
+) -> Summary:
+    """`run` for several sets or ops. With none, it takes every op that the options apply to."""
+    chosen = _validated(options)
+    everything = targets is None
+    if isinstance(targets, str):
+        raise InputError(f"run_many takes a list of ops or sets, such as [{targets!r}]")
+    wanted = list(OPS if targets is None else targets)
+    if not everything:
+        # A misspelt last name should not cost the runs before it.
+        for target in wanted:
+            from_target(target, {**chosen, "count": 1} if _is_plain(target, chosen) else chosen)
+    reports, errors, skipped = [], {}, {}
+    with closing(open_device(device)) as opened:
+        for target in wanted:
+            try:
+                reports.append(_run(opened, from_target(target, chosen), chosen, None, explain))
+            except DeviceError as error:
+                errors[str(target)] = error
+            except InputError as error:
+                if not everything:
+                    raise
+                skipped[str(target)] = error
+    if not reports and (problems := {**errors, **skipped}):
+        raise next(iter(problems.values()))
+    return Summary(tuple(reports), errors, {name: str(why) for name, why in skipped.items()})
+
+
+def described(program: Program, job: Job) -> DeviceInfo:
+    """The device's properties, with all of the job that a later `diff` needs."""
+    compute = "" if job.compute is job.storage else job.compute.name
+    return replace(program.info, interface=job.interface, compute=compute)
+
+
+def for_drivers(problem: Problem) -> Problem:
+    """No API computes in bf16, so there it is a storage type."""
+    if problem.storage is BF16 and problem.setting.compute is None:
+        return with_compute(problem, F32)
+    return problem
+
+
+def _is_plain(target: Target, options: Options) -> bool:
+    return names_an_op(target, options) and not {"inputs", "layout"} & options.keys()
+
+
+def _validated(options: Any) -> Options:
+    """The given options, having refused what can be refused before a driver starts."""
+    chosen = given(options, RunOptions)
+    for name in listed(chosen.get("rule", ())):
+        get_rule(name)
+    read_waivers(chosen)
+    return chosen
+
+
+def _keep_sources(output: PathLike, target: Target, options: Options) -> None:
+    sources = [each for each in listed(options.get("inputs")) if is_path(each)]
+    sources += [options["kernel"]] if "kernel" in options else []
+    if isinstance(target, str | Path) and not names_an_op(target, options):
+        sources += [Path(target, name) for name in ("input0.bin", "input1.bin", "expected.bin")]
+    if Path(output).resolve() in {Path(source).resolve() for source in sources}:
+        raise InputError(f"{output} is one of this run's own inputs; save the outputs elsewhere")
+
+
+def _run(
+    device: Device, problem: Problem, options: Options, output: PathLike | None, explain: bool
+) -> Report:
+    problem, layout = for_drivers(problem), problem.layout
+    job = make_job(options, problem.op, problem.storage, problem.setting)
+    with closing(device.build(job)) as program:
+        outcome = program.run(problem.inputs, layout)
+        info = described(program, job)
+    if output is not None:
+        write_dump(output, outcome.output.reshape(layout.shape if layout.is_dense else -1))
+        write_sidecar(output, info, outcome.faults)
+    subject = make_subject(problem, outcome, info, options)
+    return reach_verdict(problem, subject, options, explain=explain)

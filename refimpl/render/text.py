@@ -1,0 +1,117 @@
+"""A result as plain text for a terminal or an assertion."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from refimpl.judge import Explanation, Report
+from refimpl.judge.results import Pair, Result, Summary
+from refimpl.literals import decimal
+from refimpl.render import words
+from refimpl.render.data import binade_ends
+
+_MOST_CASES = 4
+_MOST_RANGES = 12
+_MOST_TIES = 4
+_MOST_BINADES = 8
+
+
+def render(result: Result) -> str:
+    if isinstance(result, Summary):
+        lines = _summary(result)
+    else:
+        lines = _pair(result) if isinstance(result, Pair) else _report(result)
+    return words.printable("\n".join(lines))
+
+
+def explanation_lines(explanation: Explanation, indent: str = "  ") -> Iterator[str]:
+    yield f"{indent}{explanation.name}"
+    yield f"{indent}  evidence: {explanation.evidence}"
+    if explanation.fix:
+        yield f"{indent}  usual fix: {explanation.fix}"
+
+
+def _report(report: Report) -> Iterator[str]:
+    yield f"{words.word(report.passed)}  {words.title(report)}: {words.counts(report)}"
+    yield from words.table(list(words.facts(report)), "  ")
+    for verdict in report.rules.values():
+        yield ""
+        yield f"{words.word(verdict.passed)}  rule {verdict.name}: {verdict.bound}"
+        if len(report.rules) > 1 or verdict.permitted_flushes:
+            yield f"  {words.counts(verdict)}"
+        yield from (f"  - {each.message}" for each in verdict.ranges[:_MOST_RANGES])
+        if len(verdict.ranges) > _MOST_RANGES:
+            yield f"  - and {len(verdict.ranges) - _MOST_RANGES} more ranges, which --json lists"
+        if verdict.worst:
+            rows = words.case_rows(report, verdict, _MOST_CASES)
+            yield from words.table([words.CASE_COLUMNS, *rows], "    ")
+    yield from _section("Faults", [f"  - {fault.message}" for fault in report.faults])
+    yield from _section("Waived", [f"  - {line}" for line in words.waiver_lines(report)])
+    if report.sweep is not None:
+        yield from _distribution(report)
+    if report.explanations is not None:
+        yield from _causes(report)
+    yield from _section("Notes", [f"  - {note}" for note in report.notes])
+
+
+def _section(heading: str, lines: Sequence[str]) -> list[str]:
+    return ["", heading, *lines] if lines else []
+
+
+def _causes(report: Report) -> list[str]:
+    best = words.best_explanations(report)
+    if not best:
+        return [] if report.faults else ["", f"Cause: {words.UNEXPLAINED}"]
+    lines = [line for each in best[:_MOST_TIES] for line in explanation_lines(each)]
+    if len(best) > _MOST_TIES:
+        lines.append(f"  and {len(best) - _MOST_TIES} more; refimpl explain lists them")
+    return _section("Cause" if len(best) == 1 else f"Cause: {len(best)} fit equally well", lines)
+
+
+def _distribution(report: Report) -> Iterator[str]:
+    rows = [(label, f"{count:,}") for label, count in words.histogram_rows(report)]
+    yield from _section("Errors in ULP", words.table(rows, "  "))
+    fmt = report.conditions.storage
+    worst = sorted(report.binades.items(), key=lambda item: -item[1])[:_MOST_BINADES]
+    rows = [
+        (f"[{', '.join(decimal(end, fmt) for end in binade_ends(binade, fmt))}]", words.ulps(error))
+        for binade, error in sorted(worst)
+    ]
+    yield from _section("Worst binades (--json has all)", words.table(rows, "  "))
+    digests = report.digests or ()
+    lines = ["  " + " ".join(digests[start : start + 4]) for start in range(0, len(digests), 4)]
+    yield from _section("Digests", lines)
+
+
+def _summary(summary: Summary) -> Iterator[str]:
+    total = len(summary.reports) + len(summary.errors)
+    yield f"{words.word(summary.passed)}  {sum(map(bool, summary.reports))} of {total} passed"
+    for report in summary.reports[:1]:
+        yield from words.table([fact for fact in words.facts(report) if fact[0] == "device"], "  ")
+    yield ""
+    yield from words.table([words.SUMMARY_COLUMNS, *words.summary_rows(summary)])
+    causes = [
+        f"  - {words.title(report)}: {' or '.join(each.name for each in best[:_MOST_TIES])}"
+        for report in summary.reports
+        if (best := words.best_explanations(report))
+    ]
+    yield from _section("Causes", causes)
+    waived = [
+        f"  - {words.title(report)}: {line}"
+        for report in summary.reports
+        for line in words.waiver_lines(report)
+    ]
+    yield from _section("Waived", waived)
+    notes = dict.fromkeys(itertools.chain(*(report.notes for report in summary.reports)))
+    yield from _section("Notes", [f"  - {note}" for note in notes])
+    for name, error in summary.errors.items():
+        yield from _section(f"Error in {name}", str(error).splitlines())
+
+
+def _pair(pair: Pair) -> Iterator[str]:
+    yield f"{words.word(pair.passed)}  two dumps: {pair.disagreements:,} real disagreements"
+    rows = [(f"{count:,}", phrase) for phrase, count in words.difference_rows(pair) if count]
+    yield from words.table(rows, "  ")
+    if pair.examples:
+        yield from words.table([words.CASE_COLUMNS, *words.example_rows(pair)], "    ")
+    for heading, report in (("First dump", pair.first), ("Second dump", pair.second)):
+        yield from _section(f"== {heading} ==", list(_report(report)))

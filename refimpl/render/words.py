@@ -1,0 +1,170 @@
+"""Phrases and rows that every form of report shares."""
+
+import unicodedata
+from collections.abc import Iterator, Sequence
+
+from refimpl.formats import Format
+from refimpl.judge import Explanation, Report
+from refimpl.judge.report import Verdict
+from refimpl.judge.results import Pair, Summary
+from refimpl.judge.tally import HISTOGRAM_EDGES
+from refimpl.literals import describe
+
+UNEXPLAINED = "unexplained: no known cause fits these outputs"
+SUMMARY_COLUMNS = ("op", "type", "verdict", "rule", "checked", "failed", "unjudged", "max ULP", "")
+CASE_COLUMNS = ("index", "", "decimal", "hex float", "bits", "error")
+
+
+def printable(text: str) -> str:
+    """Text from a user or a driver, with nothing that a terminal or an XML parser would act on."""
+    return "".join(
+        ascii(char)[1:-1]
+        if char not in "\n\t"
+        and (unicodedata.category(char) in ("Cc", "Cs") or char in "\ufffe\uffff")
+        else char
+        for char in text
+    )
+
+
+def table(rows: Sequence[Sequence[str]], indent: str = "") -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return [(indent + "  ".join(map(str.ljust, row, widths))).rstrip() for row in rows]
+
+
+def word(passed: bool) -> str:
+    return "PASS" if passed else "FAIL"
+
+
+def ulps(error: float | None) -> str:
+    if error is None:
+        return "-"
+    return f"{error:.2f}" if abs(error) < 1e4 else f"{error:.3g}"
+
+
+def title(report: Report) -> str:
+    conditions = report.conditions
+    computed = (
+        "" if conditions.compute is conditions.storage else f" computed as {conditions.compute}"
+    )
+    return f"{conditions.op.name} {conditions.storage}{computed}"
+
+
+def counts(scores: Report | Verdict) -> str:
+    text = f"{scores.checked:,} checked, {scores.failed:,} failed, {scores.unjudged:,} unjudged"
+    text += f", {scores.waived:,} waived" if scores.waived else ""
+    if isinstance(scores, Verdict) and scores.permitted_flushes:
+        text += f", {scores.permitted_flushes:,} permitted flushes"
+    return text + ("" if scores.max_ulp is None else f", max error {ulps(scores.max_ulp)} ULP")
+
+
+def facts(report: Report) -> Iterator[tuple[str, str]]:
+    """What was run, on what and against what."""
+    device = report.conditions.device
+    if device is not None:
+        details = ", ".join(
+            filter(None, (device.platform, device.driver and f"driver {device.driver}"))
+        )
+        yield "device", f"{device.api}: {device.name}" + (f" ({details})" if details else "")
+        options = f", built with {device.build_options}" if device.build_options else ""
+        yield "kernel", f"{device.kernel or 'built-in'}, width {device.width}{options}"
+    if report.model is not None:
+        settings = ", ".join(f"{k} {v}" for k, v in report.model.items() if k != "name")
+        yield "model", f"{report.model['name']} ({settings})"
+    if report.sweep is not None:
+        yield "sweep", report.sweep["summary"]
+    if report.max_ulp_at is not None and report.max_ulp:
+        x = describe(report.max_ulp_at.inputs[0], report.conditions.storage)
+        yield "worst", f"{ulps(report.max_ulp)} ULP at x = {x['decimal']} ({x['hex']}, {x['bits']})"
+
+
+def value_rows(index: int, values: Sequence[tuple[str, int, Format]]) -> list[list[str]]:
+    """One element's labelled values under `CASE_COLUMNS`."""
+    return [
+        [str(index) if row == 0 else "", label, *describe(bits, fmt).values(), ""]
+        for row, (label, bits, fmt) in enumerate(values)
+    ]
+
+
+def input_values(inputs: Sequence[int], fmt: Format) -> list[tuple[str, int, Format]]:
+    labels = "x" if len(inputs) == 1 else "ab"
+    return [(label, bits, fmt) for label, bits in zip(labels, inputs, strict=True)]
+
+
+def case_rows(report: Report, verdict: Verdict, most: int) -> list[list[str]]:
+    """The worst few cases, every kind of failure getting its turn."""
+    conditions, rows = report.conditions, []
+    turns = [
+        sum(other.kind == case.kind for other in verdict.worst[:place])
+        for place, case in enumerate(verdict.worst)
+    ]
+    for place in sorted(sorted(range(len(turns)), key=turns.__getitem__)[:most]):
+        case = verdict.worst[place]
+        outputs = [
+            ("got", case.output, conditions.output),
+            ("want", case.expected, conditions.output),
+        ]
+        part = value_rows(case.index, [*input_values(case.inputs, conditions.storage), *outputs])
+        part[-2][-1] = case.kind + ("" if case.ulp is None else f", {ulps(case.ulp)} ULP")
+        rows += part
+    return rows
+
+
+def histogram_rows(report: Report) -> list[tuple[str, int]]:
+    labels = [*(f"≤ {edge:.10g}" for edge in HISTOGRAM_EDGES), f"> {HISTOGRAM_EDGES[-1]:.10g}"]
+    return [(label, count) for label, count in zip(labels, report.histogram, strict=True) if count]
+
+
+def waiver_lines(report: Report) -> list[str]:
+    return [
+        f"{count:,} failures in {waiver.range} on {waiver.device}: {waiver.reason}"
+        for waiver, count in report.waivers
+        if count
+    ]
+
+
+def best_explanations(report: Report) -> list[Explanation]:
+    found = report.explanations or ()
+    return [each for each in found if each.rank == found[0].rank]
+
+
+def summary_rows(summary: Summary) -> list[list[str]]:
+    rows = []
+    for report in summary.reports:
+        problems = [fault.message for fault in report.faults]
+        problems += [each.message for verdict in report.rules.values() for each in verdict.ranges]
+        problems += [f"{report.waived:,} waived"] if report.waived else []
+        numbers = (f"{n:,}" for n in (report.checked, report.failed, report.unjudged))
+        names = report.conditions.op.name, report.conditions.storage.name, word(report.passed)
+        rules = " ".join(report.rules)
+        rows.append([*names, rules, *numbers, ulps(report.max_ulp), "".join(problems[:1])])
+    for verdict, reasons in (("ERROR", summary.errors), ("skipped", summary.skipped)):
+        for name, reason in reasons.items():
+            first_clause = str(reason).splitlines()[0].split(";")[0]
+            rows.append([name, "", verdict, *[""] * 5, first_clause])
+    return rows
+
+
+def difference_rows(pair: Pair) -> list[tuple[str, int]]:
+    noise = f" (at most {pair.largest_noise:,} steps apart)" if pair.largest_noise else ""
+    phrases = {
+        "identical": "identical",
+        "noise": f"legal noise: they differ, and both pass{noise}",
+        "first_fails": "real disagreement: only the first fails",
+        "second_fails": "real disagreement: only the second fails",
+        "both_fail": "real disagreement: both fail, differently",
+        "unjudged": "they differ where the rule promises nothing",
+    }
+    return [(phrase, pair.counts[kind]) for kind, phrase in phrases.items()]
+
+
+def example_rows(pair: Pair) -> list[list[str]]:
+    conditions, rows = pair.first.conditions, []
+    for each in pair.examples:
+        outputs = [
+            ("first", each.first, conditions.output),
+            ("second", each.second, conditions.output),
+        ]
+        part = value_rows(each.index, [*input_values(each.inputs, conditions.storage), *outputs])
+        part[0][-1] = each.kind.replace("_", " ")
+        rows += part
+    return rows
