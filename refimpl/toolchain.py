@@ -40,13 +40,23 @@ def compile_glsl(
         mode = ["-fshader-stage=compute", "-O0"]
     else:
         mode = ["-V", "-S", "comp"]
-    return _build([compiler, *mode, *(["-g"] if lines else [])], source, flags, timeout)
+    command = [compiler, *mode, *(["-g"] if lines else [])]
+    try:
+        return _build(command, source, flags, timeout)
+    except DeviceError as error:
+        if "requires SPIR-V 1.3" not in str(error):
+            raise
+    # Subgroup operations, for one, need this; most shaders are better off with the oldest version.
+    newer = ["--target-env=vulkan1.1"] if "-O0" in mode else ["--target-env", "vulkan1.1"]
+    return _build([*command, *newer], source, flags, timeout)
 
 
 def compile_opencl(source: Path, flags: Flags, *, timeout: float = DEFAULT_TIMEOUT) -> bytes:
     """OpenCL C as SPIR-V with line information, each contractible site kept as `mad`."""
     clang, translator = _clang_and_translator()
     mode = ["-x", "cl", "-target", "spir64", "-cl-std=CL1.2", "-O0", "-gline-tables-only"]
+    # Unoptimised C99 would leave a plain `inline` function undefined.
+    mode.append("-fgnu89-inline")
     bitcode = _build([clang, *mode, "-emit-llvm", "-c"], source, flags, timeout)
     with tempfile.TemporaryDirectory(prefix="refimpl-") as folder:
         path = Path(folder, source.stem + ".bc")

@@ -1,0 +1,181 @@
+"""Appending operations to the code, with their types checked as they come."""
+
+from collections.abc import Callable
+from operator import methodcaller
+from typing import Any
+
+import numpy as np
+
+from refimpl.spirv.binary import Malformed, Unsupported
+from refimpl.spirv.ir import (
+    BOOL,
+    U64,
+    Block,
+    Code,
+    DType,
+    Kind,
+    Operation,
+    Region,
+    Register,
+    Site,
+    address_of,
+    unsigned,
+)
+
+# Calls are inlined and composites taken apart, so a small module can ask for any amount of work.
+_MAX_WORK = 600_000
+_COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+
+
+def signed(values: Any) -> Any:
+    return values.view(f"i{values.itemsize}")
+
+
+class Builder:
+    def __init__(self) -> None:
+        self.code = Code()
+        self.prologue = self.block = self.new_block()
+        self.site = Site()
+        self.contracts = False
+        self._work = 0
+
+    def spend(self, work: int) -> None:
+        self._work += work
+        if self._work > _MAX_WORK:
+            raise Unsupported(f"over {_MAX_WORK:,} scalar instructions, once calls are inlined")
+
+    def new_block(self) -> Block:
+        self.code.blocks.append(Block())
+        return self.code.blocks[-1]
+
+    def dtype(self, register: Register) -> DType:
+        return self.code.dtypes[register]
+
+    def alike(self, kinds: str, *registers: Register) -> DType:
+        """The one type of these registers, which must be of one of NumPy's `kinds`."""
+        dtypes = {self.dtype(register) for register in registers}
+        if len(dtypes) != 1 or next(iter(dtypes)).kind not in kinds:
+            raise Malformed("its operands have the wrong types")
+        return dtypes.pop()
+
+    def like(self, register: Register, value: float) -> Register:
+        """A constant of another register's type."""
+        dtype = self.dtype(register)
+        if dtype.kind == "u":
+            value = int(value) % (1 << 8 * dtype.itemsize)
+        return self.code.constant(value, dtype)
+
+    def region(self, region: Region) -> Register:
+        """A new region's address."""
+        number = len(self.code.regions)
+        self.code.regions[number] = region
+        if region.is_private:
+            self.effect(Kind.FORGET, detail=number)
+        return self.code.constant(address_of(number), U64)
+
+    def emit(self, kind: Kind, dtype: DType, *operands: Register, **fields: Any) -> Register:
+        self.spend(1)
+        operation = Operation(kind, None, operands, self.site, **fields)
+        known = self.code.folded(operation)
+        if known is not None:
+            return known
+        operation.result = self.code.register(dtype)
+        self.block.operations.append(operation)
+        return operation.result
+
+    def effect(self, kind: Kind, *operands: Register, detail: Any = None) -> None:
+        self.spend(1)
+        self.block.operations.append(Operation(kind, None, operands, self.site, detail=detail))
+
+    def assign(self, target: Register, source: Register) -> None:
+        self.spend(1)
+        self.alike("buf", target, source)
+        self.block.operations.append(Operation(Kind.COPY, target, (source,), self.site))
+
+    def pure(
+        self, function: Callable[..., Any], dtype: DType, *operands: Register, name: str = ""
+    ) -> Register:
+        return self.emit(Kind.PURE, dtype, *operands, function=function, name=name)
+
+    def select(
+        self, condition: Register, if_true: Register, if_false: Register, *, origin: int = 0
+    ) -> Register:
+        """`origin` is the id of a select that the source itself asks for."""
+        self.alike("b", condition)
+        dtype = self.alike("buf", if_true, if_false)
+        return self.emit(Kind.SELECT, dtype, condition, if_true, if_false, detail=origin)
+
+    def fp(self, name: str, *operands: Register) -> Register:
+        """A method of the `Arithmetic`, on operands of one type."""
+        dtype = self.alike("f", *operands)
+        return self.emit(
+            Kind.FLOAT,
+            BOOL if name in _COMPARISONS else dtype,
+            *operands,
+            name=name,
+            function=lambda fp, *values: getattr(fp, name)(*values),
+            contracts=self.contracts and name in ("mul", "add", "sub", "neg"),
+        )
+
+    def rounded(self, name: str, source: Register, dtype: DType, *options: Any) -> Register:
+        """One of the `Arithmetic`'s conversions."""
+        self.alike("iu" if name == "from_int" else "f", source)
+        return self.emit(
+            Kind.FLOAT,
+            dtype,
+            source,
+            name=name,
+            function=lambda fp, x: getattr(fp, name)(x, *options),
+        )
+
+    def view(self, source: Register, dtype: DType) -> Register:
+        """The same bits as another type."""
+        if self.dtype(source) == dtype:
+            return source
+        if self.dtype(source).itemsize != dtype.itemsize or BOOL in (dtype, self.dtype(source)):
+            raise Malformed("it casts between types of different sizes")
+        return self.pure(methodcaller("view", dtype), dtype, source)
+
+    def bits(self, source: Register) -> Register:
+        return self.view(source, unsigned(self.dtype(source).itemsize))
+
+    def resize(self, source: Register, dtype: DType, *, extend_sign: bool = False) -> Register:
+        """An integer at another width."""
+        if self.alike("u", source) == dtype:
+            return source
+        if dtype.kind != "u":
+            raise Malformed("its result is not an integer")
+        if extend_sign:
+            return self.pure(lambda x: signed(x).astype(dtype), dtype, source)
+        return self.pure(methodcaller("astype", dtype), dtype, source)
+
+    def offset(self, address: Register, distance: int) -> Register:
+        self.alike("u", address)
+        if distance == 0:
+            return address
+        return self.pure(np.add, U64, address, self.like(address, distance))
+
+    def indexed(self, address: Register, index: Register, stride: int) -> Register:
+        """The address `index` strides on, where `index` has a sign."""
+        index = self.resize(index, U64, extend_sign=True)
+        distance = self.pure(np.multiply, U64, index, self.like(index, stride))
+        return self.pure(np.add, U64, address, distance)
+
+    def load(self, address: Register, dtype: DType) -> Register:
+        return self.emit(Kind.LOAD, dtype, address)
+
+    def store(self, address: Register, value: Register, *, padding: bool = False) -> None:
+        self.effect(Kind.STORE, address, value, detail=padding)
+
+    def check(self, condition: Register, kind: str, wording: str) -> None:
+        """Report a fault in the lanes where `condition` holds."""
+        if self.code.constants.get(condition, True):
+            self.effect(Kind.CHECK, condition, detail=(kind, wording))
+
+    def jump(self, target: Block) -> None:
+        self.block.targets, self.block.site = [target], self.site
+
+    def branch(self, condition: Register, if_true: Block, if_false: Block, question: str) -> None:
+        self.alike("b", condition)
+        self.block.condition, self.block.targets = condition, [if_true, if_false]
+        self.block.site, self.block.question = self.site, question

@@ -1,0 +1,88 @@
+"""Dot products and what is built on them, by the specifications' formulas, left to right."""
+
+from collections.abc import Sequence
+
+from refimpl.spirv.builder import Builder
+from refimpl.spirv.handlers.registry import handles
+from refimpl.spirv.ir import Register
+from refimpl.spirv.scope import Call
+
+Vector = Sequence[Register]
+
+
+def _dot(build: Builder, a: Vector, b: Vector) -> Register:
+    total, *terms = (build.fp("mul", x, y) for x, y in zip(a, b, strict=True))
+    for term in terms:
+        total = build.fp("add", total, term)
+    return total
+
+
+def _length(build: Builder, vector: Vector) -> Register:
+    if len(vector) == 1:
+        return build.fp("abs", vector[0])
+    return build.fp("sqrt", _dot(build, vector, vector))
+
+
+@handles("Dot")
+def _dot_product(call: Call) -> Vector:
+    return [_dot(call.build, call.operand(0).registers, call.operand(1).registers)]
+
+
+@handles("gl:Length cl:length cl:fast_length")
+def _vector_length(call: Call) -> Vector:
+    return [_length(call.build, call.operand(0).registers)]
+
+
+@handles("gl:Distance cl:distance cl:fast_distance")
+def _distance(call: Call) -> Vector:
+    return [_length(call.build, [call.build.fp("sub", a, b) for a, b in call.components(2)])]
+
+
+@handles("gl:Normalize cl:normalize cl:fast_normalize")
+def _normalize(call: Call) -> Vector:
+    build, vector = call.build, call.operand(0).registers
+    length = _length(build, vector)
+    scaled = [build.fp("div", x, length) for x in vector]
+    if call.scope.module.is_shader:
+        return scaled
+    is_zero = build.fp("eq", length, build.like(length, 0))  # OpenCL returns it as it is
+    return [build.select(is_zero, x, unit) for x, unit in zip(vector, scaled, strict=True)]
+
+
+@handles("gl:Cross cl:cross")
+def _cross(call: Call) -> Vector:
+    build, a, b = call.build, call.operand(0).registers, call.operand(1).registers
+    parts = [
+        build.fp("sub", build.fp("mul", a[i], b[j]), build.fp("mul", a[j], b[i]))
+        for i, j in ((1, 2), (2, 0), (0, 1))
+    ]
+    return parts + [build.like(a[0], 0)] * (len(a) - 3)
+
+
+@handles("gl:FaceForward")
+def _face_forward(call: Call) -> Vector:
+    build = call.build
+    facing = _dot(build, call.operand(2).registers, call.operand(1).registers)
+    away = build.fp("lt", facing, build.like(facing, 0))
+    return [build.select(away, n, build.fp("neg", n)) for n in call.operand(0).registers]
+
+
+@handles("gl:Reflect")
+def _reflect(call: Call) -> Vector:
+    build = call.build
+    along = _dot(build, call.operand(1).registers, call.operand(0).registers)
+    twice = build.fp("mul", build.like(along, 2), along)
+    return [build.fp("sub", i, build.fp("mul", twice, n)) for i, n in call.components(2)]
+
+
+@handles("gl:Refract")
+def _refract(call: Call) -> Vector:
+    build, fp, eta = call.build, call.build.fp, call.scalar(2)
+    along = _dot(build, call.operand(1).registers, call.operand(0).registers)
+    zero, one = build.like(along, 0), build.like(along, 1)
+    k = fp("sub", one, fp("mul", fp("mul", eta, eta), fp("sub", one, fp("mul", along, along))))
+    scale, reflected = fp("add", fp("mul", eta, along), fp("sqrt", k)), fp("lt", k, zero)
+    return [
+        build.select(reflected, zero, fp("sub", fp("mul", eta, i), fp("mul", scale, n)))
+        for i, n in call.components(2)
+    ]

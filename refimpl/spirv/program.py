@@ -1,0 +1,178 @@
+"""One entry point or exported function of a module, checked and made ready to run."""
+
+import difflib
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from refimpl.errors import InputError
+from refimpl.spirv import definedness, passes
+from refimpl.spirv.binary import Malformed, Module, Unsupported, parse
+from refimpl.spirv.datatypes import Storage, Type, Value
+from refimpl.spirv.handlers import HANDLERS
+from refimpl.spirv.ir import BOOL, U8, U64, DType, Kind, Region, Register, Site
+from refimpl.spirv.lowering import Lowering, Refusal, mangled, placed
+from refimpl.spirv.machine import Executable, Triple
+from refimpl.spirv.scope import Scope
+
+_LOCAL_SIZE = 17
+_MAX_GROUP = 1 << 16
+_FLOAT_CONTROLS = {4460: "DenormFlushToZero", 4463: "RoundingModeRTZ"}
+
+
+@dataclass(frozen=True)
+class Slot:
+    """A kernel's argument or a shader's binding. `dtype` is None for a buffer of structs."""
+
+    is_buffer: bool
+    dtype: DType | None
+    width: int = 1  # the room that an element takes, in scalars
+
+
+@dataclass(frozen=True, kw_only=True)
+class Program:
+    """An exported function becomes a kernel, with a buffer for each argument and the result."""
+
+    name: str
+    is_shader: bool
+    is_function: bool
+    slots: Mapping[int, Slot]
+    required_size: Triple | None  # an OpenCL kernel's reqd_work_group_size
+    executable: Executable
+
+
+def read_module(binary: bytes, name: str) -> Module:
+    try:
+        return parse(binary)
+    except Malformed as error:
+        raise InputError(f"{name} is not a usable SPIR-V module: {error}") from None
+
+
+def prepare(
+    module: Module,
+    file: str,
+    entry: str | None = None,
+    *,
+    spec: Mapping[int, str] | None = None,
+    fuses: bool = False,
+) -> Program:
+    """Everything that would be refused is refused here, before anything runs."""
+    name, function = _choose(module, file, entry)
+    scope = Scope(module, HANDLERS, spec or {})
+    scope.build.site = Site(function=name)
+    try:
+        with placed(scope, "the code"):
+            return _prepare(scope, name, function, fuses)
+    except Refusal as error:
+        raise InputError(f"{file}: {error}", error.kind) from None
+
+
+def overload(module: Module, name: str, dtype: DType, arity: int) -> str | None:
+    """The export that is OpenCL C's `name` for scalars of this type, such as _Z4tanhf."""
+    symbol = mangled(name, dtype, arity)
+    return symbol if symbol in module.exports and name not in module.exports else None
+
+
+def _choose(module: Module, file: str, entry: str | None) -> tuple[str, int]:
+    offered = module.exports | module.entry_points
+    likely = module.entry_points or module.exports
+    if entry is None and len(likely) == 1:
+        return next(iter(likely.items()))
+    if entry in offered:
+        return entry, offered[entry]
+    if not offered:
+        raise InputError(f"{file} has no compute entry point and exports no function")
+    names = list(likely)
+    if entry is not None:
+        overloads = [name for name in offered if name.startswith(f"_Z{len(entry)}{entry}")]
+        names = sorted(overloads, key=len) or difflib.get_close_matches(entry, offered) or names
+    listing = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
+    problem = "several functions" if entry is None else f"no function {entry!r}"
+    raise InputError(f"{file} has {problem}; choose with --entry (entry=) from: {listing}")
+
+
+def _prepare(scope: Scope, name: str, id: int, fuses: bool) -> Program:
+    module, build, lowering = scope.module, scope.build, Lowering(scope)
+    for mode, control in _FLOAT_CONTROLS.items():
+        if (id, mode) in module.modes:
+            raise Unsupported(f"the execution mode {control}")
+    build.block = build.new_block()
+    build.prologue.targets = [build.block]
+    function = lowering.function(id)
+    parameters = [(scope.type(type_id), name) for type_id, name in function.parameters]
+    is_function = name not in module.entry_points
+    if is_function:
+        slots = _call_function(lowering, id, [type for type, _ in parameters])
+    else:
+        slots = _call_kernel(lowering, id, parameters)
+    size = module.modes.get((id, _LOCAL_SIZE))
+    if size and not 0 < math.prod(size) <= _MAX_GROUP:
+        raise Unsupported(f"a work-group of {'×'.join(map(str, size[:3]))} invocations")
+    code = build.code
+    passes.simplify(code)
+    if fuses and module.is_shader:
+        passes.contract(code)
+    definedness.add_shadows(code)
+    return Program(
+        name=name,
+        is_shader=bool(module.is_shader),
+        is_function=is_function,
+        slots=slots,
+        required_size=(size[0], size[1], size[2]) if size else None,
+        executable=Executable(code),
+    )
+
+
+def _buffer_slot(contents: Type) -> Slot:
+    while contents.kind == "array" or (contents.kind == "struct" and contents.length == 1):
+        contents = contents.members[0]
+    if contents.dtype is None:
+        return Slot(True, None)
+    return Slot(True, contents.dtype, contents.size // contents.dtype.itemsize)
+
+
+def _call_kernel(
+    lowering: Lowering, id: int, parameters: list[tuple[Type, int]]
+) -> dict[int, Slot]:
+    scope, build = lowering.scope, lowering.build
+    slots, arguments = {}, []
+    for position, (type, _) in enumerate(parameters):
+        if type.kind == "pointer" and type.storage != Storage.FUNCTION:
+            register = build.region(Region(f"the buffer of argument {position}", key=position))
+            slots[position] = _buffer_slot(scope.type(type.pointee))
+        elif type.kind == "scalar":
+            register = build.code.arguments[position] = build.code.register(type.scalar)
+            slots[position] = Slot(False, type.scalar)
+        else:
+            raise Unsupported(f"a vector or a struct as kernel argument {position}")
+        arguments.append(Value(type, [register]))
+    lowering.call(id, arguments)
+    return slots | {binding: _buffer_slot(type) for binding, type in scope.bindings.items()}
+
+
+def _call_function(lowering: Lowering, id: int, parameters: list[Type]) -> dict[int, Slot]:
+    build, result = lowering.build, lowering.scope.type(lowering.function(id).result)
+    types = [*parameters, result]
+    if not parameters or any(type.kind not in ("scalar", "vector") for type in types):
+        raise Unsupported("a signature other than scalars or vectors in, and one out")
+    if any(type.count != result.count for type in parameters):
+        raise Unsupported("a signature that mixes vector lengths")
+    invocation = build.emit(Kind.QUERY, U64, detail=("global_index", 0))
+
+    def places(position: int) -> list[Register]:
+        size = types[position].scalar.itemsize
+        start = build.region(Region(f"the buffer of argument {position}", key=position))
+        first = build.indexed(start, invocation, size * result.count)
+        return [build.offset(first, size * n) for n in range(result.count)]
+
+    arguments = [
+        Value(type, [build.load(place, type.scalar) for place in places(position)])
+        for position, type in enumerate(parameters)
+    ]
+    returned = lowering.call(id, arguments).registers
+    for place, register in zip(places(len(parameters)), returned, strict=True):
+        build.store(place, register)
+    return {
+        position: Slot(True, U8 if type.scalar == BOOL else type.scalar, type.count)
+        for position, type in enumerate(types)
+    }

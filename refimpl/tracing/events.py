@@ -1,0 +1,54 @@
+"""What, if anything, is worth a mark in one step."""
+
+import math
+from collections.abc import Callable, Sequence
+
+from refimpl.arithmetic import widen
+from refimpl.bits import Array
+from refimpl.formats import BY_DTYPE, Format
+
+_MOVE_BITS = ("abs", "neg", "copysign", "select")
+# Where a function is truly infinite, as opposed to too large.
+_POLES = {"atanh": (1.0, -1.0), "log1p": (-1.0,)}
+_POLE_AT_ZERO = ("log", "log2", "log10", "logb", "rsqrt", "reciprocal", "tgamma", "lgamma")
+
+
+def _float_format(value: Array) -> Format | None:
+    fmt = BY_DTYPE.get(value.dtype)
+    return fmt if fmt and fmt.is_float else None
+
+
+def event_of(
+    name: str, operands: Sequence[Array], result: Array, unflushed: Callable[[], Array] | None
+) -> str | None:
+    """`unflushed` redoes the step with subnormals kept; it is None if they already were."""
+    if name in _MOVE_BITS:
+        return None
+    if unflushed is not None and unflushed().tobytes() != result.tobytes():
+        return "flush"
+    fmt = _float_format(result)
+    if fmt is None:
+        return None
+    values, outcome = [float(widen(x)) for x in operands], float(widen(result))
+    if math.isnan(outcome):
+        return None if any(map(math.isnan, values)) else "invalid"
+    if not all(map(math.isfinite, values)):
+        return None
+    if math.isinf(outcome):
+        return "division-by-zero" if _at_pole(name, values) else "overflow"
+    return "cancellation" if _cancels(name, values, outcome, fmt) else None
+
+
+def _at_pole(name: str, values: Sequence[float]) -> bool:
+    if name == "div":
+        return values[1] == 0
+    if name in _POLE_AT_ZERO or name.startswith("pow"):
+        return values[0] == 0
+    return values[0] in _POLES.get(name, ())
+
+
+def _cancels(name: str, values: Sequence[float], outcome: float, fmt: Format) -> bool:
+    """Heavy means that over half of the significand's bits cancel."""
+    if name not in ("add", "sub", "fma"):
+        return False
+    return abs(outcome) < abs(values[-1]) * 2.0 ** -(fmt.precision // 2)

@@ -1,0 +1,154 @@
+"""Running one input, and writing down each step with the line that it came from."""
+
+import inspect
+import linecache
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from refimpl.arithmetic import Arithmetic, Observed, Step
+from refimpl.bits import Array
+from refimpl.formats import format_of
+from refimpl.harness.interpreted import Kernel
+from refimpl.models.base import Model, Setting, run_model
+from refimpl.ops import Op
+from refimpl.spirv.ir import Kind, Operation, Site
+from refimpl.spirv.machine import Watcher
+from refimpl.tracing.events import event_of
+from refimpl.tracing.steps import Trace, TraceStep
+
+_PLUMBING = ("refimpl.tracing", "refimpl.arithmetic", "numpy")
+
+
+def trace_kernel(kernel: Kernel, op: Op, inputs: Sequence[Array], setting: Setting) -> Trace:
+    """`inputs` are 0-D."""
+    fmt = format_of(inputs[0])
+    kernel.require(op, fmt, setting)
+    recorder = _KernelRecorder(setting, kernel.has_source_text, kernel.step(op, fmt) > 1)
+    observed = replace(setting, arithmetic=Observed(setting.arithmetic, recorder.pending.append))
+    result, faults = kernel.run(op, [x.reshape(1) for x in inputs], observed, recorder)
+    trace = _trace(kernel.name.removeprefix("kernel:"), inputs, setting, result, recorder.steps)
+    return replace(trace, faults=tuple(faults))
+
+
+def trace_model(model: Model, op: Op, inputs: Sequence[Array], setting: Setting) -> Trace:
+    """The lines are those of the model's Python source."""
+    steps = []
+
+    def observe(step: Step) -> None:
+        if step.name != "branch" and step.result.size:
+            steps.append(_arithmetic_step(step, _python_site(), setting, has_text=True))
+
+    # A whole vector's worth, or a SIMD model would send the value to its scalar tail.
+    length = model.vector_length(setting.compute or format_of(inputs[0]))
+    lanes = [np.repeat(x, length) for x in inputs]
+    observed = replace(setting, arithmetic=Observed(setting.arithmetic, observe))
+    result = run_model(model, op, lanes, observed)
+    if not steps:
+        redo = partial(run_model, model, op, lanes, _keeping(setting))
+        steps.append(_step(op.name, lanes, result, Site(function=model.name), setting, redo))
+    return _trace(f"{op.name} in model {model.name}", inputs, setting, result, steps)
+
+
+class _KernelRecorder(Watcher):
+    """Follows invocation 0."""
+
+    def __init__(self, setting: Setting, has_text: bool, is_vectorised: bool) -> None:
+        self.pending: list[Step] = []  # what the arithmetic did for the current operation
+        self.steps: list[TraceStep] = []
+        self._setting, self._has_text = setting, has_text
+        self._seen: set[object] | None = set() if is_vectorised else None
+        linecache.checkcache()
+
+    def operation(
+        self, operation: Operation, operands: list[Array], result: Array, invocations: Array
+    ) -> None:
+        roundings = self.pending[:]
+        self.pending.clear()
+        if invocations[0] != 0 or self._is_repeat(operation, operands):
+            return
+        site, setting, has_text = operation.site, self._setting, self._has_text
+        if operation.kind is Kind.FLOAT:
+            self.steps += [_arithmetic_step(step, site, setting, has_text) for step in roundings]
+        elif operation.kind is Kind.BUILTIN and operation.function is not None:
+            redo = partial(operation.function, _keeping(setting), *map(_first, operands))
+            self.steps.append(
+                _step(operation.name, operands, result, site, setting, redo, has_text)
+            )
+        elif operation.kind is Kind.SELECT and result.dtype.kind == "f":
+            self.steps.append(_step("select", operands, result, site, setting, None, has_text))
+
+    def _is_repeat(self, operation: Operation, operands: list[Array]) -> bool:
+        """Every element of a vector holds the same input, so one of them tells it all."""
+        if self._seen is None:
+            return False
+        key = (operation.site, operation.name, *(_first(x).tobytes() for x in operands))
+        is_repeat = key in self._seen
+        self._seen.add(key)
+        return is_repeat
+
+
+def _first(lanes: Array) -> Array:
+    return np.asarray(lanes).reshape(-1)[:1].reshape(()).copy()
+
+
+def _keeping(setting: Setting) -> Setting:
+    choices = setting.arithmetic.settings() | {"subnormals": "keep"}
+    return replace(setting, arithmetic=Arithmetic(**choices))
+
+
+def _arithmetic_step(step: Step, site: Site, setting: Setting, has_text: bool) -> TraceStep:
+    redo = None
+    if step.name == "convert":
+        redo = partial(Arithmetic().convert, _first(step.operands[0]), step.result.dtype)
+    elif step.name not in ("to_int", "from_int") and hasattr(Arithmetic, step.name):
+        redo = partial(getattr(Arithmetic(), step.name), *map(_first, step.operands))
+    if step.name == "convert" and _first(step.result).astype(np.float64) != 0:
+        redo = None  # it was not flushed, and may have been rounded in another direction
+    return _step(step.name, step.operands, step.result, site, setting, redo, has_text)
+
+
+def _step(
+    name: str,
+    operands: Sequence[Array],
+    result: Array,
+    site: Site,
+    setting: Setting,
+    unflushed: Callable[[], Array] | None,
+    has_text: bool = False,
+) -> TraceStep:
+    """A file that a binary module names is not ours to open, so it has no text."""
+    values, value = tuple(map(_first, operands)), _first(result)
+    redo = (lambda: _first(unflushed())) if unflushed and setting.arithmetic.flushes else None
+    text = linecache.getline(site.file, site.line or 0) if has_text and site.file else ""
+    return TraceStep(
+        name=name,
+        operands=values,
+        result=value,
+        file=site.file,
+        line=site.line,
+        function=site.function,
+        source=" ".join(text.split()),
+        event=event_of(name, values, value, redo),
+    )
+
+
+def _python_site() -> Site:
+    frame = inspect.currentframe()
+    while frame is not None and frame.f_globals.get("__name__", "").startswith(_PLUMBING):
+        frame = frame.f_back
+    return Site(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name) if frame else Site()
+
+
+def _trace(
+    subject: str, inputs: Sequence[Array], setting: Setting, result: Array, steps: list[TraceStep]
+) -> Trace:
+    return Trace(
+        subject=subject,
+        setting=setting.arithmetic.settings() | {"builtins": setting.builtins},
+        inputs=tuple(inputs),
+        result=_first(result),
+        steps=tuple(steps),
+    )

@@ -1,0 +1,117 @@
+"""A trace as data, as JSON and as text."""
+
+from dataclasses import asdict, dataclass
+from pathlib import PurePath
+from typing import Any
+
+from refimpl.bits import Array, as_uint
+from refimpl.formats import BY_DTYPE
+from refimpl.literals import describe
+from refimpl.outcome import KernelFault
+
+JSON_VERSION = 1
+
+_WORDING = {"invalid": "invalid operation", "cancellation": "heavy cancellation"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class TraceStep:
+    """Operands and result are 0-D arrays. `source` is the text of the line, where it is known."""
+
+    name: str
+    operands: tuple[Array, ...]
+    result: Array
+    file: str | None = None
+    line: int | None = None
+    function: str = ""
+    source: str = ""
+    event: str | None = None  # overflow, division-by-zero, invalid, flush or cancellation
+
+    @property
+    def place(self) -> str:
+        return f"{PurePath(self.file).name}:{self.line}" if self.file else self.function
+
+
+@dataclass(frozen=True, kw_only=True)
+class Trace:
+    subject: str
+    setting: dict[str, str]
+    inputs: tuple[Array, ...]
+    result: Array
+    steps: tuple[TraceStep, ...]
+    faults: tuple[KernelFault, ...] = ()
+
+    @property
+    def first(self) -> TraceStep | None:
+        """The first step with an event."""
+        return next((step for step in self.steps if step.event), None)
+
+    def _marked(self) -> dict[int, str]:
+        """For the first step with each kind of event: its index, and that event."""
+        firsts = {step.event: i for i, step in reversed(list(enumerate(self.steps)))}
+        return {i: event for event, i in sorted(firsts.items(), key=lambda item: item[1]) if event}
+
+    def to_dict(self) -> dict[str, Any]:
+        marks = [
+            {"event": event, "step": i, "file": self.steps[i].file, "line": self.steps[i].line}
+            for i, event in self._marked().items()
+        ]
+        steps = [
+            {
+                **asdict(step),
+                "operands": [_described(operand) for operand in step.operands],
+                "result": _described(step.result),
+            }
+            for step in self.steps
+        ]
+        return {
+            "version": JSON_VERSION,
+            "passed": not self.faults,
+            "subject": self.subject,
+            **self.setting,
+            "inputs": [_described(x) for x in self.inputs],
+            "result": _described(self.result),
+            "steps": steps,
+            "marks": marks,
+            "faults": [asdict(fault) for fault in self.faults],
+        }
+
+    def __str__(self) -> str:
+        choices = ", ".join(f"{name} {value}" for name, value in self.setting.items())
+        lines = [f"{self.subject} at {', '.join(map(_shown, self.inputs))}", f"with {choices}"]
+        marked, heading = self._marked(), None
+        calls = [
+            f"{step.name}({', '.join(_described(x)['decimal'] for x in step.operands)})"
+            for step in self.steps
+        ]
+        width = min(max(map(len, calls), default=0), 48)
+        for index, (step, call) in enumerate(zip(self.steps, calls, strict=True)):
+            if step.place != heading:
+                heading = step.place
+                lines += ["", f"{step.place}  {step.source}".rstrip()]
+            mark = f"  <-- first {_worded(marked[index])}" if index in marked else ""
+            lines.append(f"    {call:<{width}} = {_shown(step.result)}{mark}")
+        lines += ["", f"result: {_shown(self.result)}"]
+        lines += [
+            f"first {_worded(event)}: {self.steps[i].name} at {self.steps[i].place}"
+            for i, event in marked.items()
+        ]
+        return "\n".join(lines + [f"fault: {fault.message}" for fault in self.faults])
+
+
+def _worded(event: str) -> str:
+    return _WORDING.get(event, event.replace("-", " "))
+
+
+def _described(value: Array) -> dict[str, str]:
+    bits = int(as_uint(value))
+    if value.dtype in BY_DTYPE:
+        return describe(bits, BY_DTYPE[value.dtype])
+    text = str(value.item()).lower()
+    return {"decimal": text, "hex": text, "bits": f"0x{bits:0{2 * value.itemsize}x}"}
+
+
+def _shown(value: Array) -> str:
+    described = _described(value)
+    bits = "" if value.dtype.kind == "b" else f" [{described['bits']}]"
+    return described["decimal"] + bits
