@@ -24,8 +24,16 @@ from refimpl.bits import QNANBITPATT_SP32
 from refimpl.models import Setting, Span, get_model, run_block
 from refimpl.ops import get_op
 
-TABLE = Path(__file__).resolve().parent.parent / "tests/data/libclc-f32-digests.json"
+DATA = Path(__file__).resolve().parent.parent / "tests/data"
 MODES = ("fused", "unfused")
+
+
+def load_table():
+    """[function][mode] is a list of 256 digests."""
+    table = {}
+    for path in sorted(DATA.glob("libclc-f32-*.json")):
+        table |= json.loads(path.read_text())
+    return table
 
 
 def block_digest(function, mad, block):
@@ -42,9 +50,9 @@ def block_digest(function, mad, block):
 
 
 def main():
-    table = json.loads(TABLE.read_text())
+    table = load_table()
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("functions", nargs="*", metavar="FUNCTION", help="default: all nine")
+    parser.add_argument("functions", nargs="*", metavar="FUNCTION", help="default: all ten")
     parser.add_argument("--mad", choices=MODES, help="default: both")
     parser.add_argument("--jobs", type=int, default=os.cpu_count() or 1, help="default: every core")
     options = parser.parse_args()

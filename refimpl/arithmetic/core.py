@@ -26,24 +26,27 @@ SETTINGS = {
     "divide": ("exact", "reciprocal"),
 }
 
+# Building a union for every `isinstance` would cost as much as a small operation.
+_ARRAYS = (np.ndarray, np.generic)
+_NUMBERS = (float, int)
+
 
 def _operands(values: tuple[Operand, ...]) -> tuple[Format, list[Array]]:
     """The operands' one format, and the operands as native arrays of it."""
     fmt = None
     for value in values:
-        if isinstance(value, np.ndarray | np.generic):
+        if isinstance(value, _ARRAYS):
             own = BY_DTYPE.get(value.dtype) or BY_DTYPE.get(value.dtype.newbyteorder("="))
             if own is None or not own.is_float:
                 raise InputError(f"an Arithmetic takes f16, bf16, f32 or f64, not {value.dtype}")
             if fmt is not None and own is not fmt:
                 raise InputError(f"operands are {fmt} and {own}; convert one of them first")
             fmt = own
-        elif not isinstance(value, int | float):
+        elif not isinstance(value, _NUMBERS):
             raise InputError(f"operands are NumPy arrays or numbers, not {type(value).__name__}")
     fmt = fmt or F32
     return fmt, [
-        native(value) if isinstance(value, np.ndarray | np.generic) else _constant(value, fmt)
-        for value in values
+        native(value) if isinstance(value, _ARRAYS) else _constant(value, fmt) for value in values
     ]
 
 
@@ -273,7 +276,7 @@ class Arithmetic:
         if np.dtype(dtype).kind not in "iu":
             raise InputError(f"to_int makes integers, not {np.dtype(dtype)}")
         _check_rounding(rounding)
-        limits = np.iinfo(np.dtype(dtype).name)
+        limits = np.iinfo(np.dtype(dtype).char)
 
         def kernel(x: Array) -> Array:
             x = special.flushed(x) if self.flushes else x

@@ -54,12 +54,11 @@ def single_fma(a: Array, b: Array, c: Array, wide_a: Array | None = None) -> Arr
 def _wide_sum(a: Array, b: Array, c: Array) -> Array:
     """a * b + c in a new float64 array, which is reused in place to stay in cache."""
     if b.ndim:
-        a, b = b, a
-    wide = a.astype(np.float64)
-    if wide.ndim == 0:
-        return np.asarray(wide * b + c.astype(np.float64))
-    wide *= b.astype(np.float64, copy=False)
-    wide += c.astype(np.float64)
+        wide = b.astype(np.float64)
+        wide *= a.astype(np.float64, copy=False)
+    else:
+        wide = a.astype(np.float64, copy=False) * float(b)
+    wide += c.astype(np.float64)  # if the product is a constant, this makes an array
     return wide
 
 

@@ -22,11 +22,15 @@ def settle_nans(result: Array, operands: Sequence[Array]) -> Array:
     fmt = format_of(result)
     if result.size == 0 or not has_nan(result, fmt):
         return result
+    is_nan = fmt.is_nan(result) if fmt.size == 2 else np.isnan(result)
+    lanes = is_nan.nonzero() if np.count_nonzero(is_nan) < result.size else ...
     nans = np.asarray(fmt.nan_bits, fmt.uint)
     for operand in reversed(operands):
-        source = format_of(operand)
-        nans = np.where(source.is_nan(operand), _carry_payload(operand, source, fmt), nans)
-    return np.where(fmt.is_nan(result), nans, as_uint(result)).view(fmt.dtype)
+        source, values = format_of(operand), np.broadcast_to(operand, result.shape)[lanes]
+        nans = np.where(source.is_nan(values), _carry_payload(values, source, fmt), nans)
+    bits = as_uint(result).copy()
+    bits[lanes] = nans
+    return bits.view(fmt.dtype)
 
 
 def _carry_payload(nans: Array, source: Format, target: Format) -> Array:
@@ -44,6 +48,8 @@ def flushed(values: Array) -> Array:
     """Subnormals replaced by zeros of the same sign."""
     fmt, bits = format_of(values), as_uint(values)
     normal = (bits & fmt.infinity_bits) != 0
+    if normal.all():
+        return values.copy()
     return np.asarray((bits * normal) | (bits & fmt.sign_mask)).view(fmt.dtype)
 
 

@@ -103,7 +103,11 @@ def run_block(model: Model, op: Op, inputs: Sequence[Array], setting: Setting, s
 
 
 def run_model(model: Model, op: Op, inputs: Sequence[Array], setting: Setting) -> Array:
-    """The model's outputs for typed, native inputs of one shape, whose last axis is a row."""
+    """The model's outputs for typed, native inputs of one shape, whose last axis is a row.
+
+    Either of two inputs may be a single value, which is compared with all of the other.
+    """
+    inputs = _matched(op, inputs)
     first = inputs[0]
     fmt = format_of(first)
     model.require(op, fmt, setting)
@@ -114,3 +118,22 @@ def run_model(model: Model, op: Op, inputs: Sequence[Array], setting: Setting) -
         span = Span(start, block[0].size, row)
         result[start : start + BLOCK] = run_block(model, op, block, setting, span)
     return result.reshape(first.shape)
+
+
+def _matched(op: Op, inputs: Sequence[Array]) -> Sequence[Array]:
+    if len(inputs) != op.arity:
+        raise InputError(f"{op.name} takes {op.arity} input(s), not {len(inputs)}")
+    if len(inputs) == 1:
+        return inputs
+    a, b = inputs
+    if a.dtype != b.dtype:
+        raise InputError(f"the operands are {format_of(a)} and {format_of(b)}; use one type")
+    if a.shape == b.shape:
+        return inputs
+    scalar, other = sorted(inputs, key=lambda x: (x.size != 1, x.ndim))
+    if scalar.size != 1:
+        raise InputError(
+            f"the operands have shapes {a.shape} and {b.shape}; "
+            "they must be equal, or one must be a single value"
+        )
+    return [np.broadcast_to(x.reshape(()), other.shape) if x is scalar else x for x in inputs]

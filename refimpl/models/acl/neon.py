@@ -8,6 +8,7 @@ from typing import ClassVar
 from refimpl import ops
 from refimpl.arithmetic import Arithmetic
 from refimpl.bits import Array
+from refimpl.errors import InputError
 from refimpl.formats import F16, F32, F64, I32, Format, format_of
 from refimpl.models.acl import routines
 from refimpl.models.base import Model, Setting, Span
@@ -54,6 +55,14 @@ class AclNeon(Model):
         return {
             name: (F16, F32, I32) if name in ("neg", "abs") else (F16, F32) for name in OP_NUMBERS
         }
+
+    def require(self, op: Op, fmt: Format, setting: Setting) -> None:
+        super().require(op, fmt, setting)
+        if setting.compute not in (None, fmt):
+            raise InputError(
+                f"model {self.name} cannot compute {fmt} as {setting.compute}: "
+                "the kernel has one routine for each of f16, f32 and i32"
+            )
 
     def compute(self, op: Op, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
         (x,), fp = inputs, setting.arithmetic

@@ -1,0 +1,59 @@
+"""Models against real OpenCL drivers. Mesa's rusticl runs real libclc, unfused."""
+
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from refimpl.arithmetic import Arithmetic
+from refimpl.errors import DeviceError
+from refimpl.formats import F32
+from refimpl.harness import Job, open_device
+from refimpl.layout import Layout
+from refimpl.models import MODELS, Setting, run_model
+from refimpl.ops import get_op
+from refimpl.vectors.inputs import default_inputs
+from support import assert_same_bits, missing
+
+UNFUSED = Setting(Arithmetic(mad="unfused"), builtins="libclc")
+
+
+def opened(name):
+    try:
+        return closing(open_device(name))
+    except DeviceError as error:
+        missing(str(error))
+
+
+@pytest.fixture(scope="module")
+def rusticl():
+    with opened("opencl:rusticl") as device:
+        yield device
+
+
+def check(device, model, op, expr=None):
+    (x,) = default_inputs(op, F32, model=model)
+    with closing(device.build(Job(op=op, storage=F32, expr=expr))) as program:
+        actual = program.run([x], Layout(x.shape)).output
+    assert_same_bits(actual, run_model(model, op, [x], UNFUSED), any_nan=True)
+    return x, actual
+
+
+@pytest.mark.parametrize(
+    "name", ["tanh", "exp", "log", "sin", "cos", "tan", "asin", "acos", "atan"]
+)
+def test_rusticl_has_the_unfused_bits_and_not_the_fused_ones(rusticl, name):
+    op, model = get_op(name), MODELS["libclc"]
+    x, actual = check(rusticl, model, op)
+    assert not np.array_equal(actual, run_model(model, op, [x], Setting()), equal_nan=True)
+
+
+@pytest.mark.parametrize("name", ["rsqrt", "exp", "neg", "log", "abs", "sin"])
+def test_acl_cl_over_libclc_has_the_bits_of_rusticls_built_ins(rusticl, name):
+    check(rusticl, MODELS["acl-cl"], get_op(name))
+
+
+def test_acl_cl_rounds_as_a_saturating_conversion_does():
+    # Not on rusticl, which converts NaN to -2^31 where OpenCL asks for 0.
+    with opened("opencl:portable") as pocl:
+        check(pocl, MODELS["acl-cl"], get_op("round_even"), "convert_float(convert_int_sat_rte(x))")
