@@ -1,0 +1,53 @@
+"""The real drivers that tests run on. A test that lacks one skips, or in CI fails."""
+
+import functools
+import os
+from contextlib import closing
+
+from refimpl.errors import DeviceError
+from refimpl.formats import format_of
+from refimpl.harness import Job, open_device
+from refimpl.layout import Layout
+from refimpl.ops import get_op
+from support import missing, need_programs
+
+POCL = "opencl:portable"
+RUSTICL = "opencl:rusticl"
+LAVAPIPE = "vulkan:llvmpipe"
+
+# For tests that any driver of an API should pass; set these to try a GPU.
+OPENCL = os.environ.get("REFIMPL_TEST_OPENCL", POCL)
+VULKAN = os.environ.get("REFIMPL_TEST_VULKAN", LAVAPIPE)
+
+
+@functools.cache
+def _opened(name):
+    try:
+        return open_device(name)
+    except DeviceError as error:
+        if error.kind != "missing":
+            raise
+        return str(error)
+
+
+def get_device(name):
+    """The open device, which all tests share."""
+    if name.startswith("vulkan"):
+        need_programs("glslangValidator")
+    if name == "c":
+        need_programs("cc")
+    device = _opened(name)
+    return missing(device) if isinstance(device, str) else device
+
+
+def need_device(name):
+    """The same name, for `--device`, once the device is known to be there."""
+    get_device(name)
+    return name
+
+
+def run_on(name, op, *inputs, layout=None, **options):
+    """The `Outcome` of one `Job` on whole 1-D buffers."""
+    job = Job(op=get_op(op), storage=format_of(inputs[0]), **options)
+    with closing(get_device(name).build(job)) as program:
+        return program.run(inputs, layout or Layout([inputs[0].size]))
