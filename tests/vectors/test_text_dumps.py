@@ -99,7 +99,7 @@ SAME_VALUES = {
 @pytest.mark.parametrize("content", SAME_VALUES.values(), ids=SAME_VALUES)
 def test_every_spelling_gives_the_same_bits(read, content):
     dump = read(content)
-    assert_same_bits(dump.values.reshape(-1), VALUES)
+    assert_same_bits(dump.values, VALUES)
     assert dump.bounds is None
 
 
@@ -154,15 +154,19 @@ def test_what_cannot_be_read_surely_is_refused_by_cause(read, content, cause):
 
 def test_options_settle_what_is_ambiguous(read):
     assert read("0,5\n1,5\n", encoding="decimal-comma").values.tolist() == [0.5, 1.5]
-    assert read("0,5\n7,5\n", encoding="decimal").values.tolist() == [[0, 5], [7, 5]]
+    assert read("0,5\n7,5\n", encoding="decimal").values.tolist() == [0, 5, 7, 5]
     assert read("40000000\n", encoding="hex").values.tolist() == [2]
     assert read("40000000\n", name="y.hex").values.tolist() == [2]
     assert read("1065353216\n", encoding="bits").values.tolist() == [1]
     table = "cpu,gpu\n0.5,1.5\n2.5,3.5\n"
     assert read(table, column="GPU").values.tolist() == [1.5, 3.5]
     assert read(table, column=0).values.tolist() == [0.5, 2.5]
-    assert read(table, column="all").values.shape == (2, 2)
+    assert read(table, column="all").values.tolist() == [0.5, 1.5, 2.5, 3.5]
     assert read("x,y\n0.5,1.5\n", role="input").values.tolist() == [0.5]
+    with pytest.raises(InputError, match="--input-column"):
+        read("0.5,1.5\n2.5,3.5\n", role="input")
+    assert read("0.462117\n0.500000", role="input").bounds is not None
+    assert read("0.462117\n0.500000", role="input", encoding="exact").bounds is None
     with pytest.raises(InputError, match="no single column is called 'npu'"):
         read(table, column="npu")
 
@@ -176,7 +180,7 @@ def test_every_spelling_of_nan_and_infinity(read):
 
 def test_integers_and_comparison_results(read):
     assert read("-2147483648,7,0xffffffff,3.0", I32).values.tolist() == [-(2**31), 7, -1, 3]
-    assert read("0 1\n1 0\n", U8).values.tolist() == [[0, 1], [1, 0]]
+    assert read("0 1\n1 0\n", U8).values.tolist() == [0, 1, 1, 0]
     assert read("True\nFALSE\n", U8).values.tolist() == [1, 0]
     assert read("00\n01\nff\n", U8).values.tolist() == [0, 1, 255]
     assert read("1.000000000000000000e+00\n0.000000000000000000e+00", U8).values.tolist() == [1, 0]

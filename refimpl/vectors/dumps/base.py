@@ -26,7 +26,7 @@ _USUAL_NAMES = {
 
 @dataclass(frozen=True, eq=False)
 class Dump:
-    """A file's values, typed and in its own shape."""
+    """A file's values, typed, and in its own shape if it records one."""
 
     values: Array
     # For decimals too short to fix the bits: the least and greatest value that each could have
@@ -55,6 +55,10 @@ class Request:
             if value is not None and value not in known:
                 raise unknown(what, value, known)
 
+    @property
+    def flag(self) -> str:
+        return "--input-column" if self.role == "input" else "--column"
+
     def error(self, problem: str, line: int | None = None) -> InputError:
         return InputError(f"{self.path}{'' if line is None else f', line {line}'}: {problem}")
 
@@ -82,7 +86,8 @@ class Request:
             return usual[0]
         raise self.error(
             f"cannot tell which {what} holds the {self.role}s: there are {listed}. "
-            "Choose one with --column, by name or by position from 0"
+            f"Choose one with {self.flag}, by name or by position from 0"
+            + (f", or pass {self.flag} all" if what == "column" else "")
         )
 
 

@@ -1,4 +1,4 @@
-"""Which of a text dump's cells are the values, and in what shape."""
+"""Which of a text dump's cells are the values. Where lines break is no shape, so they are flat."""
 
 import re
 from collections.abc import Callable
@@ -21,7 +21,6 @@ _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?: \d{3})+(?:[.\x01]\d+)?")
 @dataclass(frozen=True)
 class Cells:
     tokens: list[str]
-    shape: tuple[int, ...]
     line_of: Callable[[int], int]  # from a token's position
 
 
@@ -39,7 +38,7 @@ def choose_cells(request: Request, rows: Rows, notes: list[str]) -> Cells:
     elif width == 1:
         if request.column not in (None, ALL):
             request.choose(header[:1] if header else ["0"], [0], "column")
-        return Cells(list(chain.from_iterable(cells)), (len(cells),), rows.lines.__getitem__)
+        return Cells(list(chain.from_iterable(cells)), rows.lines.__getitem__)
     elif (widths != width).any():
         if all(len(row) == width for row in rows.cells) and widths[:-1].min() < width:
             pass  # a table whose last cells are sometimes empty
@@ -51,7 +50,7 @@ def choose_cells(request: Request, rows: Rows, notes: list[str]) -> Cells:
         row = cells[0][not cells[0][0] :]
         if width > _WIDEST_TABLE or "" in row or all(map(is_number, row)):
             row = row[next((at for at, cell in enumerate(row) if is_number(cell)), 0) :]
-            return Cells(row, (len(row),), lambda _: rows.lines[0])
+            return Cells(row, lambda _: rows.lines[0])
     flat = list(chain.from_iterable(cells))
     return _from_table(request, [flat[at::width] for at in range(width)], header, rows.lines, notes)
 
@@ -86,7 +85,6 @@ def _flattened(request: Request, rows: Rows, cells: list[list[str]], widths: np.
     ends = np.cumsum(widths)
     return Cells(
         list(chain.from_iterable(cells)),
-        (int(ends[-1]),),
         lambda position: rows.lines[int(np.searchsorted(ends, position, side="right"))],
     )
 
@@ -111,7 +109,7 @@ def _from_table(
         order = _index_order(columns[numeric[0]], named=index_name is not None)
         if order is not None and not header and request.column is None and request.role == "input":
             raise request.error(
-                "the first column may be an index or the inputs; choose a column with --column"
+                f"the first column may be an index or the inputs; choose one with {request.flag}"
             )
         if order is not None or index_name is not None:
             numeric = numeric[1:]
@@ -125,6 +123,8 @@ def _from_table(
     alike &= (
         len({columns[at][0].lower().startswith("0x") for at in numeric}) == 1 or len(numeric) > 3
     )
+    # A table of outputs shows by its length if it is misread, but nothing checks the inputs'.
+    alike &= request.role == "output" or len(numeric) != 2
     if request.column != ALL and (request.column is not None or not alike):
         if not header and len(set(names)) < len(names):
             names = [name if names.count(name) == 1 else str(n) for n, name in enumerate(names)]
@@ -134,10 +134,9 @@ def _from_table(
         notes.append(f"{request.path}: took the first column as an index.")
     width = len(numeric)
     if width == 1:
-        return Cells(columns[numeric[0]], (len(lines),), lines.__getitem__)
+        return Cells(columns[numeric[0]], lines.__getitem__)
     tokens = list(chain.from_iterable(zip(*(columns[at] for at in numeric), strict=True)))
-    shape = (len(lines), width) if len(lines) > 1 else (width,)
-    return Cells(tokens, shape, lambda position: lines[position // width])
+    return Cells(tokens, lambda position: lines[position // width])
 
 
 def _labelled(

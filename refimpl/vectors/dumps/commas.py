@@ -51,7 +51,7 @@ def _protect_quoted(match: re.Match[str]) -> str:
 
 
 def _are_decimal(request: Request, body: str, sample: list[str], titles: list[str]) -> bool:
-    if request.encoding not in (None, "exact"):
+    if request.encoding not in (None, "exact", "raw"):
         return request.encoding == "decimal-comma"
     seen = "\n".join(sample)
     if re.search(r"(?i)0x|[a-df]\d|\d[a-df]|\d,\d[\deE+-]*,[-+\d]", seen):

@@ -76,7 +76,7 @@ class Tokens:
     def _is_hex(self, longest: int) -> bool:
         """Whether the tokens are all bit patterns, with or without 0x."""
         encoding, digits = self.request.encoding, 2 * self.fmt.size
-        if encoding not in (None, "exact"):
+        if encoding not in (None, "exact", "raw"):
             return encoding == "hex"
         if self.joined.startswith("0x") or "\n0x" in self.joined:
             return all(t == "0" or _PATTERN.fullmatch(t) for t in self.tokens)

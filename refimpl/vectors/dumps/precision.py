@@ -49,7 +49,8 @@ def decimal_bounds(
 
     A decimal that rounded up past the largest value is put right in `values`.
     """
-    if request.encoding == "exact" or not decimals.any():
+    # One flag serves every file of a command, and outputs are never exact by decree.
+    if (request.encoding == "exact" and request.role == "input") or not decimals.any():
         return None, ()
     digits = _measure(list(compress(tokens, decimals.tolist())), wide[decimals])
     places, significant = _print_format(digits, fmt, is_input=request.role == "input")
@@ -87,13 +88,11 @@ def decimal_bounds(
     as_uint(high)[decimals] = np.where(sign, least, most) | sign
     effect = "each stands for every value that would print so"
     if request.role == "input":
-        effect = (
-            "the inputs that a device really had are not known, so its outputs cannot be judged"
-        )
+        effect = "a device's outputs cannot be judged by them, unless it read this very text"
     note = (
         f"{request.path}: {loose.sum():,} of {values.size:,} decimals, such as "
         f"{digits.tokens[int(loose.argmax())]}, are too short to fix the bits of {fmt}; {effect}. "
-        f"Print with %a or %.{digits_needed(fmt)}g; if they are exact, pass --encoding exact."
+        f"Print with %a or %.{digits_needed(fmt)}g."
     )
     return (low, high), (note,)
 
@@ -148,7 +147,9 @@ def _print_format(digits: _Digits, fmt: Format, *, is_input: bool) -> tuple[int 
     counted = digits.count - digits.padding
     most = int(counted.max())
     longest = counted == most
-    if most >= needed or most < (4 if is_input else 3):
+    # Three digits down to one decimal place are a grid of inputs, such as 0.01, 0.02, ...
+    is_grid = is_input and most == 3 and np.unique(digits.last[longest]).size < 3
+    if most >= needed or most < 3 or is_grid:
         cut = False
     elif most == needed - 1:
         cut = not _is_shortest(digits, longest, fmt)

@@ -29,6 +29,7 @@ _KINDS = {
     ".npy": "npy",
     ".npz": "npz",
 }
+_MAPPED_FROM = 16 << 20  # bytes
 _NUMBERS_AS_TEXT = re.compile(rb"(?=.*[0-9][\s,;])[-+.,;#()\w\s]{16,}", re.DOTALL)
 _READERS = {
     "raw": binary.read_raw,
@@ -95,7 +96,8 @@ def _contents(request: Request) -> Array:
     status = request.path.stat()
     if stat.S_ISDIR(status.st_mode):
         raise request.error("this is a folder, but a dump is a file")
-    if stat.S_ISREG(status.st_mode) and status.st_size:
+    # A mapping changes when its file is overwritten, so only large files are worth one.
+    if stat.S_ISREG(status.st_mode) and status.st_size > _MAPPED_FROM:
         return np.asarray(np.memmap(request.path, np.uint8, mode="r"))
     data = bytearray()
     with request.path.open("rb") as stream:
@@ -115,10 +117,11 @@ def _kind(request: Request, start: bytes) -> str:
         if start.startswith(b"\x80") and named != "protobuf":
             raise request.error("it holds pickled Python objects, which are never loaded")
         return "npz" if start.startswith(b"PK\3\4") else named
-    if request.encoding == "raw":
-        return "raw"
     if start.startswith(binary.NPY_MAGIC):
         return "npy"
+    # One flag serves every file of a command, so it leaves alone what is plainly text.
+    if request.encoding == "raw" and not (named == "text" and looks_like_text(start)):
+        return "raw"
     if named == "packed":
         raise request.error(f"{suffix} files are not read; unpack it, or save .npy, .bin or .csv")
     if start.startswith(b"PK\3\4") and b".npy" in start:

@@ -1,6 +1,7 @@
 """Text dumps: hex words, decimals and hex floats, in lists, logs and tables."""
 
 import re
+from dataclasses import replace
 
 from refimpl.bits import Array
 from refimpl.formats import F32
@@ -21,12 +22,8 @@ def read_text(request: Request, data: Array) -> Dump:
     rows = find_rows(request, _without_addresses(request, text), comments, notes)
     cells = choose_cells(request, rows, notes)
     tokens = with_decimal_points(request, cells.tokens)
-    flat = Tokens(request, request.fmt or F32, tokens, cells.line_of).parse()
-    bounds = flat.bounds and (
-        flat.bounds[0].reshape(cells.shape),
-        flat.bounds[1].reshape(cells.shape),
-    )
-    return Dump(flat.values.reshape(cells.shape), bounds, (*notes, *flat.notes))
+    dump = Tokens(request, request.fmt or F32, tokens, cells.line_of).parse()
+    return replace(dump, notes=(*notes, *dump.notes))
 
 
 def _without_addresses(request: Request, text: str) -> str:

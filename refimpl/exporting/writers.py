@@ -1,0 +1,81 @@
+"""A table as hex text, CSV or npz, and the choice among the formats."""
+
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from refimpl.arithmetic import BLOCK, widen
+from refimpl.errors import InputError, unknown
+from refimpl.exporting import csource
+from refimpl.exporting.table import FORMAT, LEGEND, Table
+from refimpl.files import atomic_file, explained
+from refimpl.vectors import manifest
+
+FORMATS = ("c", "hex", "csv", "npz")
+
+
+def check_target(path: Path, kind: str, prefix: str) -> None:
+    """Refuse what would fail, or would destroy something, before any work is done."""
+    if kind not in FORMATS:
+        raise unknown("export format", kind, FORMATS)
+    with explained("write", path):
+        if kind == "c":
+            csource.check_target(path, prefix)
+        elif path.is_dir():
+            raise InputError(f"{path} is a folder; name a file, such as {path / f'vectors.{kind}'}")
+        target = path.resolve()
+        of_a_set = (manifest.NAME, manifest.EXPECTED, *manifest.INPUTS)
+        if target.name in of_a_set and target.with_name(manifest.NAME).exists():
+            raise InputError(f"{path} belongs to a vector set; choose another name")
+
+
+def write_export(table: Table, path: Path, kind: str, prefix: str) -> list[Path]:
+    """Write the table, and return the files that hold it."""
+    if kind == "c":
+        return csource.write_c(table, path, prefix)
+    writers: dict[str, Callable[[Table, Path], None]] = {"hex": _hex, "csv": _csv, "npz": _npz}
+    writers[kind](table, path)
+    return [path]
+
+
+def _hex(table: Table, path: Path) -> None:
+    """Words of one width, so that a single `$readmemh` loads them all."""
+    columns, fmt, size = table.columns(), table.vectors.storage, table.flags.size
+    comments = [
+        f"Written by refimpl export. {table.about()}",
+        *LEGEND,
+        f"reg [{fmt.width - 1}:0] vectors [0:{len(columns) * size - 1}];"
+        f" has {len(columns)} words for each of {size} places:",
+        " ".join(columns),
+    ]
+    row = " ".join([f"%0{2 * fmt.size}x"] * len(columns)) + "\n"
+    _write_rows(path, "".join(f"// {line}\n" for line in comments), row, [*columns.values()])
+
+
+def _csv(table: Table, path: Path) -> None:
+    """Bit patterns, then the inputs and the expected output again as decimals, for people."""
+    bits, vectors = table.columns(), table.vectors
+    names = ["index", *bits]
+    cells = ["%d", *(f"0x%0{2 * column.itemsize}x" for column in bits.values())]
+    cells[-1] = "%d"
+    columns = [np.arange(table.flags.size), *bits.values()]
+    for (name, fmt), buffer in zip(vectors.files().items(), vectors.buffers(), strict=True):
+        names.append(f"{Path(name).stem}_value")
+        cells.append("%.17g" if fmt.size == 8 else "%.9g" if fmt.is_float else "%d")
+        columns.append(widen(buffer))
+    _write_rows(path, ",".join(names) + "\n", ",".join(cells) + "\n", columns)
+
+
+def _npz(table: Table, path: Path) -> None:
+    arrays = {**table.columns(), "format": np.array(FORMAT), "about": np.array(table.about())}
+    with atomic_file(path) as stream:
+        np.savez_compressed(stream, **arrays)  # type: ignore[arg-type]
+
+
+def _write_rows(path: Path, heading: str, row: str, columns: list[np.ndarray]) -> None:
+    with atomic_file(path) as stream:
+        stream.write(heading.encode())
+        for start in range(0, columns[0].size, BLOCK):
+            rows = zip(*(column[start : start + BLOCK].tolist() for column in columns), strict=True)
+            stream.write("".join(row % cells for cells in rows).encode())

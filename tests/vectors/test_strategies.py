@@ -1,0 +1,58 @@
+import numpy as np
+import pytest
+from hypothesis import find, given, settings
+from hypothesis import strategies as st
+
+import refimpl
+from refimpl import InputError
+from refimpl.bits import as_float
+from refimpl.formats import TYPES
+from refimpl.strategies import arrays, bit_patterns
+
+SEARCH = settings(max_examples=1000, derandomize=True, database=None)
+
+
+@settings(max_examples=30)
+@given(st.data(), st.sampled_from(list(TYPES.values())))
+def test_types_and_sizes(data, fmt):
+    assert 0 <= data.draw(bit_patterns(fmt.name)) < 2**fmt.width
+    a, b = data.draw(arrays("less", fmt.name, min_size=2, max_size=5))
+    x = data.draw(arrays("abs", fmt.name, min_size=2, max_size=5))
+    assert a.dtype == b.dtype == x.dtype == fmt.dtype
+    assert a.shape == b.shape
+    assert 2 <= x.size <= 5
+
+
+def test_patterns_shrink_to_zero_and_reach_signalling_nans():
+    assert find(bit_patterns(), lambda bits: True) == 0
+    found = find(bit_patterns(), lambda b: 0x7F800000 < b < 0x7FC00000, settings=SEARCH)
+    assert np.isnan(as_float(found))
+
+
+def test_an_overflow_shrinks_to_one_plain_value():
+    @np.errstate(all="ignore")
+    def fails(x):
+        e = np.exp(2 * x)
+        return (np.isnan((e - 1) / (e + 1)) & np.isfinite(x)).any()
+
+    assert find(arrays("tanh"), fails, settings=SEARCH).tolist() == [45]
+
+
+def test_a_fault_at_one_threshold_of_the_model_is_found():
+    model = refimpl.models.get_model("libclc")
+    edges = np.float32(
+        [t for t in model.thresholds(refimpl.ops.OPS["tanh"], TYPES["f32"]) if t % 1]
+    )
+    found = find(arrays("tanh", model="libclc"), lambda x: np.isin(x, edges).any(), settings=SEARCH)
+    assert found.size == 1
+
+
+def test_bad_arguments_are_caught_at_the_door():
+    for call in (
+        lambda: arrays("tanhh"),
+        lambda: arrays("tanh", "i32"),
+        lambda: arrays("tanh", min_size=3, max_size=2),
+        lambda: bit_patterns("f8"),
+    ):
+        with pytest.raises(InputError):
+            call()
