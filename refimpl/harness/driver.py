@@ -20,7 +20,7 @@ from refimpl.harness.backends.base import Built, Recipe
 from refimpl.harness.base import Chunk, Job
 from refimpl.harness.guards import run_guarded
 from refimpl.harness.kernels import compute_type
-from refimpl.harness.launch import GUARD, Batch, Limits, Signature, check_job, plan
+from refimpl.harness.launch import GUARD, Batch, Limits, Signature, check_job, flat_batch
 from refimpl.harness.memory import Region
 from refimpl.harness.streaming import check_stream, run_patterns
 from refimpl.harness.worker import Worker
@@ -140,13 +140,15 @@ class DriverProgram:
     ) -> Generator[Chunk, None, None]:
         job = self.job
         check_stream(job, count, hold)
-        batch, *others = plan(job, self._signature, Layout([count]), self._device.limits)
-        if others or job.storage is not F32 or job.interface != "default":
+        limits = self._device.limits
+        batch = flat_batch(job, self._signature, 0, count, limits)
+        size = 2 * GUARD + 4 * batch.length
+        if size > limits.buffer_bytes or job.storage is not F32 or job.interface != "default":
             for start in starts:
                 yield Chunk(start, run_patterns(self, job.storage, start, count))
             return
         worker, kernel, key = *self._kernel(()), next(_KEYS)
-        region = Region.create([2 * GUARD + 4 * batch.length] * (hold + 2))
+        region = Region.create([size] * (hold + 2))
         trusted = job.kernel is None and job.expr is None
         try:
             ticket = worker.submit("open_stream", key, kernel, batch, trusted, region=region)

@@ -65,7 +65,7 @@ class Dispatch:
     local_size: Triple | None = None
     arguments: tuple[Pointer | int, ...] = ()  # for OpenCL and C
     push: bytes = b""
-    offset: int = 0  # elements that bindings skip; only where `Limits.groups` splits a batch
+    offset: int = 0  # elements that bindings skip; only a stream's large batches have any
     visible: int | None = None  # elements that a binding shows; None is all, and the guard band
 
 
@@ -114,8 +114,11 @@ def plan(job: Job, signature: Signature, layout: Layout, limits: Limits) -> Iter
         return _ncnn(job, signature, layout, limits, room)
     if job.interface == "acl":
         return _acl(job, layout, room)
-    granule = _granule(signature)
-    most = max(room // granule, 1) * granule
+    # A group that is not flat may reach further than the places that it was launched for.
+    x, y, z = signature.local_size or (1, 1, 1)
+    most = max(room // (signature.step * x * y * z), 1) * signature.step * x
+    if signature.language == "glsl":
+        most = min(most, _per_dispatch(signature, limits))
     return (
         flat_batch(job, signature, start, min(most, layout.size - start), limits)
         for start in range(0, layout.size, most)
@@ -126,12 +129,11 @@ def flat_batch(job: Job, signature: Signature, start: int, count: int, limits: L
     """The default interface on `count` consecutive places."""
     step, local = signature.step, signature.local_size
     group = step * (local[0] if local else 1)
-    most = count
-    if signature.language == "glsl":
-        most = group * max(limits.groups[0] // _OFFSET_ALIGNMENT * _OFFSET_ALIGNMENT, 1)
+    most = _per_dispatch(signature, limits) if signature.language == "glsl" else count
     dispatches = []
     length = count
-    for offset in range(0, count, most):
+    # Last first, so that one dispatch cannot repair what the one before it wrote past its end.
+    for offset in reversed(range(0, count, most)):
         n = min(most, count - offset)
         items = _round_up(n, group) // step
         # Work-items that only round the grid up may write: the kernel did not ask for them.
@@ -155,8 +157,9 @@ def flat_batch(job: Job, signature: Signature, start: int, count: int, limits: L
     )
 
 
-def _granule(signature: Signature) -> int:
-    return signature.step * math.prod(signature.local_size or (1,))
+def _per_dispatch(signature: Signature, limits: Limits) -> int:
+    groups = max(limits.groups[0] // _OFFSET_ALIGNMENT * _OFFSET_ALIGNMENT, 1)
+    return groups * signature.step * (signature.local_size or (1,))[0]
 
 
 def _round_up(value: int, multiple: int) -> int:

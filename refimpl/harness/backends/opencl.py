@@ -94,7 +94,7 @@ class OpenCLKernel:
         self.enqueue(batch, pointers)
         for whole, buffer in zip(wholes, buffers, strict=True):
             if backend.is_cpu:
-                _map(backend.queue, whole).base.release(backend.queue)
+                _map(backend.queue, whole, cl.map_flags.READ).base.release(backend.queue)
             else:
                 cl.enqueue_copy(backend.queue, buffer, whole)
         backend.queue.finish()
@@ -135,6 +135,12 @@ class DeviceFeeder:
         self._pointers = [_past_guard(whole) for whole in self._buffers[:2]]
         self._grid = (-(-(batch.length + 2 * GUARD_WORDS) // 1024) * 1024,)
         self._outputs = [slot[GUARD:][: 4 * batch.count] for slot in slots]
+        # While it is mapped like this the memory is pinned, and copies to it are four times faster.
+        lent = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
+        self._pins = [
+            _map(self._queue, cl.Buffer(backend.context, lent, hostbuf=output), cl.map_flags.WRITE)
+            for output in self._outputs
+        ]
         self._damaged = np.zeros(1, np.uint32)
 
     def feed(self, start: int, slot: int) -> bool:
@@ -146,6 +152,8 @@ class DeviceFeeder:
         return not self._damaged[0]
 
     def close(self) -> None:
+        for pin in self._pins:
+            pin.base.release(self._queue)
         self._queue.finish()
 
     def _launch(self, kernel: Any, start: int) -> None:
@@ -158,8 +166,8 @@ def _past_guard(whole: Any) -> Any:
     return whole.get_sub_region(GUARD, whole.size - GUARD)
 
 
-def _map(queue: Any, buffer: Any) -> Any:
-    return cl.enqueue_map_buffer(queue, buffer, cl.map_flags.READ, 0, (buffer.size,), np.uint8)[0]
+def _map(queue: Any, buffer: Any, access: int) -> Any:
+    return cl.enqueue_map_buffer(queue, buffer, access, 0, (buffer.size,), np.uint8)[0]
 
 
 def _parameter(kernel: Any, index: int) -> Parameter:

@@ -24,14 +24,14 @@ WIDE refimpl_at_most(WIDE x, WIDE most) { return x > most ? most : x; }
 // x * sigmoid(w + low), for a `low` below the last bit of w.
 WIDE refimpl_gate(WIDE x, WIDE w, WIDE low)
 {
-    // Where exp(w) would lose bits as a subnormal, x goes between its two halves.
-    const WIDE e = exp(w < NEAR_UNDERFLOW ? K(0.5) * w : -fabs(w));
+    // Where exp(w) would lose bits as a subnormal, a factor of exp(-64) is left until last.
+    const WIDE e = exp(w < NEAR_UNDERFLOW ? w + K(64.0) : -fabs(w));
     const WIDE sum = K(1.0) + e;
     const WIDE lost = e - (sum - K(1.0));
     const WIDE ratio = (w < K(0.0) ? e : K(1.0)) / sum;
     const WIDE nudge = ((w < K(0.0) ? low : e * low) - lost) / sum;
     const WIDE near = fma(x, nudge, x) * ratio;
-    const WIDE far = fma(x, low, x) * e * e;
+    const WIDE far = fma(x, low, x) * e * K(1.603810890548638e-28);
     return copysign(w < NEAR_UNDERFLOW ? far : w > K(40.0) ? x : near, x);
 }
 
@@ -52,7 +52,14 @@ WIDE refimpl_normal_tail(WIDE a)
     // erfc magnifies the rounding of z by about 2z^2, so that is put back to first order.
     const WIDE z = a * ROOT_HALF, low = fma(a, ROOT_HALF, -z) + a * K(-0x1.bdd3413b26456p-55);
     const WIDE slope = z + sqrt(z * z + K(1.5));
-    return fma(-a, slope * low, a) * K(0.5) * erfc(z);
+    const WIDE near = fma(-a, slope * low, a) * K(0.5) * erfc(z);
+    // erfc underflows before this does, so the asymptotic series takes over.
+    const WIDE square = a * a, r = K(1.0) / square;
+    const WIDE series = r * (K(-1.0) + r * (K(3.0) + r * (K(-15.0) + r * (K(105.0)
+        + r * (K(-945.0) + r * K(10395.0))))));
+    const WIDE lost = K(-0.5) * fma(a, a, -square), peak = K(0.39894228040143268);  // 1 / sqrt(2 pi)
+    const WIDE far = fma(peak, series + lost + series * lost, peak) * exp(K(-0.5) * square);
+    return a > K(36.0) ? far : near;
 #else
     // erfc may be 16 ULP off, and underflows before this does. The fit is that of formulas.glsl.
     const WIDE u = (a - K(1.0)) / (a + K(2.0)), square = a * a;

@@ -113,7 +113,7 @@ float gate(float x, float w, float low)
     return with_sign_of(w < 0.0 ? scaled(y, k) : y, x);
 }
 
-// Below 2^-26 every gated function is x / 2, and the steps above would underflow.
+// Below 2^-26 one term of a series is enough, and a second could be flushed.
 bool is_tiny(float x) { return magnitude(x) < 0x32800000u; }
 float halved(float x) { return with_sign_of(0.5 * x, x); }
 
@@ -182,6 +182,7 @@ float normal_tail(float a)
 float refimpl_erf(float x)
 {
     if (is_nan(x)) return quieted(x);
+    if (is_tiny(x)) return with_sign_of(1.12837917 * x, x);
     precise float z = min(abs(x), 4.5), a = z * 1.41421356;
     precise float y = z <= 1.0 ? z + z * erf_excess(z * z) : 1.0 - 2.0 * normal_tail(a) / a;
     return with_sign_of(y, x);
