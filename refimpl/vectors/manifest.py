@@ -145,7 +145,8 @@ def read(folder: Path) -> tuple[Description, dict[str, str]]:
 
 def _interpret(document: dict[str, Any]) -> tuple[Description, dict[str, str]]:
     version = document.get("format")
-    if type(version) is not int or version != FORMAT:
+    _check(version, int, "the format version")
+    if version != FORMAT:
         raise InputError(
             f"unknown format version {_shown(version)}; this release reads format {FORMAT}. "
             "Upgrade refimpl, or generate the set again"

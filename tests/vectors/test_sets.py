@@ -171,7 +171,7 @@ def test_damaged_files(folder, name, change, cause):
     ("field", "value", "cause"),
     [
         ("format", 2, "unknown format version 2"),
-        ("format", True, "unknown format version true"),
+        ("format", True, "format version must be a whole number"),
         ("op", "tanhh", "Did you mean 'tanh'"),
         ("op", "less", "gives u8"),
         ("types.storage", "i32", "not defined on i32"),

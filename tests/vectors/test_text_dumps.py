@@ -62,6 +62,14 @@ SAME_VALUES = {
     "decimal commas, table": "sep=;\nindex;x;y\n" + lines("{i};1,25;{}", COMMAS),
     "titles": "Run 7 on Mesa 22.3.6\n2026-12-25\n\n8 values\noutput\n" + PLAIN + "done in 3 ms\n",
     "padded titles": "Report,,\nDevice,7,\n,,\nindex,input,output\n" + lines("{i},1.5,{}"),
+    "titles in one column": 'Report\n""\noutput\n' + PLAIN,
+    "line break in a cell": "note,y\n" + lines("a,{}").replace("a,", '"one\ntwo",', 2),
+    "one name over rows": "y\n" + in_rows(WORDS, 2, " "),
+    "pandas printed": "     y\n" + lines("{i}   {}"),
+    "calls": lines("tanh(2.5) = {}"),
+    "arrows": lines("2.5 -> {}"),
+    "timestamps": lines("2026-12-25 11:02:03.456 {}"),
+    "kernel log": lines("[   12.345678] {}"),
     "units": "Input (f32),Output (f32)\n" + lines("2,{}"),
     "text column": "note,y\n" + lines("a b,{}").replace("a b", '"one, two 3"', 1),
     "header with spaces": "x y\n" + lines("1.5 {}"),
@@ -111,6 +119,7 @@ REFUSED = {
     "3f800000\n3f800000\n3f80000x\n": "line 3: .* x or z digit",
     "0x3f800000\n0x3f80zz00\n": "line 2: .* x or z digit",
     "3f800000\n00000001\n3f80\n": "line 3: .* cut short",
+    "0000000 3f800000 bf800000\n0000010 3f800000 bf800000\n": "line 1: '0000000'",
     "3c00\nbc00\n": "4 hex digits.*another type",
     "3ff0000000000000\n": "16 hex digits.*another type",
     "40000000\n40400000\n": "hex bit pattern or a decimal",
@@ -176,6 +185,10 @@ def test_every_spelling_of_nan_and_infinity(read):
     assert np.isnan(read(nans).values).all()
     values = read("inf +Inf INFINITY 1.#INF 1.#INF00e+000 ∞ .inf -Infinity -1.#INF00 -∞").values
     assert values.tolist() == [np.inf] * 7 + [-np.inf] * 3
+
+
+def test_a_large_exponent_is_not_a_hex_word(read):
+    assert read("1e308\n1e300\n", F64).values.tolist() == [1e308, 1e300]
 
 
 def test_integers_and_comparison_results(read):

@@ -28,12 +28,21 @@ _VERILOG_HEX = re.compile(r"\b\d{1,2}'[hH]")
 _DECLARATION = re.compile(r"^[\w \t*\[\]<>:,.]{1,200}=\s{0,200}(?=[{\[])", re.MULTILINE)
 _CONSTRUCTOR = re.compile(r"(?:\b\w{1,9}\.)?\b(?:array|[tT]ensor|float\d\d|u?int\d\d?)\(")
 _ATTRIBUTES = re.compile(r"\b(?:dtype|device|grad_fn|requires_grad|shape)=.*\)")
+_TIMESTAMP = re.compile(
+    r"^(?:\[ *\d+\.\d{6}\]|\[?(?:[-\d]{5,10}[ T])?\d\d:\d\d:\d\d(?:[.,]\d+)?Z?\]?:?) (?= *[^\s,;])",
+    re.MULTILINE,
+)
+# tanh(0.5) = 0.46, or 0.5 -> 0.46
+_MAPPING = re.compile(r"^ {0,20}(?:\w+\( *([-+.\w]+) *\) *=|([-+.\w]+) +->)", re.MULTILINE)
 _SAMPLED_LINES = 200
+_LINES_IN_A_CELL = 10
 
 
 def clean(request: Request, text: str, notes: list[str]) -> tuple[str, list[str]]:
     """The text without log prefixes, comments and array syntax; and its first comments."""
     text = _without_logcat(request, text, notes)
+    if '"' in text:
+        text = _with_cells_on_one_line(text)
     text = _without_block_comments(request, text)
     comments = []
     if any(mark in text for mark in ("#", "//", "%", "-- ", "sep=")):
@@ -48,6 +57,10 @@ def clean(request: Request, text: str, notes: list[str]) -> tuple[str, list[str]
         text, calls = _CONSTRUCTOR.subn("", text)
         if calls:
             text = _ATTRIBUTES.sub("", text).replace(")", " ")
+    if _TIMESTAMP.search(text[:10_000]):
+        text = _TIMESTAMP.sub("", text)
+    if _MAPPING.search(text[:10_000]):
+        text = _MAPPING.sub(r"x=\1\2 y=", text)
     if "'" in text:
         text = _VERILOG_HEX.sub("0x", text)
     if "=" in text and ("{" in text or "[" in text):
@@ -61,6 +74,16 @@ def clean(request: Request, text: str, notes: list[str]) -> tuple[str, list[str]
 
 def _newlines(match: re.Match[str]) -> str:
     return "\n" * match[0].count("\n")
+
+
+def _with_cells_on_one_line(text: str) -> str:
+    """Join the lines of a spreadsheet's cell that has line breaks in it."""
+    lines = text.split("\n")
+    unpaired = [at for at, line in enumerate(lines) if line.count('"') % 2]
+    for first, last in zip(unpaired[::2], unpaired[1::2], strict=False):
+        if last - first < _LINES_IN_A_CELL and re.search(r'(?:^|[,;\t])"[^"]*$', lines[first]):
+            lines[first : last + 1] = [" ".join(lines[first : last + 1]), *[""] * (last - first)]
+    return "\n".join(lines) if unpaired else text
 
 
 def _without_block_comments(request: Request, text: str) -> str:

@@ -29,8 +29,10 @@ def choose_cells(request: Request, rows: Rows, notes: list[str]) -> Cells:
     widths = np.fromiter(map(len, cells), np.intp, len(cells))
     width = int(widths.max())
     header = _trimmed(rows.header) if rows.header else None
-    if header and len(header) == width - 1:
+    if header and len(header) == width - 1 and _index_order([r[0] for r in cells], named=True):
         header = ["", *header]  # the index has no name
+    if header and len(header) == 1 < width:
+        header = None  # it is a title
     if header and len(header) < width and width > 1:
         raise _ragged(request, rows, int(widths.argmax()), f"the header has {len(header)}")
     if header and len(header) > 1 and width > 1:

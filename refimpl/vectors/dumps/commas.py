@@ -66,7 +66,9 @@ def _are_decimal(request: Request, body: str, sample: list[str], titles: list[st
     if re.search(r"(?i),[-+in]|[fn],", body) or (titles and titles[-1].count(",") == 1):
         return False
     lines = body.split("\n")
-    if re.search(r",0\d", body) or any("," not in line for line in lines[:-1]):
+    if re.search(r",0\d|,\d\d+[eE][-+]", body) or any("," not in line for line in lines[:-1]):
+        return True
+    if titles and titles[-1].strip(' "').isidentifier():  # one name, so one column
         return True
     counts_up = [line.partition(",")[0].strip() for line in lines[:3]] in (list("012"), list("123"))
     if not counts_up and 2 * sum(bool(_LONG_FRACTION.match(line)) for line in sample) > len(sample):

@@ -19,7 +19,7 @@ MAX_TOKEN_CHARACTERS = 2000
 _HEX_SUFFIXES = (".hex", ".mem", ".memh")
 _HEX_DIGITS = re.compile(r"[0-9a-fxz_\n]*")
 # A hex word that no one would write as a decimal: it has a letter that is no short exponent's.
-_ONLY_HEX = re.compile(r"[a-df]|^e|e$|e\d{3}|e\d*e", re.MULTILINE)
+_ONLY_HEX = re.compile(r"[a-df]|^e|e$|e\d{4}|e\d*e", re.MULTILINE)
 _UNKNOWN_DIGIT = re.compile(r"(?:0x)?(?!0x)[0-9a-f_]*[xz][0-9a-fxz_]*")
 _PATTERN = re.compile(r"0x([0-9a-f_]+)(?:ul{0,2}|l{1,2})?")
 _NOT_FINITE = re.compile(
@@ -122,9 +122,9 @@ class Tokens:
                 f"has {lengths.max()} hex digits, but a bit pattern of {self.fmt} has {digits}: "
                 "the dump looks like another type",
             )
-        short = np.flatnonzero(lengths < digits)
+        short = np.flatnonzero(lengths < digits if lengths.max() == digits else [])
         # A zero-padded dump has no short words, so one there has lost digits.
-        if short.size and any(len(word) == digits and word[0] == "0" for word in words):
+        if short.size and self.fmt is not U8 and any(w[0] == "0" and w != "0" for w in words):
             self._refuse(
                 int(short[0]), f"is cut short: other bit patterns here have {digits} digits"
             )

@@ -16,8 +16,8 @@ _SAMPLED = 200  # lines
 _MAX_TITLES = 1000  # lines above the data, and lines below it
 _BRACKETS = str.maketrans("[]{}", "    ")
 _INDEX = re.compile(
-    r"\s*(?:[A-Za-z_][\w.]*)?\s*\[\s*(\d{1,12})\s*\](?:\s*[:=]|\s)(?=\s*[-+.\w])"
-    r"|\s*(?:[A-Za-z_]+ +)?((?:0x)?(?=[a-f]*\d)[0-9a-f]{1,16})\s*:(?!\d\d:)"
+    r"\s*+(?:[A-Za-z_][\w.]*)?\s*+\[\s*+(\d{1,12})\s*+\](?:\s*+[:=]|\s)(?=\s*+[-+.\w])"
+    r"|\s*+(?:[A-Za-z_]+ +)?((?:0x)?(?=[a-f]*\d)[0-9a-f]{1,16})\s*+:(?!\d\d:)"
 )
 _SUBSCRIPT = re.compile(r"(?<=[\w\]])\[[\d, ]{1,40}\]")
 _EMPTY_BETWEEN = re.compile(r"[^\s,;][ \t]*[,;][ \t]*[,;][ \t,;]*[^\s,;]")
@@ -93,10 +93,13 @@ def _outline(kinds: str) -> str:
 
 
 def _count_titles(lines: list[str], usual: str) -> int:
-    for count, line in enumerate(lines[:_MAX_TITLES]):
-        if line == '""' or _outline(census(line)) == _outline(usual):
-            return count
-    return min(len(lines), _MAX_TITLES)
+    count = 0
+    for at, line in enumerate(lines[:_MAX_TITLES]):
+        if _outline(census(line)) == _outline(usual):
+            break
+        if line != '""':  # beside the data it is an empty cell, and among titles a blank row
+            count = at + 1
+    return count
 
 
 def _header_line(
