@@ -40,7 +40,8 @@ def judge(subject: Subject, rules: Sequence[Rule], waivers: Sequence[Waiver] = (
             unwritten[start:stop] = codes == Code.NEVER_WRITTEN
         if conditions.has_true_value:
             every = slice(None, None, -(-count // _PLOTTED))
-            points.append([array[every].copy() for array in (block.inputs[0], block.error, failed)])
+            shown = ((codes == Code.PASSED) | (codes == Code.WAIVED) | failed)[every]
+            points.append([array[every][shown] for array in (block.inputs[0], block.error, failed)])
 
     undecided = tally.overall.counts[Code.UNDECIDED]
     faults = [*subject.outcome.faults, *placement.padding_faults(subject)]

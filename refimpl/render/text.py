@@ -83,8 +83,7 @@ def _distribution(report: Report) -> Iterator[str]:
 
 
 def _summary(summary: Summary) -> Iterator[str]:
-    total = len(summary.reports) + len(summary.errors)
-    yield f"{words.word(summary.passed)}  {sum(map(bool, summary.reports))} of {total} passed"
+    yield f"{words.word(summary.passed)}  {words.share_passed(summary)}"
     for report in summary.reports[:1]:
         yield from words.table([fact for fact in words.facts(report) if fact[0] == "device"], "  ")
     yield ""

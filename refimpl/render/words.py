@@ -127,6 +127,11 @@ def best_explanations(report: Report) -> list[Explanation]:
     return [each for each in found if each.rank == found[0].rank]
 
 
+def share_passed(summary: Summary) -> str:
+    total = len(summary.reports) + len(summary.errors)
+    return f"{sum(map(bool, summary.reports))} of {total} passed"
+
+
 def summary_rows(summary: Summary) -> list[list[str]]:
     rows = []
     for report in summary.reports:

@@ -56,8 +56,13 @@ class Tolerance(Rule):
     def assess(self, block: Block) -> Array:
         policy = self.policy(block.conditions)
         codes = self._unflushed(block, policy)
-        if block.conditions.storage.is_float:
-            self._reconsider_subnormals(block, policy, codes)
+        may_flush = policy.may_flush or policy.store_may_flush
+        if block.conditions.storage.is_float and (
+            may_flush or codes.max(initial=0) >= FIRST_FAILURE
+        ):
+            if block.conditions.has_true_value:
+                self._reconsider_results(block, policy, codes)
+            self._reconsider_operands(block, policy, codes)
         return codes
 
     def _unflushed(self, block: Block, policy: Policy) -> Array:
@@ -82,33 +87,23 @@ class Tolerance(Rule):
             codes[lanes] = name_mismatch(block.take(lanes), block.nearest[lanes], Code.WRONG_RESULT)
         return codes
 
-    def _reconsider_subnormals(self, block: Block, policy: Policy, codes: Array) -> None:
-        """Outputs that flushing explains pass if it is allowed, and are named so if not."""
+    def _reconsider_results(self, block: Block, policy: Policy, codes: Array) -> None:
+        """Zeros that flushing explains pass if it is allowed, and are named so if not."""
         conditions, fmt = block.conditions, block.conditions.storage
-        failing = codes >= FIRST_FAILURE
-        if not policy.may_flush and not failing.any():
+        is_zero = (as_uint(block.output) & fmt.magnitude_mask) == 0
+        lanes = np.flatnonzero(is_zero & (codes != int(Code.UNJUDGED)))
+        # A flush that happens to be within the bound is still no measure of accuracy.
+        lanes = lanes[(codes[lanes] >= FIRST_FAILURE) | fmt.is_subnormal(block.nearest[lanes])]
+        if not lanes.size:
             return
-        if conditions.has_true_value and failing.any():
-            is_zero = (as_uint(block.output) & fmt.magnitude_mask) == 0
-            lanes = np.flatnonzero(failing & is_zero)
-            if lanes.size:
-                truth = block.truth.take(lanes)
-                radius = self.allowance(conditions, block.inputs[0][lanes], truth).radius(
-                    truth.value, fmt
-                )
-                for limit, allowed in (
-                    (fmt.smallest_normal, policy.store_may_flush),
-                    (
-                        min(fmt.smallest_normal, conditions.compute.smallest_normal),
-                        policy.may_flush,
-                    ),
-                ):
-                    if allowed:
-                        codes[lanes[_can_be_under(limit, truth, radius)]] = Code.PERMITTED_FLUSH
-                if not policy.may_flush:
-                    tiny = lanes[_can_be_under(fmt.smallest_normal, truth, 0.0)]
-                    codes[tiny[codes[tiny] >= FIRST_FAILURE]] = Code.FLUSHED
-        self._reconsider_operands(block, policy, codes)
+        truth = block.truth.take(lanes)
+        tiny = _can_be_under(fmt.smallest_normal, truth, 0.0)
+        codes[lanes[tiny & (codes[lanes] >= FIRST_FAILURE)]] = Code.FLUSHED
+        if policy.store_may_flush or policy.may_flush:
+            limit = (fmt if policy.store_may_flush else conditions.compute).smallest_normal
+            allowance = self.allowance(conditions, block.inputs[0][lanes], truth)
+            permitted = _can_be_under(limit, truth, allowance.radius(truth.value, fmt))
+            codes[lanes[permitted]] = Code.PERMITTED_FLUSH
 
     def _reconsider_operands(self, block: Block, policy: Policy, codes: Array) -> None:
         conditions, fmt = block.conditions, block.conditions.storage

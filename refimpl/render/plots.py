@@ -1,0 +1,155 @@
+"""Error against input with the allowed bound drawn in, and a histogram, as PNG images."""
+
+import io
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from refimpl.arithmetic import narrow, widen
+from refimpl.bits import Array
+from refimpl.errors import import_extra
+from refimpl.formats import Format
+from refimpl.judge import Report
+from refimpl.judge.rules.tolerance import Tolerance
+from refimpl.ops import true_values
+from refimpl.render import words
+from refimpl.render.data import binade_ends
+
+_PASSING, _FAILING, _BOUNDS = "#3b6ea5", "#c62828", ("#111111", "#b26a00", "#2e7d32", "#6a1b9a")
+_GRID = 1500
+_CEILING = 1e9  # ULP; larger errors, NaNs and infinities are drawn here
+
+
+@np.errstate(all="ignore")
+def error_plot(report: Report) -> bytes | None:
+    """Two views: every binade side by side, and the stretch where the op does its work."""
+    x, size, failed = _points(report)
+    if not x.size:
+        return None
+    fmt = report.conditions.storage
+    figure = _figure(11, 3.8)
+    everywhere, near = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
+
+    ranks = fmt.rank(x)
+    steps = np.linspace(0, 1, _GRID, endpoint=False) * float(ranks.max() - ranks.min())
+    grid = fmt.unrank(ranks.min() + steps.astype(fmt.uint))
+    _draw(everywhere, report, (x, size, failed), grid, lambda v: fmt.rank(v).astype(np.float64))
+    _label_ranks(everywhere, fmt, grid)
+    everywhere.set(xlabel="x, with equal room for each binade", ylabel="|error| in ULP")
+
+    wide = widen(x)
+    low, high = report.conditions.op.focus[0]
+    if not ((wide >= low) & (wide <= high)).any():
+        low, high = np.clip([wide.min(), wide.max()], -1e300, 1e300)
+    inside = (wide >= low) & (wide <= high)
+    if inside.any():
+        grid = narrow(np.linspace(wide[inside].min(), wide[inside].max(), _GRID), fmt)
+        _draw(near, report, (x[inside], size[inside], failed[inside]), grid, widen)
+    near.set(xlabel="x")
+
+    near.set_yscale("symlog", linthresh=1, linscale=2)
+    near.set_ylim(0, max(everywhere.dataLim.y1, near.dataLim.y1, 1) * 2)
+    figure.legend(
+        *everywhere.get_legend_handles_labels(),
+        loc="outside upper left",
+        ncols=6,
+        markerscale=2.5,
+        frameon=False,
+    )
+    return _png(figure)
+
+
+def histogram_plot(report: Report) -> bytes | None:
+    rows = words.histogram_rows(report)
+    if not rows:
+        return None
+    figure = _figure(11, 2.6)
+    axes = figure.subplots()
+    labels, counts = zip(*rows, strict=True)
+    bars = axes.bar(labels, counts, color=_PASSING, log=True, width=0.7)
+    axes.bar_label(bars, [f"{count:,}" for count in counts], fontsize=7)
+    axes.set(xlabel="|error| in ULP", ylabel="elements", ylim=(0.5, max(counts) * 8))
+    axes.set_xlim(-0.7, max(len(rows), 8) - 0.3)
+    axes.tick_params("x", labelrotation=45 if len(rows) > 10 else 0, labelsize=8)
+    return _png(figure)
+
+
+def _points(report: Report) -> tuple[Array, Array, Array]:
+    """Inputs, error sizes and which failed. A sweep has each binade's worst, at its middle."""
+    fmt = report.conditions.storage
+    if report.points is not None:
+        x, error, failed = report.points
+    else:
+        ends = [binade_ends(binade, fmt) for binade in report.binades]
+        x = fmt.from_bits([(low + high) // 2 for low, high in ends])
+        error, failed = np.array(list(report.binades.values())), np.zeros(x.size, bool)
+    cases = [case for verdict in report.rules.values() for case in verdict.worst]
+    if not report.conditions.has_true_value:
+        cases = []
+    x = np.concatenate([x, fmt.from_bits([case.inputs[0] for case in cases])])
+    error = np.concatenate([error, [np.nan if case.ulp is None else case.ulp for case in cases]])
+    failed = np.concatenate([failed, np.ones(len(cases), bool)])
+    shown = ~fmt.is_nan(x)
+    return x[shown], np.fmin(np.abs(error[shown]), _CEILING), failed[shown]
+
+
+def _draw(
+    axes: Any, report: Report, points: tuple[Array, Array, Array], grid: Array, place: Any
+) -> None:
+    x, size, failed = points
+    others = "worst in a binade" if report.points is None else "passes"
+    dot = 2 if x.size > 2000 else 5
+    for mask, colour, label in ((~failed, _PASSING, others), (failed, _FAILING, "fails")):
+        if mask.any():
+            rare = mask.sum() < 100
+            axes.plot(
+                place(x[mask]),
+                size[mask],
+                ".",
+                color=colour,
+                markersize=8 if rare else dot,
+                markeredgewidth=0,
+                label=label,
+            )
+    for (name, bound), colour in zip(_bounds(report, grid), _BOUNDS, strict=False):
+        axes.plot(place(grid), bound, color=colour, linewidth=1.2, label=f"allowed by {name}")
+    axes.grid(color="#e4e4e4")
+
+
+def _bounds(report: Report, x: Array) -> Iterator[tuple[str, Array]]:
+    """Each rule's largest accepted error in ULP; NaN where it promises nothing."""
+    conditions = report.conditions
+    truth = true_values(conditions.op, x)
+    for rule in report.applied:
+        if isinstance(rule, Tolerance):
+            allowance = rule.allowance(conditions, x, truth)
+            radius = allowance.radius(truth.value, conditions.storage)
+            for end in allowance.span or ():
+                radius = np.maximum(radius, np.abs(end - truth.value))
+            ulps = np.clip(radius / truth.ulp, 0.5, _CEILING)
+            yield rule.name, np.where(np.isfinite(truth.value), ulps, np.nan)
+
+
+def _label_ranks(axes: Any, fmt: Format, grid: Array) -> None:
+    ends = widen(grid[[0, -1]])
+    reach = int(np.log10(fmt.largest) * 0.55)
+    sizes = [10.0**-reach, 1.0, 10.0**reach, np.inf]
+    values = np.array([*(-size for size in sizes), 0.0, *sizes])
+    values = values[(values >= ends[0]) & ((values <= ends[1]) | (ends[1] > fmt.largest / 4))]
+    ticks = (
+        narrow(values, fmt) if values.size >= 3 else grid[np.linspace(0, -1 + _GRID, 5, dtype=int)]
+    )
+    labels = values if values.size >= 3 else widen(ticks)
+    axes.set_xticks(fmt.rank(ticks).astype(np.float64), [f"{value:.4g}" for value in labels])
+
+
+def _figure(width: float, height: float) -> Any:
+    module = import_extra("matplotlib.figure", "plot")
+    return module.Figure(figsize=(width, height), layout="constrained")
+
+
+def _png(figure: Any) -> bytes:
+    stream = io.BytesIO()
+    figure.savefig(stream, format="png", dpi=130, metadata={"Software": None})
+    return stream.getvalue()
