@@ -1,0 +1,107 @@
+import contextlib
+import os
+import re
+import sys
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from refimpl_cli import options
+from refimpl_cli.output import Outputs
+
+if TYPE_CHECKING:
+    from refimpl import Report
+
+
+@click.command("sweep")
+@click.argument("op")
+@click.option("--device", metavar="API[:TEXT]", help="What to sweep; without it, the --model.")
+@click.option("--range", metavar="LO:HI", help="Inclusive: by value, or by pattern if both are.")
+@click.option("--samples", type=int, help="Sample instead, as f64 and two-input ops always do.")
+@click.option("--seed", type=int, help="Varies the samples.  [default: 0]")
+@click.option("--digests", is_flag=True, help="Hash the outputs of each block of 2^24 inputs.")
+@click.option("--checkpoint", metavar="FILE", help="Save progress here.  [default: in the cache]")
+@click.option("--resume", is_flag=True, help="Continue from the checkpoint.")
+@click.option("--shard", metavar="I/N", help="Do the Ith of N parts, for `refimpl merge`.")
+@click.option("-j", "--jobs", type=int, help="Worker processes.  [default: one a core]")
+@click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster instead.")
+@options.kernel_options
+@options.rule_options
+@options.report_options
+@options.model_options
+def command(op: str, **flags: Any) -> int:
+    """Judge a device or a model on every input.
+
+    A shard's report never passes, but it exits 0 unless something in it failed, so that a CI
+    matrix goes on to `refimpl merge`, which gives the verdict.
+    """
+    import refimpl
+
+    outputs = Outputs.take(flags)
+    chosen = options.library_options(flags)
+    if "shard" in chosen and (outputs.junit or outputs.html):
+        raise click.UsageError("a shard has no verdict to write; give --junit and --html to merge")
+    if "checkpoint" not in chosen and "shard" not in chosen:
+        chosen["checkpoint"] = _cache_folder()
+    with _progress_bar() as progress:
+        report = refimpl.sweep(op, progress=progress, **chosen)
+    assert report.sweep is not None
+    if report.sweep["complete"] or report.failed or report.faults:
+        return outputs.show(report)
+    _show_clean_shard(report, outputs)
+    return 0
+
+
+def _show_clean_shard(report: "Report", outputs: Outputs) -> None:
+    from refimpl import render_report
+
+    if outputs.as_json:
+        click.echo(render_report(report, "json"))
+    else:
+        click.echo(re.sub(r"(?m)^FAIL", "PART", render_report(report)))
+
+
+def _cache_folder() -> Path | None:
+    """Where a sweep that was given no checkpoint keeps one until it ends, if anywhere."""
+    with contextlib.suppress(OSError, RuntimeError):
+        folder = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "refimpl")
+        folder.mkdir(parents=True, exist_ok=True)
+        if os.access(folder, os.W_OK):
+            return folder
+    return None
+
+
+@contextlib.contextmanager
+def _progress_bar() -> Iterator[Callable[[int, int], None] | None]:
+    if not sys.stderr.isatty():
+        yield None
+        return
+    from rich import progress
+    from rich.console import Console
+
+    class Rate(progress.ProgressColumn):
+        def render(self, task: progress.Task) -> str:
+            return f"{(task.speed or 0) / 1e6:,.1f} M/s"
+
+    columns = (progress.BarColumn(), progress.TaskProgressColumn(), Rate())
+    with progress.Progress(
+        "sweeping",
+        *columns,
+        progress.TimeRemainingColumn(),
+        "left",
+        console=Console(stderr=True),
+        transient=True,
+        refresh_per_second=4,
+        redirect_stdout=False,
+    ) as bar:
+
+        def show(done: int, total: int) -> None:
+            # What a resumed sweep starts with must not count toward its rate.
+            if bar.task_ids:
+                bar.update(bar.task_ids[0], completed=done)
+            else:
+                bar.add_task("", total=total, completed=done)
+
+        yield show

@@ -1,0 +1,221 @@
+"""Which inputs a sweep takes, and how they are cut into units of work."""
+
+import math
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from refimpl.bits import Array, as_uint
+from refimpl.errors import InputError
+from refimpl.formats import F32, F64, Format
+from refimpl.judge.ranges import Census
+from refimpl.judge.waivers import InputRange
+from refimpl.literals import decimal, hex_bits
+from refimpl.ops import Op
+from refimpl.vectors.counter import random_bits
+from refimpl.vectors.inputs import default_inputs
+
+# Checkpoints list units by number, so these sizes and the sampling are part of their format.
+CHUNK = 1 << 22  # one launch; it lies within one f32 binade
+DIGEST_BLOCK = 1 << 24
+SLOW_UNIT = 1 << 16  # where each true value may take MPFR
+
+_HARD_SAMPLES = 1 << 14
+_WORKING = (2.0**-30, 2.0**10)  # the magnitudes at which most ops do anything
+
+Runs = tuple[range, ...]  # of consecutive bit patterns, ascending
+
+
+def size_of(runs: Sequence[range]) -> int:
+    return sum(run.stop - run.start for run in runs)  # len() stops at 2^63
+
+
+def runs_of(inputs: InputRange | None, fmt: Format) -> Runs:
+    """The bit patterns in a range. By value, one that reaches zero holds both zeros."""
+    sign = fmt.sign_mask
+    if inputs is None:
+        return (range(2 * sign),)
+    if inputs.by_pattern:
+        return (range(int(inputs.low), int(inputs.high) + 1),)
+    if math.isnan(inputs.low):
+        return tuple(range(half + fmt.infinity_bits + 1, half + sign) for half in (0, sign))
+    if fmt.is_float:
+        low, high = inputs.low or -0.0, inputs.high or 0.0
+    else:
+        low, high = int(inputs.low), int(inputs.high)
+    first, last = fmt.rank(np.array([low, high], fmt.dtype)).tolist()
+    halves = ((max(first, sign), last), (first, min(last, sign - 1)))
+    ends = [sorted(as_uint(fmt.unrank(half)).tolist()) for half in halves if half[0] <= half[1]]
+    return tuple(range(start, end + 1) for start, end in ends)
+
+
+def patterns(fmt: Format, start: int, stop: int) -> Array:
+    """The values that have these consecutive bit patterns."""
+    return (np.arange(stop - start, dtype=fmt.uint) + fmt.uint.type(start)).view(fmt.dtype)
+
+
+def cut(run: range, step: int) -> Iterator[range]:
+    """The pieces of a run between multiples of `step`."""
+    for start in range(run.start - run.start % step, run.stop, step):
+        yield range(max(start, run.start), min(start + step, run.stop))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Coverage:
+    """A unit is a run of bit patterns, or with `samples`, of sample numbers."""
+
+    op: Op
+    fmt: Format
+    inputs: InputRange | None = None  # of the first operand; None is all of them
+    samples: int | None = None
+    seed: int = 0
+    digests: bool = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    @cached_property
+    def runs(self) -> Runs:
+        return runs_of(self.inputs, self.fmt)
+
+    @property
+    def total(self) -> int:
+        return self.samples or size_of(self.runs)
+
+    @cached_property
+    def units(self) -> list[range]:
+        step = DIGEST_BLOCK if self.digests else CHUNK
+        if self.op.estimate is None and not self.digests:
+            step = SLOW_UNIT
+        elif self.samples is not None or self.fmt is F64:
+            step = SLOW_UNIT if self.fmt is F64 and self.op.precise else CHUNK // 4
+        runs = self.runs if self.samples is None else (range(self.samples),)
+        return [unit for run in runs for unit in cut(run, step)]
+
+    def check_digests(self) -> None:
+        if self.fmt is not F32 or self.samples is not None:
+            raise InputError("digests are defined for every f32 input of a one-input op")
+        if any(end % DIGEST_BLOCK for run in self.runs for end in (run.start, run.stop)):
+            first = self.runs[0].start // DIGEST_BLOCK * DIGEST_BLOCK
+            last = (self.runs[0].stop - 1) | (DIGEST_BLOCK - 1)
+            raise InputError(
+                "digests need whole blocks of 2^24 bit patterns, and the range cuts one; "
+                f"try --range {hex_bits(first, F32)}:{hex_bits(last, F32)}"
+            )
+
+    def describe(self) -> str:
+        fmt, where = self.fmt, ""
+        if self.inputs is not None and self.inputs.by_pattern:
+            ends = (hex_bits(int(end), fmt) for end in (self.inputs.low, self.inputs.high))
+            where = " from {} to {}".format(*ends)
+        elif self.inputs is not None and math.isnan(self.inputs.low):
+            where = " that are NaN"
+        elif self.inputs is not None:
+            values = np.array([self.inputs.low, self.inputs.high]).astype(fmt.dtype)
+            where = " in [{}, {}]".format(*(decimal(end, fmt) for end in as_uint(values).tolist()))
+        if self.samples is not None:
+            what = f"{fmt} inputs" if self.op.arity == 1 else f"pairs of {fmt} inputs"
+            where = where and f", the first{where}" if self.op.arity == 2 else where
+            return (
+                f"sampled, not exhaustive: {self.samples:,} stratified samples "
+                f"(seed {self.seed}) of the {what}{where}"
+            )
+        if self.total == 1 << fmt.width:
+            return f"all {self.total:,} {fmt} inputs"
+        return f"only the {self.total:,} {fmt} inputs{where}, out of 2^{fmt.width}"
+
+    def operands(self, unit: range) -> list[Array]:
+        """The inputs of a unit, or of a part of one."""
+        if self.samples is None:
+            return [patterns(self.fmt, unit.start, unit.stop)]
+        numbers = np.arange(unit.start, unit.stop, dtype=np.uint64)
+        hard = [x[: self.samples // 4] for x in self._hard]
+        fmt, skipped = self.fmt, hard[0].size
+        spread = (self.samples - skipped + 1) // 2
+        first = np.zeros(numbers.size, fmt.uint)
+        for name, runs, start, count in (
+            ("all", self.runs, skipped, spread),
+            ("working", self._working, skipped + spread, self.samples - skipped - spread),
+        ):
+            lanes = np.flatnonzero((numbers >= start) & (numbers < start + count))
+            if lanes.size:
+                jitter = random_bits(self.seed, f"sweep-{name}", numbers[lanes])
+                first[lanes] = _stratified(runs, numbers[lanes] - np.uint64(start), count, jitter)
+        operands = [first.view(fmt.dtype)]
+        if self.op.arity == 2:
+            operands.append(_partners(operands[0], numbers, self.seed, fmt))
+        for operand, values in zip(operands, hard, strict=True):
+            part = values[unit.start : unit.stop]
+            as_uint(operand)[: part.size] = as_uint(part)
+        return operands
+
+    def census(self, done: Collection[int]) -> Census:
+        """Counts the inputs of the units that have these numbers."""
+        fmt, units = self.fmt, [self.units[number] for number in done]
+
+        def by_counting(ranks: Array, inclusive: bool) -> Array:
+            totals = np.zeros(ranks.size, np.int64)
+            for unit in units:
+                own = np.sort(fmt.rank(self.operands(unit)[0]))
+                totals += own.searchsorted(ranks.astype(fmt.uint), "right" if inclusive else "left")
+            return totals
+
+        def by_arithmetic(ranks: Array, inclusive: bool) -> Array:
+            halves = [half for unit in units for half in cut(unit, fmt.sign_mask)]
+            ends = fmt.rank(fmt.from_bits([(half[0], half[-1]) for half in halves]))
+            firsts, lasts = np.sort(np.sort(ends.astype(np.uint64), axis=1), axis=0).T
+            sizes = (lasts - firsts).astype(np.int64) + 1
+            place = np.maximum(firsts.searchsorted(ranks, "right") - 1, 0)
+            within = (np.clip(ranks, firsts[place], lasts[place]) - firsts[place]).astype(np.int64)
+            within += (ranks > lasts[place]) | (inclusive & (ranks >= firsts[place]))
+            return np.asarray((np.cumsum(sizes) - sizes)[place] + within)
+
+        return by_arithmetic if self.samples is None else by_counting
+
+    @cached_property
+    def _hard(self) -> list[Array]:
+        """The hardest of the default inputs that lie in the range."""
+        operands = default_inputs(self.op, self.fmt, count=_HARD_SAMPLES, seed=self.seed)
+        inside = np.s_[:] if self.inputs is None else self.inputs.holds(operands[0])
+        return [x[inside] for x in operands]
+
+    @property
+    def _working(self) -> Runs:
+        """The part of the range that has everyday magnitudes, or all of it if none has."""
+        fmt = self.fmt
+        if fmt.is_float:
+            low, high = max(_WORKING[0], fmt.smallest_subnormal), _WORKING[1]
+            bands = runs_of(InputRange(low, high), fmt) + runs_of(InputRange(-high, -low), fmt)
+        else:
+            bands = runs_of(InputRange(-(1 << 16), 1 << 16), fmt)
+        shared = (
+            range(max(a.start, b.start), min(a.stop, b.stop)) for a in self.runs for b in bands
+        )
+        return tuple(filter(None, shared)) or self.runs
+
+
+def _stratified(runs: Runs, strata: Array, count: int, jitter: Array) -> Array:
+    """One pattern from each of some of the `count` equal parts of the runs."""
+    size = min(size_of(runs), (1 << 64) - 1)
+    width, spare = map(np.uint64, divmod(size, count))
+    if width:
+        offsets = strata * width + np.minimum(strata, spare) + jitter % (width + (strata < spare))
+    else:
+        offsets = strata % np.uint64(size)
+    before = np.array([size_of(runs[:number]) for number in range(len(runs))], np.uint64)
+    which = before.searchsorted(offsets, "right") - 1
+    starts = np.array([run.start for run in runs], np.uint64)
+    return np.asarray(starts[which] + (offsets - before[which]))
+
+
+def _partners(first: Array, numbers: Array, seed: int, fmt: Format) -> Array:
+    """Second operands: equal, a step to either side, of the other sign, nearby, or anything."""
+    bits, noise = as_uint(first), random_bits(seed, "sweep-partner", numbers)
+    anything = (noise >> np.uint64(64 - fmt.width)).astype(fmt.uint)
+    nearby = bits ^ (anything >> (fmt.width // 2))
+    choices = [bits, bits + 1, bits - 1, bits ^ fmt.sign_mask, nearby, anything]
+    kinds = np.minimum(noise % np.uint64(8), len(choices) - 1).astype(np.intp)
+    return fmt.from_bits(np.choose(kinds, choices))

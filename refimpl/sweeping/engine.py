@@ -1,0 +1,175 @@
+"""Handing units to an executor, and keeping account of what comes back."""
+
+import itertools
+import pickle
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
+from contextlib import closing, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from refimpl.errors import DeviceError, InputError
+from refimpl.formats import F32
+from refimpl.harness import stream
+from refimpl.sweeping import checkpoint
+from refimpl.sweeping.checkpoint import State
+from refimpl.sweeping.coverage import CHUNK, Coverage, cut
+from refimpl.sweeping.pool import Inline, Pool
+from refimpl.sweeping.programs import borrowed
+from refimpl.sweeping.work import Delivery, Findings, Kernel, Work, run_pickled, run_unit
+
+Progress = Callable[[int, int], object]  # takes the inputs done, and how many there are
+
+SAVE_SECONDS = 2.0
+_QUEUED = 256  # units handed out ahead; enough for any cluster that 2^32 inputs can keep busy
+
+
+def shares_device(kernel: Kernel | None, coverage: Coverage) -> bool:
+    """Whether one process should run the kernel for all of the workers on its machine.
+
+    A driver is parallel by itself and costly to open. C and the interpreter are neither.
+    """
+    return (
+        kernel is not None
+        and kernel.device.lower().partition(":")[0] in ("opencl", "vulkan")
+        and kernel.job.interface == "default"
+        and coverage.fmt is F32
+        and coverage.samples is None
+    )
+
+
+@contextmanager
+def worker_errors() -> Iterator[None]:
+    """Name the death of an executor's worker for what it is."""
+    try:
+        yield
+    except (BrokenExecutor, CancelledError) as error:
+        raise DeviceError(f"a worker was lost: {error!r}", "worker") from error
+    except Exception as error:
+        if type(error).__module__.startswith("distributed"):
+            raise DeviceError(f"the Dask cluster failed: {error}", "worker") from error
+        raise
+
+
+class Run:
+    """Brings a state to its end, saving it to `path` as it goes and whatever stops it."""
+
+    def __init__(
+        self, work: Work, state: State, path: Path | None, progress: Progress | None
+    ) -> None:
+        self._work, self._state, self._path, self._progress = work, state, path, progress
+        units = work.coverage.units
+        assigned = state.assigned(len(units))
+        self._left = {number: units[number] for number in assigned if number not in state.done}
+        self.total = sum(len(units[number]) for number in assigned)
+        self.done = self.total - sum(map(len, self._left.values()))
+        self._is_whole = True  # false while findings are being merged
+        self._saved_at = 0.0
+
+    def finish(self, executor: Executor, *, feeding: int = 0) -> None:
+        """With `feeding`, this process runs the kernel for that many workers of its own."""
+        self._save()
+        self._report()
+        try:
+            with worker_errors():
+                task = self._task(executor)
+                if feeding:
+                    self._feed(task, feeding)
+                else:
+                    ahead = 1 if isinstance(executor, Inline) else _QUEUED
+                    self._collect(self._left, map(task, self._left.values()), ahead)
+        finally:
+            if self._is_whole:
+                self._save()
+
+    def _task(self, executor: Executor) -> Callable[..., Future[Findings]]:
+        if isinstance(executor, Pool):
+            return partial(executor.submit, run_pickled, pickle.dumps(self._work))
+        # Any other executor has its own way to carry a user's function, or needs none.
+        return partial(executor.submit, run_unit, self._work)
+
+    def _feed(self, task: Callable[..., Future[Findings]], workers: int) -> None:
+        """The device fills a ring of buffers, each used again only once its unit has been judged."""
+        kernel, ahead = self._work.kernel, workers + max(1, workers // 2)
+        assert kernel is not None
+        with borrowed(kernel.sweep, kernel.device, kernel.job) as program:
+            for size, group in itertools.groupby(self._left.items(), lambda item: len(item[1])):
+                units = dict(group)
+                starts = [chunk.start for unit in units.values() for chunk in cut(unit, CHUNK)]
+                each = len(starts) // len(units)
+                hold = min(ahead, len(units)) * each
+                with closing(stream(program, kernel.job, starts, size // each, hold=hold)) as ring:
+                    futures = (
+                        task(unit, [Delivery.of(next(ring)) for _ in range(each)])
+                        for unit in units.values()
+                    )
+                    self._collect(units, futures, ahead)
+
+    def _collect(
+        self, numbers: Iterable[int], futures: Iterator[Future[Findings]], ahead: int
+    ) -> None:
+        """Take results in order, with at most `ahead` units handed out and not yet taken."""
+        pending: deque[tuple[int, Future[Findings]]] = deque()
+        try:
+            for entry in zip(numbers, futures, strict=True):
+                pending.append(entry)
+                while pending and (len(pending) == ahead or pending[0][1].done()):
+                    self._record(pending[0][0], pending[0][1].result())
+                    pending.popleft()
+            while pending:
+                self._record(pending[0][0], pending[0][1].result())
+                pending.popleft()
+        finally:
+            for _, future in pending:
+                future.cancel()
+
+    def _record(self, number: int, findings: Findings) -> None:
+        size = len(self._left[number])
+        assert sum(findings.tally.overall.counts) == size, "a unit's inputs were not all judged"
+        self._is_whole = False
+        self._state.findings.merge(findings)
+        self._state.done.add(number)
+        self._is_whole = True
+        self.done += size
+        if time.monotonic() - self._saved_at >= SAVE_SECONDS:
+            self._save()
+        self._report()
+
+    def _save(self) -> None:
+        if self._path is not None:
+            checkpoint.save(self._state, self._path)
+        self._saved_at = time.monotonic()
+
+    def _report(self) -> None:
+        if self._progress is not None:
+            self._progress(self.done, self.total)
+
+
+def merge_states(states: Sequence[tuple[Any, State]], units: Sequence[range]) -> State:
+    """The whole of a sweep from each of its shards, by file, finished and given just once."""
+    (first_path, first), seen = states[0], dict[int, Any]()
+    count, whole = first.shard[1], State(first.settings)
+    for path, state in states:
+        index = state.shard[0]
+        if how := checkpoint.differences(first.settings, state.settings):
+            raise InputError(f"{path} is from another sweep than {first_path}: its {how}")
+        if state.shard[1] != count:
+            raise InputError(
+                f"{path} is one of {state.shard[1]} shards, but {first_path} is one of {count}"
+            )
+        if index in seen:
+            raise InputError(f"shard {index}/{count} is repeated: {seen[index]} and {path}")
+        seen[index] = path
+        checkpoint.check_counts(state, units, path)
+        if len(state.done) < len(state.assigned(len(units))):
+            raise InputError(f"{path} is unfinished; run its sweep again with --resume")
+        whole.findings.merge(state.findings)
+        whole.done |= state.done
+    if len(seen) < count:
+        absent = (f"{index}/{count}" for index in range(1, count + 1) if index not in seen)
+        listed = ", ".join(itertools.islice(absent, 10)) + ", ..." * (count - len(seen) > 10)
+        raise InputError(f"the sweep is incomplete; missing shards: {listed}")
+    return whole

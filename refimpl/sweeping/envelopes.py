@@ -1,0 +1,103 @@
+"""What a rule allows over whole cells of neighbouring inputs, found from a few of them.
+
+Within a binade, a stated bound and the set of inputs that it covers change monotonically, so a
+cell's ends speak for the cell. A bound inherited from a formula is jagged, because each step rounds:
+it is probed densely, trusted only to a factor of two, and not at all near where it stops applying.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from refimpl.bits import Array
+from refimpl.formats import F32
+from refimpl.judge import Block, Code, Rule
+from refimpl.judge.rules.bounds import Allowance
+from refimpl.judge.rules.tolerance import Tolerance
+from refimpl.ops import Truth, true_values
+from refimpl.sweeping.plain import Strip
+
+IRREGULAR = -1  # the rule judges some of the cell's inputs and not others, or might
+
+_JAGGEDNESS = 2.0
+_PROBE_STEP = 1 << 11  # a formula's narrowest gap, in tan at pi/2, is four times as wide
+_QUARANTINE = 1 << 8  # probes on each side of a cell that must agree with it
+
+
+@dataclass(frozen=True)
+class Envelope:
+    """Each array has an entry for each cell."""
+
+    base: Array  # the code of a correctly rounded output: PASSED, UNJUDGED, or else IRREGULAR
+    least_ulps: Array  # an error under either of these passes, special results aside
+    least_absolute: Array
+    most_ulps: Array  # and one over both of these does not
+    most_absolute: Array
+
+
+@np.errstate(all="ignore")
+def envelopes(strip: Strip, edges: Array) -> dict[str, Envelope]:
+    """Each rule's envelope for the cells of lanes between `edges`."""
+    x = strip.inputs(np.stack([edges[:-1], edges[1:] - 1], axis=1).ravel())
+    truth = true_values(strip.terms.conditions.op, x)
+    return {rule.name: _envelope(rule, strip, edges, x, truth) for rule in strip.terms.rules}
+
+
+def _envelope(rule: Rule, strip: Strip, edges: Array, x: Array, truth: Truth) -> Envelope:
+    cells = edges.size - 1
+    if not isinstance(rule, Tolerance):
+        base = Code.PASSED if rule.name == "bits" else IRREGULAR
+        return Envelope(np.full(cells, base), *np.zeros((4, cells)))
+    allowance = rule.allowance(strip.terms.conditions, x, truth)
+    if allowance.span is not None:
+        return _of_formula(rule, strip, edges)
+    first, last = _unjudged(rule, strip, x, truth, allowance).reshape(cells, 2).T
+    base = np.where(first == last, first * int(Code.UNJUDGED), IRREGULAR)
+    ulps, absolute = (
+        np.broadcast_to(each, x.size).reshape(cells, 2)
+        for each in (allowance.ulps, allowance.absolute)
+    )
+    most_ulps = ulps.max(axis=1) if allowance.also is None else np.full(cells, np.inf)
+    return Envelope(base, ulps.min(axis=1), absolute.min(axis=1), most_ulps, absolute.max(axis=1))
+
+
+def _of_formula(rule: Tolerance, strip: Strip, edges: Array) -> Envelope:
+    conditions = strip.terms.conditions
+    steps = np.arange(-_QUARANTINE, edges[-1] // _PROBE_STEP + _QUARANTINE + 2) * _PROBE_STEP
+    # Probes keep the strip's sign, and stay on its side of infinity.
+    magnitude = strip.start & F32.magnitude_mask
+    low, high = 1, F32.infinity_bits - 1
+    if magnitude >= F32.infinity_bits:
+        low, high = F32.infinity_bits + 1, F32.magnitude_mask
+    x = strip.inputs(np.clip(steps + magnitude, low, high) - magnitude)
+    truth = true_values(conditions.op, x)
+    allowance = rule.allowance(conditions, x, truth)
+    assert allowance.span is not None
+
+    first = edges[:-1] // _PROBE_STEP + _QUARANTINE
+    last = -(-(edges[1:] - 1) // _PROBE_STEP) + _QUARANTINE
+    so_far = np.cumsum(np.r_[0, _unjudged(rule, strip, x, truth, allowance)])
+    unjudged = so_far[last + _QUARANTINE + 1] - so_far[first - _QUARANTINE]
+    everywhere = unjudged == last - first + 2 * _QUARANTINE + 1
+    base = np.select([unjudged == 0, everywhere], [Code.PASSED, Code.UNJUDGED], IRREGULAR)
+
+    own = np.minimum(first[:, None] + np.arange((last - first).max() + 1), last[:, None])
+    ulps = np.broadcast_to(allowance.ulps, x.size)[own]
+    absolute = np.broadcast_to(allowance.absolute, x.size)[own]
+    reach = np.maximum(*(np.abs(end - truth.value) for end in allowance.span))[own]
+    return Envelope(
+        base,
+        ulps.min(axis=1),
+        np.nan_to_num(absolute.min(axis=1)) / _JAGGEDNESS,
+        # A span that is only a storing of the true value can be empty at every probe.
+        np.maximum(ulps.max(axis=1), _JAGGEDNESS if allowance.also is None else np.inf),
+        np.maximum(absolute, reach).max(axis=1) * _JAGGEDNESS,
+    )
+
+
+def _unjudged(rule: Rule, strip: Strip, x: Array, truth: Truth, allowance: Allowance) -> Array:
+    if strip.is_subnormal:
+        # Where operands may be flushed, what is promised at zero counts too.
+        codes = rule.assess(Block(strip.terms.conditions, [x], truth.nearest))
+        return np.asarray(codes == int(Code.UNJUDGED))
+    return np.zeros(x.size, bool) if allowance.judged is None else ~allowance.judged

@@ -1,0 +1,101 @@
+"""Judging a chunk of outputs by the quickest path that gives the plain path's tally."""
+
+import itertools
+from collections.abc import Sequence
+
+import numpy as np
+
+from refimpl.arithmetic import BLOCK
+from refimpl.bits import Array
+from refimpl.formats import F32
+from refimpl.judge import Block
+from refimpl.judge.tally import Tally
+from refimpl.sweeping.envelopes import envelopes
+from refimpl.sweeping.lines import Line, find_lines
+from refimpl.sweeping.plain import Strip, Terms
+from refimpl.sweeping.screen import Screen
+from refimpl.sweeping.stretches import is_monotonic, judge_stretch
+
+
+def has_shortcuts(terms: Terms) -> bool:
+    op = terms.conditions.op
+    return terms.conditions.storage is F32 and op.arity == 1 and op.estimate is not None
+
+
+def judge_plainly(
+    terms: Terms,
+    start: int,
+    inputs: Sequence[Array],
+    output: Array,
+    expected: Array | None = None,
+    unwritten: Array | None = None,
+) -> Tally:
+    tally = Tally()
+    for first in range(0, output.size, BLOCK):
+        part = slice(first, first + BLOCK)
+        wanted, missed = (None if each is None else each[part] for each in (expected, unwritten))
+        block = Block(terms.conditions, [x[part] for x in inputs], output[part], wanted)
+        tally.merge(terms.tally(block, start + first, missed))
+    return tally
+
+
+def judge_strip(strip: Strip) -> Tally:
+    """Every output is looked at: to see that it is on a line, by the screen, or by the judge."""
+    # A binade's first input is special: zero, infinity, one, or just where the ULP changes.
+    skipped = int(strip.start & F32.fraction_mask == 0)
+    if strip.output.size == skipped:
+        return strip.tally(np.arange(skipped))
+    edges = np.r_[skipped, BLOCK : strip.output.size : BLOCK, strip.output.size]
+    return _Sorter(strip, edges).run()
+
+
+class _Sorter:
+    def __init__(self, strip: Strip, edges: Array) -> None:
+        self._strip, self._edges = strip, edges
+        self._envelopes = envelopes(strip, edges)
+        self._screen = Screen(strip, self._envelopes)
+        self._tally = Tally()
+        self._waiting = [np.arange(edges[0])]  # for the full judge, which likes many at once
+        self._count = int(edges[0])
+
+    def run(self) -> Tally:
+        strip, edges = self._strip, self._edges
+        any_nan = not strip.terms.conditions.strict_nan
+        lines = find_lines(strip.output, edges, any_nan=any_nan)
+        wanted: list[Line | None] = [None] * len(lines)
+        if strip.expected is not None and any(lines):
+            wanted = find_lines(strip.expected, edges, any_nan=any_nan)
+        first = 0
+        for pair, group in itertools.groupby(zip(lines, wanted, strict=True)):
+            stop = first + len(list(group))
+            self._settle(first, stop, *pair)
+            first = stop
+        self._flush()
+        self._tally.merge(self._screen.tally)
+        return self._tally
+
+    def _settle(self, first: int, stop: int, line: Line | None, wanted: Line | None) -> None:
+        """Judge cells that share a line as one stretch, or else as two, or else one by one."""
+        strip, lanes = self._strip, range(self._edges[first], self._edges[stop])
+        if line is None or not is_monotonic(strip, lanes, line, wanted):
+            self._sift(first, stop)
+        elif tally := judge_stretch(strip, lanes, line, self._envelopes, slice(first, stop)):
+            self._tally.merge(tally)
+        elif stop - first <= 2:
+            self._sift(first, stop)
+        else:
+            self._settle(first, (first + stop) // 2, line, wanted)
+            self._settle((first + stop) // 2, stop, line, wanted)
+
+    def _sift(self, first: int, stop: int) -> None:
+        for cell in range(first, stop):
+            lanes = self._screen.sift(cell, int(self._edges[cell]), int(self._edges[cell + 1]))
+            if self._count + lanes.size > BLOCK:
+                self._flush()
+            self._waiting.append(lanes)
+            self._count += lanes.size
+
+    def _flush(self) -> None:
+        if self._count:
+            self._tally.merge(self._strip.tally(np.concatenate(self._waiting)))
+        self._waiting, self._count = [], 0

@@ -1,0 +1,183 @@
+"""Judging a stretch of outputs that lie on a line by a few of them.
+
+If the outputs are constant and the op is monotonic, or they are in step with the inputs and the op
+is on an asymptote, the error is monotonic. When its ends then get the same verdict, fall in the same
+bin and are clear of the bound, so does all that lies between. Failing stretches count too.
+"""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from refimpl.arithmetic import widen
+from refimpl.bits import Array, as_uint
+from refimpl.formats import F32
+from refimpl.judge import FIRST_FAILURE, Block, Code
+from refimpl.judge.engine import tally_waived
+from refimpl.judge.measure import LARGEST_ERROR
+from refimpl.judge.tally import NAN_BUCKET, WORST_KEPT, Failures, Tally, histogram_bins
+from refimpl.judge.waivers import parse_range
+from refimpl.literals import value_of
+from refimpl.sweeping.coverage import runs_of
+from refimpl.sweeping.envelopes import IRREGULAR, Envelope
+from refimpl.sweeping.lines import Line
+from refimpl.sweeping.plain import Strip, index_by_pattern, spread
+
+_PROBES = 17
+_SEARCH_PROBES = 256
+_CLEAR = 1 + 2.0**-10  # of a bound, by far more than any doubt in the true value
+
+
+def is_monotonic(strip: Strip, lanes: range, line: Line, wanted: Line | None) -> bool:
+    """Whether the verdict and the error can only change one way along these lanes."""
+    conditions = strip.terms.conditions
+    op = conditions.op
+    if strip.expected is not None and (wanted is None or not _never_cross(line, wanted)):
+        return False
+    low, high = sorted(value_of(strip.start + lane, F32) for lane in (lanes[0], lanes[-1]))
+    if low != low:
+        # The exact result keeps the input's payload, which a constant NaN may match just once.
+        return line.kind != "sloped" and not (conditions.strict_nan and strip.expected is None)
+    on_asymptote = any(each.low <= low and high <= each.high for each in op.asymptotes)
+    if line.kind == "sloped":
+        one_binade = len({(line.level + lane) >> F32.fraction_bits for lane in _ends(lanes)}) == 1
+        return on_asymptote and one_binade
+    turns = op.turning_points
+    return on_asymptote or (turns is not None and not any(low <= x <= high for x in turns))
+
+
+@np.errstate(all="ignore")
+def judge_stretch(
+    strip: Strip, lanes: range, line: Line, envelopes: Mapping[str, Envelope], cells: slice
+) -> Tally | None:
+    """The tally of a monotonic stretch, or None if its lanes may not all fare alike."""
+    if _has_waiver_edge(strip, lanes):
+        return None
+    ends = np.r_[lanes[:WORST_KEPT], lanes[-WORST_KEPT:]]
+    probes = strip.in_rank_order(np.union1d(spread(*_ends(lanes), _PROBES), ends))
+    block = strip.block(probes)
+    sizes = _sizes(block)
+    if not _is_even(block, sizes):
+        return None
+    verdicts = strip.terms.assess(block)
+    for name, codes in verdicts.items():
+        if (codes != codes[0]).any() or not _is_clear(
+            block, name, codes[0], envelopes[name], cells
+        ):
+            return None
+        if line.kind == "sloped" and strip.is_subnormal and codes[0] not in _UNFLUSHED:
+            return None
+    if sizes[-1] > sizes[0]:
+        kept = WORST_KEPT if any(codes[0] >= FIRST_FAILURE for codes in verdicts.values()) else 1
+        if (sizes[-kept - 1 : -1] == sizes[-kept:]).any() or sizes.size <= WORST_KEPT:
+            block = strip.block(_summit(strip, lanes, kept))
+            verdicts = strip.terms.assess(block)
+    tally = tally_waived(block, verdicts, 0, strip.terms.waivers)
+    return _scaled(index_by_pattern(tally), strip, lanes)
+
+
+_UNFLUSHED = (Code.PASSED, Code.UNJUDGED)
+
+
+def _ends(lanes: range) -> tuple[int, int]:
+    return lanes[0], lanes[-1]
+
+
+def _never_cross(line: Line, wanted: Line) -> bool:
+    return line.kind == wanted.kind or "sloped" not in (line.kind, wanted.kind)
+
+
+def _has_waiver_edge(strip: Strip, lanes: range) -> bool:
+    return any(
+        lanes[0] < edge - strip.start <= lanes[-1]
+        for waiver in strip.terms.waivers
+        if waiver.range != "*"
+        for run in runs_of(parse_range(waiver.range, F32), F32)
+        for edge in (run.start, run.stop)
+    )
+
+
+def _sizes(block: Block) -> Array:
+    return np.asarray(np.fmin(np.abs(block.error), LARGEST_ERROR))
+
+
+def _is_even(block: Block, sizes: Array) -> bool:
+    """Whether the probes have one kind of true value, one ULP, one bin, and errors in order."""
+    truth, error, steps = block.truth, block.error, np.diff(sizes)
+    alike = (
+        np.isnan(truth.value),
+        np.isinf(truth.value),
+        truth.is_zero,
+        np.isinf(truth.nearest),
+        np.signbit(truth.value) & ~np.isnan(truth.value),
+        truth.ulp,
+        histogram_bins(sizes),
+    )
+    if any((each != each[0]).any() for each in alike) or error.min() < 0 < error.max():
+        return False
+    return bool(steps.size == 0 or steps.min() >= 0 or steps.max() <= 0)
+
+
+def _is_clear(block: Block, rule: str, code: int, envelope: Envelope, cells: slice) -> bool:
+    """Whether a bound that varies along the stretch stays on one side of its errors."""
+    base = envelope.base[cells]
+    if base[0] == IRREGULAR or (base != base[0]).any():
+        return False
+    truth, sizes = block.truth, np.abs(block.error)
+    if rule == "bits" or code == Code.UNJUDGED or not np.isfinite(sizes).any():
+        return True
+    if (widen(block.output) == widen(truth.nearest)).all() or np.isnan(truth.value[0]):
+        return True
+    least = envelope.least_ulps[cells].min(), envelope.least_absolute[cells].min() / truth.ulp[0]
+    most = envelope.most_ulps[cells].max(), envelope.most_absolute[cells].max() / truth.ulp[0]
+    if least == most:
+        return True
+    return bool(sizes.max() * _CLEAR < max(least) or sizes.min() > max(*most, 1) * _CLEAR)
+
+
+def _summit(strip: Strip, lanes: range, kept: int) -> Array:
+    """Where errors grow with the input, the lanes that hold the worst `kept`, ties included."""
+    ordered = lanes[::-1] if strip.is_negative else lanes
+
+    def sizes_at(places: Array) -> Array:
+        return _sizes(strip.block(ordered.start + places * ordered.step))
+
+    found: list[int] = []
+    stop = len(ordered)
+    while stop and len(found) < kept:
+        low, high = 0, stop - 1
+        # Rounding makes plateaus of equal errors; narrow down to the start of the highest one.
+        while True:
+            places = spread(low, high, _SEARCH_PROBES)
+            sizes = sizes_at(places)
+            first = int((sizes == sizes[-1]).argmax())
+            high = int(places[first])
+            if first == 0 or places[first - 1] == high - 1:
+                break
+            low = int(places[first - 1])
+        found += ordered[high:stop][:kept]
+        stop = high
+    return np.array(found)
+
+
+def _scaled(tally: Tally, strip: Strip, lanes: range) -> Tally:
+    """The tally of some lanes that fare alike, made to count all of the stretch."""
+    count = len(lanes)
+    tally.histogram = [count if each else 0 for each in tally.histogram]
+    tally.waived = dict.fromkeys(tally.waived, count)
+    for scores in (tally.overall, *tally.rules.values()):
+        scores.counts = [count if each else 0 for each in scores.counts]
+        for code, failures in scores.failures.items():
+            scores.failures[code] = Failures(*_buckets(strip, lanes), failures.worst)
+    return tally
+
+
+def _buckets(strip: Strip, lanes: range) -> tuple[Array, Array, Array, Array]:
+    x = strip.inputs(np.array(_ends(lanes)))
+    low, high = sorted(F32.rank(x).tolist())
+    if F32.is_nan(x)[0]:
+        buckets, firsts, lasts = np.array([NAN_BUCKET]), np.array([low]), np.array([high])
+    else:
+        buckets = np.arange(low >> 16, (high >> 16) + 1)
+        firsts, lasts = np.maximum(buckets << 16, low), np.minimum(buckets << 16 | 0xFFFF, high)
+    return buckets, lasts - firsts + 1, as_uint(firsts), as_uint(lasts)
