@@ -70,6 +70,7 @@ SAME_VALUES = {
     "arrows": lines("2.5 -> {}"),
     "timestamps": lines("2026-12-25 11:02:03.456 {}"),
     "kernel log": lines("[   12.345678] {}"),
+    "far indented": " " * 3000 + PLAIN,
     "units": "Input (f32),Output (f32)\n" + lines("2,{}"),
     "text column": "note,y\n" + lines("a b,{}").replace("a b", '"one, two 3"', 1),
     "header with spaces": "x y\n" + lines("1.5 {}"),

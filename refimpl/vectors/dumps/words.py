@@ -32,6 +32,7 @@ def is_number(token: str) -> bool:
 
 def census(line: str) -> str:
     """A letter for each of a line's first tokens: n for a number, w for a word."""
+    line = line.lstrip()
     tokens = split_loosely(line[:_LOOKED_AT])
     if len(line) > _LOOKED_AT and len(tokens) > 1:
         tokens = tokens[:-1]
