@@ -1,10 +1,10 @@
 """Print a Markdown table of each op's worst error on each device, under its API's rule.
 
-    python benchmarks/worst_errors.py [--dtype f32] [--width N] [--save FILE] [--load FILE] DEVICE...
+    python benchmarks/worst_errors.py [--dtype T] [--width N] [--save FILE] [--load FILE] DEVICE...
 
 Each cell is the largest error in ULP among the default inputs that the rule judges. A cell in bold
-fails its rule, and stderr says where. A dagger marks an op that the API does not have, which is held
-to ulp:4. `--save` and `--load` carry columns between machines.
+fails its rule, and stderr says where. A dagger marks an op that the API does not have, which is
+held to a plain ULP budget. `--save` and `--load` carry columns between machines.
 """
 
 import argparse
@@ -29,13 +29,7 @@ def measure(device, job):
     with closing(device.build(job)) as program:
         outcome, info = program.run(inputs, layout), program.info
     compute = get_format(info.compute or job.storage)
-    conditions = Conditions(
-        op=job.op,
-        storage=job.storage,
-        compute=compute,
-        device=info,
-        allow_flush=compute.name in info.flushes,
-    )
+    conditions = Conditions(op=job.op, storage=job.storage, compute=compute, device=info)
     subject = Subject(conditions=conditions, layout=layout, inputs=inputs, outcome=outcome)
     rule = default_rule(conditions)
     # `bits` is the default for a comparison, but an API may let a device flush its operands.

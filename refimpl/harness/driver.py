@@ -1,9 +1,7 @@
 """The devices that live in a worker process: OpenCL, Vulkan and C."""
 
 import itertools
-import shutil
 import tempfile
-import weakref
 from collections import deque
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import replace
@@ -105,8 +103,8 @@ class DriverProgram:
     def __init__(self, device: DriverDevice, job: Job) -> None:
         self._device, self.job = device, job
         self._api = device.info.api
-        self._scratch = Path(tempfile.mkdtemp(prefix="refimpl-"))
-        self._clean = weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._is_closed = False
         self._recipes: dict[tuple[str, ...], Recipe] = {}  # by the interface's macros
         self._keys: dict[tuple[str, ...], int] = {}
         self._worker: Worker | None = None
@@ -161,22 +159,29 @@ class DriverProgram:
             if pending:
                 yield self._collect(worker, region, count, *pending.popleft())
         finally:
-            worker.submit("release", key)
+            worker.tell("release", key)
 
     def close(self) -> None:
         if self._worker is not None:
             if self._api == "c":
                 self._worker.close()
             for key in self._keys.values():
-                self._worker.submit("release", key)
+                self._worker.tell("release", key)
         self._keys.clear()
         self._recipes.clear()
-        self._clean()
+        self._is_closed = True
+        if self._folder is not None:
+            self._folder.cleanup()
+
+    def _scratch(self) -> Path:
+        """A folder that lasts as long as the program. Few need one, and a kill would leave it."""
+        self._folder = self._folder or tempfile.TemporaryDirectory(prefix="refimpl-")
+        return Path(self._folder.name)
 
     def _prepare(self) -> Signature:
         job = self.job
         if self._api == "vulkan":
-            recipe = self._recipes[()] = recipes.vulkan_recipe(job, self._scratch)
+            recipe = self._recipes[()] = recipes.vulkan_recipe(job)
             assert recipe.shader is not None
             limits = self._device.limits
             signature = recipes.vulkan_signature(job, recipe.name, recipe.shader, limits)
@@ -193,7 +198,7 @@ class DriverProgram:
 
     def _kernel(self, defines: tuple[str, ...]) -> tuple[Worker, int]:
         """A live worker, and the key of this kernel in it."""
-        if not self._clean.alive:
+        if self._is_closed:
             raise DeviceError("the program has been closed")
         device = self._device
         if self._worker is None or not self._worker.alive:

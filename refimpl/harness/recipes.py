@@ -6,7 +6,8 @@ import re
 import secrets
 import shutil
 import subprocess
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from refimpl.errors import InputError, unknown
@@ -44,7 +45,7 @@ def check_device(job: Job, info: DeviceInfo) -> None:
                 raise InputError(f"{info.name} has no {fmt}; it has {', '.join(info.types)}{hint}")
 
 
-def opencl_recipe(job: Job, defines: Sequence[str], scratch: Path) -> Recipe:
+def opencl_recipe(job: Job, defines: Sequence[str], scratch: Callable[[], Path]) -> Recipe:
     folders = list(job.flags.includes)
     if job.kernel is None:
         name, text = _own_name(job), opencl_source(job).text
@@ -73,8 +74,8 @@ def opencl_signature(job: Job, built: Built) -> Signature:
         return Signature(language="opencl", step=job.width, local_size=(group, 1, 1))
     parameters, buffers = built.parameters, job.op.arity + 1
     if job.interface == "acl":
-        _check_parameters(built, [True, False, False, False] * 2, "acl", "two tensors, each as a "
-            "pointer and three uints: X stride, X step and offset")  # fmt: skip
+        expected = "two tensors, each as a pointer and three uints: X stride, X step and offset"
+        _check_parameters(built, [True, False, False, False] * 2, "acl", expected)
         return Signature(language="opencl")
     takes_count = len(parameters) == buffers + 1
     inputs = "in" if job.op.arity == 1 else "a, __global const T *b"
@@ -116,18 +117,19 @@ def _lanes(built: Built, parameter: Parameter, fmt: Format) -> int:
     return max(_OPENCL_SIZES[match[1]] * (4 if count == 3 else count) // fmt.size, 1)
 
 
-def vulkan_recipe(job: Job, scratch: Path) -> Recipe:
+def vulkan_recipe(job: Job) -> Recipe:
+    name = job.kernel.name if job.kernel else _own_name(job)
     if job.kernel is None:
-        name, path = _own_name(job), scratch / "kernel.comp"
-        path.write_text(glsl_source(job).text, encoding="utf-8", errors="replace")
-    else:
-        name, path = job.kernel.name, job.kernel
-    if path.suffix.lower() != ".spv":
-        code = compile_glsl(path, job.flags, timeout=job.timeout)
+        with tempfile.TemporaryDirectory(prefix="refimpl-") as folder:
+            path = Path(folder, "kernel.comp")
+            path.write_text(glsl_source(job).text, encoding="utf-8", errors="replace")
+            code = compile_glsl(path, job.flags, timeout=job.timeout)
+    elif job.kernel.suffix.lower() != ".spv":
+        code = compile_glsl(job.kernel, job.flags, timeout=job.timeout)
     elif job.flags.arguments():
         raise InputError(f"{name} is already compiled, so -D, -I and --build-options cannot apply")
     else:
-        code = _read(path)
+        code = _read(job.kernel)
     shader = reflect(code, name, job.entry)
     for number, value in job.spec:
         if number not in shader.constants:
@@ -221,7 +223,7 @@ def _wrong_type(name: str, declared: str, fmt: Format) -> str:
     return f"{name} has a buffer of {declared} where the data is {fmt}; check --dtype"
 
 
-def c_recipe(job: Job, scratch: Path) -> Recipe:
+def c_recipe(job: Job, scratch: Callable[[], Path]) -> Recipe:
     assert job.kernel is not None
     name, path = job.kernel.name, job.kernel.resolve()
     if {".so", ".dylib"} & set(job.kernel.suffixes):
@@ -230,7 +232,7 @@ def c_recipe(job: Job, scratch: Path) -> Recipe:
         with explained("read", job.kernel):
             path.open("rb").close()
     else:
-        path = scratch / "kernel.so"
+        path = scratch() / "kernel.so"
         path.write_bytes(compile_c(job.kernel, job.flags, timeout=job.timeout))
     names = _exports(path, job.timeout)
     if job.entry is None and len(names) != 1:
@@ -265,9 +267,9 @@ def _read(path: Path) -> bytes:
     return data
 
 
-def _without_spaces(folder: Path, scratch: Path) -> Path:
+def _without_spaces(folder: Path, scratch: Callable[[], Path]) -> Path:
     if re.fullmatch(r"[\w/.+-]+", str(folder), flags=re.ASCII):
         return folder
-    link = scratch / secrets.token_hex(4)
+    link = scratch() / secrets.token_hex(4)
     link.symlink_to(folder)
     return link

@@ -86,6 +86,7 @@ class Worker:
         self._log = b""
         self._sent = self._answered = 0
         self._replies: dict[int, tuple[bool, Any]] = {}
+        self._unwanted: set[int] = set()
         self._lock = threading.RLock()
         files = (self._channel, self._lifeline, self._output)
         self._end = weakref.finalize(self, _kill, self._process, os.getpid(), files)
@@ -105,6 +106,11 @@ class Worker:
             self._sent += 1
             return self._sent
 
+    def tell(self, method: str, *arguments: object) -> None:
+        """Queue a request whose answer does not matter."""
+        with self._lock:
+            self._unwanted.add(self.submit(method, *arguments))
+
     def result(self, ticket: int, timeout: float, doing: str) -> Any:
         """A request's answer. `doing` completes "the driver crashed while ..."."""
         with self._lock:
@@ -120,7 +126,11 @@ class Worker:
                             "timeout",
                         )
                     self._answered += 1
-                    self._replies[self._answered] = receive(self._channel)[0]
+                    reply = receive(self._channel)[0]
+                    if self._answered in self._unwanted:
+                        self._unwanted.remove(self._answered)
+                    else:
+                        self._replies[self._answered] = reply
             except (EOFError, OSError):
                 raise self._obituary(doing) from None
             except BaseException:
@@ -132,10 +142,10 @@ class Worker:
         return value
 
     def close(self) -> None:
-        """Let the driver free what it holds, if it is idle, and end the process."""
-        if self.alive and self._sent == self._answered:
+        """Let the driver free what it holds, unless it is stuck, and end the process."""
+        if self.alive:
             with contextlib.suppress(DeviceError):
-                self.result(self.submit("close"), 5.0, "closing")
+                self.result(self.submit("close"), 2.0, "closing")
         self.kill()
 
     def kill(self) -> None:

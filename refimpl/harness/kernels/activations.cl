@@ -21,6 +21,34 @@
 WIDE refimpl_at_least(WIDE x, WIDE least) { return x < least ? least : x; }
 WIDE refimpl_at_most(WIDE x, WIDE most) { return x > most ? most : x; }
 
+// y * exp(-64), and x / 2. A device may flush float, so there subnormals are made as integers:
+// up to 2^-125, a float's bits count units of 2^-149.
+#if IS_DOUBLE
+WIDE refimpl_shrunk(WIDE y) { return y * K(1.603810890548638e-28); }
+WIDE refimpl_halved(WIDE x) { return K(0.5) * x; }
+#else
+WIDE refimpl_units(WIDE count, WIDE sign)
+{
+    const WIDE whole = rint(fmin(count, K(0x1p24)));
+    return SIZED(as_float)(SIZED(convert_uint)(whole) | (SIZED(as_uint)(sign) & 0x80000000u));
+}
+
+WIDE refimpl_shrunk(WIDE y)
+{
+    const WIDE count = fabs(y) * K(1.144517697e+17);
+    return count < K(0x1p24) ? refimpl_units(count, y) : y * K(1.603810890548638e-28);
+}
+
+WIDE refimpl_halved(WIDE x)
+{
+    const WIDE count = K(0.5) * SIZED(convert_float)(SIZED(as_uint)(x) & 0x7FFFFFFFu);
+    return count < K(0x1p23) ? refimpl_units(count, x) : K(0.5) * x;
+}
+#endif
+
+// Below this every gated function is x / 2.
+#define TINY K(0x1p-60)
+
 // x * sigmoid(w + low), for a `low` below the last bit of w.
 WIDE refimpl_gate(WIDE x, WIDE w, WIDE low)
 {
@@ -31,19 +59,19 @@ WIDE refimpl_gate(WIDE x, WIDE w, WIDE low)
     const WIDE ratio = (w < K(0.0) ? e : K(1.0)) / sum;
     const WIDE nudge = ((w < K(0.0) ? low : e * low) - lost) / sum;
     const WIDE near = fma(x, nudge, x) * ratio;
-    const WIDE far = fma(x, low, x) * e * K(1.603810890548638e-28);
-    return copysign(w < NEAR_UNDERFLOW ? far : w > K(40.0) ? x : near, x);
+    const WIDE far = refimpl_shrunk(fma(x, low, x) * e);
+    return fabs(x) < TINY ? refimpl_halved(x) : w < NEAR_UNDERFLOW ? far : w > K(40.0) ? x : near;
 }
 
-WIDE refimpl_sigmoid(WIDE x)
-{
-    const WIDE e = exp(-fabs(x));
-    return (x < K(0.0) ? e : K(1.0)) / (K(1.0) + e);
-}
+WIDE refimpl_sigmoid(WIDE x) { return refimpl_gate(K(1.0), x, K(0.0)); }
 
 WIDE refimpl_silu(WIDE x) { return refimpl_gate(refimpl_at_least(x, K(-1000.0)), x, K(0.0)); }
 
-WIDE refimpl_softplus(WIDE x) { return refimpl_at_least(x, K(0.0)) + log1p(exp(-fabs(x))); }
+WIDE refimpl_softplus(WIDE x)
+{
+    const WIDE e = exp(x < NEAR_UNDERFLOW ? x + K(64.0) : -fabs(x));
+    return x < NEAR_UNDERFLOW ? refimpl_shrunk(e) : refimpl_at_least(x, K(0.0)) + log1p(e);
+}
 
 // a Phi(-a), for a from 0.5 up.
 WIDE refimpl_normal_tail(WIDE a)
@@ -67,16 +95,18 @@ WIDE refimpl_normal_tail(WIDE a)
         + u * (K(-0.00615352439) + u * (K(-0.0101648541) + u * (K(0.0124225365) - u * K(0.00290797348))));
     const WIDE level = K(0.261578292) + u * (K(0.372642875) + u * (K(-0.304669023)
         + u * (K(0.0176069923) + u * (K(0.0572192781) + u * (K(0.0113833146) + u * tail)))));
-    return fma(level, K(-0.5) * fma(a, a, -square), level) * exp(K(-0.5) * square);
+    const WIDE w = K(-0.5) * square, e = exp(w < NEAR_UNDERFLOW ? w + K(64.0) : w);
+    const WIDE y = fma(level, K(-0.5) * fma(a, a, -square), level) * e;
+    return w < NEAR_UNDERFLOW ? refimpl_shrunk(y) : y;
 #endif
 }
 
 WIDE refimpl_gelu(WIDE x)
 {
-    const WIDE a = refimpl_at_most(fabs(x), K(40.0)), halved = K(0.5) * x;
-    const WIDE central = halved + halved * erf(x * ROOT_HALF);
-    const WIDE outer = refimpl_at_least(x, K(0.0)) - refimpl_normal_tail(a);
-    return copysign(a < K(0.625) ? central : outer, x);
+    const WIDE a = refimpl_at_most(fabs(x), K(40.0)), halved = refimpl_halved(x);
+    const WIDE central = a < TINY ? halved : halved + halved * erf(x * ROOT_HALF);
+    const WIDE tail = refimpl_normal_tail(a);
+    return a < K(0.625) ? central : x < K(0.0) ? copysign(tail, x) : x - tail;
 }
 
 WIDE refimpl_gelu_tanh(WIDE x)

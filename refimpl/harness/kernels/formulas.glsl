@@ -1,6 +1,7 @@
 // The f32 functions that GLSL lacks. Vulkan's exp may be 180 ULP off and its log has only an
 // absolute bound near 1, so these use neither. `precise` keeps the compensated steps as written,
 // and special values are told by their bits, since a driver may assume that there are none.
+// Subnormal results are put together as integers, so they survive on a device that flushes.
 
 const float LN2_HIGH = 0.693145751953125;  // 15 bits, so that a multiple by an exponent is exact
 const float LN2_LOW = 1.42860677e-6;
@@ -23,6 +24,24 @@ float scaled(float x, int k)
     precise float y = x * intBitsToFloat((k / 2 + 127) << 23);
     precise float z = y * intBitsToFloat((k - k / 2 + 127) << 23);
     return z;
+}
+
+// |x| * 2^k for k <= 0, where that may be subnormal.
+float shrunk(float x, int k)
+{
+    int exponent = int(magnitude(x) >> 23) + k;
+    if (exponent > 0) return intBitsToFloat(int(magnitude(x)) + (k << 23));
+    float significand = float(magnitude(x) & 0x7FFFFFu | 0x800000u);
+    return uintBitsToFloat(uint(roundEven(scaled(significand, max(exponent, -30) - 1))));
+}
+
+// Below 2^-26 a function is its slope times x. Up to 2^-125, a float's bits count units of 2^-149.
+bool is_tiny(float x) { return magnitude(x) < 0x32800000u; }
+
+float linear(float slope, float x)
+{
+    if (magnitude(x) >= (slope < 1.0 ? 0x1000000u : 0x800000u)) return slope * x;
+    return with_sign_of(uintBitsToFloat(uint(roundEven(slope * float(magnitude(x))))), x);
 }
 
 // Dekker's product: a * b as a rounded part and the rest.
@@ -110,12 +129,8 @@ float gate(float x, float w, float low)
     vec2 product = two_product(guess, sum);
     precise float rest = ((top - product.x) - product.y) - guess * (e - (sum - 1.0));
     precise float y = guess + rest / sum;
-    return with_sign_of(w < 0.0 ? scaled(y, k) : y, x);
+    return with_sign_of(w < 0.0 ? shrunk(y, k) : y, x);
 }
-
-// Below 2^-26 one term of a series is enough, and a second could be flushed.
-bool is_tiny(float x) { return magnitude(x) < 0x32800000u; }
-float halved(float x) { return with_sign_of(0.5 * x, x); }
 
 float refimpl_sigmoid(float x)
 {
@@ -125,7 +140,7 @@ float refimpl_sigmoid(float x)
 float refimpl_silu(float x)
 {
     if (is_nan(x)) return quieted(x);
-    if (is_tiny(x)) return halved(x);
+    if (is_tiny(x)) return linear(0.5, x);
     return x > 20.0 ? x : gate(max(x, -120.0), max(x, -120.0), 0.0);
 }
 
@@ -135,6 +150,7 @@ float refimpl_softplus(float x)
     if (x > 20.0) return x;
     int k;
     precise float m = 1.0 + exp_parts(max(-abs(x), -120.0), 0.0, k);
+    if (x < -20.0) return shrunk(m, k);
     precise float y = max(x, 0.0) + refimpl_log1p(scaled(m, k));
     return y;
 }
@@ -144,7 +160,7 @@ float refimpl_gelu_tanh(float x)
     const float LINEAR = 1.59576917, LINEAR_LOW = -4.53406804e-8;  // 2 sqrt(2 / pi)
     const float CUBIC = 0.0713548139, CUBIC_LOW = 2.3988324e-9;    // 0.044715 times that
     if (is_nan(x)) return quieted(x);
-    if (is_tiny(x)) return halved(x);
+    if (is_tiny(x)) return linear(0.5, x);
     if (x > 10.0) return x;
     // 0.5 (1 + tanh u) is sigmoid(2u). exp magnifies any error in 2u, so that is kept in two parts.
     float t = max(x, -12.0);
@@ -176,13 +192,13 @@ float normal_tail(float a)
     vec2 square = two_product(a, a);
     int k;
     precise float y = level + level * exp_parts(-0.5 * square.x, -0.5 * square.y, k);
-    return scaled(y, k);
+    return shrunk(y, k);
 }
 
 float refimpl_erf(float x)
 {
     if (is_nan(x)) return quieted(x);
-    if (is_tiny(x)) return with_sign_of(1.12837917 * x, x);
+    if (is_tiny(x)) return linear(1.12837917, x);
     precise float z = min(abs(x), 4.5), a = z * 1.41421356;
     precise float y = z <= 1.0 ? z + z * erf_excess(z * z) : 1.0 - 2.0 * normal_tail(a) / a;
     return with_sign_of(y, x);
@@ -191,11 +207,10 @@ float refimpl_erf(float x)
 float refimpl_gelu(float x)
 {
     if (is_nan(x)) return quieted(x);
-    if (is_tiny(x)) return halved(x);
+    if (is_tiny(x)) return linear(0.5, x);
     if (x > 10.0) return x;
+    if (x <= -0.625) return with_sign_of(normal_tail(min(-x, 15.0)), x);
     precise float s = 0.5 * x * x, z = s * 0.707106781;
-    precise float y = abs(x) < 0.625
-        ? 0.5 * x + (z + z * erf_excess(s))
-        : max(x, 0.0) - normal_tail(min(abs(x), 15.0));
-    return with_sign_of(y, x);
+    precise float y = x < 0.625 ? 0.5 * x + (z + z * erf_excess(s)) : x - normal_tail(x);
+    return y;
 }

@@ -52,7 +52,7 @@ def opencl_source(job: Job) -> Source:
     if job.expr is None and job.op.name in _ACTIVATIONS:
         wide = f"{'double' if compute is F64 else 'float'}{n}"
         lines += [f"#define WIDE {wide}", f"#define IS_DOUBLE {int(compute is F64)}"]
-        lines.append(library("activations.cl"))
+        lines += [f"#define SIZED(name) name{n and '##'}{n}", library("activations.cl")]
         if compute is F16:
             formula = f"convert_half{n}(refimpl_{job.op.name}(convert_float{n}(x)))"
     names = ["x", "y"][: job.op.arity]

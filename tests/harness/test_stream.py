@@ -1,0 +1,154 @@
+"""The fast path for sweeps, against the plain one."""
+
+import os
+from contextlib import closing
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from devices import OPENCL, VULKAN, get_device, need_device
+from refimpl.errors import InputError
+from refimpl.formats import F16, F32
+from refimpl.harness import Job, open_device, stream
+from refimpl.harness.backends.feeding import POISON
+from refimpl.layout import Layout
+from refimpl.models.base import Setting
+from refimpl.ops import get_op
+from support import missing
+
+NEG = get_op("neg")
+COUNT = 70001
+# Across the wrap, and across the inputs whose results look like the poison.
+STARTS = [0x3F800000, 0xFFFFFF00, POISON - 5, (POISON | 1 << 31) - COUNT + 1, 0]
+HIT = 0x3F800123
+KERNELS = {
+    "opencl": (
+        "k.cl",
+        """__kernel void k(__global uint *x, __global uint *y, int n)
+        { int i = get_global_id(0); %s }""",
+    ),
+    "vulkan": (
+        "k.comp",
+        """#version 450
+        layout(local_size_x = 1) in;
+        layout(binding = 0) buffer I { uint x[]; };
+        layout(binding = 1) buffer O { uint y[]; };
+        layout(push_constant) uniform P { uint n; };
+        void main() { uint i = gl_GlobalInvocationID.x; %s }""",
+    ),
+}
+FLIP = "y[i] = x[i] ^ 0x80000000u;"
+
+
+@pytest.fixture(
+    scope="module", params=[(d, f) for d in (OPENCL, VULKAN) for f in ("host", "device")], ids=str
+)
+def device(request):
+    name, feed = request.param
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("REFIMPL_FEED", feed)
+        opened = open_device(need_device(name))
+    with closing(opened):
+        yield opened
+
+
+def build(device, write, body):
+    name, source = KERNELS[device.info.api]
+    return closing(device.build(Job(op=NEG, storage=F32, kernel=write(name, source % body))))
+
+
+def flipped(start):
+    return (np.arange(start, start + COUNT) ^ 1 << 31).astype(np.uint32)
+
+
+def test_held_chunks_stay_and_need_no_second_run(device, write):
+    with build(device, write, FLIP) as program:
+        program.run = None
+        chunks = []
+        for chunk in program.stream(iter(STARTS), COUNT, hold=2):
+            chunks.append(chunk)
+            for held in chunks[-2:]:
+                assert np.array_equal(held.outcome.output.view(np.uint32), flipped(held.start))
+            assert (chunk.outcome.unwritten, chunk.outcome.faults) == (None, ())
+            if chunk.path:
+                elsewhere = np.memmap(chunk.path, np.uint32, "r", chunk.offset, COUNT)
+                assert np.array_equal(elsewhere, flipped(chunk.start))
+    assert [chunk.start for chunk in chunks] == STARTS
+
+
+@pytest.mark.parametrize(
+    ("body", "kinds"),
+    [
+        (f"if (x[i] != {HIT}u) {FLIP}", []),
+        (f"{FLIP} if (x[i] == {HIT}u) y[n] = 0u;", ["wrote-outside"]),
+        (f"{FLIP} if (x[i] == {HIT}u) x[i] = 0u;", ["input-modified"]),
+    ],
+    ids=["unwritten", "outside", "input"],
+)
+def test_damage_from_one_input_is_found(device, write, body, kinds):
+    with build(device, write, body) as program:
+        # By the third chunk, its slot holds an earlier one's results.
+        outcomes = [chunk.outcome for chunk in program.stream([0, 5, 0x3F800000, 9], 999)]
+    damaged = outcomes.pop(2)
+    assert all(each.unwritten is None and not each.faults for each in outcomes)
+    assert [fault.kind for fault in damaged.faults] == kinds
+    if not kinds:
+        assert np.flatnonzero(damaged.unwritten).tolist() == [0x123]
+
+
+def test_own_kernel_streams_what_it_runs_and_survives_being_left(device):
+    with closing(device.build(Job(op=get_op("square"), storage=F32, width=3))) as program:
+        with closing(program.stream(STARTS, COUNT)) as chunks:
+            streamed = next(chunks).outcome.output.copy()
+        x = F32.from_bits(np.arange(STARTS[0], STARTS[0] + COUNT))
+        assert np.array_equal(program.run([x], Layout([COUNT])).output, streamed)
+
+
+def test_other_types_stream_too_but_not_two_inputs():
+    job = Job(op=NEG, storage=F16, setting=Setting(compute=F32))
+    with closing(get_device(VULKAN).build(job)) as program:
+        (chunk,) = stream(program, job, [0x3C00], 3)
+    assert chunk.outcome.output.view(np.uint16).tolist() == [0xBC00, 0xBC01, 0xBC02]
+    job = Job(op=get_op("less"), storage=F32)
+    with closing(get_device(VULKAN).build(job)) as program, pytest.raises(InputError, match="two"):
+        next(stream(program, job, [0], 3))
+
+
+@pytest.mark.parametrize("feed", ["host", "device"])
+def test_vulkan_is_clean_under_the_validation_layer(monkeypatch, capsys, write, feed):
+    need_device(VULKAN)
+    folders = os.environ.get("XDG_DATA_DIRS", "/usr/local/share:/usr/share").split(":")
+    layer = "vulkan/explicit_layer.d/VkLayer_khronos_validation.json"
+    if not any(Path(folder, layer).exists() for folder in folders):
+        missing("the Khronos validation layer is not installed")
+    for name, value in {
+        "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+        "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
+        "VK_LOADER_DEBUG": "layer",
+        "REFIMPL_DRIVER_LOG": "1",
+        "REFIMPL_FEED": feed,
+    }.items():
+        monkeypatch.setenv(name, value)
+    blob = write(
+        "blob.comp",
+        """#version 450
+        layout(local_size_x_id = 233) in;
+        layout(binding = 0) buffer B { float x[]; };
+        void main() { if (gl_GlobalInvocationID.x < x.length()) x[0] = 0; }""",
+    )
+    with closing(open_device(VULKAN)) as device:
+        for job in [
+            Job(op=get_op("gelu"), storage=F16, width=3),
+            Job(op=get_op("less"), storage=F32),
+            Job(op=NEG, storage=F32, kernel=blob, interface="ncnn"),
+        ]:
+            # Left open: closing the device must free it, or the layer reports a leak.
+            program = device.build(job)
+            program.run([np.ones(5, job.storage.dtype)] * job.op.arity, Layout([5]))
+        with build(device, write, FLIP) as program:
+            assert len(list(program.stream(STARTS, COUNT))) == len(STARTS)
+    log = capsys.readouterr().err
+    assert 'Insert instance layer "VK_LAYER_KHRONOS_validation"' in log
+    assert "Validation Error" not in log
+    assert "Validation Warning" not in log
