@@ -36,7 +36,7 @@ def find_rows(request: Request, text: str, comments: list[str], notes: list[str]
     every = text.split("\n")
     # A lone "" is not a blank row: it is how pandas writes a NaN.
     numbers = [n for n, line in enumerate(every, 1) if line.strip(' \t\f,;|"[]{}') or line == '""']
-    lines = [every[number - 1] for number in numbers]
+    lines = [every[number - 1].lstrip(" ") for number in numbers]
     sample = _typical_lines(request, lines)
     usual = census(sample[0])
     first = _count_titles(lines, usual)
