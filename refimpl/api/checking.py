@@ -4,7 +4,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from refimpl.api.options import CheckOptions, Options, given
-from refimpl.api.problem import Problem, from_op, from_set, is_path, read_values, with_compute
+from refimpl.api.problem import Problem, from_recorded, from_set, is_path, read_values, with_compute
 from refimpl.api.sidecar import read_sidecar
 from refimpl.api.verdicts import make_subject, reach_verdict
 from refimpl.bits import Array
@@ -32,7 +32,7 @@ def compare(
     the likeliest causes.
     """
     chosen = given(options, CheckOptions)
-    return check(from_op(op, {**chosen, "inputs": inputs}), output, chosen, explain=explain)
+    return check(from_recorded(op, inputs, chosen), output, chosen, explain=explain)
 
 
 def diff(

@@ -4,7 +4,7 @@ from typing import Any, Unpack
 
 from refimpl.api.checking import judged
 from refimpl.api.options import CheckOptions, given
-from refimpl.api.problem import from_op, from_set
+from refimpl.api.problem import from_recorded, from_set
 from refimpl.judge.pairing import pair
 from refimpl.judge.results import Pair
 
@@ -27,7 +27,7 @@ def diff_pair(
     if inputs is None:
         problem = from_set(target, chosen)
     else:
-        problem = from_op(target, {**chosen, "inputs": inputs})
+        problem = from_recorded(target, inputs, chosen)
     return pair(
         judged(problem, first, chosen, explain=explain),
         judged(problem, second, chosen, explain=explain, number=1),

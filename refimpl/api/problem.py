@@ -13,6 +13,7 @@ from refimpl.files import PathLike
 from refimpl.formats import F32, Format, format_of, get_format
 from refimpl.layout import Layout
 from refimpl.models import MODELS, Model, Setting, get_model, resolve_op
+from refimpl.models.ncnn import blob_layout
 from refimpl.ops import Op
 from refimpl.vectors.dumps import Dump, as_array, read_dump
 from refimpl.vectors.inputs import Arrangement, allocate
@@ -88,7 +89,7 @@ def read_operands(
         dump = dumps[number] = read_values(
             sources[number], fmt, options, is_input=True, number=number
         )
-        if dump.bounds is not None:
+        if dump.bounds is not None and options.get("seen_elsewhere"):
             raise InputError(
                 f"{sources[number]}: the inputs' decimals are too short to fix their bits, so the "
                 "kernel may have seen other values. Print them with %a or %.9g, or pass "
@@ -140,6 +141,11 @@ def from_op(name: str | int, options: Options) -> Problem:
         wants_bits=model is not None and not model.borrows_builtins(op),
         notes=notes,
     )
+
+
+def from_recorded(name: str | int, inputs: Any, options: Options) -> Problem:
+    """The problem that a kernel has already been given elsewhere, so the very bits matter."""
+    return from_op(name, {**options, "inputs": inputs, "seen_elsewhere": True})
 
 
 def from_set(source: VectorSet | PathLike, options: Options) -> Problem:
@@ -235,6 +241,9 @@ def _default_inputs(
 ) -> tuple[Layout, list[Array]]:
     if model is None and options.get("interface", "default") != "default":
         model = MODELS["ncnn" if options["interface"] == "ncnn" else "acl-cl"]
+    if layout is None and "count" not in options and options.get("interface") == "ncnn":
+        # A flat blob would hide a wrong cstep. These extents are odd, so channels are padded.
+        layout = blob_layout(43, 41, 39, fmt, elempack=4 if options.get("width") == 4 else 1)
     arrangement = Arrangement(
         op,
         fmt,
