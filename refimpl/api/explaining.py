@@ -1,0 +1,65 @@
+"""Naming the code, or the fault, behind some outputs."""
+
+from dataclasses import replace
+from typing import Any, Unpack
+
+from refimpl.api.checking import judged
+from refimpl.api.options import CheckOptions, given
+from refimpl.api.problem import from_op, from_set
+from refimpl.causes import explanations, search, separating_inputs
+from refimpl.errors import InputError
+from refimpl.files import PathLike
+from refimpl.judge import Report, default_rule
+from refimpl.models import MODELS, Setting
+from refimpl.vectors.sets import VectorSet, build_set
+
+_MOST = 1 << 20  # elements; of more, a sample is explained
+
+
+def explain(
+    target: str | int | VectorSet | PathLike,
+    /,
+    *data: Any,
+    follow_up: PathLike | None = None,
+    force: bool = False,
+    **options: Unpack[CheckOptions],
+) -> Report:
+    """Judge `explain(op, inputs, output)` or `explain(set, output)`, and say what fits the outputs.
+
+    Whether they pass or fail, the report's `explanations` are best first, and empty if nothing
+    fits. If the best leave a choice, `follow_up` is written as a small set that settles it; only
+    `force` replaces a set that is there.
+    """
+    chosen = given(options, CheckOptions)
+    if len(data) == 2 and isinstance(target, str | int):
+        problem = from_op(target, {**chosen, "inputs": data[0]})
+    elif len(data) == 1 and not isinstance(target, int):
+        problem = from_set(target, chosen)
+    else:
+        raise InputError("explain takes an op, its inputs and the output, or a set and the output")
+    subject, report = judged(problem, data[-1], chosen)
+    ranking, seen = search(subject, report, _MOST)
+    report = replace(report, explanations=explanations(ranking))
+    if follow_up is None:
+        return report
+    inputs = separating_inputs(ranking[0], seen) if ranking else None
+    if inputs is None:
+        tied = bool(ranking) and len(ranking[0]) > 1
+        why = "no input that was tried tells the best apart" if tied else "there is no tie"
+        note = f"No follow-up set was written, because {why}."
+    else:
+        build_set(
+            problem.op,
+            problem.storage,
+            MODELS["exact"],
+            Setting(compute=problem.setting.compute),
+            rules=[default_rule(replace(subject.conditions, device=None))],
+            inputs=inputs,
+            path=follow_up,
+            force=force,
+        )
+        note = (
+            f"Wrote the follow-up set {follow_up}: {inputs[0].size} inputs that tell the best "
+            "apart. Run the kernel on it, and explain what comes back."
+        )
+    return replace(report, notes=(*report.notes, note))

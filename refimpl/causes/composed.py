@@ -1,0 +1,139 @@
+"""Hypotheses that a kernel is one of the usual formulas, over some driver's built-ins."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from refimpl.arithmetic import Arithmetic, widen
+from refimpl.bits import Array
+from refimpl.causes import kinds
+from refimpl.causes.fitting import Hypothesis, Predict, Reading, Sign, likelihood
+from refimpl.causes.formulas import FORMULAS, Formula
+from refimpl.causes.leeway import ULPS
+from refimpl.causes.machine import Machine
+from refimpl.causes.observations import Observations, apart, fits_in, is_narrower
+from refimpl.formats import F16, F32, Format
+from refimpl.literals import decimal
+from refimpl.ops.truth import ulp_of
+
+_PLAIN = Arithmetic()
+_CHEAP = Arithmetic(mad="unfused", divide="reciprocal")
+_FLUSHING = Arithmetic(subnormals="flush", divide="reciprocal")
+_CORNERS = ((1, 1), (-1, -1), (1, -1), (-1, 1))
+_TOLERANCE = f"to within {ULPS} ULP of what built-ins with a driver's usual errors would give"
+
+
+def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
+    storage = seen.fmt
+    # A 16-bit kernel may compute in f32, and a wider one may have been run in a narrower type.
+    types = dict.fromkeys([seen.conditions.compute, storage, F32, F16])
+    for formula, fmt in itertools.product(FORMULAS.get(seen.op.name, ()), types):
+        text = f"{seen.op.name} as {formula.text}" + ("" if fmt is storage else f", in {fmt}")
+        if formula.faults:
+            yield Hypothesis(
+                text=text,
+                read=partial(_read, formula, fmt, ()),
+                tolerance=_TOLERANCE,
+                predictors=list(_predictors(formula, fmt)),
+            )
+        if formula.scales_by_exp and fmt.size >= storage.size:
+            for ends in ((1, -1), (1,), (-1,)):
+                yield Hypothesis(
+                    text=f"exp adds its scale to the bits unguarded, in {text}",
+                    read=partial(_read, formula, fmt, ends),
+                    tolerance="to within what an exp that is good to 10 bits would give",
+                    predictors=[partial(_predict, formula, fmt=fmt, wraps=ends)],
+                )
+
+
+def _predict(formula: Formula, inputs: Sequence[Array], **machine: Any) -> Array:
+    return Machine(**machine).run(formula.evaluate, inputs[0])
+
+
+def _predictors(formula: Formula, fmt: Format) -> Iterator[Predict]:
+    for builtins in (None, "libclc") if fmt is F32 else (None,):
+        for fp in (_PLAIN, Arithmetic(mad="unfused"), Arithmetic(subnormals="flush")):
+            yield partial(_predict, formula, fmt=fmt, fp=fp, builtins=builtins)
+
+
+def _read(
+    formula: Formula, fmt: Format, wraps: tuple[int, ...], seen: Observations
+) -> Reading | None:
+    def run(part: Observations, **machine: Any) -> Array:
+        return widen(_predict(formula, part.inputs, fmt=fmt, wraps=wraps, **machine))
+
+    def tolerance(values: Array) -> Array:
+        # In a narrower type the tolerance stays that of storage, so as not to swallow the evidence.
+        own = ulp_of(values, seen.fmt)
+        return np.asarray(own * (1 if fmt.size > seen.fmt.size else ULPS))
+
+    machine = Machine(fmt=fmt, wraps=wraps)
+    centre = widen(machine.run(formula.evaluate, seen.inputs[0]))
+    odds = likelihood(seen, centre, tolerance(centre))
+    if wraps and not (odds[machine.wrapped & ~machine.unknown] > 1).any():
+        return None
+    corners = _CORNERS[: 2 * machine.calls]
+
+    # Cancellation turns a built-in's last bit into a whole step, so the next steps count as hits.
+    missed = np.flatnonzero((odds < 1) & ~machine.unknown)
+    if missed.size and not wraps:
+        part = seen.take(missed)
+        others = [run(part, fp=_CHEAP), *(run(part, errs=errs) for errs in corners)]
+        best = np.max([likelihood(part, each, tolerance(each)) for each in others], axis=0)
+        odds[missed] = np.maximum(odds[missed], best / (2 * len(others)) * (best > 1))
+
+    agrees = seen.distance(centre) <= tolerance(centre)
+    doubtful = np.flatnonzero(~agrees & ~machine.unknown)
+    if doubtful.size:
+        part = seen.take(doubtful)
+        ways = [(_PLAIN, (0, 0)), *itertools.product((_CHEAP, _FLUSHING), corners)]
+        agrees[doubtful] = _among(part, [run(part, fp=fp, errs=e, far=True) for fp, e in ways], fmt)
+
+    bits = np.log2(odds)
+    if wraps:
+        sign = Sign(kinds.WRAP, np.where(machine.wrapped & ~machine.unknown, bits, 0), 0.8)
+        return Reading(agrees, [sign], machine.unknown)
+
+    infinite = np.isinf(seen.x)
+    # An overflow that is harmless, as in 1 / inf, leaves a wrong result to the other mechanism.
+    overflows = machine.overflowed & ~infinite & (~np.isfinite(centre) | (centre == 0))
+    signs = [
+        Sign(cause, np.where(overflows, bits, 0), 0.9)
+        if cause is kinds.OVERFLOW
+        else Sign(cause, np.where(overflows | infinite, 0, bits))
+        for cause in formula.faults
+    ]
+    flushing = run(seen, fp=_FLUSHING)
+    lost = (flushing == 0) & (odds == 1) & ~seen.exotic & (apart(centre, flushing) > 0)
+    lost &= np.abs(seen.x) > 1  # a tiny input is flushed on its way in or out, not in between
+    flush_bits = np.where(lost, np.log2(likelihood(seen, flushing, 0.0)), 0)
+    signs.append(Sign(kinds.INNER_FLUSH, flush_bits, 0.9, essential=False))
+    signs.append(Sign(kinds.INFINITE_INPUT, np.where(infinite, bits, 0), 0.9, essential=False))
+    if is_narrower(fmt, seen.fmt):
+        signs = [Sign(kinds.NARROW, bits)]
+        agrees &= fits_in(seen.y, fmt)
+    return Reading(agrees, signs, detail=onset(seen, overflows & (bits > 0)))
+
+
+def _among(seen: Observations, members: Sequence[Array], fmt: Format) -> Array:
+    """Whether each output lies between the results of the worst built-ins."""
+    low, high = np.fmin.reduce(members), np.fmax.reduce(members)
+    room = ULPS * ulp_of(seen.y, min(fmt, seen.fmt, key=lambda each: each.precision))
+    inside = (seen.high + room >= low) & (seen.low - room <= high)
+    nans = np.isnan(members)
+    # Between a member that is NaN and one that is not, anything may come out.
+    return np.asarray(inside | (nans.any(axis=0) & (np.isnan(seen.y) | ~nans.all(axis=0))))
+
+
+def onset(seen: Observations, overflows: Array) -> str:
+    """The inputs nearest to zero, on each side, at which an overflow shows."""
+    starts = []
+    for side in (seen.x > 0, seen.x < 0):
+        lanes = np.flatnonzero(overflows & side)
+        if lanes.size:
+            first = seen.inputs[0][lanes[[np.abs(seen.x[lanes]).argmin()]]]
+            starts.append(decimal(int(first.view(seen.fmt.uint)[0]), seen.fmt))
+    return f"the overflow shows from x = {' and '.join(starts)}" if starts else ""

@@ -1,0 +1,186 @@
+"""Deciding whether a hypothesis fits.
+
+Agreeing with the outputs is not enough, because a loose hypothesis agrees with noise too. It must
+also predict wrong values, and the outputs must follow it there. Each such element is scored in
+bits, as the log of how much likelier its output is under the hypothesis than under random error.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import numpy as np
+
+from refimpl.bits import Array
+from refimpl.causes.kinds import Cause
+from refimpl.causes.observations import Observations, apart
+
+Predict: TypeAlias = Callable[[Sequence[Array]], Array]  # typed inputs to typed outputs
+
+ENOUGH = 8.0  # bits; one output that is NaN just where it was predicted
+CONVINCING = 20.0  # needed of a cause that leaves other failures unexplained
+STRIKING = 2.0**-10  # no one output is taken for less likely a coincidence than this
+_MISS = 0.1  # how often a true cause may miss, through a driver's last bits
+_STRAYS = 0.02  # the share of failures that a complete explanation may leave out
+
+
+@dataclass(frozen=True)
+class Sign:
+    """One mechanism's evidence: positive bits where the output follows it, negative where not."""
+
+    cause: Cause
+    bits: Array
+    rate: float = 0.0  # the share of its predictions that must come true
+    essential: bool = True  # if it plainly does not show, the hypothesis is wrong
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What a hypothesis makes of some observations."""
+
+    agrees: Array
+    signs: Sequence[Sign]  # the most telling first
+    silent: Array | None = None  # where it predicts nothing
+    detail: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hypothesis:
+    text: str
+    read: Callable[[Observations], Reading | None]
+    tolerance: str
+    # Ways to compute its outputs, the likeliest first. None, if it describes only a symptom.
+    predictors: Sequence[Predict] = ()
+    local: bool = False  # it speaks of some inputs only, so other failures do not refute it
+    fix: str = ""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fit:
+    """A cause that fits, before it is ranked."""
+
+    name: str
+    kind: str
+    fix: str
+    exact: bool
+    complete: bool  # it leaves no failures worth mentioning
+    matches: int
+    reproduced: Array  # a mask
+    bits: float
+    evidence: str
+    predictors: Sequence[Predict] = ()  # all that it stands for; the first is its own
+
+
+def likelihood(seen: Observations, predicted: Array, tolerance: Array | float) -> Array:
+    """Per element, the odds for float64 predictions; 1 where they are too near the truth to tell."""
+    reach = tolerance + seen.blur
+    wrongness, miss = apart(predicted, seen.truth), seen.distance(predicted)
+    chance = np.clip(np.maximum(reach, seen.ulp / 2) / wrongness, STRIKING, 1.0)
+    chance[np.isinf(wrongness)] = STRIKING
+    # An output may land on the prediction, or just be wrong by nearly the same amount.
+    roughly = (4 * miss <= wrongness) & np.isfinite(miss)
+    odds = _MISS + (1 - _MISS) / 2 * ((miss <= reach) / chance + 4 * roughly)
+    return np.where((wrongness > 2 * reach) & ~seen.accounted, odds, 1.0)
+
+
+def symptom_bits(seen: Observations, where: Array, shows: Array, chance: float) -> Array:
+    """The evidence of a symptom that is predicted `where`, and has that chance of showing anyway."""
+    bits = np.where(shows, np.log2((1 - _MISS) / chance), np.log2(_MISS))
+    return np.where(where & ~seen.accounted, bits, 0.0)
+
+
+def fit(hypothesis: Hypothesis, seen: Observations, sample: Observations) -> Fit | None:
+    if not hypothesis.local and sample is not seen and not _promising(hypothesis, sample):
+        return None
+    reading = hypothesis.read(seen)
+    if reading is None:
+        return None
+    silent = np.zeros(seen.size, bool) if reading.silent is None else reading.silent
+    agrees, differs = reading.agrees & ~silent, ~reading.agrees & ~silent
+    if (differs & seen.passing & ~seen.exotic).any():
+        return None
+    strays = np.count_nonzero(differs & seen.failing & (hypothesis.local | ~seen.exotic))
+    complete = strays <= _STRAYS * np.count_nonzero(seen.failing)
+    if not complete and not hypothesis.local:
+        return None
+    shown = _shown(reading, seen, ENOUGH if complete else CONVINCING)
+    if not shown:
+        return None
+    causes, bits = [cause for cause, _ in shown], sum(bits for _, bits in shown)
+    own = _exact_predictor(hypothesis, seen, sample)
+    matches = seen.size if own else int(np.count_nonzero(agrees))
+    evidence = [counted(seen, agrees | bool(own), differs & (not own))]
+    if unknown := np.count_nonzero(silent & seen.failing & (not own)):
+        evidence.append(f"it predicts no particular value for {unknown:,} more")
+    if not complete:
+        evidence.append(f"the other {strays:,} failures are not explained by it")
+    how = "bit for bit" if own else hypothesis.tolerance
+    evidence += [f"matches {matches:,} of {seen.size:,} outputs {how}", reading.detail]
+    if bits < CONVINCING:
+        evidence.append("this rests on very few values")
+    also = f" (also {', and '.join(each.title for each in causes[1:])})" if causes[1:] else ""
+    return Fit(
+        name=f"{causes[0].title}: {hypothesis.text}{also}",
+        kind=causes[0].kind,
+        fix=hypothesis.fix or causes[0].fix,
+        exact=own is not None,
+        complete=bool(complete),
+        matches=matches,
+        reproduced=(agrees | bool(own)) & seen.failing,
+        bits=bits,
+        evidence="; ".join(filter(None, evidence)),
+        predictors=[own] if own else hypothesis.predictors[:1],
+    )
+
+
+def counted(seen: Observations, agrees: Array, differs: Array) -> str:
+    failures, against = np.count_nonzero(seen.failing), np.count_nonzero(differs & seen.passing)
+    contradicts = "contradicts no passing value"
+    if against:
+        contradicts = f"contradicts {against:,} passing values, all at NaN, infinity or subnormals"
+    if not failures:
+        return f"nothing fails, and it {contradicts}"
+    reproduced = np.count_nonzero(agrees & seen.failing)
+    return f"reproduces {reproduced:,} of {failures:,} failures and {contradicts}"
+
+
+def _promising(hypothesis: Hypothesis, sample: Observations) -> bool:
+    reading = hypothesis.read(sample)
+    if reading is None or not any((sign.bits > 0).any() for sign in reading.signs):
+        return False
+    differs = ~reading.agrees & ~sample.exotic
+    if reading.silent is not None:
+        differs &= ~reading.silent
+    strays = np.count_nonzero(differs & sample.failing)
+    return not (differs & sample.passing).any() and bool(strays <= 0.3 * sample.failing.sum())
+
+
+def _shown(reading: Reading, seen: Observations, needed: float) -> list[tuple[Cause, float]]:
+    """The mechanisms that the outputs bear out: those behind failures, if any are."""
+    failing, harmless = [], []
+    for sign in reading.signs:
+        lanes = seen.distinct(np.flatnonzero(sign.bits))
+        if not lanes.size:
+            continue
+        bits = sign.bits[lanes]
+        rate = np.count_nonzero(bits > 0) / lanes.size
+        if bits.sum() >= needed and rate >= sign.rate:
+            fails = (seen.failing & (sign.bits > 0)).any()
+            (failing if fails else harmless).append((sign.cause, float(bits.sum())))
+        elif sign.essential and lanes.size >= 16 and rate < max(_MISS, sign.rate):
+            return []
+    if failing or not harmless:
+        return failing
+    # What only shows in passing values describes the kernel, but must not pose as a failure's cause.
+    return [] if (reading.agrees & seen.failing & ~seen.accounted).any() else harmless
+
+
+def _exact_predictor(
+    hypothesis: Hypothesis, seen: Observations, sample: Observations
+) -> Predict | None:
+    if seen.blur.any():
+        return None
+    for predict in hypothesis.predictors:
+        if all(part.has_bits(predict(part.inputs)).all() for part in (sample, seen)):
+            return predict
+    return None

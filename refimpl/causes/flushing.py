@@ -1,0 +1,88 @@
+"""Hypotheses that subnormal operands, results or both are flushed, whatever else a kernel does."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from refimpl.arithmetic import widen
+from refimpl.arithmetic.special import flushed
+from refimpl.bits import Array
+from refimpl.causes import kinds
+from refimpl.causes.fitting import Hypothesis, Reading, Sign, likelihood
+from refimpl.causes.observations import Observations, apart
+from refimpl.ops import Op, rounded
+
+_CONTROLS = 16
+
+
+def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
+    """Only those that these inputs can tell apart."""
+    fmt = seen.fmt
+    tiny = seen.take(
+        np.flatnonzero(fmt.is_subnormal(seen.inputs[0]) | fmt.is_subnormal(seen.nearest))
+    )
+    if not tiny.size:
+        return
+    operands, results, both = (
+        widen(_predict(seen.op, *which, tiny.inputs))
+        for which in ((True, False), (False, True), (True, True))
+    )
+
+    def same(a: Array, b: Array) -> bool:
+        return not apart(a, b).any()
+
+    choices = {"operands": (True, False), "results": (False, True)}
+    if same(operands, results):
+        choices = {"operands or results, which come to the same here": (True, True)}
+    elif not same(both, operands) and not same(both, results):
+        choices["operands and results"] = (True, True)
+    for text, which in choices.items():
+        yield Hypothesis(
+            text=text,
+            read=partial(_read, *which),
+            tolerance="(flushed where it says so, and elsewhere within the rule)",
+            predictors=[partial(_predict, seen.op, *which)],
+            local=True,
+        )
+
+
+def _predict(op: Op, operands: bool, results: bool, inputs: Sequence[Array]) -> Array:
+    value = rounded(op, [flushed(inputs[0]) if operands else inputs[0]])
+    return flushed(value) if results else value
+
+
+def _read(operands: bool, results: bool, seen: Observations) -> Reading | None:
+    fmt = seen.fmt
+    lanes = np.flatnonzero(fmt.is_subnormal(seen.inputs[0]) | fmt.is_subnormal(seen.nearest))
+    part = seen.take(lanes)
+    value = widen(_predict(seen.op, operands, results, part.inputs))
+    changed = apart(value, part.truth) > 0
+    shows = changed & (part.distance(value) == 0) & (part.blur == 0)
+    # A result just under the least normal may have been computed as one.
+    changed &= shows | (np.abs(part.truth) < 0.999 * fmt.smallest_normal) | (value != 0)
+    if not shows.any() or _goes_on(seen, part.take(np.flatnonzero(shows))):
+        return None
+    agrees, bits = seen.passing.copy(), np.zeros(seen.size)
+    agrees[lanes[changed]] = shows[changed]
+    bits[lanes] = np.log2(likelihood(part, value, 0.0)) * changed
+    silent = ~seen.passing & ~seen.failing & (bits == 0)
+    detail = f"{np.count_nonzero(shows):,} of the {np.count_nonzero(changed):,} outputs that flushing would change show it"
+    return Reading(agrees, [Sign(kinds.FLUSH, bits, 0.95)], silent, detail)
+
+
+def _goes_on(seen: Observations, flushes: Observations) -> bool:
+    """Whether the same wrong values go on well into the normal range, so that flushing is not why."""
+    least = seen.fmt.smallest_normal
+    for tiny, size in (
+        (np.abs(flushes.x) < least, np.abs(seen.x)),
+        (np.abs(flushes.truth) < least, np.abs(seen.truth)),
+    ):
+        # A kernel that scales by a constant flushes the lowest few binades too.
+        lanes = np.flatnonzero((size >= 8 * least) & np.isfinite(seen.truth) & (seen.truth != 0))
+        if tiny.any() and lanes.size:
+            lanes = lanes[np.argpartition(size[lanes], min(_CONTROLS, lanes.size) - 1)[:_CONTROLS]]
+            wrong = seen.error[lanes] > np.abs(seen.truth[lanes]) / 2
+            if (wrong & np.isin(seen.y[lanes], flushes.y[tiny])).mean() > 0.25:
+                return True
+    return False

@@ -1,0 +1,181 @@
+"""Trying every hypothesis, and ranking those that fit."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+
+from refimpl.bits import Array, as_uint
+from refimpl.causes import composed, discrete, flushing, kinds, substitutes, symptoms
+from refimpl.causes.fitting import Fit, fit
+from refimpl.causes.implementations import MODEL, behaviour, model_fits
+from refimpl.causes.observations import Observations, observe
+from refimpl.judge import Explanation, Report, Subject
+from refimpl.judge.lanes import VECTOR_LENGTHS
+from refimpl.outcome import KernelFault
+from refimpl.vectors.inputs import default_inputs
+
+Ranking = list[list[Fit]]  # best first; each inner list is a tie
+
+_SAMPLE = 40  # of each sort of element
+_PROBE = 2048  # default inputs on which two causes must agree to be called the same
+
+
+@np.errstate(all="ignore")
+def search(subject: Subject, report: Report, most: int) -> tuple[Ranking, Observations]:
+    seen = observe(subject, report, most)
+    probe = cache(lambda: default_inputs(seen.op, seen.fmt, count=_PROBE))
+    placed = [fault for fault in report.faults if _is_cause(fault)]
+    names = {fault.kind for fault in placed}
+
+    fits = model_fits(seen, seen.sample(_SAMPLE), probe, subject.model)
+    part, prefix = _by_value_alone(seen, subject, names)
+    if part.size:
+        fits += [replace(each, name=prefix + each.name) for each in _fault_fits(part)]
+    ranking = _ranked(fits, probe)
+    if subject.layout.count > seen.size:
+        note = f"; all this is of a sample, {seen.size:,} of the {subject.layout.count:,} elements"
+        ranking = [
+            [replace(each, evidence=each.evidence + note) for each in tie] for tie in ranking
+        ]
+
+    # A model accounts for its own tail. Padding is no value's cause.
+    models = [tie for tie in ranking[:1] if any(each.kind == MODEL for each in tie)]
+    of_place = [[_layout_fit(fault, subject, report)] for fault in placed]
+    last = [tie for tie in of_place if tie[0].kind == "padding-overwritten" and report.failed]
+    of_place = [tie for tie in of_place if not any(tie is each for each in last)]
+    if not report.failed:
+        return [*of_place, *ranking], seen
+    return [*models, *of_place, *ranking[len(models) :], *last], seen
+
+
+def explanations(ranking: Ranking) -> tuple[Explanation, ...]:
+    return tuple(
+        Explanation(
+            name=each.name,
+            rank=rank,
+            exact=each.exact,
+            matches=each.matches,
+            kind=each.kind,
+            evidence=each.evidence,
+            fix=each.fix,
+        )
+        for rank, tie in enumerate(ranking, 1)
+        for each in tie
+    )
+
+
+def _is_cause(fault: KernelFault) -> bool:
+    # That one wrong value lies in a tail is worth a line in the report, but it proves no cause.
+    return fault.kind in kinds.OF_LAYOUT and (fault.kind, fault.count) != ("tail-only", 1)
+
+
+def _layout_fit(fault: KernelFault, subject: Subject, report: Report) -> Fit:
+    cause = kinds.OF_LAYOUT[fault.kind]
+    name, found = cause.title, fault.message.partition(": ")[2]
+    if fault.kind == "wrong-place" and "strides" in found:
+        name += ": a stride is ignored"
+    if fault.kind == "never-written" and "the whole output" in found:
+        name += ": nothing ran"
+    count = 0 if fault.kind == "padding-overwritten" else min(fault.count, report.failed)
+    share = f"; accounts for {count:,} of {report.failed:,} failures" if count else ""
+    return Fit(
+        name=name,
+        kind=cause.kind,
+        fix=cause.fix,
+        exact=False,
+        complete=True,
+        matches=report.checked - report.failed + count,
+        reproduced=np.empty(0, bool),
+        bits=0.0,
+        evidence=f"{found.partition('. ')[0]}{share}; the other matches are within the rule",
+    )
+
+
+def _by_value_alone(
+    seen: Observations, subject: Subject, faults: set[str]
+) -> tuple[Observations, str]:
+    """The elements whose outputs depend on nothing but their inputs, and a phrase for them."""
+    keep, prefix = ~seen.unwritten, ""
+    if "never-written" in faults and not seen.unwritten.any():
+        idle = as_uint(seen.output) == (as_uint(seen.inputs[0]) if subject.layout.in_place else 0)
+        keep &= ~idle
+    if faults & {"wrong-place", "depends-on-neighbours", "body-and-tail-differ"}:
+        keep[:] = False
+    tails = [seen.columns >= seen.row - seen.row % length for length in VECTOR_LENGTHS]
+    if "tail-only" in faults:
+        holding = [tail for tail in tails if not (seen.failing & keep & ~tail).any()]
+        keep, prefix = keep & (holding[0] if holding else False), "in the tail, "
+    if "body-only" in faults:
+        clean = [tail for tail in tails if not (seen.failing & keep & tail).any()]
+        keep, prefix = keep & (~clean[-1] if clean else False), "in the body, "
+    return seen if keep.all() else seen.take(np.flatnonzero(keep)), prefix
+
+
+def _fault_fits(seen: Observations) -> Iterator[Fit]:
+    if not seen.conditions.has_true_value:
+        if seen.failing.any():
+            sample = seen.sample(_SAMPLE)
+            yield from filter(None, (fit(each, seen, sample) for each in discrete.hypotheses(seen)))
+        return
+    sample = seen.sample(_SAMPLE)
+    flushes = list(filter(None, (fit(each, seen, sample) for each in flushing.hypotheses(seen))))
+    yield from flushes
+    if flushes:
+        fmt = seen.fmt
+        tiny = fmt.is_subnormal(seen.inputs[0]) | fmt.is_subnormal(seen.nearest)
+        seen = replace(seen, accounted=tiny & ((seen.y == 0) | flushes[-1].reproduced))
+        sample = seen.sample(_SAMPLE)
+    for family in (substitutes, composed, symptoms):
+        yield from filter(None, (fit(each, seen, sample) for each in family.hypotheses(seen)))
+
+
+def _standing(each: Fit) -> tuple[bool, bool, bool]:
+    """Every output's bits come first; then all the failures, by their values, or by a symptom."""
+    return each.exact or each.kind == MODEL, each.complete, bool(each.predictors) and each.complete
+
+
+def _ranked(fits: Sequence[Fit], probe: Callable[[], Sequence[Array]]) -> Ranking:
+    def count(each: Fit) -> int:
+        return int(np.count_nonzero(each.reproduced))
+
+    def order(each: Fit) -> tuple[object, ...]:
+        if each.exact or each.kind == MODEL:
+            return _standing(each), each.exact, each.kind != MODEL
+        return _standing(each), False, each.complete or count(each), each.bits, count(each)
+
+    def ties(best: Fit, other: Fit) -> bool:
+        if _standing(best) != _standing(other) or best.exact != other.exact:
+            return False
+        near = other.bits >= 0.97 * best.bits - 2 and count(other) == count(best)
+        return _standing(best)[0] or near
+
+    def repeats(kept: Fit, other: Fit) -> bool:
+        """Whether no input could tell two faults of one kind apart."""
+        if kept.kind != other.kind or kept.kind == MODEL:
+            return False
+        if kept.name == other.name or not (kept.predictors and other.predictors):
+            return True
+        return behaviour(kept.predictors[0](probe())) == behaviour(other.predictors[0](probe()))
+
+    ranking: Ranking = []
+    for each in sorted(fits, key=order, reverse=True):
+        if ranking and ties(ranking[-1][0], each):
+            if not any(repeats(kept, each) for kept in ranking[-1]):
+                ranking[-1].append(each)
+        elif _adds(each, [kept for tie in ranking for kept in tie if kept.kind != MODEL]):
+            ranking.append([each])
+    return ranking
+
+
+def _adds(each: Fit, better: Sequence[Fit]) -> bool:
+    """Whether a fit says anything that better ones have not."""
+    if each.kind == MODEL or not better:
+        return True
+    if any(kept.kind == each.kind for kept in better):
+        return False
+    if each.kind == kinds.FLUSH.kind and not each.name.startswith(kinds.INNER_FLUSH.title):
+        return True
+    covered = np.logical_or.reduce([kept.reproduced for kept in better])
+    return not any(kept.complete for kept in better) and bool((each.reproduced & ~covered).any())

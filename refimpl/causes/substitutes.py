@@ -1,0 +1,182 @@
+"""Hypotheses that a kernel is sound, but computes something else, or in another type."""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+
+import numpy as np
+
+from refimpl.arithmetic import Arithmetic, Rounding, narrow, widen
+from refimpl.bits import Array
+from refimpl.causes import kinds
+from refimpl.causes.fitting import STRIKING, Hypothesis, Reading, Sign, likelihood, symptom_bits
+from refimpl.causes.kinds import Cause
+from refimpl.causes.leeway import ULPS, leeway
+from refimpl.causes.observations import Observations, fits_in, is_narrower
+from refimpl.formats import FLOATS, Format, format_of
+from refimpl.judge.rules.specification import EXACT_OPS
+from refimpl.ops import OPS, Op, rounded
+from refimpl.ops.catalogue import BUILT_IN
+from refimpl.ops.truth import ulp_of
+
+_FP = Arithmetic()
+_TOLERANCE = "to within a driver's usual error"
+_TIE_RULES = {"round_even": "ties go to even", "round_away": "ties go away from zero"}
+
+Step = Callable[[Array], Array]
+
+
+def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
+    op = seen.op
+    for other in map(OPS.__getitem__, BUILT_IN):
+        if other is op or other.arity != 1:
+            continue
+        if {op.name, other.name} == _TIE_RULES.keys():
+            text = f"{_TIE_RULES[other.name]}, as in {other.name}"
+            yield _stand_in(kinds.TIES, text, other)
+        else:
+            yield _stand_in(kinds.OTHER_OP, f"the outputs are those of {other.name}", other)
+    text = "the outputs are the inputs, so an in-place buffer was never written, or it is a copy"
+    yield _literal(kinds.NOTHING_RAN, text, lambda x: x)
+    if op.name in _TIE_RULES:
+        yield from _tie_rules()
+    for text, function in _WITHOUT_SIGN.get(op.name, {}).items():
+        yield _literal(kinds.ZERO_SIGN, f"{op.name} as {text}", function)
+    for fmt in FLOATS:
+        if is_narrower(fmt, seen.fmt):
+            yield from _narrowed(op, fmt)
+
+
+def _tie_rules() -> Iterator[Hypothesis]:
+    def ties_to(choose: Step, x: Array) -> Array:
+        wide = widen(x)
+        chosen = np.where(np.abs(wide - np.trunc(wide)) == 0.5, choose(wide), np.rint(wide))
+        return narrow(chosen, format_of(x))
+
+    for text, choose in (("up", np.ceil), ("down", np.floor), ("toward zero", np.trunc)):
+        yield _literal(kinds.TIES, f"ties go {text}", partial(ties_to, choose))
+    # The sum rounds, so these also miss just below 0.5 and on large odd numbers.
+    sums: dict[str, Step] = {
+        "up, as in floor(x + 0.5)": lambda x: _FP.floor(_FP.add(x, 0.5)),
+        "down, as in ceil(x - 0.5)": lambda x: _FP.ceil(_FP.sub(x, 0.5)),
+        "away from zero, as in trunc(x + copysign(0.5, x))": lambda x: _FP.trunc(
+            _FP.add(x, _FP.copysign(0.5, x))
+        ),
+    }
+    for text, function in sums.items():
+        yield _literal(kinds.TIES, f"ties go {text}", function)
+
+
+_WITHOUT_SIGN: dict[str, dict[str, Step]] = {
+    "neg": {"0 - x": lambda x: _FP.sub(0.0, x)},
+    "abs": {
+        "x < 0 ? -x : x": lambda x: _FP.select(_FP.lt(x, 0.0), _FP.neg(x), x),
+        "x > 0 ? x : -x": lambda x: _FP.select(_FP.gt(x, 0.0), x, _FP.neg(x)),
+    },
+}
+
+
+def _literal(cause: Cause, text: str, function: Step) -> Hypothesis:
+    """A function that leaves a driver no freedom."""
+
+    def read(seen: Observations) -> Reading:
+        values = function(seen.inputs[0])
+        if cause is kinds.ZERO_SIGN:
+            agrees = seen.has_bits(values)
+            differs = (seen.truth == 0) & (np.signbit(widen(values)) != np.signbit(seen.truth))
+            return Reading(agrees, [Sign(cause, symptom_bits(seen, differs, agrees, STRIKING), 1)])
+        bits = np.log2(likelihood(seen, widen(values), 0.0))
+        return Reading(seen.distance(widen(values)) == 0, [Sign(cause, bits, 0.9)])
+
+    predictors = [lambda inputs: function(inputs[0])]
+    return Hypothesis(text=text, read=read, tolerance="in value", predictors=predictors)
+
+
+def _narrowed(op: Op, fmt: Format) -> Iterator[Hypothesis]:
+    def through(rounding: Rounding, x: Array) -> Array:
+        return _FP.convert(_FP.convert(x, fmt, rounding), format_of(x))
+
+    places = {
+        "it computes in {0}: inputs and results are {1} to {0}": (True, True),
+        "results are {1} to {0}": (False, True),
+        "inputs are {1} to {0}": (True, False),
+    }
+    verbs: dict[Rounding, str] = {"rte": "rounded", "rtz": "truncated"}
+    for (text, (before, after)), rounding in itertools.product(places.items(), verbs):
+        step = partial(through, rounding)
+        yield _stand_in(
+            kinds.NARROW,
+            text.format(fmt, verbs[rounding]),
+            op,
+            before=step if before else None,
+            after=step if after else None,
+            narrower=fmt,
+        )
+    yield Hypothesis(
+        text=f"every output is a {fmt} value",
+        read=partial(_read_width, fmt),
+        tolerance=f"to within {4 * ULPS} ULP of {fmt}",
+        local=True,
+    )
+
+
+def _stand_in(
+    cause: Cause,
+    text: str,
+    op: Op,
+    *,
+    before: Step | None = None,
+    after: Step | None = None,
+    narrower: Format | None = None,
+) -> Hypothesis:
+    """`op`, as a driver would compute it, between two conversions."""
+
+    def predict(inputs: Sequence[Array]) -> Array:
+        value = rounded(op, [before(inputs[0]) if before else inputs[0]])
+        return after(value) if after else value
+
+    def read(seen: Observations) -> Reading:
+        x = before(seen.inputs[0]) if before else seen.inputs[0]
+        own = rounded(op, [x]) if before or op is not seen.op else seen.nearest
+        value, centre = widen(own), widen(after(own) if after else own)
+        working = narrower if narrower and before and after else seen.fmt
+        room = leeway(op.name, widen(x), value, working)
+        exact = op.name in EXACT_OPS
+        if narrower and after and not exact:
+            room += ulp_of(value, narrower)
+        agrees = seen.distance(centre) <= room
+        last = narrower if narrower and after else seen.fmt
+        # At the ends of the range a driver may flush, saturate or overflow a little early.
+        agrees |= (np.abs(centre) <= last.smallest_normal) & (seen.y == 0)
+        huge = last.largest * 0.9
+        agrees |= ((centre > huge) & (seen.y > huge)) | ((centre < -huge) & (seen.y < -huge))
+        if narrower and after:
+            agrees &= fits_in(seen.y, narrower) | (seen.blur > 0)
+        tolerance = 0.0 if exact else ULPS * ulp_of(centre, seen.fmt)
+        bits = np.log2(likelihood(seen, centre, tolerance))
+        silent = ~agrees & (np.abs(widen(x)) < working.smallest_normal) & (widen(x) != 0)
+        # Where a driver's error could hide the difference, a miss says little.
+        bits[
+            agrees & (bits < 0) & (room > np.abs(centre - seen.truth) / 4) & (narrower is None)
+        ] = 0
+        return Reading(agrees, [Sign(cause, bits, 0.5)], silent)
+
+    return Hypothesis(text=text, read=read, tolerance=_TOLERANCE, predictors=[predict])
+
+
+def _read_width(fmt: Format, seen: Observations) -> Reading | None:
+    """Whatever the formula, a result that went through a narrow type has lost its low bits."""
+    if fmt.precision >= seen.fmt.precision or not fits_in(seen.y, fmt).all():
+        return None
+    size = np.abs(seen.truth)
+    telling = ~fits_in(seen.truth, fmt) & (size > 2.0**-6) & (size < fmt.largest)
+    close = seen.error <= 4 * ULPS * ulp_of(seen.truth, fmt)
+    # Constants such as 0 and 1 fit every type, so each distinct output counts once.
+    first = np.zeros(seen.size, bool)
+    first[np.flatnonzero(telling)[np.unique(seen.y[telling], return_index=True)[1]]] = True
+    if np.count_nonzero(first) < 16:
+        return None
+    chance = max(2.0 ** (fmt.precision - seen.fmt.precision), STRIKING)
+    return Reading(
+        close | ~seen.failing, [Sign(kinds.NARROW, symptom_bits(seen, first, close, chance), 0.6)]
+    )

@@ -1,0 +1,236 @@
+"""Kinds of fault that can be told from their symptom alone, however the kernel spells its formula."""
+
+import math
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+
+from refimpl.arithmetic import widen
+from refimpl.bits import Array, as_uint
+from refimpl.causes import kinds
+from refimpl.causes.composed import onset
+from refimpl.causes.fitting import STRIKING, Hypothesis, Reading, Sign, likelihood, symptom_bits
+from refimpl.causes.formulas import GELU_SCALE
+from refimpl.causes.kinds import Cause
+from refimpl.causes.leeway import ULPS
+from refimpl.causes.observations import Observations
+from refimpl.formats import F16, F32
+from refimpl.judge.rules.specification import EXACT_OPS
+from refimpl.ops import rounded
+from refimpl.ops.estimates import GELU_CUBIC
+
+_ELSEWHERE = "(the symptom where it says so, and elsewhere within the rule)"
+_ESTIMATES = {
+    "sqrt": "sqrt as x * rsqrt(x)",
+    "rsqrt": "a Newton step multiplies x by its rsqrt estimate",
+    "reciprocal": "a Newton step multiplies x by its reciprocal estimate",
+}
+
+
+def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
+    def symptom(
+        text: str, read: Callable[[Observations], Reading | None], how: str = _ELSEWHERE
+    ) -> Hypothesis:
+        return Hypothesis(text=text, read=read, tolerance=how, local=True)
+
+    name = seen.op.name
+    if not (seen.error > ULPS * seen.ulp).any():
+        return
+    for text, sides, limit in _overflows(seen):
+        yield symptom(text, partial(_read_overflow, sides, limit))
+    yield symptom("a NaN input gives a number, as after a min or max", _read_lost_nan)
+    text = "small results come in steps, as the difference of two larger values would"
+    for relative in (False, True):
+        yield symptom(
+            text, partial(_read_steps, relative), "to within a few steps, or within the rule"
+        )
+    if name in _ESTIMATES:
+        for where, values in (
+            ("0 and infinity", (0, math.inf)),
+            ("0", (0,)),
+            ("infinity", (math.inf,)),
+        ):
+            yield symptom(
+                f"{_ESTIMATES[name]}, which is NaN at {where}", partial(_read_estimate, values)
+            )
+    if name in ("sin", "cos", "tan"):
+        text = f"{name} subtracts too few pieces of pi, so its error grows with the argument"
+        yield symptom(text, _read_reduction, "to within an angle that is a small fraction of x")
+    yield symptom(f"some outputs are {name}({name}(x))", _read_twice)
+
+
+def _local(
+    seen: Observations, cause: Cause, where: Array, shows: Array, detail: str = ""
+) -> Reading:
+    bits = symptom_bits(seen, where, shows, STRIKING)
+    silent = ~where & ~seen.passing & ~seen.failing
+    return Reading(np.where(where, shows, seen.passing), [Sign(cause, bits, 0.98)], silent, detail)
+
+
+def _mostly_right(seen: Observations, among: Array) -> bool:
+    """Whether the kernel computes roughly this op at all. True if these elements cannot tell."""
+    ordinary = among & np.isfinite(seen.truth) & (np.abs(seen.truth) > 2.0**-6)
+    close = seen.error[ordinary] <= np.abs(seen.truth[ordinary]) / 16
+    return not close.size or bool(close.mean() >= 0.5)
+
+
+def _overflows(seen: Observations) -> Iterator[tuple[str, tuple[int, ...], float]]:
+    """Each usual intermediate, the signs of x for which it may overflow, and from what magnitude."""
+    if seen.op.name in EXACT_OPS:
+        yield "x is converted to a 32-bit integer", (1, -1), 2.0**31
+        return
+    for fmt in dict.fromkeys([seen.fmt, F32, F16]):
+        reach, suffix = math.log(fmt.largest), "" if fmt is seen.fmt else f" in {fmt}"
+        arguments = {"x": reach, "2x": reach / 2}
+        if seen.op.name == "gelu_tanh":
+            arguments = {"u": _gelu_input(reach), "2u": _gelu_input(reach / 2)}
+        for text, limit in arguments.items():
+            yield f"exp({text}){suffix}", (1,), limit
+            yield f"exp(-{text}){suffix}", (-1,), limit
+            yield f"exp({text}) and exp(-{text}){suffix}", (1, -1), limit
+        powers = {"x^2": fmt.largest**0.5, "x^3": fmt.largest ** (1 / 3), "2x": fmt.largest / 2}
+        for text, limit in powers.items():
+            yield text + suffix, (1, -1), limit
+
+
+def _gelu_input(inner: float) -> float:
+    roots = np.roots([float(GELU_CUBIC), 0.0, 1.0, -inner / GELU_SCALE])
+    return float(roots.real.max())
+
+
+def _read_overflow(sides: tuple[int, ...], limit: float, seen: Observations) -> Reading | None:
+    """Results break down at the very input where an intermediate overflows, and not before."""
+    if seen.op.name in EXACT_OPS:
+        broken = (seen.error > 0) & ((np.abs(seen.y) <= limit) | np.isnan(seen.y))
+        telling = np.abs(seen.truth) > limit
+    else:
+        vanished = (seen.y == 0) & (seen.blur == 0) & (np.abs(seen.truth) > 0)
+        broken = (~np.isfinite(seen.y) | vanished) & np.isfinite(seen.truth)
+        telling = np.isfinite(seen.truth) & (broken | (np.abs(seen.truth) > ULPS * seen.ulp))
+    if not broken.any():
+        return None
+    margin = 1 + 2.0 ** (4 - seen.fmt.precision) if seen.fmt.size > 2 else 1 + 2.0**-6
+    where, border = np.zeros((2, seen.size), bool)
+    for side in sides:
+        reach = side * seen.x
+        beyond = (reach > limit * margin) & telling
+        if not beyond.any():
+            continue
+        before = (reach < limit / margin) & np.isfinite(seen.truth)
+        # Inputs must pin the onset closely, or any cut-off would pass for this one.
+        near = max(1.15, limit**0.05)
+        close = before & (reach > limit / near)
+        if not close.any() or reach[beyond].min() > limit * near or broken[close].any():
+            return None
+        where |= beyond
+        border |= broken & (reach >= limit / margin)
+    if not where.any() or not broken[where & np.isfinite(seen.x)].all():
+        return None
+    where = (where & np.isfinite(seen.x)) | border
+    if not _mostly_right(seen, ~where):
+        return None
+    return _local(seen, kinds.OVERFLOW, where, broken, onset(seen, where))
+
+
+def _read_lost_nan(seen: Observations) -> Reading | None:
+    where = np.isnan(seen.x) & np.isnan(seen.truth)
+    # A signalling NaN may take another route through min and max.
+    where &= ((as_uint(seen.inputs[0]) & seen.fmt.quiet_bit) != 0) | ~np.isnan(seen.y)
+    if not where.any() or np.unique(np.abs(seen.y[where])).size > 2:
+        return None
+    return (
+        _local(seen, kinds.NAN_ABSENT, where, ~np.isnan(seen.y))
+        if _mostly_right(seen, ~where)
+        else None
+    )
+
+
+def _read_estimate(values: tuple[float, ...], seen: Observations) -> Reading | None:
+    fmt, bits = seen.fmt, as_uint(seen.output)
+    # The NaNs that arithmetic makes; one that is a step away from zero or infinity is just noise.
+    made = ((bits & fmt.magnitude_mask) == fmt.nan_bits) | (bits == fmt.magnitude_mask)
+    where = np.isin(np.abs(seen.x), values) & ~np.isnan(seen.truth)
+    if not all((where & (np.abs(seen.x) == value)).any() for value in values):
+        return None
+    if not made[where].all():
+        return None
+    # An estimate takes a subnormal for zero.
+    tiny = (
+        fmt.is_subnormal(seen.inputs[0]) & ~np.isfinite(seen.y) & (seen.error > 0) & (0 in values)
+    )
+    if not _mostly_right(seen, ~where & ~tiny):
+        return None
+    return _local(seen, kinds.ESTIMATE, where | tiny, made | tiny)
+
+
+def _read_steps(relative: bool, seen: Observations) -> Reading | None:
+    """What is left after subtracting values near 1, perhaps times x, is a multiple of their ULP."""
+    unit = 2.0**-seen.conditions.compute.precision
+    scale = np.abs(seen.x) if relative else np.ones(seen.size)
+    size = np.abs(seen.truth) / scale
+    lanes = np.flatnonzero(
+        (size > 2 * unit) & (size < min(64 * unit, unit**0.5 / 16)) & (seen.blur == 0)
+    )
+
+    def on_a_step(values: Array) -> Array:
+        steps = values[lanes] / scale[lanes] / (unit / 4)
+        return np.asarray(np.abs(steps - np.rint(steps)) < 1 / 32)
+
+    if lanes.size < 8 or on_a_step(seen.y).mean() < 0.9:
+        return None
+    within = seen.error <= 4 * ULPS * unit * scale
+    where, shows = np.zeros((2, seen.size), bool)
+    where[lanes], shows[lanes] = ~on_a_step(seen.truth), on_a_step(seen.y) & (seen.y[lanes] != 0)
+    if not _mostly_right(seen, ~where):
+        return None
+    bits = symptom_bits(seen, where, shows & within, 1 / 16)
+    return Reading(within | ~seen.failing, [Sign(kinds.CANCELLATION, bits, 0.8)])
+
+
+def _read_reduction(seen: Observations) -> Reading | None:
+    """Small arguments are right, and the error of the rest is an angle that grows with them."""
+    fmt, size = seen.fmt, np.abs(seen.x)
+    angle = seen.error
+    if seen.op.name == "tan":
+        turn = np.abs(np.arctan(seen.y) - np.arctan(seen.truth))
+        angle = np.where(np.isnan(turn), seen.error, np.abs(np.minimum(turn, np.pi - turn)))
+    small, unit = size <= np.pi / 2, 2.0**-fmt.fraction_bits
+    floor = max(ULPS * unit, 2 * angle[small].max(initial=0.0))
+    if not small.any() or floor > max(2.0**-10, 4 * ULPS * unit):
+        return None
+    slope = 2.0 ** (-2 * fmt.precision / 3)
+    within = (angle <= floor + slope * size) | (slope * size > 1)
+    gross = (angle > 4 * floor) & np.isfinite(size)
+    if np.count_nonzero(gross) < 8 or not within[np.isfinite(size)].all():
+        return None
+    # Among the largest arguments nearly all must be off, and by more than where the errors begin.
+    ordered = np.flatnonzero(gross)[np.argsort(size[gross])]
+    first, last = ordered[: ordered.size // 4], ordered[-(ordered.size // 4) :]
+    if np.median(angle[last]) < min(0.1, 2 * np.median(angle[first])):
+        return None
+    where = np.isfinite(size) & (size >= size[last[0]])
+    bits = symptom_bits(seen, where, gross, 0.25)
+    agrees = (within & (size > np.pi / 4) & np.isfinite(size)) | ~seen.failing
+    detail = f"errors pass {4 * floor:.2g} from |x| = {size[ordered[0]]:.7g}"
+    return Reading(agrees, [Sign(kinds.REDUCTION, bits, 0.7)], detail=detail)
+
+
+def _read_twice(seen: Observations) -> Reading | None:
+    lanes = np.flatnonzero(seen.failing)
+    for most in (16, lanes.size):
+        part = seen.take(lanes[:most])
+        if not part.size:
+            return None
+        again = widen(rounded(seen.op, [part.nearest]))
+        tolerance = np.nan_to_num(np.abs(again), posinf=0) * 2.0 ** (6 - seen.fmt.precision)
+        hits = part.distance(again) <= tolerance
+        if hits.mean() < 0.7:
+            return None
+    # NaN, zero and the op's fixed points come about in too many other ways.
+    telling = np.isfinite(again) & (again != 0) & (np.abs(again - part.x) > 2 * tolerance)
+    if np.unique(again[telling & hits]).size < 3:
+        return None
+    agrees, bits = ~seen.failing, np.zeros(seen.size)
+    agrees[lanes], bits[lanes] = hits, np.log2(likelihood(part, again, tolerance)) * telling
+    return Reading(agrees, [Sign(kinds.TWICE, bits, 0.9)])

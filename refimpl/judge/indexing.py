@@ -1,0 +1,131 @@
+"""Looking for a way of indexing under which wrong outputs are right."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeAlias
+
+import numpy as np
+
+from refimpl.bits import Array, as_uint
+from refimpl.judge.codes import FIRST_FAILURE, LAST_CHECKED
+from refimpl.judge.measure import Block
+from refimpl.judge.rules import Rule
+from refimpl.judge.subject import Subject
+from refimpl.judge.tally import combine
+from refimpl.layout import Layout, poison
+from refimpl.outcome import KernelFault
+
+_Indexing: TypeAlias = Callable[[Array], Array]  # from flat indices to places in the buffer
+
+_GLANCE, _SAMPLE = 16, 1024
+
+
+def misplaced(subject: Subject, rules: Sequence[Rule], failing: Array) -> KernelFault | None:
+    how = _on_one_side(subject, rules, failing) or _on_both_sides(subject, failing)
+    if how is None:
+        return None
+    message = f"right value, wrong place: elements are {how}"
+    return KernelFault("wrong-place", message, int(failing.sum()))
+
+
+def _on_one_side(subject: Subject, rules: Sequence[Rule], failing: Array) -> str | None:
+    layout, wrong = subject.layout, np.flatnonzero(failing)
+    if wrong.size < 2:
+        return None
+    expected = subject.expected
+    if expected is None and subject.model is not None and any(r.name == "bits" for r in rules):
+        parts = [block.expected for _, block in subject.blocks(with_model=True)]
+        elements = np.concatenate([part for part in parts if part is not None])
+        expected = layout.embed(elements, subject.conditions.output)
+
+    def verdicts(read: Array, written: Array) -> Array:
+        read, written = (np.clip(each, 0, layout.size - 1) for each in (read, written))
+        inputs = [x[read] for x in subject.inputs]
+        bits = None if expected is None else expected[read]
+        block = Block(subject.conditions, inputs, subject.outcome.output[written], bits)
+        return combine([rule.assess(block) for rule in rules])
+
+    ways: list[tuple[str, _Indexing, _Indexing]] = []
+    for text, other in (*_other_strides(layout), *_other_orders(layout)):
+        ways.append((f"written {text}", layout.positions, other))
+        ways.append((f"read {text}", other, layout.positions))
+    few = wrong[:: -(-wrong.size // _GLANCE)]
+    reads, writes = (np.concatenate([way[side](few) for way in ways]) for side in (1, 2))
+    promising = (verdicts(reads, writes) < FIRST_FAILURE).reshape(len(ways), -1).mean(axis=1) >= 0.5
+
+    wrong = wrong[:: -(-wrong.size // _SAMPLE)]
+    sample = np.concatenate([wrong, np.arange(0, layout.count, -(-layout.count // _SAMPLE) | 1)])
+    for number in np.flatnonzero(promising):
+        text, read, written = ways[number][0], *(place(sample) for place in ways[number][1:])
+        inside = (np.minimum(read, written) >= 0) & (np.maximum(read, written) < layout.size)
+        codes, tried = verdicts(read, written), inside[: wrong.size]
+        mended = (codes[: wrong.size] <= LAST_CHECKED) & tried
+        if tried.sum() < max(2, wrong.size // 2) or mended.sum() < 0.4 * tried.sum():
+            continue
+        # Distinct right values do not turn up in another place by chance, but booleans do.
+        outputs = as_uint(subject.outcome.output[written[: wrong.size][mended]])
+        enough = np.unique(outputs).size >= 2 and (outputs.itemsize > 1 or outputs.size >= 16)
+        if enough and (codes[inside] >= FIRST_FAILURE).sum() <= 0.02 * tried.sum():
+            return text
+    return None
+
+
+def _on_both_sides(subject: Subject, failing: Array) -> str | None:
+    """A kernel that reads where it writes shows its strides in the places that it changed."""
+    layout, fmt = subject.layout, subject.conditions.output
+    if layout.is_dense or layout.size > 4 * failing.size + (1 << 20):
+        return None
+    places = np.arange(layout.size)
+    before = subject.inputs[0] if layout.in_place else poison(fmt, places)
+    changed = as_uint(subject.outcome.output) != as_uint(before)
+    padding, missed = layout.is_padding(places), layout.positions(np.flatnonzero(failing))
+    if not (changed & padding).any() or changed[missed].all():
+        return None
+    for text, other in _other_strides(layout):
+        visited = np.zeros(layout.size, bool)
+        visited[np.clip(other(np.arange(layout.count)), 0, layout.size - 1)] = True
+        if (
+            not (changed & ~visited).any()
+            and changed[visited & padding].all()
+            and not visited[missed].all()
+        ):
+            return f"read and written {text}"
+    return None
+
+
+def _strided(layout: Layout, strides: Sequence[int], offset: int) -> _Indexing:
+    def place(index: Array) -> Array:
+        axes = zip(np.unravel_index(index, layout.shape), strides, strict=True)
+        return np.asarray(offset + sum(at * stride for at, stride in axes))
+
+    return place
+
+
+def _other_strides(layout: Layout) -> Iterator[tuple[str, _Indexing]]:
+    own, dense = layout.strides, Layout(layout.shape).strides
+    if layout.offset:
+        yield f"as if the offset {layout.offset} were 0", _strided(layout, own, 0)
+    others = [dense]
+    for axis in range(len(own) - 1):
+        others.append((*own[:axis], own[axis + 1] * layout.shape[axis + 1], *own[axis + 1 :]))
+    for strides in dict.fromkeys(others):
+        for offset in dict.fromkeys([layout.offset, 0]) if strides != own else ():
+            text = f"as if the strides {list(own)} were {list(strides)}"
+            also = "" if offset == layout.offset else " and the offset 0"
+            yield text + also, _strided(layout, strides, offset)
+
+
+def _other_orders(layout: Layout) -> Iterator[tuple[str, _Indexing]]:
+    def swapped(mask: int) -> _Indexing:
+        return lambda index: layout.positions(
+            np.where(index ^ mask < layout.count, index ^ mask, index)
+        )
+
+    if len(layout.shape) > 1:
+        transposed = Layout(layout.shape[::-1]).strides[::-1]
+        yield "in transposed order", _strided(layout, transposed, layout.offset)
+    yield "in reverse order", lambda index: layout.positions(layout.count - 1 - index)
+    for step in (1, -1, 2, -2, 3, -3, 4, -4, 8, -8):
+        text = f"{abs(step)} too {'late' if step > 0 else 'early'} in the buffer"
+        yield text, _strided(layout, layout.strides, layout.offset + step)
+    for mask in (1, 2, 3, 4, 7):
+        yield f"with the lanes of each vector exchanged (index XOR {mask})", swapped(mask)

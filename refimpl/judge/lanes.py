@@ -1,0 +1,203 @@
+"""Failures that follow an element's place in its vector rather than its value."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from refimpl.arithmetic import widen
+from refimpl.bits import Array, as_uint
+from refimpl.judge.subject import Subject
+from refimpl.layout import Layout
+from refimpl.outcome import KernelFault
+
+VECTOR_LENGTHS = (2, 4, 8, 16, 32, 64)
+
+# The largest probabilities of a coincidence that still count as a finding, as logarithms.
+_UNLIKELY = math.log(2.5e-4)
+_UNLIKELY_WITH_TWINS = math.log(0.02)  # if several of the very same inputs pass elsewhere
+_VERY_UNLIKELY = math.log(1e-6)  # if a threshold was fitted to the failures
+_MOST_POOLED = 1 << 15
+
+
+class _Places:
+    """The written elements in the order of their inputs. Equal inputs share a label, as do NaNs."""
+
+    def __init__(self, subject: Subject, failing: Array, written: Array) -> None:
+        fmt = subject.conditions.storage
+        operands = [subject.elements(x) for x in subject.inputs]
+        keys = [np.where(fmt.is_nan(x), 0, fmt.rank(x)) for x in operands]
+        order = np.argsort(keys[0]) if len(keys) == 1 else np.lexsort(keys[::-1])
+        self.index = order[written[order]]
+        changes = np.logical_or.reduce([np.diff(key[self.index]) != 0 for key in keys])
+        self.label = np.concatenate([[0], np.cumsum(changes)])
+        self.fails = failing[self.index]
+        self.output = as_uint(subject.elements(subject.outcome.output))[self.index]
+        self.twofold = self.mixed(np.ones(self.index.size, bool))
+
+    def having(self, mask: Array) -> Array:
+        """The elements whose input occurs in `mask`."""
+        found = np.zeros(self.label[-1] + 1, bool)
+        found[self.label[mask]] = True
+        return np.asarray(found[self.label])
+
+    def mixed(self, among: Array) -> Array:
+        """The elements of `among` whose input both fails and passes there."""
+        return np.asarray(
+            among & self.having(among & self.fails) & self.having(among & ~self.fails)
+        )
+
+
+def by_position(subject: Subject, failing: Array, written: Array) -> KernelFault | None:
+    """Compare the places where one input fails with those where it, or one like it, passes."""
+    if not (written & ~failing).any():
+        return None
+    places = _Places(subject, failing, written)
+    rows = _rows(subject.layout)
+    for row in rows:
+        if fault := _by_tail(places, row):
+            return fault
+    if subject.conditions.has_true_value:
+        return _by_neighbours(subject, places, rows)
+    return None
+
+
+def _rows(layout: Layout) -> list[int]:
+    """What a kernel may take for a row: the last axis, or several that lie together."""
+    rows = [layout.row]
+    for extent, stride in zip(layout.shape[-2::-1], layout.strides[-2::-1], strict=True):
+        if extent > 1 and stride != rows[-1] * layout.strides[-1]:
+            break
+        rows.append(rows[-1] * extent)
+    return list(dict.fromkeys(rows))
+
+
+def _log_choose(n: int, k: int) -> float:
+    return math.lgamma(n + 1) - math.lgamma(k + 1) - math.lgamma(n - k + 1)
+
+
+def _log_chance(fails: Array, inside: Array) -> float:
+    """Of failures that fall at random all falling `inside`."""
+    count = int(fails.sum())
+    return _log_choose(int(inside.sum()), count) - _log_choose(inside.size, count)
+
+
+def _by_tail(places: _Places, row: int) -> KernelFault | None:
+    columns, count = places.index % row, int(places.fails.sum())
+    for left in sorted({row % length for length in VECTOR_LENGTHS} - {0, row}):
+        tail = columns >= row - left
+        lengths = " or ".join(str(length) for length in VECTOR_LENGTHS if row % length == left)
+        where = f"the last {left} of each row of {row:,}, after whole vectors of {lengths}"
+        if not (places.fails & ~tail).any():
+            if _only_in_tail(places, tail):
+                subject = "the one failure lies" if count == 1 else f"all {count:,} failures lie"
+                return KernelFault("tail-only", f"tail only: {subject} in {where}", count)
+        elif places.twofold[tail].any() and _differs_by_part(places, tail):
+            if not (places.fails & tail).any():
+                message = f"vector body only: inputs that fail there pass in {where}"
+                return KernelFault("body-only", message, count)
+            message = (
+                f"body and tail differ: some inputs fail in one and pass in the other ({where})"
+            )
+            return KernelFault("body-and-tail-differ", message, count)
+    return None
+
+
+def _only_in_tail(places: _Places, tail: Array) -> bool:
+    twins = int((places.twofold & places.fails).sum())
+    if twins:
+        return _log_chance(places.fails, tail) < (_UNLIKELY_WITH_TWINS if twins > 1 else _UNLIKELY)
+    # With no input in both places, the body must pass inputs from among those that fail.
+    lanes = np.flatnonzero(places.fails)
+    among = slice(lanes[0], lanes[-1] + 1)
+    strewn = np.count_nonzero(np.diff(places.fails[among])) >= 4 or lanes.size == tail.sum() > 2
+    return bool(strewn and _log_chance(places.fails[among], tail[among]) < _UNLIKELY)
+
+
+def _differs_by_part(places: _Places, tail: Array) -> bool:
+    """Whether body and tail each treat an input consistently, but not alike."""
+    if places.mixed(tail).any() or places.mixed(~tail).any():
+        return False
+    # Noise does not give one input the same wrong bits time after time.
+    lanes = np.flatnonzero(places.twofold & places.fails)
+    if (
+        np.count_nonzero((np.diff(places.label[lanes]) == 0) & (np.diff(places.output[lanes]) == 0))
+        >= 2
+    ):
+        return True
+    # Nor does it pass an input in the tail where the body fails a long run of inputs around it.
+    body = np.flatnonzero(~tail)
+    passes = np.concatenate([[-1], body[~places.fails[body]], [tail.size]])
+    tried = tail & places.having(places.fails & ~tail)
+    spared = np.flatnonzero(tried & ~places.fails)
+    spared = spared[np.unique(places.label[spared], return_index=True)[1]]
+    after = np.searchsorted(passes, spared)
+    runs = np.searchsorted(body, passes[after]) - np.searchsorted(body, passes[after - 1], "right")
+    chance = _log_choose(int(tried.sum()), spared.size) - np.log(np.maximum(runs, 1)).sum()
+    if (
+        spared.size >= 2
+        and spared.size >= np.unique(places.label[tried]).size / 2
+        and chance < _UNLIKELY
+    ):
+        return True
+    # Or the tail fails many inputs that the body passes, and never the other way round.
+    worse = np.unique(places.label[places.twofold & places.fails & tail]).size
+    return not spared.size and -worse * math.log(2) < _VERY_UNLIKELY
+
+
+def _by_neighbours(subject: Subject, places: _Places, rows: Sequence[int]) -> KernelFault | None:
+    """Whether inputs that fail only sometimes do so beside a large or non-finite lane."""
+    size = np.abs(widen(subject.elements(subject.inputs[0])))
+    pools = {"whose inputs pass elsewhere": (places.twofold & ~np.isnan(size[places.index]), 0.5)}
+    if np.count_nonzero(np.diff(places.fails)) >= 16:
+        nearby = np.convolve(places.fails, np.ones(3, bool), "same")
+        pools["among like inputs that pass"] = nearby, 0.9
+    for text, (pool, purity) in pools.items():
+        chosen = np.flatnonzero(pool)[:: -(-int(pool.sum()) // _MOST_POOLED) or 1]
+        lanes, fails = places.index[chosen], places.fails[chosen]
+        if fails.sum() < 2 or fails.all():
+            continue
+        found = [
+            (_log_chance(fails, beside), bully)
+            for row in rows
+            for length in VECTOR_LENGTHS[:4]
+            for bully, beside in _bullies(size, lanes, fails, row, length)
+            if fails[beside].mean() >= purity
+        ]
+        if found and min(found)[0] < _VERY_UNLIKELY:
+            count = int(places.fails[pool].sum())
+            message = (
+                f"depends on its neighbours: {count:,} elements fail {text}, and each shares a "
+                f"vector with a lane {min(found)[1]}"
+            )
+            return KernelFault("depends-on-neighbours", message, int(places.fails.sum()))
+    return None
+
+
+def _bullies(
+    size: Array, lanes: Array, fails: Array, row: int, length: int
+) -> Iterator[tuple[str, Array]]:
+    """Each sort of neighbour that every failing lane has, and which lanes have one."""
+
+    def neighbours(lanes: Array) -> Array:
+        columns = lanes % row
+        group = np.minimum((lanes - columns % length)[:, None] + np.arange(length), size.size - 1)
+        others = (group != lanes[:, None]) & (columns < row - row % length)[:, None]
+        return np.where(others, size[group], 0.0)
+
+    # A lane is bullied by one of another order altogether, which sorted inputs never are.
+    few = lanes[fails][:: -(-int(fails.sum()) // 64)]
+    if (neighbours(few).max(axis=1) / 4 <= size[few]).any():
+        return
+    others = neighbours(lanes)
+    largest, has_nan = (
+        np.fmax.reduce(others, axis=1, initial=0),
+        np.asarray(np.isnan(others).any(axis=1)),
+    )
+    least = largest[fails].min()
+    yield f"of magnitude {least:.7g} or more", largest >= least
+    if has_nan[fails].all():
+        yield "that is NaN", has_nan
+    elif has_nan[fails].any():
+        least = largest[fails & ~has_nan].min()
+        yield f"that is NaN, or of magnitude {least:.7g} or more", has_nan | (largest >= least)
