@@ -1,124 +1,105 @@
 """Kernels in the interpreter: loading one, and tracing one input."""
 
 import os
-from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Unpack
 
-from refimpl.arithmetic import Arithmetic
+from refimpl.api.options import KernelOptions, ModelOptions, given, make_job, make_setting
+from refimpl.api.problem import choose, is_path, refuse
 from refimpl.bits import Array
 from refimpl.errors import InputError
 from refimpl.files import PathLike
 from refimpl.formats import F32, Format, format_of, get_format
 from refimpl.literals import parse_bits
-from refimpl.models import Model, Setting, get_model, resolve_op
-from refimpl.toolchain import DEFAULT_TIMEOUT, Flags
+from refimpl.models import MODELS, Setting, resolve_op
+from refimpl.ops import Op
 from refimpl.vectors.dumps import as_array
 
 if TYPE_CHECKING:
     from refimpl.harness.interpreted import Kernel
     from refimpl.tracing import Trace
 
+_KERNEL_OPTIONS = tuple(sorted(KernelOptions.__optional_keys__))
+
+
+class TraceOptions(ModelOptions, KernelOptions, total=False):
+    pass
+
 
 def load_kernel(
-    path: PathLike,
-    *,
-    entry: str | None = None,
-    interface: str = "default",
-    op: str | None = None,
-    width: int = 1,
-    defines: Sequence[str] = (),
-    includes: Sequence[PathLike] = (),
-    options: Sequence[str] = (),
-    spec: Mapping[int, object] | None = None,
-    step_limit: int | None = None,
-    timeout: float = DEFAULT_TIMEOUT,
+    path: PathLike, /, *, op: str | int | None = None, **options: Unpack[KernelOptions]
 ) -> "Kernel":
     """A kernel, or a function that the file exports, as a model and a callable on arrays.
 
     The file is OpenCL C (.cl), GLSL (.comp, .glsl) or SPIR-V (.spv). `op` matters only when an
     ncnn or ACL kernel is called directly: as a model, it is told the op each time.
     """
-    from refimpl.harness.base import Job
     from refimpl.harness.interp import KernelSource
     from refimpl.harness.interpreted import UNNAMED, Kernel
 
-    if not isinstance(path, str | os.PathLike):
+    chosen = given(options, KernelOptions)
+    refuse(chosen, ("kernel", "expr"), "cannot go with a kernel's file")
+    if not is_path(path):
         raise InputError(f"a kernel is named by a path, not by {path!r}")
-    for name, given in {"defines": defines, "includes": includes, "options": options}.items():
-        if isinstance(given, str | os.PathLike):
-            raise InputError(f"{name} is a list; write {name}=[{str(given)!r}]")
-    job = Job(
-        op=UNNAMED[1] if op is None else resolve_op(op)[0],
-        storage=F32,
-        kernel=Path(path),
-        entry=entry,
-        interface=interface,
-        width=width,
-        flags=Flags(
-            defines=tuple(defines),
-            includes=tuple(str(Path(folder).resolve()) for folder in includes),
-            options=tuple(options),
-        ),
-        spec=tuple((number, str(value)) for number, value in (spec or {}).items()),
-        step_limit=step_limit,
-        timeout=timeout,
-    )
+    function = UNNAMED[1] if op is None else resolve_op(op)[0]
+    job = make_job({**chosen, "kernel": path}, function, F32, Setting())
     kernel = Kernel(job, KernelSource(job))
     kernel.declared_type()  # compiles it, so that what is wrong with the file is said now
     return kernel
 
 
 def trace(
-    subject: "PathLike | Kernel",
-    *values: Any,
-    model: str | Model | Callable[..., Array] | None = None,
-    dtype: object = None,
-    compute: object = None,
-    arithmetic: Arithmetic | None = None,
-    builtins: str = "exact",
+    subject: "PathLike | int | Kernel", /, *values: Any, **options: Unpack[TraceOptions]
 ) -> "Trace":
     """Each float step for one input. Print the result, or read its `steps` and `first`.
 
-    `subject` is a kernel's file, a loaded kernel, or the name of an op of `model`. A value is a
-    number, or text as on the command line. Two-input ops take two.
+    `subject` is a kernel's file, a loaded kernel, or an op, to be computed by `model`, `kernel` or
+    `expr`. A value is a number, or text as on the command line. A comparison takes two.
     """
+    from refimpl.harness.interp import kernel_model
     from refimpl.harness.interpreted import Kernel
     from refimpl.tracing import trace_kernel, trace_model
 
-    inner = None if compute is None else get_format(compute)
-    setting = Setting(Arithmetic() if arithmetic is None else arithmetic, builtins, inner)
-    fmt = None if dtype is None else get_format(dtype)
-    if model is None and not names_an_op(subject):
-        chosen: Model = subject if isinstance(subject, Kernel) else load_kernel(subject)
-        assert isinstance(chosen, Kernel)
-        op = chosen.op_for(len(values))
-    elif isinstance(subject, str) and not Path(subject).suffix:
-        chosen = get_model("exact" if model is None else model)
-        op, implied = resolve_op(subject, chosen)
-        fmt = fmt or implied
+    chosen = given(options, TraceOptions)
+    compiling = {name: chosen[name] for name in _KERNEL_OPTIONS if name in chosen}
+    if isinstance(subject, int) or _names_an_op(subject):
+        op, model, fmt = choose(str(subject), chosen)
     else:
-        raise InputError("trace takes a kernel, or an op and a model, but not a kernel and a model")
-    if len(values) != op.arity:
-        raise InputError(f"{op.name} takes {op.arity} value(s), not {len(values)}")
-    if fmt is None and not hasattr(values[0], "dtype"):
-        fmt = chosen.declared_type() if isinstance(chosen, Kernel) else F32
-    first = _one_value(values[0], fmt)
-    inputs = [first, *(_one_value(value, format_of(first)) for value in values[1:])]
-    if isinstance(chosen, Kernel):
-        return trace_kernel(chosen, op, inputs, setting)
-    return trace_model(chosen, op, inputs, setting)
+        refuse(chosen, ("model",), "goes with an op's name, not with a kernel")
+        if not isinstance(subject, Kernel):
+            subject, compiling = load_kernel(subject, **compiling), {}
+        op, model = subject.op_for(len(values)), subject
+        fmt = get_format(chosen["dtype"]) if "dtype" in chosen else None
+    if fmt is None and isinstance(model, Kernel) and not any(hasattr(x, "dtype") for x in values):
+        fmt = model.declared_type()
+    inputs = _operands(op, values, fmt)
+    fmt = format_of(inputs[0])
+    setting = make_setting(chosen, fmt)
+    if model is None and ("kernel" in compiling or "expr" in compiling):
+        model = kernel_model(make_job(chosen, op, fmt, setting))
+    else:
+        refuse(compiling, _KERNEL_OPTIONS, "needs a kernel's file or an expression, and no model")
+    if isinstance(model, Kernel):
+        return trace_kernel(model, op, inputs, setting)
+    return trace_model(model or MODELS["exact"], op, inputs, setting)
 
 
-def names_an_op(subject: object) -> bool:
+def _names_an_op(subject: object) -> bool:
     """A kernel's file always has a suffix, and an op's name never does."""
     return isinstance(subject, str) and not Path(subject).suffix and os.sep not in subject
 
 
-def _one_value(value: Any, fmt: Format | None) -> Array:
-    if isinstance(value, str):
-        return (fmt or F32).from_bits(parse_bits(value, fmt or F32))
-    array = as_array(value, fmt, "the value")
-    if array.size != 1:
-        raise InputError(f"trace follows one value, not {array.size}")
-    return array.reshape(())
+def _operands(op: Op, values: tuple[Any, ...], fmt: Format | None) -> list[Array]:
+    if len(values) != op.arity:
+        wanted = "one value" if op.arity == 1 else "two values (A,B)"
+        raise InputError(f"{op.name} takes {wanted}, not {len(values)}")
+    operands = []
+    for value in values:
+        if isinstance(value, str):
+            value = (fmt or F32).from_bits(parse_bits(value, fmt or F32))
+        array = as_array(value, fmt, "the value")
+        if array.size != 1:
+            raise InputError(f"trace follows one value, not {array.size}")
+        operands.append(array.reshape(()))
+        fmt = format_of(array)
+    return operands

@@ -62,7 +62,8 @@ class InterpDevice:
     """
 
     def __init__(self, language: str = "") -> None:
-        self._language = language.lower()
+        is_its_name = language.lower() in f"{_INFO.platform} {_INFO.name}".lower()
+        self._language = "" if is_its_name else language.lower()
         if self._language not in ("", "opencl", "glsl"):
             raise DeviceError(
                 f"no interp device matches {language!r}. Found: interp:opencl, interp:glsl",
@@ -115,7 +116,7 @@ class KernelSource:
 
     def _open(self, path: Path) -> bytes:
         with explained("read", path), path.open("rb") as stream:
-            contents = stream.read(MAX_BYTES + 1)
+            contents = stream.read(min(path.stat().st_size or MAX_BYTES, MAX_BYTES) + 1)
         if path.suffix.lower() not in _LANGUAGES:
             raise InputError(
                 f"the interpreter takes {', '.join(_LANGUAGES)} files, not {path.name}"
@@ -216,8 +217,12 @@ class InterpProgram:
         buffers: Sequence[Array],
         setting: Setting,
         watcher: Watcher | None = None,
+        skip: int = 0,
     ) -> list[KernelFault]:
-        """Carry out a batch on the bytes of exactly its elements. Inputs are made read-only."""
+        """Carry out a batch on the bytes of exactly its elements. Inputs are made read-only.
+
+        The first `skip` elements are left out, both of the buffers and of the grid.
+        """
         job, faults = self.job, []
         program, self._defines = self.program(batch.defines, batch.spec, setting), batch.defines
         sizes = [job.storage.size] * (len(buffers) - 1) + [job.output.size]
@@ -248,8 +253,10 @@ class InterpProgram:
                 timeout=job.timeout,
                 first_invocation=before // self.signature.step,
                 watcher=watcher,
+                skipped=skip // self.signature.step,
+                origins={position: skip * size for position, size in enumerate(sizes)},
             )
-            faults += program.executable.run(launch)
+            faults += program.run(launch)
         return faults
 
     def _execute_guarded(self, batch: Batch, buffers: list[Array]) -> list[KernelFault]:

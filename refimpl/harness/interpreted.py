@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from refimpl.harness.interp import LIMITS, InterpProgram, KernelSource
 from refimpl.harness.launch import NCNN_LOCAL_SIZE_IDS, Batch, plan
 from refimpl.layout import Layout, poison
 from refimpl.literals import decimal
-from refimpl.models.base import Model, Setting, Span, run_model
+from refimpl.models import MODELS, Model, Setting, Span, run_model
 from refimpl.ops import Op
 from refimpl.outcome import KernelFault
 from refimpl.spirv import probing
@@ -30,8 +31,15 @@ from refimpl.vectors.dumps import as_array
 # What a kernel computes when nobody has said which op it is meant to be, by number of inputs.
 UNNAMED = {n: Op(name="the kernel", arity=n, types=tuple(TYPES.values())) for n in (1, 2)}
 
+_LONGEST_LAUNCH = 1 << 24  # elements; beyond, positions start again, as in a device's next batch
 _ACL_VECTOR_BYTES = 16
 _ACL_SHORTEST_ROW = 1 << 12
+
+
+@cache
+def _marker(fmt: Format, second: bool) -> Any:
+    """What an output starts as. One that keeps both markers was never written."""
+    return as_uint(poison(fmt, np.zeros(1), second=second))[0]
 
 
 class KernelFaultError(RefimplError):
@@ -46,7 +54,7 @@ class KernelFaultError(RefimplError):
 
 
 class Kernel(Model):
-    """A kernel's own bits. It is run on dense blocks, so it must treat every element alike."""
+    """A kernel's own bits. It runs a block at a time, so it cannot look at other elements."""
 
     summary = "a kernel, interpreted"
 
@@ -135,12 +143,16 @@ class Kernel(Model):
             stored = [memory.convert(x, self._storage) for x in inputs]
             result = self.compute(op, stored, replace(setting, compute=None), span)
             return result if op.is_comparison else memory.convert(result, fmt)
-        result, faults = self.run(op, inputs, setting)
+        start = span.start % _LONGEST_LAUNCH if self._job.interface == "default" else 0
+        result, faults = self.run(op, inputs, setting, start=start)
         if faults:
             first, step = faults[0], self.step(op, fmt)
-            index = min((first.invocation or 0) * step, span.count - 1)
+            index = min(max((first.invocation or 0) * step - start, 0), span.count - 1)
             values = ", ".join(decimal(int(as_uint(x)[index]), fmt) for x in inputs)
-            raise KernelFaultError(f"{first.message} The input there is {values}.", faults)
+            message = f"{first.message} The input there is {values}."
+            if first.kind == "out-of-bounds" and span.count < max(span.row, span.start):
+                message += f" As a model, a kernel sees only {BLOCK:,} elements at a time."
+            raise KernelFaultError(message, faults)
         return result
 
     def borrows_builtins(self, op: Op) -> bool:
@@ -148,6 +160,9 @@ class Kernel(Model):
         return any(
             each.kind is Kind.BUILTIN and each.name in SUPPLIED for each in code.operations()
         )
+
+    def default_layout(self, count: int, fmt: Format) -> Layout | None:
+        return MODELS["acl-cl"].default_layout(count, fmt) if self._job.interface == "acl" else None
 
     def thresholds(self, op: Op, fmt: Format) -> Sequence[float]:
         """Both neighbours of each input where a branch flips or an intermediate first overflows."""
@@ -178,33 +193,39 @@ class Kernel(Model):
         return self.built(op, fmt).signature.step
 
     def run(
-        self, op: Op, inputs: Sequence[Array], setting: Setting, watcher: Watcher | None = None
+        self,
+        op: Op,
+        inputs: Sequence[Array],
+        setting: Setting,
+        watcher: Watcher | None = None,
+        start: int = 0,
     ) -> tuple[Array, list[KernelFault]]:
-        """One block, filled up to whole work-groups with copies of its last element."""
+        """The block from element `start`, filled out to whole work-groups with its own ends."""
         fmt, count = format_of(inputs[0]), inputs[0].size
-        program, batch = self.built(op, fmt), self._batch(op, fmt, count)
+        program, batch = self.built(op, fmt), self._batch(op, fmt, start + count)
+        step = self.step(op, fmt)
+        skip = start - start % step if batch.dispatches[0].grid[1:] == (1, 1) else 0
+        block = slice(start - skip, start - skip + count)
         bits = [as_uint(np.ascontiguousarray(x)) for x in inputs]
-        if batch.length > count:
-            bits = [np.pad(x, (0, batch.length - count), "edge") for x in bits]
+        if batch.length - skip > count:
+            bits = [np.pad(x, (block.start, batch.length - start - count), "edge") for x in bits]
         if batch.in_place:
             output = bits[0].copy()
             faults = program.execute(batch, [output.view(np.uint8)], setting, watcher)
-            return output[:count].view(fmt.dtype), faults
-        result, kept = op.output_format(fmt), np.ones(count, bool)
+            return output[block].view(fmt.dtype), faults
+        result, kept = op.output_format(fmt), np.asarray(True)
         for second in (False, True):
-            marker = as_uint(poison(result, np.zeros(1), second=second))[0]
-            output = np.full(batch.length, marker)
+            marker = _marker(result, second)
+            output = np.full(batch.length - skip, marker)
             buffers = [each.view(np.uint8) for each in (*bits, output)]
-            faults = program.execute(batch, buffers, setting, None if second else watcher)
-            kept &= output[:count] == marker
+            faults = program.execute(batch, buffers, setting, None if second else watcher, skip)
+            kept = (output[block] == marker) & kept if second else output[block] == marker
             if faults or not kept.any():
-                return output[:count].view(result.dtype), faults
-        index = int(kept.argmax())
+                return output[block].view(result.dtype), faults
+        index = start + int(kept.argmax())
         message = f"{self._source.name} never writes output {index}."
-        unwritten = KernelFault(
-            "unwritten", message, int(kept.sum()), invocation=index // self.step(op, fmt)
-        )
-        return output[:count].view(result.dtype), [unwritten]
+        unwritten = KernelFault("unwritten", message, int(kept.sum()), invocation=index // step)
+        return output[block].view(result.dtype), [unwritten]
 
     def _batch(self, op: Op, fmt: Format, count: int) -> Batch:
         program, step = self.built(op, fmt), self.step(op, fmt)
@@ -225,7 +246,7 @@ class Kernel(Model):
 
     def _code(self, op: Op, fmt: Format, setting: Setting) -> Code:
         batch = self._batch(op, fmt, 1)
-        return self.built(op, fmt).program(batch.defines, batch.spec, setting).executable.code
+        return self.built(op, fmt).program(batch.defines, batch.spec, setting).code
 
     def _probe(self, op: Op, fmt: Format, position: int) -> Array:
         """Vary one input, with any other held at 1."""
@@ -268,6 +289,6 @@ class Kernel(Model):
             setting=setting,
             step_limit=self._job.step_limit or DEFAULT_STEP_LIMIT,
         )
-        if faults := function.executable.run(launch):
+        if faults := function.run(launch):
             raise KernelFaultError(faults[0].message, faults)
         return buffers[-1][:count].reshape(shape)

@@ -23,7 +23,7 @@ from refimpl.spirv.ir import (
 )
 
 # Calls are inlined and composites taken apart, so a small module can ask for any amount of work.
-_MAX_WORK = 600_000
+MAX_WORK = 600_000
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 
 
@@ -41,8 +41,8 @@ class Builder:
 
     def spend(self, work: int) -> None:
         self._work += work
-        if self._work > _MAX_WORK:
-            raise Unsupported(f"over {_MAX_WORK:,} scalar instructions, once calls are inlined")
+        if self._work > MAX_WORK:
+            raise Unsupported(f"over {MAX_WORK:,} scalar instructions, once calls are inlined")
 
     def new_block(self) -> Block:
         self.code.blocks.append(Block())
@@ -146,20 +146,20 @@ class Builder:
         if dtype.kind != "u":
             raise Malformed("its result is not an integer")
         if extend_sign:
-            return self.pure(lambda x: signed(x).astype(dtype), dtype, source)
-        return self.pure(methodcaller("astype", dtype), dtype, source)
+            return self.pure(lambda x: signed(x).astype(dtype), dtype, source, name="resize")
+        return self.pure(methodcaller("astype", dtype), dtype, source, name="resize")
 
     def offset(self, address: Register, distance: int) -> Register:
         self.alike("u", address)
         if distance == 0:
             return address
-        return self.pure(np.add, U64, address, self.like(address, distance))
+        return self.pure(np.add, U64, address, self.like(address, distance), name="add")
 
     def indexed(self, address: Register, index: Register, stride: int) -> Register:
         """The address `index` strides on, where `index` has a sign."""
         index = self.resize(index, U64, extend_sign=True)
-        distance = self.pure(np.multiply, U64, index, self.like(index, stride))
-        return self.pure(np.add, U64, address, distance)
+        distance = self.pure(np.multiply, U64, index, self.like(index, stride), name="multiply")
+        return self.pure(np.add, U64, address, distance, name="add")
 
     def load(self, address: Register, dtype: DType) -> Register:
         return self.emit(Kind.LOAD, dtype, address)

@@ -102,7 +102,7 @@ def needed(block: Block, live: set[Register]) -> list[Operation]:
         live.add(block.condition)
     for operation in reversed(block.operations):
         if operation.result in live or operation.kind in EFFECTS:
-            live.discard(operation.result)  # type: ignore[arg-type]
+            live.discard(operation.result)
             live.update(operation.operands)
             kept.append(operation)
     return kept[::-1]

@@ -12,7 +12,9 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from refimpl.arithmetic.lanes import blend
 from refimpl.bits import Array
+from refimpl.models.base import Setting
 
 DType: TypeAlias = np.dtype[Any]
 Register: TypeAlias = int
@@ -38,6 +40,14 @@ def locate(address: int) -> tuple[int, int]:
 
 def unsigned(size: int) -> DType:
     return np.dtype(f"u{size}")
+
+
+def chosen(condition: Any, if_true: Any, if_false: Any) -> Any:
+    if condition.ndim == 0:
+        return if_true if condition else if_false
+    if if_true is if_false:
+        return if_true
+    return blend(condition, np.asarray(if_true), np.asarray(if_false))
 
 
 class Site(NamedTuple):
@@ -69,6 +79,7 @@ class Kind(Enum):
     CHECK = auto()  # a condition that is a fault; detail is its kind and wording
 
 
+SELF_CONTAINED = frozenset({Kind.COPY, Kind.PURE, Kind.SELECT, Kind.FLOAT, Kind.BUILTIN})
 EFFECTS = frozenset({Kind.LOAD, Kind.STORE, Kind.FORGET, Kind.MARK_UNSET, Kind.CHECK})
 
 
@@ -82,6 +93,15 @@ class Operation:
     function: Callable[..., Any] | None = None
     detail: Any = None
     contracts: bool = False  # a shader's multiply, add or subtract that is not `precise`
+    stride: int = 0  # bytes that a load's or a store's address grows by with the global id
+
+    def evaluate(self, setting: Setting, operands: list[Any]) -> Any:
+        """The result of an operation that needs nothing but its operands."""
+        if self.function is None:
+            return operands[0] if self.kind is Kind.COPY else chosen(*operands)
+        if self.kind is Kind.PURE:
+            return self.function(*operands)
+        return self.function(setting.arithmetic if self.kind is Kind.FLOAT else setting, *operands)
 
 
 @dataclass(slots=True, eq=False)

@@ -147,10 +147,10 @@ SUPPLIED = frozenset(CATALOGUED).union(
 
 def supply(name: str, setting: Setting, *operands: Array) -> Array:
     """A library function of lanes or of uniform values. Integer operands have a sign."""
+    if name in CATALOGUED:
+        return call_builtin(name, np.asarray(operands[0]), setting)
     shape = np.broadcast_shapes(*(operand.shape for operand in operands))
     lanes = [np.broadcast_to(operand, shape).reshape(-1) for operand in operands]
-    if name in CATALOGUED:
-        return call_builtin(name, lanes[0], setting).reshape(shape)
     fmt, flushes = format_of(lanes[0]), setting.arithmetic.flushes
     floats = [lane for lane in lanes if lane.dtype.kind == "f"]
     wide = [

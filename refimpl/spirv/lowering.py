@@ -9,6 +9,7 @@ import numpy as np
 from refimpl.errors import InputError
 from refimpl.spirv import names
 from refimpl.spirv.binary import Decoration, Instruction, Malformed, Unsupported, text
+from refimpl.spirv.builder import MAX_WORK
 from refimpl.spirv.datatypes import Type, Value
 from refimpl.spirv.handlers import STATEMENTS
 from refimpl.spirv.ir import BOOL, Block, DType, Register, Site
@@ -89,6 +90,7 @@ class Lowering:
         self.scope, self.build, self.module = scope, scope.build, scope.module
         self._functions: dict[int, Function] = {}
         self._stack: list[int] = []
+        self._sizes: dict[int, int] = {}
 
     def function(self, id: int) -> Function:
         if id not in self._functions:
@@ -114,6 +116,8 @@ class Lowering:
             raise Unsupported(f"recursion, in {function.name}")
         if len(self._stack) >= _MAX_CALL_DEPTH:
             raise Unsupported(f"calls nested over {_MAX_CALL_DEPTH} deep")
+        if self._calls(id, 0) > MAX_WORK:
+            build.spend(MAX_WORK)  # refuses at once what would take seconds to run into
         result = scope.type(function.result)
         frame = _Frame(function, self._registers(result), build.new_block())
         caller = scope.locals, build.site
@@ -132,6 +136,18 @@ class Lowering:
         scope.locals, build.site = caller
         build.block = frame.after
         return Value(result, frame.results)
+
+    def _calls(self, id: int, depth: int) -> int:
+        """How many calls one call leads to, itself included."""
+        if id not in self._sizes and id in self.module.functions and depth < _MAX_CALL_DEPTH:
+            self._sizes[id] = 1  # recursion is refused where it is met
+            self._sizes[id] += sum(
+                self._calls(words[2], depth + 1)
+                for block in self.function(id).blocks.values()
+                for name, words in block
+                if name == "FunctionCall"
+            )
+        return self._sizes.get(id, 1)
 
     def _registers(self, type: Type) -> list[Register]:
         self.build.spend(len(type.leaves))

@@ -8,20 +8,19 @@ are scattered back.
 import math
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from refimpl.arithmetic import BLOCK
-from refimpl.arithmetic.lanes import blend
 from refimpl.bits import Array
 from refimpl.errors import DeviceError
 from refimpl.models.base import Setting
 from refimpl.outcome import KernelFault
 from refimpl.spirv import flow
 from refimpl.spirv.faults import Faults
-from refimpl.spirv.ir import Block, Code, Kind, Operation, Register
+from refimpl.spirv.ir import SELF_CONTAINED, Block, Code, Kind, Operation, Register, chosen
 from refimpl.spirv.memory import Memory, private_bytes
 
 DEFAULT_STEP_LIMIT = 200_000  # scalar operations and branches in one invocation
@@ -29,6 +28,7 @@ DEFAULT_STEP_LIMIT = 200_000  # scalar operations and branches in one invocation
 _PRIVATE_BUDGET = 16 << 20  # bytes of private variables for one block of invocations
 _REGISTER_BUDGET = 1 << 24  # live lanes, over all registers
 _LEDGER_LENGTH = 64
+_LANES = np.arange(BLOCK)
 
 Triple = tuple[int, int, int]
 Registers = dict[Register, Any]
@@ -62,6 +62,10 @@ class Launch:
     timeout: float = math.inf
     first_invocation: int = 0  # added to the numbers in faults
     watcher: Watcher | None = None
+    # To run just the end of a launch: how many invocations to skip, and the bytes that each buffer
+    # lacks at its start.
+    skipped: int = 0
+    origins: Mapping[int | str, int] = field(default_factory=dict)
 
 
 @dataclass
@@ -97,7 +101,7 @@ class Executable:
                 dying = [r for r in touched if r is not None and r not in live and r not in lasting]
                 steps.append((operation, dying))
                 for registers in (live, reads):
-                    registers.discard(operation.result)  # type: ignore[arg-type]
+                    registers.discard(operation.result)
                     registers.update(operation.operands)
                 most_live = max(most_live, len(live))
             written = {operation.result for operation in block.operations}
@@ -121,7 +125,7 @@ class Executable:
         if launch.watcher:
             launch.watcher.begin(self.code)
         with np.errstate(all="ignore"):
-            for first in range(0, total, self.lanes):
+            for first in range(launch.skipped, total, self.lanes):
                 _Machine(
                     self, launch, first, min(self.lanes, total - first), faults, deadline
                 ).run()
@@ -140,8 +144,10 @@ class _Machine:
     ) -> None:
         self.code, self.stages, self.launch = executable.code, executable.stages, launch
         self.first, self.count, self.faults, self.deadline = first, count, faults, deadline
-        self.memory = Memory(self.code.regions, launch.buffers, first, count, faults)
-        self.all_lanes = np.arange(count)
+        self.memory = Memory(
+            self.code.regions, launch.buffers, launch.origins, first, count, faults
+        )
+        self.all_lanes = _LANES[:count]
         self.registers = dict(executable.fixed)
         for position, register in self.code.arguments.items():
             bits = np.asarray(launch.scalars[position])
@@ -179,7 +185,7 @@ class _Machine:
             whole[lanes] = value
             value = whole
         elif shared:
-            value = _chosen(mask, value, self.registers[register])
+            value = chosen(mask, value, self.registers[register])
         self.registers[register] = value
 
     def _leave(
@@ -218,13 +224,10 @@ class _Machine:
         watcher, setting = self.launch.watcher, self.launch.setting
         for operation, dying in stage.steps:
             operands = [registers[register] for register in operation.operands]
-            kind, function = operation.kind, operation.function
-            if function is None:
-                result = self._special(operation, operands, lanes)
-            elif kind is Kind.PURE:
-                result = function(*operands)
+            if operation.kind in SELF_CONTAINED:
+                result = operation.evaluate(setting, operands)
             else:
-                result = function(setting.arithmetic if kind is Kind.FLOAT else setting, *operands)
+                result = self._special(operation, operands, lanes)
             if operation.result is not None:
                 registers[operation.result] = result
                 if watcher:
@@ -235,11 +238,9 @@ class _Machine:
 
     def _special(self, operation: Operation, operands: list[Array], lanes: Array) -> Any:
         memory, site, detail = self.memory, operation.site, operation.detail
+        if operation.stride:
+            return self._strided(operation, operands, lanes)
         match operation.kind:
-            case Kind.COPY:
-                return operands[0]
-            case Kind.SELECT:
-                return _chosen(*operands)
             case Kind.LOAD if operation.result is not None:
                 return memory.load(operands[0], self.code.dtypes[operation.result], lanes, site)
             case Kind.STORE:
@@ -258,6 +259,21 @@ class _Machine:
                 guilty = lanes[operands[0]] if operands[0].ndim else lanes
                 self.faults.add(detail[0], site, guilty + self.first, detail[1])
         return None
+
+    def _strided(self, operation: Operation, operands: list[Array], lanes: Array) -> Any:
+        dtype = (
+            operands[1].dtype if operation.result is None else self.code.dtypes[operation.result]
+        )
+        start, stride, window = int(operands[0]), operation.stride, None
+        if lanes is self.all_lanes and self.launch.grid[1:] == (1, 1):
+            window = self.memory.window(start + stride * self.first, stride, self.count, dtype)
+        if window is not None and operation.result is not None:
+            return window.copy() if window.flags.writeable else np.ascontiguousarray(window)
+        if window is not None and window.flags.writeable:
+            window[...] = operands[1]
+            return None
+        address = self._query("global_id", 0, lanes) * stride + operands[0]
+        return self._special(replace(operation, stride=0), [address, *operands[1:]], lanes)
 
     def _query(self, name: str, axis: int, lanes: Array) -> Array:
         grid, local = self.launch.grid, self.launch.local_size
@@ -319,11 +335,3 @@ class _Machine:
 
 def _taken(value: Any, lanes: Array | None) -> Any:
     return value.take(lanes) if value.ndim and lanes is not None else value
-
-
-def _chosen(condition: Any, if_true: Any, if_false: Any) -> Any:
-    if condition.ndim == 0:
-        return if_true if condition else if_false
-    if if_true is if_false:
-        return if_true
-    return blend(condition, np.asarray(if_true), np.asarray(if_false))

@@ -24,6 +24,7 @@ class _Space:
     stride: int = 0
     unset: Array | None = None  # beside private data: which bytes were never initialised
     is_input: bool = False
+    origin: int = 0  # the offset of the first byte that is there
 
 
 @dataclass(frozen=True)
@@ -69,6 +70,7 @@ class Memory:
         self,
         regions: Mapping[int, Region],
         buffers: Mapping[int | str, Array],
+        origins: Mapping[int | str, int],
         first: int,
         count: int,
         faults: Faults,
@@ -78,8 +80,11 @@ class Memory:
         for number, region in regions.items():
             if region.key is not None:
                 data = buffers.get(region.key, np.zeros(0, np.uint8))
-                is_input = isinstance(region.key, int)
-                self._spaces[number] = _Space(region.name, data.size, data, is_input=is_input)
+                space = self._spaces[number] = _Space(region.name, data.size, data)
+                space.is_input, space.origin = (
+                    isinstance(region.key, int),
+                    origins.get(region.key, 0),
+                )
             elif region.data is not None:
                 data = region.data.view()
                 data.flags.writeable = False
@@ -91,13 +96,26 @@ class Memory:
 
     def length(self, address: Array) -> Array:
         region, offset = locate(int(address.flat[0]))
-        size = self._spaces[region].size if region in self._spaces else 0
+        space = self._spaces.get(region)
+        size = space.origin + space.size if space else 0
         return np.asarray(min(max(size - offset, 0), size), np.uint64)
 
     def forget(self, region: int, lanes: Array) -> None:
         space = self._spaces[region]
         if space.unset is not None and space.stride:
             space.unset.reshape(-1, space.stride)[lanes] = _UNSET
+
+    def window(self, address: int, stride: int, count: int, dtype: DType) -> Array | None:
+        """Evenly spaced elements of a buffer as a view, if they are all in bounds and aligned."""
+        region, offset = locate(address)
+        space, size = self._spaces.get(region), dtype.itemsize
+        if space is None or space.unset is not None or dtype == BOOL:
+            return None
+        start = offset - space.origin
+        stop = start + stride * (count - 1) + size
+        if start < 0 or stop > space.size or start % size or stride % size:
+            return None
+        return space.data[start:stop].view(dtype)[:: stride // size]
 
     def load(self, address: Array, dtype: DType, lanes: Array, site: Site) -> Array:
         """What cannot be read is zero."""
@@ -148,13 +166,12 @@ class Memory:
     ) -> Iterator[_Access]:
         """The lanes that are in bounds, by region. With a `site`, the others are reported."""
         region, _ = locate(int(address.flat[0]))
-        offset = np.asarray(
-            address - np.uint64(address_of(region)) if region in self._spaces else 0
-        )
-        # Before the start, an unsigned offset is huge, so one maximum checks both ends.
-        if region in self._spaces and int(offset.max()) + size <= self._spaces[region].size:
-            yield _access(self._spaces[region], _EVERY_LANE, offset.view(np.int64), size, lanes)
-            return
+        if space := self._spaces.get(region):
+            offset = np.asarray(address - np.uint64(address_of(region) + space.origin))
+            # Before the start, an unsigned offset is huge, so one maximum checks both ends.
+            if int(offset.max()) + size <= space.size:
+                yield _access(space, _EVERY_LANE, offset.view(np.int64), size, lanes)
+                return
         address = np.broadcast_to(address, lanes.shape)
         regions = (address >> REGION_SHIFT).astype(np.int64) - 1
         known = np.isin(regions, list(self._spaces))
@@ -162,11 +179,12 @@ class Memory:
             self._report("out-of-bounds", site, lanes[~known], f"{verb} through a wild pointer")
         for region in np.unique(regions[known]).tolist():
             space = self._spaces[region]
-            offset = (address - np.uint64(address_of(region))).view(np.int64)
+            offset = (address - np.uint64(address_of(region) + space.origin)).view(np.int64)
             here, inside = regions == region, (offset >= 0) & (offset <= space.size - size)
             stray, chosen = np.flatnonzero(here & ~inside), np.flatnonzero(here & inside)
             if site is not None and stray.size:
-                detail = f": {size} bytes at offset {offset[stray[0]]:,}, of {space.size:,}"
+                at, end = space.origin + int(offset[stray[0]]), space.origin + space.size
+                detail = f": {size} bytes at offset {at:,}, of {end:,}"
                 wording = f"{verb} outside {space.name}"
                 self._report("out-of-bounds", site, lanes[stray], wording, detail)
             if chosen.size:

@@ -6,13 +6,14 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from refimpl.errors import InputError
-from refimpl.spirv import definedness, passes
+from refimpl.outcome import KernelFault
+from refimpl.spirv import definedness, passes, sinking
 from refimpl.spirv.binary import Malformed, Module, Unsupported, parse
 from refimpl.spirv.datatypes import Storage, Type, Value
 from refimpl.spirv.handlers import HANDLERS
-from refimpl.spirv.ir import BOOL, U8, U64, DType, Kind, Region, Register, Site
+from refimpl.spirv.ir import BOOL, U8, U64, Code, DType, Kind, Region, Register, Site
 from refimpl.spirv.lowering import Lowering, Refusal, mangled, placed
-from refimpl.spirv.machine import Executable, Triple
+from refimpl.spirv.machine import Executable, Launch, Triple
 from refimpl.spirv.scope import Scope
 
 _LOCAL_SIZE = 17
@@ -38,7 +39,12 @@ class Program:
     is_function: bool
     slots: Mapping[int, Slot]
     required_size: Triple | None  # an OpenCL kernel's reqd_work_group_size
-    executable: Executable
+    code: Code
+    _plain: Executable
+    _fast: Executable
+
+    def run(self, launch: Launch) -> list[KernelFault]:
+        return (self._plain if launch.watcher else self._fast).run(launch)
 
 
 def read_module(binary: bytes, name: str) -> Module:
@@ -119,7 +125,9 @@ def _prepare(scope: Scope, name: str, id: int, fuses: bool) -> Program:
         is_function=is_function,
         slots=slots,
         required_size=(size[0], size[1], size[2]) if size else None,
-        executable=Executable(code),
+        code=code,
+        _plain=Executable(code),
+        _fast=Executable(sinking.sunk(code)),
     )
 
 
@@ -157,7 +165,7 @@ def _call_function(lowering: Lowering, id: int, parameters: list[Type]) -> dict[
         raise Unsupported("a signature other than scalars or vectors in, and one out")
     if any(type.count != result.count for type in parameters):
         raise Unsupported("a signature that mixes vector lengths")
-    invocation = build.emit(Kind.QUERY, U64, detail=("global_index", 0))
+    invocation = build.emit(Kind.QUERY, U64, detail=("global_id", 0))
 
     def places(position: int) -> list[Register]:
         size = types[position].scalar.itemsize

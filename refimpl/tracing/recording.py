@@ -5,6 +5,7 @@ import linecache
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -95,7 +96,7 @@ def _first(lanes: Array) -> Array:
 
 
 def _keeping(setting: Setting) -> Setting:
-    choices = setting.arithmetic.settings() | {"subnormals": "keep"}
+    choices: dict[str, Any] = setting.arithmetic.settings() | {"subnormals": "keep"}
     return replace(setting, arithmetic=Arithmetic(**choices))
 
 

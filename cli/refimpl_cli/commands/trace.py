@@ -1,0 +1,31 @@
+from typing import Any
+
+import click
+
+from refimpl_cli import options
+from refimpl_cli.output import print_json
+
+
+@click.command("trace", context_settings=options.NEGATIVE_VALUES)
+@click.argument("subject", metavar="FILE|OP")
+@click.argument("values", metavar="VALUE", nargs=-1, required=True)
+@options.model_options
+@options.kernel_options
+@options.json_option
+def command(subject: str, values: tuple[str, ...], as_json: bool, **flags: Any) -> int:
+    """Show each float step of a kernel or a model for one input.
+
+    FILE is OpenCL C, GLSL or SPIR-V. An OP is computed by --model, --kernel or --expr. The first
+    overflow, invalid operation, flush and heavy cancellation are marked. A comparison takes A,B.
+    """
+    from refimpl import trace
+
+    options.no_stray_flags([subject, *values])
+    if len(values) != 1:
+        raise click.UsageError("trace follows one VALUE; for a comparison, write A,B")
+    result = trace(subject, *values[0].split(","), **options.library_options(flags))
+    if as_json:
+        print_json(result.to_dict())
+    else:
+        click.echo(str(result))
+    return 1 if result.faults else 0

@@ -1,0 +1,100 @@
+"""What --mad, --subnormals, --divide and --builtins decide, and what they leave alone."""
+
+import numpy as np
+import pytest
+
+from interpreting import outputs, write
+from refimpl.api.kernels import load_kernel
+from refimpl.arithmetic import Arithmetic
+from refimpl.bits import as_uint
+from refimpl.errors import InputError
+from refimpl.models import MODELS, Setting, run_model
+from refimpl.ops import get_op
+from support import assert_same_bits
+
+X = np.random.default_rng(0).uniform(0.1, 2, 500).astype(np.float32)
+C = np.float32(0.7)
+WIDE = X.astype(np.float64)  # a product of two f32 is exact here, and so are these sums
+ONCE, TWICE = np.float32(WIDE * WIDE - C), X * X - C
+
+
+@pytest.mark.parametrize(
+    ("suffix", "body", "fused", "unfused"),
+    [
+        (".cl", "y = x * x - 0.7f;", ONCE, TWICE),
+        (".cl", "y = mad(x, x, -0.7f);", ONCE, TWICE),
+        (".cl", "y = fma(x, x, -0.7f);", ONCE, ONCE),
+        (".cl", "float t = x * x; y = t - 0.7f;", TWICE, TWICE),
+        (".cl", "{\n#pragma OPENCL FP_CONTRACT OFF\ny = x * x - 0.7f; }", TWICE, TWICE),
+        (".comp", "y = x * x - 0.7;", ONCE, TWICE),
+        (".comp", "y = 0.7 - x * x;", -ONCE, -TWICE),
+        (".comp", "y = -(x * x) + 0.7;", -ONCE, -TWICE),
+        (".comp", "y = fma(x, x, -0.7);", ONCE, TWICE),
+        (".comp", "float t = x * x; y = t - 0.7;", ONCE, TWICE),
+        (".comp", "y = (vec2(1, x) * x - 0.7).y;", ONCE, TWICE),
+        (".comp", "precise float t = x * x - 0.7; y = t;", TWICE, TWICE),
+        (".comp", "precise float t = x * x; y = t - 0.7;", TWICE, TWICE),
+    ],
+)
+def test_what_mad_decides(tmp_path, suffix, body, fused, unfused):
+    assert (ONCE != TWICE).any()
+    kernel = load_kernel(write(tmp_path, suffix, f"float y; {body} outputs[i] = y;"))
+    assert_same_bits(kernel(X), fused)
+    assert_same_bits(kernel(X, arithmetic=Arithmetic(mad="unfused")), unfused)
+
+
+def test_a_product_is_fused_with_the_factors_that_it_had(tmp_path):
+    body = "float s = x; for (int k = 0; k < 3; ++k) { float t = s * s; s = 0.5; s += t; }"
+    fp, expected = Arithmetic(), X
+    for _ in range(3):
+        expected = fp.fma(expected, expected, 0.5)
+    assert_same_bits(outputs(write(tmp_path, ".comp", body + "outputs[i] = s;"), X), expected)
+
+
+@pytest.mark.parametrize("suffix", [".cl", ".comp"])
+def test_division_and_flushing(tmp_path, suffix):
+    kernel = load_kernel(write(tmp_path, suffix, "outputs[i] = x / 3.0f;"))
+    assert_same_bits(kernel(X), X / np.float32(3))
+    assert_same_bits(kernel(X, arithmetic=Arithmetic(divide="reciprocal")), X * np.float32(1 / 3))
+    tiny = np.float32([2e-38, -1e-40])
+    assert kernel(tiny).all()
+    assert as_uint(kernel(tiny, arithmetic=Arithmetic(subnormals="flush"))).tolist() == [0, 1 << 31]
+
+
+@pytest.mark.parametrize("suffix", [".cl", ".comp"])
+def test_the_source_of_built_ins(tmp_path, suffix):
+    kernel = load_kernel(write(tmp_path, suffix, "outputs[i] = sin(x);"))
+    for name in ("exact", "libclc"):
+        expected = run_model(MODELS[name], get_op("sin"), [X], Setting())
+        assert_same_bits(kernel(X, builtins=name), expected)
+    assert (kernel(X) != kernel(X, builtins="libclc")).any()
+
+
+def test_a_built_in_that_libclc_lacks_is_refused(tmp_path):
+    kernel = load_kernel(write(tmp_path, ".cl", "outputs[i] = sinh(x);"))
+    with pytest.raises(InputError, match="no f32 sinh"):
+        kernel(X, builtins="libclc")
+
+
+def test_lanes_keep_their_places_across_blocks(tmp_path):
+    body = "int k = 0; while (k < i % 5) x += k++; outputs[i] = i % 3 ? x : -x;"
+    i = np.arange(70_001)
+    x = (i % 1000).astype(np.float32)
+    expected = np.float32((x + (i % 5) * (i % 5 - 1) // 2) * np.where(i % 3, 1, -1))
+    assert_same_bits(outputs(write(tmp_path, ".cl", body), x), expected)
+
+
+def test_specialization_constants_of_each_kind(tmp_path):
+    constants = """
+        layout(constant_id = 1) const float SCALE = 2.0;
+        layout(constant_id = 2) const bool NEGATE = false;
+        layout(constant_id = 3) const int OFFSET = 1;
+    """
+    body = "float y = x * SCALE + float(OFFSET * 2); outputs[i] = NEGATE ? -y : y;"
+    path = write(tmp_path, ".comp", body, functions=constants)
+    assert outputs(path, [1.0]).tolist() == [4]
+    assert outputs(path, [1.0], spec=((1, "0x1p-1"), (2, "true"), (3, "-4"))).tolist() == [7.5]
+    with pytest.raises(InputError, match="no specialization constant 9"):
+        outputs(path, [1.0], spec=((9, "1"),))
+    with pytest.raises(InputError, match=r"constant 3 takes a 32-bit integer, not '1\.5'"):
+        outputs(path, [1.0], spec=((3, "1.5"),))
