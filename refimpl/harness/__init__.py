@@ -33,7 +33,7 @@ def open_device(name: str) -> Device:
     if api == "interp":
         from refimpl.harness.interp import InterpDevice
 
-        return InterpDevice()
+        return InterpDevice(text)
     from refimpl.harness.driver import DriverDevice
 
     return DriverDevice(api, text)

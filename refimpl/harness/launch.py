@@ -177,11 +177,12 @@ def _ncnn(
         if job.op.name not in OP_TYPES:
             raise InputError(f"ncnn has no op type for {job.op.name}; it has {', '.join(OP_TYPES)}")
         spec[0] = str(OP_TYPES.index(job.op.name))
-    dims, w, h, c, cstep, pack = _blob(layout, signature.step)
     if signature.push_size == 4:
         # Since 2025 the shader takes one count of four-value slots, the padding included.
-        dims, w, h, c, pack = 1, -(-(layout.size - layout.offset) // 4), 1, 1, 4
-        cstep = w
+        w = cstep = -(-(layout.size - layout.offset) // 4)
+        dims, h, c, pack = 1, 1, 1, 4
+    else:
+        dims, w, h, c, cstep, pack = _blob(layout, signature.step)
     if h == c == 1:
         most = min(room // pack, limits.groups[0])
         parts = [(x, (min(most, w - x), 1, 1)) for x in range(0, w, most)]

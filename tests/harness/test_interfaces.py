@@ -82,6 +82,20 @@ def test_ncnn_blobs_whole_and_in_parts(write, monkeypatch, item, layout, room):
     assert not outcome.faults
 
 
+def test_ncnn_shader_with_one_count_covers_the_padding_too(write):
+    source = """#version 450
+        layout(local_size_x_id = 233) in;
+        layout(binding = 0) buffer B { vec4 data[]; };
+        layout(push_constant) uniform P { uint n; };
+        void main() { uint i = gl_GlobalInvocationID.x; if (i < n) data[i] = -data[i]; }"""
+    x, _ = counting(BLOB)
+    outcome = run_on(
+        VULKAN, "neg", x, layout=BLOB, kernel=write("k.comp", source), interface="ncnn"
+    )
+    assert_same_bits(outcome.output, -x)
+    assert not outcome.faults
+
+
 def test_ncnn_refusals(write):
     kernel = write("k.comp", BLOB_SHADER.replace("ITEM", "float"))
     for op, layout, interface, message in [

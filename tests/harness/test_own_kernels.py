@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from devices import LAVAPIPE, OPENCL, POCL, RUSTICL, VULKAN, get_device, run_on
+from refimpl.arithmetic import Arithmetic
 from refimpl.errors import DeviceError, InputError
 from refimpl.formats import BF16, F16, F32, F64, I32
 from refimpl.harness import Job
@@ -12,7 +13,7 @@ from refimpl.layout import Layout, poison
 from refimpl.models.base import Setting
 from refimpl.ops import OPS, get_op, rounded
 from refimpl.vectors.inputs import default_inputs
-from support import assert_same_bits
+from support import assert_same_bits, need_programs
 
 WIDENED = Setting(compute=F32)
 BOTH = pytest.mark.parametrize("device", [OPENCL, VULKAN])
@@ -27,7 +28,7 @@ def report_on(device, name, fmt=F32, *, rule=None, inputs=None, **options):
     subject = Subject(
         conditions=conditions, layout=Layout([inputs[0].size]), inputs=inputs, outcome=outcome
     )
-    rule = rule or (info.api if op.is_comparison else default_rule(conditions))
+    rule = rule or default_rule(conditions)
     return judge(subject, get_rules([rule], conditions))
 
 
@@ -70,6 +71,13 @@ def test_comparisons_give_0_or_1_at_any_width_and_count(device, width):
     outcome = run_on(device, "less_equal", a, b, width=width)
     assert_same_bits(outcome.output, (a <= b).astype(np.uint8))
     assert not outcome.faults
+
+
+@pytest.mark.parametrize("name", ["less", "equal", "gelu", "erf"])
+def test_shaders_need_no_subnormals_from_the_device(name):
+    need_programs("glslangValidator")
+    flushing = Setting(Arithmetic(subnormals="flush"))
+    assert report_on("interp:glsl", name, setting=flushing).passed
 
 
 @BOTH

@@ -17,9 +17,9 @@ GUARD_WORDS = GUARD // 4
 _BLOCK = 1 << 16
 
 
-def feeds_on_device(is_cpu: bool) -> bool:
-    """REFIMPL_FEED=device or host overrides the choice, so that any driver can test both ways."""
-    return os.environ.get("REFIMPL_FEED", "host" if is_cpu else "device") == "device"
+def shares_memory(is_cpu: bool) -> bool:
+    """Whether kernels work on the host's memory. Tests set REFIMPL_FEED to try both ways."""
+    return os.environ.get("REFIMPL_FEED", "host" if is_cpu else "device") == "host"
 
 
 def macros(batch: Batch) -> tuple[str, ...]:

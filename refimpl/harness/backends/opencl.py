@@ -10,7 +10,7 @@ import numpy as np
 from refimpl.bits import Array
 from refimpl.errors import DeviceError, InputError, import_extra, unknown
 from refimpl.harness.backends.base import Backend, Built, Feeder, Parameter, Recipe
-from refimpl.harness.backends.feeding import GUARD_WORDS, feeds_on_device, macros
+from refimpl.harness.backends.feeding import GUARD_WORDS, macros, shares_memory
 from refimpl.harness.kernels.common import library
 from refimpl.harness.launch import GUARD, Batch, Limits, Pointer
 from refimpl.outcome import DeviceInfo
@@ -40,11 +40,27 @@ class OpenCL:
 
     def open(self, index: int) -> Limits:
         self.device = self._devices[index]
-        self.is_cpu = bool(self.device.type & cl.device_type.CPU)
+        self.shares_memory = shares_memory(bool(self.device.type & cl.device_type.CPU))
         self.context = cl.Context([self.device])
         self.queue = cl.CommandQueue(self.context)
         most = min(self.device.max_mem_alloc_size, self.device.global_mem_size // 4, 1 << 29)
         return Limits(buffer_bytes=most, group_size=self.device.max_work_group_size)
+
+    def lend(self, array: Array) -> Any:
+        flags = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
+        return cl.Buffer(self.context, flags, hostbuf=array)
+
+    def allocate(self, size: int) -> Any:
+        # Used at once: a driver that allocates lazily could give a part of the buffer memory of
+        # its own, with no guard band in front.
+        buffer = cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size)
+        cl.enqueue_fill_buffer(self.queue, buffer, np.uint8(0), 0, size).wait()
+        return buffer
+
+    def copy(self, array: Array) -> Any:
+        buffer = self.allocate(array.size)
+        cl.enqueue_copy(self.queue, buffer, array)
+        return buffer
 
     def compile(self, name: str, source: str, options: tuple[str, ...]) -> Any:
         # The raw class, unlike its wrapper, adds no options and keeps the log after a failure.
@@ -87,13 +103,11 @@ class OpenCLKernel:
 
     def execute(self, batch: Batch, buffers: list[Array]) -> None:
         backend = self.backend
-        mode = cl.mem_flags.USE_HOST_PTR if backend.is_cpu else cl.mem_flags.COPY_HOST_PTR
-        flags = cl.mem_flags.READ_WRITE | mode
-        wholes = [cl.Buffer(backend.context, flags, hostbuf=buffer) for buffer in buffers]
+        wholes = [(backend.lend if backend.shares_memory else backend.copy)(b) for b in buffers]
         pointers = [_past_guard(whole) for whole in wholes]
         self.enqueue(batch, pointers)
         for whole, buffer in zip(wholes, buffers, strict=True):
-            if backend.is_cpu:
+            if backend.shares_memory:
                 _map(backend.queue, whole, cl.map_flags.READ).base.release(backend.queue)
             else:
                 cl.enqueue_copy(backend.queue, buffer, whole)
@@ -114,7 +128,7 @@ class OpenCLKernel:
             )
 
     def feeder(self, batch: Batch, slots: list[Array]) -> Feeder | None:
-        return DeviceFeeder(self, batch, slots) if feeds_on_device(self.backend.is_cpu) else None
+        return None if self.backend.shares_memory else DeviceFeeder(self, batch, slots)
 
     def close(self) -> None:
         del self._kernel
@@ -131,15 +145,13 @@ class DeviceFeeder:
         program = backend.compile("the feeding kernels", library("feeding.cl"), options)
         self._prepare, self._check = cl.Kernel(program, "prepare"), cl.Kernel(program, "check")
         sizes = (slots[0].size, slots[0].size, 4)
-        self._buffers = [cl.Buffer(backend.context, cl.mem_flags.READ_WRITE, n) for n in sizes]
+        self._buffers = [backend.allocate(size) for size in sizes]
         self._pointers = [_past_guard(whole) for whole in self._buffers[:2]]
         self._grid = (-(-(batch.length + 2 * GUARD_WORDS) // 1024) * 1024,)
         self._outputs = [slot[GUARD:][: 4 * batch.count] for slot in slots]
         # While it is mapped like this the memory is pinned, and copies to it are four times faster.
-        lent = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
         self._pins = [
-            _map(self._queue, cl.Buffer(backend.context, lent, hostbuf=output), cl.map_flags.WRITE)
-            for output in self._outputs
+            _map(self._queue, backend.lend(output), cl.map_flags.WRITE) for output in self._outputs
         ]
         self._damaged = np.zeros(1, np.uint32)
 

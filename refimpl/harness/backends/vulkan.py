@@ -14,7 +14,7 @@ import numpy as np
 from refimpl.bits import Array
 from refimpl.errors import InputError
 from refimpl.harness.backends.base import Backend, Built, Feeder, Recipe
-from refimpl.harness.backends.feeding import feeds_on_device, macros
+from refimpl.harness.backends.feeding import macros, shares_memory
 from refimpl.harness.backends.vulkan_device import Buffer, Logical, Physical, Pipeline, barrier, vk
 from refimpl.harness.launch import GUARD, Batch, Limits
 from refimpl.outcome import DeviceInfo
@@ -91,7 +91,8 @@ class VulkanKernel:
         self._owner = ExitStack()
         self._pipelines: dict[object, Pipeline] = {}
         physical = device.physical
-        self._is_cpu = physical.properties.deviceType == vk.VK_PHYSICAL_DEVICE_TYPE_CPU
+        is_cpu = physical.properties.deviceType == vk.VK_PHYSICAL_DEVICE_TYPE_CPU
+        self._shares_memory = shares_memory(is_cpu)
         for capability, feature in _FEATURE_FOR_CAPABILITY.items():
             if capability in self._shader.capabilities and feature not in physical.features:
                 raise InputError(
@@ -103,7 +104,7 @@ class VulkanKernel:
         device = self.device
         with ExitStack() as owner:
             bound = [
-                (self._is_cpu and device.imported_buffer(owner, array))
+                (self._shares_memory and device.imported_buffer(owner, array))
                 or device.mapped_buffer(owner, array.size)
                 for array in buffers
             ]
@@ -145,7 +146,7 @@ class VulkanKernel:
         return record
 
     def feeder(self, batch: Batch, slots: list[Array]) -> Feeder | None:
-        return DeviceFeeder(self, batch, slots) if feeds_on_device(self._is_cpu) else None
+        return None if self._shares_memory else DeviceFeeder(self, batch, slots)
 
     def close(self) -> None:
         self._owner.close()

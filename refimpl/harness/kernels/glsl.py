@@ -39,6 +39,15 @@ _FLOAT = {
     **{name: f"refimpl_{name}(float(x))" for name in _WRITTEN_OUT},
 }
 
+# Any driver may flush a comparison's operands, which matters only if neither is normal. Those are
+# compared as their counts of 2^-149, so that a legal driver gives the op's bits.
+_LIFT_SUBNORMALS = """    ivec2 bits = floatBitsToInt(vec2(x, y));
+    if (((bits.x | bits.y) & 0x7F800000) == 0) {
+        vec2 counts = vec2((bits & 0x7FFFFF) * (bits >> 31 | 1));
+        a = counts.x;
+        b = counts.y;
+    }"""
+
 
 def glsl_source(job: Job) -> Source:
     """The shader for `job.expr`, or else for `job.op`."""
@@ -71,7 +80,9 @@ def glsl_source(job: Job) -> Source:
         lines.append(library("formulas.glsl"))
     formula = job.expr or formulas[job.op.name]
     if job.op.is_comparison:
-        lines.append(f"uint f(V x, V y) {{ V a = x, b = y; return uint(bool({formula}\n)); }}")
+        lines.append("uint f(V x, V y) { V a = x, b = y;")
+        lines += [_LIFT_SUBNORMALS] if job.expr is None and compute is F32 else []
+        lines.append(f"    return uint(bool({formula}\n)); }}")
     else:
         lines.append(f"V f(V x) {{ return V({formula}\n); }}")
 
