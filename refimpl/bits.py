@@ -2,7 +2,6 @@
 
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -74,12 +73,16 @@ EXPBIAS_DP64 = 1023
 EXPSHIFTBITS_DP64 = 52
 
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
-_FLOATS: dict[str, np.dtype[Any]] = {
-    "f16": np.dtype(np.float16),
-    "bf16": np.dtype(ml_dtypes.bfloat16),
-    "f32": np.dtype(np.float32),
-    "f64": np.dtype(np.float64),
-}
+_FLOAT_SIZES = {"f16": 2, "bf16": 2, "f32": 4, "f64": 8}
+
+
+def float_dtype(name: str) -> np.dtype[Any]:
+    """NumPy's type for f16, bf16, f32 or f64. Only bf16 pays for importing ml_dtypes."""
+    if name == "bf16":
+        import ml_dtypes
+
+        return np.dtype(ml_dtypes.bfloat16)
+    return np.dtype(f"f{_FLOAT_SIZES[name]}")
 
 
 def native(values: ArrayLike) -> Array:
@@ -104,20 +107,20 @@ def as_float(bits: ArrayLike, dtype: str | None = None) -> Array:
     An array's width picks f16, f32 or f64; pass `dtype="bf16"` for bfloat16. Python integers have
     no width, and are f32 patterns unless `dtype` says otherwise.
     """
-    if dtype is not None and dtype not in _FLOATS:
-        raise InputError(f"as_float makes {', '.join(_FLOATS)}, not {dtype!r}")
+    if dtype is not None and dtype not in _FLOAT_SIZES:
+        raise InputError(f"as_float makes {', '.join(_FLOAT_SIZES)}, not {dtype!r}")
     if not isinstance(bits, np.ndarray | np.generic):
         dtype = dtype or "f32"
         patterns = np.array(bits, dtype=object)
-        size = _FLOATS[dtype].itemsize
+        size = _FLOAT_SIZES[dtype]
         for pattern in patterns.flat:
             if not isinstance(pattern, int | np.integer) or not 0 <= pattern < 1 << 8 * size:
                 raise InputError(f"{pattern!r} is not an {dtype} bit pattern")
         bits = patterns.astype(_UNSIGNED[size])
     array = native(bits)
-    target = _FLOATS.get(dtype or f"f{8 * array.itemsize}")
-    if array.dtype.kind not in "iuV" or target is None or target.itemsize != array.itemsize:
+    name = dtype or f"f{8 * array.itemsize}"
+    if array.dtype.kind not in "iuV" or _FLOAT_SIZES.get(name) != array.itemsize:
         raise InputError(
             f"as_float needs integers as wide as {dtype or 'f16, f32 or f64'}, not {array.dtype}"
         )
-    return array.view(target)
+    return array.view(float_dtype(name))

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
-from refimpl.bits import Array, as_uint, native
+from refimpl.bits import Array, as_uint, float_dtype, native
 from refimpl.errors import InputError, unknown
 
 
@@ -17,7 +16,7 @@ class Format:
     """An element type. There is one instance of each, so compare with `is`."""
 
     name: str
-    dtype: np.dtype[Any]
+    size: int  # bytes
     precision: int = 0  # significand bits, the hidden one included; 0 for an integer type
 
     def __repr__(self) -> str:
@@ -31,9 +30,8 @@ class Format:
         return self.precision > 0
 
     @cached_property
-    def size(self) -> int:
-        """Bytes per element."""
-        return self.dtype.itemsize
+    def dtype(self) -> np.dtype[Any]:
+        return float_dtype(self.name) if self.is_float else np.dtype(f"{self.name[0]}{self.size}")
 
     @cached_property
     def width(self) -> int:
@@ -124,16 +122,22 @@ class Format:
         return self.from_bits(np.where(keys & self.sign_mask, keys ^ self.sign_mask, ~keys))
 
 
-F16 = Format("f16", np.dtype(np.float16), 11)
-BF16 = Format("bf16", np.dtype(ml_dtypes.bfloat16), 8)
-F32 = Format("f32", np.dtype(np.float32), 24)
-F64 = Format("f64", np.dtype(np.float64), 53)
-I32 = Format("i32", np.dtype(np.int32))
-U8 = Format("u8", np.dtype(np.uint8))  # only as the result of a comparison
+F16 = Format("f16", 2, 11)
+BF16 = Format("bf16", 2, 8)
+F32 = Format("f32", 4, 24)
+F64 = Format("f64", 8, 53)
+I32 = Format("i32", 4)
+U8 = Format("u8", 1)  # only as the result of a comparison
 
 FLOATS = (F16, BF16, F32, F64)
 TYPES = {fmt.name: fmt for fmt in (*FLOATS, I32)}
-BY_DTYPE = {fmt.dtype: fmt for fmt in (*FLOATS, I32, U8)}
+# Those that NumPy has itself; `find_format` knows bf16 too.
+BY_DTYPE = {fmt.dtype: fmt for fmt in (F16, F32, F64, I32, U8)}
+
+
+def find_format(dtype: np.dtype[Any]) -> Format | None:
+    """The type of a native dtype, if it is one of ours."""
+    return BY_DTYPE.get(dtype) or (BF16 if dtype.name == "bfloat16" else None)
 
 
 def get_format(name: object) -> Format:
@@ -143,7 +147,7 @@ def get_format(name: object) -> Format:
     if isinstance(name, str) and name in TYPES:
         return TYPES[name]
     if isinstance(name, np.dtype) or (isinstance(name, type) and issubclass(name, np.generic)):
-        found = BY_DTYPE.get(np.dtype(name).newbyteorder("="))
+        found = find_format(np.dtype(name).newbyteorder("="))
         if found is not None and found is not U8:
             return found
     raise unknown("type", name, TYPES)
@@ -151,7 +155,9 @@ def get_format(name: object) -> Format:
 
 def format_of(array: Array) -> Format:
     """The type of an array that is already typed and in native byte order."""
-    return BY_DTYPE[array.dtype]
+    fmt = find_format(array.dtype)
+    assert fmt is not None, array.dtype
+    return fmt
 
 
 def typed(array: Array, fmt: Format | None, what: str = "the array") -> Array:
@@ -160,7 +166,7 @@ def typed(array: Array, fmt: Format | None, what: str = "the array") -> Array:
     Unsigned and void arrays are bit patterns, so they need `fmt`.
     """
     array = native(array)
-    own = BY_DTYPE.get(array.dtype)
+    own = find_format(array.dtype)
     if fmt is U8:
         if array.dtype.kind in "biuV" and array.itemsize == 1:
             return array.view(np.uint8)

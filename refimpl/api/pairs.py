@@ -24,10 +24,7 @@ def diff_pair(
     `target` is a set, or an op if `inputs` are given.
     """
     chosen = given(options, CheckOptions)
-    if inputs is None:
-        problem = from_set(target, chosen)
-    else:
-        problem = from_recorded(target, inputs, chosen)
+    problem = from_set(target, chosen) if inputs is None else from_recorded(target, inputs, chosen)
     return pair(
         judged(problem, first, chosen, explain=explain),
         judged(problem, second, chosen, explain=explain, number=1),

@@ -99,6 +99,11 @@ def annotate(report: Report, problem: Problem, options: Options, notes: Sequence
         notes.append(
             "ulp:4 is the default budget, not the driver's obligation; choose one with --rule."
         )
+    if "rule" not in options and op.is_comparison and on_driver and report.failed:
+        notes.append(
+            "bits makes no allowance for a driver that may flush subnormals or ignore NaN; for "
+            "what is legal, use the API's rule."
+        )
     if not report.checked:
         notes.append("No element could be judged, and with nothing judged nothing passes.")
     notes += [

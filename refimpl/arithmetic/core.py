@@ -15,7 +15,7 @@ from refimpl.arithmetic.fused import fused_multiply_add
 from refimpl.arithmetic.rounding import Rounding, narrow, redirect, to_odd, two_sum, widen
 from refimpl.bits import Array, as_uint, native
 from refimpl.errors import InputError, unknown
-from refimpl.formats import BY_DTYPE, F32, F64, Format, get_format
+from refimpl.formats import F32, F64, Format, find_format, get_format
 
 Operand: TypeAlias = Array | np.generic | float
 Kernel: TypeAlias = Callable[..., Array]
@@ -36,7 +36,7 @@ def _operands(values: tuple[Operand, ...]) -> tuple[Format, list[Array]]:
     fmt = None
     for value in values:
         if isinstance(value, _ARRAYS):
-            own = BY_DTYPE.get(value.dtype) or BY_DTYPE.get(value.dtype.newbyteorder("="))
+            own = find_format(value.dtype) or find_format(value.dtype.newbyteorder("="))
             if own is None or not own.is_float:
                 raise InputError(f"an Arithmetic takes f16, bf16, f32 or f64, not {value.dtype}")
             if fmt is not None and own is not fmt:

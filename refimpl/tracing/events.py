@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from refimpl.arithmetic import widen
 from refimpl.bits import Array
-from refimpl.formats import BY_DTYPE, Format
+from refimpl.formats import Format, find_format
 
 _MOVE_BITS = ("abs", "neg", "copysign", "select")
 # Where a function is truly infinite, as opposed to too large.
@@ -14,7 +14,7 @@ _POLE_AT_ZERO = ("log", "log2", "log10", "logb", "rsqrt", "reciprocal", "tgamma"
 
 
 def _float_format(value: Array) -> Format | None:
-    fmt = BY_DTYPE.get(value.dtype)
+    fmt = find_format(value.dtype)
     return fmt if fmt and fmt.is_float else None
 
 

@@ -5,7 +5,7 @@ from pathlib import PurePath
 from typing import Any
 
 from refimpl.bits import Array, as_uint
-from refimpl.formats import BY_DTYPE
+from refimpl.formats import find_format
 from refimpl.literals import describe
 from refimpl.outcome import KernelFault
 
@@ -105,8 +105,8 @@ def _worded(event: str) -> str:
 
 def _described(value: Array) -> dict[str, str]:
     bits = int(as_uint(value))
-    if value.dtype in BY_DTYPE:
-        return describe(bits, BY_DTYPE[value.dtype])
+    if fmt := find_format(value.dtype):
+        return describe(bits, fmt)
     text = str(value.item()).lower()
     return {"decimal": text, "hex": text, "bits": f"0x{bits:0{2 * value.itemsize}x}"}
 

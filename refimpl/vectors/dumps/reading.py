@@ -12,7 +12,7 @@ from numpy.lib import format as npy
 from refimpl.bits import Array, as_uint, native
 from refimpl.errors import InputError
 from refimpl.files import PathLike, atomic_file, explained
-from refimpl.formats import BF16, Format
+from refimpl.formats import BF16, Format, find_format
 from refimpl.vectors.dumps import binary
 from refimpl.vectors.dumps.base import MAX_UNPACKED_BYTES, Dump, Request, Role, over_limit
 from refimpl.vectors.dumps.decoding import SNIFFED, looks_like_text
@@ -79,7 +79,7 @@ def write_dump(path: PathLike, values: Array) -> None:
     values = native(values)
     with atomic_file(path) as stream:
         if Path(path).suffix.lower() == ".npy":
-            dtype = as_uint(values).dtype if values.dtype == BF16.dtype else values.dtype
+            dtype = as_uint(values).dtype if find_format(values.dtype) is BF16 else values.dtype
             header = {"descr": dtype.newbyteorder("<").str, "fortran_order": False}
             npy.write_array_header_1_0(stream, {**header, "shape": values.shape})
         write_raw(stream, values)
