@@ -282,6 +282,8 @@ class Kernel(Model):
             return np.empty(shape, gives)
         length = math.ceil(count / width) * width
         buffers = [np.pad(as_uint(x).reshape(-1), (0, length - count), "edge") for x in arrays]
+        for buffer in buffers:
+            buffer.flags.writeable = False
         buffers.append(np.empty(length, gives))
         launch = Launch(
             grid=(length // width, 1, 1),

@@ -67,6 +67,7 @@ class Builder:
 
     def region(self, region: Region) -> Register:
         """A new region's address."""
+        self.spend(region.size // 64)  # which also bounds the memory of all variables together
         number = len(self.code.regions)
         self.code.regions[number] = region
         if region.is_private:

@@ -81,8 +81,11 @@ def placed(scope: Scope, what: str) -> Iterator[None]:
         ) from None
 
 
-def mangled(name: str, dtype: DType, arity: int) -> str:
-    return f"_Z{len(name)}{name}{_MANGLED.get(dtype.name, '?') * arity}"
+def mangled(name: str, dtype: DType, arity: int, length: int = 1) -> str:
+    """The symbol of an overload whose parameters all have one type."""
+    scalar = _MANGLED.get(dtype.name, "?")
+    parameters = scalar * arity if length == 1 else f"Dv{length}_{scalar}" + "S_" * (arity - 1)
+    return f"_Z{len(name)}{name}{parameters}"
 
 
 class Lowering:
@@ -237,7 +240,12 @@ class Lowering:
         type = self.scope.type(type_id)
         own = self._own_definition(name, type, len(operands))
         if own is None:
-            self._evaluate(f"{family} {name}", type_id, id, operands)
+            whole = self._own_definition(name, type, len(operands), type.count)
+            if whole is None:
+                self._evaluate(f"{family} {name}", type_id, id, operands)
+            else:
+                returned = self.call(whole, [self.scope.value(each) for each in operands])
+                self.scope.locals[id] = self.scope.typed(type, returned.registers)
             return
         scalar = type.members[0] if type.members else type
         results = [
@@ -246,11 +254,11 @@ class Lowering:
         ]
         self.scope.locals[id] = self.scope.typed(type, results)
 
-    def _own_definition(self, name: str, type: Type, arity: int) -> int | None:
+    def _own_definition(self, name: str, type: Type, arity: int, length: int = 1) -> int | None:
         """The module's own `exp`, say: llvm-spirv makes a built-in of every call to that name."""
         if name not in SUPPLIED or type.scalar.kind != "f":
             return None
-        own = self.module.exports.get(mangled(name, type.scalar, arity))
+        own = self.module.exports.get(mangled(name, type.scalar, arity, length))
         return None if own in self._stack else own
 
     def _terminate(self, frame: _Frame, label: int, instruction: Instruction) -> None:

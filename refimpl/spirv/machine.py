@@ -28,6 +28,8 @@ DEFAULT_STEP_LIMIT = 200_000  # scalar operations and branches in one invocation
 _PRIVATE_BUDGET = 16 << 20  # bytes of private variables for one block of invocations
 _REGISTER_BUDGET = 1 << 24  # live lanes, over all registers
 _LEDGER_LENGTH = 64
+_SCOUT_AT = 100  # at this fraction of the step limit
+_FEW_LANES = 1024
 _LANES = np.arange(BLOCK)
 
 Triple = tuple[int, int, int]
@@ -153,6 +155,10 @@ class _Machine:
             bits = np.asarray(launch.scalars[position])
             self.registers[register] = bits.astype(self.code.dtypes[register])
         self.waiting: dict[int, Array | None] = {0: None}  # a stage's lanes; None is all
+        self.executable = executable
+        # In place, an invocation may have overwritten its input, and so cannot be run again.
+        in_place = 0 not in launch.buffers or launch.buffers[0].flags.writeable
+        self.has_scouted = in_place or count < _FEW_LANES
         self.most_steps = 0
         self.steps: Any = 0
         self.ledger: list[tuple[Array | None, int]] = []
@@ -302,6 +308,14 @@ class _Machine:
         }
         return np.asarray(answers[name](), np.int64).view(np.uint64)
 
+    def _scout(self, lane: int) -> None:
+        """Run one busy invocation alone, on scratch outputs: it meets the limit far sooner."""
+        self.has_scouted, launch = True, self.launch
+        scratch = {key: b.copy() if b.flags.writeable else b for key, b in launch.buffers.items()}
+        alone = replace(launch, buffers=scratch, watcher=None)
+        faults = Faults(launch.first_invocation)
+        _Machine(self.executable, alone, self.first + lane, 1, faults, self.deadline).run()
+
     def _count_steps(self, stage: _Stage, mask: Array | None) -> None:
         """`most_steps` is a bound, made exact now and then, so the limit is for each invocation."""
         self.most_steps += len(stage.steps) + 1
@@ -321,6 +335,8 @@ class _Machine:
             self.steps = self.steps + totals[id(lanes)] * (1 if lanes is None else lanes)
         self.ledger.clear()
         self.most_steps = int(np.max(self.steps))
+        if limit // _SCOUT_AT < self.most_steps <= limit and not self.has_scouted:
+            self._scout(int(np.argmax(self.steps)))
         if self.most_steps > limit:
             invocation = self.launch.first_invocation + self.first + int(np.argmax(self.steps))
             block = stage.block

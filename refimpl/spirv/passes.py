@@ -5,8 +5,6 @@ from dataclasses import replace
 from operator import methodcaller
 from typing import Any
 
-import numpy as np
-
 from refimpl.arithmetic import Arithmetic
 from refimpl.spirv import flow
 from refimpl.spirv.binary import Malformed
@@ -83,7 +81,7 @@ def _constant_load(code: Code, operation: Operation) -> Register | None:
     data, dtype = code.regions[place[0]].data, _accessed(code, operation)
     if data is None or dtype == BOOL or not 0 <= place[1] <= data.size - dtype.itemsize:
         return None
-    return code.constant(np.frombuffer(data.tobytes(), dtype, 1, place[1]).reshape(()))
+    return code.constant(data[place[1] :][: dtype.itemsize].copy().view(dtype).reshape(()))
 
 
 def _accessed(code: Code, operation: Operation) -> DType:

@@ -94,7 +94,7 @@ def test_an_endless_loop_stops_at_the_step_limit(tmp_path, suffix):
     path = write(tmp_path, suffix, "while (x == 6.0f) x *= 1.0f;\noutputs[i] = x;")
     expected = rf"invocation 6 passed the limit of 1,000 steps at {path.name}:\d+.*--step-limit"
     with pytest.raises(DeviceError, match=expected) as caught:
-        run(path, X, step_limit=1000)
+        run(path, np.resize(X, 2000), step_limit=1000)
     assert caught.value.kind == "step-limit"
 
 

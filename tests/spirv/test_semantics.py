@@ -98,3 +98,18 @@ def test_specialization_constants_of_each_kind(tmp_path):
         outputs(path, [1.0], spec=((9, "1"),))
     with pytest.raises(InputError, match=r"constant 3 takes a 32-bit integer, not '1\.5'"):
         outputs(path, [1.0], spec=((3, "1.5"),))
+
+
+@pytest.mark.parametrize("storage", ["", "static", "inline"])
+def test_a_files_own_overload_for_vectors_runs(tmp_path, storage):
+    own = f"{storage} __attribute__((overloadable)) float2 atan2(float2 y, float2 x)"
+    own += "{ return y - x; }"
+    path = write(tmp_path, ".cl", "outputs[i] = atan2((float2)x, (float2)1).y;", functions=own)
+    assert_same_bits(outputs(path, X), X - 1)
+
+
+@pytest.mark.parametrize("options", ["-cl-std=CL2.0", "-O2"])
+def test_other_build_options(tmp_path, options):
+    function = "void twice(float *p) { *p += *p; }"
+    path = write(tmp_path, ".cl", "twice(&x); outputs[i] = x > 2 ? x : -x;", functions=function)
+    assert_same_bits(load_kernel(path, build_options=options)(X), np.where(X > 1, 2 * X, -2 * X))
