@@ -129,7 +129,7 @@ def _covered(state: State, coverage: Coverage) -> dict[str, Any]:
     fmt, (index, count) = coverage.fmt, state.shard
     swept, summary = sum(state.findings.tally.overall.counts), coverage.describe()
     if count > 1:
-        summary = f"shard {index}/{count}, which is {swept:,} inputs of a sweep of: {summary}"
+        summary = f"just shard {index}/{count}, {swept:,} inputs (the whole sweep: {summary})"
     covered = {
         "summary": summary,
         "complete": count == 1,

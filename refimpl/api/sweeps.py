@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Unpack
+from typing import Unpack
 
 from refimpl.api.options import (
     KernelOptions,
@@ -94,11 +94,12 @@ def sweep(
         if executor is None:
             executor = stack.enter_context(_executor(scheduler, workers, problem))
         feeds = is_own and shares_device(kernel, coverage)
-        with worker_errors():
-            identity = (
-                kernel and (Inline() if feeds else executor).submit(identify, kernel).result()
-            )
-        info = identity and _described(identity.info, problem)
+        identity, info = None, None
+        if kernel is not None:
+            with worker_errors():
+                identity = (Inline() if feeds else executor).submit(identify, kernel).result()
+            compute = problem.setting.compute
+            info = replace(identity.info, compute=compute.name if compute else "")
         conditions = make_conditions(problem, info, chosen)
         work = Work(
             coverage=coverage,
@@ -116,6 +117,8 @@ def sweep(
         path, is_temporary = _checkpoint_file(checkpoint, state)
         if resume:
             state = _resumed(path, is_temporary, state, coverage)
+        elif is_temporary and len(coverage.units) == 1:
+            path = None
         run = Run(work, state, path, progress)
         with _saying_how_far(run, path):
             run.finish(executor, feeding=workers if feeds else 0)
@@ -126,7 +129,8 @@ def sweep(
 
 def merge_sweeps(paths: Iterable[PathLike], /) -> Report:
     """The report of a whole sweep, from the checkpoint of each of its shards."""
-    states = [(path, files.load(path)) for path in ([paths] if is_path(paths) else paths)]
+    several = [paths] if isinstance(paths, str | os.PathLike) else paths
+    states = [(path, files.load(path)) for path in several]
     if not states:
         raise InputError("there is nothing to merge; give each shard's checkpoint")
     coverage = coverage_of(states[0][1].settings)
@@ -170,11 +174,6 @@ def _kernel(problem: Problem, device: str | None, options: Options) -> Kernel | 
     # A worker may have another working folder.
     job = replace(job, kernel=job.kernel and job.kernel.absolute())
     return Kernel(secrets.token_hex(8), device, job)
-
-
-def _described(info: Any, problem: Problem) -> Any:
-    compute = problem.setting.compute
-    return replace(info, compute=compute.name if compute else "")
 
 
 def _coverage(

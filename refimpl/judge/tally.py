@@ -153,16 +153,16 @@ def _measured(sizes: Array, codes: Array) -> Array:
     """The sizes that count: of checked elements, permitted flushes left out."""
     if not codes.any():
         return sizes
-    left_out = (Code.PERMITTED_FLUSH, Code.UNJUDGED, Code.UNDECIDED, Code.NEVER_WRITTEN)
-    return np.where(np.isin(codes, left_out), -1.0, sizes)
+    left_out = np.zeros(codes.size, bool)
+    for code in (Code.PERMITTED_FLUSH, Code.UNJUDGED, Code.UNDECIDED, Code.NEVER_WRITTEN):
+        left_out |= codes == int(code)
+    return np.where(left_out, -1.0, sizes) if left_out.any() else sizes
 
 
 def _scores(block: Block, codes: Array, sizes: Array | None, start: int) -> Scores:
     scores = Scores()
-    if codes.any():
-        scores.counts = np.bincount(codes, minlength=len(Code)).tolist()
-    else:
-        scores.counts[Code.PASSED] = codes.size
+    for code in range(int(codes.min()), int(codes.max()) + 1):
+        scores.counts[code] = int(np.count_nonzero(codes == code))
     if sizes is not None:
         sizes = _measured(sizes, codes)
         if (largest := sizes.max()) >= 0:
@@ -185,7 +185,11 @@ def _failures(block: Block, lanes: Array, wanted: Array | None, start: int) -> F
             worst.append(_sample(block, lanes[chosen], largest, wanted, start))
             severity[ranks == ranks[chosen]] = -1
     failures = Failures()
-    failures.merge(Failures(buckets, np.ones(lanes.size, np.int64), ranks, ranks, worst))
+    if buckets.min() == buckets.max():
+        ends = ranks.min(keepdims=True), ranks.max(keepdims=True)
+        failures.merge(Failures(buckets[:1], np.array([lanes.size], np.int64), *ends, worst))
+    else:
+        failures.merge(Failures(buckets, np.ones(lanes.size, np.int64), ranks, ranks, worst))
     return failures
 
 
@@ -228,6 +232,9 @@ def _add_distribution(tally: Tally, block: Block, sizes: Array) -> None:
         lanes = np.flatnonzero(sizes >= 0)
         sizes, binades = sizes[lanes], binades[lanes]
     tally.histogram = np.bincount(histogram_bins(sizes), minlength=len(tally.histogram)).tolist()
+    if sizes.size and binades.min() == binades.max():
+        tally.binades = {int(binades[0]): float(sizes.max())}
+        return
     worst = np.full(1 << (fmt.width - fmt.fraction_bits), -1.0)
     np.maximum.at(worst, binades.astype(np.intp), sizes)
     found = np.flatnonzero(worst >= 0)

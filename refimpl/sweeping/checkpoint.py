@@ -1,4 +1,4 @@
-"""How far a sweep has come, as a file: a checkpoint to resume from, or a shard's result to merge."""
+"""How far a sweep has come, as a file: a checkpoint to resume, or a shard's result to merge."""
 
 import base64
 import hashlib

@@ -54,7 +54,7 @@ def runs_of(inputs: InputRange | None, fmt: Format) -> Runs:
 
 def patterns(fmt: Format, start: int, stop: int) -> Array:
     """The values that have these consecutive bit patterns."""
-    return (np.arange(stop - start, dtype=fmt.uint) + fmt.uint.type(start)).view(fmt.dtype)
+    return fmt.from_bits(np.arange(stop - start, dtype=fmt.uint) + fmt.uint.type(start))
 
 
 def cut(run: range, step: int) -> Iterator[range]:

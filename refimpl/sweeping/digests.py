@@ -6,23 +6,22 @@ from typing import Any
 
 import numpy as np
 
-from refimpl.arithmetic import BLOCK
 from refimpl.bits import QNANBITPATT_SP32, Array
-from refimpl.sweeping.lines import all_are
+from refimpl.sweeping.lines import WIDE_BLOCK, all_are
 
 _DIGITS = 16
 
 
 class Digest:
-    """Takes whole multiples of BLOCK. Saturated blocks are many, so constant ones are remembered."""
+    """Takes multiples of WIDE_BLOCK. Saturated blocks are many, so their hashes are kept."""
 
     def __init__(self) -> None:
         self._hash: Any = None  # not started for as long as every output has been `_constant`
         self._constant, self._repeats = 0, 0
 
     def update(self, output: Array) -> None:
-        for start in range(0, output.size, BLOCK):
-            values = output[start : start + BLOCK]
+        for start in range(0, output.size, WIDE_BLOCK):
+            values = output[start : start + WIDE_BLOCK]
             bits = values.view(np.uint32)
             if self._hash is None and not self._repeats:
                 self._constant = int(_canonical(values[:1])[0])
@@ -49,7 +48,7 @@ def _canonical(values: Array) -> Array:
 
 @lru_cache(maxsize=16)
 def _of_constant(bits: int, repeats: int) -> Any:
-    digest, block = hashlib.sha256(), np.full(BLOCK, bits, "<u4")
+    digest, block = hashlib.sha256(), np.full(WIDE_BLOCK, bits, "<u4")
     for _ in range(repeats):
         digest.update(block.data)
     return digest

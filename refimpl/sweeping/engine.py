@@ -7,13 +7,13 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import closing, contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 from refimpl.errors import DeviceError, InputError
 from refimpl.formats import F32
-from refimpl.harness import stream
+from refimpl.harness import Chunk, stream
+from refimpl.outcome import Outcome
 from refimpl.sweeping import checkpoint
 from refimpl.sweeping.checkpoint import State
 from refimpl.sweeping.coverage import CHUNK, Coverage, cut
@@ -77,7 +77,7 @@ class Run:
             with worker_errors():
                 task = self._task(executor)
                 if feeding:
-                    self._feed(task, feeding)
+                    self._feed(task, feeding, isinstance(executor, Pool))
                 else:
                     ahead = 1 if isinstance(executor, Inline) else _QUEUED
                     self._collect(self._left, map(task, self._left.values()), ahead)
@@ -87,14 +87,24 @@ class Run:
 
     def _task(self, executor: Executor) -> Callable[..., Future[Findings]]:
         if isinstance(executor, Pool):
-            return partial(executor.submit, run_pickled, pickle.dumps(self._work))
+            pickled = pickle.dumps(self._work)
+            return lambda *unit: executor.submit(run_pickled, pickled, *unit)
         # Any other executor has its own way to carry a user's function, or needs none.
-        return partial(executor.submit, run_unit, self._work)
+        return lambda *unit: executor.submit(run_unit, self._work, *unit)
 
-    def _feed(self, task: Callable[..., Future[Findings]], workers: int) -> None:
-        """The device fills a ring of buffers, each used again only once its unit has been judged."""
+    def _feed(
+        self, task: Callable[..., Future[Findings]], workers: int, are_processes: bool
+    ) -> None:
+        """The device fills a ring of buffers, each used again only once its unit is judged."""
         kernel, ahead = self._work.kernel, workers + max(1, workers // 2)
         assert kernel is not None
+
+        def hand_over(chunk: Chunk) -> Delivery | Outcome:
+            outcome = chunk.outcome
+            if are_processes and chunk.path is not None:
+                return Delivery(chunk.path, chunk.offset, outcome.unwritten, outcome.faults)
+            return outcome
+
         with borrowed(kernel.sweep, kernel.device, kernel.job) as program:
             for size, group in itertools.groupby(self._left.items(), lambda item: len(item[1])):
                 units = dict(group)
@@ -103,7 +113,7 @@ class Run:
                 hold = min(ahead, len(units)) * each
                 with closing(stream(program, kernel.job, starts, size // each, hold=hold)) as ring:
                     futures = (
-                        task(unit, [Delivery.of(next(ring)) for _ in range(each)])
+                        task(unit, [hand_over(next(ring)) for _ in range(each)])
                         for unit in units.values()
                     )
                     self._collect(units, futures, ahead)

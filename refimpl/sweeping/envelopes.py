@@ -1,7 +1,7 @@
 """What a rule allows over whole cells of neighbouring inputs, found from a few of them.
 
 Within a binade, a stated bound and the set of inputs that it covers change monotonically, so a
-cell's ends speak for the cell. A bound inherited from a formula is jagged, because each step rounds:
+cell's ends speak for the cell. A bound inherited from a formula is jagged, since each step rounds:
 it is probed densely, trusted only to a factor of two, and not at all near where it stops applying.
 """
 
@@ -46,8 +46,8 @@ def envelopes(strip: Strip, edges: Array) -> dict[str, Envelope]:
 def _envelope(rule: Rule, strip: Strip, edges: Array, x: Array, truth: Truth) -> Envelope:
     cells = edges.size - 1
     if not isinstance(rule, Tolerance):
-        base = Code.PASSED if rule.name == "bits" else IRREGULAR
-        return Envelope(np.full(cells, base), *np.zeros((4, cells)))
+        base = np.full(cells, Code.PASSED if rule.name == "bits" else IRREGULAR)
+        return Envelope(base, *np.zeros((4, cells)))
     allowance = rule.allowance(strip.terms.conditions, x, truth)
     if allowance.span is not None:
         return _of_formula(rule, strip, edges)

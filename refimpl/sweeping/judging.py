@@ -71,7 +71,7 @@ class _Sorter:
             self._settle(first, stop, *pair)
             first = stop
         self._flush()
-        self._tally.merge(self._screen.tally)
+        self._tally.merge(self._screen.tally())
         return self._tally
 
     def _settle(self, first: int, stop: int, line: Line | None, wanted: Line | None) -> None:

@@ -1,14 +1,18 @@
 """Recognising outputs that are constant, in step with their inputs, or all NaN."""
 
+import itertools
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from refimpl.arithmetic import BLOCK
-from refimpl.bits import Array
+from refimpl.bits import Array, as_uint
 from refimpl.formats import F32
 
-_RAMP = np.arange(BLOCK, dtype=np.uint32)
+# Where there is next to nothing to compute, Python's share of the time calls for larger blocks.
+_CELLS_AT_ONCE = 4
+WIDE_BLOCK = _CELLS_AT_ONCE * BLOCK
+RAMP = np.arange(WIDE_BLOCK, dtype=np.uint32)
 
 
 class Line(NamedTuple):
@@ -23,25 +27,33 @@ ANY_NAN = Line("nan")
 
 def find_lines(values: Array, edges: Array, *, any_nan: bool) -> list[Line | None]:
     """For each cell of up to BLOCK f32 values between `edges`, the line that every one is on."""
-    bits, scratch = values.view(np.uint32), np.empty(BLOCK, np.uint32)
-    firsts, lasts = bits[edges[:-1]].tolist(), bits[edges[1:] - 1].tolist()
+    places, scratch = edges.tolist(), np.empty(WIDE_BLOCK, np.uint32)
     lines: list[Line | None] = []
-    for start, stop, first, last in zip(
-        edges[:-1].tolist(), edges[1:].tolist(), firsts, lasts, strict=True
-    ):
-        cell, size, line = bits[start:stop], stop - start, None
-        if any_nan and first & F32.magnitude_mask > F32.infinity_bits:
-            if np.isnan(values[start:stop]).all():
-                line = ANY_NAN
-        elif first == last:
-            if all_are(cell, first):
-                line = Line("constant", first)
-        elif last - first == size - 1 and all_are(
-            np.subtract(cell, _RAMP[:size], out=scratch[:size]), first
-        ):
-            line = Line("sloped", first - start)
-        lines.append(line)
+    for first in range(0, len(places) - 1, _CELLS_AT_ONCE):
+        group = places[first : first + _CELLS_AT_ONCE + 1]
+        if line := _line(values, group[0], group[-1], any_nan, scratch):
+            lines += [line] * (len(group) - 1)
+        else:
+            lines += [_line(values, *cell, any_nan, scratch) for cell in itertools.pairwise(group)]
     return lines
+
+
+def looks_straight(values: Array) -> bool:
+    """Whether the ends alone suggest a line."""
+    bits = as_uint(values)
+    return bits.item(-1) - bits.item(0) in (0, bits.size - 1)
+
+
+def _line(values: Array, start: int, stop: int, any_nan: bool, scratch: Array) -> Line | None:
+    bits, size = values[start:stop].view(np.uint32), stop - start
+    first, last = bits.item(0), bits.item(-1)
+    if any_nan and first & F32.magnitude_mask > F32.infinity_bits:
+        return ANY_NAN if np.isnan(values[start:stop]).all() else None
+    if first == last:
+        return Line("constant", first) if all_are(bits, first) else None
+    if last - first == size - 1 and all_are(np.subtract(bits, RAMP[:size], scratch[:size]), first):
+        return Line("sloped", first - start)
+    return None
 
 
 def all_are(bits: Array, value: int) -> bool:

@@ -69,7 +69,7 @@ class Strip:
 
 
 def index_by_pattern(tally: Tally) -> Tally:
-    """Give each case its input's bits as its index, in place, whichever lanes it was judged with."""
+    """Give each case its input's bits as its index, in place, whatever it was judged with."""
 
     def moved(sample: Sample) -> Sample:
         return sample._replace(position=sample.inputs[0])

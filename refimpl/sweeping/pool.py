@@ -49,13 +49,8 @@ def can_travel(value: object) -> bool:
 
     class Checker(pickle.Pickler):
         def reducer_override(self, obj: Any) -> Any:
-            if isinstance(obj, type | types.FunctionType):
-                package = (obj.__module__ or "__main__").partition(".")[0]
-                known = package == "refimpl" or package in sys.stdlib_module_names
-                if not known and (
-                    package == "__main__" or not importlib.machinery.PathFinder.find_spec(package)
-                ):
-                    raise pickle.PicklingError
+            if isinstance(obj, type | types.FunctionType) and not _is_importable(obj.__module__):
+                raise pickle.PicklingError
             return NotImplemented
 
     try:
@@ -63,6 +58,20 @@ def can_travel(value: object) -> bool:
     except (pickle.PicklingError, AttributeError, TypeError):
         return False
     return True
+
+
+def _is_importable(module: str | None) -> bool:
+    """Whether the name leads, by `sys.path` alone, to the file that was loaded under it."""
+    parts = (module or "__main__").split(".")
+    if parts[0] in ("refimpl", *sys.stdlib_module_names):
+        return True
+    spec, places = None, None
+    for count in range(1, len(parts) + 1):
+        spec = importlib.machinery.PathFinder.find_spec(".".join(parts[:count]), places)
+        if spec is None or parts[0] == "__main__":
+            return False
+        places = list(spec.submodule_search_locations or ())
+    return spec is not None and spec.origin == getattr(sys.modules.get(spec.name), "__file__", "")
 
 
 @contextlib.contextmanager

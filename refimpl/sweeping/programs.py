@@ -1,4 +1,4 @@
-"""Kernels built wherever units run. Each is kept from one unit to the next, and closed once idle."""
+"""Kernels built wherever units run. Each is kept from one unit to the next, until it is idle."""
 
 import hashlib
 import re
@@ -78,7 +78,7 @@ def source_digest(job: Job) -> str | None:
             text = path.read_bytes()
         digest.update(hashlib.sha256(text).digest())
         for name in _INCLUDE.findall(text):
-            for folder in (path.parent, *job.flags.includes):
+            for folder in (path.parent, *map(Path, job.flags.includes)):
                 header = Path(folder, name.decode(errors="replace").replace("\0", ""))
                 if header.is_file() and header.resolve() not in files:
                     files.append(header.resolve())

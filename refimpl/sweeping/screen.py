@@ -1,4 +1,4 @@
-"""A lean pass in float64 that clears most lanes, and leaves the rest to the full judge.
+"""A lean pass in float64 that settles most lanes, and leaves the rest to the full judge.
 
 Its errors are the judge's own, bit for bit, except where the judge would turn to MPFR, which moves
 one by less than the op's margin. So it keeps back whatever is that near to a bound, to a bin's edge
@@ -7,33 +7,46 @@ or to a record, and every special value.
 
 import math
 from collections.abc import Mapping
+from functools import reduce
 
 import numpy as np
 
 from refimpl.arithmetic import BLOCK
-from refimpl.bits import Array
+from refimpl.bits import Array, as_uint
 from refimpl.formats import F32
 from refimpl.judge import Code
-from refimpl.judge.tally import HISTOGRAM_EDGES, Scores, Tally
+from refimpl.judge.tally import HISTOGRAM_EDGES, WORST_KEPT, Failures, Scores, Tally
 from refimpl.ops.truth import ulp_of
 from refimpl.sweeping.envelopes import IRREGULAR, Envelope
+from refimpl.sweeping.lines import RAMP
 from refimpl.sweeping.plain import Strip
 
-_RAMP = np.arange(BLOCK, dtype=np.uint32)
 _KEPT_BACK = -1.0  # in place of a lane's error
+_UNFLUSHABLE = 2 * F32.smallest_normal
 _ROUNDING = 2.0**-49  # of an error itself, relatively
+_FEW = 512  # failures in a cell that are not worth sorting out here
 
 
 class Screen:
-    """Takes a strip's cells one by one. `tally` counts the cleared lanes, and only counts them."""
+    """Takes a strip's cells one by one, and counts the lanes that it settles."""
 
     def __init__(self, strip: Strip, envelopes: Mapping[str, Envelope]) -> None:
         self._strip, self._envelopes = strip, envelopes
         self._op = strip.terms.conditions.op
         self._slack = 4 * self._op.margin * 2.0**F32.precision + 2.0**-40  # in ULP
         self._records: dict[tuple[int, ...], float] = {}  # by which rules judge the cell
+        self._third_worst = dict.fromkeys(envelopes, 0.0)  # among each rule's failures, at least
+        self._failures: dict[str, list[tuple[int, int, int, int]]] = {}  # the rows of `Failures`
         self._bits, self._wide, self._sizes = np.empty(BLOCK, np.uint32), *np.empty((2, BLOCK))
-        self.tally = Tally(rules={name: Scores() for name in envelopes})
+        self._tally = Tally(rules={name: Scores() for name in envelopes})
+
+    def tally(self) -> Tally:
+        """The counts alone: every case worth showing was left to the judge."""
+        for name, rows in self._failures.items():
+            buckets, counts, firsts, lasts = np.array(rows).T
+            failures = self._tally.rules[name].failures[_failure_code(name)] = Failures()
+            failures.merge(Failures(buckets, counts, as_uint(firsts), as_uint(lasts)))
+        return self._tally
 
     @np.errstate(all="ignore")
     def sift(self, cell: int, start: int, stop: int) -> Array:
@@ -45,27 +58,29 @@ class Screen:
             self._count(bases, stop - start)
             return np.arange(0)
         sizes, ulp, kept = self._errors(start, stop)
-        limit = self._limit(cell, bases, ulp)
         top = float(sizes.max())
-        if not (isinstance(limit, float) and top < limit):
-            kept.append(np.flatnonzero(~(sizes < limit)))
-        if self._strip.expected is not None:
-            got, wanted = (each[start:stop] for each in (self._strip.output, self._strip.expected))
-            kept.append(np.flatnonzero(got.view(np.uint32) != wanted.view(np.uint32)))
-        if sum(map(len, kept)) > sizes.size * 0.9:
-            return np.arange(start, stop)
-        if kept:
+        if not math.isfinite(top):
+            kept.append(np.flatnonzero(~np.isfinite(sizes)))
+        failing = self._not_passing(cell, slice(start, stop), sizes, top, ulp)
+        kept += self._keep_to_sure_failures(failing, cell, slice(start, stop), sizes, ulp)
+        least = float(sizes.min()) if top > HISTOGRAM_EDGES[3] else 0.0
+        if any(map(len, kept)):
             sizes[np.concatenate(kept)] = _KEPT_BACK
             top = float(sizes.max())
 
-        kept.append(self._record_lanes(sizes, top, bases))
-        sizes[kept[-1]] = _KEPT_BACK
-        above = self._count_above_edges(sizes, top, kept)
-        lanes = np.flatnonzero(sizes < 0) if any(map(len, kept)) else kept[0]
-        cleared = sizes.size - lanes.size
-        self._count(bases, cleared)
-        for number, (more, fewer) in enumerate(zip([cleared, *above], [*above, 0], strict=True)):
-            self.tally.histogram[number] += more - fewer
+        records = [self._record_lanes(sizes, top, bases)]
+        records += [self._worst_lanes(name, sizes, mask) for name, mask in failing.items()]
+        sizes[np.concatenate(records)] = _KEPT_BACK
+        kept += records
+        above = self._count_above_edges(sizes, least, top, kept)
+        lanes = np.flatnonzero(sizes < 0) if any(map(len, kept)) else np.arange(0)
+
+        settled = sizes.size - lanes.size
+        self._count(bases, settled)
+        for number, (more, fewer) in enumerate(zip([settled, *above], [*above, 0], strict=True)):
+            self._tally.histogram[number] += more - fewer
+        if failing:
+            self._count_failures(failing, start, lanes)
         return lanes + start
 
     def _errors(self, start: int, stop: int) -> tuple[Array, Array | float, list[Array]]:
@@ -73,58 +88,100 @@ class Screen:
         count, estimate = stop - start, self._op.estimate
         assert estimate is not None
         bits, wide, sizes = self._bits[:count], self._wide[:count], self._sizes[:count]
-        np.add(_RAMP[:count], np.uint32(self._strip.start + start), out=bits)
+        np.add(RAMP[:count], np.uint32(self._strip.start + start), out=bits)
         wide[:] = bits.view(np.float32)
-        value = estimate(wide)
-        sizes[:] = self._strip.output[start:stop]
+        value, output = estimate(wide), self._strip.output[start:stop]
+        sizes[:] = output
         sizes -= value
         np.abs(sizes, out=sizes)
 
         reach = 1 + 4 * self._op.margin
         low, high = float(value.min()), float(value.max())
         least, most = (low, high) if low > 0 else (-high, -low)
-        if F32.smallest_subnormal <= least <= most < F32.largest / reach:
+        if _UNFLUSHABLE <= least <= most < F32.largest / reach:
             ulp = _ulp(least / reach)
             if ulp == _ulp(most * reach):
                 sizes *= 1 / ulp
                 return sizes, ulp, []
-        ulps = ulp_of(value, F32)
+        ulps, size = ulp_of(value, F32), np.abs(value)
         sizes /= ulps
-        size = np.abs(value)
-        ordinary = (size >= F32.smallest_subnormal) & (size < F32.largest / reach)
+        # A zero that may be a flush is the rules' to name, even where the bound allows it.
+        ordinary = (size >= _UNFLUSHABLE) | ((size >= F32.smallest_subnormal) & (output != 0))
+        ordinary &= size < F32.largest / reach
         # Beside a power of two the ULP is in doubt, which matters only to a wrong output.
-        beside = (ulp_of(size / reach, F32) != ulp_of(size * reach, F32)) & (sizes >= 0.25)
+        units = np.uint64(self._op.margin * 2.0**55)
+        beside = ((size.view(np.uint64) + units) << 12 >> 12 <= 2 * units) & (sizes >= 0.25)
         return sizes, ulps, [np.flatnonzero(~ordinary | beside)]
 
-    def _limit(self, cell: int, bases: tuple[int, ...], ulp: Array | float) -> Array | float:
-        """The error under which every rule that judges the cell passes a lane."""
-        limit: Array | float = math.inf
-        for (name, envelope), base in zip(self._envelopes.items(), bases, strict=True):
-            if base == Code.PASSED and (name != "bits" or self._strip.expected is None):
-                own = max(0.5, envelope.least_ulps[cell])
-                if envelope.least_absolute[cell]:
-                    own = np.maximum(own, envelope.least_absolute[cell] / ulp)
-                limit = np.minimum(limit, own)
-        return limit * (1 - _ROUNDING) - self._slack
+    def _not_passing(
+        self, cell: int, part: slice, sizes: Array, top: float, ulp: Array | float
+    ) -> dict[str, Array]:
+        """For each rule that has any, the lanes that it may not pass."""
+        strip, masks = self._strip, {}
+        for name, envelope in self._envelopes.items():
+            if name == "bits" and strip.expected is not None:
+                masks[name] = as_uint(strip.output[part]) != as_uint(strip.expected[part])
+            elif envelope.base[cell] == Code.PASSED:
+                bound = _bound(envelope.least_ulps[cell], envelope.least_absolute[cell], ulp)
+                limit = bound * (1 - _ROUNDING) - self._slack
+                if not (isinstance(limit, float) and top < limit):
+                    masks[name] = ~(sizes < limit)
+        return {name: mask for name, mask in masks.items() if mask.any()}
+
+    def _keep_to_sure_failures(
+        self, masks: dict[str, Array], cell: int, part: slice, sizes: Array, ulp: Array | float
+    ) -> list[Array]:
+        """Leave in `masks` plain numbers that are just too far off, and give the other lanes."""
+        if not masks:
+            return []
+        strip, suspect = self._strip, reduce(np.logical_or, masks.values())
+        if strip.is_subnormal or strip.terms.waivers or np.count_nonzero(suspect) <= _FEW:
+            masks.clear()
+            return [np.flatnonzero(suspect)]
+        magnitude = np.abs(strip.output[part])
+        sure = (magnitude > 0) & (magnitude < F32.largest)
+        for name, mask in masks.items():
+            if name == "bits" and strip.expected is not None:
+                sure &= np.isfinite(strip.expected[part])
+            else:
+                envelope = self._envelopes[name]
+                bound = _bound(envelope.most_ulps[cell], envelope.most_absolute[cell], ulp)
+                sure &= ~mask | (sizes > bound * (1 + _ROUNDING) + self._slack)
+        return [np.flatnonzero(suspect & ~sure)]
 
     def _record_lanes(self, sizes: Array, top: float, bases: tuple[int, ...]) -> Array:
         """The lanes that may hold the binade's worst error, or tie with it."""
-        record, doubt = self._records.get(bases, 0.0), self._slack + top * _ROUNDING
-        if top + doubt < record or top < 0:
+        record = self._records.get(bases, 0.0)
+        if top < 0 or top < record - self._doubt(record):
             return np.arange(0)
-        self._records[bases] = max(record, top)
+        record = self._records[bases] = max(record, top)
         if top < 0.25:
             # These are correctly rounded beyond doubt, so the judge's errors are the very same.
             return self._strip.in_rank_order(np.flatnonzero(sizes == top))[:1]
-        return np.flatnonzero(sizes >= max(record, top) - doubt)
+        return np.flatnonzero(sizes >= record - self._doubt(record))
 
-    def _count_above_edges(self, sizes: Array, top: float, kept: list[Array]) -> list[int]:
+    def _worst_lanes(self, rule: str, sizes: Array, failing: Array) -> Array:
+        """The failures that may be among a rule's worst few."""
+        floor = self._third_worst[rule]
+        lanes = np.flatnonzero(failing & (sizes >= max(floor - self._doubt(floor), 0)))
+        if lanes.size < WORST_KEPT:
+            return lanes
+        own = sizes[lanes]
+        floor = self._third_worst[rule] = max(floor, np.partition(own, -WORST_KEPT)[-WORST_KEPT])
+        return np.asarray(lanes[own >= floor - self._doubt(floor)])
+
+    def _count_above_edges(
+        self, sizes: Array, least: float, top: float, kept: list[Array]
+    ) -> list[int]:
         """How many errors exceed each of the histogram's edges, keeping back any too near one."""
         above: list[int] = []
         for edge in HISTOGRAM_EDGES:
-            doubt = self._slack + edge * _ROUNDING
+            doubt = self._doubt(edge)
             if top < edge - doubt:
                 break
+            if above and least > edge + doubt:
+                above.append(above[-1])
+                continue
             count = int(np.count_nonzero(sizes > edge + doubt))
             if count != np.count_nonzero(sizes >= edge - doubt):
                 kept.append(np.flatnonzero((sizes >= edge - doubt) & (sizes <= edge + doubt)))
@@ -133,10 +190,42 @@ class Screen:
             above.append(count)
         return above
 
+    def _doubt(self, size: float) -> float:
+        return self._slack + size * _ROUNDING
+
     def _count(self, bases: tuple[int, ...], count: int) -> None:
-        self.tally.overall.counts[min(bases)] += count
-        for scores, base in zip(self.tally.rules.values(), bases, strict=True):
+        self._tally.overall.counts[min(bases)] += count
+        for scores, base in zip(self._tally.rules.values(), bases, strict=True):
             scores.counts[base] += count
+
+    def _count_failures(self, failing: Mapping[str, Array], start: int, kept: Array) -> None:
+        """Move lanes that `_count` took for passes to their failures."""
+        origin, overall = self._strip.start + start, self._tally.overall
+        flip = (1 << F32.width) - 1 if self._strip.is_negative else F32.sign_mask  # gives ranks
+        counted = np.False_
+        for name in sorted(failing, key=_failure_code, reverse=True):
+            mask, code, scores = failing[name], _failure_code(name), self._tally.rules[name]
+            mask[kept] = False
+            for counts, which in ((scores.counts, mask), (overall.counts, mask & ~counted)):
+                count = int(np.count_nonzero(which))
+                counts[code] += count
+                counts[Code.PASSED] -= count
+            counted = counted | mask
+            lanes = np.flatnonzero(mask)
+            for part in np.split(lanes, [lanes.searchsorted(-origin % (1 << 16))]):
+                if part.size:
+                    low, high = sorted((origin + part.item(end)) ^ flip for end in (0, -1))
+                    self._failures.setdefault(name, []).append((low >> 16, part.size, low, high))
+
+
+def _failure_code(rule: str) -> Code:
+    return Code.BITS_DIFFER if rule == "bits" else Code.INACCURATE
+
+
+def _bound(ulps: float, absolute: float, ulp: Array | float) -> Array | float:
+    """An allowance in ULP. The correctly rounded result is always in it."""
+    bound = max(0.5, ulps)
+    return np.maximum(bound, absolute / ulp) if absolute else bound
 
 
 def _ulp(size: float) -> float:

@@ -1,7 +1,7 @@
 """Judging a stretch of outputs that lie on a line by a few of them.
 
 If the outputs are constant and the op is monotonic, or they are in step with the inputs and the op
-is on an asymptote, the error is monotonic. When its ends then get the same verdict, fall in the same
+is on an asymptote, the error is monotonic. When its ends then get the same verdict, fall in one
 bin and are clear of the bound, so does all that lies between. Failing stretches count too.
 """
 
@@ -23,6 +23,7 @@ from refimpl.sweeping.envelopes import IRREGULAR, Envelope
 from refimpl.sweeping.lines import Line
 from refimpl.sweeping.plain import Strip, index_by_pattern, spread
 
+_UNFLUSHED = (Code.PASSED, Code.UNJUDGED)
 _PROBES = 17
 _SEARCH_PROBES = 256
 _CLEAR = 1 + 2.0**-10  # of a bound, by far more than any doubt in the true value
@@ -69,14 +70,11 @@ def judge_stretch(
             return None
     if sizes[-1] > sizes[0]:
         kept = WORST_KEPT if any(codes[0] >= FIRST_FAILURE for codes in verdicts.values()) else 1
-        if (sizes[-kept - 1 : -1] == sizes[-kept:]).any() or sizes.size <= WORST_KEPT:
+        if sizes.size <= kept or (sizes[-kept - 1 : -1] == sizes[-kept:]).any():
             block = strip.block(_summit(strip, lanes, kept))
             verdicts = strip.terms.assess(block)
     tally = tally_waived(block, verdicts, 0, strip.terms.waivers)
     return _scaled(index_by_pattern(tally), strip, lanes)
-
-
-_UNFLUSHED = (Code.PASSED, Code.UNJUDGED)
 
 
 def _ends(lanes: range) -> tuple[int, int]:

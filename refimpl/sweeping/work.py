@@ -3,7 +3,7 @@
 import mmap
 import os
 import pickle
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
@@ -14,7 +14,7 @@ import numpy as np
 from refimpl.arithmetic import BLOCK
 from refimpl.bits import Array
 from refimpl.errors import DeviceError
-from refimpl.harness import Chunk, Job, Program, stream
+from refimpl.harness import Job, Program, stream
 from refimpl.judge.tally import Tally
 from refimpl.layout import Layout
 from refimpl.literals import hex_bits
@@ -23,6 +23,7 @@ from refimpl.outcome import DeviceInfo, KernelFault, Outcome
 from refimpl.sweeping.coverage import CHUNK, Coverage, cut
 from refimpl.sweeping.digests import Digest
 from refimpl.sweeping.judging import has_shortcuts, judge_plainly, judge_strip
+from refimpl.sweeping.lines import RAMP, WIDE_BLOCK, looks_straight
 from refimpl.sweeping.plain import Strip, Terms
 from refimpl.sweeping.programs import borrowed, source_digest
 
@@ -46,7 +47,7 @@ class Kernel:
 
 @dataclass(frozen=True, kw_only=True)
 class Work:
-    """With a kernel, the model is what `bits` compares it with. Without, the model is under test."""
+    """The model is what `bits` compares a kernel with; with no kernel, it is under test."""
 
     coverage: Coverage
     terms: Terms
@@ -87,12 +88,6 @@ class Delivery:
     unwritten: Array | None
     faults: tuple[KernelFault, ...]
 
-    @classmethod
-    def of(cls, chunk: Chunk) -> "Delivery | Outcome":
-        if chunk.path is None:
-            return replace(chunk.outcome, output=chunk.outcome.output.copy())
-        return cls(chunk.path, chunk.offset, chunk.outcome.unwritten, chunk.outcome.faults)
-
     def outcome(self, count: int) -> Outcome:
         # A descriptor's path is used again for other memory, so the inode is part of the key.
         memory = _mapped(self.path, Path(self.path).stat().st_ino)
@@ -108,7 +103,7 @@ def identify(kernel: Kernel) -> Identity:
 def run_pickled(
     work: bytes, unit: range, delivered: Sequence[Delivery | Outcome] | None = None
 ) -> Findings:
-    """`run_unit` for an executor, which would otherwise pickle the same work for every unit."""
+    """`run_unit` for work that is pickled once, rather than for every unit."""
     return run_unit(_unpickled(work), unit, delivered)
 
 
@@ -137,25 +132,20 @@ def run_unit(
 
 def model_outputs(work: Work, chunk: range) -> Array:
     assert work.model is not None
-    conditions = work.terms.conditions
-    output = np.empty(len(chunk), conditions.output.dtype)
-    for first, inputs in zip(range(0, len(chunk), BLOCK), _blocks(work, chunk), strict=True):
-        span = Span(0, inputs[0].size, _ENDLESS_ROW)
-        output[first : first + BLOCK] = run_block(
-            work.model, conditions.op, inputs, work.setting, span
-        )
-    return output
-
-
-def _blocks(work: Work, chunk: range) -> Iterator[list[Array]]:
-    fmt = work.coverage.fmt
-    ramp = np.arange(BLOCK, dtype=fmt.uint)
-    for start in range(chunk.start, chunk.stop, BLOCK):
-        stop = min(start + BLOCK, chunk.stop)
-        if work.coverage.samples is None:
-            yield [(ramp[: stop - start] + fmt.uint.type(start)).view(fmt.dtype)]
+    coverage, fmt = work.coverage, work.coverage.fmt
+    output = np.empty(len(chunk), work.terms.conditions.output.dtype)
+    start, step = chunk.start, BLOCK
+    while start < chunk.stop:
+        count = min(step, chunk.stop - start)
+        if coverage.samples is None and fmt.size == RAMP.itemsize:
+            inputs = [(RAMP[:count] + np.uint32(start)).view(fmt.dtype)]
         else:
-            yield work.coverage.operands(range(start, stop))
+            inputs = coverage.operands(range(start, start + count))
+        span = Span(0, count, _ENDLESS_ROW)
+        result = run_block(work.model, coverage.op, inputs, work.setting, span)
+        output[start - chunk.start :][:count] = result
+        start, step = start + count, WIDE_BLOCK if looks_straight(result) else BLOCK
+    return output
 
 
 def _judge(work: Work, chunks: Sequence[range], outcomes: Iterable[Outcome]) -> Findings:

@@ -1,0 +1,268 @@
+"""Measure each performance target against its baseline, both in the same run.
+
+    python benchmarks/run.py [NAME ...] [--gpu TEXT] [--cts PATH]
+
+It prints a Markdown table, and exits 1 if a target is missed. With no names it runs all of them,
+which takes about ten minutes and wants an idle machine. It needs the extras `opencl` and `dask`.
+"""
+
+import argparse
+import json
+import math
+import os
+import re
+import sys
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from measuring import REFIMPL, best_of, cores, run
+
+import refimpl
+
+DIGESTS = Path(__file__).resolve().parent.parent / "tests/data/libclc-f32-digests.json"
+VALUES = 1 << 24
+MEMORY_LIMIT = 1024  # MiB
+COMPARE = """
+import sys, numpy, refimpl
+x, y = (numpy.fromfile(f"{sys.argv[1]}/{name}.bin", "f4") for name in ("input0", "expected"))
+assert refimpl.compare("tanh", x, y, rule="ulp:4")
+"""
+
+
+@dataclass
+class Row:
+    work: str
+    measured: str
+    baseline: str
+    figure: float
+    unit: str  # more is better only for "× rate"
+    must: float | None = None
+    aim: float | None = None
+
+    def reaches(self, target):
+        return self.figure >= target if self.unit == "× rate" else self.figure <= target
+
+    @property
+    def verdict(self):
+        if self.must is None:
+            return ""
+        if not self.reaches(self.must):
+            return "MISSED"
+        return "aim met" if self.aim is not None and self.reaches(self.aim) else "met"
+
+    def __str__(self):
+        figure = f"{self.figure:.0f}" if self.figure >= 100 else f"{self.figure:.2f}"
+        targets = ("" if each is None else f"{each:g}" for each in (self.must, self.aim))
+        cells = (self.work, self.measured, self.baseline, figure + self.unit, *targets)
+        return f"| {' | '.join(cells)} | {self.verdict} |"
+
+
+def numpy_tanh(x):
+    return np.tanh(x.astype(np.float64)).astype(np.float32)
+
+
+def uniform_values():
+    return np.random.default_rng(0).uniform(-4, 4, VALUES).astype(np.float32)
+
+
+def rate(count, seconds):
+    return f"{count / seconds / 1e6:.3g} M/s"
+
+
+def libclc(options):
+    x = uniform_values()
+    for mad, must, aim in (("fused", 0.6, 1), ("unfused", 1, 1.5)):
+        fp = refimpl.Arithmetic(mad=mad)
+        with cores(1):
+            ours, theirs = best_of(
+                5,
+                lambda fp=fp: refimpl.evaluate("tanh", x, model="libclc", arithmetic=fp),
+                lambda: numpy_tanh(x),
+            )
+        sides = rate(x.size, ours), f"`np.tanh` {rate(x.size, theirs)}"
+        yield Row(f"libclc tanh, {mad}", *sides, theirs / ours, "× rate", must, aim)
+
+
+def exact(options):
+    import gmpy2
+
+    x = uniform_values()
+    few = x[: 1 << 18].tolist()
+
+    def with_mpfr():
+        with gmpy2.context(precision=24):
+            return np.array([float(gmpy2.tanh(gmpy2.mpfr(value))) for value in few], np.float32)
+
+    with cores(1):
+        ours, theirs = best_of(3, lambda: refimpl.evaluate("tanh", x), with_mpfr)
+    sides = rate(x.size, ours), f"gmpy2 {rate(len(few), theirs)}"
+    yield Row("`exact` tanh", *sides, theirs / len(few) / (ours / x.size), "× rate", 40, 80)
+
+
+def sweep(*arguments, watch=True):
+    # A verdict of failure is as good a measurement: PoCL's tanh is wrong at the infinities.
+    ran = run(*REFIMPL, "sweep", *arguments, "--json", watch=watch, codes=(0, 1))
+    report = json.loads(ran.output)
+    assert report["sweep"]["exhaustive"]
+    return ran, report
+
+
+def memory_row(work, ran):
+    return Row(f"{work}, peak memory of all processes", "", "", ran.total_mib, " MiB", MEMORY_LIMIT)
+
+
+def model_sweep(options):
+    ramp = np.arange(1 << 15, dtype=np.uint32)
+
+    def baseline():
+        for start in range(0, 1 << 32, ramp.size):
+            numpy_tanh((ramp + np.uint32(start)).view(np.float32))
+
+    with cores(1), np.errstate(all="ignore"):
+        (theirs,) = best_of(1, baseline)
+    with cores(2):
+        ran, report = sweep("tanh", "--model", "libclc", "--digests")
+    assert report["digests"] == json.loads(DIGESTS.read_text())["tanh"]["fused"]
+    work, sides = "`sweep tanh --model libclc --digests`", f"`np.tanh` {theirs:.1f} s"
+    yield Row(work, f"{ran.seconds:.1f} s", sides, ran.seconds / theirs, "× time", 0.5, 0.25)
+    yield memory_row("the same", ran)
+
+
+def find_pocl():
+    """PoCL's platform, and its number."""
+    import pyopencl
+
+    for number, platform in enumerate(pyopencl.get_platforms()):
+        if "Portable" in platform.name:
+            return platform, number
+    raise RuntimeError("PoCL is not installed")
+
+
+def upload_run_download(op):
+    """Seconds for all 2^32 inputs; neither the build nor making the inputs counts."""
+    import pyopencl as cl
+
+    context = cl.Context(find_pocl()[0].get_devices()[:1])
+    queue = cl.CommandQueue(context)
+    source = "__kernel void k(__global const float *x, __global float *y)"
+    source += f" {{ y[get_global_id(0)] = {op}(x[get_global_id(0)]); }}"
+    kernel = cl.Kernel(cl.Program(context, source).build(), "k")
+    ramp = np.arange(1 << 22, dtype=np.uint32)
+    x, y = np.empty_like(ramp), np.empty_like(ramp)
+    buffers = [cl.Buffer(context, cl.mem_flags.READ_WRITE, x.nbytes) for _ in range(2)]
+    times = []
+    for start in (0, *range(0, 1 << 32, ramp.size)):
+        np.add(ramp, np.uint32(start), out=x)
+        began = time.perf_counter()
+        cl.enqueue_copy(queue, buffers[0], x)
+        kernel(queue, x.shape, None, *buffers)
+        cl.enqueue_copy(queue, y, buffers[1])
+        times.append(time.perf_counter() - began)
+    return sum(times[1:])  # PoCL compiles at the first launch
+
+
+def on_pocl(op, must, aim, options):
+    os.environ["POCL_MAX_PTHREAD_COUNT"] = "2"
+    with cores(2):
+        theirs = upload_run_download(op)
+        ran, report = sweep(op, "--device", "opencl:portable", "--rule", "opencl")
+        ours = f"{ran.seconds:.1f} s"
+        worst = f"{report['max_ulp']:.2f} ULP at {report['max_ulp_at']['inputs'][0]['hex']}"
+        baseline = f"upload, run, download {theirs:.1f} s"
+        yield Row(
+            f"`sweep {op}` on PoCL", ours, baseline, ran.seconds / theirs, "× time", must, aim
+        )
+        yield memory_row("the same", ran)
+        if options.cts is not None:
+            flags = ("-1", "-d", "-r", op, f"pid{find_pocl()[1]}", "cpu")
+            suite = run(options.cts, *flags, watch=False)
+            found = re.search(r"pass\w*\s+(\S+) @ \{?(-?0x[0-9a-f.]+p[-+]\d+)", suite.output)
+            baseline = f"OpenCL-CTS {suite.seconds:.1f} s"
+            baseline += f", {found[1]} ULP at {found[2]}" if found else ""
+            yield Row(
+                "the same", f"{ours}, {worst}", baseline, ran.seconds / suite.seconds, "× time"
+            )
+
+
+def gpu(options):
+    names = [name for name in refimpl.devices() if options.gpu.lower() in name.lower()]
+    if not names:
+        print(f"gpu: skipped, as no device's name contains {options.gpu!r}", file=sys.stderr)
+    for name in names:
+        ran, report = sweep("tanh", "--device", name, watch=False)
+        worst = f"{report['max_ulp']:.2f} ULP"
+        yield Row(f"`sweep tanh` on {name}", worst, "", ran.seconds, " s", 15, 5)
+
+
+def startup(options):
+    commands = [
+        (sys.executable, "-c", "import numpy"),
+        (*REFIMPL, "--help"),
+        (*REFIMPL, "eval", "tanh", "1"),
+    ]
+    theirs, *ours = best_of(10, *(lambda each=each: run(*each, watch=False) for each in commands))
+    for work, seconds, must in zip(("--help", "eval tanh 1"), ours, (2, 3), strict=True):
+        sides = f"{seconds * 1e3:.0f} ms", f"`import numpy` {theirs * 1e3:.0f} ms"
+        yield Row(f"`refimpl {work}`", *sides, seconds / theirs, "× time", must)
+
+
+def scaling(options):
+    """Ten times the input may take ten times as much, and a tenth more for noise."""
+    runs = {"generate": [], "diff": [], "compare": []}
+    for count in (10**7, 10**8):
+        with tempfile.TemporaryDirectory() as scratch:
+            folder = Path(scratch, "set")
+            making = ("generate", "tanh", "--model", "libclc", "--count", count, "-o", folder)
+            runs["generate"].append(run(*REFIMPL, *making))
+            runs["diff"].append(run(*REFIMPL, "diff", folder, folder / "expected.bin"))
+            runs["compare"].append(run(sys.executable, "-c", COMPARE, folder))
+    for name, (small, large) in runs.items():
+        work = f"`{name}`, 10^8 elements"
+        sides = f"{large.seconds:.1f} s", f"10^7: {small.seconds:.1f} s"
+        yield Row(work, *sides, large.seconds / small.seconds, "× time", 11)
+        sides = f"{large.private_mib:.0f} MiB", f"10^7: {small.private_mib:.0f} MiB"
+        growth = large.private_mib / small.private_mib if small.private_mib else math.nan
+        yield Row("the same, private memory", *sides, growth, "× size", 11)
+
+
+BENCHMARKS = {
+    "libclc": libclc,
+    "exact": exact,
+    "startup": startup,
+    "model-sweep": model_sweep,
+    "pocl-tanh": lambda options: on_pocl("tanh", 1.4, 1.1, options),
+    "pocl-exp": lambda options: on_pocl("exp", 2.2, 1.5, options),
+    "gpu": gpu,
+    "scaling": scaling,
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    parser.add_argument("--gpu", default="nvidia", metavar="TEXT", help="part of the GPU's name")
+    parser.add_argument("--cts", type=Path, metavar="PATH", help="OpenCL-CTS's test_bruteforce")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(BENCHMARKS):
+        parser.error(f"no benchmark {', '.join(unknown)}; choose from {', '.join(BENCHMARKS)}")
+    if options.cts is not None and not options.cts.is_file():
+        parser.error(f"{options.cts} is not a file")
+    print("| Work | Measured | Baseline | Result | Must | Aim | |")
+    print("|---|---|---|--:|--:|--:|---|", flush=True)
+    missed = False
+    for name in options.names or BENCHMARKS:
+        try:
+            for row in BENCHMARKS[name](options):
+                print(row, flush=True)
+                missed |= row.verdict == "MISSED"
+        except (RuntimeError, ImportError) as error:
+            print(f"{name} could not be measured: {error}", file=sys.stderr)
+            missed = True
+    return int(missed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())

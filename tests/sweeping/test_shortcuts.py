@@ -1,0 +1,248 @@
+"""Every shortcut gives the plain path's tally, to the last bit.
+
+REFIMPL_TEST_ROUNDS=N repeats the random cases with N seeds.
+"""
+
+import os
+import random
+from dataclasses import asdict
+
+import numpy as np
+import pytest
+
+from refimpl.arithmetic import BLOCK
+from refimpl.formats import F32, F64
+from refimpl.judge import Code, Conditions, get_rule, get_rules
+from refimpl.judge.waivers import Waiver
+from refimpl.ops import OPS, rounded, true_values
+from refimpl.ops.catalogue import BUILT_IN
+from refimpl.outcome import DeviceInfo
+from refimpl.sweeping import judging
+from refimpl.sweeping.coverage import CHUNK, patterns
+from refimpl.sweeping.envelopes import IRREGULAR, envelopes
+from refimpl.sweeping.plain import Strip, Terms
+
+UNARY = [name for name in BUILT_IN if OPS[name].arity == 1]
+RULES = (
+    *("bits", "opencl", "opencl-embedded", "opencl-relaxed", "vulkan"),
+    *("ulp:0", "ulp:1", "ulp:4", "ulp:0.75,abs:1e-7"),
+)
+ROUNDS = range(int(os.environ.get("REFIMPL_TEST_ROUNDS", "1")))
+FLUSHING = DeviceInfo(api="opencl", name="flushing", flushes=("f32",), truncates=("f32",))
+ONE, INFINITY, SIGN = 0x3F800000, 0x7F800000, 0x80000000
+
+
+def terms_for(op, *rules, waivers=(), compute=F32, **more):
+    conditions = Conditions(op=OPS[op], storage=F32, compute=compute, **more)
+    return Terms(conditions, get_rules(rules, conditions), waivers)
+
+
+def plain_data(value):
+    if isinstance(value, dict):
+        return {key: plain_data(each) for key, each in value.items()}
+    return value.tolist() if isinstance(value, np.ndarray) else value
+
+
+def both_ways(terms, start, output, expected=None):
+    output = output.view(np.float32)
+    quick = judging.judge_strip(Strip(terms, start, output, expected))
+    x = patterns(F32, start, start + output.size)
+    plain = judging.judge_plainly(terms, start, [x], output, expected)
+    assert plain_data(asdict(quick)) == plain_data(asdict(plain))
+    return quick
+
+
+def exact_bits(op, start, count):
+    return rounded(OPS[op], [patterns(F32, start, start + count)]).view(np.uint32)
+
+
+def some_inputs(op, chance):
+    """A run in one binade: across one of the op's thresholds, from its start, or anywhere."""
+    count = chance.choice([1, 2, 5, BLOCK // 4, BLOCK + 7, 3 * BLOCK + 11])
+    with np.errstate(over="ignore"):
+        landmarks = np.array([*OPS[op].thresholds(F32), 1, -1], np.float32).view(np.uint32)
+    place = chance.choice(
+        [
+            int(chance.choice(landmarks)) - chance.randrange(count),
+            chance.choice([0, ONE, INFINITY, chance.randrange(256) << 23]),
+            chance.randrange(SIGN),
+            chance.randrange(0x30000000, 0x43000000),
+        ]
+    )
+    start = max(place, 0) ^ chance.choice([0, SIGN])
+    return start, min(count, CHUNK - start % CHUNK)
+
+
+def some_outputs(op, start, count, chance):
+    """What a right kernel, a sloppy one or a broken one might return."""
+    right, inputs = exact_bits(op, start, count), np.arange(count, dtype=np.uint32) + start
+    noise = np.random.default_rng(chance.getrandbits(32))
+    step = np.uint32(chance.choice([0, 0, 1, -1, 2, -3, 5, 9000, -(1 << 23)]) % 2**32)
+    special = chance.choice([0, 1, ONE, INFINITY - 1, INFINITY, INFINITY + 77, 0x7FC00000])
+    output = chance.choice(
+        [
+            right.copy(),
+            right + step,
+            right + noise.integers(-2, 3, count).astype(np.uint32),
+            right + noise.integers(-40, 41, count).astype(np.uint32) * step,
+            np.where(right & INFINITY, right, right & SIGN),
+            np.full(count, right[chance.randrange(count)]) + step,
+            np.full(count, special | chance.choice([0, SIGN]), np.uint32),
+            inputs + step,
+        ]
+    )
+    if chance.random() < 0.3:
+        output[chance.randrange(count)] ^= chance.choice([1, 64, SIGN, 1 << 30])
+    return output
+
+
+def some_terms(op, start, count, chance):
+    more = {
+        "allow_flush": chance.random() < 0.3,
+        "strict_nan": chance.random() < 0.2,
+        "composed": chance.random() < 0.3,
+        "device": chance.choice([None, None, FLUSHING]),
+        "compute": chance.choice([F32] * 9 + [F64]),
+    }
+    conditions = Conditions(op=OPS[op], storage=F32, **more)
+    usable = [name for name in RULES if get_rule(name).lacks(conditions) is None]
+    low, high = sorted(start + chance.randrange(count) for _ in range(2))
+    covered = chance.choice([f"{low:#010x}:{high:#010x}", "*", "-inf:1", "nan"])
+    waivers = [Waiver(op=op, device="*", range=covered, reason="known")] * (chance.random() < 0.2)
+    rules = chance.sample(usable, chance.choice([1, 1, 2]))
+    return terms_for(op, *rules, waivers=waivers, **more)
+
+
+@pytest.mark.parametrize("seed", ROUNDS)
+@pytest.mark.parametrize("op", UNARY)
+def test_any_outputs_under_any_rules(op, seed):
+    for case in range(14):
+        chance = random.Random(f"{op} {seed} {case}")
+        start, count = some_inputs(op, chance)
+        terms = some_terms(op, start, count, chance)
+        output, expected = some_outputs(op, start, count, chance), None
+        if any(rule.name == "bits" for rule in terms.rules) and chance.random() < 0.6:
+            other = some_outputs(op, start, count, chance)
+            expected = chance.choice([output, other]).view(np.float32)
+        both_ways(terms, start, output, expected)
+
+
+@pytest.fixture
+def judged_in_full(monkeypatch):
+    """The sizes of the sets of lanes that the shortcuts leave to the full judge."""
+    sizes, tally = [], Strip.tally
+
+    def counting(strip, lanes):
+        sizes.append(lanes.size)
+        return tally(strip, lanes)
+
+    monkeypatch.setattr(Strip, "tally", counting)
+    return sizes
+
+
+def off_by(steps):
+    return lambda op, start, count: exact_bits(op, start, count) + np.uint32(steps)
+
+
+def constant(bits):
+    return lambda op, start, count: np.full(count, bits, np.uint32)
+
+
+@pytest.mark.parametrize(
+    ("op", "rule", "start", "kernel", "code"),
+    [
+        ("tanh", "opencl", 0x00000000, exact_bits, Code.PASSED),  # subnormals come back as they are
+        ("tanh", "opencl", 0x8D800000, exact_bits, Code.PASSED),
+        ("tanh", "bits", 0x50000000, exact_bits, Code.PASSED),
+        ("tanh", "opencl", 0x7F900000, exact_bits, Code.PASSED),
+        ("tanh", "vulkan", 0x20400000, constant(0), Code.PASSED),
+        ("tanh", "vulkan", 0x50400000, constant(0x7FC00000), Code.UNJUDGED),
+        ("tanh", "ulp:4", 0x50000000, constant(0x7FC00000), Code.UNEXPECTED_NAN),
+        ("tanh", "ulp:4", 0x20400000, constant(0), Code.INACCURATE),
+        ("tanh", "ulp:4", 0xA0400000, constant(SIGN), Code.INACCURATE),
+        ("exp", "ulp:1", 0x28400000, constant(ONE + 1), Code.PASSED),  # errors in long plateaus
+        ("exp", "ulp:0", 0xAB400000, constant(ONE + 1), Code.INACCURATE),
+        ("exp", "ulp:0", 0x2B400000, constant(ONE - 1), Code.INACCURATE),
+        ("exp", "opencl", 0xD0000000, exact_bits, Code.PASSED),
+        ("exp", "opencl", 0x50000000, exact_bits, Code.PASSED),
+        ("log", "opencl", 0xC0000000, exact_bits, Code.PASSED),
+        ("sin", "ulp:4", 0xC0004321, off_by(50), Code.INACCURATE),  # by the screen
+        ("exp", "bits", 0x3F000000, off_by(2), Code.BITS_DIFFER),
+        ("sin", "opencl", 0x4A000000, exact_bits, Code.PASSED),
+        ("exp", "vulkan", 0xC0A00000, exact_bits, Code.PASSED),
+    ],
+)
+def test_shortcuts_are_taken(op, rule, start, kernel, code, judged_in_full):
+    count = 3 * BLOCK
+    tally = both_ways(terms_for(op, rule), start, kernel(op, start, count))
+    assert tally.overall.counts[code] == count
+    assert sum(judged_in_full) < 50
+
+
+@pytest.mark.parametrize("rule", ["bits", "opencl", "ulp:4"])
+@pytest.mark.parametrize(
+    "start", [0x00000000, 0x80400000, 0x1F000000, 0x3F000000, 0xD0000000, 0x7F800000, 0xFFFE8000]
+)
+def test_one_wrong_output_is_found_in_any_lane(start, rule):
+    count, terms = 3 * BLOCK, terms_for("tanh", rule)
+    right = exact_bits("tanh", start, count)
+    for lane in (0, 1, BLOCK - 1, BLOCK, 40_001, count - 1):
+        output = right.copy()
+        output[lane] ^= 1 << 29
+        tally = judging.judge_strip(Strip(terms, start, output.view(np.float32)))
+        (failures,) = tally.rules[rule].failures.values()
+        assert tally.overall.failed == 1
+        assert [case.inputs for case in failures.worst] == [(start + lane,)]
+
+
+@pytest.mark.parametrize("start", [0, SIGN + 5, 0x007F0000])
+def test_flushed_zeros_inside_the_bound_are_no_measure_of_error(start):
+    tally = both_ways(terms_for("tanh", "vulkan"), start, np.zeros(BLOCK + 9, np.uint32))
+    assert tally.overall.counts[Code.PERMITTED_FLUSH] >= BLOCK
+    assert sum(tally.histogram) <= 1
+
+
+def test_a_constant_that_is_right_only_in_the_middle():
+    start, count = 0x3F000000, 3 * BLOCK
+    output = np.full(count, exact_bits("exp", start, count)[40_001])
+    tally = both_ways(terms_for("exp", "ulp:4", "bits"), start, output)
+    assert 0 < tally.rules["bits"].counts[Code.PASSED] < tally.rules["ulp:4"].counts[Code.PASSED]
+
+
+def test_a_constant_nan_matches_one_payload():
+    start, count = 0x7FC10000, 2 * BLOCK
+    output = np.full(count, start + 12_345, np.uint32)
+    terms = terms_for("tanh", "bits", strict_nan=True)
+    both_ways(terms, start, output)
+    tally = both_ways(terms, start, output, exact_bits("tanh", start, count).view(np.float32))
+    assert tally.overall.failed == count - 1
+
+
+def formulas():
+    found = {}
+    for op in UNARY:
+        for rule, composed in (("vulkan", False), ("vulkan", True), ("opencl-relaxed", False)):
+            conditions = Conditions(op=OPS[op], storage=F32, compute=F32, composed=composed)
+            if get_rule(rule).lacks(conditions) is None:
+                found.setdefault(get_rule(rule).describe(conditions), (op, rule, composed))
+    return [case for text, case in found.items() if "inherited" in text]
+
+
+@pytest.mark.parametrize("seed", ROUNDS)
+@pytest.mark.parametrize(("op", "rule", "composed"), formulas())
+@np.errstate(all="ignore")
+def test_a_formulas_envelope_holds_for_every_lane(op, rule, composed, seed):
+    terms, chance = terms_for(op, rule, composed=composed), random.Random(f"{op} {seed}")
+    gap_in_tan, edges = 0x3FC90FDB - BLOCK // 2, np.array([0, BLOCK])
+    everyday = [chance.randrange(0x3A000000, 0x46000000, BLOCK) for _ in range(3)]
+    for start in [gap_in_tan, *(each | chance.choice([0, SIGN]) for each in everyday)]:
+        x = patterns(F32, start + 1, start + 1 + BLOCK)
+        envelope = envelopes(Strip(terms, start + 1, x), edges)[rule]
+        truth = true_values(OPS[op], x)
+        allowance = terms.rules[0].allowance(terms.conditions, x, truth)
+        if envelope.base[0] != IRREGULAR:
+            assert (allowance.judged == (envelope.base[0] == Code.PASSED)).all()
+        if envelope.base[0] == Code.PASSED:
+            reach = np.maximum(*(np.abs(end - truth.value) for end in allowance.span))
+            assert (allowance.absolute >= envelope.least_absolute[0]).all()
+            assert (reach <= envelope.most_absolute[0]).all()
