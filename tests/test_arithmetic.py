@@ -185,6 +185,8 @@ def test_bad_operands_are_named():
         FP.add(np.float32(1), np.float64(1))
     with pytest.raises(InputError, match="Did you mean 'fused'"):
         Arithmetic(mad="fuse")
+    with pytest.raises(InputError, match="float64 and float32"):
+        FP.branch(np.array([True, False]), FP.neg, lambda v: FP.convert(v, F32), np.ones(2))
     with pytest.raises(InputError, match="broadcast"):
         FP.add(np.ones(2), np.ones(3))
 

@@ -12,6 +12,7 @@ from refimpl.judge.rules.budget import Budget
 from refimpl.judge.waivers import Waiver, load_waivers
 from refimpl.models import Span
 from refimpl.outcome import DeviceInfo, Outcome
+from refimpl.render import render_report
 
 _LIBRARY_TAIL = Budget("ulp:2", 2, only_unclaimed=True)
 
@@ -116,7 +117,7 @@ def annotate(report: Report, problem: Problem, options: Options, notes: Sequence
         setting = problem.setting
         model = {"name": problem.model_name, **setting.arithmetic.settings()}
         model["builtins"] = setting.builtins
-    return replace(report, notes=tuple(dict.fromkeys(notes)), model=model)
+    return replace(report, notes=tuple(dict.fromkeys(notes)), model=model, as_text=render_report)
 
 
 def _has_library_tail(problem: Problem) -> bool:

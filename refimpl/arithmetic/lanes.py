@@ -5,6 +5,7 @@ from collections.abc import Callable
 import numpy as np
 
 from refimpl.bits import Array, as_uint
+from refimpl.errors import InputError
 
 BLOCK = 1 << 15
 
@@ -56,5 +57,8 @@ def split(
     part = if_true(*(operand.take(true_lanes) for operand in operands))
     result = np.empty(mask.size, part.dtype)
     result[true_lanes] = part
-    result[false_lanes] = if_false(*(operand.take(false_lanes) for operand in operands))
+    rest = if_false(*(operand.take(false_lanes) for operand in operands))
+    if rest.dtype != part.dtype:
+        raise InputError(f"a branch's sides give {part.dtype} and {rest.dtype}; convert one first")
+    result[false_lanes] = rest
     return result

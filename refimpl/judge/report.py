@@ -1,6 +1,6 @@
 """The report as data."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -82,6 +82,10 @@ class Report:
     binades: Mapping[int, float] = field(repr=False)
     waivers: tuple[tuple[Waiver, int], ...] = field(repr=False, default=())
     points: tuple[Array, Array, Array] | None = field(repr=False, compare=False, default=None)
+    as_text: Callable[[Any], str] = field(repr=False, compare=False, default=repr)
+
+    def __str__(self) -> str:
+        return self.as_text(self)
 
     def __bool__(self) -> bool:
         """So that `assert compare(...)` cannot pass a failing kernel."""

@@ -19,6 +19,9 @@ class Summary:
     def passed(self) -> bool:
         return bool(self.reports) and not self.errors and all(self.reports)
 
+    def __str__(self) -> str:
+        return self.reports[0].as_text(self)
+
     def __bool__(self) -> bool:
         return self.passed
 
@@ -55,6 +58,9 @@ class Pair:
     @property
     def disagreements(self) -> int:
         return sum(self.counts[kind] for kind in ("first_fails", "second_fails", "both_fail"))
+
+    def __str__(self) -> str:
+        return self.first.as_text(self)
 
     def __bool__(self) -> bool:
         return self.passed

@@ -20,7 +20,8 @@ def call_builtin(name: str, x: Array, setting: Setting) -> Array:
     """
     op, fmt = ops.get_op(name), format_of(x)
     if setting.builtins == "exact":
-        return run_model(_EXACT, op, [x], Setting(setting.arithmetic))
+        result = run_model(_EXACT, op, [x], Setting(setting.arithmetic))
+        return setting.arithmetic._seen(op.name, [x], result)
     compute = F32 if fmt.size == 2 else fmt
     offered = [each for each, types in _LIBCLC.supported().items() if compute in types]
     if op.name not in offered:

@@ -38,6 +38,8 @@ def word(passed: bool) -> str:
 def ulps(error: float | None) -> str:
     if error is None:
         return "-"
+    if abs(error) > 1e250:  # true values this far out of range are not computed closely
+        return "over 1e250"
     return f"{error:.2f}" if abs(error) < 1e4 else f"{error:.3g}"
 
 

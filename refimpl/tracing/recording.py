@@ -20,7 +20,7 @@ from refimpl.spirv.machine import Watcher
 from refimpl.tracing.events import event_of
 from refimpl.tracing.steps import Trace, TraceStep
 
-_PLUMBING = ("refimpl.tracing", "refimpl.arithmetic", "numpy")
+_PLUMBING = ("refimpl.tracing", "refimpl.arithmetic", "refimpl.models.builtins", "numpy")
 
 
 def trace_kernel(kernel: Kernel, op: Op, inputs: Sequence[Array], setting: Setting) -> Trace:

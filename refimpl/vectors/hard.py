@@ -18,12 +18,17 @@ def hard_inputs(
     op: Op, fmt: Format, model: Model | None = None, compute: Format | None = None
 ) -> Array:
     """Distinct patterns, one row for each of the op's operands."""
-    if op.arity == 2:
-        return _hard_pairs(fmt)
-    if not fmt.is_float:
-        return distinct(specials(fmt), _integer_edges(fmt))[None]
     compute = compute or fmt
-    points = [*(model.thresholds(op, compute) if model else ()), *op.thresholds(fmt)]
+    points = list(model.thresholds(op, compute) if model else ())
+    if op.arity == 2:
+        # A kernel's own thresholds are found with its other operand held at 1.
+        own = around(patterns(points, fmt), fmt)
+        pairs = np.stack([own, np.broadcast_to(patterns([1], fmt), own.shape)])
+        return np.concatenate([_hard_pairs(fmt), pairs, pairs[::-1]], axis=1)
+    if not fmt.is_float:
+        own = around(patterns(points, fmt), fmt)
+        return distinct(specials(fmt), own, _integer_edges(fmt))[None]
+    points += op.thresholds(fmt)
     if compute is not fmt:
         points += op.thresholds(compute)
     own = patterns(points, fmt)

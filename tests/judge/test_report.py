@@ -47,7 +47,7 @@ def test_the_report_stays_short_whatever_fails(x):
     noise = as_float(np.random.default_rng(0).integers(0, 1 << 32, x.size, dtype=np.uint32))
     report = compare("tanh", x, noise)
     assert report.failed > 60_000
-    assert len(render_report(report).splitlines()) < 50
+    assert 10 < len(str(report).splitlines()) < 50
     assert json.loads(render_report(report, "json"), parse_constant=pytest.fail)["passed"] is False
 
 

@@ -90,3 +90,9 @@ def test_a_branch_that_no_input_reaches_is_named(tmp_path, suffix):
     assert set(kernel.unreached(TANH, [np.float32([1, 20])], Setting())) == {impossible, rare}
     found = np.float32(kernel.thresholds(TANH, F32))
     assert kernel.unreached(TANH, [found], Setting()) == [impossible]
+
+
+def test_an_integer_kernels_own_inputs_reach_its_set(tmp_path):
+    path = write(tmp_path, ".cl", "outputs[i] = x == 123457 ? 0 : -x;", type="int")
+    (inputs,) = default_inputs(get_op("neg"), I32, model=load_kernel(path))
+    assert np.isin([123456, 123457, 123458], inputs).all()

@@ -1,0 +1,88 @@
+"""The main job, from the command line to real drivers."""
+
+from xml.etree import ElementTree
+
+import numpy as np
+import pytest
+
+from commandline import cli
+from devices import LAVAPIPE, POCL, RUSTICL, need_device
+
+
+@pytest.fixture(autouse=True)
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def run(device, *arguments):
+    return cli("run", *arguments, "--device", need_device(device), "--json")
+
+
+def test_rusticl_runs_libclc_unfused():
+    assert run(RUSTICL, "tanh", "--model", "libclc", "--mad", "unfused").code == 0
+    fused = run(RUSTICL, "tanh", "--model", "libclc", "--mad", "fused")
+    assert (fused.code, list(fused.json["rules"])) == (1, ["bits"])
+
+
+def test_pocl_passes_exp_and_fails_tanh_at_the_infinities_alone():
+    assert run(POCL, "exp", "--rule", "opencl").code == 0
+    tanh = run(POCL, "tanh", "--rule", "opencl")
+    ranges = tanh.json["rules"]["opencl"]["ranges"]
+    assert tanh.code == 1
+    ends = [(each["first"]["decimal"], each["last"]["decimal"]) for each in ranges]
+    assert ends == [("-inf", "-inf"), ("inf", "inf")]
+
+
+def test_the_naive_tanh_fails_from_where_it_overflows():
+    expr = "(exp(2*x)-1)/(exp(2*x)+1)"
+    ending = cli("run", "tanh", "--device", need_device(POCL), "--expr", expr)
+    assert ending.code == 1
+    assert "NaN for every x ≥ 44.36142, first at 0x42317218" in ending.out
+
+
+def test_a_saved_dump_gets_the_same_verdict_as_its_run():
+    cli("generate", "exp", "--count", 3000, "-o", "exp")
+    ran = run(RUSTICL, "./exp", "-o", "y.bin").json
+    assert ran["rules"]["opencl"]["permitted_flushes"] > 0
+    assert cli("diff", "exp", "y.bin", "--json").json == ran
+    np.fromfile("y.bin").tofile("bare.bin")
+    assert cli("diff", "exp", "bare.bin", "--rule", "opencl").code == 1
+    assert cli("diff", "exp", "bare.bin", "--rule", "opencl", "--allow-flush").code == 0
+
+
+def test_two_legal_drivers_differ_only_by_noise():
+    cli("generate", "log", "--count", 3000, "-o", "set")
+    run(POCL, "set", "-o", "one.npy")
+    run(RUSTICL, "set", "-o", "other.npy")
+    pair = cli("diff", "set", "one.npy", "other.npy", "--json")
+    assert (pair.code, pair.json["differences"]["disagreements"]) == (0, 0)
+    assert pair.json["differences"]["noise"] > 0
+
+
+def test_several_ops_give_one_table_and_a_waiver_names_its_device(tmp_path):
+    arguments = ["exp", "tanh", "less", "--count", 2000]
+    ending = run(POCL, *arguments, "--junit", "out.xml")
+    assert ending.code == 1
+    assert [report["passed"] for report in ending.json["reports"]] == [True, False, True]
+    assert ElementTree.parse("out.xml").getroot().get("tests") == "3"
+    entry = '[[waiver]]\nop = "tanh"\ndevice = "{}"\nrange = "{}"\nreason = "known"\n'
+    for device, code in ((POCL, 0), (RUSTICL, 1)):
+        entries = [entry.format(device, end) for end in ("inf", "-inf")]
+        (tmp_path / "waivers.toml").write_text("\n".join(["format = 1", *entries]))
+        assert run(POCL, *arguments, "--waivers", "waivers.toml").code == code
+
+
+def test_all_skips_what_does_not_apply():
+    ending = run(LAVAPIPE, "all", "--dtype", "i32", "--count", 300)
+    assert ending.code == 0
+    assert len(ending.json["reports"]) == 8
+    assert "not defined on i32" in ending.json["skipped"]["tanh"]
+
+
+def test_a_missing_device_and_a_failed_build_are_exit_3():
+    need_device(POCL)
+    absent = cli("run", "exp", "--device", "opencl:no-such-card", "--json")
+    assert (absent.code, absent.json["error"]["kind"]) == (3, "missing")
+    broken = run(POCL, "exp", "--expr", "undeclared(x)")
+    assert (broken.code, broken.json["error"]["kind"]) == (3, "build")
+    assert "undeclared" in broken.json["error"]["message"]
