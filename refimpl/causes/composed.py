@@ -14,7 +14,7 @@ from refimpl.causes.fitting import Hypothesis, Predict, Reading, Sign, likelihoo
 from refimpl.causes.formulas import FORMULAS, Formula
 from refimpl.causes.leeway import ULPS
 from refimpl.causes.machine import Machine
-from refimpl.causes.observations import Observations, apart, fits_in, is_narrower
+from refimpl.causes.observations import Observations, fits_in, is_narrower
 from refimpl.formats import F16, F32, Format
 from refimpl.literals import decimal
 from refimpl.ops.truth import ulp_of
@@ -23,14 +23,18 @@ _PLAIN = Arithmetic()
 _CHEAP = Arithmetic(mad="unfused", divide="reciprocal")
 _FLUSHING = Arithmetic(subnormals="flush", divide="reciprocal")
 _CORNERS = ((1, 1), (-1, -1), (1, -1), (-1, 1))
-_TOLERANCE = f"to within {ULPS} ULP of what built-ins with a driver's usual errors would give"
+_TOLERANCE = f"to within {ULPS} ULP and a driver's usual errors (as an equivalent spelling would)"
 
 
 def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
     storage = seen.fmt
+    if not (seen.error > 2 * seen.ulp).any():
+        return
     # A 16-bit kernel may compute in f32, and a wider one may have been run in a narrower type.
     types = dict.fromkeys([seen.conditions.compute, storage, F32, F16])
-    for formula, fmt in itertools.product(FORMULAS.get(seen.op.name, ()), types):
+    possible = [fmt for fmt in types if not is_narrower(fmt, storage) or fits_in(seen.y, fmt).all()]
+    wild = (seen.error > np.abs(seen.truth) / 2).any() or np.isinf(seen.error).any()
+    for formula, fmt in itertools.product(FORMULAS.get(seen.op.name, ()), possible):
         text = f"{seen.op.name} as {formula.text}" + ("" if fmt is storage else f", in {fmt}")
         if formula.faults:
             yield Hypothesis(
@@ -39,7 +43,7 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
                 tolerance=_TOLERANCE,
                 predictors=list(_predictors(formula, fmt)),
             )
-        if formula.scales_by_exp and fmt.size >= storage.size:
+        if wild and formula.scales_by_exp and fmt.size >= storage.size:
             for ends in ((1, -1), (1,), (-1,)):
                 yield Hypothesis(
                     text=f"exp adds its scale to the bits unguarded, in {text}",
@@ -77,6 +81,15 @@ def _read(
         return None
     corners = _CORNERS[: 2 * machine.calls]
 
+    agrees = seen.distance(centre) <= tolerance(centre)
+    doubtful = np.flatnonzero(~agrees & ~machine.unknown)
+    if doubtful.size:
+        part = seen.take(doubtful)
+        ways = [(_PLAIN, (0, 0)), *itertools.product((_CHEAP, _FLUSHING), corners)]
+        agrees[doubtful] = _among(part, [run(part, fp=fp, errs=e, far=True) for fp, e in ways], fmt)
+        if np.count_nonzero(~agrees & ~machine.unknown & ~seen.exotic) > seen.size / 4:
+            return None
+
     # Cancellation turns a built-in's last bit into a whole step, so the next steps count as hits.
     missed = np.flatnonzero((odds < 1) & ~machine.unknown)
     if missed.size and not wraps:
@@ -84,13 +97,6 @@ def _read(
         others = [run(part, fp=_CHEAP), *(run(part, errs=errs) for errs in corners)]
         best = np.max([likelihood(part, each, tolerance(each)) for each in others], axis=0)
         odds[missed] = np.maximum(odds[missed], best / (2 * len(others)) * (best > 1))
-
-    agrees = seen.distance(centre) <= tolerance(centre)
-    doubtful = np.flatnonzero(~agrees & ~machine.unknown)
-    if doubtful.size:
-        part = seen.take(doubtful)
-        ways = [(_PLAIN, (0, 0)), *itertools.product((_CHEAP, _FLUSHING), corners)]
-        agrees[doubtful] = _among(part, [run(part, fp=fp, errs=e, far=True) for fp, e in ways], fmt)
 
     bits = np.log2(odds)
     if wraps:
@@ -107,14 +113,13 @@ def _read(
         for cause in formula.faults
     ]
     flushing = run(seen, fp=_FLUSHING)
-    lost = (flushing == 0) & (odds == 1) & ~seen.exotic & (apart(centre, flushing) > 0)
+    lost = (flushing == 0) & (centre != 0) & (odds == 1) & ~seen.exotic
     lost &= np.abs(seen.x) > 1  # a tiny input is flushed on its way in or out, not in between
     flush_bits = np.where(lost, np.log2(likelihood(seen, flushing, 0.0)), 0)
-    signs.append(Sign(kinds.INNER_FLUSH, flush_bits, 0.9, essential=False))
+    signs.append(Sign(kinds.INNER_FLUSH, flush_bits, 0.995, essential=False))
     signs.append(Sign(kinds.INFINITE_INPUT, np.where(infinite, bits, 0), 0.9, essential=False))
     if is_narrower(fmt, seen.fmt):
         signs = [Sign(kinds.NARROW, bits)]
-        agrees &= fits_in(seen.y, fmt)
     return Reading(agrees, signs, detail=onset(seen, overflows & (bits > 0)))
 
 

@@ -12,7 +12,7 @@ from typing import TypeAlias
 import numpy as np
 
 from refimpl.bits import Array
-from refimpl.causes.kinds import Cause
+from refimpl.causes.kinds import INFINITE_INPUT, Cause
 from refimpl.causes.observations import Observations, apart
 
 Predict: TypeAlias = Callable[[Sequence[Array]], Array]  # typed inputs to typed outputs
@@ -72,7 +72,7 @@ class Fit:
 
 
 def likelihood(seen: Observations, predicted: Array, tolerance: Array | float) -> Array:
-    """Per element, the odds for float64 predictions; 1 where they are too near the truth to tell."""
+    """The odds for each float64 prediction; 1 where it is too near the truth to tell."""
     reach = tolerance + seen.blur
     wrongness, miss = apart(predicted, seen.truth), seen.distance(predicted)
     chance = np.clip(np.maximum(reach, seen.ulp / 2) / wrongness, STRIKING, 1.0)
@@ -84,7 +84,7 @@ def likelihood(seen: Observations, predicted: Array, tolerance: Array | float) -
 
 
 def symptom_bits(seen: Observations, where: Array, shows: Array, chance: float) -> Array:
-    """The evidence of a symptom that is predicted `where`, and has that chance of showing anyway."""
+    """The evidence of a symptom that is predicted `where`, but may show by `chance`."""
     bits = np.where(shows, np.log2((1 - _MISS) / chance), np.log2(_MISS))
     return np.where(where & ~seen.accounted, bits, 0.0)
 
@@ -101,7 +101,9 @@ def fit(hypothesis: Hypothesis, seen: Observations, sample: Observations) -> Fit
         return None
     strays = np.count_nonzero(differs & seen.failing & (hypothesis.local | ~seen.exotic))
     complete = strays <= _STRAYS * np.count_nonzero(seen.failing)
-    if not complete and not hypothesis.local:
+    # NaN or infinity where a formula gives a number means that it breaks down somewhere else.
+    breaks = (differs & seen.failing & ~seen.exotic & ~np.isfinite(seen.y)).any()
+    if not hypothesis.local and (breaks or not complete):
         return None
     shown = _shown(reading, seen, ENOUGH if complete else CONVINCING)
     if not shown:
@@ -118,7 +120,8 @@ def fit(hypothesis: Hypothesis, seen: Observations, sample: Observations) -> Fit
     evidence += [f"matches {matches:,} of {seen.size:,} outputs {how}", reading.detail]
     if bits < CONVINCING:
         evidence.append("this rests on very few values")
-    also = f" (also {', and '.join(each.title for each in causes[1:])})" if causes[1:] else ""
+    others = [each.title for each in causes[1:] if each is not INFINITE_INPUT]
+    also = f" (also {', and '.join(others)})" if others else ""
     return Fit(
         name=f"{causes[0].title}: {hypothesis.text}{also}",
         kind=causes[0].kind,
@@ -157,7 +160,8 @@ def _promising(hypothesis: Hypothesis, sample: Observations) -> bool:
 
 def _shown(reading: Reading, seen: Observations, needed: float) -> list[tuple[Cause, float]]:
     """The mechanisms that the outputs bear out: those behind failures, if any are."""
-    failing, harmless = [], []
+    failing: list[tuple[Cause, float]] = []
+    harmless: list[tuple[Cause, float]] = []
     for sign in reading.signs:
         lanes = seen.distinct(np.flatnonzero(sign.bits))
         if not lanes.size:
@@ -171,7 +175,7 @@ def _shown(reading: Reading, seen: Observations, needed: float) -> list[tuple[Ca
             return []
     if failing or not harmless:
         return failing
-    # What only shows in passing values describes the kernel, but must not pose as a failure's cause.
+    # What shows only in passing values must not pose as the cause of failures.
     return [] if (reading.agrees & seen.failing & ~seen.accounted).any() else harmless
 
 

@@ -67,12 +67,12 @@ def _read(operands: bool, results: bool, seen: Observations) -> Reading | None:
     agrees[lanes[changed]] = shows[changed]
     bits[lanes] = np.log2(likelihood(part, value, 0.0)) * changed
     silent = ~seen.passing & ~seen.failing & (bits == 0)
-    detail = f"{np.count_nonzero(shows):,} of the {np.count_nonzero(changed):,} outputs that flushing would change show it"
+    detail = f"{shows.sum():,} of the {changed.sum():,} outputs that flushing would change show it"
     return Reading(agrees, [Sign(kinds.FLUSH, bits, 0.95)], silent, detail)
 
 
 def _goes_on(seen: Observations, flushes: Observations) -> bool:
-    """Whether the same wrong values go on well into the normal range, so that flushing is not why."""
+    """Whether the same wrong values go on well into the normal range, as no flush would."""
     least = seen.fmt.smallest_normal
     for tiny, size in (
         (np.abs(flushes.x) < least, np.abs(seen.x)),

@@ -121,11 +121,18 @@ FORMULAS: dict[str, list[Formula]] = {
         Formula(
             "(E - 1) / (E + 1), E = exp(2x), x clamped", lambda x: _TANH[0].evaluate(x.clamped(10))
         ),
+        Formula(
+            "1 - 2 / (exp(2|x|) + 1) with the sign of x",
+            lambda x: _TANH[3].evaluate(abs(x)).signed_as(x),
+        ),
         Formula("sinh(x) / cosh(x), x clamped", lambda x: _sinh_over_cosh(x.clamped(10))),
     ],
     "sigmoid": _of_x(*_SIGMOID, _HALF_TANH),
     "silu": [
         Formula("x / (1 + exp(-x))", lambda x: x / (1 + exp(-x)), _ROUNDS),
+        Formula(
+            "x E / (1 + E), E = exp(x)", lambda x: _let(exp(x), lambda e: x * e / (1 + e)), _ROUNDS
+        ),
         *_inside("x * s, s =", lambda sigmoid, x: x * sigmoid(x), "x", *_SIGMOID[1:], _HALF_TANH),
     ],
     "softplus": [

@@ -47,7 +47,7 @@ class _Variant:
         return {**setting.arithmetic.settings(), "builtins": setting.builtins, "compute": compute}
 
     def compare(self, seen: Observations) -> tuple[Array, Array]:
-        """Which outputs are its bits, and which may be: in a library's tail or in short decimals."""
+        """Which outputs are its bits, and which may be, in a library's tail or short decimals."""
         values = self(seen.inputs)
         tail = np.flatnonzero(in_tail(self.model, seen.fmt, seen.columns, seen.row))
         same = seen.has_bits(values)
@@ -74,7 +74,7 @@ def model_fits(
     probe: Callable[[], Sequence[Array]],
     own: Model | None,
 ) -> list[Fit]:
-    """One fit for each model and way of fusing. The settings that remain open are folded into it."""
+    """One fit for each model and way of fusing, with any settings left open folded in."""
     fits: list[Fit] = []
     suppliers: set[bytes] = set()
     models = {**MODELS, **({own.name: own} if own else {})}
@@ -102,10 +102,8 @@ def model_fits(
 
 def behaviour(values: Array) -> bytes:
     """Outputs as a key, with every NaN alike."""
-    return (
-        np.where(format_of(values).is_nan(values), 1, as_uint(values)).tobytes()
-        + format_of(values).is_nan(values).tobytes()
-    )
+    nans = format_of(values).is_nan(values)
+    return nans.tobytes() + as_uint(values)[~nans].tobytes()
 
 
 def _has_library(model: Model, seen: Observations) -> bool:
@@ -125,13 +123,25 @@ def _variants(
         (None, F32) if seen.fmt.size == 2 else (None,), sources
     ):
         try:
-            model.require(seen.op, seen.fmt, Setting(builtins=builtins, compute=compute))
+            plain = Setting(builtins=builtins, compute=compute)
+            model.require(seen.op, seen.fmt, plain)
+            if model.name in MODELS and _far_off(_Variant(model, seen.op, plain, scalar), sample):
+                continue
             for fp in arithmetics:
                 variant = _Variant(model, seen.op, Setting(fp, builtins, compute), scalar)
                 if variant.compare(sample)[1].all():
                     yield variant
         except InputError:
             continue  # the model, or its source of built-ins, lacks this op or type
+
+
+def _far_off(variant: _Variant, sample: Observations) -> bool:
+    """Near 1, no arithmetic moves a built-in model by more than a few ULP."""
+    sizes = np.abs([sample.x, sample.truth])
+    part = sample.take(np.flatnonzero(((sizes > 1 / 8) & (sizes < 8)).all(axis=0)))
+    if not part.size:
+        return False
+    return bool((part.distance(widen(variant(part.inputs))) > 64 * part.ulp).mean() > 0.5)
 
 
 def _confirmed(group: list[_Variant], seen: Observations) -> tuple[list[_Variant], Array] | None:
@@ -163,9 +173,8 @@ def _describe(groups: list[tuple[list[_Variant], Array]], seen: Observations) ->
     if seen.blur.any():
         how = "to within the dump's decimals"
     elif not exact:
-        how += (
-            f", but for {np.count_nonzero(~same):,} of the C library's, within {_LIBRARY_ULPS} ULP"
-        )
+        loose = np.count_nonzero(~same)
+        how += f", but for {loose:,} of the C library's, within {_LIBRARY_ULPS} ULP"
     evidence = [counted(seen, everything, ~everything), f"matches all {seen.size:,} outputs {how}"]
     if open_:
         evidence.append(f"these inputs leave {' and '.join(open_)} open")

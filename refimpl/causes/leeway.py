@@ -38,4 +38,4 @@ def leeway(name: str, x: Array, value: Array, fmt: Format) -> Array:
         room += 2.0**-10
     if name.startswith("log"):
         room[(size < fmt.smallest_normal) & (name != "log1p")] = fmt.precision
-    return np.where(np.isfinite(value) & np.isfinite(x), room, 0.0)
+    return np.where(np.isfinite(value) & np.isfinite(room), room, 0.0)

@@ -76,6 +76,13 @@ class Machine:
             self.overflowed |= np.isinf(result)
         return flushed(result) if self.fp.flushes else result
 
+    def divide(self, a: Array | float, b: Array | float) -> Array:
+        quotient, direction = self.fp.div(a, b), self.errs[self.calls % 2]
+        self.calls += 1
+        if not self.far or not direction:
+            return quotient
+        return narrow(widen(quotient) * (1 + direction * 2.0 ** (2 - self.fmt.precision)), self.fmt)
+
     def _unguarded(self, power: Array, direction: int) -> Array:
         """2^power with its exponent added to the bits. How it was reduced makes no difference."""
         fmt = self.fmt
@@ -126,10 +133,10 @@ class Value:
         return -self + other
 
     def __truediv__(self, other: "Value | float") -> "Value":
-        return Value(self.machine, self.machine.fp.div(self.array, _plain(other)))
+        return Value(self.machine, self.machine.divide(self.array, _plain(other)))
 
     def __rtruediv__(self, other: float) -> "Value":
-        return Value(self.machine, self.machine.fp.div(other, self.array))
+        return Value(self.machine, self.machine.divide(other, self.array))
 
     def __abs__(self) -> "Value":
         return Value(self.machine, self.machine.fp.abs(self.array))

@@ -38,7 +38,7 @@ class Observations:
     passing: Array
     unwritten: Array
     columns: Array
-    # Elements that plain flushing accounts for, and that are thus no evidence of anything else.
+    # Errors that the expected bits share, or that flushing accounts for, are no further evidence.
     accounted: Array
 
     @property
@@ -136,7 +136,7 @@ def apart(a: Array, b: Array) -> Array:
 
 
 def is_narrower(fmt: Format, other: Format) -> bool:
-    """Whether `fmt` lacks some of the other's values. f16 and bf16 each lack some of the other's."""
+    """Whether `fmt` lacks some of the other's values, as f16 and bf16 both do."""
     return fmt.precision < other.precision or fmt.emax < other.emax
 
 
@@ -168,15 +168,18 @@ def observe(subject: Subject, report: Report, most: int) -> Observations:
     indices = np.arange(layout.count) if layout.count <= most else _chosen(layout, report, most)
     columns = indices % layout.row
     part = subject if layout.count <= most else _gathered(subject, indices, columns)
-    nearest, codes = [], []
+    nearest, expected, codes = [], [], []
     for _, block, verdicts in assess(part, report.applied):
         for waiver, _count in report.waivers:
             for name, own in verdicts.items():
                 own[(own >= FIRST_FAILURE) & waiver.covers(name, block.inputs[0])] = Code.WAIVED
         nearest.append(block.nearest)
+        expected.append(block.nearest if block.expected is None else block.expected)
         codes.append(combine(list(verdicts.values())))
     code, output = np.concatenate(codes), np.asarray(part.elements(part.outcome.output))
     low, high = (widen(part.elements(end)) for end in part.bounds or [part.outcome.output] * 2)
+    wanted = widen(np.concatenate(expected))
+    by_design = apart(wanted, widen(np.concatenate(nearest)))
     return Observations(
         conditions=subject.conditions,
         row=layout.row,
@@ -189,7 +192,7 @@ def observe(subject: Subject, report: Report, most: int) -> Observations:
         passing=code < Code.WAIVED,
         unwritten=code == Code.NEVER_WRITTEN,
         columns=columns,
-        accounted=np.zeros(code.size, bool),
+        accounted=4 * apart(widen(output), wanted) < by_design,
     )
 
 

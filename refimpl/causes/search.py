@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 
+from refimpl.arithmetic import widen
 from refimpl.bits import Array, as_uint
 from refimpl.causes import composed, discrete, flushing, kinds, substitutes, symptoms
 from refimpl.causes.fitting import Fit, fit
@@ -121,14 +122,24 @@ def _fault_fits(seen: Observations) -> Iterator[Fit]:
         return
     sample = seen.sample(_SAMPLE)
     flushes = list(filter(None, (fit(each, seen, sample) for each in flushing.hypotheses(seen))))
-    yield from flushes
+    tiny = seen.fmt.is_subnormal(seen.inputs[0]) | seen.fmt.is_subnormal(seen.nearest)
     if flushes:
-        fmt = seen.fmt
-        tiny = fmt.is_subnormal(seen.inputs[0]) | fmt.is_subnormal(seen.nearest)
-        seen = replace(seen, accounted=tiny & ((seen.y == 0) | flushes[-1].reproduced))
+        tiny &= (seen.y == 0) | flushes[-1].reproduced
+        seen = replace(seen, accounted=seen.accounted | tiny)
         sample = seen.sample(_SAMPLE)
-    for family in (substitutes, composed, symptoms):
-        yield from filter(None, (fit(each, seen, sample) for each in family.hypotheses(seen)))
+    tried = [
+        each for family in (substitutes, composed, symptoms) for each in family.hypotheses(seen)
+    ]
+    found = [(each, own) for each in tried if (own := fit(each, seen, sample))]
+    yield from (own for _, own in found)
+    # A formula that turns tiny values into zero by itself leaves nothing for flushing to explain.
+    flushed = seen.take(np.flatnonzero(tiny & (seen.error > 0)))
+    if flushes and not any(
+        (flushed.distance(widen(each.predictors[0](flushed.inputs))) == 0).mean() > 0.9
+        for each, _ in found
+        if each.predictors and flushed.size
+    ):
+        yield from flushes
 
 
 def _standing(each: Fit) -> tuple[bool, bool, bool]:
@@ -178,4 +189,5 @@ def _adds(each: Fit, better: Sequence[Fit]) -> bool:
     if each.kind == kinds.FLUSH.kind and not each.name.startswith(kinds.INNER_FLUSH.title):
         return True
     covered = np.logical_or.reduce([kept.reproduced for kept in better])
-    return not any(kept.complete for kept in better) and bool((each.reproduced & ~covered).any())
+    new = np.count_nonzero(each.reproduced & ~covered)
+    return bool(new > np.count_nonzero(each.reproduced) / 4)

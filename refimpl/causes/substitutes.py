@@ -135,7 +135,7 @@ def _stand_in(
         value = rounded(op, [before(inputs[0]) if before else inputs[0]])
         return after(value) if after else value
 
-    def read(seen: Observations) -> Reading:
+    def read(seen: Observations) -> Reading | None:
         x = before(seen.inputs[0]) if before else seen.inputs[0]
         own = rounded(op, [x]) if before or op is not seen.op else seen.nearest
         value, centre = widen(own), widen(after(own) if after else own)
@@ -159,6 +159,11 @@ def _stand_in(
         bits[
             agrees & (bits < 0) & (room > np.abs(centre - seen.truth) / 4) & (narrower is None)
         ] = 0
+        # Outputs that are all NaN, or all alike, are those of too many ops.
+        if narrower is None and cause is not kinds.TIES:
+            values = seen.y[(bits > 0) & np.isfinite(seen.y)]
+            if not values.size or values.min() == values.max():
+                return None
         return Reading(agrees, [Sign(cause, bits, 0.5)], silent)
 
     return Hypothesis(text=text, read=read, tolerance=_TOLERANCE, predictors=[predict])

@@ -1,4 +1,4 @@
-"""Kinds of fault that can be told from their symptom alone, however the kernel spells its formula."""
+"""Kinds of fault that show in their symptom alone, however a kernel spells its formula."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -195,9 +195,11 @@ def _read_reduction(seen: Observations) -> Reading | None:
     if seen.op.name == "tan":
         turn = np.abs(np.arctan(seen.y) - np.arctan(seen.truth))
         angle = np.where(np.isnan(turn), seen.error, np.abs(np.minimum(turn, np.pi - turn)))
-    small, unit = size <= np.pi / 2, 2.0**-fmt.fraction_bits
+    if np.count_nonzero(np.isfinite(size)) < 16:
+        return None
+    small, unit = size <= max(np.pi / 2, np.partition(size, 7)[7]), 2.0**-fmt.fraction_bits
     floor = max(ULPS * unit, 2 * angle[small].max(initial=0.0))
-    if not small.any() or floor > max(2.0**-10, 4 * ULPS * unit):
+    if floor > max(2.0**-10, 4 * ULPS * unit):
         return None
     slope = 2.0 ** (-2 * fmt.precision / 3)
     within = (angle <= floor + slope * size) | (slope * size > 1)

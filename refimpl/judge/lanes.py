@@ -145,6 +145,7 @@ def _differs_by_part(places: _Places, tail: Array) -> bool:
     return not spared.size and -worse * math.log(2) < _VERY_UNLIKELY
 
 
+@np.errstate(invalid="ignore")  # signalling NaNs
 def _by_neighbours(subject: Subject, places: _Places, rows: Sequence[int]) -> KernelFault | None:
     """Whether inputs that fail only sometimes do so beside a large or non-finite lane."""
     size = np.abs(widen(subject.elements(subject.inputs[0])))
