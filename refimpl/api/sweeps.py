@@ -286,7 +286,8 @@ def _resumed(path: Path | None, is_temporary: bool, fresh: State, coverage: Cove
 def _saying_how_far(run: Run, path: Path | None) -> Iterator[None]:
     def how_far() -> str:
         advice = "" if path is None else f"; --resume continues from {path}"
-        return f"after {run.done:,} of {run.total:,} inputs, so there is no verdict{advice}"
+        failed = f" ({run.failed:,} failed)" if run.failed else ""
+        return f"after {run.done:,} of {run.total:,} inputs{failed}, so there is no verdict{advice}"
 
     try:
         yield

@@ -69,6 +69,10 @@ class Run:
         self._is_whole = True  # false while findings are being merged
         self._saved_at = 0.0
 
+    @property
+    def failed(self) -> int:
+        return self._state.findings.tally.overall.failed
+
     def finish(self, executor: Executor, *, feeding: int = 0) -> None:
         """With `feeding`, this process runs the kernel for that many workers of its own."""
         self._save()

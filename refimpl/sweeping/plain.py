@@ -13,6 +13,8 @@ from refimpl.judge.engine import tally_waived
 from refimpl.judge.tally import Sample, Tally
 from refimpl.judge.waivers import Waiver
 
+_GOLDEN = 0.6180339887498949
+
 
 @dataclass(frozen=True)
 class Terms:
@@ -82,6 +84,8 @@ def index_by_pattern(tally: Tally) -> Tally:
 
 
 def spread(first: int, last: int, count: int) -> Array:
-    """Up to `count` evenly spaced lanes, both ends among them."""
-    count = min(count, last - first + 1)
-    return first + np.arange(count) * (last - first) // max(count - 1, 1)
+    """Up to `count` ascending lanes, both ends among them, spaced so as to follow no period."""
+    if last - first < count:
+        return np.arange(first, last + 1)
+    shares = np.arange(count - 1) * _GOLDEN % 1
+    return np.unique(np.append(first + (shares * (last - first)).astype(np.intp), last))

@@ -99,8 +99,10 @@ class Screen:
         low, high = float(value.min()), float(value.max())
         least, most = (low, high) if low > 0 else (-high, -low)
         if _UNFLUSHABLE <= least <= most < F32.largest / reach:
-            ulp = _ulp(least / reach)
-            if ulp == _ulp(most * reach):
+            # On an asymptote it is known which side of a power of two the true value is.
+            side = self._side(wide, low) if low == high else 0
+            ulp = _ulp(least * reach if side > 0 else least / reach)
+            if side or ulp == _ulp(most * reach):
                 sizes *= 1 / ulp
                 return sizes, ulp, []
         ulps, size = ulp_of(value, F32), np.abs(value)
@@ -112,6 +114,14 @@ class Screen:
         units = np.uint64(self._op.margin * 2.0**55)
         beside = ((size.view(np.uint64) + units) << 12 >> 12 <= 2 * units) & (sizes >= 0.25)
         return sizes, ulps, [np.flatnonzero(~ordinary | beside)]
+
+    def _side(self, x: Array, value: float) -> float:
+        """Positive if the true values for x are a hair farther from zero, negative if nearer."""
+        for line in self._op.asymptotes:
+            is_level = line.scale == 0 and line.level == value
+            if is_level and all(line.low <= x[end] <= line.high for end in (0, -1)):
+                return line.side * value
+        return 0
 
     def _not_passing(
         self, cell: int, part: slice, sizes: Array, top: float, ulp: Array | float
@@ -202,7 +212,7 @@ class Screen:
         """Move lanes that `_count` took for passes to their failures."""
         origin, overall = self._strip.start + start, self._tally.overall
         flip = (1 << F32.width) - 1 if self._strip.is_negative else F32.sign_mask  # gives ranks
-        counted = np.False_
+        counted: Array = np.zeros((), bool)
         for name in sorted(failing, key=_failure_code, reverse=True):
             mask, code, scores = failing[name], _failure_code(name), self._tally.rules[name]
             mask[kept] = False

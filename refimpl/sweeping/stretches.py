@@ -24,7 +24,8 @@ from refimpl.sweeping.lines import Line
 from refimpl.sweeping.plain import Strip, index_by_pattern, spread
 
 _UNFLUSHED = (Code.PASSED, Code.UNJUDGED)
-_PROBES = 17
+_DEPTH = 4  # at an asymptote's very end, a C library's float64 result may still wobble by a bit
+_PROBES = 33
 _SEARCH_PROBES = 256
 _CLEAR = 1 + 2.0**-10  # of a bound, by far more than any doubt in the true value
 
@@ -39,7 +40,8 @@ def is_monotonic(strip: Strip, lanes: range, line: Line, wanted: Line | None) ->
     if low != low:
         # The exact result keeps the input's payload, which a constant NaN may match just once.
         return line.kind != "sloped" and not (conditions.strict_nan and strip.expected is None)
-    on_asymptote = any(each.low <= low and high <= each.high for each in op.asymptotes)
+    reach = [end * scale for end in (low, high) for scale in (_DEPTH, 1 / _DEPTH)]
+    on_asymptote = any(each.low <= min(reach) and max(reach) <= each.high for each in op.asymptotes)
     if line.kind == "sloped":
         one_binade = len({(line.level + lane) >> F32.fraction_bits for lane in _ends(lanes)}) == 1
         return on_asymptote and one_binade

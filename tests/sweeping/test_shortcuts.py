@@ -144,6 +144,11 @@ def off_by(steps):
     return lambda op, start, count: exact_bits(op, start, count) + np.uint32(steps)
 
 
+def scattered(op, start, count):
+    steps = np.random.default_rng(0).integers(100, 1 << 22, count, np.uint32)
+    return exact_bits(op, start, count) - steps
+
+
 def constant(bits):
     return lambda op, start, count: np.full(count, bits, np.uint32)
 
@@ -167,6 +172,8 @@ def constant(bits):
         ("exp", "opencl", 0x50000000, exact_bits, Code.PASSED),
         ("log", "opencl", 0xC0000000, exact_bits, Code.PASSED),
         ("sin", "ulp:4", 0xC0004321, off_by(50), Code.INACCURATE),  # by the screen
+        ("tanh", "ulp:4", 0xD0400000, scattered, Code.INACCURATE),
+        ("exp", "ulp:4", 0x10400000, scattered, Code.INACCURATE),
         ("exp", "bits", 0x3F000000, off_by(2), Code.BITS_DIFFER),
         ("sin", "opencl", 0x4A000000, exact_bits, Code.PASSED),
         ("exp", "vulkan", 0xC0A00000, exact_bits, Code.PASSED),
@@ -200,6 +207,12 @@ def test_flushed_zeros_inside_the_bound_are_no_measure_of_error(start):
     tally = both_ways(terms_for("tanh", "vulkan"), start, np.zeros(BLOCK + 9, np.uint32))
     assert tally.overall.counts[Code.PERMITTED_FLUSH] >= BLOCK
     assert sum(tally.histogram) <= 1
+
+
+@pytest.mark.parametrize("op", [name for name in UNARY if OPS[name].asymptotes])
+def test_outputs_in_step_with_inputs_near_an_asymptotes_end(op):
+    for start in (0xB1DC7F66, 0x30DC0000, 0x22300000, 0x43400000):
+        both_ways(terms_for(op, "ulp:1"), start, np.arange(2000, dtype=np.uint32) + (start - 1))
 
 
 def test_a_constant_that_is_right_only_in_the_middle():
