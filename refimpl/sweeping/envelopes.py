@@ -21,7 +21,9 @@ IRREGULAR = -1  # the rule judges some of the cell's inputs and not others, or m
 
 _JAGGEDNESS = 2.0
 _PROBE_STEP = 1 << 11  # a formula's narrowest gap, in tan at pi/2, is four times as wide
-_QUARANTINE = 1 << 8  # probes on each side of a cell that must agree with it
+# Probes on each side of a cell that must agree with it, unless they show one clean edge. Where
+# asinh's formula cancels, judged and unjudged inputs mingle for 60 probes beyond any that shows it.
+_QUARANTINE = 1 << 8
 
 
 @dataclass(frozen=True)
@@ -76,9 +78,11 @@ def _of_formula(rule: Tolerance, strip: Strip, edges: Array) -> Envelope:
 
     first = edges[:-1] // _PROBE_STEP + _QUARANTINE
     last = -(-(edges[1:] - 1) // _PROBE_STEP) + _QUARANTINE
-    so_far = np.cumsum(np.r_[0, _unjudged(rule, strip, x, truth, allowance)])
-    unjudged = so_far[last + _QUARANTINE + 1] - so_far[first - _QUARANTINE]
-    everywhere = unjudged == last - first + 2 * _QUARANTINE + 1
+    flags = _unjudged(rule, strip, x, truth, allowance)
+    is_ragged = np.count_nonzero(np.diff(flags)) > 1
+    margin, so_far = _QUARANTINE if is_ragged else 1, np.cumsum(np.r_[0, flags])
+    unjudged = so_far[last + margin + 1] - so_far[first - margin]
+    everywhere = unjudged == last - first + 2 * margin + 1
     base = np.select([unjudged == 0, everywhere], [Code.PASSED, Code.UNJUDGED], IRREGULAR)
 
     own = np.minimum(first[:, None] + np.arange((last - first).max() + 1), last[:, None])
