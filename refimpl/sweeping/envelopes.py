@@ -20,9 +20,11 @@ from refimpl.sweeping.plain import Strip
 IRREGULAR = -1  # the rule judges some of the cell's inputs and not others, or might
 
 _JAGGEDNESS = 2.0
-_PROBE_STEP = 1 << 11  # a formula's narrowest gap, in tan at pi/2, is four times as wide
+# A formula's narrowest gap, in tan at pi/2, is four times as wide. A power of two would keep step
+# with the formula's roundings, and see only one side of them.
+_PROBE_STEP = 2039
 # Probes on each side of a cell that must agree with it, unless they show one clean edge. Where
-# asinh's formula cancels, judged and unjudged inputs mingle for 60 probes beyond any that shows it.
+# asinh's formula cancels, judged and unjudged inputs mingle well beyond the last probe to show it.
 _QUARANTINE = 1 << 8
 
 
@@ -65,19 +67,22 @@ def _envelope(rule: Rule, strip: Strip, edges: Array, x: Array, truth: Truth) ->
 
 def _of_formula(rule: Tolerance, strip: Strip, edges: Array) -> Envelope:
     conditions = strip.terms.conditions
-    steps = np.arange(-_QUARANTINE, edges[-1] // _PROBE_STEP + _QUARANTINE + 2) * _PROBE_STEP
-    # Probes keep the strip's sign, and stay on its side of infinity.
+    # Probes are the same inputs however a sweep is cut. They stay on the strip's side of infinity.
     magnitude = strip.start & F32.magnitude_mask
+    first, last = (
+        (magnitude + edges[:-1]) // _PROBE_STEP,
+        -(-(magnitude + edges[1:]) // _PROBE_STEP),
+    )
+    numbers = np.arange(first[0] - _QUARANTINE, last[-1] + _QUARANTINE + 1)
+    first, last = first - numbers[0], last - numbers[0]
     low, high = 1, F32.infinity_bits - 1
     if magnitude >= F32.infinity_bits:
         low, high = F32.infinity_bits + 1, F32.magnitude_mask
-    x = strip.inputs(np.clip(steps + magnitude, low, high) - magnitude)
+    x = strip.inputs(np.clip(numbers * _PROBE_STEP, low, high) - magnitude)
     truth = true_values(conditions.op, x)
     allowance = rule.allowance(conditions, x, truth)
     assert allowance.span is not None
 
-    first = edges[:-1] // _PROBE_STEP + _QUARANTINE
-    last = -(-(edges[1:] - 1) // _PROBE_STEP) + _QUARANTINE
     flags = _unjudged(rule, strip, x, truth, allowance)
     is_ragged = np.count_nonzero(np.diff(flags)) > 1
     margin, so_far = _QUARANTINE if is_ragged else 1, np.cumsum(np.r_[0, flags])

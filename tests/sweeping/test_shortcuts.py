@@ -249,7 +249,7 @@ def test_a_formulas_envelope_holds_for_every_lane(op, rule, composed, seed):
     edges = np.array([0, BLOCK])
     # Where formulas stop applying: tan's gap at pi/2, tanh's overflow, and asinh's ragged edges.
     hard = {"tan": [0x3FC8D000], "tanh": [0x42AFC000, 0x422BC000]}
-    hard["asinh"] = [base + n * BLOCK for base in (0xC4800000, 0xC4930000) for n in range(0, 12, 2)]
+    hard["asinh"] = [base + n * BLOCK for base in (0xC4800000, 0xC4950000) for n in range(0, 12, 2)]
     everyday = [chance.randrange(0x3A000000, 0x46000000, BLOCK) for _ in range(3)]
     for start in [*hard.get(op, ()), *(each | chance.choice([0, SIGN]) for each in everyday)]:
         x = patterns(F32, start + 1, start + 1 + BLOCK)
