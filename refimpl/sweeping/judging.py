@@ -10,11 +10,16 @@ from refimpl.bits import Array
 from refimpl.formats import F32
 from refimpl.judge import Block
 from refimpl.judge.tally import Tally
+from refimpl.sweeping.coverage import cut
 from refimpl.sweeping.envelopes import envelopes
 from refimpl.sweeping.lines import Line, find_lines
 from refimpl.sweeping.plain import Strip, Terms
 from refimpl.sweeping.screen import Screen
 from refimpl.sweeping.stretches import is_monotonic, judge_stretch
+
+# Stretches that are not worth halving again. The screen is quick, but leaves special outputs alone.
+_LEAST_ORDINARY = 2 * BLOCK
+_LEAST_SPECIAL = 1 << 11
 
 
 def has_shortcuts(terms: Terms) -> bool:
@@ -68,32 +73,32 @@ class _Sorter:
         first = 0
         for pair, group in itertools.groupby(zip(lines, wanted, strict=True)):
             stop = first + len(list(group))
-            self._settle(first, stop, *pair)
+            self._settle(range(edges[first], edges[stop]), *pair)
             first = stop
         self._flush()
         self._tally.merge(self._screen.tally())
         return self._tally
 
-    def _settle(self, first: int, stop: int, line: Line | None, wanted: Line | None) -> None:
-        """Judge cells that share a line as one stretch, or else as two, or else one by one."""
-        strip, lanes = self._strip, range(self._edges[first], self._edges[stop])
+    def _settle(self, lanes: range, line: Line | None, wanted: Line | None) -> None:
+        """Judge lanes that share a line as one stretch, or else as two, or else one by one."""
+        strip, cells = self._strip, slice(lanes[0] // BLOCK, lanes[-1] // BLOCK + 1)
         if line is None or not is_monotonic(strip, lanes, line, wanted):
-            self._sift(first, stop)
-        elif tally := judge_stretch(strip, lanes, line, self._envelopes, slice(first, stop)):
+            self._sift(lanes)
+        elif tally := judge_stretch(strip, lanes, line, self._envelopes, cells):
             self._tally.merge(tally)
-        elif stop - first <= 2:
-            self._sift(first, stop)
+        elif len(lanes) <= (_LEAST_SPECIAL if line.is_special else _LEAST_ORDINARY):
+            self._sift(lanes)
         else:
-            self._settle(first, (first + stop) // 2, line, wanted)
-            self._settle((first + stop) // 2, stop, line, wanted)
+            self._settle(lanes[: len(lanes) // 2], line, wanted)
+            self._settle(lanes[len(lanes) // 2 :], line, wanted)
 
-    def _sift(self, first: int, stop: int) -> None:
-        for cell in range(first, stop):
-            lanes = self._screen.sift(cell, int(self._edges[cell]), int(self._edges[cell + 1]))
-            if self._count + lanes.size > BLOCK:
+    def _sift(self, lanes: range) -> None:
+        for part in cut(lanes, BLOCK):
+            left = self._screen.sift(part.start // BLOCK, part.start, part.stop)
+            if self._count + left.size > BLOCK:
                 self._flush()
-            self._waiting.append(lanes)
-            self._count += lanes.size
+            self._waiting.append(left)
+            self._count += left.size
 
     def _flush(self) -> None:
         if self._count:

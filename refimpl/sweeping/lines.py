@@ -21,6 +21,12 @@ class Line(NamedTuple):
     kind: Literal["constant", "sloped", "nan"]
     level: int = 0
 
+    @property
+    def is_special(self) -> bool:
+        """Whether the outputs are zeros, infinities or NaNs."""
+        magnitude = self.level & F32.magnitude_mask
+        return self.kind != "sloped" and not 0 < magnitude < F32.infinity_bits
+
 
 ANY_NAN = Line("nan")
 

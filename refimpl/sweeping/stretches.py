@@ -54,6 +54,9 @@ def judge_stretch(
     strip: Strip, lanes: range, line: Line, envelopes: Mapping[str, Envelope], cells: slice
 ) -> Tally | None:
     """The tally of a monotonic stretch, or None if its lanes may not all fare alike."""
+    bases = [envelope.base[cells] for envelope in envelopes.values()]
+    if any(base[0] == IRREGULAR or (base != base[0]).any() for base in bases):
+        return None
     if _has_waiver_edge(strip, lanes):
         return None
     ends = np.r_[lanes[:WORST_KEPT], lanes[-WORST_KEPT:]]
@@ -120,19 +123,24 @@ def _is_even(block: Block, sizes: Array) -> bool:
 
 def _is_clear(block: Block, rule: str, code: int, envelope: Envelope, cells: slice) -> bool:
     """Whether a bound that varies along the stretch stays on one side of its errors."""
-    base = envelope.base[cells]
-    if base[0] == IRREGULAR or (base != base[0]).any():
-        return False
     truth, sizes = block.truth, np.abs(block.error)
     if rule == "bits" or code == Code.UNJUDGED or not np.isfinite(sizes).any():
         return True
     if (widen(block.output) == widen(truth.nearest)).all() or np.isnan(truth.value[0]):
+        return True
+    if code == Code.PERMITTED_FLUSH and _flushes_a_subnormal(block):
         return True
     least = envelope.least_ulps[cells].min(), envelope.least_absolute[cells].min() / truth.ulp[0]
     most = envelope.most_ulps[cells].max(), envelope.most_absolute[cells].max() / truth.ulp[0]
     if least == most:
         return True
     return bool(sizes.max() * _CLEAR < max(least) or sizes.min() > max(*most, 1) * _CLEAR)
+
+
+def _flushes_a_subnormal(block: Block) -> bool:
+    """Where this is permitted, it is whatever the bound."""
+    is_flushed = (block.output == 0) & F32.is_subnormal(block.nearest)
+    return block.conditions.compute is F32 and bool(is_flushed.all())
 
 
 def _summit(strip: Strip, lanes: range, kept: int) -> Array:
