@@ -32,7 +32,7 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
         return
     # A 16-bit kernel may compute in f32, and a wider one may have been run in a narrower type.
     types = dict.fromkeys([seen.conditions.compute, storage, F32, F16])
-    possible = [fmt for fmt in types if not is_narrower(fmt, storage) or fits_in(seen.y, fmt).all()]
+    possible = [fmt for fmt in types if not is_narrower(fmt, storage) or _went_through(seen, fmt)]
     wild = (seen.error > np.abs(seen.truth) / 2).any() or np.isinf(seen.error).any()
     for formula, fmt in itertools.product(FORMULAS.get(seen.op.name, ()), possible):
         text = f"{seen.op.name} as {formula.text}" + ("" if fmt is storage else f", in {fmt}")
@@ -51,6 +51,13 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
                     tolerance="to within what an exp that is good to 10 bits would give",
                     predictors=[partial(_predict, formula, fmt=fmt, wraps=ends)],
                 )
+
+
+def _went_through(seen: Observations, fmt: Format) -> bool:
+    """Whether all outputs fit a type, and several of them where the true value does not."""
+    if not fits_in(seen.y, fmt).all():
+        return False
+    return np.unique(seen.y[np.isfinite(seen.y) & ~fits_in(seen.truth, fmt)]).size >= 4
 
 
 def _predict(formula: Formula, inputs: Sequence[Array], **machine: Any) -> Array:
@@ -128,6 +135,8 @@ def _among(seen: Observations, members: Sequence[Array], fmt: Format) -> Array:
     low, high = np.fmin.reduce(members), np.fmax.reduce(members)
     room = ULPS * ulp_of(seen.y, min(fmt, seen.fmt, key=lambda each: each.precision))
     inside = (seen.high + room >= low) & (seen.low - room <= high)
+    # Members that are far out on both sides have a pole between them.
+    inside |= np.minimum(-low, high) > 16 * np.maximum(np.abs(seen.truth), 1)
     nans = np.isnan(members)
     # Between a member that is NaN and one that is not, anything may come out.
     return np.asarray(inside | (nans.any(axis=0) & (np.isnan(seen.y) | ~nans.all(axis=0))))

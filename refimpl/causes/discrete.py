@@ -87,7 +87,9 @@ def _exactly(cause: Cause, text: str, predict: Predict, fix: str = "") -> Hypoth
         if not telling.any() or (telling & ~agrees & ~seen.failing).any():
             return None
         # A boolean is one bit of evidence, and all of them must be right, not just the odd ones.
-        worth = min(10.0, seen.size / np.count_nonzero(telling)) if values.itemsize == 1 else 10.0
+        # To be wrong at just the NaNs, though, is to mishandle NaN however few they are.
+        is_boolean = values.itemsize == 1 and cause is not kinds.NAN_ABSENT
+        worth = min(10.0, seen.size / np.count_nonzero(telling)) if is_boolean else 10.0
         return Reading(agrees, [Sign(cause, np.where(agrees, worth, -worth) * telling, 0.98)])
 
     return Hypothesis(text=text, read=read, tolerance="exactly", predictors=[predict], fix=fix)

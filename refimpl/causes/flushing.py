@@ -60,8 +60,10 @@ def _read(operands: bool, results: bool, seen: Observations) -> Reading | None:
     changed = apart(value, part.truth) > 0
     shows = changed & (part.distance(value) == 0) & (part.blur == 0)
     # A result just under the least normal may have been computed as one.
-    changed &= shows | (np.abs(part.truth) < 0.999 * fmt.smallest_normal) | (value != 0)
-    if not shows.any() or _goes_on(seen, part.take(np.flatnonzero(shows))):
+    changed &= shows | (np.abs(np.abs(part.truth) / fmt.smallest_normal - 1) > 0.001)
+    if not shows.any() or not seen.mostly_right(~seen.exotic & (np.abs(seen.x) < 2.0**12)):
+        return None
+    if _goes_on(seen, part.take(np.flatnonzero(shows))):
         return None
     agrees, bits = seen.passing.copy(), np.zeros(seen.size)
     agrees[lanes[changed]] = shows[changed]

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-from refimpl.causes.kinds import CANCELLATION, MAGNIFIED, OVERFLOW, Cause
+from refimpl.causes.kinds import CANCELLATION, MAGNIFIED, OVERFLOW, TANH_FORM, Cause
 from refimpl.causes.machine import Expression, Value
 from refimpl.ops.estimates import GELU_CUBIC
 
@@ -107,6 +107,8 @@ def _asinh(x: Value) -> Value:
     return log(x + sqrt(x * x + 1))
 
 
+_GELU_BY_EXP = _inside("x (1 + t) / 2, t = tanh(u) =", _gelu_by_tanh, "u", *_TANH[:4])
+
 FORMULAS: dict[str, list[Formula]] = {
     "tanh": [
         *_of_x(*_TANH),
@@ -152,10 +154,11 @@ FORMULAS: dict[str, list[Formula]] = {
         Formula(
             "x erfc(-x / sqrt(2)) / 2", lambda x: 0.5 * x * (x * -_ROOT_HALF).call("erfc"), _ROUNDS
         ),
+        *(Formula(each.text, each.evaluate, (OVERFLOW, TANH_FORM)) for each in _GELU_BY_EXP[:3]),
     ],
     "gelu_tanh": [
         Formula("x (1 + tanh(u)) / 2", partial(_gelu_by_tanh, lambda u: u.call("tanh")), _CANCELS),
-        *_inside("x (1 + t) / 2, t = tanh(u) =", _gelu_by_tanh, "u", *_TANH[:4]),
+        *_GELU_BY_EXP,
         *_inside("x * s, s =", _gelu_by_sigmoid, "2u", *_SIGMOID),
     ],
     "exp": [

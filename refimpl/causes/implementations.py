@@ -178,7 +178,8 @@ def _describe(groups: list[tuple[list[_Variant], Array]], seen: Observations) ->
     evidence = [counted(seen, everything, ~everything), f"matches all {seen.size:,} outputs {how}"]
     if open_:
         evidence.append(f"these inputs leave {' and '.join(open_)} open")
-    fix = f"if that is the code meant, judge by its bits: --model {' '.join([first.model.name, *flags])}"
+    command = " ".join(["--model", first.model.name, *flags])
+    fix = f"if that is the code meant, judge by its bits: {command}"
     return Fit(
         name=", ".join([first.model.name, *words]),
         kind=MODEL,

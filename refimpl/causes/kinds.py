@@ -76,6 +76,7 @@ ZERO_SIGN = Cause(
     "zero-sign", "the sign of zero is lost", "work on the sign bit: use -x, fabs or copysign"
 )
 OTHER_OP = Cause("other-op", "another op", "check the op's number or name where it is dispatched")
+TANH_FORM = Cause("other-op", "the tanh approximation", "judge it as gelu_tanh, or use erf")
 WRONG_ORDER = Cause(
     "wrong-comparison", "wrong way to compare", "compare the operands directly, in their own type"
 )

@@ -101,6 +101,15 @@ class Observations:
             same |= fmt.is_nan(self.output) & fmt.is_nan(values)
         return np.asarray(same)
 
+    def mostly_right(self, among: Array) -> bool:
+        """Whether the kernel computes roughly this op at all. True if these cannot tell."""
+        ordinary = among & np.isfinite(self.truth) & (np.abs(self.truth) > 2.0**-6)
+        close = self.error[ordinary] <= np.abs(self.truth[ordinary]) / 16
+        if not close.size:
+            return True
+        values = self.y[ordinary]
+        return bool(close.mean() >= 0.5 and (close.all() or (values != values[0]).any()))
+
     def take(self, lanes: Array) -> "Observations":
         own = {each.name: getattr(self, each.name) for each in fields(self)}
         own |= {name: v[lanes] for name, v in own.items() if isinstance(v, np.ndarray)}

@@ -29,6 +29,8 @@ def search(subject: Subject, report: Report, most: int) -> tuple[Ranking, Observ
     probe = cache(lambda: default_inputs(seen.op, seen.fmt, count=_PROBE))
     placed = [fault for fault in report.faults if _is_cause(fault)]
     names = {fault.kind for fault in placed}
+    if any(f.kind == "depends-on-neighbours" and f.count < report.failed for f in placed):
+        names.remove("depends-on-neighbours")  # the other failures may have a cause of their own
 
     fits = model_fits(seen, seen.sample(_SAMPLE), probe, subject.model)
     part, prefix = _by_value_alone(seen, subject, names)

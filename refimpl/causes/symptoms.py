@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -68,23 +69,22 @@ def _local(
     return Reading(np.where(where, shows, seen.passing), [Sign(cause, bits, 0.98)], silent, detail)
 
 
-def _mostly_right(seen: Observations, among: Array) -> bool:
-    """Whether the kernel computes roughly this op at all. True if these elements cannot tell."""
-    ordinary = among & np.isfinite(seen.truth) & (np.abs(seen.truth) > 2.0**-6)
-    close = seen.error[ordinary] <= np.abs(seen.truth[ordinary]) / 16
-    return not close.size or bool(close.mean() >= 0.5)
+def _made_nan(seen: Observations) -> Array:
+    """The NaNs that arithmetic makes. One that is a few steps from 0 or infinity is just noise."""
+    fmt, bits = seen.fmt, as_uint(seen.output)
+    return np.asarray(((bits & fmt.magnitude_mask) == fmt.nan_bits) | (bits == fmt.magnitude_mask))
 
 
 def _overflows(seen: Observations) -> Iterator[tuple[str, tuple[int, ...], float]]:
-    """Each usual intermediate, the signs of x for which it may overflow, and from what magnitude."""
+    """Each usual intermediate, and the signs and magnitude of x from which it overflows."""
     if seen.op.name in EXACT_OPS:
         yield "x is converted to a 32-bit integer", (1, -1), 2.0**31
         return
     for fmt in dict.fromkeys([seen.fmt, F32, F16]):
         reach, suffix = math.log(fmt.largest), "" if fmt is seen.fmt else f" in {fmt}"
         arguments = {"x": reach, "2x": reach / 2}
-        if seen.op.name == "gelu_tanh":
-            arguments = {"u": _gelu_input(reach), "2u": _gelu_input(reach / 2)}
+        if seen.op.name in ("gelu", "gelu_tanh"):
+            arguments |= {"u": _gelu_input(reach), "2u": _gelu_input(reach / 2)}
         for text, limit in arguments.items():
             yield f"exp({text}){suffix}", (1,), limit
             yield f"exp(-{text}){suffix}", (-1,), limit
@@ -106,14 +106,15 @@ def _read_overflow(sides: tuple[int, ...], limit: float, seen: Observations) -> 
         telling = np.abs(seen.truth) > limit
     else:
         vanished = (seen.y == 0) & (seen.blur == 0) & (np.abs(seen.truth) > 0)
-        broken = (~np.isfinite(seen.y) | vanished) & np.isfinite(seen.truth)
-        telling = np.isfinite(seen.truth) & (broken | (np.abs(seen.truth) > ULPS * seen.ulp))
+        broken = (_made_nan(seen) | np.isinf(seen.y) | vanished) & np.isfinite(seen.truth)
+        telling = np.isfinite(seen.truth) & (np.abs(seen.truth) > ULPS * seen.ulp)
     if not broken.any():
         return None
     margin = 1 + 2.0 ** (4 - seen.fmt.precision) if seen.fmt.size > 2 else 1 + 2.0**-6
     where, border = np.zeros((2, seen.size), bool)
     for side in sides:
         reach = side * seen.x
+        border |= broken & (reach >= limit / margin)
         beyond = (reach > limit * margin) & telling
         if not beyond.any():
             continue
@@ -124,13 +125,14 @@ def _read_overflow(sides: tuple[int, ...], limit: float, seen: Observations) -> 
         if not close.any() or reach[beyond].min() > limit * near or broken[close].any():
             return None
         where |= beyond
-        border |= broken & (reach >= limit / margin)
     if not where.any() or not broken[where & np.isfinite(seen.x)].all():
         return None
-    where = (where & np.isfinite(seen.x)) | border
-    if not _mostly_right(seen, ~where):
+    where &= np.isfinite(seen.x)
+    if not seen.mostly_right(~where):
         return None
-    return _local(seen, kinds.OVERFLOW, where, broken, onset(seen, where))
+    # Those at the very onset, or with tiny results, count as reproduced but are no evidence.
+    reading = _local(seen, kinds.OVERFLOW, where, broken, onset(seen, border))
+    return replace(reading, agrees=reading.agrees | border)
 
 
 def _read_lost_nan(seen: Observations) -> Reading | None:
@@ -141,15 +143,13 @@ def _read_lost_nan(seen: Observations) -> Reading | None:
         return None
     return (
         _local(seen, kinds.NAN_ABSENT, where, ~np.isnan(seen.y))
-        if _mostly_right(seen, ~where)
+        if seen.mostly_right(~where)
         else None
     )
 
 
 def _read_estimate(values: tuple[float, ...], seen: Observations) -> Reading | None:
-    fmt, bits = seen.fmt, as_uint(seen.output)
-    # The NaNs that arithmetic makes; one that is a step away from zero or infinity is just noise.
-    made = ((bits & fmt.magnitude_mask) == fmt.nan_bits) | (bits == fmt.magnitude_mask)
+    fmt, made = seen.fmt, _made_nan(seen)
     where = np.isin(np.abs(seen.x), values) & ~np.isnan(seen.truth)
     if not all((where & (np.abs(seen.x) == value)).any() for value in values):
         return None
@@ -159,7 +159,7 @@ def _read_estimate(values: tuple[float, ...], seen: Observations) -> Reading | N
     tiny = (
         fmt.is_subnormal(seen.inputs[0]) & ~np.isfinite(seen.y) & (seen.error > 0) & (0 in values)
     )
-    if not _mostly_right(seen, ~where & ~tiny):
+    if not seen.mostly_right(~where & ~tiny):
         return None
     return _local(seen, kinds.ESTIMATE, where | tiny, made | tiny)
 
@@ -182,7 +182,7 @@ def _read_steps(relative: bool, seen: Observations) -> Reading | None:
     within = seen.error <= 4 * ULPS * unit * scale
     where, shows = np.zeros((2, seen.size), bool)
     where[lanes], shows[lanes] = ~on_a_step(seen.truth), on_a_step(seen.y) & (seen.y[lanes] != 0)
-    if not _mostly_right(seen, ~where):
+    if not seen.mostly_right(~where):
         return None
     bits = symptom_bits(seen, where, shows & within, 1 / 16)
     return Reading(within | ~seen.failing, [Sign(kinds.CANCELLATION, bits, 0.8)])
@@ -198,11 +198,11 @@ def _read_reduction(seen: Observations) -> Reading | None:
     if np.count_nonzero(np.isfinite(size)) < 16:
         return None
     small, unit = size <= max(np.pi / 2, np.partition(size, 7)[7]), 2.0**-fmt.fraction_bits
-    floor = max(ULPS * unit, 2 * angle[small].max(initial=0.0))
+    floor = max(unit, 2 * angle[small].max(initial=0.0))
     if floor > max(2.0**-10, 4 * ULPS * unit):
         return None
     slope = 2.0 ** (-2 * fmt.precision / 3)
-    within = (angle <= floor + slope * size) | (slope * size > 1)
+    within = (angle <= floor + ULPS * unit + slope * size) | (slope * size > 1)
     gross = (angle > 4 * floor) & np.isfinite(size)
     if np.count_nonzero(gross) < 8 or not within[np.isfinite(size)].all():
         return None

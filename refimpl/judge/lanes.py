@@ -118,6 +118,9 @@ def _differs_by_part(places: _Places, tail: Array) -> bool:
     """Whether body and tail each treat an input consistently, but not alike."""
     if places.mixed(tail).any() or places.mixed(~tail).any():
         return False
+    strewn = np.count_nonzero(np.diff(places.fails[~tail])) > max(8, places.fails.sum() / 10)
+    if strewn and (places.fails & tail).any():
+        return False
     # Noise does not give one input the same wrong bits time after time.
     lanes = np.flatnonzero(places.twofold & places.fails)
     if (
@@ -149,10 +152,12 @@ def _differs_by_part(places: _Places, tail: Array) -> bool:
 def _by_neighbours(subject: Subject, places: _Places, rows: Sequence[int]) -> KernelFault | None:
     """Whether inputs that fail only sometimes do so beside a large or non-finite lane."""
     size = np.abs(widen(subject.elements(subject.inputs[0])))
-    pools = {"whose inputs pass elsewhere": (places.twofold & ~np.isnan(size[places.index]), 0.5)}
+    pools = {}
     if np.count_nonzero(np.diff(places.fails)) >= 16:
         nearby = np.convolve(places.fails, np.ones(3, bool), "same")
         pools["among like inputs that pass"] = nearby, 0.9
+    # Repeated inputs show it even where the kernel has a fault of value as well.
+    pools["whose inputs pass elsewhere"] = places.twofold & ~np.isnan(size[places.index]), 0.5
     for text, (pool, purity) in pools.items():
         chosen = np.flatnonzero(pool)[:: -(-int(pool.sum()) // _MOST_POOLED) or 1]
         lanes, fails = places.index[chosen], places.fails[chosen]
@@ -161,7 +166,7 @@ def _by_neighbours(subject: Subject, places: _Places, rows: Sequence[int]) -> Ke
         found = [
             (_log_chance(fails, beside), bully)
             for row in rows
-            for length in VECTOR_LENGTHS[:4]
+            for length in (2, 3, 4, 8, 16)
             for bully, beside in _bullies(size, lanes, fails, row, length)
             if fails[beside].mean() >= purity
         ]
@@ -171,7 +176,7 @@ def _by_neighbours(subject: Subject, places: _Places, rows: Sequence[int]) -> Ke
                 f"depends on its neighbours: {count:,} elements fail {text}, and each shares a "
                 f"vector with a lane {min(found)[1]}"
             )
-            return KernelFault("depends-on-neighbours", message, int(places.fails.sum()))
+            return KernelFault("depends-on-neighbours", message, count)
     return None
 
 
@@ -182,19 +187,18 @@ def _bullies(
 
     def neighbours(lanes: Array) -> Array:
         columns = lanes % row
-        group = np.minimum((lanes - columns % length)[:, None] + np.arange(length), size.size - 1)
-        others = (group != lanes[:, None]) & (columns < row - row % length)[:, None]
-        return np.where(others, size[group], 0.0)
+        # A row's last vector may be padded or masked, so it counts as one too.
+        group = (columns - columns % length)[:, None] + np.arange(length)
+        others = (group != columns[:, None]) & (group < row)
+        return np.where(others, size[(lanes - columns)[:, None] + np.minimum(group, row - 1)], 0.0)
 
     # A lane is bullied by one of another order altogether, which sorted inputs never are.
     few = lanes[fails][:: -(-int(fails.sum()) // 64)]
     if (neighbours(few).max(axis=1) / 4 <= size[few]).any():
         return
     others = neighbours(lanes)
-    largest, has_nan = (
-        np.fmax.reduce(others, axis=1, initial=0),
-        np.asarray(np.isnan(others).any(axis=1)),
-    )
+    nans = np.isnan(others)
+    largest, has_nan = np.where(nans, 0.0, others).max(axis=1), np.asarray(nans.any(axis=1))
     least = largest[fails].min()
     yield f"of magnitude {least:.7g} or more", largest >= least
     if has_nan[fails].all():

@@ -110,6 +110,7 @@ def _skipped(subject: Subject, failing: Array, same: Array) -> bool:
         return False
     runs = np.cumsum(~same)[idle]
     in_stretches = (np.bincount(runs)[runs] >= _STRETCH).mean() >= 0.9
+    in_stretches &= np.unique(runs).size <= np.count_nonzero(~same) / 4  # so are the written ones
     if not in_stretches and not (in_place and idle.sum() >= 0.9 * failing.sum()):
         return False
     ranks = subject.conditions.storage.rank(subject.elements(subject.inputs[0]))

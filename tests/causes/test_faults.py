@@ -117,10 +117,12 @@ def test_nan_assumed_absent(op, faulty, twin):
     [
         ("tanh", "tanh_by_exp", "overflow"),
         ("exp", "exp_by_bits", "exponent-wrap"),
+        ("tanh", "tanh_wrapping", "exponent-wrap"),
         ("sigmoid", "sigmoid_wrapping_above", "exponent-wrap"),
         ("tanh", "tanh_by_halves", "overflow"),
         ("expm1", "expm1_by_cube", "cancellation"),
         ("gelu", "gelu_by_sigmoid", "other-op"),
+        ("gelu", "gelu_by_exp", "overflow"),
     ],
 )
 def test_variants_on_rusticl(op, function, kind):

@@ -98,13 +98,15 @@ def test_depends_on_its_neighbours(judged, in_place):
             assert [each.name for each in report.explanations] == ["depends on its neighbours"]
 
 
-def test_pocls_vector_sin_depends_on_its_neighbours(tmp_path):
-    ran = refimpl.run("sin", device=POCL, width=4, explain=True, output=tmp_path / "y.npy")
+@pytest.mark.parametrize(("op", "width"), [("sin", 4), ("cos", 8), ("tan", 16)])
+def test_pocls_vector_trigonometry_depends_on_its_neighbours(tmp_path, op, width):
+    ran = refimpl.run(op, device=POCL, width=width, explain=True, output=tmp_path / "y.npy")
     if ran.passed:
-        pytest.skip("this PoCL has mended sin")
-    dumped = refimpl.explain(refimpl.generate("sin"), np.load(tmp_path / "y.npy"))
+        pytest.skip(f"this PoCL has mended {op}")
+    dumped = refimpl.explain(refimpl.generate(op), np.load(tmp_path / "y.npy"))
     for report in (ran, dumped):
         assert kinds(report) == {"depends-on-neighbours"}
+        assert report.faults[0].count == report.failed
         assert "depends on its neighbours" in refimpl.render_report(report)
         assert [each.kind for each in report.explanations] == ["depends-on-neighbours"]
 
