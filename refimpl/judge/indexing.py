@@ -49,13 +49,15 @@ def _on_one_side(subject: Subject, rules: Sequence[Rule], failing: Array) -> str
         ways.append((f"written {text}", layout.positions, other))
         ways.append((f"read {text}", other, layout.positions))
     few = wrong[:: -(-wrong.size // _GLANCE)]
-    reads, writes = (np.concatenate([way[side](few) for way in ways]) for side in (1, 2))
+    reads = np.concatenate([reading(few) for _, reading, _ in ways])
+    writes = np.concatenate([writing(few) for _, _, writing in ways])
     promising = (verdicts(reads, writes) < FIRST_FAILURE).reshape(len(ways), -1).mean(axis=1) >= 0.5
 
     wrong = wrong[:: -(-wrong.size // _SAMPLE)]
     sample = np.concatenate([wrong, np.arange(0, layout.count, -(-layout.count // _SAMPLE) | 1)])
     for number in np.flatnonzero(promising):
-        text, read, written = ways[number][0], *(place(sample) for place in ways[number][1:])
+        text, reading, writing = ways[int(number)]
+        read, written = reading(sample), writing(sample)
         inside = (np.minimum(read, written) >= 0) & (np.maximum(read, written) < layout.size)
         codes, tried = verdicts(read, written), inside[: wrong.size]
         mended = (codes[: wrong.size] <= LAST_CHECKED) & tried
