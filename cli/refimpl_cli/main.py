@@ -5,6 +5,7 @@ import importlib
 import io
 import json
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -26,6 +27,7 @@ COMMANDS = (
     "export",
 )
 INTERNAL, INTERRUPTED, BROKEN_PIPE = 4, 130, 141
+_NEGATIVE = re.compile(r"-(0x[0-9a-f.]+p[-+]?\d+|inf|infinity|nan)(,|$)", re.IGNORECASE)
 
 
 class _Commands(click.Group):
@@ -53,6 +55,9 @@ def group() -> None:
 def invoke(arguments: Sequence[str]) -> int:
     """Run one command line. A command returns its exit code, or None for 0."""
     as_json = "--json" in arguments
+    if arguments and arguments[0] == "trace":
+        # click would take the capitals in -Inf or -0x1.Dp0 for -I and -D.
+        arguments = [word.lower() if _NEGATIVE.match(word) else word for word in arguments]
     try:
         with group.make_context("refimpl", list(arguments)) as context:
             code = group.invoke(context)

@@ -1,6 +1,7 @@
 """Groups of flags that commands share, and their translation into the library's arguments."""
 
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import click
@@ -65,6 +66,7 @@ layout_options = _together(
 
 read_options = _together(
     _choice("--byte-order", "little", "big", text="Of raw files.  [default: little]"),
+    _choice("--input-byte-order", "little", "big", text="Of raw inputs, if theirs is another."),
     _option("--encoding", metavar="NAME", text="raw, hex, bits, decimal, decimal-comma or exact."),
     _option("--column", metavar="NAME", multiple=True, text="The outputs' column or array."),
     _option("--input-column", metavar="NAME", multiple=True, text="The inputs' column or array."),
@@ -150,6 +152,16 @@ def _numbers(flag: str, text: str) -> list[int]:
         raise InputError(f"cannot read --{flag} {text!r}; write whole numbers, as in 3,5") from None
 
 
+def _stored_type(options: dict[str, Any]) -> Any:
+    """A blob's alignment depends on its type, which the input file may be the one to give."""
+    from refimpl.api.problem import read_values
+    from refimpl.formats import format_of
+
+    if "dtype" in options or "inputs" not in options or not Path(options["inputs"][0]).is_file():
+        return options.get("dtype", "f32")
+    return format_of(read_values(options["inputs"][0], None, options, is_input=True).values)
+
+
 def _layout(placing: dict[str, Any], options: dict[str, Any]) -> Any:
     from refimpl.layout import Layout
     from refimpl.models.ncnn import blob_layout
@@ -178,7 +190,7 @@ def _layout(placing: dict[str, Any], options: dict[str, Any]) -> Any:
             "--blob takes WxHxC, as in 5x3x3, and replaces --shape, --strides and --offset"
         )
     (w, h, c), elempack = extents, placing.get("elempack", 1)
-    blob = blob_layout(w, h, c, options.get("dtype", "f32"), elempack=elempack)
+    blob = blob_layout(w, h, c, _stored_type(options), elempack=elempack)
     if "cstep" not in placing:
         return blob
     strides = [placing["cstep"] * elempack, *blob.strides[1:]]

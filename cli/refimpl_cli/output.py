@@ -1,20 +1,45 @@
 """Showing a result in the forms that were asked for."""
 
 import json
+import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from refimpl.errors import import_extra
+from refimpl.errors import InputError, import_extra
 from refimpl.files import write_text
 
 if TYPE_CHECKING:
     from refimpl.judge.results import Result
 
+_FILES = {
+    "files",
+    "inputs",
+    "output",
+    "kernel",
+    "waivers",
+    "checkpoint",
+    "checkpoints",
+    "junit",
+    "html",
+}
+
 
 def print_json(data: Any) -> None:
     click.echo(json.dumps(data, indent=2, allow_nan=False))
+
+
+def _refuse_clash(name: str, path: str) -> None:
+    """Keep a report from replacing a file that the same command reads or writes."""
+    from refimpl.vectors.manifest import refuse_member
+
+    refuse_member(path)
+    given = click.get_current_context().params
+    for other in _FILES.intersection(given) - {name}:
+        files = given[other] if isinstance(given[other], tuple) else [given[other]]
+        if os.path.realpath(path) in map(os.path.realpath, filter(None, files)):
+            raise InputError(f"--{name} {path} would replace a file that this command uses")
 
 
 @dataclass(frozen=True)
@@ -31,6 +56,9 @@ class Outputs:
         outputs = cls(flags.pop("as_json"), flags.pop("junit"), flags.pop("html"))
         if outputs.html is not None:
             import_extra("matplotlib", "plot")
+        for name, path in (("junit", outputs.junit), ("html", outputs.html)):
+            if path is not None:
+                _refuse_clash(name, path)
         return outputs
 
     def write_files(self, result: "Result") -> None:

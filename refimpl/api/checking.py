@@ -1,6 +1,7 @@
 """Judging outputs that came from elsewhere."""
 
 from dataclasses import replace
+from pathlib import Path
 from typing import Any, Unpack
 
 from refimpl.api.options import CheckOptions, Options, given
@@ -13,7 +14,7 @@ from refimpl.files import PathLike
 from refimpl.formats import get_format
 from refimpl.judge import Report, Subject
 from refimpl.outcome import Outcome
-from refimpl.vectors.dumps import misread_hint, wrong_length
+from refimpl.vectors.dumps import both_misread_hint, misread_hint, wrong_length
 from refimpl.vectors.sets import VectorSet
 
 
@@ -72,7 +73,11 @@ def judged(
     report = reach_verdict(problem, subject, options, notes=[*dump.notes, *notes], explain=explain)
     if report.failed and device is None and bounds is None:
         _, block = next(subject.blocks(with_model=False))
-        if hint := misread_hint(block.output, block.nearest):
+        hint = misread_hint(block.output, block.nearest)
+        is_raw = is_path(output) and Path(output).suffix.lower() in (".bin", ".raw")
+        if is_raw and problem.expected is None and fmt.is_float:
+            hint = hint or both_misread_hint(problem.op, block.inputs[0], block.output)
+        if hint:
             if is_path(output):
                 raise InputError(f"{name}: {hint}")
             report = replace(report, notes=(*report.notes, hint), explanations=None)

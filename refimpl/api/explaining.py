@@ -5,7 +5,7 @@ from typing import Any, Unpack
 
 from refimpl.api.checking import judged
 from refimpl.api.options import CheckOptions, given
-from refimpl.api.problem import from_op, from_set
+from refimpl.api.problem import from_recorded, from_set
 from refimpl.causes import explanations, search, separating_inputs
 from refimpl.errors import InputError
 from refimpl.files import PathLike
@@ -32,7 +32,7 @@ def explain(
     """
     chosen = given(options, CheckOptions)
     if len(data) == 2 and isinstance(target, str | int):
-        problem = from_op(target, {**chosen, "inputs": data[0]})
+        problem = from_recorded(target, data[0], chosen)
     elif len(data) == 1 and not isinstance(target, int):
         problem = from_set(target, chosen)
     else:

@@ -1,5 +1,7 @@
 """The keyword arguments that several functions share. None always means "not given"."""
 
+import numbers
+import os
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -38,6 +40,7 @@ class ChoiceOptions(TypedDict, total=False):
 
 class ReadOptions(TypedDict, total=False):
     byte_order: str | None
+    input_byte_order: str | None  # if it is not the outputs'
     encoding: str | None
     column: str | int | Sequence[str | int] | None  # one for each output file
     input_column: str | int | Sequence[str | int] | None  # one for each input file
@@ -80,12 +83,23 @@ class RunOptions(GenerateOptions, RuleOptions, total=False):
 
 Options = Mapping[str, Any]
 
+_KINDS: dict[str, tuple[Any, tuple[str, ...]]] = {
+    "a string": (str, ("expr", "entry", "interface", "build_options")),
+    "a path": (str | os.PathLike, ("kernel", "waivers")),
+    "a whole number": (numbers.Integral, ("width", "step_limit")),
+    "a number of seconds": (numbers.Real, ("timeout",)),
+    "a mapping from IDs to values": (Mapping, ("spec",)),
+}
+
 
 def given(options: Mapping[str, object], allowed: Any) -> dict[str, Any]:
     """The options that were given, having refused any that the TypedDict `allowed` lacks."""
-    for name in options:
+    for name, value in options.items():
         if name not in allowed.__optional_keys__:
             raise unknown("argument", name, sorted(allowed.__optional_keys__))
+        for kind, (wanted, names) in _KINDS.items():
+            if name in names and value is not None and not isinstance(value, wanted):
+                raise InputError(f"{name} must be {kind}, not {value!r}")
     return {name: value for name, value in options.items() if value is not None}
 
 

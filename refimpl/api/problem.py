@@ -61,7 +61,7 @@ def read_values(
         source,
         fmt,
         role="input" if is_input else "output",
-        byte_order=options.get("byte_order"),
+        byte_order=(is_input and options.get("input_byte_order")) or options.get("byte_order"),
         column=columns[min(number, len(columns) - 1)] if columns else None,
         encoding=options.get("encoding"),
     )
@@ -136,11 +136,16 @@ def from_op(name: str | int, options: Options) -> Problem:
         setting=setting,
         layout=layout,
         inputs=tuple(_buffer(operand, layout, fmt) for operand in operands),
-        model=model,
+        model=source_of_bits(model, setting),
         model_name=model.name if model else None,
         wants_bits=model is not None and not model.borrows_builtins(op),
         notes=notes,
     )
+
+
+def source_of_bits(model: Model | None, setting: Setting) -> Model | None:
+    """With no model, `bits` means the true value, which `exact` adapts to any other setting."""
+    return MODELS["exact"] if model is None and setting != Setting() else model
 
 
 def from_recorded(name: str | int, inputs: Any, options: Options) -> Problem:
@@ -156,6 +161,10 @@ def from_set(source: VectorSet | PathLike, options: Options) -> Problem:
         options, ("inputs", "count", "seed", "layout"), "cannot go with a set, which has its own"
     )
     setting = vectors.setting
+    reads_expected = "bits" in (*vectors.rules, *listed(options.get("rule", ())))
+    if "compute" in options and not (reads_expected or "model" in options):
+        # Only the expected outputs depend on the type that the set was computed in.
+        setting = replace(setting, compute=make_setting(options, vectors.storage).compute)
     asked = {
         **arithmetic_settings(options),
         **{key: get_format(options[key]) for key in ("dtype", "compute") if key in options},

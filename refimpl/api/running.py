@@ -9,7 +9,13 @@ from typing import Any, Unpack
 from refimpl.api.options import Options, RunOptions, given, listed, make_job
 from refimpl.api.problem import Problem, from_target, is_path, names_an_op, with_compute
 from refimpl.api.sidecar import write_sidecar
-from refimpl.api.verdicts import make_subject, reach_verdict, read_waivers
+from refimpl.api.verdicts import (
+    choose_rules,
+    make_conditions,
+    make_subject,
+    reach_verdict,
+    read_waivers,
+)
 from refimpl.errors import DeviceError, InputError
 from refimpl.files import PathLike
 from refimpl.formats import BF16, F32
@@ -20,6 +26,7 @@ from refimpl.judge.results import Summary
 from refimpl.ops import OPS
 from refimpl.outcome import DeviceInfo
 from refimpl.vectors.dumps import check_writable, write_dump
+from refimpl.vectors.manifest import refuse_member
 from refimpl.vectors.sets import VectorSet
 
 Target = str | int | VectorSet | PathLike
@@ -49,7 +56,7 @@ def run(
     problem = from_target(target, chosen)
     if output is not None:
         check_writable(output)
-        _keep_sources(output, target, chosen)
+        _keep_sources(output, chosen)
     with closing(open_device(device)) as opened:
         return _run(opened, problem, chosen, output, explain)
 
@@ -114,11 +121,10 @@ def _validated(options: Any) -> Options:
     return chosen
 
 
-def _keep_sources(output: PathLike, target: Target, options: Options) -> None:
+def _keep_sources(output: PathLike, options: Options) -> None:
     sources = [each for each in listed(options.get("inputs")) if is_path(each)]
     sources += [options["kernel"]] if "kernel" in options else []
-    if isinstance(target, str | Path) and not names_an_op(target, options):
-        sources += [Path(target, name) for name in ("input0.bin", "input1.bin", "expected.bin")]
+    refuse_member(output)
     if Path(output).resolve() in {Path(source).resolve() for source in sources}:
         raise InputError(f"{output} is one of this run's own inputs; save the outputs elsewhere")
 
@@ -129,6 +135,8 @@ def _run(
     problem, layout = for_drivers(problem), problem.layout
     job = make_job(options, problem.op, problem.storage, problem.setting)
     with closing(device.build(job)) as program:
+        # A rule that does not apply is refused before anything is run or written.
+        choose_rules(problem, make_conditions(problem, described(program, job), options), options)
         outcome = program.run(problem.inputs, layout)
         info = described(program, job)
     if output is not None:

@@ -21,7 +21,7 @@ from refimpl.api.options import (
     make_job,
     make_setting,
 )
-from refimpl.api.problem import Problem, choose, is_path, refuse
+from refimpl.api.problem import Problem, choose, is_path, refuse, source_of_bits
 from refimpl.api.running import for_drivers
 from refimpl.api.sweep_reports import coverage_of, report_of, settings_of
 from refimpl.api.verdicts import choose_rules, make_conditions, read_waivers
@@ -158,7 +158,7 @@ def _problem(name: str | int, device: str | None, options: Options) -> Problem:
         setting=setting,
         layout=Layout([BLOCK]),
         inputs=(),
-        model=model,
+        model=source_of_bits(model, setting),
         model_name=model.name if model else None,
         wants_bits=device is not None and model is not None and not model.borrows_builtins(op),
     )

@@ -24,10 +24,7 @@ def check_target(path: Path, kind: str, prefix: str) -> None:
             csource.check_target(path, prefix)
         elif path.is_dir():
             raise InputError(f"{path} is a folder; name a file, such as {path / f'vectors.{kind}'}")
-        target = path.resolve()
-        of_a_set = (manifest.NAME, manifest.EXPECTED, *manifest.INPUTS)
-        if target.name in of_a_set and target.with_name(manifest.NAME).exists():
-            raise InputError(f"{path} belongs to a vector set; choose another name")
+    manifest.refuse_member(path)
 
 
 def write_export(table: Table, path: Path, kind: str, prefix: str) -> list[Path]:

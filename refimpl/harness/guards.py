@@ -1,5 +1,6 @@
 """Running a plan on poisoned buffers between guard bands, and reading the damage."""
 
+import struct
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
@@ -50,6 +51,8 @@ def run_guarded(
             unwritten[part] = kept
         output[part] = result
         faults += found or _probe_bounds(execute, job, signature, limits, batch, values)
+    if job.interface == "default" and signature.takes_count and signature.language != "c":
+        faults = faults or _probe_check(execute, job, signature, limits, inputs)
     return Outcome(output, unwritten, _merged(faults))
 
 
@@ -101,6 +104,32 @@ def _probe_bounds(
     inputs = [np.resize(x[:group], group) for x in values]
     _, faults = _attempt(execute, job, probe, inputs, _poisoned(job.output, 0, group))
     return [replace(fault, message=f"With n = {group}: {fault.message}") for fault in faults]
+
+
+def _probe_check(
+    execute: Execute, job: Job, signature: Signature, limits: Limits, inputs: Sequence[Array]
+) -> list[KernelFault]:
+    """Launch past n. Stopping there is right and so is not checking, but stopping late is not."""
+    group = signature.step * (signature.local_size or (1,))[0]
+    n, total = 16 * group, 18 * group
+    whole = flat_batch(job, signature, 0, total, limits)
+    (dispatch,) = whole.dispatches
+    told = replace(
+        dispatch,
+        arguments=(*dispatch.arguments[:-1], n),
+        push=dispatch.push and struct.pack("I", n),
+    )
+    values = [np.resize(x[:total], total) for x in inputs]
+    before = _poisoned(job.output, 0, total)
+    after, _ = _attempt(execute, job, replace(whole, dispatches=(told,)), values, before)
+    written = (as_uint(after) != as_uint(before))[n:]
+    if not written.any() or written[group:].any():
+        return []
+    message = (
+        f"The kernel's bounds check stops too late: with n = {n} and more invocations than it "
+        f"needs, it wrote index {n + int(written.argmax())}."
+    )
+    return [KernelFault("wrote-outside", message, int(written.sum()))]
 
 
 def _attempt(

@@ -148,18 +148,21 @@ def _mpfr(op: Op, x: Array) -> tuple[Array, Array, Array]:
             if gmpy2.is_regular(result):
                 exponent, part = gmpy2.frexp(result)
                 high = float(part)
-                low = float(part - high)
+                rest = part - high
+                low = float(rest)
+                lost = gmpy2.cmp(rest, low)
                 if abs(high) == 1:
                     high, low, exponent = high / 2, low / 2, exponent + 1
-                rows.append((high, low, max(-_FAR, min(exponent, _FAR))))
+                rows.append((high, low, max(-_FAR, min(exponent, _FAR)), lost))
             elif context.overflow and gmpy2.is_infinite(result):
-                rows.append((math.copysign(0.5, result), 0.0, _FAR))
+                rows.append((math.copysign(0.5, result), 0.0, _FAR, 0))
             elif context.underflow and gmpy2.is_zero(result):
-                rows.append((math.copysign(0.5, result), 0.0, -_FAR))
+                rows.append((math.copysign(0.5, result), 0.0, -_FAR, 0))
             else:
-                rows.append((float(result), 0.0, 0))
+                rows.append((float(result), 0.0, 0, 0))
     table = np.array(rows, np.float64)
-    return table[:, 0], table[:, 1], table[:, 2].astype(np.int32)
+    # Rounding the second term to odd keeps a near tie from becoming an exact one.
+    return table[:, 0], to_odd(table[:, 1].copy(), table[:, 3]), table[:, 2].astype(np.int32)
 
 
 def _call(op: Op, x: Any, gmpy2: Any) -> Any:

@@ -9,7 +9,7 @@ from typing import Any
 
 from refimpl.arithmetic import SETTINGS, Arithmetic
 from refimpl.errors import InputError
-from refimpl.files import explained
+from refimpl.files import PathLike, explained
 from refimpl.formats import Format, get_format
 from refimpl.layout import Layout
 from refimpl.models.base import Setting
@@ -214,3 +214,11 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 def _shown(value: object) -> str:
     text = json.dumps(value)
     return text if len(text) <= 80 else text[:77] + "..."
+
+
+def refuse_member(path: PathLike) -> None:
+    """Refuse to write something else over one of a set's files."""
+    with explained("write", path):
+        target = Path(path).resolve()
+        if target.name in (NAME, EXPECTED, *INPUTS) and target.with_name(NAME).exists():
+            raise InputError(f"{path} belongs to a vector set; choose another name")

@@ -88,6 +88,57 @@ def test_short_decimals_are_not_blamed_on_the_kernel_and_hide_no_fault():
     assert cli(*command, "--json").json["failed"] == 1
 
 
+def test_numpys_printing_is_not_blamed_on_the_kernel(folder):
+    x = np.linspace(-3, 3, 200, dtype=np.float32)
+    np.save("x.npy", x)
+    (folder / "y.txt").write_text(str(evaluate("tanh", x)))
+    ending = cli("diff", "--op", "tanh", "--input", "x.npy", "y.txt")
+    assert (ending.code, "too short" in ending.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "swap", "flags"),
+    [
+        ("f16", False, "--dtype f16"),
+        ("bf16", False, "--dtype bf16"),
+        ("f64", False, "--dtype f64"),
+        ("f32", True, "--byte-order"),
+    ],
+)
+def test_two_raw_files_that_are_both_misread_are_called_that(dtype, swap, flags):
+    x = evaluate("neg", np.linspace(-3, 3, 200).tolist(), dtype=dtype)
+    for name, values in (("x.bin", x), ("y.bin", evaluate("tanh", x))):
+        (values.byteswap() if swap else values).tofile(name)
+    command = ["diff", "--op", "tanh", "--input", "x.bin", "y.bin"]
+    ending = cli(*command)
+    assert (ending.code, flags in ending.err) == (2, True)
+    assert cli(*command, *flags.split(), *["big"] * swap).code == 0
+    assert cli(*command[:-1], "x.bin").code == 1
+
+
+def test_inputs_may_have_a_byte_order_of_their_own(vectors):
+    np.array(vectors.expected).byteswap().tofile("y.bin")
+    orders = ["--byte-order", "big", "--input-byte-order", "little"]
+    assert cli("diff", "--op", "tanh", "--input", "set/input0.bin", "y.bin", *orders).code == 0
+
+
+def test_a_blob_is_aligned_for_its_inputs_type():
+    np.save("x.npy", np.ones(27, np.float16))
+    cli("generate", "exp", "--model", "ncnn", "--input", "x.npy", "--blob", "3x3x3", "-o", "blob")
+    assert load_set("blob").layout.strides == (16, 3, 1)
+
+
+def test_compute_contradicts_a_set_only_where_its_bits_are_read():
+    cli("generate", "tanh", "--dtype", "bf16", "--count", 100, "-o", "set")
+    command = ["diff", "set", "set/expected.bin", "--compute", "f32", "--rule"]
+    assert (cli(*command, "opencl").code, cli(*command, "bits").code) == (0, 2)
+
+
+def test_trace_takes_negative_values_with_capitals():
+    for value, bits in (("-Inf", "0xff800000"), ("-0x1.Dp0", "0xbfe80000")):
+        assert bits in cli("trace", "tanh", value).out
+
+
 def test_a_saved_run_tells_diff_about_its_device():
     fixture = ROOT / "tests/fixtures/run-1"
     shutil.copytree(fixture, ".", dirs_exist_ok=True)
@@ -131,7 +182,9 @@ def test_a_saved_run_tells_diff_about_its_device():
         ("diff set set/expected.bin --rule vulcan", "Did you mean 'vulkan'"),
         ("diff --op tanh set/expected.bin", "--input"),
         ("run set --device metal", "unknown"),
-        ("run set --device interp -o set/expected.bin", "own inputs"),
+        ("run set --device interp -o set/expected.bin", "belongs to a vector set"),
+        ("diff set long.bin --junit long.bin", "would replace"),
+        ("diff set long.bin --junit set/manifest.json", "belongs to a vector set"),
         ("run tanhh --device interp", "Did you mean 'tanh'"),
     ],
 )

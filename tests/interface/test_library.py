@@ -45,6 +45,12 @@ def test_naming_a_model_asks_for_its_bits():
         assert_golden("tanh", X, y, model="libclc")
 
 
+def test_bits_follows_the_arithmetic_with_no_model_named():
+    flushing = Arithmetic(subnormals="flush")
+    assert compare("exp", [-100.0], [0.0], arithmetic=flushing, rule="bits").passed
+    assert compare("tanh", X, evaluate("tanh", X, compute="f16"), compute="f16", rule="bits").passed
+
+
 def test_a_set_in_memory_is_judged_with_its_padding():
     vectors = generate("neg", layout=Layout((3, 5), strides=(8, 1), offset=2))
     output = vectors.expected.copy()
@@ -73,6 +79,7 @@ def test_a_set_in_memory_is_judged_with_its_padding():
         (lambda: evaluate("tanh", X, model="libcl"), "Did you mean 'libclc'"),
         (lambda: evaluate("tanh", X, arithmetic="fused"), "must be an Arithmetic"),
         (lambda: Layout((3, 5), strides=(4, 1)), "overlap"),
+        (lambda: refimpl.run("exp", device="interp", timeout="a"), "number of seconds"),
         (lambda: Layout((3, 5), size=14), "needs 15"),
     ],
 )

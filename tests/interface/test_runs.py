@@ -86,3 +86,30 @@ def test_a_missing_device_and_a_failed_build_are_exit_3():
     broken = run(POCL, "exp", "--expr", "undeclared(x)")
     assert (broken.code, broken.json["error"]["kind"]) == (3, "build")
     assert "undeclared" in broken.json["error"]["message"]
+
+
+BOUNDED = {
+    ".cl": """kernel void k(global const float *a, global float *b, int n) {
+        int i = get_global_id(0); if (CHECK) b[i] = fabs(a[i]); }""",
+    ".comp": """#version 450
+        layout(local_size_x = 64) in;
+        layout(binding = 0) buffer A { float a[]; };
+        layout(binding = 1) buffer B { float b[]; };
+        layout(push_constant) uniform P { int n; };
+        void main() { int i = int(gl_GlobalInvocationID.x); if (CHECK) b[i] = abs(a[i]); }""",
+}
+
+
+@pytest.mark.parametrize(
+    ("device", "suffix"), [(POCL, ".cl"), (LAVAPIPE, ".comp"), ("interp", ".comp")]
+)
+@pytest.mark.parametrize(("check", "code"), [("i < n", 0), ("n > 0", 0), ("i <= n", 1)])
+def test_a_bounds_check_may_be_absent_but_not_late(tmp_path, device, suffix, check, code):
+    need_device(LAVAPIPE if device == "interp" else device)
+    path = tmp_path / f"k{suffix}"
+    path.write_text(BOUNDED[suffix].replace("CHECK", check))
+    ending = run(device, "abs", "--kernel", path, "--count", 100)
+    assert (ending.code, [fault["kind"] for fault in ending.json["faults"]]) == (
+        code,
+        ["wrote-outside"] * code,
+    )

@@ -77,3 +77,12 @@ def test_true_values_beyond_float64_are_still_finite():
     report = compare("exp", x[:1], np.float64([huge]), rule="opencl")
     assert not report.passed
     assert report.max_ulp == pytest.approx((math.exp(710 - 1024 * math.log(2)) - 1) * 2**53)
+
+
+def test_an_error_within_a_hair_of_the_bound_is_on_its_true_side():
+    x = np.linspace(-149, -105, 300, dtype=np.float32)
+    assert compare("exp", x, np.full_like(x, 3 * 2.0**-149), rule="opencl").passed
+    assert compare("exp", x, np.full_like(x, -3 * 2.0**-149), rule="opencl").failed == x.size
+    # The root is 2^-55 ULP short of a midpoint, so this is just over 1.5 ULP away.
+    x, y = np.float64([1024 * (1 + 2**-52)]), np.float64([32 * (1 + 2**-51)])
+    assert not compare("sqrt", x, y, rule="ulp:1.5").passed

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from refimpl.arithmetic import Arithmetic, Rounding, widen
+from refimpl.arithmetic.rounding import two_sum
 from refimpl.bits import Array, as_uint
 from refimpl.judge.codes import FIRST_FAILURE, Code
 from refimpl.judge.conditions import Conditions
@@ -179,12 +180,14 @@ def _inexact(block: Block, truth: Truth, allowance: Allowance, policy: Policy) -
 def _within(output: Array, truth: Truth, allowance: Allowance) -> tuple[Array, Array]:
     """Which outputs the allowance accepts, and the lanes that the truth's doubt could turn."""
     got, steps = widen(output), steps_from_value(output, truth)
+    gap, lost = two_sum(got, -truth.value)
+    offset = truth.offset - np.where(np.isfinite(gap), lost / truth.ulp, 0.0)
     # Taking the bound from `steps` first keeps an offset that is far too small to add to it.
-    over, under = (steps - allowance.ulps) - truth.offset, (steps + allowance.ulps) - truth.offset
+    over, under = (steps - allowance.ulps) - offset, (steps + allowance.ulps) - offset
     accepted = (over <= 0) & (under >= 0)
     closest = np.minimum(np.abs(over), np.abs(under))
     if np.any(allowance.absolute):
-        gap, rest = got - truth.value, truth.offset * truth.ulp
+        rest = truth.offset * truth.ulp - lost
         over, under = (gap - allowance.absolute) - rest, (gap + allowance.absolute) - rest
         accepted |= (over <= 0) & (under >= 0)
         closest = np.fmin(closest, np.minimum(np.abs(over), np.abs(under)) / truth.ulp)

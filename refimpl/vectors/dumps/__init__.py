@@ -2,7 +2,7 @@
 
 from refimpl.vectors.dumps.arrays import as_array
 from refimpl.vectors.dumps.base import BYTE_ORDERS, ENCODINGS, Dump
-from refimpl.vectors.dumps.hints import misread_hint, wrong_length
+from refimpl.vectors.dumps.hints import both_misread_hint, misread_hint, wrong_length
 from refimpl.vectors.dumps.reading import check_writable, read_dump, write_dump
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "ENCODINGS",
     "Dump",
     "as_array",
+    "both_misread_hint",
     "check_writable",
     "misread_hint",
     "read_dump",

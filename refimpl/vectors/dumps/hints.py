@@ -9,8 +9,10 @@ from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
 from refimpl.files import PathLike
 from refimpl.formats import BF16, F16, F32, F64, I32, U8, Format, format_of
+from refimpl.ops import Op, rounded
 
 _SAMPLE = 1 << 16
+_PAIRS = 1 << 10
 _CLOSE = 2.0**-5  # relative; a few bf16 steps, so that an inexact kernel is still recognised
 _LEAST_EVIDENCE = 4  # distinct values
 
@@ -68,6 +70,32 @@ def misread_hint(values: Array, expected: Array) -> str | None:
     return None
 
 
+@np.errstate(all="ignore")
+def both_misread_hint(op: Op, x: Array, y: Array) -> str | None:
+    """Why a failing one-input dump may be right if its inputs are read in another way too."""
+    fmt = format_of(x)
+    x, y = (np.array(flat_slice(each, 0, _PAIRS)) for each in (x, y))
+
+    def share_right(inputs: Array, outputs: Array) -> float:
+        wanted, own = widen(rounded(op, [inputs])), format_of(inputs)
+        # A kernel that copies its input looks the same in every reading.
+        telling = np.isfinite(wanted) & (wanted != 0) & ~_close(widen(inputs), wanted, own)
+        right = _close(widen(outputs), wanted, own)[telling]
+        enough = np.unique(wanted[telling][right]).size >= 2 * _LEAST_EVIDENCE
+        return float(right.mean()) if enough else 0.0
+
+    plain = share_right(x, y)
+    if plain < 0.5 and share_right(*(as_uint(v).byteswap().view(fmt.dtype) for v in (x, y))) > 0.95:
+        return "both files look byte-swapped; pass the other --byte-order (big or little)"
+    for other in (F16, BF16, F32, F64):
+        # The top half of an f32 is its bf16, so those two readings can both look right.
+        if other is fmt or x.nbytes % other.size or (plain >= 0.5 and other is not BF16):
+            continue
+        if share_right(x.view(other.dtype), y.view(other.dtype)) > 0.95:
+            return f"both files look like another type, {other}, not {fmt}; pass --dtype {other}"
+    return None
+
+
 def _readings(values: Array, fmt: Format) -> Iterator[tuple[Array, Format, str]]:
     """The same bytes taken in other ways: as float64, with the type they came through."""
     bits = as_uint(values)
@@ -75,7 +103,8 @@ def _readings(values: Array, fmt: Format) -> Iterator[tuple[Array, Format, str]]
         widen(bits.byteswap().view(fmt.dtype)),
         fmt,
         "the dump looks byte-swapped: its values fit with their bytes reversed. "
-        "For a raw file, pass the other --byte-order (big or little)",
+        "For a raw file, pass the other --byte-order (big or little), and --input-byte-order if "
+        "a raw input's is not the same",
     )
     for other in (F16, BF16, F32, F64, I32):
         if other is fmt:

@@ -53,7 +53,7 @@ class Tokens:
         if not self.joined.isascii():
             self._refuse(next(at for at, t in enumerate(self.tokens) if not t.isascii()))
         if self.request.encoding == "bits":
-            return Dump(self._integers(0, (1 << self.fmt.width) - 1))
+            return Dump(self._integers(-self.fmt.sign_mask, (1 << self.fmt.width) - 1))
         if self._is_hex(int(lengths.max())):
             return Dump(self._patterns())
         if self.fmt is U8:

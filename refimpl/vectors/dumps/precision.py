@@ -15,8 +15,10 @@ from refimpl.arithmetic import narrow, widen
 from refimpl.bits import Array, as_uint
 from refimpl.formats import Format
 from refimpl.literals import parse_bits
+from refimpl.ops.truth import ulp_of
 from refimpl.vectors.dumps.base import Request
 
+_NUMPY_PLACES = 8
 _MANY = 8  # this many distinct values that stop at the same digit were cut there by a program
 _PRINTF_DIGITS = 6
 _SAMPLED = 256
@@ -142,6 +144,8 @@ def _print_format(digits: _Digits, fmt: Format, *, is_input: bool) -> tuple[int 
     # NumPy's printing and round(x, n) stop at a decimal place, and drop trailing zeros.
     stopped = (digits.last == finest) & (digits.count <= min(most, needed) - 2) & nonzero
     places = -finest if finest <= -4 and inexact(stopped) >= _MANY else None
+    if finest == -_NUMPY_PLACES and not is_input and _ends_too_soon(digits, fmt):
+        places = _NUMPY_PLACES
 
     # %g stops at a number of digits. Whole numbers may be written out in full beyond that.
     counted = digits.count - digits.padding
@@ -158,6 +162,13 @@ def _print_format(digits: _Digits, fmt: Format, *, is_input: bool) -> tuple[int 
     else:
         cut = inexact(longest) >= _MANY
     return places, most if cut and places is None else None
+
+
+def _ends_too_soon(digits: _Digits, fmt: Format) -> bool:
+    """Whether values with a finer ULP than NumPy's last place are unlikely all to stop there."""
+    sizes = np.unique(np.abs(digits.wide[digits.last == -_NUMPY_PLACES]))
+    chances = np.minimum(ulp_of(sizes, fmt), 10.0**-_NUMPY_PLACES) * 10.0**_NUMPY_PLACES
+    return bool(np.log(chances).sum() < np.log(0.2))
 
 
 def _spread(digits: _Digits, where: Array) -> list[str]:
