@@ -59,7 +59,8 @@ def judge_stretch(
         return None
     if _has_waiver_edge(strip, lanes):
         return None
-    ends = np.r_[lanes[:WORST_KEPT], lanes[-WORST_KEPT:]]
+    # One more than is kept at each end, to see whether the last of those ties with the next.
+    ends = np.r_[lanes[: WORST_KEPT + 1], lanes[-WORST_KEPT - 1 :]]
     probes = strip.in_rank_order(np.union1d(spread(*_ends(lanes), _PROBES), ends))
     block = strip.block(probes)
     sizes = _sizes(block)

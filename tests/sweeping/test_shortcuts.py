@@ -215,6 +215,11 @@ def test_outputs_in_step_with_inputs_near_an_asymptotes_end(op):
         both_ways(terms_for(op, "ulp:1"), start, np.arange(2000, dtype=np.uint32) + (start - 1))
 
 
+def test_the_third_worst_failure_ties_with_its_neighbours():
+    count = 20_000
+    both_ways(terms_for("round_even", "ulp:1"), 0x4B000000 - count, np.ones(count, np.uint32))
+
+
 def test_a_constant_that_is_right_only_in_the_middle():
     start, count = 0x3F000000, 3 * BLOCK
     output = np.full(count, exact_bits("exp", start, count)[40_001])
