@@ -177,6 +177,8 @@ def _ranked(fits: Sequence[Fit], probe: Callable[[], Sequence[Array]]) -> Rankin
         if ranking and ties(ranking[-1][0], each):
             if not any(repeats(kept, each) for kept in ranking[-1]):
                 ranking[-1].append(each)
+        elif each.kind == kinds.FLUSH.kind and ranking and ranking[0][-1].kind == MODEL:
+            continue  # a model that flushes says so, and one that does not makes its own zeros
         elif _adds(each, [kept for tie in ranking for kept in tie if kept.kind != MODEL]):
             ranking.append([each])
     return ranking

@@ -10,10 +10,11 @@ from refimpl.arithmetic import widen
 from refimpl.bits import Array, as_uint
 from refimpl.formats import Format, format_of
 from refimpl.judge.conditions import Conditions
-from refimpl.ops import Truth, rounded, true_values
-from refimpl.ops.truth import settled
+from refimpl.ops import Op, Truth, rounded, true_values
+from refimpl.ops.truth import settled, ulp_of
 
 LARGEST_ERROR = 1e300  # errors are held here, so that they stay finite in JSON
+_SMALL = 2.0**-20
 
 
 @np.errstate(all="ignore")
@@ -47,6 +48,19 @@ def ulp_error(output: Array, truth: Truth) -> Array:
     return np.asarray(steps_from_value(output, truth) - truth.offset)
 
 
+def _side_is_known(op: Op, x: Array, truth: Truth, lanes: Array) -> Array:
+    """Set the ULP of lanes just past an asymptote at zero, where exp stays on its side of 1."""
+    wide, known = widen(x), np.zeros(x.size, bool)
+    for line in op.asymptotes:
+        end = max(line.low, line.high, key=abs)
+        if line.level and abs(end) < _SMALL:
+            on = (np.abs(wide) > abs(end)) & (np.abs(wide) < _SMALL) & (wide * end > 0)
+            beside = np.array([np.nextafter(line.level, line.side * np.inf)])
+            truth.ulp[lanes[on]] = ulp_of(beside, format_of(x))
+            known |= on
+    return known
+
+
 @dataclass(frozen=True)
 class Block:
     """Some elements to judge: 1-D typed arrays of one length. Rules share what it computes."""
@@ -68,6 +82,7 @@ class Block:
             fraction = (truth.value[lanes].view(np.uint64) + reach) << 12 >> 12
             near = (fraction <= 2 * reach) & np.isfinite(truth.value[lanes])
             lanes = lanes[near & (truth.doubt[lanes] > 0)]
+            lanes = lanes[~_side_is_known(op, x[lanes], truth, lanes)]
             if lanes.size:
                 truth.put(lanes, settled(op, x[lanes]))
         return truth

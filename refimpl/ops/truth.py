@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 import numpy as np
@@ -63,16 +63,21 @@ def rounded(op: Op, inputs: Sequence[Array]) -> Array:
         assert op.estimate is not None
         result = op.estimate(*(widen(v) if fmt.size == 2 else v for v in inputs))
         return result.view(U8.dtype) if op.is_comparison else result
-    if op.name in ("abs", "neg"):
-        bits = as_uint(x)
-        return fmt.from_bits(
-            bits & fmt.magnitude_mask if op.name == "abs" else bits ^ fmt.sign_mask
-        )
     if _needs_mpfr(op, fmt):
-        return settle_nans(settled(op, x).nearest, [x])
+        return _with_nan_bits(op, x, settled(op, x).nearest)
     _, nearest, unsure = _estimate(op, x, fmt)
     if unsure.size:
         nearest[unsure] = settled(op, x[unsure]).nearest
+    return _with_nan_bits(op, x, nearest)
+
+
+def _with_nan_bits(op: Op, x: Array, nearest: Array) -> Array:
+    """abs and neg only move a bit, so they keep even a signalling NaN."""
+    fmt, bits = format_of(x), as_uint(x)
+    if op.name in ("abs", "neg"):
+        return fmt.from_bits(
+            bits & fmt.magnitude_mask if op.name == "abs" else bits ^ fmt.sign_mask
+        )
     return settle_nans(nearest, [x])
 
 
@@ -81,13 +86,14 @@ def true_values(op: Op, x: Array) -> Truth:
     """The truth for a 1-D float array, as closely as its rounding needs."""
     fmt = format_of(x)
     if _needs_mpfr(op, fmt):
-        return settled(op, x)
-    value, nearest, unsure = _estimate(op, x, fmt)
-    doubt = np.full(x.size, op.margin * 2.0**fmt.precision)
-    truth = Truth(value, np.zeros(x.size), ulp_of(value, fmt), doubt, nearest)
-    if unsure.size:
-        truth.put(unsure, settled(op, x[unsure]))
-    return truth
+        truth = settled(op, x)
+    else:
+        value, nearest, unsure = _estimate(op, x, fmt)
+        doubt = np.full(x.size, op.margin * 2.0**fmt.precision)
+        truth = Truth(value, np.zeros(x.size), ulp_of(value, fmt), doubt, nearest)
+        if unsure.size:
+            truth.put(unsure, settled(op, x[unsure]))
+    return replace(truth, nearest=_with_nan_bits(op, x, truth.nearest))
 
 
 def _needs_mpfr(op: Op, fmt: Format) -> bool:

@@ -46,6 +46,7 @@ def test_acls_own_outputs(file, names):
     first = [each for each in ending.json["explanations"] if each["rank"] == 1]
     assert (ending.code, [each["name"] for each in first]) == (0, names)
     assert all(each["exact"] and each["matches"] == 8000 for each in first)
+    assert "subnormals" not in [each["kind"] for each in ending.json["explanations"]]
 
 
 FLUSHED_ON_H200 = {

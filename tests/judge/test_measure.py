@@ -63,8 +63,9 @@ def test_errors_match_mpfr(name, fmt):
 
 def test_a_true_value_a_hair_from_a_power_of_two_keeps_its_side():
     above_one = np.float32([1 + 2**-23])
-    assert compare("exp", np.float32([1e-30]), above_one).max_ulp == pytest.approx(1)
-    assert compare("exp", np.float32([-1e-30]), above_one).max_ulp == pytest.approx(2)
+    for tiny in (1e-30, 1e-16):
+        assert compare("exp", np.float32([tiny]), above_one).max_ulp == pytest.approx(1)
+        assert compare("exp", np.float32([-tiny]), above_one).max_ulp == pytest.approx(2)
     # One step inside tanh's limit is just under 1 ULP away; one step outside is just over 2.
     for dtype, step in ((np.float32, 2**-24), (np.float64, 2**-53)):
         assert compare("tanh", dtype([1e30]), dtype([1 - step]), rule="ulp:1").passed

@@ -183,6 +183,9 @@ def test_allow_flush_accepts_flushing_and_nothing_else(rule):
 def test_bits_has_no_leniency_but_nan():
     assert verdict("tanh", 1e-40, 0.0, "bits", allow_flush=True) == "flushed"
     assert verdict("tanh", NAN, -NAN, "bits", strict_nan=True) == "nan-bits"
+    nans = F32.from_bits([0xFF800001, 0x7FC00123, 0xFF800000])
+    for op in ("tanh", "gelu", "abs", "log"):
+        assert compare(op, nans, evaluate(op, nans), rule="bits", strict_nan=True).passed
 
 
 def test_a_narrow_storage_type_allows_only_the_stored_f32_results():
