@@ -5,18 +5,19 @@ import os
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import TYPE_CHECKING, Any, TypedDict
 
 from refimpl.arithmetic import Arithmetic
 from refimpl.bits import Array
 from refimpl.errors import InputError, unknown
 from refimpl.files import PathLike
 from refimpl.formats import Format, get_format
-from refimpl.harness.base import Job
 from refimpl.layout import Layout, Padding
 from refimpl.models import Model, Setting
 from refimpl.ops import Op
-from refimpl.toolchain import DEFAULT_TIMEOUT, Flags
+
+if TYPE_CHECKING:
+    from refimpl.harness.base import Job
 
 
 class ModelOptions(TypedDict, total=False):
@@ -128,7 +129,10 @@ def make_setting(options: Options, storage: Format) -> Setting:
     )
 
 
-def make_job(options: Options, op: Op, storage: Format, setting: Setting) -> Job:
+def make_job(options: Options, op: Op, storage: Format, setting: Setting) -> "Job":
+    from refimpl.harness.base import Job
+    from refimpl.toolchain import DEFAULT_TIMEOUT, Flags
+
     try:
         build_options = shlex.split(options.get("build_options", ""))
     except ValueError as error:

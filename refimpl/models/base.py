@@ -69,6 +69,10 @@ class Model(ABC):
         """How many elements of a row the real kernel takes at once."""
         return 1
 
+    def block_size(self, setting: Setting) -> int:
+        """How many elements it is quickest to `compute` at once."""
+        return BLOCK
+
     def unclaimed(self, op: Op, fmt: Format, span: Span) -> Array | None:
         """Which elements come from a C library, so that no bits can be claimed for them."""
         return None
@@ -113,10 +117,11 @@ def run_model(model: Model, op: Op, inputs: Sequence[Array], setting: Setting) -
     model.require(op, fmt, setting)
     row = first.shape[-1] if first.ndim else 1
     result = np.empty(first.size, op.output_format(fmt).dtype)
-    for start in range(0, first.size, BLOCK):
-        block = [flat_slice(x, start, start + BLOCK) for x in inputs]
+    size = model.block_size(setting)
+    for start in range(0, first.size, size):
+        block = [flat_slice(x, start, start + size) for x in inputs]
         span = Span(start, block[0].size, row)
-        result[start : start + BLOCK] = run_block(model, op, block, setting, span)
+        result[start : start + size] = run_block(model, op, block, setting, span)
     return result.reshape(first.shape)
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping, Sequence
 
-from refimpl.arithmetic import Arithmetic
+from refimpl.arithmetic import BLOCK, Arithmetic
 from refimpl.arithmetic.unchecked import without_nans
 from refimpl.bits import Array
 from refimpl.formats import F32, F64, Format, format_of
@@ -59,6 +59,10 @@ class Libclc(Model):
         # Each algorithm gives NaNs a piece of their own, in which nothing is rounded.
         with without_nans(setting.arithmetic) as fp:
             return _ALGORITHMS[op.name][format_of(x)](fp, x)
+
+    def block_size(self, setting: Setting) -> int:
+        # Each piece gets only part of a block, and an fma makes many calls to pay for.
+        return 4 * BLOCK if setting.arithmetic.fuses else BLOCK
 
     def thresholds(self, op: Op, fmt: Format) -> Sequence[float]:
         by_type = _ALGORITHMS.get(op.name)

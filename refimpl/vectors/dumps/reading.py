@@ -17,7 +17,6 @@ from refimpl.vectors.dumps import binary
 from refimpl.vectors.dumps.base import MAX_UNPACKED_BYTES, Dump, Request, Role, over_limit
 from refimpl.vectors.dumps.decoding import SNIFFED, looks_like_text
 from refimpl.vectors.dumps.tensorproto import read_tensorproto
-from refimpl.vectors.dumps.text import read_text
 from refimpl.vectors.raw import CHUNK, write_raw
 
 _KINDS = {
@@ -30,12 +29,20 @@ _KINDS = {
     ".npz": "npz",
 }
 _MAPPED_FROM = 16 << 20  # bytes
+
+
+def _read_text(request: Request, data: Array) -> Dump:
+    from refimpl.vectors.dumps.text import read_text  # its patterns are slow to compile
+
+    return read_text(request, data)
+
+
 _NUMBERS_AS_TEXT = re.compile(rb"(?=.*[0-9][\s,;])[-+.,;#()\w\s]{16,}", re.DOTALL)
 _READERS = {
     "raw": binary.read_raw,
     "npy": binary.read_npy,
     "protobuf": read_tensorproto,
-    "text": read_text,
+    "text": _read_text,
 }
 
 
