@@ -24,7 +24,7 @@ from refimpl.outcome import KernelFault
 from refimpl.spirv import probing
 from refimpl.spirv.ir import Code, Kind
 from refimpl.spirv.library import SUPPLIED
-from refimpl.spirv.machine import DEFAULT_STEP_LIMIT, Launch, Watcher
+from refimpl.spirv.machine import DEFAULT_STEP_LIMIT, MOST_LANES, Launch, Watcher
 from refimpl.spirv.program import Program, overload, prepare
 from refimpl.vectors.dumps import as_array
 
@@ -151,9 +151,12 @@ class Kernel(Model):
             values = ", ".join(decimal(int(as_uint(x)[index]), fmt) for x in inputs)
             message = f"{first.message} The input there is {values}."
             if first.kind == "out-of-bounds" and span.count < max(span.row, span.start):
-                message += f" As a model, a kernel sees only {BLOCK:,} elements at a time."
+                message += " As a model, a kernel sees only one block of elements at a time."
             raise KernelFaultError(message, faults)
         return result
+
+    def block_size(self, setting: Setting) -> int:
+        return MOST_LANES
 
     def borrows_builtins(self, op: Op) -> bool:
         code = self._code(op, self._storage or self.declared_type(), self._job.setting)

@@ -1,4 +1,4 @@
-"""Running prepared code, a cache-sized block of invocations at a time.
+"""Running prepared code, a block of invocations at a time.
 
 A register is an array with a lane for each invocation, or 0-D while all lanes agree. When lanes
 diverge, each basic block runs on just the lanes that reached it, gathered together, and its results
@@ -24,13 +24,14 @@ from refimpl.spirv.ir import SELF_CONTAINED, Block, Code, Kind, Operation, Regis
 from refimpl.spirv.memory import Memory, private_bytes
 
 DEFAULT_STEP_LIMIT = 200_000  # scalar operations and branches in one invocation
+MOST_LANES = 4 * BLOCK  # an interpreted operation has more overhead to spread than a model's
 
 _PRIVATE_BUDGET = 16 << 20  # bytes of private variables for one block of invocations
 _REGISTER_BUDGET = 1 << 24  # live lanes, over all registers
 _LEDGER_LENGTH = 64
 _SCOUT_AT = 100  # at this fraction of the step limit
 _FEW_LANES = 1024
-_LANES = np.arange(BLOCK)
+_LANES = np.arange(MOST_LANES)
 
 Triple = tuple[int, int, int]
 Registers = dict[Register, Any]
@@ -119,7 +120,7 @@ class Executable:
                 )
             )
         room = _PRIVATE_BUDGET // max(private_bytes(code.regions), 1)
-        self.lanes = max(min(BLOCK, room, _REGISTER_BUDGET // most_live), 1)
+        self.lanes = max(min(MOST_LANES, room, _REGISTER_BUDGET // most_live), 1)
 
     def run(self, launch: Launch) -> list[KernelFault]:
         faults, total = Faults(launch.first_invocation), math.prod(launch.grid)
