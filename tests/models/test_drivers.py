@@ -54,6 +54,7 @@ def test_acl_cl_over_libclc_has_the_bits_of_rusticls_built_ins(rusticl, name):
 
 
 def test_acl_cl_rounds_as_a_saturating_conversion_does():
-    # Not on rusticl, which converts NaN to -2^31 where OpenCL asks for 0.
     with opened("opencl:portable") as pocl:
+        if pocl.info.driver.startswith("3.0"):
+            pytest.skip("PoCL 3.0, like rusticl, converts NaN to -2^31 where OpenCL asks for 0")
         check(pocl, MODELS["acl-cl"], get_op("round_even"), "convert_float(convert_int_sat_rte(x))")
