@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 from refimpl.bits import Array
 
+APIS = ("opencl", "vulkan", "c", "interp")
+
 
 @dataclass(frozen=True, kw_only=True)
 class DeviceInfo:
     """A device and how a kernel was built for it. Every field is JSON data."""
 
-    api: str  # opencl, vulkan, c or interp
+    api: str
     name: str
     platform: str = ""
     driver: str = ""

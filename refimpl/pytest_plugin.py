@@ -33,19 +33,19 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
         return
     from refimpl import devices
     from refimpl.errors import unknown
+    from refimpl.outcome import APIS
 
     config = metafunc.config
     if _DEVICES not in config.stash:
         config.stash[_DEVICES] = config.getoption("refimpl_device") or devices()
-    known = ("opencl", "vulkan", "c", "interp")
     marker = metafunc.definition.get_closest_marker("refimpl_api")
-    apis = marker.args if marker else known
+    apis = marker.args if marker else APIS
     named = [name.partition(":")[0].lower() for name in config.stash[_DEVICES]]
     for api in (*apis, *named):
-        if api not in known:
-            pytest.fail(str(unknown("API", api, known)), pytrace=False)
+        if api not in APIS:
+            pytest.fail(str(unknown("API", api, APIS)), pytrace=False)
     chosen = [name for name, api in zip(config.stash[_DEVICES], named, strict=True) if api in apis]
-    reason = f"no {' or '.join(apis if marker else known[:2])} device; `refimpl list` says why"
+    reason = f"no {' or '.join(apis if marker else APIS[:2])} device; `refimpl list` says why"
     nothing = pytest.param(None, id="no-device", marks=pytest.mark.skip(reason=reason))
     metafunc.parametrize("refimpl_device", chosen or [nothing], indirect=True)
 

@@ -6,9 +6,9 @@ from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
-from refimpl.errors import InputError
+from refimpl.errors import InputError, unknown
 from refimpl.files import PathLike, explained, write_text
-from refimpl.outcome import DeviceInfo, KernelFault
+from refimpl.outcome import APIS, DeviceInfo, KernelFault
 
 FORMAT_VERSION = 1
 _MAX_BYTES = 1 << 20
@@ -45,6 +45,8 @@ def read_sidecar(dump: PathLike) -> tuple[DeviceInfo | None, tuple[KernelFault, 
         if record["dump_sha256"] != _sha256(dump):
             return None, (), [f"{path} describes an earlier dump, so it was not used."]
         device = _checked(DeviceInfo, record["device"], DeviceInfo(api="", name=""))
+        if device.api not in APIS:
+            raise unknown("API", device.api, APIS)
         faults = [_checked(KernelFault, each, KernelFault("", "")) for each in record["faults"]]
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error

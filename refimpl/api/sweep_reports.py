@@ -4,7 +4,6 @@ A merge has nothing else to go by, so every sweep's report is made this way, and
 """
 
 import hashlib
-import importlib.metadata
 import json
 from collections.abc import Mapping
 from dataclasses import asdict, replace
@@ -39,7 +38,6 @@ def settings_of(work: Work, *, rules_named: bool) -> dict[str, Any]:
     coverage, conditions = work.coverage, work.terms.conditions
     inputs, job = coverage.inputs, work.kernel and work.kernel.job
     settings = {
-        "release": _release(),
         "op": coverage.op.name,
         "dtype": coverage.fmt.name,
         "compute": conditions.compute.name,
@@ -171,10 +169,3 @@ def _function_digest(work: Work) -> str | None:
     joined = np.concatenate(results)
     bits = np.where(fmt.is_nan(joined), 0, as_uint(joined)).astype(f"<u{fmt.size}")
     return hashlib.sha256(bits.tobytes()).hexdigest()
-
-
-def _release() -> str:
-    try:
-        return importlib.metadata.version("refimpl")
-    except importlib.metadata.PackageNotFoundError:
-        return "unknown"

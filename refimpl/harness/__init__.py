@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 from refimpl.errors import DeviceError, InputError, unknown
 from refimpl.harness.base import INTERFACES, Chunk, Device, Job, Program
 from refimpl.harness.streaming import stream
-from refimpl.outcome import DeviceInfo
+from refimpl.outcome import APIS, DeviceInfo
 
 __all__ = [
     "APIS",
@@ -18,8 +18,6 @@ __all__ = [
     "open_device",
     "stream",
 ]
-
-APIS = ("opencl", "vulkan", "c", "interp")
 
 
 def open_device(name: str) -> Device:

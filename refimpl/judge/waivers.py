@@ -17,6 +17,7 @@ from refimpl.judge.conditions import Conditions
 from refimpl.judge.rules import get_rule
 from refimpl.literals import is_pattern, parse_bits, value_of
 from refimpl.ops import get_op
+from refimpl.outcome import APIS
 
 FORMAT_VERSION = 1
 _MAX_BYTES = 1 << 20
@@ -120,7 +121,7 @@ def _waiver(number: int, entry: Any) -> Waiver:
             raise InputError(f"it lacks {', '.join(absent)}")
         waiver = Waiver(**{key: value.strip() for key, value in entry.items()})
         get_op(waiver.op)
-        apis = ("opencl", "vulkan", "c", "interp", "*")
+        apis = (*APIS, "*")
         if waiver.device.lower().partition(":")[0] not in apis:
             raise unknown("device", waiver.device, apis)
         if waiver.rule is not None:

@@ -18,6 +18,7 @@ from refimpl.judge.tally import NAN_BUCKET, Failures, Sample, Scores, Tally
 from refimpl.outcome import KernelFault
 from refimpl.sweeping.work import Findings
 
+# A checkpoint names units by number, so cutting inputs into other units is a new format too.
 FORMAT_VERSION = 1
 _KIND = "refimpl sweep"
 _MAX_BYTES = 1 << 27

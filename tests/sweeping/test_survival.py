@@ -182,7 +182,7 @@ def test_a_damaged_checkpoint_is_refused(damage, words, shards, tmp_path):
     assert ending.code == 2 and words in ending.err
 
 
-def test_format_1_still_merges():
+def test_format_1_still_merges_and_resumes(tmp_path):
     paths = sorted((ROOT / "tests/fixtures/checkpoint-format-1").iterdir())
     report = refimpl.merge_sweeps(paths)
     fresh = refimpl.sweep(
@@ -190,6 +190,10 @@ def test_format_1_still_merges():
     )
     assert report.failed == fresh.failed > 0
     assert report.rules["ulp:0"].ranges == fresh.rules["ulp:0"].ranges
+    copy = tmp_path / "shard.json"
+    copy.write_bytes(paths[0].read_bytes())
+    options = {"model": "libclc", "range": "0xc2bfff00:0xc2c000ff", "rule": "ulp:0", "jobs": 1}
+    assert refimpl.sweep("exp", shard="1/2", checkpoint=copy, resume=True, **options).failed > 0
 
 
 def test_shards_merge_in_any_order(shards, whole):
