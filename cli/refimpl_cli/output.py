@@ -24,6 +24,12 @@ _FILES = {
     "junit",
     "html",
 }
+_UNFINISHED = {
+    "junit": '<testsuites tests="1" errors="1"><testsuite name="refimpl" tests="1" errors="1">'
+    '<testcase classname="refimpl" name="run"><error message="refimpl did not finish"/>'
+    "</testcase></testsuite></testsuites>\n",
+    "html": "<!DOCTYPE html>\n<title>No verdict</title>\n<p>refimpl did not finish.</p>\n",
+}
 
 
 def print_json(data: Any) -> None:
@@ -59,6 +65,9 @@ class Outputs:
         for name, path in (("junit", outputs.junit), ("html", outputs.html)):
             if path is not None:
                 _refuse_clash(name, path)
+                # However this command ends, an earlier run's pass must not stay behind.
+                if os.path.isfile(path):  # noqa: PTH113 (never raises)
+                    write_text(path, _UNFINISHED[name])
         return outputs
 
     def write_files(self, result: "Result") -> None:

@@ -40,7 +40,7 @@ from refimpl.sweeping.engine import Run, merge_states, shares_device, worker_err
 from refimpl.sweeping.plain import Terms
 from refimpl.sweeping.pool import Inline, Pool, can_travel, core_count, dask_executor
 from refimpl.sweeping.programs import release
-from refimpl.sweeping.work import Kernel, Work, identify
+from refimpl.sweeping.work import Kernel, Work, identify, probe_tail
 
 _F64_SAMPLES = 1 << 20  # each takes MPFR
 _PAIR_SAMPLES = 1 << 24
@@ -119,6 +119,10 @@ def sweep(
             state = _resumed(path, is_temporary, state, coverage)
         elif is_temporary and len(coverage.units) == 1:
             path = None
+        if kernel is not None and kernel.job.kernel is not None and part[0] == 1 and not resume:
+            with worker_errors():
+                probing = (Inline() if feeds else executor).submit(probe_tail, work)
+                state.findings.merge(probing.result())
         run = Run(work, state, path, progress)
         with _saying_how_far(run, path):
             run.finish(executor, feeding=workers if feeds else 0)

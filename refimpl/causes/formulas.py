@@ -73,6 +73,7 @@ _TANH = (
         "M / (M + 2), M = expm1(2{})", lambda x: _let((2 * x).call("expm1"), lambda m: m / (m + 2))
     ),
 )
+_HYPERBOLIC = Formula("sinh({0}) / cosh({0})", lambda x: x.call("sinh") / x.call("cosh"))
 _SIGMOID = (
     Formula("1 / (1 + exp(-{}))", lambda x: 1 / (1 + exp(-x)), _ROUNDS),
     Formula("E / (1 + E), E = exp({})", lambda x: _let(exp(x), lambda e: e / (1 + e)), _ROUNDS),
@@ -111,7 +112,7 @@ _GELU_BY_EXP = _inside("x (1 + t) / 2, t = tanh(u) =", _gelu_by_tanh, "u", *_TAN
 
 FORMULAS: dict[str, list[Formula]] = {
     "tanh": [
-        *_of_x(*_TANH),
+        *_of_x(*_TANH, _HYPERBOLIC),
         Formula(
             "(1 - E) / (1 + E) with the sign of x, E = exp(-2|x|)",
             lambda x: _let(exp(-2 * abs(x)), lambda e: (1 - e) / (1 + e)).signed_as(x),
@@ -159,6 +160,7 @@ FORMULAS: dict[str, list[Formula]] = {
     "gelu_tanh": [
         Formula("x (1 + tanh(u)) / 2", partial(_gelu_by_tanh, lambda u: u.call("tanh")), _CANCELS),
         *_GELU_BY_EXP,
+        *_inside("x (1 + t) / 2, t = tanh(u) =", _gelu_by_tanh, "u", _HYPERBOLIC),
         *_inside("x * s, s =", _gelu_by_sigmoid, "2u", *_SIGMOID),
     ],
     "exp": [

@@ -66,6 +66,11 @@ NARROW = Cause(
     "keep values in the full type (look for half, mediump and fp16 or bf16 options); if it is "
     "meant, judge by the narrow type's budget",
 )
+FIXED_POINT = Cause(
+    NARROW.kind,
+    "fixed-point results",
+    "keep results in floating point; if the steps are meant, add an abs: to the rule",
+)
 NAN_ABSENT = Cause(
     "nan-assumed-absent",
     "NaN assumed absent",

@@ -31,6 +31,8 @@ _IN_FLOAT64: dict[str, Callable[[Array], Array]] = {
     "erf": estimates.erf,
     "erfc": _erfc,
     "atan": np.arctan,
+    "sinh": np.sinh,
+    "cosh": np.cosh,
     **{
         name: getattr(np, name)
         for name in ("exp", "exp2", "expm1", "log", "log2", "log1p", "sqrt", "sin", "cos", "tanh")
@@ -72,7 +74,7 @@ class Machine:
             step = leeway(name, wide, value, self.fmt) if self.far else ulp_of(value, self.fmt)
             value = np.where(value == 0, value, value + direction * step)
         result = narrow(value, self.fmt)
-        if name.startswith("exp"):
+        if name.startswith(("exp", "sinh", "cosh")):
             self.overflowed |= np.isinf(result)
         return flushed(result) if self.fp.flushes else result
 

@@ -45,6 +45,7 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
     for fmt in FLOATS:
         if is_narrower(fmt, seen.fmt):
             yield from _narrowed(op, fmt)
+    yield from _fixed_point(seen)
 
 
 def _tie_rules() -> Iterator[Hypothesis]:
@@ -90,6 +91,22 @@ def _literal(cause: Cause, text: str, function: Step) -> Hypothesis:
 
     predictors = [lambda inputs: function(inputs[0])]
     return Hypothesis(text=text, read=read, tolerance="in value", predictors=predictors)
+
+
+def _fixed_point(seen: Observations) -> Iterator[Hypothesis]:
+    """Outputs on one coarse grid lie close to a narrow float's, but have another cause."""
+    y = seen.y[np.isfinite(seen.y)]
+    places = next((k for k in range(1, 17) if not np.fmod(y, 2.0**-k).any()), None)
+    if places is None or places + 4 > seen.fmt.precision or seen.op.name in EXACT_OPS:
+        return
+
+    def on_grid(whole: Step, values: Array) -> Array:
+        return narrow(whole(widen(values) * 2.0**places) * 2.0**-places, seen.fmt)
+
+    ways: dict[str, Step] = {"rounded": np.rint, "rounded down": np.floor, "truncated": np.trunc}
+    for verb, whole in ways.items():
+        text = f"results are {verb} to multiples of 2^-{places}"
+        yield _stand_in(kinds.FIXED_POINT, text, seen.op, after=partial(on_grid, whole))
 
 
 def _narrowed(op: Op, fmt: Format) -> Iterator[Hypothesis]:

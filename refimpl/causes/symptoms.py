@@ -89,6 +89,10 @@ def _overflows(seen: Observations) -> Iterator[tuple[str, tuple[int, ...], float
             yield f"exp({text}){suffix}", (1,), limit
             yield f"exp(-{text}){suffix}", (-1,), limit
             yield f"exp({text}) and exp(-{text}){suffix}", (1, -1), limit
+        halved = reach + math.log(2)
+        yield f"sinh(x) and cosh(x){suffix}", (1, -1), halved
+        if "u" in arguments:
+            yield f"sinh(u) and cosh(u){suffix}", (1, -1), _gelu_input(halved)
         powers = {"x^2": fmt.largest**0.5, "x^3": fmt.largest ** (1 / 3), "2x": fmt.largest / 2}
         for text, limit in powers.items():
             yield text + suffix, (1, -1), limit

@@ -5,6 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from refimpl.arithmetic import widen
 from refimpl.bits import Array, as_uint
 from refimpl.judge.codes import FIRST_FAILURE, LAST_CHECKED
 from refimpl.judge.measure import Block
@@ -17,6 +18,7 @@ from refimpl.outcome import KernelFault
 _Indexing: TypeAlias = Callable[[Array], Array]  # from flat indices to places in the buffer
 
 _GLANCE, _SAMPLE = 16, 1024
+_REVERSED = "in reverse order"
 
 
 def misplaced(subject: Subject, rules: Sequence[Rule], failing: Array) -> KernelFault | None:
@@ -46,6 +48,8 @@ def _on_one_side(subject: Subject, rules: Sequence[Rule], failing: Array) -> str
 
     ways: list[tuple[str, _Indexing, _Indexing]] = []
     for text, other in (*_other_strides(layout), *_other_orders(layout)):
+        if text == _REVERSED and _is_mirrored(subject):
+            continue
         ways.append((f"written {text}", layout.positions, other))
         ways.append((f"read {text}", other, layout.positions))
     few = wrong[:: -(-wrong.size // _GLANCE)]
@@ -69,6 +73,13 @@ def _on_one_side(subject: Subject, rules: Sequence[Rule], failing: Array) -> str
         if enough and (codes[inside] >= FIRST_FAILURE).sum() <= 0.02 * tried.sum():
             return text
     return None
+
+
+@np.errstate(all="ignore")
+def _is_mirrored(subject: Subject) -> bool:
+    """Whether the inputs backwards are their negatives, so a wrong sign would look reversed."""
+    x = widen(subject.elements(subject.inputs[0]))
+    return bool(np.isclose(x[::-1], -x, rtol=1e-2, atol=0).mean() > 0.5)
 
 
 def _on_both_sides(subject: Subject, failing: Array) -> str | None:
@@ -125,7 +136,7 @@ def _other_orders(layout: Layout) -> Iterator[tuple[str, _Indexing]]:
     if len(layout.shape) > 1:
         transposed = Layout(layout.shape[::-1]).strides[::-1]
         yield "in transposed order", _strided(layout, transposed, layout.offset)
-    yield "in reverse order", lambda index: layout.positions(layout.count - 1 - index)
+    yield _REVERSED, lambda index: layout.positions(layout.count - 1 - index)
     for step in (1, -1, 2, -2, 3, -3, 4, -4, 8, -8):
         text = f"{abs(step)} too {'late' if step > 0 else 'early'} in the buffer"
         yield text, _strided(layout, layout.strides, layout.offset + step)

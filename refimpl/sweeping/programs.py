@@ -1,6 +1,7 @@
 """Kernels built wherever units run. Each is kept from one unit to the next, until it is idle."""
 
 import hashlib
+import itertools
 import re
 import threading
 from collections.abc import Iterator
@@ -73,12 +74,14 @@ def source_digest(job: Job) -> str | None:
     if job.kernel is None:
         return None
     digest, files = hashlib.sha256(), [job.kernel.resolve()]
+    words = [word for option in job.flags.options for word in re.split(r"^(-I)", option) if word]
+    folders = [*job.flags.includes, *(b for a, b in itertools.pairwise(words) if a == "-I")]
     for path in files:
         with explained("read", path):
             text = path.read_bytes()
         digest.update(hashlib.sha256(text).digest())
         for name in _INCLUDE.findall(text):
-            for folder in (path.parent, *map(Path, job.flags.includes)):
+            for folder in (path.parent, *folders):
                 header = Path(folder, name.decode(errors="replace").replace("\0", ""))
                 if header.is_file() and header.resolve() not in files:
                     files.append(header.resolve())

@@ -27,6 +27,7 @@ from refimpl.sweeping.lines import RAMP, WIDE_BLOCK, looks_straight
 from refimpl.sweeping.plain import Strip, Terms
 from refimpl.sweeping.programs import borrowed, source_digest
 
+_ODD_LENGTH = 191  # the longest tail for every vector length up to 64
 _ENDLESS_ROW = 1 << 40  # so that a model takes every input through its vector loop, not its tail
 
 
@@ -98,6 +99,19 @@ class Delivery:
 def identify(kernel: Kernel) -> Identity:
     with borrowed(kernel.sweep, kernel.device, kernel.job) as program:
         return _identity(program, kernel.job)
+
+
+def probe_tail(work: Work) -> Findings:
+    """The faults of one short launch of an odd length, since a sweep's own are round numbers."""
+    kernel, inputs = work.kernel, work.coverage.units[0][:_ODD_LENGTH]
+    assert kernel is not None
+    with borrowed(kernel.sweep, kernel.device, kernel.job) as program:
+        outcome = program.run(work.coverage.operands(inputs), Layout([len(inputs)]))
+    faults = list(outcome.faults)
+    if outcome.unwritten is not None and (missed := int(outcome.unwritten.sum())):
+        message = f"never written: {missed} outputs, first at index {outcome.unwritten.argmax()}."
+        faults.append(KernelFault("never-written", message, missed))
+    return Findings(faults=[(inputs.start, _placed(fault, work, inputs)) for fault in faults])
 
 
 def run_pickled(

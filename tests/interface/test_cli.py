@@ -217,3 +217,9 @@ def test_a_bug_is_exit_4_and_an_interrupt_130(monkeypatch):
         monkeypatch.setattr("refimpl.evaluate", broken)
         ending = cli("eval", "tanh", "1", "--json")
         assert (ending.code, ending.json["passed"]) == (code, False)
+
+
+def test_an_error_leaves_no_earlier_pass_behind(vectors):
+    assert cli("diff", "set", "set/expected.bin", "--junit", "out.xml").code == 0
+    assert cli("diff", "set", "absent.bin", "--junit", "out.xml").code == 2
+    assert ElementTree.parse("out.xml").getroot().get("errors") == "1"

@@ -113,3 +113,55 @@ def test_a_bounds_check_may_be_absent_but_not_late(tmp_path, device, suffix, che
         code,
         ["wrote-outside"] * code,
     )
+
+
+def sweep(path, *flags):
+    device = need_device(POCL)
+    return cli(
+        "sweep",
+        "abs",
+        "--device",
+        device,
+        "--kernel",
+        path,
+        "--range",
+        "0x3f000000:0x3f00ffff",
+        *flags,
+    )
+
+
+@pytest.mark.parametrize(("check", "code"), [("i < n", 0), ("i < (n & ~3)", 1), ("i <= n", 1)])
+def test_a_sweep_of_a_round_number_of_inputs_still_tries_a_tail(tmp_path, check, code):
+    (tmp_path / "k.cl").write_text(BOUNDED[".cl"].replace("CHECK", check))
+    assert sweep("k.cl").code == code
+
+
+@pytest.mark.parametrize("space", ["", " "])
+def test_resume_notices_a_header_that_the_build_options_find(tmp_path, space):
+    (tmp_path / "include").mkdir()
+    header = tmp_path / "include/check.h"
+    header.write_text("#define CHECK i < n\n")
+    (tmp_path / "k.cl").write_text('#include "check.h"\n' + BOUNDED[".cl"])
+    flags = ["--build-options", f"-I{space}{header.parent}", "--checkpoint", "state.json"]
+    assert sweep("k.cl", *flags).code == 0
+    header.write_text("#define CHECK 0\n")
+    assert "kernel is not the same" in sweep("k.cl", *flags, "--resume").err
+
+
+@pytest.mark.parametrize(
+    ("op", "expr", "cause"),
+    [
+        ("tanh", "sinh(x) / cosh(x)", "an intermediate overflows: tanh as sinh(x) / cosh(x)"),
+        ("tanh", "rint(tanh(x) * 1024) / 1024", "multiples of 2^-10"),
+        ("sigmoid", "rint(256 / (1 + exp(-x))) / 256", "multiples of 2^-8"),
+    ],
+)
+def test_a_failing_run_names_its_one_cause(op, expr, cause):
+    (found,) = run(POCL, op, "--expr", expr).json["explanations"]
+    assert cause in found["name"]
+
+
+def test_a_wrong_sign_on_symmetric_inputs_is_no_fault_of_place():
+    np.save("x.npy", np.linspace(-5, 5, 1001, dtype=np.float32))
+    ending = run(POCL, "sigmoid", "--expr", "1 / (1 + exp(x))", "--input", "x.npy")
+    assert (ending.code, ending.json["faults"]) == (1, [])

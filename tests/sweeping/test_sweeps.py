@@ -146,7 +146,8 @@ def test_a_write_outside_the_buffer_fails_the_sweep(tmp_path):
     options = c_kernel(tmp_path, "for (int i = -1; i < n; i++) out[i] = -in[i < 0 ? 0 : i];")
     report = refimpl.sweep("neg", range="1.999:2.001", jobs=1, **options)
     assert not report.passed and not report.failed
-    assert [(fault.kind, fault.count) for fault in report.faults] == [("wrote-outside", 2)]
+    # One for each of the two units, and one for the short launch that tries a tail.
+    assert [(fault.kind, fault.count) for fault in report.faults] == [("wrote-outside", 3)]
 
 
 def test_a_crash_is_an_error_that_says_how_far_it_got(tmp_path):
