@@ -68,7 +68,7 @@ def histogram_plot(report: Report) -> bytes | None:
     axes = figure.subplots()
     labels, counts = zip(*rows, strict=True)
     bars = axes.bar(labels, counts, color=_PASSING, log=True, width=0.7)
-    axes.bar_label(bars, [f"{count:,}" for count in counts], fontsize=7)
+    axes.bar_label(bars, [f"{n:,}" if n < 100_000 else f"{n:.1e}" for n in counts], fontsize=7)
     axes.set(xlabel="|error| in ULP", ylabel="elements", ylim=(0.5, max(counts) * 8))
     axes.set_xlim(-0.7, max(len(rows), 8) - 0.3)
     axes.tick_params("x", labelrotation=45 if len(rows) > 10 else 0, labelsize=8)
@@ -84,6 +84,13 @@ def _points(report: Report) -> tuple[Array, Array, Array]:
         ends = [binade_ends(binade, fmt) for binade in report.binades]
         x = fmt.from_bits([(low + high) // 2 for low, high in ends])
         error, failed = np.array(list(report.binades.values())), np.zeros(x.size, bool)
+        # A range of NaNs or infinities has no finite error, and so no binade's worst.
+        for each in (each for verdict in report.rules.values() for each in verdict.ranges):
+            if each.kind.startswith(("unexpected-", "missing-")):
+                first, last = fmt.rank(fmt.from_bits([each.first, each.last])).tolist()
+                ranks = [first + (last - first) * step // 99 for step in range(100)]
+                x = np.concatenate([x, fmt.unrank(ranks)])
+                error, failed = np.append(error, [np.nan] * 100), np.append(failed, [True] * 100)
     cases = [case for verdict in report.rules.values() for case in verdict.worst]
     if not report.conditions.has_true_value:
         cases = []
