@@ -82,11 +82,12 @@ class Outputs:
         """Write and print the result, and give its exit code."""
         from refimpl import render_report
 
-        if not self.as_json:
-            for line in render_report(result).splitlines():
+        try:
+            for line in () if self.as_json else render_report(result).splitlines():
                 colour = {"PASS": "green", "FAIL": "red"}.get(line[:4])
                 click.echo(click.style(line[:4], colour, bold=True) + line[4:] if colour else line)
-        self.write_files(result)
+        finally:
+            self.write_files(result)  # even if the reader has gone, as `head` does
         if self.as_json:
             click.echo(render_report(result, "json"))
         return 3 if getattr(result, "errors", None) else int(not result.passed)
