@@ -2,6 +2,7 @@
 
 import difflib
 import importlib
+import numbers
 from collections.abc import Iterable
 from typing import Any
 
@@ -40,6 +41,15 @@ def unknown(what: str, name: object, known: Iterable[str]) -> InputError:
     nearest = transposed or difflib.get_close_matches(typed, names, n=1, cutoff=0.5)
     hint = f" Did you mean {nearest[0]!r}?" if nearest else ""
     return InputError(f"unknown {what} {name!r}.{hint} Choose from: {', '.join(names)}")
+
+
+def whole_number(what: str, value: object, least: int, most: int) -> int:
+    """`value` as an int, if it is a Python or NumPy integer in range."""
+    if isinstance(value, numbers.Integral) and not isinstance(value, bool):
+        number = int(value)
+        if least <= number <= most:
+            return number
+    raise InputError(f"{what} must be a whole number from {least} to {most}, not {value!r}")
 
 
 def import_extra(module: str, extra: str) -> Any:

@@ -1,5 +1,6 @@
 """Reading and writing files so that a failure is a clear error and never a half-written file."""
 
+import hashlib
 import os
 import secrets
 from collections.abc import Iterator
@@ -19,6 +20,11 @@ def explained(action: str, path: PathLike) -> Iterator[None]:
         yield
     except OSError as error:
         raise InputError(f"cannot {action} {path}: {error.strerror or error}") from error
+
+
+def file_sha256(path: PathLike) -> str:
+    with explained("read", path), Path(path).open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def scratch_name(path: Path) -> Path:

@@ -138,7 +138,7 @@ def _run(
         # A rule that does not apply is refused before anything is run or written.
         choose_rules(problem, make_conditions(problem, described(program, job), options), options)
         outcome = program.run(problem.inputs, layout)
-        info = described(program, job)
+        info = described(program, job)  # again: a run adds its interface's macros
     if output is not None:
         write_dump(output, outcome.output.reshape(layout.shape if layout.is_dense else -1))
         write_sidecar(output, info, outcome.faults)

@@ -1,13 +1,12 @@
 """The file beside a saved dump that says which device made it."""
 
-import hashlib
 import json
 from dataclasses import asdict, fields
 from pathlib import Path
 from typing import Any
 
 from refimpl.errors import InputError, unknown
-from refimpl.files import PathLike, explained, write_text
+from refimpl.files import PathLike, explained, file_sha256, write_text
 from refimpl.outcome import APIS, DeviceInfo, KernelFault
 
 FORMAT_VERSION = 1
@@ -23,7 +22,7 @@ def write_sidecar(dump: PathLike, device: DeviceInfo, faults: tuple[KernelFault,
         return
     record = {
         "format": FORMAT_VERSION,
-        "dump_sha256": _sha256(dump),
+        "dump_sha256": file_sha256(dump),
         "device": asdict(device),
         "faults": [asdict(fault) for fault in faults],
     }
@@ -42,7 +41,7 @@ def read_sidecar(dump: PathLike) -> tuple[DeviceInfo | None, tuple[KernelFault, 
         record = json.loads(raw)
         if type(record["format"]) is not int or record["format"] != FORMAT_VERSION:
             raise InputError(f"it has format {record['format']!r}, and this release reads 1")
-        if record["dump_sha256"] != _sha256(dump):
+        if record["dump_sha256"] != file_sha256(dump):
             return None, (), [f"{path} describes an earlier dump, so it was not used."]
         device = _checked(DeviceInfo, record["device"], DeviceInfo(api="", name=""))
         if device.api not in APIS:
@@ -64,8 +63,3 @@ def _checked(kind: Any, record: dict[str, Any], blank: Any) -> Any:
         if model is not None and type(getattr(made, field.name)) is not type(model):
             raise InputError(f"{field.name} must be of type {type(model).__name__}")
     return made
-
-
-def _sha256(path: PathLike) -> str:
-    with explained("read", path), Path(path).open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()

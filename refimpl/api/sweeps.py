@@ -26,7 +26,7 @@ from refimpl.api.running import for_drivers
 from refimpl.api.sweep_reports import coverage_of, report_of, settings_of
 from refimpl.api.verdicts import choose_rules, make_conditions, read_waivers
 from refimpl.arithmetic import BLOCK
-from refimpl.errors import DeviceError, InputError
+from refimpl.errors import DeviceError, InputError, whole_number
 from refimpl.files import PathLike
 from refimpl.formats import F32, F64, Format
 from refimpl.judge import Report, get_rule
@@ -184,12 +184,12 @@ def _coverage(
     op: Op, fmt: Format, inputs: object, samples: object, seed: object, digests: bool
 ) -> Coverage:
     held = None if inputs is None else _range(inputs, fmt)
-    count = None if samples is None else _whole("samples", samples, 1, _MOST_SAMPLES)
+    count = None if samples is None else whole_number("samples", samples, 1, _MOST_SAMPLES)
     if count is None and (op.arity == 2 or fmt is F64):
         count = _PAIR_SAMPLES if op.arity == 2 else _F64_SAMPLES
     if op.arity == 1 and count is not None and count >= size_of(runs_of(held, fmt)):
         count = None
-    start = 0 if seed is None else _whole("seed", seed, 0, (1 << 64) - 1)
+    start = 0 if seed is None else whole_number("seed", seed, 0, (1 << 64) - 1)
     coverage = Coverage(
         op=op,
         fmt=fmt,
@@ -213,13 +213,6 @@ def _range(inputs: object, fmt: Format) -> InputRange:
     return parse_range(":".join(words), fmt)
 
 
-def _whole(name: str, value: object, least: int, most: int) -> int:
-    is_whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-    if not is_whole or not least <= int(str(value)) <= most:
-        raise InputError(f"{name} must be a whole number from {least} to {most}, not {value!r}")
-    return int(str(value))
-
-
 def _shard(shard: object) -> tuple[int, int]:
     if shard is None:
         return 1, 1
@@ -235,7 +228,7 @@ def _workers(jobs: object, executor: object, scheduler: object, units: int) -> i
         raise InputError("give just one of jobs, executor and scheduler")
     if executor is not None and not hasattr(executor, "submit"):
         raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
-    return min(core_count() if jobs is None else _whole("jobs", jobs, 1, _MOST_JOBS), units)
+    return min(core_count() if jobs is None else whole_number("jobs", jobs, 1, _MOST_JOBS), units)
 
 
 def _executor(

@@ -12,7 +12,15 @@ from numpy.typing import DTypeLike
 
 from refimpl.arithmetic import lanes, special
 from refimpl.arithmetic.fused import fused_multiply_add
-from refimpl.arithmetic.rounding import Rounding, narrow, redirect, to_odd, two_sum, widen
+from refimpl.arithmetic.rounding import (
+    Rounding,
+    narrow,
+    redirect,
+    ties_away,
+    to_odd,
+    two_sum,
+    widen,
+)
 from refimpl.bits import Array, as_uint, native
 from refimpl.errors import InputError, unknown
 from refimpl.formats import F32, F64, Format, find_format, get_format
@@ -84,11 +92,6 @@ def _once(function: Kernel) -> Kernel:
     return kernel
 
 
-def _round_away(x: Array) -> Array:
-    whole = np.trunc(x)
-    return np.asarray(np.copysign(np.abs(whole) + (np.abs(x - whole) >= 0.5), x))
-
-
 def _extreme(a: Array, b: Array, *, greatest: bool) -> Array:
     b_is_less = (b < a) | ((a == b) & np.signbit(b))
     return np.where(np.isnan(a) | (~np.isnan(b) & (b_is_less != greatest)), b, a)
@@ -106,7 +109,7 @@ _ROUNDED: dict[str, tuple[Kernel, Callable[..., Fraction] | None]] = {
     "ceil": (_once(np.ceil), None),
     "trunc": (_once(np.trunc), None),
     "round_even": (_once(np.rint), None),
-    "round_away": (_once(_round_away), None),
+    "round_away": (_once(ties_away), None),
     "min": (_once(partial(_extreme, greatest=False)), None),
     "max": (_once(partial(_extreme, greatest=True)), None),
 }

@@ -50,6 +50,12 @@ def redirect(nearest: Array, residual: Array, rounding: Rounding) -> Array:
     return np.asarray(bits + (short & outward) - (over & ~outward)).view(nearest.dtype)
 
 
+def ties_away(x: Array) -> Array:
+    """The nearest whole numbers, with ties away from zero."""
+    whole = np.trunc(x)
+    return np.asarray(np.copysign(np.abs(whole) + (np.abs(x - whole) >= 0.5), x))
+
+
 def two_sum(a: Array, b: Array) -> tuple[Array, Array]:
     """a + b as a rounded sum and its exact error (Knuth)."""
     total = a + b

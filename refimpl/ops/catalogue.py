@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from refimpl.arithmetic.rounding import ties_away
 from refimpl.bits import Array
 from refimpl.errors import InputError, unknown
 from refimpl.formats import FLOATS, I32, Format
@@ -119,7 +120,7 @@ _CATALOGUE = (
     ),
     _real("log10", "base-10 logarithm", np.log10, focus=_POSITIVE),
     _exact("round_even", "round to nearest, ties to even", np.rint),
-    _exact("round_away", "round to nearest, ties away from zero", estimates.round_away),
+    _exact("round_away", "round to nearest, ties away from zero", ties_away),
     _exact("trunc", "round toward zero", np.trunc),
     _exact("sign", "-1, 1, or a zero with its sign; 0 for NaN", estimates.sign),
     _real(

@@ -47,11 +47,6 @@ def sign(x: Array) -> Array:
     return np.where(np.isnan(x), 0.0, np.copysign(x != 0, x, dtype=np.float64))
 
 
-def round_away(x: Array) -> Array:
-    whole = np.trunc(x)
-    return np.asarray(np.copysign(np.abs(whole) + (np.abs(x - whole) >= 0.5), x))
-
-
 def erf(x: Array) -> Array:
     from scipy import special
 

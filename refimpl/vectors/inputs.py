@@ -4,7 +4,7 @@ import numpy as np
 
 from refimpl.arithmetic import BLOCK
 from refimpl.bits import Array
-from refimpl.errors import InputError
+from refimpl.errors import InputError, whole_number
 from refimpl.formats import Format
 from refimpl.layout import Layout
 from refimpl.models.base import Model
@@ -37,8 +37,8 @@ class Arrangement:
     ) -> None:
         op.require(fmt)
         if count is not None:
-            count = _whole("count", count, 1, 1 << 40)
-        self.seed = _whole("seed", seed, 0, (1 << 64) - 1)
+            count = whole_number("count", count, 1, 1 << 40)
+        self.seed = whole_number("seed", seed, 0, (1 << 64) - 1)
         self._sequence = InputSequence(op, fmt, self.seed, model, compute)
         if layout is None:
             layout = self._default_layout(count, None if flat else model)
@@ -123,10 +123,3 @@ def _contiguous_run(layout: Layout) -> int:
             break
         run *= extent
     return max(run, layout.row)
-
-
-def _whole(what: str, value: object, least: int, most: int) -> int:
-    whole = isinstance(value, int | np.integer) and not isinstance(value, bool)
-    if not whole or not least <= int(str(value)) <= most:
-        raise InputError(f"{what} must be a whole number from {least} to {most}, not {value!r}")
-    return int(str(value))

@@ -1,6 +1,5 @@
 """Vector sets: building one from a model, saving it and loading it."""
 
-import hashlib
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
@@ -12,7 +11,7 @@ import numpy as np
 from refimpl.arithmetic import BLOCK, flat_slice
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
-from refimpl.files import PathLike, explained
+from refimpl.files import PathLike, explained, file_sha256
 from refimpl.formats import Format, typed
 from refimpl.layout import Layout, poison
 from refimpl.models.base import Model, Setting, Span, run_block
@@ -131,7 +130,7 @@ def load_set(path: PathLike) -> VectorSet:
                     f"{file} has {found:,} bytes, but the manifest's {about.layout.size:,} {fmt} "
                     f"values take {needed:,}, so its hash cannot match; the set is damaged"
                 )
-            if _sha256(file) != hashes[name]:
+            if file_sha256(file) != hashes[name]:
                 raise InputError(
                     f"{file} does not match its SHA-256 hash in the manifest: it was changed or "
                     "damaged. Copy or generate the set again"
@@ -217,16 +216,11 @@ def _scatter(buffers: Sequence[Array], layout: Layout, blocks: Iterable[list[Arr
 
 
 def _seal(stage: Path, about: Description) -> None:
-    hashes = {name: _sha256(stage / name) for name in about.files()}
+    hashes = {name: file_sha256(stage / name) for name in about.files()}
     (stage / manifest.NAME).write_bytes(manifest.render(about, hashes))
     for file in stage.iterdir():
         with file.open("r+b") as stream:
             os.fsync(stream.fileno())
-
-
-def _sha256(file: Path) -> str:
-    with file.open("rb") as stream:
-        return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
 def _size(about: Description) -> int:
