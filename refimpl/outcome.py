@@ -26,6 +26,9 @@ class DeviceInfo:
     width: int = 1
     interface: str = "default"
     compute: str = ""  # the type inside the kernel, if it is not the storage type
+    # What a shader declares, as SPIR-V's execution mode and a type: ("DenormPreserve", "f32").
+    float_controls: tuple[tuple[str, str], ...] = ()
+    relaxed_precision: bool = False  # some of a shader's arithmetic is `mediump`
 
 
 @dataclass(frozen=True)
