@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from devices import LAVAPIPE, POCL, run_on
+from refimpl.toolchain import Flags, compile_glsl
 from support import missing, need_programs
 
 LIBCLC = Path("/usr/lib/clc/spirv64-mesa3d-.spv")
@@ -52,6 +53,55 @@ def write(folder, suffix, body, *, functions="", header="", type="float"):
     path = folder / f"kernel{suffix}"
     path.write_text(template.format(body=body, functions=functions, header=header, type=type))
     return path
+
+
+def with_words(source, edit):
+    """A shader compiled to a file beside it, after `edit` has had its list of instructions."""
+    words = np.frombuffer(compile_glsl(source, Flags(), lines=True), "<u4").tolist()
+    instructions, position = [], 5
+    while position < len(words):
+        length, opcode = divmod(words[position], 1 << 16)
+        instructions.append([opcode, *words[position + 1 : position + length]])
+        position += length
+    edit(instructions)
+    body = [
+        word for opcode, *rest in instructions for word in (len(rest) + 1 << 16 | opcode, *rest)
+    ]
+    path = source.with_suffix(".spv")
+    path.write_bytes(np.array(words[:5] + body, "<u4").tobytes())
+    return path
+
+
+def with_controls(source, *controls, fast_math=None, decorated=None):
+    """A shader that declares float controls, which this glslang cannot: ("DenormPreserve", 32).
+
+    `fast_math` is f32's FPFastMathDefault, and `decorated` gives an FPFastMathMode to opcodes. The
+    numbers are those of the SPIR-V specification.
+    """
+    modes = ["DenormPreserve", "DenormFlushToZero", "SignedZeroInfNanPreserve"]
+    modes += ["RoundingModeRTE", "RoundingModeRTZ"]
+
+    def edit(instructions):
+        def first(*wanted):
+            return next(n for n, each in enumerate(instructions) if each[0] in wanted)
+
+        main = instructions[first(15)][2]
+        for name, width in controls:
+            instructions.insert(first(16), [16, main, 4459 + modes.index(name), width])
+            instructions.insert(0, [17, 4464 + modes.index(name)])
+        if controls:
+            name = np.frombuffer(b"SPV_KHR_float_controls\0\0", "<u4").tolist()
+            instructions.insert(first(11), [10, *name])
+        if fast_math is not None:
+            single = next(each[1] for each in instructions if each[0] == 22 and each[2] == 32)
+            flags = next(each[2] for each in instructions if each[0] == 43 and each[3] == fast_math)
+            instructions.insert(first(16), [331, main, 6028, single, flags])
+        for opcode, _, result, *_ in [
+            each for each in instructions if each[0] in (decorated or ())
+        ]:
+            instructions.insert(first(71), [71, result, 40, decorated[opcode]])
+
+    return with_words(source, edit)
 
 
 def line_of(path, text):

@@ -23,9 +23,9 @@ from refimpl.harness.reflection import reflect
 from refimpl.layout import Layout
 from refimpl.models.base import Setting
 from refimpl.outcome import DeviceInfo, KernelFault, Outcome
-from refimpl.spirv.binary import MAX_BYTES, Module
+from refimpl.spirv.binary import MAX_BYTES, Module, read_module
 from refimpl.spirv.machine import DEFAULT_STEP_LIMIT, Launch, Watcher
-from refimpl.spirv.program import Program, Slot, overload, prepare, read_module
+from refimpl.spirv.program import Program, Slot, overload, prepare
 from refimpl.spirv.scope import PUSH_CONSTANTS
 from refimpl.toolchain import compile_glsl, compile_opencl
 
@@ -221,7 +221,8 @@ class InterpProgram:
     ) -> list[KernelFault]:
         """Carry out a batch on the bytes of exactly its elements. Inputs are made read-only.
 
-        The first `skip` elements are left out, both of the buffers and of the grid.
+        The first `skip` elements are left out, both of the buffers and of the grid. In place,
+        every pointer and binding shows the one buffer.
         """
         job, faults = self.job, []
         program, self._defines = self.program(batch.defines, batch.spec, setting), batch.defines
@@ -241,7 +242,7 @@ class InterpProgram:
                 else:
                     scalars[position] = argument
             if program.is_shader:
-                bound.update(enumerate(views))
+                bound.update(enumerate(views * 2 if batch.in_place else views))
             before = batch.start + dispatch.offset if job.interface == "default" else 0
             launch = Launch(
                 grid=dispatch.grid,

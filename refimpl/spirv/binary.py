@@ -21,7 +21,9 @@ _NUMBERS = {name: number for number, name in CORE.items()}
 
 
 class Decoration(IntEnum):
+    RELAXED_PRECISION = 0
     SPEC_ID = 1
+    BUFFER_BLOCK = 3
     ARRAY_STRIDE = 6
     PACKED = 10
     BUILT_IN = 11
@@ -31,8 +33,22 @@ class Decoration(IntEnum):
     OFFSET = 35
     PARAMETER = 38
     ROUNDING = 39
+    FAST_MATH = 40
     LINKAGE = 41
     NO_CONTRACTION = 42
+
+
+class Mode(IntEnum):
+    """Execution modes, spelt as SPIR-V spells them."""
+
+    LocalSize = 17
+    LocalSizeId = 38
+    DenormPreserve = 4459
+    DenormFlushToZero = 4460
+    SignedZeroInfNanPreserve = 4461
+    RoundingModeRTE = 4462
+    RoundingModeRTZ = 4463
+    FPFastMathDefault = 6028
 
 
 class Instruction(NamedTuple):
@@ -56,6 +72,7 @@ class Module:
 
     words: list[int]
     is_shader: bool | None = None
+    capabilities: set[int] = field(default_factory=set)
     declarations: dict[int, Instruction] = field(default_factory=dict)
     decorations: dict[tuple[int, int | None], dict[int, Sequence[int]]] = field(
         default_factory=dict
@@ -63,7 +80,8 @@ class Module:
     functions: dict[int, tuple[int, int]] = field(default_factory=dict)
     entry_points: dict[str, int] = field(default_factory=dict)
     exports: dict[str, int] = field(default_factory=dict)
-    modes: dict[tuple[int, int], Sequence[int]] = field(default_factory=dict)
+    # By entry point and mode: the operands, once for each time that it is declared.
+    modes: dict[tuple[int, int], list[Sequence[int]]] = field(default_factory=dict)
     names: dict[int, str] = field(default_factory=dict)
     strings: dict[int, str] = field(default_factory=dict)  # file names and instruction sets
 
@@ -71,6 +89,31 @@ class Module:
         self, target: int, which: Decoration, member: int | None = None
     ) -> Sequence[int] | None:
         return self.decorations.get((target, member), {}).get(which)
+
+    def literal(self, target: int, which: Decoration, member: int | None = None) -> int | None:
+        """The number that a decoration gives, if it is there."""
+        words = self.decoration(target, which, member)
+        return None if words is None else words[0]
+
+    def is_relaxed(self, target: int, member: int | None = None) -> bool:
+        return self.decoration(target, Decoration.RELAXED_PRECISION, member) is not None
+
+    def mode(self, entry: int, which: Mode) -> list[Sequence[int]]:
+        return self.modes.get((entry, which), [])
+
+    def in_host_order(self) -> bytes:
+        """The module as a driver takes it."""
+        return np.array(self.words, np.uint32).tobytes()
+
+    def reachable(self, entry: int) -> list[Instruction]:
+        """The bodies of a function and of all that it calls."""
+        functions, instructions = [entry], []
+        for function in functions:
+            body = self.body(function)
+            called = {words[2] for name, words in body if name == "FunctionCall"}
+            functions += called.difference(functions)
+            instructions += body
+        return instructions
 
     def body(self, function: int) -> list[Instruction]:
         """From OpFunction up to, but without, OpFunctionEnd."""
@@ -89,7 +132,15 @@ class Module:
         return Instruction(name, self.words[position + 1 : position + length])
 
 
-def parse(binary: bytes) -> Module:
+def read_module(binary: bytes, name: str) -> Module:
+    """A module in either byte order."""
+    try:
+        return _parse(binary)
+    except Malformed as error:
+        raise InputError(f"{name} is not a usable SPIR-V module: {error}") from None
+
+
+def _parse(binary: bytes) -> Module:
     if len(binary) > MAX_BYTES:
         raise Malformed(f"it is over the limit of {MAX_BYTES >> 20} MiB")
     if binary[:4] not in (_MAGIC, _MAGIC[::-1]):
@@ -144,12 +195,14 @@ def _declare(module: Module, instruction: Instruction) -> None:
             module.names[words[0]] = text(words[1:])
         case "String" | "ExtInstImport":
             module.strings[words[0]] = text(words[1:])
+        case "Capability":
+            module.capabilities.add(words[0])
         case "MemoryModel":
             module.is_shader = words[1] != _OPENCL_MEMORY_MODEL
         case "EntryPoint" if words[0] in _COMPUTE_MODELS:
             module.entry_points[text(words[2:])] = words[1]
         case "ExecutionMode" | "ExecutionModeId":
-            module.modes[words[0], words[1]] = words[2:]
+            module.modes.setdefault((words[0], words[1]), []).append(words[2:])
         case "Decorate":
             module.decorations.setdefault((words[0], None), {})[words[1]] = words[2:]
             if words[1] == Decoration.LINKAGE and words[-1] == _EXPORT:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from refimpl.errors import InputError
 from refimpl.outcome import KernelFault
 from refimpl.spirv import definedness, passes, sinking
-from refimpl.spirv.binary import Malformed, Module, Unsupported, parse
+from refimpl.spirv.binary import Mode, Module, Unsupported
 from refimpl.spirv.datatypes import Storage, Type, Value
 from refimpl.spirv.handlers import HANDLERS
 from refimpl.spirv.ir import BOOL, U8, U64, Code, DType, Kind, Region, Register, Site
@@ -16,7 +16,6 @@ from refimpl.spirv.lowering import Lowering, Refusal, mangled, placed
 from refimpl.spirv.machine import Executable, Launch, Triple
 from refimpl.spirv.scope import Scope
 
-_LOCAL_SIZE = 17
 _MAX_GROUP = 1 << 16
 _FLOAT_CONTROLS = {4460: "DenormFlushToZero", 4463: "RoundingModeRTZ"}
 
@@ -45,13 +44,6 @@ class Program:
 
     def run(self, launch: Launch) -> list[KernelFault]:
         return (self._plain if launch.watcher else self._fast).run(launch)
-
-
-def read_module(binary: bytes, name: str) -> Module:
-    try:
-        return parse(binary)
-    except Malformed as error:
-        raise InputError(f"{name} is not a usable SPIR-V module: {error}") from None
 
 
 def prepare(
@@ -111,7 +103,7 @@ def _prepare(scope: Scope, name: str, id: int, fuses: bool) -> Program:
         slots = _call_function(lowering, id, [type for type, _ in parameters])
     else:
         slots = _call_kernel(lowering, id, parameters)
-    size = module.modes.get((id, _LOCAL_SIZE))
+    size = next(iter(module.mode(id, Mode.LocalSize)), None)
     if size and not 0 < math.prod(size) <= _MAX_GROUP:
         raise Unsupported(f"a work-group of {'×'.join(map(str, size[:3]))} invocations")
     code = build.code

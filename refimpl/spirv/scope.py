@@ -163,10 +163,6 @@ class Scope:
         yield self.module.declarations[id]
         self._nesting -= 1
 
-    def _literal(self, id: int, which: Decoration, member: int | None = None) -> int | None:
-        words = self.module.decoration(id, which, member)
-        return None if words is None else words[0]
-
     def _read_type(self, id: int, instruction: Instruction) -> Type:
         name, words = instruction.name, instruction.words[1:]
         match name:
@@ -184,17 +180,17 @@ class Scope:
                 return datatypes.vector_type(self.type(words[0]), words[1])
             case "TypeArray" | "TypeRuntimeArray":
                 length = self.integer(words[1]) if name == "TypeArray" else 0
-                stride = self._literal(id, Decoration.ARRAY_STRIDE)
+                stride = self.module.literal(id, Decoration.ARRAY_STRIDE)
                 return datatypes.array_type(self.type(words[0]), length, stride)
             case "TypeStruct":
                 self.build.spend(len(words))
-                offsets = [self._literal(id, Decoration.OFFSET, n) for n in range(len(words))]
+                offsets = [self.module.literal(id, Decoration.OFFSET, n) for n in range(len(words))]
                 packed = self.module.decoration(id, Decoration.PACKED) is not None
                 return datatypes.struct_type(list(map(self.type, words)), offsets, packed=packed)
             case "TypePointer" if words[0] == Storage.WORKGROUP:
                 raise Unsupported("shared memory (the Workgroup storage class; __local in OpenCL)")
             case "TypePointer":
-                stride = self._literal(id, Decoration.ARRAY_STRIDE) or 0
+                stride = self.module.literal(id, Decoration.ARRAY_STRIDE) or 0
                 return Type(
                     "pointer", 8, 8, 1, U64, stride=stride, storage=words[0], pointee=words[1]
                 )
@@ -225,7 +221,7 @@ class Scope:
                 bits = words[0] | (words[1] << 32 if type.size == 8 else 0)
             case _:
                 raise Unsupported(f"Op{name}")
-        spec_id = self._literal(id, Decoration.SPEC_ID)
+        spec_id = self.module.literal(id, Decoration.SPEC_ID)
         if spec_id is not None and spec_id in self.spec:
             bits = _specialized(spec_id, self.spec[spec_id], type.scalar)
         size = type.scalar.itemsize
@@ -238,8 +234,8 @@ class Scope:
         build, contents = self.build, self.pointee(Value(type, ()))
         storage, initial = words[0], self.value(words[1]) if len(words) > 1 else None
         name = self.module.names.get(id, "")
-        binding = self._literal(id, Decoration.BINDING)
-        built_in = self._literal(id, Decoration.BUILT_IN)
+        binding = self.module.literal(id, Decoration.BINDING)
+        built_in = self.module.literal(id, Decoration.BUILT_IN)
         if built_in in _SUBGROUP_BUILT_INS:
             raise Unsupported(f"subgroup variable {name or built_in}")
         if built_in is not None:
@@ -260,7 +256,7 @@ class Scope:
         if storage == Storage.PUSH_CONSTANT:
             return Value(type, [build.region(Region("the push constants", key=PUSH_CONSTANTS))])
         if storage in (Storage.UNIFORM, Storage.STORAGE_BUFFER) and binding is not None:
-            if self._literal(id, Decoration.DESCRIPTOR_SET):
+            if self.module.literal(id, Decoration.DESCRIPTOR_SET):
                 raise Unsupported("a descriptor set other than 0")
             self.bindings.setdefault(binding, contents)
             return Value(type, [build.region(Region(f"binding {binding}", key=binding))])
