@@ -2,7 +2,7 @@
 
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -20,6 +20,16 @@ Execute = Callable[[Batch, list[Array]], Sequence[KernelFault]]
 _POISON_BLOCK = 1 << 16
 
 
+@dataclass(frozen=True)
+class _Attempt:
+    """One run of a batch."""
+
+    before: Array  # the bits that the output started with
+    after: Array  # and ended with
+    inputs: list[Array]  # the input buffers as it left them, guard bands included
+    faults: list[KernelFault]
+
+
 def run_guarded(
     execute: Execute,
     job: Job,
@@ -27,6 +37,8 @@ def run_guarded(
     limits: Limits,
     inputs: Sequence[Array],
     layout: Layout,
+    *,
+    probing: bool = True,
 ) -> Outcome:
     """What `Program.run` returns, for any device that can execute a batch."""
     _check_inputs(job, inputs, layout)
@@ -34,6 +46,7 @@ def run_guarded(
         raise InputError(f"{job.op.name} has a uint8 result, so it cannot run in place")
     if job.kernel is None and (layout.in_place or not layout.is_dense):
         return _run_gathered(execute, job, signature, limits, inputs, layout)
+    probing &= job.kernel is not None
     in_place = layout.in_place or job.interface == "ncnn"
     output = inputs[0].copy() if in_place else _poisoned(job.output, 0, layout.size)
     unwritten = None if in_place else np.ones(layout.size, bool)
@@ -41,19 +54,66 @@ def run_guarded(
     for batch in plan(job, signature, layout, limits):
         part = slice(batch.start, batch.start + batch.count)
         values = [x[part] for x in inputs]
-        result, found = _attempt(execute, job, batch, values, output[part])
+        first = _attempt(execute, job, batch, values, output[part])
+        found = first.faults
         if unwritten is not None:
-            kept = as_uint(result) == as_uint(output[part])
-            if kept.any():
-                second = _poisoned(job.output, part.start, part.stop, second=True)
-                again, _ = _attempt(execute, job, batch, values, second)
-                kept &= as_uint(again) == as_uint(second)
-            unwritten[part] = kept
-        output[part] = result
-        faults += found or _probe_bounds(execute, job, signature, limits, batch, values)
-    if job.interface == "default" and signature.takes_count and signature.language != "c":
-        faults = faults or _probe_check(execute, job, signature, limits, inputs)
+            unwritten[part] = first.after == first.before
+            if probing or unwritten[part].any():
+                unwritten[part], found = _vary_output(execute, job, batch, values, first)
+        as_uint(output)[part] = first.after
+        if probing and not found:
+            found = _probe_bounds(execute, job, signature, limits, batch, values)
+        faults += found
+    if probing and job.interface == "default" and signature.takes_count and not faults:
+        faults = _probe_check(execute, job, signature, limits, inputs)
     return Outcome(output, unwritten, _merged(faults))
+
+
+def _vary_output(
+    execute: Execute, job: Job, batch: Batch, inputs: Sequence[Array], first: _Attempt
+) -> tuple[Array, list[KernelFault]]:
+    """Run again on an output that starts otherwise: the unwritten places, and all the faults."""
+    fmt = job.output
+
+    def again(before: Array) -> _Attempt:
+        return _attempt(execute, job, batch, inputs, before.view(fmt.dtype))
+
+    def is_nan(bits: Array) -> Array:
+        return fmt.is_nan(bits.view(fmt.dtype))
+
+    second = again(_spoiling(fmt, batch))
+    kept = first.after == first.before
+    kept &= (second.after == second.before) | (is_nan(second.after) & is_nan(second.before))
+    if kept.all() and len(inputs) == 1 and (first.inputs[0] != second.inputs[0]).any():
+        message = (
+            "The buffers are swapped: the kernel reads the output buffer and writes the input "
+            "buffer. The input is the first argument, or binding 0, and the output the second."
+        )
+        return kept, [KernelFault("buffers-swapped", message, batch.count)]
+
+    depends = ~kept & (first.after != second.after)
+    if fmt.is_float:
+        # Two invocations that race to write sound results differ too, but stay finite.
+        depends &= (second.after & fmt.magnitude_mask) >= fmt.infinity_bits
+    if kept.any() and not depends.any():
+        # Every poison so far would have absorbed a small addend.
+        depends = kept & ((again(np.zeros_like(first.before)).after << 1) != 0)
+    if not depends.any() or (again(first.before).after != first.after).any():
+        return kept, first.faults
+    message = (
+        "The result depends on what the output buffer held before the launch, first at index "
+        f"{batch.start + int(depends.argmax())}. Write the output without reading it: even 0 times "
+        "an old NaN or infinity is NaN."
+    )
+    fault = KernelFault("reads-output", message, int(depends.sum()))
+    return np.zeros_like(kept), [*first.faults, fault]
+
+
+def _spoiling(fmt: Format, batch: Batch) -> Array:
+    """Bits for the output that spoil any result computed from them: NaN and infinity in turn."""
+    if not fmt.is_float:
+        return as_uint(_poisoned(fmt, batch.start, batch.start + batch.count, second=True))
+    return np.resize(np.array([fmt.nan_bits, fmt.infinity_bits], fmt.uint), batch.count)
 
 
 def _check_inputs(job: Job, inputs: Sequence[Array], layout: Layout) -> None:
@@ -102,7 +162,7 @@ def _probe_bounds(
     group = signature.step * (signature.local_size or (1,))[0]
     probe = flat_batch(job, signature, 0, group, limits)
     inputs = [np.resize(x[:group], group) for x in values]
-    _, faults = _attempt(execute, job, probe, inputs, _poisoned(job.output, 0, group))
+    faults = _attempt(execute, job, probe, inputs, _poisoned(job.output, 0, group)).faults
     return [replace(fault, message=f"With n = {group}: {fault.message}") for fault in faults]
 
 
@@ -110,6 +170,8 @@ def _probe_check(
     execute: Execute, job: Job, signature: Signature, limits: Limits, inputs: Sequence[Array]
 ) -> list[KernelFault]:
     """Launch past n. Stopping there is right and so is not checking, but stopping late is not."""
+    if signature.language == "c":
+        return []
     group = signature.step * (signature.local_size or (1,))[0]
     n, total = 16 * group, 18 * group
     whole = flat_batch(job, signature, 0, total, limits)
@@ -121,8 +183,8 @@ def _probe_check(
     )
     values = [np.resize(x[:total], total) for x in inputs]
     before = _poisoned(job.output, 0, total)
-    after, _ = _attempt(execute, job, replace(whole, dispatches=(told,)), values, before)
-    written = (as_uint(after) != as_uint(before))[n:]
+    attempt = _attempt(execute, job, replace(whole, dispatches=(told,)), values, before)
+    written = (attempt.after != attempt.before)[n:]
     if not written.any() or written[group:].any():
         return []
     message = (
@@ -134,8 +196,8 @@ def _probe_check(
 
 def _attempt(
     execute: Execute, job: Job, batch: Batch, inputs: Sequence[Array], output: Array
-) -> tuple[Array, list[KernelFault]]:
-    """One run of a batch whose output starts as given."""
+) -> _Attempt:
+    """Run a batch whose output starts as given."""
     # Inputs get the other poison, so that copying one's guard band to the output's shows.
     before = [] if batch.in_place else [_guarded(x, job.storage, batch, True) for x in inputs]
     before.append(_guarded(output, job.output, batch, False))
@@ -150,7 +212,8 @@ def _attempt(
         if changed.any():
             name = "output" if is_output else "input" if len(inputs) == 1 else f"input {index}"
             faults += _damage(name, np.flatnonzero(changed) - guard, batch)
-    return after[-1][guard : guard + batch.count].view(job.output.dtype), faults
+    elements = slice(guard, guard + batch.count)
+    return _Attempt(before[-1][elements], after[-1][elements], after[:-1], faults)
 
 
 def _guarded(values: Array, fmt: Format, batch: Batch, second: bool) -> Array:

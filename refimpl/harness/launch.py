@@ -2,8 +2,9 @@
 
 `plan` cuts a buffer into batches. `guards.run_guarded` gives each batch its poisoned memory, hands
 it to a device's `execute`, and reads the damage. A batch's buffers are its inputs and then its
-output, or just one if the kernel works in place. Each is `GUARD` bytes, `Batch.length` elements and
-`GUARD` bytes more; a kernel's pointer or binding starts after the first guard band.
+output, or just one that serves as both if it is in place. Each is `GUARD` bytes,
+`Batch.length` elements and `GUARD` bytes more; a kernel's pointer or binding starts after the first
+guard band.
 """
 
 import math
@@ -59,7 +60,7 @@ class Pointer:
 
 @dataclass(frozen=True, kw_only=True)
 class Dispatch:
-    """One launch. A shader's binding N is the batch's buffer N."""
+    """One launch. A shader's binding N is the batch's buffer N, or in place its only one."""
 
     grid: Triple  # invocations, not work-groups
     local_size: Triple | None = None
@@ -120,16 +121,19 @@ def plan(job: Job, signature: Signature, layout: Layout, limits: Limits) -> Iter
     if signature.language == "glsl":
         most = min(most, _per_dispatch(signature, limits))
     return (
-        flat_batch(job, signature, start, min(most, layout.size - start), limits)
+        flat_batch(job, signature, start, min(most, layout.size - start), limits, layout.in_place)
         for start in range(0, layout.size, most)
     )
 
 
-def flat_batch(job: Job, signature: Signature, start: int, count: int, limits: Limits) -> Batch:
+def flat_batch(
+    job: Job, signature: Signature, start: int, count: int, limits: Limits, in_place: bool = False
+) -> Batch:
     """The default interface on `count` consecutive places."""
     step, local = signature.step, signature.local_size
     group = step * (local[0] if local else 1)
     most = _per_dispatch(signature, limits) if signature.language == "glsl" else count
+    pointers = tuple(Pointer(0 if in_place else index) for index in range(job.op.arity + 1))
     dispatches = []
     length = count
     # Last first, so that one dispatch cannot repair what the one before it wrote past its end.
@@ -141,7 +145,6 @@ def flat_batch(job: Job, signature: Signature, start: int, count: int, limits: L
         reach = items * step * (local[1] * local[2] if local else 1)
         exact = signature.takes_count and not signature.whole_steps and reach < n + step
         length = max(length, offset + (n if exact else reach))
-        pointers = tuple(Pointer(index) for index in range(job.op.arity + 1))
         dispatches.append(
             Dispatch(
                 grid=(items, local[1], local[2]) if local else (items, 1, 1),
@@ -153,7 +156,12 @@ def flat_batch(job: Job, signature: Signature, start: int, count: int, limits: L
             )
         )
     return Batch(
-        start=start, count=count, length=length, dispatches=tuple(dispatches), spec=job.spec
+        start=start,
+        count=count,
+        length=length,
+        dispatches=tuple(dispatches),
+        in_place=in_place,
+        spec=job.spec,
     )
 
 
@@ -277,12 +285,13 @@ def _acl(job: Job, layout: Layout, room: int) -> Iterator[Batch]:
         dispatches = []
         for row in group:
             tensor = (stride * size, stride * size * step, (row - start) * size)
-            arguments = (Pointer(0), *tensor, Pointer(1), *tensor)
+            arguments = (Pointer(0), *tensor, Pointer(0 if layout.in_place else 1), *tensor)
             dispatches.append(Dispatch(grid=(items, 1, 1), arguments=arguments))
         yield Batch(
             start=start,
             count=count,
             length=count,
             dispatches=tuple(dispatches),
+            in_place=layout.in_place,
             defines=tuple(defines),
         )

@@ -1,5 +1,9 @@
 import pytest
 
+import refimpl
+from devices import need_device
+from kernels import home_of
+
 
 @pytest.fixture
 def write(tmp_path):
@@ -12,3 +16,15 @@ def write(tmp_path):
         return path
 
     return write
+
+
+@pytest.fixture
+def check(write):
+    """`refimpl.run` on a kernel's source, on the device that its language goes with."""
+
+    def check(source, op="neg", **options):
+        device, name = home_of(source)
+        device = need_device(options.pop("device", device))
+        return refimpl.run(op, device=device, kernel=write(name, source), **options)
+
+    return check

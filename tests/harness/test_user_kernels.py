@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 
 from devices import OPENCL, RUSTICL, VULKAN, get_device, run_on
+from kernels import PUSH, c, glsl, home_of, opencl
 from refimpl.errors import DeviceError, InputError
 from refimpl.formats import F32
 from refimpl.harness import Job
@@ -17,32 +18,12 @@ from refimpl.toolchain import Flags, compile_c, compile_glsl
 from support import assert_same_bits, shared
 
 X = np.arange(1, 102, dtype=np.float32)  # a prime count divides into no work-group or vector
-PUSH = "layout(push_constant) uniform P { uint n; };"
-
-
-def opencl(body, more="", item="float", attribute=""):
-    parameters = f"__global {item} *in, __global {item} *out{more}"
-    return f"__kernel {attribute} void k({parameters}) {{ int i = get_global_id(0); {body} }}"
-
-
-def glsl(body, more="", item="float", size="local_size_x = 64"):
-    return f"""#version 450
-        layout({size}) in;
-        layout(binding = 0) buffer I {{ {item} x[]; }};
-        layout(binding = 1) buffer O {{ {item} y[]; }};
-        {more}
-        void main() {{ uint i = gl_GlobalInvocationID.x; {body} }}"""
-
-
-def c(body):
-    return f"void k(float *in, float *out, int n) {{ for (int i = 0; i < n; i++) {{ {body} }} }}"
 
 
 @pytest.fixture
 def run(write):
     def run(source, *inputs, op="neg", **options):
-        device, name = (OPENCL, "k.cl") if "__kernel" in source else ("c", "k.c")
-        device, name = (VULKAN, "k.comp") if "#version" in source else (device, name)
+        device, name = home_of(source)
         return run_on(device, op, *(inputs or [X]), kernel=write(name, source), **options)
 
     return run

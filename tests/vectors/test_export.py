@@ -215,6 +215,12 @@ def test_a_forgotten_tail_shows_as_never_written(tmp_path):
     assert "never written" in refimpl.render_report(report)
 
 
+def test_the_runner_reports_results_that_depend_on_the_old_output(tmp_path):
+    source = "void kernel(const float *x, float *y, int n) { while (n--) y[n] = 0 * y[n] - x[n]; }"
+    done = run_on_host(tmp_path, refimpl.generate("neg", count=103), source)
+    assert (done.returncode, "held before" in done.stderr) == (1, True)
+
+
 def test_the_runner_reports_overruns_and_bad_files(tmp_path):
     done = run_on_host(tmp_path, refimpl.generate("neg", count=103), NEGATE.format("n + 1"))
     assert (done.returncode, "wrote outside" in done.stderr) == (1, True)

@@ -123,6 +123,8 @@ class VulkanKernel:
         self, owner: ExitStack, batch: Batch, buffers: Sequence[Buffer]
     ) -> Callable[[Any], None]:
         """What records all of a batch's dispatches on these buffers."""
+        if batch.in_place:
+            buffers = [*buffers] * (1 + max(each.number for each in self._shader.bindings))
         pipeline = self._pipeline(batch, len(buffers))
         most = self.device.physical.properties.limits.maxComputeWorkGroupSize
         launches = []
