@@ -47,7 +47,7 @@ def arrays(
     """1-D inputs for an op: an array, or a tuple of two for a comparison. f32 by default.
 
     Elements are often special values or neighbours of the op's and the model's thresholds. An
-    example shrinks toward a short array of small whole numbers.
+    example shrinks toward a short array of simple numbers.
     """
     resolved = None if model is None else get_model(model)
     operation, implied = resolve_op(op, resolved)
