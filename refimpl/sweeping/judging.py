@@ -9,6 +9,7 @@ from refimpl.arithmetic import BLOCK
 from refimpl.bits import Array
 from refimpl.formats import F32
 from refimpl.judge import Block
+from refimpl.judge.rules.tolerance import Tolerance
 from refimpl.judge.tally import Tally
 from refimpl.sweeping.coverage import cut
 from refimpl.sweeping.envelopes import envelopes
@@ -24,6 +25,10 @@ _LEAST_SPECIAL = 1 << 11
 
 def has_shortcuts(terms: Terms) -> bool:
     op = terms.conditions.op
+    # Every shortcut takes for granted that the correctly rounded result passes.
+    tolerances = (rule for rule in terms.rules if isinstance(rule, Tolerance))
+    if any(rule.policy(terms.conditions).forbids_nearest for rule in tolerances):
+        return False
     return terms.conditions.storage is F32 and op.arity == 1 and op.estimate is not None
 
 

@@ -215,6 +215,35 @@ def test_outputs_in_step_with_inputs_near_an_asymptotes_end(op):
         both_ways(terms_for(op, "ulp:1"), start, np.arange(2000, dtype=np.uint32) + (start - 1))
 
 
+@pytest.mark.parametrize(("op", "edge"), [("exp", 0x42B17218), ("square", 0xDF800000)])
+@pytest.mark.parametrize("kernel", [exact_bits, constant(0x7FC00000), constant(INFINITY)])
+def test_overflow_is_unjudged_under_vulkan_from_the_same_input_on(op, edge, kernel):
+    start, count = edge - 2 * BLOCK - 9, 2 * BLOCK + 9 + BLOCK * (op == "exp")
+    tally = both_ways(terms_for(op, "vulkan"), start, kernel(op, start, count))
+    assert 0 <= tally.overall.unjudged - (start + count - edge) <= 3
+    beyond = both_ways(terms_for(op, "vulkan"), edge, kernel(op, edge, BLOCK))
+    assert beyond.overall.unjudged == BLOCK
+
+
+@pytest.mark.parametrize("mode", ["DenormFlushToZero", "RoundingModeRTZ"])
+def test_no_shortcut_is_taken_where_the_correctly_rounded_result_can_fail(mode):
+    device = DeviceInfo(api="vulkan", name="mock", float_controls=((mode, "f32"),))
+    assert not judging.has_shortcuts(terms_for("square", "ulp:4", "vulkan", device=device))
+    assert judging.has_shortcuts(terms_for("square", "ulp:4", device=device))
+
+
+@pytest.mark.parametrize("op", ["neg", "square", "reciprocal"])
+def test_any_outputs_under_other_float_controls(op):
+    modes = ("DenormPreserve", "SignedZeroInfNanPreserve", "RoundingModeRTE")
+    for case in range(25):
+        chance = random.Random(f"{op} {case}")
+        controls = tuple((mode, "f32") for mode in chance.sample(modes, 2))
+        device = DeviceInfo(api="vulkan", name="mock", float_controls=controls)
+        start, count = some_inputs(op, chance)
+        output = some_outputs(op, start, count, chance)
+        both_ways(terms_for(op, "vulkan", device=device), start, output)
+
+
 def test_the_third_worst_failure_ties_with_its_neighbours():
     count = 20_000
     both_ways(terms_for("round_even", "ulp:1"), 0x4B000000 - count, np.ones(count, np.uint32))

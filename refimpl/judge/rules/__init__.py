@@ -30,7 +30,7 @@ SUMMARIES = {
     "opencl": "OpenCL's full profile",
     "opencl-embedded": "OpenCL's embedded profile",
     "opencl-relaxed": "OpenCL with -cl-fast-relaxed-math",
-    "vulkan": "Vulkan with no float controls",
+    "vulkan": "Vulkan, with the shader's float controls",
     "ulp:N": "correctly rounded, or within N ULP",
     "ulp:N,abs:E": "the same, or within an absolute error of E",
 }

@@ -91,8 +91,10 @@ class EitherNeighbour(Bound):
 
 @dataclass(frozen=True)
 class TowardZero(Bound):
+    only: bool = False  # the policy forbids the nearest result where that is another
+
     def __str__(self) -> str:
-        return "rounded to nearest or toward zero"
+        return "rounded toward zero" if self.only else "rounded to nearest or toward zero"
 
     def allowance(self, x: Array, value: Array, fmt: Format) -> Allowance:
         step = ulp_of(value, fmt)

@@ -4,6 +4,7 @@ Bounds are from the OpenCL C specification 3.1.1, section 7.4; special values fr
 """
 
 import math
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cache
@@ -98,11 +99,29 @@ class OpenCL(Specification):
     source: str = "OpenCL C 3.1.1, 7.4 and 7.5"
 
     def table(self, conditions: Conditions, fmt: Format) -> Mapping[str, Bound]:
+        embedded = self._is_embedded(conditions)
+        if self.relaxed and fmt is F32:
+            return _relaxed_table(embedded)
+        return _default_table(fmt, embedded)
+
+    def _is_embedded(self, conditions: Conditions) -> bool:
+        """The relaxed rule has no profile in its name, and takes the device's."""
         device = conditions.device
-        if self.relaxed:
-            embedded = device is not None and device.embedded
-            return _relaxed_table(embedded) if fmt is F32 else _default_table(fmt, embedded)
-        return _default_table(fmt, self.embedded)
+        return self.embedded or (self.relaxed and device is not None and device.embedded)
+
+    def remarks(self, conditions: Conditions) -> list[str]:
+        device = conditions.device
+        if not self.relaxed or conditions.compute is not F32 or device is None:
+            return []
+        # The API fixes this form of a device's version, and makes 1.x the default language.
+        supported = re.match(r"OpenCL (\d+)\.", device.version)
+        asked = re.findall(r"-cl-std=CL(\S+)", device.build_options)
+        if supported is None or (asked and not asked[-1].startswith("1.")):
+            return []
+        caveat = "not promised below OpenCL C 2.0, and this"
+        if supported[1] == "1":
+            return [f"{caveat} device has only 1.x"]
+        return [f"{caveat} kernel was built as 1.x, without -cl-std=CL{supported[1]}.0"]
 
     def policy(self, conditions: Conditions) -> Policy:
         op, fmt, device = conditions.op.name, conditions.compute, conditions.device
@@ -127,9 +146,8 @@ class OpenCL(Specification):
             bound=bound,
             may_flush=may_flush,
             finite_only=finite_only,
-            overflow_unjudged=finite_only,
             prescribed=prescribed,
             signed_zeros=prescribed and not conditions.built_with("-cl-no-signed-zeros"),
             store_may_flush=conditions.allow_flush
-            or (self.embedded and conditions.storage is F16 and fmt is not F16),
+            or (self._is_embedded(conditions) and conditions.storage is F16 and fmt is not F16),
         )

@@ -47,6 +47,12 @@ class Specification(Tolerance):
         text = "exact" if exact else str(policy.bound)
         if conditions.compute is not conditions.storage and conditions.has_true_value:
             text += f" in {conditions.compute}, then stored as {conditions.storage}"
-        if conditions.storage.is_float:
+        if policy.must_flush:
+            text += ", subnormal results must flush"
+        elif conditions.storage.is_float:
             text += ", subnormals " + ("may flush" if policy.may_flush else "kept")
-        return f"{text} ({self.source})"
+        return "; ".join([f"{text} ({self.source})", *self.remarks(conditions)])
+
+    def remarks(self, conditions: Conditions) -> list[str]:
+        """What the way that the kernel was built means for the bound."""
+        return []

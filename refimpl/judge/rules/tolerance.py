@@ -9,6 +9,7 @@ import numpy as np
 from refimpl.arithmetic import Arithmetic, Rounding, widen
 from refimpl.arithmetic.rounding import two_sum
 from refimpl.bits import Array, as_uint
+from refimpl.formats import Format, format_of
 from refimpl.judge.codes import FIRST_FAILURE, Code
 from refimpl.judge.conditions import Conditions
 from refimpl.judge.measure import Block, steps_from_value
@@ -24,8 +25,9 @@ class Policy:
 
     bound: Bound
     may_flush: bool = False
-    finite_only: bool = False  # infinities and NaNs may be assumed absent
-    overflow_unjudged: bool = False
+    must_flush: bool = False  # no result is subnormal
+    toward_zero: bool = False  # no result is farther from zero than the true value
+    finite_only: bool = False  # infinities and NaNs may be assumed absent, overflow included
     saturates: bool = False  # the largest value is as good as infinity once the bound passes it
     prescribed: bool = False  # results at zeros, infinities and the op's own zeros are exact
     signed_zeros: bool = False
@@ -33,6 +35,11 @@ class Policy:
     of_storage: bool = False  # the bound applies to what is stored, not to what is computed
     stores_either_way: bool = False
     store_may_flush: bool = False
+
+    @property
+    def forbids_nearest(self) -> bool:
+        """Whether even the correctly rounded result can fail."""
+        return self.must_flush or self.toward_zero
 
 
 class Tolerance(Rule):
@@ -48,9 +55,10 @@ class Tolerance(Rule):
         judged = allowance.judged
         if policy.finite_only:
             finite = np.isfinite(wide) & np.isfinite(truth.value)
-            if policy.overflow_unjudged:
-                finite &= np.abs(truth.value) <= conditions.storage.largest
+            finite &= ~_may_overflow(allowance, truth.value, conditions.storage)
             judged = finite if judged is None else judged & finite
+        elif policy.prescribed and judged is not None:
+            judged = judged | (wide == 0) | np.isnan(wide)
         return replace(allowance, judged=judged)
 
     @np.errstate(all="ignore")
@@ -64,6 +72,10 @@ class Tolerance(Rule):
             if block.conditions.has_true_value:
                 self._reconsider_results(block, policy, codes)
             self._reconsider_operands(block, policy, codes)
+        if policy.forbids_nearest:
+            codes[(codes == Code.PASSED) & _forbidden(block.output, block.truth, policy)] = (
+                Code.SPECIAL_VALUE
+            )
         return codes
 
     def _unflushed(self, block: Block, policy: Policy) -> Array:
@@ -151,9 +163,8 @@ def _inexact(block: Block, truth: Truth, allowance: Allowance, policy: Policy) -
         sure = settled(conditions.op, x[doubtful])
         accepted[doubtful] = _within(block.output[doubtful], sure, _take(allowance, doubtful))[0]
     if policy.saturates:
-        largest = conditions.storage.largest
-        reach = np.abs(truth.value) + allowance.radius(truth.value, conditions.storage)
-        accepted |= (reach > largest) & (got * np.sign(truth.value) >= largest)
+        at_the_end = got * np.sign(truth.value) >= conditions.storage.largest
+        accepted |= at_the_end & _may_overflow(allowance, truth.value, conditions.storage)
     accepted &= np.isfinite(truth.value)
     accepted |= np.isnan(got) & np.isnan(truth.value)
     equal = got == widen(truth.nearest)
@@ -197,6 +208,22 @@ def _within(output: Array, truth: Truth, allowance: Allowance) -> tuple[Array, A
     if allowance.also is not None:
         accepted |= got == allowance.also
     return accepted, np.flatnonzero(doubtful)
+
+
+def _may_overflow(allowance: Allowance, value: Array, fmt: Format) -> Array:
+    """Whether a conforming result can lie beyond the largest finite value."""
+    reach = np.abs(value) + allowance.radius(value, fmt)
+    for end in allowance.span or ():
+        reach = np.fmax(reach, np.abs(end))
+    return np.asarray(reach > fmt.largest)
+
+
+def _forbidden(output: Array, truth: Truth, policy: Policy) -> Array:
+    """The results that a shader's float controls rule out, however accurate they are."""
+    size = np.abs(widen(output))
+    rounded_up = np.isfinite(size) & (size > np.abs(truth.value))
+    subnormal = format_of(output).is_subnormal(output)
+    return np.asarray((rounded_up & policy.toward_zero) | (subnormal & policy.must_flush))
 
 
 def _can_be_under(limit: float, truth: Truth, radius: Array | float) -> Array:

@@ -1,4 +1,4 @@
-"""The rule `vulkan`, for a shader that declares no float controls.
+"""The rule `vulkan`, which follows the float controls that a shader declares.
 
 Bounds are from Vulkan 1.4.360, "Precision and Operation of SPIR-V Instructions".
 """
@@ -14,11 +14,13 @@ from refimpl.bits import Array
 from refimpl.formats import F32, F64, Format
 from refimpl.judge.conditions import Conditions
 from refimpl.judge.rules.bounds import (
+    NEAREST,
     Absolute,
     Allowance,
     Bound,
     EitherNeighbour,
     TiesEitherWay,
+    TowardZero,
     Ulps,
     Within,
 )
@@ -129,12 +131,60 @@ class Vulkan(Specification):
     def table(self, conditions: Conditions, fmt: Format) -> Mapping[str, Bound]:
         return _table(fmt, conditions.composed)
 
+    def lacks(self, conditions: Conditions) -> str | None:
+        if conditions.device is not None and conditions.device.relaxed_precision:
+            return (
+                "rule vulkan has no bounds for this shader, which has RelaxedPrecision (mediump or "
+                "lowp) arithmetic; make it highp, or use a budget of your own: ulp:N,abs:E"
+            )
+        return super().lacks(conditions)
+
     def policy(self, conditions: Conditions) -> Policy:
+        modes, bound = _binding_modes(conditions), self.bound(conditions)
+        may_flush = conditions.allow_flush or "DenormPreserve" not in modes
+        keeps_specials = "SignedZeroInfNanPreserve" in modes
+        if "RoundingModeRTE" in modes:
+            bound = NEAREST
+        elif "RoundingModeRTZ" in modes:
+            bound = TowardZero(only=True)
         return Policy(
-            bound=self.bound(conditions),
-            may_flush=True,
-            finite_only=True,
-            saturates=True,
+            bound=bound,
+            may_flush=may_flush,
+            must_flush="DenormFlushToZero" in modes,
+            toward_zero="RoundingModeRTZ" in modes,
+            finite_only=not keeps_specials,
+            saturates=keeps_specials,
+            prescribed=keeps_specials,
+            signed_zeros=keeps_specials,
             stores_either_way=True,
-            store_may_flush=True,
+            store_may_flush=may_flush,
         )
+
+    def remarks(self, conditions: Conditions) -> list[str]:
+        declared = conditions.device.float_controls if conditions.device else ()
+        binding = _binding_modes(conditions)
+        idle = sorted({mode for mode, _ in declared} - set(binding))
+        groups = ("float controls applied", binding), ("declared, but not applied here", idle)
+        return [f"{label}: {', '.join(modes)}" for label, modes in groups if modes]
+
+
+def _binding_modes(conditions: Conditions) -> list[str]:
+    """The shader's float controls that cover this op in these types."""
+    declared = conditions.device.float_controls if conditions.device else ()
+    op, compute, storage = conditions.op, conditions.compute, conditions.storage
+    covers = {
+        "DenormPreserve": op.is_comparison or op.name in ("neg", "square", "abs", "sign"),
+        # A narrower type may be stored by packHalf2x16, which obeys none of the following.
+        "DenormFlushToZero": not op.is_comparison and op.name != "sign",
+        "SignedZeroInfNanPreserve": op.is_comparison or op.name in ("neg", "square", "reciprocal"),
+        # Doubles need not be correctly rounded at all.
+        "RoundingModeRTE": op.name == "square" and compute is not F64,
+        "RoundingModeRTZ": op.name == "square" and compute is not F64,
+    }
+    return [
+        mode
+        for mode, covered in covers.items()
+        if covered
+        and all((mode, fmt.name) in declared for fmt in (compute, storage))
+        and (storage is compute or mode == "DenormPreserve")
+    ]
