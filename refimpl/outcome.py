@@ -3,8 +3,19 @@
 from dataclasses import dataclass
 
 from refimpl.bits import Array
+from refimpl.formats import Format
 
 APIS = ("opencl", "vulkan", "c", "interp")
+
+# The one kind of fault that does not fail a run by itself: it names the line behind outputs that
+# hold `undefined_bits`, and counts only if a rule fails one of those.
+UNDEFINED = "undefined"
+
+
+def undefined_bits(fmt: Format) -> int:
+    """The interpreter's output where it depends on an undefined value: a NaN, if `fmt` has any."""
+    pattern = 0x5DEADBEEFDEADBED >> (64 - fmt.width)
+    return pattern | fmt.nan_bits if fmt.is_float else pattern
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -48,7 +48,7 @@ def generate(
 def generate_with_notes(
     op: str | int, path: PathLike | None, force: bool, chosen: dict[str, Any]
 ) -> tuple[VectorSet, list[str]]:
-    """The set, and what was assumed of its inputs or missed by them."""
+    """The set, and what was assumed of its inputs, missed by them or found in a kernel."""
     from refimpl.judge import Conditions, default_rule
 
     function, model, fmt = choose(op, chosen)
@@ -90,8 +90,6 @@ def generate_with_notes(
         path=path,
         force=force,
     )
-    if unreached := getattr(source, "unreached", None):
-        notes += tuple(
-            unreached(function, [vectors.layout.view(x) for x in vectors.inputs], setting)
-        )
+    if remarks := getattr(source, "notes", None):
+        notes += tuple(remarks(function, [vectors.layout.view(x) for x in vectors.inputs], setting))
     return vectors, list(notes)

@@ -1,9 +1,11 @@
 """The `interp` device: kernels run by the SPIR-V interpreter, launched as a driver would."""
 
+import codecs
 import hashlib
 import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -12,7 +14,7 @@ import numpy as np
 from refimpl.bits import Array
 from refimpl.errors import DeviceError, InputError
 from refimpl.files import explained
-from refimpl.formats import TYPES
+from refimpl.formats import F16, F32, F64, TYPES
 from refimpl.harness import recipes
 from refimpl.harness.backends.base import Built, Parameter
 from refimpl.harness.base import Job
@@ -20,10 +22,12 @@ from refimpl.harness.guards import run_guarded
 from refimpl.harness.kernels import glsl_source, opencl_source
 from refimpl.harness.launch import GUARD, Batch, Limits, Pointer, Signature, check_job
 from refimpl.harness.reflection import reflect
+from refimpl.harness.undefined import run_marking_undefined
 from refimpl.layout import Layout
 from refimpl.models.base import Setting
 from refimpl.outcome import DeviceInfo, KernelFault, Outcome
 from refimpl.spirv.binary import MAX_BYTES, Module, read_module
+from refimpl.spirv.controls import Controls
 from refimpl.spirv.machine import DEFAULT_STEP_LIMIT, Launch, Watcher
 from refimpl.spirv.program import Program, Slot, overload, prepare
 from refimpl.spirv.scope import PUSH_CONSTANTS
@@ -153,9 +157,14 @@ class KernelSource:
 
     def _compile(self, path: Path, defines: tuple[str, ...]) -> bytes:
         flags = replace(self._flags, defines=(*defines, *self._flags.defines))
-        if self.language == "glsl":
-            return compile_glsl(path, flags, lines=True, timeout=self._timeout)
-        return compile_opencl(path, flags, timeout=self._timeout)
+        try:
+            if self.language == "glsl":
+                return compile_glsl(path, flags, lines=True, timeout=self._timeout)
+            return compile_opencl(path, flags, timeout=self._timeout)
+        except DeviceError as error:
+            if error.kind == "build":
+                _check_encoding(path, takes_mark=self.language != "glsl")
+            raise
 
 
 class InterpProgram:
@@ -165,13 +174,17 @@ class InterpProgram:
             raise InputError(f"the step limit is at least 1, not {job.step_limit}")
         self._programs: dict[object, Program] = {}
         self._defines: tuple[str, ...] = ()
+        self._declares: dict[str, Any] = {}  # the fields of `info` that the module decides
         is_shader = source.language == "glsl"
         is_shader |= source.language == "spirv" and bool(source.module().is_shader)
         check_job(job, "glsl" if is_shader else "opencl")
         if job.interface == "acl":
             self.signature = Signature(language="opencl")  # its macros depend on the row
         else:
-            self.signature = self._signature(self.program((), job.spec, job.setting))
+            program = self.program((), job.spec, job.setting)
+            self.signature = self._signature(program)
+            if job.interface == "default":  # ncnn's steps depend on the op type
+                self._check_setting(program, job.setting)
         if self.signature.step > _MAX_STEP:
             raise InputError(f"{source.name} has buffers whose items are over {_MAX_STEP} elements")
 
@@ -179,17 +192,27 @@ class InterpProgram:
     def info(self) -> DeviceInfo:
         job = self.job
         options = [*(f"-D{define}" for define in self._defines), *job.flags.arguments()]
+        controls = Controls(self._declares.get("float_controls", ()))
+        flushes = {fmt.name: controls.flushes(fmt.width) for fmt in (F16, F32, F64)}
+        usually = job.setting.arithmetic.flushes
         return replace(
             _INFO,
+            **self._declares,
             version="GLSL" if self.signature.language == "glsl" else "OpenCL C",
-            flushes=_INFO.types[:-1] if job.setting.arithmetic.flushes else (),
+            flushes=tuple(
+                name for name, does in flushes.items() if (usually if does is None else does)
+            ),
             build_options=" ".join(options),
             kernel=job.kernel.name if job.kernel else job.expr or "",
             width=max(job.width, self.signature.step) if job.kernel else job.width,
         )
 
     def run(self, inputs: Sequence[Array], layout: Layout) -> Outcome:
-        return run_guarded(self._execute_guarded, self.job, self.signature, LIMITS, inputs, layout)
+        def run(setting: Setting) -> Outcome:
+            execute = partial(self._execute_guarded, setting)
+            return run_guarded(execute, self.job, self.signature, LIMITS, inputs, layout)
+
+        return run_marking_undefined(run, self.job, inputs, layout, self.signature.step)
 
     def close(self) -> None:
         self._programs.clear()
@@ -197,18 +220,24 @@ class InterpProgram:
     def program(
         self, defines: tuple[str, ...], spec: tuple[tuple[int, str], ...], setting: Setting
     ) -> Program:
-        job, fuses = self.job, setting.arithmetic.fuses
-        key = (defines, spec, fuses)
+        job, fuses, halves = self.job, setting.arithmetic.fuses, setting.compute is F16
+        key = (defines, spec, fuses, halves)
         if key not in self._programs:
             module, entry = self.source.module(defines), job.entry
             # In a library, `tanh` stands for its overload, and the op's name for a missing entry.
             if entry is not None or not module.entry_points:
                 name = entry or job.op.name
                 entry = overload(module, name, job.storage.dtype, job.op.arity) or entry
-            program = prepare(module, self.source.name, entry, spec=dict(spec), fuses=fuses)
+            program = prepare(
+                module, self.source.name, entry, spec=dict(spec), fuses=fuses, halves=halves
+            )
             if job.interface == "acl":
                 self._signature(program)
             self._programs[key] = program
+            self._declares = {
+                "float_controls": program.float_controls,
+                "relaxed_precision": program.relaxed_precision,
+            }
         return self._programs[key]
 
     def execute(
@@ -226,6 +255,7 @@ class InterpProgram:
         """
         job, faults = self.job, []
         program, self._defines = self.program(batch.defines, batch.spec, setting), batch.defines
+        self._check_setting(program, setting)
         sizes = [job.storage.size] * (len(buffers) - 1) + [job.output.size]
         for dispatch in batch.dispatches:
             views = [
@@ -260,9 +290,32 @@ class InterpProgram:
             faults += program.run(launch)
         return faults
 
-    def _execute_guarded(self, batch: Batch, buffers: list[Array]) -> list[KernelFault]:
+    def _check_setting(self, program: Program, setting: Setting) -> None:
+        """Refuse a flag that says of a kernel what its source contradicts."""
+        job, name, used = self.job, self.source.name, program.float_types
+        compute = setting.compute or job.storage
+        if (
+            setting.arithmetic.flushes
+            and ("DenormPreserve", compute.name) in program.float_controls
+        ):
+            raise InputError(
+                f"{name} declares DenormPreserve for {compute}, so no device may flush its "
+                "subnormals; leave out --subnormals flush"
+            )
+        # A kernel that only moves bits gives the same in any type that is wide enough.
+        fits = compute.dtype in used or (not used and compute.size > job.storage.size)
+        if job.kernel is not None and compute is not job.storage and not fits:
+            steps = f"{compute} or mediump" if compute is F16 and program.is_shader else compute
+            raise InputError(
+                f"{name} has no {steps} step, so --compute {compute} cannot apply: its source "
+                "decides the type that it computes in. Leave that flag out"
+            )
+
+    def _execute_guarded(
+        self, setting: Setting, batch: Batch, buffers: list[Array]
+    ) -> list[KernelFault]:
         # The interpreter checks every access, so the kernel never gets to see a guard band.
-        return self.execute(batch, [each[GUARD:-GUARD] for each in buffers], self.job.setting)
+        return self.execute(batch, [each[GUARD:-GUARD] for each in buffers], setting)
 
     def _signature(self, program: Program) -> Signature:
         job, name = self.job, self.source.name
@@ -296,6 +349,17 @@ class InterpProgram:
                 f"({', '.join(map(str, formats[:-1]))}) to {job.output} is needed; check --dtype"
             )
         return Signature(language="opencl", step=program.slots[0].width, whole_steps=True)
+
+
+def _check_encoding(path: Path, *, takes_mark: bool) -> None:
+    """A compiler that cannot read a file's encoding speaks only of unexpected tokens."""
+    with explained("read", path):
+        contents = path.read_bytes()
+    if b"\0" in contents or (contents.startswith(codecs.BOM_UTF8) and not takes_mark):
+        raise InputError(
+            f"the compiler cannot read {path.name}, which is not plain UTF-8 text; save it as "
+            "UTF-8 with no byte order mark (BOM)"
+        ) from None
 
 
 def _parameter(slot: Slot) -> Parameter:

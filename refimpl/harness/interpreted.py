@@ -16,16 +16,19 @@ from refimpl.formats import BY_DTYPE, F32, TYPES, Format, format_of, get_format,
 from refimpl.harness.base import Job
 from refimpl.harness.interp import LIMITS, InterpProgram, KernelSource
 from refimpl.harness.launch import NCNN_LOCAL_SIZE_IDS, Batch, plan
+from refimpl.harness.undefined import describe, has_finite_value
 from refimpl.layout import Layout, poison
 from refimpl.literals import decimal
 from refimpl.models import MODELS, Model, Setting, Span, run_model
 from refimpl.ops import Op
 from refimpl.outcome import KernelFault
 from refimpl.spirv import probing
-from refimpl.spirv.ir import Code, Kind
+from refimpl.spirv.controls import controls_note
+from refimpl.spirv.ir import Kind
 from refimpl.spirv.library import SUPPLIED
 from refimpl.spirv.machine import DEFAULT_STEP_LIMIT, MOST_LANES, Launch, Watcher
 from refimpl.spirv.program import Program, overload, prepare
+from refimpl.spirv.undefined import Origin, Trial, dependents, division_faults
 from refimpl.vectors.dumps import as_array
 
 # What a kernel computes when nobody has said which op it is meant to be, by number of inputs.
@@ -127,18 +130,18 @@ class Kernel(Model):
         job, compute = self._job, setting.compute or fmt
         if job.kernel is None and (op is not job.op or fmt is not job.storage):
             raise InputError(f"{self.name} was generated for {job.op.name} in {job.storage} alone")
-        converts_back = fmt is self._storage and compute.is_float and fmt.is_float
-        lossless = compute.size > fmt.size or job.kernel is None
-        if compute is not fmt and not (converts_back and lossless):
-            raise InputError(
-                f"the source of {self.name} decides its compute type; leave that unset"
-            )
+        if compute is not fmt and not (compute.is_float and fmt.is_float):
+            raise InputError(f"{fmt} in memory cannot be computed as {compute}")
         self.built(op, fmt)
 
     def compute(self, op: Op, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
         fmt = format_of(inputs[0])
-        if setting.compute is fmt and self._storage not in (None, fmt):
-            # The caller has widened the inputs, but the kernel does that for itself.
+        if setting.compute is fmt:
+            # The caller has converted the inputs, but the kernel does that for itself.
+            if self._storage is None or (self._job.kernel and fmt.size < self._storage.size):
+                raise InputError(
+                    f"the source of {self.name} decides its compute type; leave that unset"
+                )
             memory = Arithmetic()
             stored = [memory.convert(x, self._storage) for x in inputs]
             result = self.compute(op, stored, replace(setting, compute=None), span)
@@ -159,7 +162,7 @@ class Kernel(Model):
         return MOST_LANES
 
     def borrows_builtins(self, op: Op) -> bool:
-        code = self._code(op, self._storage or self.declared_type(), self._job.setting)
+        code = self.program(op, self._storage or self.declared_type(), self._job.setting).code
         return any(
             each.kind is Kind.BUILTIN and each.name in SUPPLIED for each in code.operations()
         )
@@ -180,8 +183,31 @@ class Kernel(Model):
         coverage = probing.Coverage()
         for start in range(0, inputs[0].size, BLOCK):
             block = [flat_slice(x, start, start + BLOCK) for x in inputs]
-            self.run(op, block, setting, coverage)
+            self._run(op, block, setting, coverage)
         return coverage.unreached()
+
+    def notes(self, op: Op, inputs: Sequence[Array], setting: Setting) -> list[str]:
+        """What a user should know of its outputs for these inputs."""
+        program = self.program(op, format_of(inputs[0]), setting)
+        undefined: dict[Origin, str] = {}
+        if any(each.kind is Kind.UNDEFINED for each in program.code.operations()):
+            for start in range(0, inputs[0].size, BLOCK):
+                block = [flat_slice(x, start, start + BLOCK) for x in inputs]
+                undefined = self._undefined(op, block, setting) | undefined
+        advice = "The set holds what C would give there, but a driver may return anything."
+        return [
+            *controls_note(program.float_controls),
+            *(f"{each} {advice}" for each in undefined.values()),
+            *self.unreached(op, inputs, setting),
+        ]
+
+    def _undefined(self, op: Op, inputs: Sequence[Array], setting: Setting) -> dict[Origin, str]:
+        trial = Trial.of(setting)
+        output, _ = self._run(op, inputs, trial)
+        found = dependents(trial, output, lambda each: self._run(op, inputs, each)[0])
+        finite = has_finite_value(op, inputs) if found else False
+        reached = {origin: lanes & finite for origin, lanes in found.items()}
+        return {o: describe(o, inputs, lanes) for o, lanes in reached.items() if lanes.any()}
 
     def built(self, op: Op, fmt: Format) -> InterpProgram:
         if (op.name, op.arity, fmt) not in self._programs:
@@ -203,7 +229,21 @@ class Kernel(Model):
         watcher: Watcher | None = None,
         start: int = 0,
     ) -> tuple[Array, list[KernelFault]]:
-        """The block from element `start`, filled out to whole work-groups with its own ends."""
+        """The outputs for the block from element `start`, where undefined values are C's."""
+        trial = Trial.of(setting, only_faults=True)
+        output, faults = self._run(op, inputs, trial, watcher, start)
+        found = dependents(trial, output, lambda each: self._run(op, inputs, each, None, start)[0])
+        return output, faults + division_faults(found, self.step(op, format_of(inputs[0])), start)
+
+    def _run(
+        self,
+        op: Op,
+        inputs: Sequence[Array],
+        setting: Setting,
+        watcher: Watcher | None = None,
+        start: int = 0,
+    ) -> tuple[Array, list[KernelFault]]:
+        """The block is filled out to whole work-groups with its own ends."""
         fmt, count = format_of(inputs[0]), inputs[0].size
         program, batch = self.built(op, fmt), self._batch(op, fmt, start + count)
         step = self.step(op, fmt)
@@ -247,9 +287,9 @@ class Kernel(Model):
         assert not others, "a block is far smaller than a batch may be"
         return batch
 
-    def _code(self, op: Op, fmt: Format, setting: Setting) -> Code:
+    def program(self, op: Op, fmt: Format, setting: Setting) -> Program:
         batch = self._batch(op, fmt, 1)
-        return self.built(op, fmt).program(batch.defines, batch.spec, setting).code
+        return self.built(op, fmt).program(batch.defines, batch.spec, setting)
 
     def _probe(self, op: Op, fmt: Format, position: int) -> Array:
         """Vary one input, with any other held at 1."""
@@ -258,9 +298,9 @@ class Kernel(Model):
         def run(values: Array, watcher: Watcher) -> None:
             inputs = [np.ones(values.size * step, fmt.dtype)] * op.arity
             inputs[position] = np.repeat(values, step)
-            self.run(op, inputs, setting, watcher)
+            self._run(op, inputs, setting, watcher)
 
-        return probing.find_thresholds(run, self._code(op, fmt, setting), fmt)
+        return probing.find_thresholds(run, self.program(op, fmt, setting).code, fmt)
 
     def _exported(self) -> Program | None:
         """The function, if the entry is exactly an export, which may then have any signature."""
@@ -287,13 +327,20 @@ class Kernel(Model):
         buffers = [np.pad(as_uint(x).reshape(-1), (0, length - count), "edge") for x in arrays]
         for buffer in buffers:
             buffer.flags.writeable = False
-        buffers.append(np.empty(length, gives))
-        launch = Launch(
-            grid=(length // width, 1, 1),
-            buffers={position: each.view(np.uint8) for position, each in enumerate(buffers)},
-            setting=setting,
-            step_limit=self._job.step_limit or DEFAULT_STEP_LIMIT,
-        )
-        if faults := function.run(launch):
+
+        def run(setting: Setting) -> tuple[Array, list[KernelFault]]:
+            output = np.empty(length, gives)
+            launch = Launch(
+                grid=(length // width, 1, 1),
+                buffers=dict(enumerate(each.view(np.uint8) for each in (*buffers, output))),
+                setting=setting,
+                step_limit=self._job.step_limit or DEFAULT_STEP_LIMIT,
+            )
+            return output[:count], function.run(launch)
+
+        trial = Trial.of(setting, only_faults=True)
+        output, faults = run(trial)
+        faults += division_faults(dependents(trial, output, lambda each: run(each)[0]), width)
+        if faults:
             raise KernelFaultError(faults[0].message, faults)
-        return buffers[-1][:count].reshape(shape)
+        return output.reshape(shape)

@@ -17,6 +17,8 @@ from refimpl.judge.rules import Rule
 from refimpl.judge.subject import Subject
 from refimpl.judge.tally import Tally, combine, tally_block
 from refimpl.judge.waivers import Waiver
+from refimpl.outcome import UNDEFINED, undefined_bits
+from refimpl.spirv.controls import controls_note
 
 DIAGNOSED_UP_TO = 1 << 22  # elements; beyond this, failures are not searched for a pattern of place
 _PLOTTED = 1 << 16
@@ -30,11 +32,16 @@ def judge(subject: Subject, rules: Sequence[Rule], waivers: Sequence[Waiver] = (
     failing = np.zeros(count, bool) if count <= DIAGNOSED_UP_TO else None
     unwritten = np.zeros(count, bool) if failing is not None else None
     points = []
+    undefined = [fault for fault in subject.outcome.faults if fault.kind == UNDEFINED]
+    undefined_fails = False
     for start, block, verdicts in assess(subject, rules):
         stop = start + block.output.size
         tally.merge(tally_waived(block, verdicts, start, waivers))
         codes = combine(list(verdicts.values()))
         failed = codes >= FIRST_FAILURE
+        if undefined:
+            marked = as_uint(block.output) == undefined_bits(conditions.output)
+            undefined_fails |= bool((failed & marked).any())
         if failing is not None and unwritten is not None:
             failing[start:stop] = failed
             unwritten[start:stop] = codes == Code.NEVER_WRITTEN
@@ -45,6 +52,12 @@ def judge(subject: Subject, rules: Sequence[Rule], waivers: Sequence[Waiver] = (
 
     undecided = tally.overall.counts[Code.UNDECIDED]
     faults = [*subject.outcome.faults, *placement.padding_faults(subject)]
+    notes = []
+    if conditions.device is not None and conditions.device.api == "interp":
+        notes += controls_note(conditions.device.float_controls)
+    if not undefined_fails:
+        faults = [fault for fault in faults if fault.kind != UNDEFINED]
+        notes += [f"{fault.message} No rule fails those outputs." for fault in undefined]
     if tally.overall.failed and failing is not None and unwritten is not None:
         faults += placement.diagnose(subject, rules, failing, unwritten)
     if undecided and not tally.overall.failed and not faults:
@@ -56,6 +69,7 @@ def judge(subject: Subject, rules: Sequence[Rule], waivers: Sequence[Waiver] = (
     report = build_report(
         tally, conditions, rules, _census(subject), waivers=waivers, faults=faults
     )
+    report = replace(report, notes=(*report.notes, *notes))
     if points:
         x, error, failed = (np.concatenate(column) for column in zip(*points, strict=True))
         report = replace(report, points=(x, error, failed))

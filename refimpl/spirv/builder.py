@@ -6,9 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from refimpl.spirv.binary import Malformed, Unsupported
+from refimpl.arithmetic import Arithmetic, Rounding
+from refimpl.spirv import undefined
+from refimpl.spirv.binary import Malformed, Mode, Unsupported
+from refimpl.spirv.controls import Controls
+from refimpl.spirv.directed import TRUNCATED, Directions
 from refimpl.spirv.ir import (
     BOOL,
+    HALF,
+    RELAXED,
+    SINGLE,
     U64,
     Block,
     Code,
@@ -25,6 +32,7 @@ from refimpl.spirv.ir import (
 # Calls are inlined and composites taken apart, so a small module can ask for any amount of work.
 MAX_WORK = 600_000
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
+_PLAIN = Arithmetic()
 
 
 def signed(values: Any) -> Any:
@@ -32,11 +40,13 @@ def signed(values: Any) -> Any:
 
 
 class Builder:
-    def __init__(self) -> None:
+    def __init__(self, is_shader: bool) -> None:
+        self.is_shader, self.controls = is_shader, Controls()
         self.code = Code()
         self.prologue = self.block = self.new_block()
         self.site = Site()
-        self.contracts = False
+        # What the instruction at hand allows, and whether its f32 steps are to run in f16.
+        self.contracts, self.may_use_reciprocal, self.halves = False, True, False
         self._work = 0
 
     def spend(self, work: int) -> None:
@@ -81,8 +91,76 @@ class Builder:
         if known is not None:
             return known
         operation.result = self.code.register(dtype)
+        if kind in (Kind.FLOAT, Kind.BUILTIN):
+            operation.directions = self._directions(operation)
         self.block.operations.append(operation)
         return operation.result
+
+    def _directions(self, operation: Operation) -> Directions | None:
+        """A conversion goes by its narrower type, since only that one's subnormals are at stake."""
+        assert operation.result is not None
+        dtypes = map(self.dtype, (operation.result, *operation.operands))
+        width = 8 * min(dtype.itemsize for dtype in dtypes if dtype.kind == "f")
+        truncates = operation.name in TRUNCATED and self.controls.has(Mode.RoundingModeRTZ, width)
+        if truncates and width == 64:
+            raise Unsupported("the execution mode RoundingModeRTZ for f64 arithmetic")
+        exactly = operation.name == "div" and not self.may_use_reciprocal
+        directions = Directions(self.controls.flushes(width), truncates, exactly)
+        return None if directions == Directions() else directions
+
+    def step(self, kind: Kind, dtype: DType, *operands: Register, **fields: Any) -> Register:
+        """`emit` for float arithmetic, which a `mediump` instruction may carry out in f16."""
+        if not self.halves or self.dtype(operands[0]) != SINGLE:
+            return self.emit(kind, dtype, *operands, **fields)
+        narrowed = [self._narrowed(x) if self.dtype(x) == SINGLE else x for x in operands]
+        result = self.emit(kind, HALF if dtype == SINGLE else dtype, *narrowed, **fields)
+        return self.moved(result, SINGLE, relaxed=True) if dtype == SINGLE else result
+
+    def relaxed(self, source: Register) -> Register:
+        """What a `mediump` instruction that only loads or converts a value makes of it."""
+        if not self.halves or self.dtype(source) != SINGLE:
+            return source
+        return self.moved(self._narrowed(source), SINGLE, relaxed=True)
+
+    def _narrowed(self, source: Register) -> Register:
+        """A constant that f16 cannot hold is converted as a step, so that a trace shows it."""
+        if (constant := self.code.constants.get(source)) is not None:
+            half = _PLAIN.convert(constant, HALF)
+            if np.isfinite(half) and (half != 0 or constant == 0):
+                return self.code.constant(half)
+        return self.moved(source, HALF, relaxed=True)
+
+    def moved(
+        self, source: Register, dtype: DType, rounding: Rounding = "rte", *, relaxed: bool = False
+    ) -> Register:
+        """A float on its way to or from half storage, which never flushes."""
+        self.alike("f", source)
+        if dtype.kind != "f":
+            raise Malformed("its result is not a float")
+        return self.emit(
+            Kind.BUILTIN,
+            dtype,
+            source,
+            name="convert",
+            function=lambda setting, x: _PLAIN.convert(x, dtype, rounding),
+            detail=RELAXED if relaxed else None,
+        )
+
+    def undefined_if(
+        self,
+        result: Register,
+        what: str,
+        test: Callable[..., Any],
+        *operands: Register,
+        stand_ins: tuple[float, ...] = (),
+        is_fault: bool = False,
+    ) -> Register:
+        """`result`, which the specification leaves undefined where `test(*operands)` holds."""
+        dtype = self.dtype(result)
+        usual = undefined.FLOATS if dtype.kind == "f" else undefined.INTEGERS
+        origin = undefined.Origin(self.site, what, is_fault)
+        function = undefined.Undefined(origin, test, stand_ins or usual)
+        return self.emit(Kind.UNDEFINED, dtype, result, *operands, function=function, detail=test)
 
     def effect(self, kind: Kind, *operands: Register, detail: Any = None) -> None:
         self.spend(1)
@@ -109,7 +187,7 @@ class Builder:
     def fp(self, name: str, *operands: Register) -> Register:
         """A method of the `Arithmetic`, on operands of one type."""
         dtype = self.alike("f", *operands)
-        return self.emit(
+        return self.step(
             Kind.FLOAT,
             BOOL if name in _COMPARISONS else dtype,
             *operands,

@@ -1,8 +1,12 @@
 """What a module declares about its own float arithmetic."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from refimpl.spirv.binary import Instruction, Malformed, Mode, Module
+
+ALLOW_RECIPROCAL, ALLOW_CONTRACTION = 0x8, 0x10000  # two of the fast-math flags
+_FAST, _EVERY_FLAG = 0x10, -1
 
 _BY_WIDTH = (
     Mode.DenormPreserve,
@@ -12,6 +16,48 @@ _BY_WIDTH = (
     Mode.RoundingModeRTZ,
 )
 _OPPOSITES = (("DenormPreserve", "DenormFlushToZero"), ("RoundingModeRTE", "RoundingModeRTZ"))
+
+
+@dataclass(frozen=True)
+class Controls:
+    """An entry point's float controls. Widths are in bits."""
+
+    declared: tuple[tuple[str, str], ...] = ()
+    default_flags: Mapping[int, int] = field(default_factory=dict)
+
+    @classmethod
+    def read(cls, module: Module, entry: int, constant: Callable[[int], int]) -> "Controls":
+        declared, defaults = (
+            declared_controls(module, entry),
+            module.mode(entry, Mode.FPFastMathDefault),
+        )
+        return cls(declared, {_float_width(module, type): constant(id) for type, id in defaults})
+
+    def has(self, mode: Mode, width: int) -> bool:
+        return (mode.name, f"f{width}") in self.declared
+
+    def flushes(self, width: int) -> bool | None:
+        """None if the module leaves it to the device."""
+        if self.has(Mode.DenormFlushToZero, width):
+            return True
+        return False if self.has(Mode.DenormPreserve, width) else None
+
+    def fast_math(self, decoration: int | None, width: int) -> int:
+        """A shader's flags for one instruction. Once any type has a default, the rest have none."""
+        if decoration is None:
+            decoration = self.default_flags.get(width, 0) if self.default_flags else _EVERY_FLAG
+        return _EVERY_FLAG if decoration & _FAST else decoration
+
+
+def controls_note(declared: Sequence[Sequence[str]]) -> list[str]:
+    """A word for the user, if the module decides something that a flag otherwise would."""
+    flags = {"Denorm": "--subnormals", "FPFastMath": "--mad and --divide"}
+    return [
+        f"The kernel declares {mode} for {type}. The interpreter follows that, over {flag}."
+        for mode, type in declared
+        for family, flag in flags.items()
+        if mode.startswith(family)
+    ]
 
 
 def declared_controls(module: Module, entry: int) -> tuple[tuple[str, str], ...]:

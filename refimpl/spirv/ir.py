@@ -15,6 +15,7 @@ import numpy as np
 from refimpl.arithmetic.lanes import blend
 from refimpl.bits import Array
 from refimpl.models.base import Setting
+from refimpl.spirv.directed import Directions
 
 DType: TypeAlias = np.dtype[Any]
 Register: TypeAlias = int
@@ -23,6 +24,10 @@ BOOL: DType = np.dtype(bool)
 U8: DType = np.dtype(np.uint8)
 U32: DType = np.dtype(np.uint32)
 U64: DType = np.dtype(np.uint64)
+HALF: DType = np.dtype(np.float16)
+SINGLE: DType = np.dtype(np.float32)
+
+RELAXED = "relaxed"  # the detail of a conversion into or out of a `mediump` step
 
 REGION_SHIFT = 44
 _ORIGIN = 1 << (REGION_SHIFT - 1)  # in the middle, so that a negative index stays near its region
@@ -69,6 +74,7 @@ class Kind(Enum):
     SELECT = auto()  # condition, if true, if false
     FLOAT = auto()  # function(arithmetic, *operands)
     BUILTIN = auto()  # function(setting, *operands): what a driver's library would supply
+    UNDEFINED = auto()  # function(setting, result, *operands); detail tests the operands
     QUERY = auto()  # detail is a built-in variable's name and axis
     LENGTH = auto()  # address: the bytes from there to the end of its region
     LOAD = auto()  # address
@@ -79,7 +85,9 @@ class Kind(Enum):
     CHECK = auto()  # a condition that is a fault; detail is its kind and wording
 
 
-SELF_CONTAINED = frozenset({Kind.COPY, Kind.PURE, Kind.SELECT, Kind.FLOAT, Kind.BUILTIN})
+SELF_CONTAINED = frozenset(
+    {Kind.COPY, Kind.PURE, Kind.SELECT, Kind.FLOAT, Kind.BUILTIN, Kind.UNDEFINED}
+)
 EFFECTS = frozenset({Kind.LOAD, Kind.STORE, Kind.FORGET, Kind.MARK_UNSET, Kind.CHECK})
 
 
@@ -94,6 +102,7 @@ class Operation:
     detail: Any = None
     contracts: bool = False  # a shader's multiply, add or subtract that is not `precise`
     stride: int = 0  # bytes that a load's or a store's address grows by with the global id
+    directions: Directions | None = None  # what the module's float controls demand of it
 
     def evaluate(self, setting: Setting, operands: list[Any]) -> Any:
         """The result of an operation that needs nothing but its operands."""
@@ -101,6 +110,8 @@ class Operation:
             return operands[0] if self.kind is Kind.COPY else chosen(*operands)
         if self.kind is Kind.PURE:
             return self.function(*operands)
+        if self.directions is not None:
+            setting = self.directions.applied(setting)
         return self.function(setting.arithmetic if self.kind is Kind.FLOAT else setting, *operands)
 
 
@@ -168,6 +179,9 @@ class Code:
         known = [self.constants.get(operand) for operand in operation.operands]
         if operation.kind is Kind.SELECT and known[0] is not None:
             return operation.operands[1 if known[0] else 2]
+        if operation.kind is Kind.UNDEFINED and all(value is not None for value in known[1:]):
+            with np.errstate(all="ignore"):
+                return None if operation.detail(*known[1:]) else operation.operands[0]
         if operation.kind is Kind.PURE and all(value is not None for value in known):
             assert operation.function is not None
             with np.errstate(all="ignore"):

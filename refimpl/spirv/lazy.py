@@ -40,7 +40,8 @@ class Side:
             is_wide = (
                 operation.kind is Kind.FLOAT and code.dtypes[operation.operands[0]].itemsize > 2
             )
-            hasty = is_wide and (operation.name in _PASS_NANS_ON or operation.name in _COMPARISONS)
+            is_plain = is_wide and operation.directions is None
+            hasty = is_plain and (operation.name in _PASS_NANS_ON or operation.name in _COMPARISONS)
             searched = hasty and operation.name in _PASS_NANS_ON and operation.result in exposed
             if not hasty:
                 exposed.update(operation.operands)

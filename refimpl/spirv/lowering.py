@@ -10,6 +10,7 @@ from refimpl.errors import InputError
 from refimpl.spirv import names
 from refimpl.spirv.binary import Decoration, Instruction, Malformed, Unsupported, text
 from refimpl.spirv.builder import MAX_WORK
+from refimpl.spirv.controls import ALLOW_CONTRACTION, ALLOW_RECIPROCAL
 from refimpl.spirv.datatypes import Type, Value
 from refimpl.spirv.handlers import STATEMENTS
 from refimpl.spirv.ir import BOOL, Block, DType, Register, Site
@@ -89,7 +90,8 @@ def mangled(name: str, dtype: DType, arity: int, length: int = 1) -> str:
 
 
 class Lowering:
-    def __init__(self, scope: Scope) -> None:
+    def __init__(self, scope: Scope, halves: bool) -> None:
+        self._halves = halves
         self.scope, self.build, self.module = scope, scope.build, scope.module
         self._functions: dict[int, Function] = {}
         self._stack: list[int] = []
@@ -223,8 +225,15 @@ class Lowering:
             self._evaluate(name, words[0], words[1], words[2:])
 
     def _evaluate(self, name: str, type_id: int, id: int, words: Sequence[int]) -> None:
-        precise = self.module.decoration(id, Decoration.NO_CONTRACTION) is not None
-        self.build.contracts = bool(self.module.is_shader) and not precise
+        build, module = self.build, self.module
+        if module.is_shader:
+            dtype = self.scope.type(type_id).dtype
+            decoration = module.literal(id, Decoration.FAST_MATH)
+            flags = build.controls.fast_math(decoration, 0 if dtype is None else 8 * dtype.itemsize)
+            precise = module.decoration(id, Decoration.NO_CONTRACTION) is not None
+            build.contracts = bool(flags & ALLOW_CONTRACTION) and not precise
+            build.may_use_reciprocal = bool(flags & ALLOW_RECIPROCAL)
+            build.halves = self._halves and module.is_relaxed(id)
         self.scope.locals[id] = self.scope.evaluate(name, type_id, id, words)
 
     def _extended(self, words: Sequence[int]) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from refimpl.arithmetic import Arithmetic
 from refimpl.spirv import flow
 from refimpl.spirv.binary import Malformed
-from refimpl.spirv.ir import BOOL, U64, Code, DType, Kind, Operation, Register, locate
+from refimpl.spirv.ir import BOOL, RELAXED, U64, Code, DType, Kind, Operation, Register, locate
 
 _ROUNDS = 8  # each frees the variables behind one more level of pointers
 
@@ -141,6 +141,25 @@ def _rewrite(
                 return [move(slot, operation.operands[1])]
             return [move(operation.result, slot)]
     return [operation]
+
+
+def stay_in_half(code: Code) -> None:
+    """Hand one `mediump` step's result straight to the next, without going by way of f32."""
+    assignments = Counter(operation.result for operation in code.operations())
+    halves: dict[Register | None, Register] = {}  # by the register that holds each as an f32
+    for block in code.blocks:
+        for index, operation in enumerate(block.operations):
+            if operation.detail is not RELAXED:
+                continue
+            result, (source,) = operation.result, operation.operands
+            if source in halves:
+                block.operations[index] = Operation(
+                    Kind.COPY, result, (halves[source],), operation.site
+                )
+            elif code.dtypes[source].itemsize == 2 and assignments[result] == 1:
+                halves[result] = source
+    _propagate(code)
+    remove_dead(code)
 
 
 def contract(code: Code) -> None:

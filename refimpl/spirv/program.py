@@ -9,6 +9,7 @@ from refimpl.errors import InputError
 from refimpl.outcome import KernelFault
 from refimpl.spirv import definedness, passes, sinking
 from refimpl.spirv.binary import Mode, Module, Unsupported
+from refimpl.spirv.controls import Controls, has_relaxed_precision
 from refimpl.spirv.datatypes import Storage, Type, Value
 from refimpl.spirv.handlers import HANDLERS
 from refimpl.spirv.ir import BOOL, U8, U64, Code, DType, Kind, Region, Register, Site
@@ -17,7 +18,6 @@ from refimpl.spirv.machine import Executable, Launch, Triple
 from refimpl.spirv.scope import Scope
 
 _MAX_GROUP = 1 << 16
-_FLOAT_CONTROLS = {4460: "DenormFlushToZero", 4463: "RoundingModeRTZ"}
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,9 @@ class Program:
     is_function: bool
     slots: Mapping[int, Slot]
     required_size: Triple | None  # an OpenCL kernel's reqd_work_group_size
+    float_controls: tuple[tuple[str, str], ...]  # as in DeviceInfo
+    relaxed_precision: bool
+    float_types: frozenset[DType]  # those that its float steps take or give
     code: Code
     _plain: Executable
     _fast: Executable
@@ -53,14 +56,18 @@ def prepare(
     *,
     spec: Mapping[int, str] | None = None,
     fuses: bool = False,
+    halves: bool = False,
 ) -> Program:
-    """Everything that would be refused is refused here, before anything runs."""
+    """Everything that would be refused is refused here, before anything runs.
+
+    With `halves`, a shader's RelaxedPrecision steps run in f16.
+    """
     name, function = _choose(module, file, entry)
     scope = Scope(module, HANDLERS, spec or {})
     scope.build.site = Site(function=name)
     try:
         with placed(scope, "the code"):
-            return _prepare(scope, name, function, fuses)
+            return _prepare(scope, name, function, fuses, halves)
     except Refusal as error:
         raise InputError(f"{file}: {error}", error.kind) from None
 
@@ -89,11 +96,9 @@ def _choose(module: Module, file: str, entry: str | None) -> tuple[str, int]:
     raise InputError(f"{file} has {problem}; choose with --entry (entry=) from: {listing}")
 
 
-def _prepare(scope: Scope, name: str, id: int, fuses: bool) -> Program:
-    module, build, lowering = scope.module, scope.build, Lowering(scope)
-    for mode, control in _FLOAT_CONTROLS.items():
-        if (id, mode) in module.modes:
-            raise Unsupported(f"the execution mode {control}")
+def _prepare(scope: Scope, name: str, id: int, fuses: bool, halves: bool) -> Program:
+    module, build, lowering = scope.module, scope.build, Lowering(scope, halves)
+    build.controls = Controls.read(module, id, scope.integer)
     build.block = build.new_block()
     build.prologue.targets = [build.block]
     function = lowering.function(id)
@@ -108,6 +113,8 @@ def _prepare(scope: Scope, name: str, id: int, fuses: bool) -> Program:
         raise Unsupported(f"a work-group of {'×'.join(map(str, size[:3]))} invocations")
     code = build.code
     passes.simplify(code)
+    if halves:
+        passes.stay_in_half(code)
     if fuses and module.is_shader:
         passes.contract(code)
     definedness.add_shadows(code)
@@ -117,10 +124,19 @@ def _prepare(scope: Scope, name: str, id: int, fuses: bool) -> Program:
         is_function=is_function,
         slots=slots,
         required_size=(size[0], size[1], size[2]) if size else None,
+        float_controls=build.controls.declared,
+        relaxed_precision=build.is_shader and has_relaxed_precision(module, module.reachable(id)),
+        float_types=_float_types(code),
         code=code,
         _plain=Executable(code),
         _fast=Executable(sinking.sunk(code)),
     )
+
+
+def _float_types(code: Code) -> frozenset[DType]:
+    steps = (each for each in code.operations() if each.kind in (Kind.FLOAT, Kind.BUILTIN))
+    registers = {r for each in steps for r in (each.result, *each.operands) if r is not None}
+    return frozenset(code.dtypes[r] for r in registers if code.dtypes[r].kind == "f")
 
 
 def _buffer_slot(contents: Type) -> Slot:

@@ -75,7 +75,7 @@ class Scope:
         self, module: Module, handlers: Mapping[str, Handler], spec: Mapping[int, str]
     ) -> None:
         self.module, self.handlers, self.spec = module, handlers, spec
-        self.build = Builder()
+        self.build = Builder(bool(module.is_shader))
         self.locals: dict[int, Value] = {}
         self.uncast: dict[int, Type] = {}  # for a pointer that was cast: what it pointed to
         self.bindings: dict[int, Type] = {}

@@ -16,6 +16,7 @@ from refimpl.spirv.striding import mark_strided
 
 # Roughly, in passes over the lanes. Gathering and scattering costs about `_WORTH_SPLITTING`.
 _COSTS = {Kind.COPY: 0, Kind.PURE: 1, Kind.SELECT: 3, Kind.FLOAT: 3, Kind.BUILTIN: 30}
+_COSTS[Kind.UNDEFINED] = 1
 _WORTH_SPLITTING = 12
 _MAX_NESTING = 24
 _MAX_ROUNDS = 8

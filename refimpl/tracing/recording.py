@@ -1,20 +1,24 @@
 """Running one input, and writing down each step with the line that it came from."""
 
 import inspect
-import linecache
+import io
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from refimpl.arithmetic import Arithmetic, Observed, Step
 from refimpl.bits import Array
+from refimpl.decoding import decode_text
+from refimpl.errors import InputError
 from refimpl.formats import format_of
 from refimpl.harness.interpreted import Kernel
 from refimpl.models.base import Model, Setting, run_model
 from refimpl.ops import Op
+from refimpl.spirv.controls import controls_note
 from refimpl.spirv.ir import Kind, Operation, Site
 from refimpl.spirv.machine import Watcher
 from refimpl.tracing.events import event_of
@@ -27,11 +31,14 @@ def trace_kernel(kernel: Kernel, op: Op, inputs: Sequence[Array], setting: Setti
     """`inputs` are 0-D."""
     fmt = format_of(inputs[0])
     kernel.require(op, fmt, setting)
-    recorder = _KernelRecorder(setting, kernel.has_source_text, kernel.step(op, fmt) > 1)
+    recorder = _KernelRecorder(setting, kernel.step(op, fmt) > 1)
     observed = replace(setting, arithmetic=Observed(setting.arithmetic, recorder.pending.append))
     result, faults = kernel.run(op, [x.reshape(1) for x in inputs], observed, recorder)
-    trace = _trace(kernel.name.removeprefix("kernel:"), inputs, setting, result, recorder.steps)
-    return replace(trace, faults=tuple(faults))
+    # A file that a binary module names is not ours to open.
+    steps = _with_source(recorder.steps) if kernel.has_source_text else recorder.steps
+    trace = _trace(kernel.name.removeprefix("kernel:"), inputs, setting, result, steps)
+    notes = controls_note(kernel.program(op, fmt, setting).float_controls)
+    return replace(trace, faults=tuple(faults), notes=tuple(notes))
 
 
 def trace_model(model: Model, op: Op, inputs: Sequence[Array], setting: Setting) -> Trace:
@@ -40,7 +47,7 @@ def trace_model(model: Model, op: Op, inputs: Sequence[Array], setting: Setting)
 
     def observe(step: Step) -> None:
         if step.name != "branch" and step.result.size:
-            steps.append(_arithmetic_step(step, _python_site(), setting, has_text=True))
+            steps.append(_arithmetic_step(step, _python_site(), setting, _keeping(setting)))
 
     # A whole vector's worth, or a SIMD model would send the value to its scalar tail.
     length = model.vector_length(setting.compute or format_of(inputs[0]))
@@ -50,18 +57,17 @@ def trace_model(model: Model, op: Op, inputs: Sequence[Array], setting: Setting)
     if not steps:
         redo = partial(run_model, model, op, lanes, _keeping(setting))
         steps.append(_step(op.name, lanes, result, Site(function=model.name), setting, redo))
-    return _trace(f"{op.name} in model {model.name}", inputs, setting, result, steps)
+    return _trace(f"{op.name} in model {model.name}", inputs, setting, result, _with_source(steps))
 
 
 class _KernelRecorder(Watcher):
     """Follows invocation 0."""
 
-    def __init__(self, setting: Setting, has_text: bool, is_vectorised: bool) -> None:
+    def __init__(self, setting: Setting, is_vectorised: bool) -> None:
         self.pending: list[Step] = []  # what the arithmetic did for the current operation
         self.steps: list[TraceStep] = []
-        self._setting, self._has_text = setting, has_text
+        self._setting = setting
         self._seen: set[object] | None = set() if is_vectorised else None
-        linecache.checkcache()
 
     def operation(
         self, operation: Operation, operands: list[Array], result: Array, invocations: Array
@@ -70,16 +76,28 @@ class _KernelRecorder(Watcher):
         self.pending.clear()
         if invocations[0] != 0 or self._is_repeat(operation, operands):
             return
-        site, setting, has_text = operation.site, self._setting, self._has_text
+        site, setting = operation.site, self._setting
+        keeping = _keeping(setting)
+        if (directions := operation.directions) is not None:
+            setting = directions.applied(setting)
+            keeping = replace(directions, flushes=False).applied(keeping)
         if operation.kind is Kind.FLOAT:
-            self.steps += [_arithmetic_step(step, site, setting, has_text) for step in roundings]
+            self.steps += [_arithmetic_step(step, site, setting, keeping) for step in roundings]
         elif operation.kind is Kind.BUILTIN and operation.function is not None:
-            redo = partial(operation.function, _keeping(setting), *map(_first, operands))
-            self.steps.append(
-                _step(operation.name, operands, result, site, setting, redo, has_text)
-            )
+            redo = partial(operation.function, keeping, *map(_first, operands))
+            self.steps.append(_step(operation.name, operands, result, site, setting, redo))
         elif operation.kind is Kind.SELECT and result.dtype.kind == "f":
-            self.steps.append(_step("select", operands, result, site, setting, None, has_text))
+            self.steps.append(_step("select", operands, result, site, setting, None))
+        elif operation.kind is Kind.UNDEFINED and operation.detail(*map(_first, operands[1:])):
+            self._mark_undefined(_step("undefined", operands[1:], result, site, setting, None))
+
+    def _mark_undefined(self, step: TraceStep) -> None:
+        """On the step that made the value, if that was shown."""
+        last = self.steps[-1] if self.steps else None
+        if last is None or (last.line, last.result.tobytes()) != (step.line, step.result.tobytes()):
+            self.steps.append(replace(step, event="undefined"))
+        elif last.event is None:
+            self.steps[-1] = replace(last, event="undefined")
 
     def _is_repeat(self, operation: Operation, operands: list[Array]) -> bool:
         """Every element of a vector holds the same input, so one of them tells it all."""
@@ -100,15 +118,15 @@ def _keeping(setting: Setting) -> Setting:
     return replace(setting, arithmetic=Arithmetic(**choices))
 
 
-def _arithmetic_step(step: Step, site: Site, setting: Setting, has_text: bool) -> TraceStep:
+def _arithmetic_step(step: Step, site: Site, setting: Setting, keeping: Setting) -> TraceStep:
     redo = None
     if step.name == "convert":
         redo = partial(Arithmetic().convert, _first(step.operands[0]), step.result.dtype)
     elif step.name not in ("to_int", "from_int") and hasattr(Arithmetic, step.name):
-        redo = partial(getattr(Arithmetic(), step.name), *map(_first, step.operands))
+        redo = partial(getattr(keeping.arithmetic, step.name), *map(_first, step.operands))
     if step.name == "convert" and _first(step.result).astype(np.float64) != 0:
         redo = None  # it was not flushed, and may have been rounded in another direction
-    return _step(step.name, step.operands, step.result, site, setting, redo, has_text)
+    return _step(step.name, step.operands, step.result, site, setting, redo)
 
 
 def _step(
@@ -118,12 +136,9 @@ def _step(
     site: Site,
     setting: Setting,
     unflushed: Callable[[], Array] | None,
-    has_text: bool = False,
 ) -> TraceStep:
-    """A file that a binary module names is not ours to open, so it has no text."""
     values, value = tuple(map(_first, operands)), _first(result)
     redo = (lambda: _first(unflushed())) if unflushed and setting.arithmetic.flushes else None
-    text = linecache.getline(site.file, site.line or 0) if has_text and site.file else ""
     return TraceStep(
         name=name,
         operands=values,
@@ -131,9 +146,21 @@ def _step(
         file=site.file,
         line=site.line,
         function=site.function,
-        source=" ".join(text.split()),
         event=event_of(name, values, value, redo),
     )
+
+
+def _with_source(steps: list[TraceStep]) -> list[TraceStep]:
+    @cache
+    def lines(file: str) -> dict[int | None, str]:
+        try:
+            text = decode_text(Path(file).read_bytes())
+        except (OSError, InputError):
+            return {}
+        return dict(enumerate(io.StringIO(text, newline=None), 1))
+
+    texts = (lines(step.file).get(step.line, "") if step.file else "" for step in steps)
+    return [replace(s, source=" ".join(text.split())) for s, text in zip(steps, texts, strict=True)]
 
 
 def _python_site() -> Site:

@@ -11,7 +11,11 @@ from refimpl.outcome import KernelFault
 
 JSON_VERSION = 1
 
-_WORDING = {"invalid": "invalid operation", "cancellation": "heavy cancellation"}
+_WORDING = {
+    "invalid": "invalid operation",
+    "cancellation": "heavy cancellation",
+    "undefined": "undefined result",
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,7 +29,7 @@ class TraceStep:
     line: int | None = None
     function: str = ""
     source: str = ""
-    event: str | None = None  # overflow, division-by-zero, invalid, flush or cancellation
+    event: str | None = None  # overflow, division-by-zero, invalid, flush, cancellation, undefined
 
     @property
     def place(self) -> str:
@@ -40,6 +44,7 @@ class Trace:
     result: Array
     steps: tuple[TraceStep, ...]
     faults: tuple[KernelFault, ...] = ()
+    notes: tuple[str, ...] = ()
 
     @property
     def first(self) -> TraceStep | None:
@@ -74,6 +79,7 @@ class Trace:
             "steps": steps,
             "marks": marks,
             "faults": [asdict(fault) for fault in self.faults],
+            "notes": list(self.notes),
         }
 
     def __str__(self) -> str:
@@ -96,6 +102,7 @@ class Trace:
             f"first {_worded(event)}: {self.steps[i].name} at {self.steps[i].place}"
             for i, event in marked.items()
         ]
+        lines += [f"note: {note}" for note in self.notes]
         return "\n".join(lines + [f"fault: {fault.message}" for fault in self.faults])
 
 

@@ -3,6 +3,8 @@
 import numpy as np
 import pytest
 
+import refimpl
+from devices import POCL
 from interpreting import outputs, write
 from refimpl.api.kernels import load_kernel
 from refimpl.arithmetic import Arithmetic
@@ -113,3 +115,39 @@ def test_other_build_options(tmp_path, options):
     function = "void twice(float *p) { *p += *p; }"
     path = write(tmp_path, ".cl", "twice(&x); outputs[i] = x > 2 ? x : -x;", functions=function)
     assert_same_bits(load_kernel(path, build_options=options)(X), np.where(X > 1, 2 * X, -2 * X))
+
+
+@pytest.mark.parametrize("type", ["float", "double"])
+@pytest.mark.parametrize(
+    "expression",
+    ["length(v)", "distance(v, -v / 2)", "normalize(v).x", "normalize(v).z", "normalize(x)"],
+)
+def test_opencls_geometry_neither_overflows_nor_underflows(tmp_path, type, expression):
+    limits = np.finfo(np.float32 if type == "float" else np.float64)
+    x = [1e30, -1e-30, np.inf, -np.inf, 0, 3, np.nan, limits.max / 4, limits.tiny * 8]
+    body = f"{type}3 v = ({type}3)(x, x / 2, i == 2 ? 1 : x); outputs[i] = {expression};"
+    path, x = write(tmp_path, ".cl", body, type=type), np.array(x, limits.dtype)
+    if expression == "normalize(x)":
+        x = x[~np.isnan(x)]  # PoCL gives 0 for a lone NaN, where OpenCL C says NaN
+    np.testing.assert_allclose(outputs(path, x), outputs(path, x, on=POCL), rtol=3 * limits.eps)
+
+
+@pytest.mark.parametrize("suffix", [".cl", ".comp"])
+def test_a_nan_made_on_one_side_of_a_select_has_the_same_bits_on_every_host(tmp_path, suffix):
+    """x86 would make it negative."""
+    body = "outputs[i] = x > 1.0f ? ((x - x) * 3.0f + 1.0f) / 5.0f - 7.0f : x;"
+    result = load_kernel(write(tmp_path, suffix, body))(np.float32([np.inf, 0, 2]))
+    assert as_uint(result)[0] == 0x7FC00000
+
+
+@pytest.mark.parametrize("suffix", [".cl", ".comp"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "cp1252", "utf-16", "utf-16-le"])
+def test_a_source_as_editors_save_it_is_traced_or_refused_for_that(tmp_path, suffix, encoding):
+    path = write(tmp_path, suffix, "outputs[i] = x + x; // doublé")
+    path.write_bytes(path.read_text().replace("\n", "\r\n").encode(encoding))
+    try:
+        said = refimpl.trace(path, 1.0).steps[0].source
+    except InputError as error:
+        assert encoding not in ("utf-8", "cp1252")
+        said = str(error)
+    assert said == "outputs[i] = x + x; // doublé" or "save it as UTF-8" in said

@@ -6,23 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from refimpl.arithmetic import Arithmetic, Rounding
-from refimpl.spirv.binary import Decoration, Malformed
+from refimpl.arithmetic import Rounding, widen
+from refimpl.spirv.binary import Decoration, Malformed, Mode
 from refimpl.spirv.builder import Builder, signed
 from refimpl.spirv.handlers.registry import handles, per_component
-from refimpl.spirv.ir import DType, Kind, Register, unsigned
+from refimpl.spirv.ir import HALF, SINGLE, DType, Register, unsigned
 from refimpl.spirv.scope import Call
 
 ROUNDINGS: tuple[Rounding, ...] = ("rte", "rtz", "rtp", "rtn")
-HALF: DType = np.dtype(np.float16)
-SINGLE: DType = np.dtype(np.float32)
-
-_PLAIN = Arithmetic()
+_TO_WHOLE = dict(zip(ROUNDINGS, (np.rint, np.trunc, np.ceil, np.floor), strict=True))
 
 
 def _rounding(call: Call, default: Rounding) -> Rounding:
     mode = call.decoration(Decoration.ROUNDING)
-    return default if mode is None else ROUNDINGS[mode[0]]
+    if mode is not None:
+        return ROUNDINGS[mode[0]]
+    return (
+        "rtz"
+        if call.build.controls.has(Mode.RoundingModeRTZ, 8 * call.type.scalar.itemsize)
+        else default
+    )
 
 
 def _result(call: Call, kind: str) -> DType:
@@ -31,45 +34,49 @@ def _result(call: Call, kind: str) -> DType:
     return call.type.scalar
 
 
-def moved(build: Builder, source: Register, dtype: DType, rounding: Rounding = "rte") -> Register:
-    """A float on its way to or from half storage, which never flushes."""
-    build.alike("f", source)
-    if dtype.kind != "f":
-        raise Malformed("its result is not a float")
-    return build.emit(
-        Kind.BUILTIN,
-        dtype,
-        source,
-        name="convert",
-        function=lambda setting, x: _PLAIN.convert(x, dtype, rounding),
-    )
-
-
 @handles("FConvert")
 def _float_to_float(call: Call) -> Sequence[Register]:
     dtype, rounding = _result(call, "f"), _rounding(call, "rte")
     sources = call.operand(0).registers
-    if call.scope.module.is_shader and HALF in (dtype, call.operand(0).type.scalar):
-        # This is how a shader loads and stores halves.
-        return [moved(call.build, x, dtype, rounding) for x in sources]
+    if call.build.is_shader and HALF in (dtype, call.operand(0).type.scalar):
+        return [_half_conversion(call.build, x, dtype, rounding) for x in sources]
     return [call.build.rounded("convert", x, dtype, dtype, rounding) for x in sources]
 
 
+def _half_conversion(
+    build: Builder, x: Register, dtype: DType, rounding: Rounding = "rte"
+) -> Register:
+    """This is how a shader loads and stores halves, so it flushes only if the shader asks."""
+    if build.controls.flushes(16):
+        return build.rounded("convert", x, dtype, dtype, rounding)
+    return build.moved(x, dtype, rounding)
+
+
 def _float_to_integer(call: Call, *, kind: str) -> Sequence[Register]:
-    """Out of range always saturates. Without the decoration it is undefined, but no fault."""
+    """Out of range always saturates. Without the decoration, that is only the usual value."""
     build, dtype = call.build, _result(call, "u")
     target = np.dtype(f"{kind}{dtype.itemsize}")
-    return [
-        build.view(build.rounded("to_int", x, target, target, _rounding(call, "rtz")), dtype)
-        for x in call.operand(0).registers
-    ]
+    rounding, limits = _rounding(call, "rtz"), np.iinfo(target)
+
+    def is_outside(x: Any) -> Any:
+        whole = _TO_WHOLE[rounding](widen(x))
+        return ~((whole >= float(limits.min)) & (whole < float(limits.max + 1)))
+
+    results = []
+    for x in call.operand(0).registers:
+        result = build.view(build.rounded("to_int", x, target, target, rounding), dtype)
+        if call.decoration(Decoration.SATURATED) is None:
+            what = "converting a float that is out of range to an integer"
+            result = build.undefined_if(result, what, is_outside, x)
+        results.append(result)
+    return results
 
 
 def _from_integer(
     build: Builder, source: Register, kind: str, dtype: DType, rounding: Rounding = "rte"
 ) -> Register:
     source = build.view(source, np.dtype(f"{kind}{build.alike('u', source).itemsize}"))
-    return build.rounded("from_int", source, dtype, dtype, rounding)
+    return build.relaxed(build.rounded("from_int", source, dtype, dtype, rounding))
 
 
 def _integer_to_float(call: Call, *, kind: str) -> Sequence[Register]:
@@ -103,10 +110,10 @@ handles("SatConvertUToS")(partial(_integer_to_integer, source="u", target="i"))
 
 @per_component("QuantizeToF16", 1)
 def _quantize(build: Builder, x: Register) -> Register:
-    half = moved(build, x, HALF)
+    half = build.moved(x, HALF)
     tiny = build.fp("lt", build.fp("abs", half), build.like(half, 2.0**-14))
     zero = build.fp("copysign", build.like(half, 0), half)
-    return moved(build, build.select(tiny, zero, half), build.dtype(x))
+    return build.moved(build.select(tiny, zero, half), build.dtype(x))
 
 
 def recut(build: Builder, sources: Sequence[Register], dtype: DType) -> list[Register]:
@@ -142,13 +149,14 @@ def _bitcast(call: Call) -> Sequence[Register]:
 
 @handles("gl:PackHalf2x16")
 def _pack_half(call: Call) -> Sequence[Register]:
-    halves = [moved(call.build, x, HALF) for x in call.operand(0).registers]
+    halves = [call.build.moved(x, HALF) for x in call.operand(0).registers]
     return recut(call.build, halves, call.type.scalar)
 
 
 @handles("gl:UnpackHalf2x16")
 def _unpack_half(call: Call) -> Sequence[Register]:
-    return [moved(call.build, x, SINGLE) for x in recut(call.build, [call.scalar(0)], HALF)]
+    halves = recut(call.build, [call.scalar(0)], HALF)
+    return [_half_conversion(call.build, x, SINGLE) for x in halves]
 
 
 def _pack_normalized(call: Call, *, field: DType) -> Sequence[Register]:

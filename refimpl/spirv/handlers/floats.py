@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ for _name, _arity, _instructions in (
     ("neg", 1, "FNegate"),
     ("abs", 1, "gl:FAbs cl:fabs"),
     ("copysign", 2, "cl:copysign"),
-    ("sqrt", 1, "gl:Sqrt cl:sqrt cl:native_sqrt cl:half_sqrt"),
+    ("sqrt", 1, "cl:sqrt cl:native_sqrt cl:half_sqrt"),
     ("fma", 3, "cl:fma"),
     ("mad", 3, "cl:mad"),
     ("floor", 1, "gl:Floor cl:floor"),
@@ -34,8 +34,8 @@ for _name, _arity, _instructions in (
     ("trunc", 1, "gl:Trunc cl:trunc"),
     ("round_even", 1, "gl:Round gl:RoundEven cl:rint"),
     ("round_away", 1, "cl:round"),
-    ("min", 2, "gl:FMin gl:NMin cl:fmin cl:fmin_common"),
-    ("max", 2, "gl:FMax gl:NMax cl:fmax cl:fmax_common"),
+    ("min", 2, "gl:NMin cl:fmin cl:fmin_common"),
+    ("max", 2, "gl:NMax cl:fmax cl:fmax_common"),
     ("eq", 2, "FOrdEqual"),
     ("ne", 2, "FUnordNotEqual"),
     ("lt", 2, "FOrdLessThan"),
@@ -44,6 +44,28 @@ for _name, _arity, _instructions in (
     ("ge", 2, "FOrdGreaterThanEqual"),
 ):
     per_component(_instructions, _arity)(partial(_method, _name))
+
+
+@per_component("gl:Sqrt", 1)
+def _shader_sqrt(build: Builder, x: Register) -> Register:
+    return build.undefined_if(build.fp("sqrt", x), "sqrt(x) for x < 0", lambda x: x < 0, x)
+
+
+def _either_operand(what: str, build: Builder, result: Register, *operands: Register) -> Register:
+    """Given a NaN, a shader's min, max and clamp may return it, or pass it over."""
+
+    def has_nan(*values: Any) -> Any:
+        return reduce(np.bitwise_or, map(np.isnan, values))
+
+    return build.undefined_if(result, f"{what} of a NaN", has_nan, *operands, stand_ins=(np.nan,))
+
+
+def _shader_extreme(name: str, build: Builder, a: Register, b: Register) -> Register:
+    return _either_operand(name, build, build.fp(name, a, b), a, b)
+
+
+per_component("gl:FMin", 2)(partial(_shader_extreme, "min"))
+per_component("gl:FMax", 2)(partial(_shader_extreme, "max"))
 
 
 @per_component("gl:Fma", 3)
@@ -106,9 +128,15 @@ def _reciprocal(build: Builder, x: Register) -> Register:
     return build.fp("div", build.like(x, 1), x)
 
 
-@per_component("gl:FClamp gl:NClamp cl:fclamp", 3)
+@per_component("gl:NClamp cl:fclamp", 3)
 def _clamp(build: Builder, x: Register, low: Register, high: Register) -> Register:
-    return build.fp("min", build.fp("max", x, low), high)
+    result = build.fp("min", build.fp("max", x, low), high)
+    return build.undefined_if(result, "clamp(x, lo, hi) for lo > hi", np.greater, low, high)
+
+
+@per_component("gl:FClamp", 3)
+def _shader_clamp(build: Builder, *operands: Register) -> Register:
+    return _either_operand("clamp", build, _clamp(build, *operands), *operands)
 
 
 @per_component("gl:FMix", 3)
@@ -130,6 +158,7 @@ def _step(build: Builder, edge: Register, x: Register) -> Register:
 @per_component("gl:SmoothStep cl:smoothstep", 3)
 def _smoothstep(build: Builder, low: Register, high: Register, x: Register) -> Register:
     t = build.fp("div", build.fp("sub", x, low), build.fp("sub", high, low))
+    t = build.undefined_if(t, "smoothstep(lo, hi, x) for lo >= hi", np.greater_equal, low, high)
     t = _clamp(build, t, build.like(t, 0), build.like(t, 1))
     slope = build.fp("sub", build.like(t, 3), build.fp("mul", build.like(t, 2), t))
     return build.fp("mul", build.fp("mul", t, t), slope)
@@ -162,7 +191,8 @@ def _shader_fract(build: Builder, x: Register) -> Register:
 @per_component("FMod", 2)
 def _shader_mod(build: Builder, x: Register, y: Register) -> Register:
     """GLSL defines it by this formula, which is not exact."""
-    return build.fp("sub", x, build.fp("mul", y, build.fp("floor", build.fp("div", x, y))))
+    result = build.fp("sub", x, build.fp("mul", y, build.fp("floor", build.fp("div", x, y))))
+    return build.undefined_if(result, "mod(x, 0)", lambda y: y == 0, y)
 
 
 @per_component("cl:fdim", 2)

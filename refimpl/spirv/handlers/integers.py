@@ -109,7 +109,6 @@ _define("cl:u_abs", 1, np.positive)
 _define("gl:SSign", 1, _with_sign(np.sign))
 _define("gl:{}Min cl:{}_min", 2, np.minimum)
 _define("gl:{}Max cl:{}_max", 2, np.maximum)
-_define("gl:{}Clamp cl:{}_clamp", 3, lambda n, low, high: np.minimum(np.maximum(n, low), high))
 _define("gl:FindILsb", 1, lambda n: np.where(n == 0, ~n, _trailing_zeros(n)))
 _define("gl:FindUMsb", 1, lambda n: _bit_length(n) - 1)
 _define("gl:FindSMsb", 1, lambda n: _bit_length(np.where(signed(n) < 0, ~n, n)) - 1)
@@ -133,6 +132,18 @@ per_component("LogicalAnd", 2)(_closed(np.bitwise_and, "b"))
 per_component("LogicalOr", 2)(_closed(np.bitwise_or, "b"))
 per_component("LogicalEqual", 2)(_closed(np.equal, "b"))
 per_component("LogicalNotEqual", 2)(_closed(np.not_equal, "b"))
+
+
+def _clamp(typed: Callable[[Lanes], Lanes], build: Builder, *operands: Register) -> Register:
+    result = _closed(typed(lambda n, low, high: np.minimum(np.maximum(n, low), high)))(
+        build, *operands
+    )
+    what = "clamp(x, lo, hi) for lo > hi"
+    return build.undefined_if(result, what, typed(np.greater), *operands[1:])
+
+
+per_component("gl:SClamp cl:s_clamp", 3)(partial(_clamp, _with_sign))
+per_component("gl:UClamp cl:u_clamp", 3)(partial(_clamp, lambda function: function))
 
 
 def _across(function: Lanes, call: Call) -> Sequence[Register]:
@@ -163,24 +174,44 @@ for _name, _relation in {
 
 def _divide(function: Lanes, build: Builder, a: Register, b: Register) -> Register:
     dtype = build.alike("u", a, b)
+    result = build.pure(function, dtype, a, b)
+    if not build.is_shader:
+        # OpenCL C promises some value and no trap, so only using that value is a fault.
+        return build.undefined_if(result, "dividing by zero", lambda b: b == 0, b, is_fault=True)
     by_zero = build.pure(np.equal, BOOL, b, build.like(b, 0))
     build.check(by_zero, "division-by-zero", "divides an integer by zero")
-    return build.pure(function, dtype, a, b)
+    return result
+
+
+def _overflows(a: Any, b: Any) -> Any:
+    return (signed(a) == np.iinfo(signed(a).dtype).min) & (signed(b) == -1)
+
+
+def _signed_divide(function: Lanes, build: Builder, a: Register, b: Register) -> Register:
+    result = _divide(_with_sign(function), build, a, b)
+    if build.is_shader and function is not _truncating_divide:
+        what = "a % b for a negative a or b"
+        return build.undefined_if(result, what, lambda a, b: signed(a | b) < 0, a, b)
+    return build.undefined_if(result, "dividing the least integer by -1", _overflows, a, b)
 
 
 per_component("UDiv", 2)(partial(_divide, np.floor_divide))
 per_component("UMod", 2)(partial(_divide, np.remainder))
-per_component("SDiv", 2)(partial(_divide, _with_sign(_truncating_divide)))
-per_component("SRem", 2)(partial(_divide, _with_sign(np.fmod)))
-per_component("SMod", 2)(partial(_divide, _with_sign(np.remainder)))
+per_component("SDiv", 2)(partial(_signed_divide, _truncating_divide))
+per_component("SRem", 2)(partial(_signed_divide, np.fmod))
+per_component("SMod", 2)(partial(_signed_divide, np.remainder))
 
 
 def _shift(function: Lanes, build: Builder, n: Register, count: Register) -> Register:
     """SPIR-V leaves a count beyond the width undefined. OpenCL C and most hardware wrap it."""
     dtype = build.alike("u", n)
-    count = build.resize(count, dtype)
-    count = build.pure(np.bitwise_and, dtype, count, build.like(count, 8 * dtype.itemsize - 1))
-    return build.pure(function, dtype, n, count)
+    width, wrapped = 8 * dtype.itemsize, build.resize(count, dtype)
+    wrapped = build.pure(np.bitwise_and, dtype, wrapped, build.like(wrapped, width - 1))
+    result = build.pure(function, dtype, n, wrapped)
+    if not build.is_shader:
+        return result
+    what = f"a shift by less than 0 or more than {width - 1}"
+    return build.undefined_if(result, what, lambda count: count >= width, count)
 
 
 per_component("ShiftLeftLogical", 2)(partial(_shift, np.left_shift))
@@ -198,9 +229,14 @@ def _bit_count(call: Call) -> Sequence[Register]:
 def _field(function: Lanes, build: Builder, *operands: Register) -> Register:
     *values, offset, count = operands
     dtype = build.alike("u", *values)
-    return build.pure(
+    result = build.pure(
         function, dtype, *values, build.resize(offset, dtype), build.resize(count, dtype)
     )
+
+    def is_outside(offset: Any, count: Any) -> Any:
+        return offset.astype(np.float64) + count > 8 * dtype.itemsize
+
+    return build.undefined_if(result, "a bit field outside its integer", is_outside, offset, count)
 
 
 def _inserted(base: Any, field: Any, offset: Any, count: Any) -> Any:

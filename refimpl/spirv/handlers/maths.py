@@ -10,7 +10,7 @@ from refimpl.arithmetic import widen
 from refimpl.arithmetic.special import flushed, settle_nans
 from refimpl.formats import BY_DTYPE
 from refimpl.models.base import Setting
-from refimpl.spirv.builder import Builder
+from refimpl.spirv.builder import Builder, signed
 from refimpl.spirv.handlers.floats import is_infinite, is_nan
 from refimpl.spirv.handlers.registry import handles, per_component
 from refimpl.spirv.ir import U32, Kind, Register
@@ -19,6 +19,28 @@ from refimpl.spirv.scope import Call
 
 _RELAXED = ("cos", "sin", "tan", "exp", "exp2", "exp10", "log", "log2", "log10", "powr", "rsqrt")
 _GLSL_NAMES = {"rsqrt": "gl:InverseSqrt", "fmod": "FRem"}
+# Where GLSL.std.450, or for fmod SPIR-V itself, leaves a shader's result undefined.
+_UNDEFINED: dict[str, dict[str, Callable[..., Any]]] = {
+    "pow": {
+        "pow(x, y) for x < 0": lambda x, y: x < 0,
+        "pow(0, y) for y <= 0": lambda x, y: (x == 0) & (y <= 0),
+    },
+    "log": {"log(x) for x <= 0": lambda x: x <= 0},
+    "log2": {"log2(x) for x <= 0": lambda x: x <= 0},
+    "rsqrt": {"inversesqrt(x) for x <= 0": lambda x: x <= 0},
+    "asin": {"asin(x) for |x| > 1": lambda x: abs(x) > 1},
+    "acos": {"acos(x) for |x| > 1": lambda x: abs(x) > 1},
+    "acosh": {"acosh(x) for x < 1": lambda x: x < 1},
+    "atanh": {"atanh(x) for |x| >= 1": lambda x: abs(x) >= 1},
+    "atan2": {"atan(0, 0)": lambda y, x: (y == 0) & (x == 0)},
+    "fmod": {"a remainder after dividing by 0": lambda x, y: y == 0},
+    "ldexp": {
+        "ldexp(x, n) for n beyond the largest exponent": lambda x, n: (
+            signed(n).astype(np.int64) > np.finfo(x.dtype).maxexp
+        )
+    },
+    "frexp": {"frexp of an infinity or a NaN": lambda x: ~np.isfinite(x)},
+}
 
 Pair = Callable[..., tuple[Register, Register]]
 
@@ -27,7 +49,14 @@ def _library(name: str, build: Builder, *operands: Register) -> Register:
     if name in TAKE_AN_INTEGER:
         build.alike("u", operands[1])
     dtype = build.alike("f", *(operands[:1] if name in TAKE_AN_INTEGER else operands))
-    return build.emit(Kind.BUILTIN, dtype, *operands, name=name, function=partial(supply, name))
+    result = build.step(Kind.BUILTIN, dtype, *operands, name=name, function=partial(supply, name))
+    return _within_domain(name, build, result, *operands)
+
+
+def _within_domain(name: str, build: Builder, result: Register, *operands: Register) -> Register:
+    for what, test in _UNDEFINED.get(name, {}).items() if build.is_shader else ():
+        result = build.undefined_if(result, what, test, *operands)
+    return result
 
 
 for _name in (*CATALOGUED, *FUNCTIONS):
@@ -75,7 +104,8 @@ def _next_after(build: Builder, x: Register, y: Register) -> Register:
 
 
 def _frexp(build: Builder, x: Register) -> tuple[Register, Register]:
-    return _library("frexp", build, x), _integer_of("exponent", _exponent, build, x)
+    fraction, exponent = _library("frexp", build, x), _integer_of("exponent", _exponent, build, x)
+    return fraction, _within_domain("frexp", build, exponent, x)
 
 
 def _modf(build: Builder, x: Register) -> tuple[Register, Register]:

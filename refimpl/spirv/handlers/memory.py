@@ -10,9 +10,9 @@ from refimpl.spirv.binary import Malformed, Unsupported
 from refimpl.spirv.builder import signed
 from refimpl.spirv.datatypes import Type, Value
 from refimpl.spirv.handlers.composites import check_index
-from refimpl.spirv.handlers.conversions import HALF, ROUNDINGS, moved
+from refimpl.spirv.handlers.conversions import ROUNDINGS
 from refimpl.spirv.handlers.registry import STATEMENTS, handles
-from refimpl.spirv.ir import U8, U32, U64, DType, Kind, Register
+from refimpl.spirv.ir import HALF, U8, U32, U64, DType, Kind, Register
 from refimpl.spirv.scope import Call
 
 
@@ -32,7 +32,7 @@ def _variable(call: Call) -> Sequence[Register]:
 
 @handles("Load")
 def _load(call: Call) -> Sequence[Register]:
-    return call.scope.read(_address(call, 0), call.type)
+    return [call.build.relaxed(x) for x in call.scope.read(_address(call, 0), call.type)]
 
 
 def _store(call: Call) -> None:
@@ -149,14 +149,14 @@ def _vload(call: Call, *, half: bool, aligned: bool = False) -> Sequence[Registe
     stored = HALF if half else dtype
     addresses = _elements(call, 0, call.type.count, stored, aligned)
     values = [build.load(address, stored) for address in addresses]
-    return [moved(build, value, dtype) for value in values] if half else values
+    return [build.moved(value, dtype) for value in values] if half else values
 
 
 def _vstore(call: Call, *, half: bool, aligned: bool = False) -> Sequence[Register]:
     build, values = call.build, call.operand(0).registers
     if half:
         rounding: Rounding = ROUNDINGS[call.words[3]] if len(call.words) > 3 else "rte"
-        values = [moved(build, value, HALF, rounding) for value in values]
+        values = [build.moved(value, HALF, rounding) for value in values]
     addresses = _elements(call, 1, len(values), build.dtype(values[0]), aligned)
     for address, value in zip(addresses, values, strict=True):
         build.store(address, value)

@@ -1,0 +1,65 @@
+"""Making the outputs that depend on an undefined value fail, on the `interp` device."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from refimpl.bits import Array, as_uint
+from refimpl.formats import format_of
+from refimpl.harness.base import Job
+from refimpl.layout import Layout
+from refimpl.literals import decimal
+from refimpl.models.base import Setting
+from refimpl.ops import Op, rounded
+from refimpl.outcome import UNDEFINED, KernelFault, Outcome, undefined_bits
+from refimpl.spirv.undefined import Origin, Trial, dependents, division_faults
+
+
+def run_marking_undefined(
+    run: Callable[[Setting], Outcome], job: Job, inputs: Sequence[Array], layout: Layout, step: int
+) -> Outcome:
+    """The verdict is left in the outputs themselves, so a dump or a sweep reaches the same one."""
+    trial = Trial.of(job.setting)
+    outcome = run(trial)
+    if not trial.met:
+        return outcome
+
+    def elements(buffer: Array) -> Array:
+        return layout.view(buffer).reshape(-1)
+
+    operands = [elements(x) for x in inputs]
+    finite = has_finite_value(job.op, operands)
+    if not finite.any() and not any(origin.is_fault for origin in trial.met):
+        return outcome
+    found = dependents(trial, elements(outcome.output), lambda each: elements(run(each).output))
+    in_order = job.interface == "default" and layout.is_dense
+    faults = [*outcome.faults, *division_faults(found, step if in_order else None)]
+    for origin, reached in found.items():
+        if not origin.is_fault and (lanes := reached & finite).any():
+            marked = layout.view(as_uint(outcome.output))
+            marked[lanes.reshape(marked.shape)] = undefined_bits(job.output)
+            shown = "NaN" if job.output.is_float else f"{undefined_bits(job.output):#x}"
+            message = (
+                f"{describe(origin, operands, lanes)} A driver may return anything there, so the "
+                f"interpreter returns {shown}."
+            )
+            site = origin.site
+            faults.append(KernelFault(UNDEFINED, message, int(lanes.sum()), site.file, site.line))
+    return replace(outcome, faults=tuple(faults))
+
+
+def has_finite_value(op: Op, operands: Sequence[Array]) -> Array:
+    if not op.output_format(format_of(operands[0])).is_float:
+        return np.ones(operands[0].size, bool)
+    with np.errstate(invalid="ignore"):
+        return np.asarray(np.isfinite(rounded(op, operands)))
+
+
+def describe(origin: Origin, operands: Sequence[Array], lanes: Array) -> str:
+    index = int(lanes.argmax())
+    example = ", ".join(decimal(int(as_uint(x)[index]), format_of(x)) for x in operands)
+    return (
+        f"{origin.site}: {origin.what} is undefined, and an output depends on it, "
+        f"as at the input {example}."
+    )
