@@ -6,7 +6,8 @@ from typing import Any, Unpack
 from refimpl.api.checking import judged
 from refimpl.api.options import CheckOptions, given
 from refimpl.api.problem import from_recorded, from_set
-from refimpl.causes import explanations, search, separating_inputs
+from refimpl.bits import Array
+from refimpl.causes import FEW, explanations, search, separating_inputs, surrounding_inputs
 from refimpl.errors import InputError
 from refimpl.files import PathLike
 from refimpl.judge import Report, default_rule
@@ -14,6 +15,7 @@ from refimpl.models import MODELS, Setting
 from refimpl.vectors.sets import VectorSet, build_set
 
 _MOST = 1 << 20  # elements; of more, a sample is explained
+_TOO_FEW = "There are too few values to tell the cause."
 
 
 def explain(
@@ -27,8 +29,8 @@ def explain(
     """Judge `explain(op, inputs, output)` or `explain(set, output)`, and say what fits the outputs.
 
     Whether they pass or fail, the report's `explanations` are best first, and empty if nothing
-    fits. If the best leave a choice, `follow_up` is written as a small set that settles it; only
-    `force` replaces a set that is there.
+    fits. If the best leave a choice, or the failures are unexplained, `follow_up` is written as a
+    small set that would tell more; only `force` replaces a set that is there.
     """
     chosen = given(options, CheckOptions)
     if len(data) == 2 and isinstance(target, str | int):
@@ -40,9 +42,18 @@ def explain(
     subject, report = judged(problem, data[-1], chosen)
     ranking, seen = search(subject, report, _MOST)
     report = replace(report, explanations=explanations(ranking))
+    unexplained = bool(report.failed) and not (ranking and ranking[0][0].leads)
+    if unexplained and report.failed < FEW:
+        advice = " --follow-up SET (follow_up=) writes more inputs to try." * (follow_up is None)
+        report = replace(report, notes=(*report.notes, _TOO_FEW + advice))
     if follow_up is None:
         return report
-    inputs = separating_inputs(ranking[0], seen) if ranking else None
+    inputs: tuple[Array, ...] | None
+    if unexplained:
+        inputs, which = surrounding_inputs(seen), "around the failures and across the whole range"
+    else:
+        inputs = separating_inputs(ranking[0], seen) if ranking else None
+        which = "that tell the best apart"
     if inputs is None:
         tied = bool(ranking) and len(ranking[0]) > 1
         why = "no input that was tried tells the best apart" if tied else "there is no tie"
@@ -59,7 +70,7 @@ def explain(
             force=force,
         )
         note = (
-            f"Wrote the follow-up set {follow_up}: {inputs[0].size} inputs that tell the best "
-            "apart. Run the kernel on it, and explain what comes back."
+            f"Wrote the follow-up set {follow_up}: {inputs[0].size:,} inputs {which}. "
+            "Run the kernel on it, and explain what comes back."
         )
     return replace(report, notes=(*report.notes, note))

@@ -1,11 +1,19 @@
 """From outputs to their likeliest causes."""
 
+from refimpl.causes.fitting import FEW
 from refimpl.causes.implementations import MODEL
 from refimpl.causes.search import explanations, search
-from refimpl.causes.separating import separating_inputs
+from refimpl.causes.separating import separating_inputs, surrounding_inputs
 from refimpl.judge import Explanation, Report, Subject
 
-__all__ = ["explanations", "find_causes", "search", "separating_inputs"]
+__all__ = [
+    "FEW",
+    "explanations",
+    "find_causes",
+    "search",
+    "separating_inputs",
+    "surrounding_inputs",
+]
 
 _MOST = 1 << 17  # elements; of more, a sample is explained
 
@@ -19,4 +27,6 @@ def find_causes(subject: Subject, report: Report) -> tuple[Explanation, ...]:
         causes = [each for each in tie if each.reproduced.any() or not each.reproduced.size]
         # A model that merely has a fault says less than the fault does.
         kept.append([each for each in causes if each.kind != MODEL] or causes)
-    return explanations([tie for tie in kept if tie])
+    kept = [tie for tie in kept if tie]
+    # A report shows only the first, and a minor cause there would pass for the cause.
+    return explanations(kept) if kept and kept[0][0].leads else ()

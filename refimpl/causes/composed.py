@@ -10,13 +10,21 @@ import numpy as np
 from refimpl.arithmetic import Arithmetic, widen
 from refimpl.bits import Array
 from refimpl.causes import kinds
-from refimpl.causes.fitting import Hypothesis, Predict, Reading, Sign, likelihood
+from refimpl.causes.fitting import (
+    FEW,
+    FEWEST,
+    Hypothesis,
+    Predict,
+    Reading,
+    Sign,
+    likelihood,
+)
 from refimpl.causes.formulas import FORMULAS, Formula
 from refimpl.causes.leeway import ULPS
 from refimpl.causes.machine import Machine
-from refimpl.causes.observations import Observations, fits_in, is_narrower
+from refimpl.causes.observations import Observations, apart, fits_in, is_narrower
+from refimpl.causes.thresholds import onset
 from refimpl.formats import F16, F32, Format
-from refimpl.literals import decimal
 from refimpl.ops.truth import ulp_of
 
 _PLAIN = Arithmetic()
@@ -86,48 +94,82 @@ def _read(
     odds = likelihood(seen, centre, tolerance(centre))
     if wraps and not (odds[machine.wrapped & ~machine.unknown] > 1).any():
         return None
+    if not wraps and _too_good(seen, centre):
+        return None
     corners = _CORNERS[: 2 * machine.calls]
 
     agrees = seen.distance(centre) <= tolerance(centre)
     doubtful = np.flatnonzero(~agrees & ~machine.unknown)
+    early = np.zeros(seen.size, bool)  # a driver's error may bring an overflow forward
     if doubtful.size:
         part = seen.take(doubtful)
         ways = [(_PLAIN, (0, 0)), *itertools.product((_CHEAP, _FLUSHING), corners)]
-        agrees[doubtful] = _among(part, [run(part, fp=fp, errs=e, far=True) for fp, e in ways], fmt)
+        worst = [Machine(fmt=fmt, wraps=wraps, fp=fp, errs=errs, far=True) for fp, errs in ways]
+        members = [widen(each.run(formula.evaluate, part.inputs[0])) for each in worst]
+        agrees[doubtful] = _among(part, members, fmt)
+        early[doubtful] = np.logical_or.reduce([each.overflowed for each in worst])
         if np.count_nonzero(~agrees & ~machine.unknown & ~seen.exotic) > seen.size / 4:
             return None
 
     # Cancellation turns a built-in's last bit into a whole step, so the next steps count as hits.
-    missed = np.flatnonzero((odds < 1) & ~machine.unknown)
-    if missed.size and not wraps:
-        part = seen.take(missed)
+    wrong = np.flatnonzero(((odds < 1) | seen.failing) & ~machine.unknown)
+    magnifies = np.zeros(seen.size, bool)
+    if wrong.size and not wraps:
+        part = seen.take(wrong)
         others = [run(part, fp=_CHEAP), *(run(part, errs=errs) for errs in corners)]
         best = np.max([likelihood(part, each, tolerance(each)) for each in others], axis=0)
-        odds[missed] = np.maximum(odds[missed], best / (2 * len(others)) * (best > 1))
+        best *= (best > 1) * (odds[wrong] < 1) / (2 * len(others))
+        odds[wrong] = np.maximum(odds[wrong], best)
+        # Where last bits stay last bits, a failure is the built-in's own and not the formula's.
+        reach = np.max([apart(each, part.truth) for each in (centre[wrong], *others)], axis=0)
+        magnifies[wrong] = reach > 2 * part.ulp
 
     bits = np.log2(odds)
     if wraps:
-        sign = Sign(kinds.WRAP, np.where(machine.wrapped & ~machine.unknown, bits, 0), 0.8)
+        wrapped = machine.wrapped & ~machine.unknown
+        sign = Sign(kinds.WRAP, np.where(wrapped, bits, 0), 0.8, wrapped)
         return Reading(agrees, [sign], machine.unknown)
+
+    # Zeros fit a dead zone or a table too, so the formula must also fit where digits remain.
+    partly = bits[(centre != 0) & np.isfinite(centre)]
+    if np.count_nonzero(partly < 0) > FEW + 4 * np.count_nonzero(partly > 0):
+        return None
 
     infinite = np.isinf(seen.x)
     # An overflow that is harmless, as in 1 / inf, leaves a wrong result to the other mechanism.
     overflows = machine.overflowed & ~infinite & (~np.isfinite(centre) | (centre == 0))
+    broken = (machine.overflowed | early) & ~infinite & (~np.isfinite(seen.y) | (seen.y == 0))
     signs = [
-        Sign(cause, np.where(overflows, bits, 0), 0.9)
+        Sign(cause, np.where(overflows, bits, 0), 0.9, broken)
         if cause is kinds.OVERFLOW
-        else Sign(cause, np.where(overflows | infinite, 0, bits))
+        else Sign(
+            cause, np.where(overflows | infinite, 0, bits), 0, magnifies & ~broken & ~infinite
+        )
         for cause in formula.faults
     ]
     flushing = run(seen, fp=_FLUSHING)
     lost = (flushing == 0) & (centre != 0) & (odds == 1) & ~seen.exotic
     lost &= np.abs(seen.x) > 1  # a tiny input is flushed on its way in or out, not in between
     flush_bits = np.where(lost, np.log2(likelihood(seen, flushing, 0.0)), 0)
-    signs.append(Sign(kinds.INNER_FLUSH, flush_bits, 0.995, essential=False))
-    signs.append(Sign(kinds.INFINITE_INPUT, np.where(infinite, bits, 0), 0.9, essential=False))
+    signs += [
+        Sign(kinds.INNER_FLUSH, flush_bits, 0.995, lost, essential=False),
+        Sign(kinds.INFINITE_INPUT, bits * infinite, 0.9, infinite, essential=False, fewest=1),
+    ]
     if is_narrower(fmt, seen.fmt):
         signs = [Sign(kinds.NARROW, bits)]
-    return Reading(agrees, signs, detail=onset(seen, overflows & (bits > 0)))
+    # Whether the very largest inputs overflow depends on the order of the multiplications.
+    silent = ~agrees & np.isinf(seen.y) & ~infinite & (np.abs(seen.x) > seen.fmt.largest / 2)
+    return Reading(agrees, signs, silent, onset(seen, overflows & (bits > 0)))
+
+
+def _too_good(seen: Observations, centre: Array) -> bool:
+    """Whether the outputs keep the digits that the formula loses, more often than by luck."""
+    loss = apart(centre, seen.truth)
+    loses = (loss > 2 * ULPS * seen.ulp) & ~seen.exotic & (8 * seen.blur < loss)
+    kept = seen.distinct(np.flatnonzero(loses & (8 * seen.error < loss))).size
+    # Where the formula loses every digit, a mere cut-off agrees with it, so that is no test.
+    lost = np.flatnonzero(loses & (8 * seen.error >= loss) & (loss < np.abs(seen.truth) / 2))
+    return kept >= FEWEST and kept > seen.distinct(lost).size / 2
 
 
 def _among(seen: Observations, members: Sequence[Array], fmt: Format) -> Array:
@@ -140,14 +182,3 @@ def _among(seen: Observations, members: Sequence[Array], fmt: Format) -> Array:
     nans = np.isnan(members)
     # Between a member that is NaN and one that is not, anything may come out.
     return np.asarray(inside | (nans.any(axis=0) & (np.isnan(seen.y) | ~nans.all(axis=0))))
-
-
-def onset(seen: Observations, overflows: Array) -> str:
-    """The inputs nearest to zero, on each side, at which an overflow shows."""
-    starts = []
-    for side in (seen.x > 0, seen.x < 0):
-        lanes = np.flatnonzero(overflows & side)
-        if lanes.size:
-            first = seen.inputs[0][lanes[[np.abs(seen.x[lanes]).argmin()]]]
-            starts.append(decimal(int(first.view(seen.fmt.uint)[0]), seen.fmt))
-    return f"the overflow shows from x = {' and '.join(starts)}" if starts else ""

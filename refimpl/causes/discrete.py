@@ -9,7 +9,7 @@ from refimpl.arithmetic import Arithmetic, narrow, widen
 from refimpl.arithmetic.special import flushed
 from refimpl.bits import Array, as_uint
 from refimpl.causes import kinds
-from refimpl.causes.fitting import Hypothesis, Predict, Reading, Sign, symptom_bits
+from refimpl.causes.fitting import FEWEST, Hypothesis, Predict, Reading, Sign, symptom_bits
 from refimpl.causes.kinds import Cause
 from refimpl.causes.observations import Observations, is_narrower
 from refimpl.formats import F32, FLOATS, Format
@@ -90,7 +90,9 @@ def _exactly(cause: Cause, text: str, predict: Predict, fix: str = "") -> Hypoth
         # To be wrong at just the NaNs, though, is to mishandle NaN however few they are.
         is_boolean = values.itemsize == 1 and cause is not kinds.NAN_ABSENT
         worth = min(10.0, seen.size / np.count_nonzero(telling)) if is_boolean else 10.0
-        return Reading(agrees, [Sign(cause, np.where(agrees, worth, -worth) * telling, 0.98)])
+        bits = np.where(agrees, worth, -worth) * telling
+        fewest = 1 if cause is kinds.NAN_ABSENT else FEWEST
+        return Reading(agrees, [Sign(cause, bits, 0.98, fewest=fewest)])
 
     return Hypothesis(text=text, read=read, tolerance="exactly", predictors=[predict], fix=fix)
 

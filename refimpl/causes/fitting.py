@@ -11,7 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from refimpl.bits import Array
+from refimpl.bits import Array, as_uint
 from refimpl.causes.kinds import INFINITE_INPUT, Cause
 from refimpl.causes.observations import Observations, apart
 
@@ -20,6 +20,9 @@ Predict: TypeAlias = Callable[[Sequence[Array]], Array]  # typed inputs to typed
 ENOUGH = 8.0  # bits; one output that is NaN just where it was predicted
 CONVINCING = 20.0  # needed of a cause that leaves other failures unexplained
 STRIKING = 2.0**-10  # no one output is taken for less likely a coincidence than this
+FEWEST = 3  # different inputs on which a mechanism must show
+FEW = 8  # outputs; so few say next to nothing about where a kernel is right
+MINOR = 0.1  # a cause of a smaller share of the failures never leads
 _MISS = 0.1  # how often a true cause may miss, through a driver's last bits
 _STRAYS = 0.02  # the share of failures that a complete explanation may leave out
 
@@ -31,7 +34,9 @@ class Sign:
     cause: Cause
     bits: Array
     rate: float = 0.0  # the share of its predictions that must come true
+    causes: Array | bool = True  # where it could make an output fail
     essential: bool = True  # if it plainly does not show, the hypothesis is wrong
+    fewest: int = FEWEST  # less for a mechanism that only one or two inputs can show
 
 
 @dataclass(frozen=True)
@@ -64,8 +69,9 @@ class Fit:
     fix: str
     exact: bool
     complete: bool  # it leaves no failures worth mentioning
+    leads: bool = True  # it is no minor cause
     matches: int
-    reproduced: Array  # a mask
+    reproduced: Array  # a mask of the failures that it causes
     bits: float
     evidence: str
     predictors: Sequence[Predict] = ()  # all that it stands for; the first is its own
@@ -108,43 +114,67 @@ def fit(hypothesis: Hypothesis, seen: Observations, sample: Observations) -> Fit
     shown = _shown(reading, seen, ENOUGH if complete else CONVINCING)
     if not shown:
         return None
-    causes, bits = [cause for cause, _ in shown], sum(bits for _, bits in shown)
     own = _exact_predictor(hypothesis, seen, sample)
-    matches = seen.size if own else int(np.count_nonzero(agrees))
-    evidence = [counted(seen, agrees | bool(own), differs & (not own))]
-    if unknown := np.count_nonzero(silent & seen.failing & (not own)):
+    if own:
+        agrees, differs, silent = np.ones(seen.size, bool), *np.zeros((2, seen.size), bool)
+    shares = _shares([sign for sign, _ in shown], agrees & seen.failing)
+    reproduced = np.logical_or.reduce(list(shares.values()))
+    bits, matches = sum(bits for _, bits in shown), int(np.count_nonzero(agrees))
+    first, *others = shares
+    others = [each for each in others if each is not INFINITE_INPUT]
+
+    evidence = [counted(seen, reproduced, differs)]
+    if others:
+        evidence += [f"{cause.title} in {np.count_nonzero(at):,}" for cause, at in shares.items()]
+    if unknown := np.count_nonzero(silent & seen.failing):
         evidence.append(f"it predicts no particular value for {unknown:,} more")
-    if not complete:
-        evidence.append(f"the other {strays:,} failures are not explained by it")
+    if rest := np.count_nonzero(seen.failing & ~reproduced & ~silent):
+        evidence.append(f"it does not explain the other {rest:,}")
     how = "bit for bit" if own else hypothesis.tolerance
     evidence += [f"matches {matches:,} of {seen.size:,} outputs {how}", reading.detail]
     if bits < CONVINCING:
         evidence.append("this rests on very few values")
-    others = [each.title for each in causes[1:] if each is not INFINITE_INPUT]
-    also = f" (also {', and '.join(others)})" if others else ""
+    also = f" (also {', and '.join(each.title for each in others)})" if others else ""
     return Fit(
-        name=f"{causes[0].title}: {hypothesis.text}{also}",
-        kind=causes[0].kind,
-        fix=hypothesis.fix or causes[0].fix,
+        name=f"{first.title}: {hypothesis.text}{also}",
+        kind=first.kind,
+        fix=hypothesis.fix or first.fix,
         exact=own is not None,
         complete=bool(complete),
+        # What a whole formula leaves over is within a driver's usual error, and no rival cause.
+        leads=not hypothesis.local or bool(reproduced.sum() >= MINOR * seen.failing.sum()),
         matches=matches,
-        reproduced=(agrees | bool(own)) & seen.failing,
+        reproduced=reproduced,
         bits=bits,
         evidence="; ".join(filter(None, evidence)),
         predictors=[own] if own else hypothesis.predictors[:1],
     )
 
 
-def counted(seen: Observations, agrees: Array, differs: Array) -> str:
+def counted(seen: Observations, reproduced: Array, differs: Array) -> str:
     failures, against = np.count_nonzero(seen.failing), np.count_nonzero(differs & seen.passing)
     contradicts = "contradicts no passing value"
     if against:
         contradicts = f"contradicts {against:,} passing values, all at NaN, infinity or subnormals"
     if not failures:
         return f"nothing fails, and it {contradicts}"
-    reproduced = np.count_nonzero(agrees & seen.failing)
-    return f"reproduces {reproduced:,} of {failures:,} failures and {contradicts}"
+    count = np.count_nonzero(reproduced)
+    return f"reproduces {count:,} of {failures:,} failures and {contradicts}"
+
+
+def too_few(seen: Observations, telling: Array) -> bool:
+    """Whether a handful of outputs, such as a lone zero, could have come about in any way."""
+    return seen.count < FEW and np.unique(as_uint(seen.output[telling])).size < FEWEST
+
+
+def _shares(signs: Sequence[Sign], failures: Array) -> dict[Cause, Array]:
+    """The failures that each mechanism causes, with any minor mechanism after the others."""
+    shares = {}
+    for sign in signs:
+        shares[sign.cause] = failures & sign.causes
+        failures = failures & ~shares[sign.cause]
+    least = MINOR * sum(np.count_nonzero(each) for each in shares.values())
+    return dict(sorted(shares.items(), key=lambda item: np.count_nonzero(item[1]) < least))
 
 
 def _promising(hypothesis: Hypothesis, sample: Observations) -> bool:
@@ -158,19 +188,21 @@ def _promising(hypothesis: Hypothesis, sample: Observations) -> bool:
     return not (differs & sample.passing).any() and bool(strays <= 0.3 * sample.failing.sum())
 
 
-def _shown(reading: Reading, seen: Observations, needed: float) -> list[tuple[Cause, float]]:
+def _shown(reading: Reading, seen: Observations, needed: float) -> list[tuple[Sign, float]]:
     """The mechanisms that the outputs bear out: those behind failures, if any are."""
-    failing: list[tuple[Cause, float]] = []
-    harmless: list[tuple[Cause, float]] = []
+    failing: list[tuple[Sign, float]] = []
+    harmless: list[tuple[Sign, float]] = []
     for sign in reading.signs:
         lanes = seen.distinct(np.flatnonzero(sign.bits))
         if not lanes.size:
             continue
         bits = sign.bits[lanes]
-        rate = np.count_nonzero(bits > 0) / lanes.size
-        if bits.sum() >= needed and rate >= sign.rate:
-            fails = (seen.failing & (sign.bits > 0)).any()
-            (failing if fails else harmless).append((sign.cause, float(bits.sum())))
+        hits = lanes[bits > 0]
+        rate = hits.size / lanes.size
+        enough = hits.size >= sign.fewest and not too_few(seen, hits)
+        if enough and bits.sum() >= needed and rate >= sign.rate:
+            fails = (seen.failing & (sign.bits > 0) & sign.causes).any()
+            (failing if fails else harmless).append((sign, float(bits.sum())))
         elif sign.essential and lanes.size >= 16 and rate < max(_MISS, sign.rate):
             return []
     if failing or not harmless:

@@ -11,6 +11,7 @@ from refimpl.bits import Array
 from refimpl.causes import kinds
 from refimpl.causes.fitting import Hypothesis, Reading, Sign, likelihood
 from refimpl.causes.observations import Observations, apart
+from refimpl.formats import F16, Format
 from refimpl.ops import Op, rounded
 
 _CONTROLS = 16
@@ -47,6 +48,14 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
         )
 
 
+def least_unflushed(fmt: Format) -> float:
+    """A kernel that scales x by a constant flushes inputs a little above the subnormals too.
+
+    In f16 those are sizes at which people put thresholds of their own, so none is allowed for.
+    """
+    return fmt.smallest_normal * (1 if fmt is F16 else 8)
+
+
 def _predict(op: Op, operands: bool, results: bool, inputs: Sequence[Array]) -> Array:
     value = rounded(op, [flushed(inputs[0]) if operands else inputs[0]])
     return flushed(value) if results else value
@@ -63,25 +72,29 @@ def _read(operands: bool, results: bool, seen: Observations) -> Reading | None:
     changed &= shows | (np.abs(np.abs(part.truth) / fmt.smallest_normal - 1) > 0.001)
     if not shows.any() or not seen.mostly_right(~seen.exotic & (np.abs(seen.x) < 2.0**12)):
         return None
+    # With no right result beside them, zeros could have any cause.
+    if not (seen.passing & ~seen.exotic & (np.abs(seen.truth) >= fmt.smallest_normal)).any():
+        return None
     if _goes_on(seen, part.take(np.flatnonzero(shows))):
         return None
     agrees, bits = seen.passing.copy(), np.zeros(seen.size)
     agrees[lanes[changed]] = shows[changed]
     bits[lanes] = np.log2(likelihood(part, value, 0.0)) * changed
+    bits[lanes] = np.where(shows, bits[lanes], -np.abs(bits[lanes]))
     silent = ~seen.passing & ~seen.failing & (bits == 0)
     detail = f"{shows.sum():,} of the {changed.sum():,} outputs that flushing would change show it"
     return Reading(agrees, [Sign(kinds.FLUSH, bits, 0.95)], silent, detail)
 
 
 def _goes_on(seen: Observations, flushes: Observations) -> bool:
-    """Whether the same wrong values go on well into the normal range, as no flush would."""
+    """Whether the same wrong values go on into the normal range, as no flush would."""
     least = seen.fmt.smallest_normal
+    start = np.where(np.abs(seen.x) < 1, least_unflushed(seen.fmt), 1.001 * least)
     for tiny, size in (
         (np.abs(flushes.x) < least, np.abs(seen.x)),
         (np.abs(flushes.truth) < least, np.abs(seen.truth)),
     ):
-        # A kernel that scales by a constant flushes the lowest few binades too.
-        lanes = np.flatnonzero((size >= 8 * least) & np.isfinite(seen.truth) & (seen.truth != 0))
+        lanes = np.flatnonzero((size >= start) & np.isfinite(seen.truth) & (seen.truth != 0))
         if tiny.any() and lanes.size:
             lanes = lanes[np.argpartition(size[lanes], min(_CONTROLS, lanes.size) - 1)[:_CONTROLS]]
             wrong = seen.error[lanes] > np.abs(seen.truth[lanes]) / 2

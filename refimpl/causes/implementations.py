@@ -175,7 +175,10 @@ def _describe(groups: list[tuple[list[_Variant], Array]], seen: Observations) ->
     elif not exact:
         loose = np.count_nonzero(~same)
         how += f", but for {loose:,} of the C library's, within {_LIBRARY_ULPS} ULP"
-    evidence = [counted(seen, everything, ~everything), f"matches all {seen.size:,} outputs {how}"]
+    evidence = [
+        counted(seen, seen.failing, ~everything),
+        f"matches all {seen.size:,} outputs {how}",
+    ]
     if open_:
         evidence.append(f"these inputs leave {' and '.join(open_)} open")
     command = " ".join(["--model", first.model.name, *flags])

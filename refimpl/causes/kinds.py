@@ -15,6 +15,12 @@ OVERFLOW = Cause(
     "an intermediate overflows",
     "clamp the argument first, or rearrange the formula so that nothing in it can outgrow the type",
 )
+CUT_OFF = Cause(
+    "cut-off",
+    "cut-off",
+    "look for a comparison, clamp, min or max at that threshold, and move it to where the "
+    "shortcut is exact; if it is meant, add an abs: to the rule or waive that range",
+)
 WRAP = Cause(
     "exponent-wrap",
     "the exponent wraps",
@@ -49,6 +55,12 @@ TIES = Cause(
     "tie-rule",
     "wrong tie rule",
     "ties go to even in rint and GLSL's roundEven, and away from zero in C's and OpenCL's round",
+)
+HALF_ADDED = Cause(
+    TIES.kind,
+    "the sum with 0.5 is itself rounded",
+    "call round or rint, or test the fraction x - trunc(x), which is exact; adding 0.5 goes wrong "
+    "just below 0.5 and on large odd numbers",
 )
 FLUSH = Cause(
     "subnormals",
@@ -102,6 +114,17 @@ _SAME_CODE = (
 )
 # By the kind of the judge's fault.
 OF_LAYOUT = {
+    "buffers-swapped": Cause(
+        "buffers-swapped",
+        "the input and output buffers are swapped",
+        "exchange the two bindings or arguments: the input comes first, and the output last",
+    ),
+    "reads-output": Cause(
+        "reads-output",
+        "the result depends on what the output held",
+        "store with = rather than +=, and do not read the output when its factor is 0, since "
+        "0 * NaN is NaN",
+    ),
     "wrong-place": Cause(
         "wrong-place",
         "right value, wrong place",
@@ -110,7 +133,8 @@ OF_LAYOUT = {
     "never-written": Cause(
         "never-written",
         "never written",
-        "check that the grid and the loops cover every element, and any early return",
+        "check that the grid and the loops cover every element, any early return, and the order "
+        "of the buffers",
     ),
     "tail-only": Cause("body-and-tail", "body and tail differ (tail only)", _SAME_CODE),
     "body-only": Cause(
@@ -119,6 +143,15 @@ OF_LAYOUT = {
         "give the vector code the special cases that the scalar code has",
     ),
     "body-and-tail-differ": Cause("body-and-tail", "body and tail differ", _SAME_CODE),
+    "wrong-in-tail": Cause(
+        "body-and-tail", "body and tail differ (a special input fails in the tail)", _SAME_CODE
+    ),
+    "wrong-lanes": Cause(
+        "wrong-lanes",
+        "only some lanes are wrong",
+        "check the code for those lanes: swizzles, shuffles, masks, and each copy in an unrolled "
+        "loop",
+    ),
     "depends-on-neighbours": Cause(
         "depends-on-neighbours",
         "depends on its neighbours",

@@ -18,16 +18,20 @@ _BESIDE_ONE = (
 )
 
 
+def relative_leeway(name: str, x: Array, value: Array, fmt: Format) -> Array:
+    """The part of `leeway` that shrinks with the value, as the error of a sound formula does."""
+    room = ULPS * ulp_of(value, fmt) * (name not in EXACT_OPS)
+    if name in _EXPONENTIAL:
+        room *= 1 + np.minimum(np.abs(x), fmt.emax)
+    if name in _GAUSSIAN:
+        room *= 4 + np.minimum(x * x, fmt.emax)
+    return np.asarray(room)
+
+
 def leeway(name: str, x: Array, value: Array, fmt: Format) -> Array:
     """The absolute error to expect at most, for float64 inputs and true values."""
-    if name in EXACT_OPS:
-        return np.zeros(x.size)
     size, unit = np.abs(x), ULPS * 2.0**-fmt.fraction_bits
-    room = ULPS * ulp_of(value, fmt)
-    if name in _EXPONENTIAL:
-        room *= 1 + np.minimum(size, fmt.emax)
-    if name in _GAUSSIAN:
-        room *= 4 + np.minimum(size * size, fmt.emax)
+    room = relative_leeway(name, x, value, fmt)
     if name in _BESIDE_ONE:
         room += unit
     if name in ("gelu", "gelu_tanh", "silu"):

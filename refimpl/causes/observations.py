@@ -13,6 +13,7 @@ from refimpl.judge import FIRST_FAILURE, Code, Conditions, Report, Subject
 from refimpl.judge.engine import assess
 from refimpl.judge.tally import combine
 from refimpl.layout import Layout, poison
+from refimpl.literals import decimal
 from refimpl.models import Model, Setting, Span, run_block
 from refimpl.ops import Op
 from refimpl.ops.truth import ulp_of
@@ -27,6 +28,7 @@ class Observations:
     """1-D arrays of one length. An element that is unjudged or waived neither passes nor fails."""
 
     conditions: Conditions
+    count: int  # in the whole output, of which these may be a part
     row: int
     inputs: tuple[Array, ...]
     output: Array
@@ -86,6 +88,17 @@ class Observations:
             return np.zeros(self.size, bool)
         odd = [~np.isfinite(widen(x)) | self.fmt.is_subnormal(x) for x in self.inputs]
         return np.asarray(np.logical_or.reduce(odd))
+
+    @cached_property
+    def made_nan(self) -> Array:
+        """The NaNs that arithmetic makes. One a few steps from 0 or infinity is just noise."""
+        fmt, bits = self.fmt, as_uint(self.output)
+        default = (bits & fmt.magnitude_mask) == fmt.nan_bits
+        return np.asarray(default | (bits == fmt.magnitude_mask))
+
+    def written(self, lane: int, values: Array | None = None) -> str:
+        """One input, or one of these typed values, as a decimal."""
+        return decimal(int(as_uint(self.inputs[0] if values is None else values)[lane]), self.fmt)
 
     def distance(self, values: Array) -> Array:
         """How far each output is from a float64 value."""
@@ -191,6 +204,7 @@ def observe(subject: Subject, report: Report, most: int) -> Observations:
     by_design = apart(wanted, widen(np.concatenate(nearest)))
     return Observations(
         conditions=subject.conditions,
+        count=layout.count,
         row=layout.row,
         inputs=tuple(np.ascontiguousarray(part.elements(x)) for x in part.inputs),
         output=output,

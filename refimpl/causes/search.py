@@ -8,12 +8,13 @@ import numpy as np
 
 from refimpl.arithmetic import widen
 from refimpl.bits import Array, as_uint
-from refimpl.causes import composed, discrete, flushing, kinds, substitutes, symptoms
-from refimpl.causes.fitting import Fit, fit
+from refimpl.causes import composed, discrete, flushing, kinds, substitutes, symptoms, thresholds
+from refimpl.causes.fitting import MINOR, Fit, fit, too_few
 from refimpl.causes.implementations import MODEL, behaviour, model_fits
 from refimpl.causes.observations import Observations, observe
 from refimpl.judge import Explanation, Report, Subject
 from refimpl.judge.lanes import VECTOR_LENGTHS
+from refimpl.judge.placement import SPOIL_EVERYTHING
 from refimpl.outcome import KernelFault
 from refimpl.vectors.inputs import default_inputs
 
@@ -21,6 +22,16 @@ Ranking = list[list[Fit]]  # best first; each inner list is a tie
 
 _SAMPLE = 40  # of each sort of element
 _PROBE = 2048  # default inputs on which two causes must agree to be called the same
+# With one of these faults, an output is no function of its input, so no cause of value is tried.
+_NOT_BY_VALUE = {
+    *SPOIL_EVERYTHING,
+    "wrong-place",
+    "wrong-lanes",
+    "depends-on-neighbours",
+    "body-and-tail-differ",
+}
+# The harness finds these by further runs, so their counts are not of the report's failures.
+_BY_OTHER_RUNS = (*SPOIL_EVERYTHING, "wrong-in-tail")
 
 
 @np.errstate(all="ignore")
@@ -32,10 +43,13 @@ def search(subject: Subject, report: Report, most: int) -> tuple[Ranking, Observ
     if any(f.kind == "depends-on-neighbours" and f.count < report.failed for f in placed):
         names.remove("depends-on-neighbours")  # the other failures may have a cause of their own
 
-    fits = model_fits(seen, seen.sample(_SAMPLE), probe, subject.model)
+    fits: list[Fit] = []
+    if not report.failed or not too_few(seen, seen.failing):
+        fits += model_fits(seen, seen.sample(_SAMPLE), probe, subject.model)
     part, prefix = _by_value_alone(seen, subject, names)
     if part.size:
-        fits += [replace(each, name=prefix + each.name) for each in _fault_fits(part)]
+        found = _with_cut_off(list(_fault_fits(part)), part)
+        fits += [replace(each, name=prefix + each.name) for each in found]
     ranking = _ranked(fits, probe)
     if subject.layout.count > seen.size:
         note = f"; all this is of a sample, {seen.size:,} of the {subject.layout.count:,} elements"
@@ -43,17 +57,15 @@ def search(subject: Subject, report: Report, most: int) -> tuple[Ranking, Observ
             [replace(each, evidence=each.evidence + note) for each in tie] for tie in ranking
         ]
 
-    # A model accounts for its own tail. Padding is no value's cause.
-    models = [tie for tie in ranking[:1] if any(each.kind == MODEL for each in tie)]
-    of_place = [[_layout_fit(fault, subject, report)] for fault in placed]
-    last = [tie for tie in of_place if tie[0].kind == "padding-overwritten" and report.failed]
-    of_place = [tie for tie in of_place if not any(tie is each for each in last)]
-    if not report.failed:
-        return [*of_place, *ranking], seen
-    return [*models, *of_place, *ranking[len(models) :], *last], seen
+    of_place = [[_layout_fit(fault, report)] for fault in placed]
+    # A model accounts for its own tail.
+    own = int(bool(report.failed and ranking) and any(each.kind == MODEL for each in ranking[0]))
+    ranking[own:own] = of_place
+    return sorted(ranking, key=lambda tie: not tie[0].leads), seen
 
 
 def explanations(ranking: Ranking) -> tuple[Explanation, ...]:
+    """If all are minor causes, none has rank 1."""
     return tuple(
         Explanation(
             name=each.name,
@@ -64,7 +76,7 @@ def explanations(ranking: Ranking) -> tuple[Explanation, ...]:
             evidence=each.evidence,
             fix=each.fix,
         )
-        for rank, tie in enumerate(ranking, 1)
+        for rank, tie in enumerate(ranking, 1 if ranking and ranking[0][0].leads else 2)
         for each in tie
     )
 
@@ -74,25 +86,29 @@ def _is_cause(fault: KernelFault) -> bool:
     return fault.kind in kinds.OF_LAYOUT and (fault.kind, fault.count) != ("tail-only", 1)
 
 
-def _layout_fit(fault: KernelFault, subject: Subject, report: Report) -> Fit:
+def _layout_fit(fault: KernelFault, report: Report) -> Fit:
     cause = kinds.OF_LAYOUT[fault.kind]
-    name, found = cause.title, fault.message.partition(": ")[2]
-    if fault.kind == "wrong-place" and "strides" in found:
-        name += ": a stride is ignored"
-    if fault.kind == "never-written" and "the whole output" in found:
-        name += ": nothing ran"
-    count = 0 if fault.kind == "padding-overwritten" else min(fault.count, report.failed)
-    share = f"; accounts for {count:,} of {report.failed:,} failures" if count else ""
+    name, evidence, count = cause.title, fault.message, 0
+    if fault.kind not in _BY_OTHER_RUNS:
+        found = fault.message.partition(": ")[2]
+        if fault.kind == "wrong-place" and "strides" in found:
+            name += ": a stride is ignored"
+        if fault.kind == "never-written" and "the whole output" in found:
+            name += ": nothing ran"
+        count = 0 if fault.kind == "padding-overwritten" else min(fault.count, report.failed)
+        share = f"; accounts for {count:,} of {report.failed:,} failures" if count else ""
+        evidence = f"{found.partition('. ')[0]}{share}; the other matches are within the rule"
     return Fit(
         name=name,
         kind=cause.kind,
         fix=cause.fix,
         exact=False,
         complete=True,
+        leads=fault.kind in SPOIL_EVERYTHING or count >= MINOR * report.failed,
         matches=report.checked - report.failed + count,
         reproduced=np.empty(0, bool),
         bits=0.0,
-        evidence=f"{found.partition('. ')[0]}{share}; the other matches are within the rule",
+        evidence=evidence,
     )
 
 
@@ -104,7 +120,7 @@ def _by_value_alone(
     if "never-written" in faults and not seen.unwritten.any():
         idle = as_uint(seen.output) == (as_uint(seen.inputs[0]) if subject.layout.in_place else 0)
         keep &= ~idle
-    if faults & {"wrong-place", "depends-on-neighbours", "body-and-tail-differ"}:
+    if faults & _NOT_BY_VALUE:
         keep[:] = False
     tails = [seen.columns >= seen.row - seen.row % length for length in VECTOR_LENGTHS]
     if "tail-only" in faults:
@@ -129,9 +145,13 @@ def _fault_fits(seen: Observations) -> Iterator[Fit]:
         tiny &= (seen.y == 0) | flushes[-1].reproduced
         seen = replace(seen, accounted=seen.accounted | tiny)
         sample = seen.sample(_SAMPLE)
-    tried = [
-        each for family in (substitutes, composed, symptoms) for each in family.hypotheses(seen)
-    ]
+    families = (
+        substitutes.hypotheses,
+        composed.hypotheses,
+        thresholds.overflows,
+        symptoms.hypotheses,
+    )
+    tried = [each for family in families for each in family(seen)]
     found = [(each, own) for each in tried if (own := fit(each, seen, sample))]
     yield from (own for _, own in found)
     # A formula that turns tiny values into zero by itself leaves nothing for flushing to explain.
@@ -142,6 +162,21 @@ def _fault_fits(seen: Observations) -> Iterator[Fit]:
         if each.predictors and flushed.size
     ):
         yield from flushes
+
+
+def _with_cut_off(fits: list[Fit], seen: Observations) -> list[Fit]:
+    """Overflow and flushing end in a constant too, so a cut-off is named only if they fall short.
+
+    If they do, whatever explains only failures that lie within the cut-off was a coincidence.
+    """
+    if not seen.conditions.has_true_value:
+        return fits
+    explained = np.logical_or.reduce([np.zeros(seen.size, bool), *(f.reproduced for f in fits)])
+    cut_off = next((fit(each, seen, seen) for each in thresholds.cut_offs(seen, explained)), None)
+    if cut_off is None:
+        return fits
+    outside = ~cut_off.reproduced & ~np.isinf(seen.x)
+    return [cut_off, *(each for each in fits if (each.reproduced & outside).any())]
 
 
 def _standing(each: Fit) -> tuple[bool, bool, bool]:
@@ -161,7 +196,7 @@ def _ranked(fits: Sequence[Fit], probe: Callable[[], Sequence[Array]]) -> Rankin
     def ties(best: Fit, other: Fit) -> bool:
         if _standing(best) != _standing(other) or best.exact != other.exact:
             return False
-        near = other.bits >= 0.97 * best.bits - 2 and count(other) == count(best)
+        near = other.bits >= 0.97 * best.bits - 2 and other.matches == best.matches
         return _standing(best)[0] or near
 
     def repeats(kept: Fit, other: Fit) -> bool:

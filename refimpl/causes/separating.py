@@ -1,4 +1,4 @@
-"""Choosing inputs on which tied causes disagree."""
+"""Choosing inputs that would tell more: where tied causes disagree, or around a few failures."""
 
 import itertools
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ from refimpl.vectors.inputs import default_inputs
 
 _PER_PAIR = 8
 _CONTEXT = 16  # of the dump's own inputs, so that what it ruled out stays ruled out
+_SURVEY = 4096  # default inputs, to show where the kernel is right
 _WHOLE_VECTORS = 16  # no kernel should treat any of the new inputs as a tail
 
 
@@ -37,8 +38,22 @@ def separating_inputs(tie: Sequence[Fit], seen: Observations) -> tuple[Array, ..
             chosen[spread(np.flatnonzero(differs), _PER_PAIR)] = True
     if not chosen.any():
         return None
-    known = seen.sample(_CONTEXT // 4)
-    joined = [
-        np.concatenate([new[chosen], old]) for new, old in zip(inputs, known.inputs, strict=True)
-    ]
+    return _joined([x[chosen] for x in inputs], seen.sample(_CONTEXT // 4).inputs)
+
+
+def surrounding_inputs(seen: Observations) -> tuple[Array, ...]:
+    """Some failing inputs, others at every distance from them, and the hardest default ones."""
+    fmt, lanes = seen.fmt, spread(seen.distinct(np.flatnonzero(seen.failing)), _PER_PAIR)
+    # From the next value up to a few binades away.
+    reach = 2.0 ** ((fmt.precision or fmt.width // 2) + 2)
+    steps = np.unique(np.geomspace(1, reach, 64).astype(np.int64))
+    steps = np.concatenate([[0], steps, -steps]).astype(fmt.sint).view(fmt.uint)
+    first, *others = (x[lanes] for x in seen.inputs)
+    around = fmt.unrank((fmt.rank(first)[:, None] + steps).ravel())
+    near = [around, *(np.repeat(x, steps.size) for x in others)]
+    return _joined(near, default_inputs(seen.op, fmt, count=_SURVEY))
+
+
+def _joined(*parts: Sequence[Array]) -> tuple[Array, ...]:
+    joined = [np.concatenate(operand) for operand in zip(*parts, strict=True)]
     return tuple(np.resize(x, x.size + -x.size % _WHOLE_VECTORS) for x in joined)

@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,7 +13,7 @@ from refimpl.causes import kinds
 from refimpl.causes.fitting import STRIKING, Hypothesis, Reading, Sign, likelihood, symptom_bits
 from refimpl.causes.kinds import Cause
 from refimpl.causes.leeway import ULPS, leeway
-from refimpl.causes.observations import Observations, fits_in, is_narrower
+from refimpl.causes.observations import Observations, apart, fits_in, is_narrower
 from refimpl.formats import FLOATS, Format, format_of
 from refimpl.judge.rules.specification import EXACT_OPS
 from refimpl.ops import OPS, Op, rounded
@@ -39,7 +40,7 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
     text = "the outputs are the inputs, so an in-place buffer was never written, or it is a copy"
     yield _literal(kinds.NOTHING_RAN, text, lambda x: x)
     if op.name in _TIE_RULES:
-        yield from _tie_rules()
+        yield from _tie_rules(op)
     for text, function in _WITHOUT_SIGN.get(op.name, {}).items():
         yield _literal(kinds.ZERO_SIGN, f"{op.name} as {text}", function)
     for fmt in FLOATS:
@@ -48,7 +49,7 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
     yield from _fixed_point(seen)
 
 
-def _tie_rules() -> Iterator[Hypothesis]:
+def _tie_rules(op: Op) -> Iterator[Hypothesis]:
     def ties_to(choose: Step, x: Array) -> Array:
         wide = widen(x)
         chosen = np.where(np.abs(wide - np.trunc(wide)) == 0.5, choose(wide), np.rint(wide))
@@ -56,16 +57,35 @@ def _tie_rules() -> Iterator[Hypothesis]:
 
     for text, choose in (("up", np.ceil), ("down", np.floor), ("toward zero", np.trunc)):
         yield _literal(kinds.TIES, f"ties go {text}", partial(ties_to, choose))
-    # The sum rounds, so these also miss just below 0.5 and on large odd numbers.
-    sums: dict[str, Step] = {
-        "up, as in floor(x + 0.5)": lambda x: _FP.floor(_FP.add(x, 0.5)),
-        "down, as in ceil(x - 0.5)": lambda x: _FP.ceil(_FP.sub(x, 0.5)),
-        "away from zero, as in trunc(x + copysign(0.5, x))": lambda x: _FP.trunc(
+    sums: dict[tuple[str, str], Step] = {
+        ("up", "floor(x + 0.5)"): lambda x: _FP.floor(_FP.add(x, 0.5)),
+        ("down", "ceil(x - 0.5)"): lambda x: _FP.ceil(_FP.sub(x, 0.5)),
+        ("away from zero", "trunc(x + copysign(0.5, x))"): lambda x: _FP.trunc(
             _FP.add(x, _FP.copysign(0.5, x))
         ),
     }
-    for text, function in sums.items():
-        yield _literal(kinds.TIES, f"ties go {text}", function)
+    for (way, text), function in sums.items():
+        yield _by_adding_half(way, f"{op.name} as {text}", function)
+
+
+def _by_adding_half(way: str, text: str, function: Step) -> Hypothesis:
+    """Such a formula may send ties the wrong way, and its sum may round. Each is a cause."""
+    literal = _literal(
+        replace(kinds.TIES, title=f"{kinds.TIES.title} (ties go {way})"), text, function
+    )
+
+    def read(seen: Observations) -> Reading | None:
+        reading = literal.read(seen)
+        assert reading is not None
+        (sign,), ties = reading.signs, np.abs(seen.x - np.trunc(seen.x)) == 0.5
+        signs = [
+            replace(sign, bits=sign.bits * ties, causes=ties),
+            # Among numbers of ordinary size, only the one just below 0.5 shows it.
+            Sign(kinds.HALF_ADDED, sign.bits * ~ties, sign.rate, ~ties, fewest=1),
+        ]
+        return replace(reading, signs=signs)
+
+    return replace(literal, read=read)
 
 
 _WITHOUT_SIGN: dict[str, dict[str, Step]] = {
@@ -85,7 +105,8 @@ def _literal(cause: Cause, text: str, function: Step) -> Hypothesis:
         if cause is kinds.ZERO_SIGN:
             agrees = seen.has_bits(values)
             differs = (seen.truth == 0) & (np.signbit(widen(values)) != np.signbit(seen.truth))
-            return Reading(agrees, [Sign(cause, symptom_bits(seen, differs, agrees, STRIKING), 1)])
+            bits = symptom_bits(seen, differs, agrees, STRIKING)
+            return Reading(agrees, [Sign(cause, bits, 1, fewest=1)])
         bits = np.log2(likelihood(seen, widen(values), 0.0))
         return Reading(seen.distance(widen(values)) == 0, [Sign(cause, bits, 0.9)])
 
@@ -164,7 +185,9 @@ def _stand_in(
         agrees = seen.distance(centre) <= room
         last = narrower if narrower and after else seen.fmt
         # At the ends of the range a driver may flush, saturate or overflow a little early.
-        agrees |= (np.abs(centre) <= last.smallest_normal) & (seen.y == 0)
+        tiny = np.abs(centre) <= last.smallest_normal
+        if not ((seen.y != 0) & (np.abs(seen.y) < last.smallest_normal)).any():
+            agrees |= tiny & (seen.y == 0)
         huge = last.largest * 0.9
         agrees |= ((centre > huge) & (seen.y > huge)) | ((centre < -huge) & (seen.y < -huge))
         if narrower and after:
@@ -176,12 +199,14 @@ def _stand_in(
         bits[
             agrees & (bits < 0) & (room > np.abs(centre - seen.truth) / 4) & (narrower is None)
         ] = 0
-        # Outputs that are all NaN, or all alike, are those of too many ops.
-        if narrower is None and cause is not kinds.TIES:
-            values = seen.y[(bits > 0) & np.isfinite(seen.y)]
-            if not values.size or values.min() == values.max():
-                return None
-        return Reading(agrees, [Sign(cause, bits, 0.5)], silent)
+        # Outputs that are all NaN, infinite or alike come about in too many ways.
+        if cause is not kinds.TIES and np.unique(seen.y[(bits > 0) & np.isfinite(seen.y)]).size < 2:
+            return None
+        # A failure is this cause's if the cause alone makes an error of that order.
+        causes = 4 * apart(centre, seen.truth) >= seen.error
+        if np.count_nonzero(seen.failing & causes) < np.count_nonzero(seen.failing) / 2:
+            return None
+        return Reading(agrees, [Sign(cause, bits, 0.5, causes, fewest=2)], silent)
 
     return Hypothesis(text=text, read=read, tolerance=_TOLERANCE, predictors=[predict])
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -10,16 +9,11 @@ import numpy as np
 from refimpl.arithmetic import widen
 from refimpl.bits import Array, as_uint
 from refimpl.causes import kinds
-from refimpl.causes.composed import onset
 from refimpl.causes.fitting import STRIKING, Hypothesis, Reading, Sign, likelihood, symptom_bits
-from refimpl.causes.formulas import GELU_SCALE
 from refimpl.causes.kinds import Cause
 from refimpl.causes.leeway import ULPS
 from refimpl.causes.observations import Observations
-from refimpl.formats import F16, F32
-from refimpl.judge.rules.specification import EXACT_OPS
 from refimpl.ops import rounded
-from refimpl.ops.estimates import GELU_CUBIC
 
 _ELSEWHERE = "(the symptom where it says so, and elsewhere within the rule)"
 _ESTIMATES = {
@@ -38,8 +32,6 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
     name = seen.op.name
     if not (seen.error > ULPS * seen.ulp).any():
         return
-    for text, sides, limit in _overflows(seen):
-        yield symptom(text, partial(_read_overflow, sides, limit))
     yield symptom("a NaN input gives a number, as after a min or max", _read_lost_nan)
     text = "small results come in steps, as the difference of two larger values would"
     for relative in (False, True):
@@ -61,82 +53,10 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
     yield symptom(f"some outputs are {name}({name}(x))", _read_twice)
 
 
-def _local(
-    seen: Observations, cause: Cause, where: Array, shows: Array, detail: str = ""
-) -> Reading:
-    bits = symptom_bits(seen, where, shows, STRIKING)
+def _at_special_inputs(seen: Observations, cause: Cause, where: Array, shows: Array) -> Reading:
+    sign = Sign(cause, symptom_bits(seen, where, shows, STRIKING), 0.98, fewest=1)
     silent = ~where & ~seen.passing & ~seen.failing
-    return Reading(np.where(where, shows, seen.passing), [Sign(cause, bits, 0.98)], silent, detail)
-
-
-def _made_nan(seen: Observations) -> Array:
-    """The NaNs that arithmetic makes. One that is a few steps from 0 or infinity is just noise."""
-    fmt, bits = seen.fmt, as_uint(seen.output)
-    return np.asarray(((bits & fmt.magnitude_mask) == fmt.nan_bits) | (bits == fmt.magnitude_mask))
-
-
-def _overflows(seen: Observations) -> Iterator[tuple[str, tuple[int, ...], float]]:
-    """Each usual intermediate, and the signs and magnitude of x from which it overflows."""
-    if seen.op.name in EXACT_OPS:
-        yield "x is converted to a 32-bit integer", (1, -1), 2.0**31
-        return
-    for fmt in dict.fromkeys([seen.fmt, F32, F16]):
-        reach, suffix = math.log(fmt.largest), "" if fmt is seen.fmt else f" in {fmt}"
-        arguments = {"x": reach, "2x": reach / 2}
-        if seen.op.name in ("gelu", "gelu_tanh"):
-            arguments |= {"u": _gelu_input(reach), "2u": _gelu_input(reach / 2)}
-        for text, limit in arguments.items():
-            yield f"exp({text}){suffix}", (1,), limit
-            yield f"exp(-{text}){suffix}", (-1,), limit
-            yield f"exp({text}) and exp(-{text}){suffix}", (1, -1), limit
-        halved = reach + math.log(2)
-        yield f"sinh(x) and cosh(x){suffix}", (1, -1), halved
-        if "u" in arguments:
-            yield f"sinh(u) and cosh(u){suffix}", (1, -1), _gelu_input(halved)
-        powers = {"x^2": fmt.largest**0.5, "x^3": fmt.largest ** (1 / 3), "2x": fmt.largest / 2}
-        for text, limit in powers.items():
-            yield text + suffix, (1, -1), limit
-
-
-def _gelu_input(inner: float) -> float:
-    roots = np.roots([float(GELU_CUBIC), 0.0, 1.0, -inner / GELU_SCALE])
-    return float(roots.real.max())
-
-
-def _read_overflow(sides: tuple[int, ...], limit: float, seen: Observations) -> Reading | None:
-    """Results break down at the very input where an intermediate overflows, and not before."""
-    if seen.op.name in EXACT_OPS:
-        broken = (seen.error > 0) & ((np.abs(seen.y) <= limit) | np.isnan(seen.y))
-        telling = np.abs(seen.truth) > limit
-    else:
-        vanished = (seen.y == 0) & (seen.blur == 0) & (np.abs(seen.truth) > 0)
-        broken = (_made_nan(seen) | np.isinf(seen.y) | vanished) & np.isfinite(seen.truth)
-        telling = np.isfinite(seen.truth) & (np.abs(seen.truth) > ULPS * seen.ulp)
-    if not broken.any():
-        return None
-    margin = 1 + 2.0 ** (4 - seen.fmt.precision) if seen.fmt.size > 2 else 1 + 2.0**-6
-    where, border = np.zeros((2, seen.size), bool)
-    for side in sides:
-        reach = side * seen.x
-        border |= broken & (reach >= limit / margin)
-        beyond = (reach > limit * margin) & telling
-        if not beyond.any():
-            continue
-        before = (reach < limit / margin) & np.isfinite(seen.truth)
-        # Inputs must pin the onset closely, or any cut-off would pass for this one.
-        near = max(1.15, limit**0.05)
-        close = before & (reach > limit / near)
-        if not close.any() or reach[beyond].min() > limit * near or broken[close].any():
-            return None
-        where |= beyond
-    if not where.any() or not broken[where & np.isfinite(seen.x)].all():
-        return None
-    where &= np.isfinite(seen.x)
-    if not seen.mostly_right(~where):
-        return None
-    # Those at the very onset, or with tiny results, count as reproduced but are no evidence.
-    reading = _local(seen, kinds.OVERFLOW, where, broken, onset(seen, border))
-    return replace(reading, agrees=reading.agrees | border)
+    return Reading(np.where(where, shows, seen.passing), [sign], silent)
 
 
 def _read_lost_nan(seen: Observations) -> Reading | None:
@@ -145,19 +65,20 @@ def _read_lost_nan(seen: Observations) -> Reading | None:
     where &= ((as_uint(seen.inputs[0]) & seen.fmt.quiet_bit) != 0) | ~np.isnan(seen.y)
     if not where.any() or np.unique(np.abs(seen.y[where])).size > 2:
         return None
-    return (
-        _local(seen, kinds.NAN_ABSENT, where, ~np.isnan(seen.y))
-        if seen.mostly_right(~where)
-        else None
-    )
+    if not seen.mostly_right(~where):
+        return None
+    return _at_special_inputs(seen, kinds.NAN_ABSENT, where, ~np.isnan(seen.y))
 
 
 def _read_estimate(values: tuple[float, ...], seen: Observations) -> Reading | None:
-    fmt, made = seen.fmt, _made_nan(seen)
+    fmt, made = seen.fmt, seen.made_nan
     where = np.isin(np.abs(seen.x), values) & ~np.isnan(seen.truth)
     if not all((where & (np.abs(seen.x) == value)).any() for value in values):
         return None
     if not made[where].all():
+        return None
+    # NaN at ordinary inputs too has some other cause.
+    if (made & ~seen.exotic & ~where & ~np.isnan(seen.truth)).any():
         return None
     # An estimate takes a subnormal for zero.
     tiny = (
@@ -165,7 +86,7 @@ def _read_estimate(values: tuple[float, ...], seen: Observations) -> Reading | N
     )
     if not seen.mostly_right(~where & ~tiny):
         return None
-    return _local(seen, kinds.ESTIMATE, where | tiny, made | tiny)
+    return _at_special_inputs(seen, kinds.ESTIMATE, where | tiny, made | tiny)
 
 
 def _read_steps(relative: bool, seen: Observations) -> Reading | None:
@@ -189,7 +110,7 @@ def _read_steps(relative: bool, seen: Observations) -> Reading | None:
     if not seen.mostly_right(~where):
         return None
     bits = symptom_bits(seen, where, shows & within, 1 / 16)
-    return Reading(within | ~seen.failing, [Sign(kinds.CANCELLATION, bits, 0.8)])
+    return Reading(within | ~seen.failing, [Sign(kinds.CANCELLATION, bits, 0.8, size < 1 / 2)])
 
 
 def _read_reduction(seen: Observations) -> Reading | None:
@@ -208,8 +129,18 @@ def _read_reduction(seen: Observations) -> Reading | None:
     slope = 2.0 ** (-2 * fmt.precision / 3)
     within = (angle <= floor + ULPS * unit + slope * size) | (slope * size > 1)
     gross = (angle > 4 * floor) & np.isfinite(size)
-    if np.count_nonzero(gross) < 8 or not within[np.isfinite(size)].all():
+    # Wrong angles give all sorts of values. A constant, or x itself, is a cut-off.
+    varied = np.unique(seen.y[gross & np.isfinite(seen.y) & (seen.y != seen.x)]).size >= 8
+    if not varied or not within[np.isfinite(size)].all():
         return None
+    # Nothing is subtracted from these, so an angle that is off in proportion has another cause.
+    unreduced = (size > 1 / 8) & (size < np.pi / 4)
+    turned = angle / size / (np.sin(size) if seen.op.name == "cos" else 1)
+    growing = gross & (angle < 1 / 8)
+    if unreduced.any() and growing.any():
+        rate = np.median((angle / size)[growing])
+        if rate > 2 * unit and turned[unreduced].mean() > rate / 2:
+            return None
     # Among the largest arguments nearly all must be off, and by more than where the errors begin.
     ordered = np.flatnonzero(gross)[np.argsort(size[gross])]
     first, last = ordered[: ordered.size // 4], ordered[-(ordered.size // 4) :]

@@ -1,5 +1,6 @@
 """Failures that follow an element's place in its vector rather than its value."""
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 
@@ -54,12 +55,14 @@ def by_position(subject: Subject, failing: Array, written: Array) -> KernelFault
         return None
     places = _Places(subject, failing, written)
     rows = _rows(subject.layout)
-    for row in rows:
-        if fault := _by_tail(places, row):
-            return fault
-    if subject.conditions.has_true_value:
+    fault = next(filter(None, (_by_tail(places, row) for row in rows)), None)
+    if fault and fault.kind == "tail-only":
+        return fault
+    # A wrong lane of the vector code spares the tail too, and is the closer description.
+    fault = _by_lane(subject, places, rows) or fault
+    if fault is None and subject.conditions.has_true_value:
         return _by_neighbours(subject, places, rows)
-    return None
+    return fault
 
 
 def _rows(layout: Layout) -> list[int]:
@@ -146,6 +149,63 @@ def _differs_by_part(places: _Places, tail: Array) -> bool:
     # Or the tail fails many inputs that the body passes, and never the other way round.
     worse = np.unique(places.label[places.twofold & places.fails & tail]).size
     return not spared.size and -worse * math.log(2) < _VERY_UNLIKELY
+
+
+def _by_lane(subject: Subject, places: _Places, rows: Sequence[int]) -> KernelFault | None:
+    """Whether the failures keep to some lanes of a vector, while other lanes pass like inputs."""
+    # Only where failing and passing inputs lie side by side do the lanes stand a fair comparison.
+    changes = np.flatnonzero(np.diff(places.fails))
+    distinct = np.unique(places.label[changes], return_index=True)[1]
+    changes = changes[distinct][:: -(-distinct.size // _MOST_POOLED) or 1]
+    failing = np.unique(changes + ~places.fails[changes])
+    if np.unique(places.label[failing]).size < 8:
+        return None
+    found, jumps = [], _jumps(subject, places, failing)
+    for row, length in itertools.product(rows, (3, *VECTOR_LENGTHS)):
+        if length > row:
+            continue
+        lane = places.index % row % length
+        counts = np.bincount(lane[places.fails], minlength=length)
+        wrong = counts > counts.max() / 16  # the driver may have a stray failure in any lane
+        count = int(counts[wrong].sum())
+        if wrong.all() or count < 0.95 * counts.sum():
+            continue
+        # On a grid of inputs each lane has values of its own sort, such as all the ties.
+        if not jumps and _on_a_grid(lane, changes, length):
+            continue
+        hits = int(wrong[lane[failing]].sum())
+        misses = failing.size - hits
+        chance = _log_choose(hits + misses, hits) + hits * math.log(wrong[lane].mean())
+        chance += _log_choose(length, int(wrong.sum()))
+        found.append((chance, length, np.flatnonzero(wrong).tolist(), count))
+    if not found or min(found)[0] > 2 * _VERY_UNLIKELY:
+        return None
+    _, length, lanes, count = min(found)
+    spared = sorted(set(range(length)) - set(lanes))
+    which = f"lane{'s' * (len(lanes) > 1)} {', '.join(map(str, lanes))}"
+    if len(lanes) > max(3, len(spared)):
+        which = f"every lane but {', '.join(map(str, spared))}"
+    message = (
+        f"only some lanes: {count:,} failures lie in {which} of each {length} elements, counting "
+        "from 0, and the other lanes pass like inputs"
+    )
+    return KernelFault("wrong-lanes", message, count)
+
+
+def _on_a_grid(lane: Array, among: Array, length: int) -> bool:
+    """Whether the lane follows from the order of the inputs: each is a fixed step from the last."""
+    steps = np.diff(lane)[np.concatenate([among, among - 1])] % length
+    return bool(np.bincount(np.minimum(steps, length - steps)).max() > 0.9 * steps.size)
+
+
+@np.errstate(all="ignore")
+def _jumps(subject: Subject, places: _Places, failing: Array) -> bool:
+    """Whether most of these outputs lie far outside those of the passing inputs on either side."""
+    passing = np.flatnonzero(~places.fails)
+    after = np.searchsorted(passing, failing).clip(1, passing.size - 1)
+    output = places.output.view(subject.conditions.output.dtype)
+    own, low, high = (widen(output[at]) for at in (failing, passing[after - 1], passing[after]))
+    return bool((~(np.abs(own - low) <= 4 * np.abs(high - low))).mean() > 0.5)
 
 
 @np.errstate(invalid="ignore")  # signalling NaNs

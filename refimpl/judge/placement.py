@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from refimpl.arithmetic import BLOCK
+from refimpl.arithmetic import BLOCK, widen
 from refimpl.bits import Array, as_uint
 from refimpl.judge.codes import FIRST_FAILURE, LAST_CHECKED
 from refimpl.judge.indexing import misplaced
@@ -13,8 +13,13 @@ from refimpl.judge.measure import Block
 from refimpl.judge.rules import Rule
 from refimpl.judge.subject import Subject
 from refimpl.layout import poison
+from refimpl.ops import rounded
 from refimpl.outcome import KernelFault
 
+# With one of these faults, where outputs are wrong or unchanged says nothing more.
+SPOIL_EVERYTHING = ("buffers-swapped", "reads-output")
+
+_SAMPLE = 2048
 _STRETCH = 8  # failures in a row that no noise leaves as they were
 
 
@@ -37,7 +42,31 @@ def never_written(subject: Subject, block: Block, start: int, codes: Array) -> A
         run = 3 if fmt.size == 2 else 6
         starts = np.convolve(still, np.ones(run, int))[run - 1 :] == run
         still &= np.convolve(starts, np.ones(run, bool))[: still.size]
-    return still if (still & (codes >= FIRST_FAILURE)).any() else None
+    # Adding a tiny result to the poison leaves it as it was too.
+    return (
+        still if (still & (codes >= FIRST_FAILURE)).any() and not _reads_output(subject) else None
+    )
+
+
+@np.errstate(all="ignore")
+def _reads_output(subject: Subject) -> KernelFault | None:
+    """Whether the outputs are the right results combined with the poison, as by `+=`."""
+    layout, fmt = subject.layout, subject.conditions.output
+    if layout.in_place or fmt.size == 1:
+        return None
+    places = layout.positions(np.arange(0, layout.count, -(-layout.count // _SAMPLE) | 1))
+    right = widen(rounded(subject.conditions.op, [x[places] for x in subject.inputs]))
+    before, output = widen(poison(fmt, places)), widen(subject.outcome.output[places])
+    ways = {"added to": np.add, "subtracted from": np.subtract, "multiplied into": np.multiply}
+    for verb, combine in ways.items():
+        both = combine(before, right)
+        room = np.maximum(np.abs(both), np.abs(before)) * fmt.is_float * 2.0 ** (3 - fmt.precision)
+        telling = np.minimum(np.abs(both - before), np.abs(both - right)) > 4 * room
+        hits = np.count_nonzero(telling & (np.abs(output - both) <= room))
+        if hits >= max(_STRETCH, 0.75 * telling.sum()):
+            message = f"Each result was {verb} what the output buffer held, not stored over it."
+            return KernelFault("reads-output", message, layout.count)
+    return None
 
 
 def padding_faults(subject: Subject) -> Iterator[KernelFault]:
@@ -70,8 +99,10 @@ def diagnose(
     subject: Subject, rules: Sequence[Rule], failing: Array, unwritten: Array
 ) -> list[KernelFault]:
     """What the places of the failing elements say about their cause."""
-    if elsewhere := misplaced(subject, rules, failing):
-        return [elsewhere]
+    if any(fault.kind in SPOIL_EVERYTHING for fault in subject.outcome.faults):
+        return []
+    if whole := _reads_output(subject) or misplaced(subject, rules, failing):
+        return [whole]
     faults = []
     held = "their input" if subject.layout.in_place else "what the buffer started with"
     extent = "the whole output" if unwritten.all() else ""

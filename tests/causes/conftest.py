@@ -1,6 +1,6 @@
 import pytest
 
-from devices import get_device
+from devices import POCL, get_device
 from refimpl.api import running
 
 
@@ -16,3 +16,11 @@ def _shared_devices(monkeypatch):
             pass
 
     monkeypatch.setattr(running, "open_device", Shared)
+
+
+@pytest.fixture
+def faulty_pocl():
+    """A test of a real driver's fault skips by its version, never by what refimpl finds."""
+    version = get_device(POCL).info.driver
+    if not version.startswith(("3.0", "3.1")):
+        pytest.skip(f"the fault is that of PoCL 3.0 and 3.1, and this is {version}")

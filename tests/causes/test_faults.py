@@ -157,8 +157,8 @@ def test_variants_in_vectors_and_other_types():
     assert best(report).kind == "overflow"
 
 
+@pytest.mark.usefixtures("faulty_pocl")
 def test_pocls_tanh_of_infinity_is_given_no_cause():
     report = refimpl.run("tanh", device=POCL, explain=True)
-    if report.passed:
-        pytest.skip("this PoCL has mended tanh")
+    assert report.failed
     assert (report.explanations, report.faults) == ((), ())

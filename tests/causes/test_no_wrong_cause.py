@@ -1,7 +1,9 @@
 """Outputs that are wrong for no known reason must stay unexplained."""
 
+import itertools
 import zlib
 
+import lookalikes
 import numpy as np
 import pytest
 
@@ -81,6 +83,13 @@ def test_noise_on_all_the_default_inputs(op):
         assert_unexplained(op, vectors.inputs, y, noise.__name__)
 
 
+@pytest.mark.parametrize("family", lookalikes.FAMILIES, ids=lambda family: family.__name__)
+def test_faults_that_only_resemble_known_ones(family):
+    for about, report in itertools.islice(lookalikes.reports(family, seed=0), 12):
+        named = {each.kind for each in (*report.explanations, *report.faults)}
+        assert named <= family.true_kinds, about
+
+
 @pytest.mark.parametrize("op", COMPARISONS)
 @pytest.mark.parametrize("dtype", ["f32", "i32"])
 def test_flipped_booleans(op, dtype):
@@ -100,17 +109,11 @@ def test_one_wrong_value_in_any_of_the_hardest_places():
 
 
 @pytest.mark.parametrize("start", [20, 40, 50, 100])
-def test_a_cut_off_where_nothing_overflows(start):
+def test_nans_from_where_nothing_overflows(start):
     vectors = refimpl.generate("tanh", count=16_383)
     with np.errstate(invalid="ignore"):
         y = np.where(vectors.inputs[0] > start, np.float32(np.nan), vectors.expected)
     assert_unexplained("tanh", vectors.inputs, y, start)
-
-
-def test_zeros_that_go_on_past_the_subnormals_are_not_flushing():
-    vectors = refimpl.generate("exp", count=16_383)
-    y = np.where(vectors.expected < 1e-20, np.float32(0), vectors.expected)
-    assert_unexplained("exp", vectors.inputs, y, "")
 
 
 def test_short_decimals_are_not_blamed_on_the_kernel(tmp_path):

@@ -99,10 +99,9 @@ def test_depends_on_its_neighbours(judged, in_place):
 
 
 @pytest.mark.parametrize(("op", "width"), [("sin", 4), ("cos", 8), ("tan", 16)])
+@pytest.mark.usefixtures("faulty_pocl")
 def test_pocls_vector_trigonometry_depends_on_its_neighbours(tmp_path, op, width):
     ran = refimpl.run(op, device=POCL, width=width, explain=True, output=tmp_path / "y.npy")
-    if ran.passed:
-        pytest.skip(f"this PoCL has mended {op}")
     dumped = refimpl.explain(refimpl.generate(op), np.load(tmp_path / "y.npy"))
     for report in (ran, dumped):
         assert kinds(report) == {"depends-on-neighbours"}

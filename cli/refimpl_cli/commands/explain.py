@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @click.argument("files", metavar="[SET] OUTPUT", nargs=-1, required=True)
 @click.option("--op", metavar="OP", help="Explain a dump with no set; needs --input.")
 @options.input_option
-@click.option("--follow-up", metavar="SET", help="Write a small set that separates ties.")
+@click.option("--follow-up", metavar="SET", help="Write a small set that would tell more.")
 @click.option("--force", is_flag=True, help="Replace a follow-up set that is already there.")
 @options.rule_options
 @options.report_options
@@ -26,7 +26,7 @@ def command(files: tuple[str, ...], op: str | None, **flags: Any) -> None:
     """Name the code, or the fault, behind a dump.
 
     It tries every model and arithmetic, the usual formulas, other ops, narrower types, tie rules,
-    flushing and layout faults. The exit status is 0 whether the dump passes or fails.
+    cut-offs, flushing and faults of place. The exit status is 0 whether the dump passes or fails.
     """
     import refimpl
     from refimpl.render import words
@@ -52,6 +52,8 @@ def _lines(report: "Report") -> Iterator[str]:
     yield from (f"  - {fault.message}" for fault in report.faults)
     if not report.explanations:
         yield from ("", words.UNEXPLAINED)
+    elif report.explanations[0].rank > 1:
+        yield from ("", "unexplained: no known cause accounts for more than a few of the failures")
     for rank, group in itertools.groupby(report.explanations or (), lambda each: each.rank):
         tie = list(group)
         yield from ("", f"Rank {rank}" + (f": a tie of {len(tie)}" if tie[1:] else ""))

@@ -1,0 +1,271 @@
+"""Results that are sound up to some input, and beyond it overflow or are cut off."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from refimpl.bits import Array
+from refimpl.causes import kinds
+from refimpl.causes.fitting import FEWEST, STRIKING, Hypothesis, Reading, Sign, symptom_bits
+from refimpl.causes.flushing import least_unflushed
+from refimpl.causes.formulas import GELU_SCALE
+from refimpl.causes.leeway import ULPS, leeway, relative_leeway
+from refimpl.causes.observations import Observations
+from refimpl.formats import F16, F32, Format
+from refimpl.judge.rules.specification import EXACT_OPS
+from refimpl.ops.estimates import GELU_CUBIC
+from refimpl.ops.truth import ulp_of
+
+_ELSEWHERE = "(as it says beyond the threshold, and elsewhere within the rule)"
+_CONTROLS = 16  # the inputs just short of a threshold that must show a sound kernel
+_INT32 = 2.0**31
+
+
+def overflows(seen: Observations) -> Iterator[Hypothesis]:
+    if not (seen.error > ULPS * seen.ulp).any():
+        return
+    local = partial(Hypothesis, tolerance=_ELSEWHERE, local=True)
+    if seen.op.name in EXACT_OPS:
+        read = partial(_read_overflow, (1, -1), _INT32)
+        yield local(text="x is converted to a 32-bit integer", read=read)
+    for fmt in dict.fromkeys([seen.fmt, F32, F16]):
+        if not _too_precise(seen, fmt):
+            for text, sides, limit in _limits(seen, fmt):
+                text += "" if fmt is seen.fmt else f" in {fmt}"
+                yield local(text=text, read=partial(_read_overflow, sides, limit))
+
+
+def cut_offs(seen: Observations, explained: Array) -> Iterator[Hypothesis]:
+    """One hypothesis for all the zones that have unexplained failures, since a clamp makes two."""
+    unexplained = seen.failing & ~explained
+    zones = list(_zones(seen)) if unexplained.any() else []
+    elsewhere = ~explained & ~seen.exotic
+    for zone in zones:
+        elsewhere[zone.lanes] = False
+    zones = [zone for zone in zones if unexplained[zone.lanes].any()]
+    if not zones or not _is_sound(seen.take(np.flatnonzero(elsewhere)), zones, seen):
+        return
+    inside, telling = np.zeros((2, seen.size), bool)
+    for zone in zones:
+        inside[zone.lanes], telling[zone.telling] = True, True
+    brackets = (
+        "between x = {} and {}".format(*map(seen.written, sorted(ends, key=seen.x.item)))
+        for ends in ((int(zone.lanes[-1]), zone.next) for zone in zones)
+    )
+    reading = Reading(
+        inside | seen.passing,
+        [Sign(kinds.CUT_OFF, symptom_bits(seen, telling, telling, STRIKING))],
+        silent=~inside & ~seen.passing & ~seen.failing,
+        detail=f"the outputs change course {', and '.join(brackets)}",
+    )
+    text = _described(zones, seen)
+    yield Hypothesis(text=text, read=lambda _: reading, tolerance=_ELSEWHERE, local=True)
+
+
+def onset(seen: Observations, overflows: Array) -> str:
+    """The inputs nearest to zero, on each side, at which an overflow shows."""
+    sides = (np.flatnonzero(overflows & side) for side in (seen.x > 0, seen.x < 0))
+    starts = [seen.written(lanes[np.abs(seen.x[lanes]).argmin()]) for lanes in sides if lanes.size]
+    return f"the overflow shows from x = {' and '.join(starts)}" if starts else ""
+
+
+def _steps(seen: Observations) -> Array:
+    """Errors in ULP, with an infinity taken for the largest number: early by a hair is no jump."""
+    y, truth = (np.clip(v, -seen.fmt.largest, seen.fmt.largest) for v in (seen.y, seen.truth))
+    error = np.where(np.isinf(seen.y) | np.isinf(seen.truth), np.abs(y - truth), seen.error)
+    return np.asarray(np.nan_to_num(error / ulp_of(np.nan_to_num(truth), seen.fmt), nan=np.inf))
+
+
+def _nearest(seen: Observations, lanes: Array) -> Observations:
+    """The first few different inputs among lanes that are in order."""
+    return seen.take(lanes[np.diff(seen.x[lanes], prepend=np.nan) != 0][:_CONTROLS])
+
+
+def _too_precise(seen: Observations, fmt: Format) -> bool:
+    """Whether ordinary outputs are better than anything computed in this type would be."""
+    ordinary = (np.abs(seen.truth) > 2.0**-6) & (np.abs(seen.x) > 2.0**-6) & (np.abs(seen.x) < 4)
+    ordinary &= np.isfinite(seen.truth) & (seen.blur == 0)
+    if fmt.precision >= seen.fmt.precision or not ordinary.any():
+        return False
+    errors = seen.error[ordinary] / ulp_of(seen.truth[ordinary], fmt)
+    return bool((errors < 1 / 16).mean() > 0.9)
+
+
+def _limits(seen: Observations, fmt: Format) -> Iterator[tuple[str, tuple[int, ...], float]]:
+    """Each usual intermediate, and the signs and magnitude of x from which it overflows."""
+    powers = {"x^2": fmt.largest**0.5, "x^3": fmt.largest ** (1 / 3), "2x": fmt.largest / 2}
+    for text, limit in powers.items():
+        yield text, (1, -1), limit
+    if seen.op.name in EXACT_OPS:
+        return
+    reach = math.log(fmt.largest)
+    halved = reach + math.log(2)
+    arguments = {"x": reach, "2x": reach / 2}
+    if seen.op.name in ("gelu", "gelu_tanh"):
+        arguments |= {"u": _gelu_input(reach), "2u": _gelu_input(reach / 2)}
+    for text, limit in arguments.items():
+        yield f"exp({text})", (1,), limit
+        yield f"exp(-{text})", (-1,), limit
+        yield f"exp({text}) and exp(-{text})", (1, -1), limit
+    yield "sinh(x) and cosh(x)", (1, -1), halved
+    if "u" in arguments:
+        yield "sinh(u) and cosh(u)", (1, -1), _gelu_input(halved)
+
+
+def _gelu_input(inner: float) -> float:
+    roots = np.roots([float(GELU_CUBIC), 0.0, 1.0, -inner / GELU_SCALE])
+    return float(roots.real.max())
+
+
+def _read_overflow(sides: tuple[int, ...], limit: float, seen: Observations) -> Reading | None:
+    """Results break down at the very input where an intermediate overflows, and not before."""
+    if limit == _INT32:
+        broken = (seen.error > 0) & ((np.abs(seen.y) <= limit) | np.isnan(seen.y))
+        telling = np.abs(seen.truth) > limit
+    else:
+        vanished = (seen.y == 0) & (seen.blur == 0) & (np.abs(seen.truth) > 0)
+        broken = (seen.made_nan | np.isinf(seen.y) | vanished) & np.isfinite(seen.truth)
+        telling = np.isfinite(seen.truth) & (np.abs(seen.truth) > ULPS * seen.ulp)
+    if not broken.any():
+        return None
+    margin = 1 + 2.0 ** (4 - seen.fmt.precision) if seen.fmt.size > 2 else 1 + 2.0**-6
+    where, border, jumps = np.zeros((3, seen.size), bool)
+    for side in sides:
+        reach = side * seen.x
+        border |= broken & (reach >= limit / margin)
+        beyond = (reach > limit * margin) & telling & np.isfinite(seen.x)
+        if not beyond.any():
+            continue
+        # Inputs must pin the onset closely, or any cut-off would pass for this one.
+        near = max(1.15, limit**0.05)
+        close = (reach < limit / margin) & (reach > limit / near) & np.isfinite(seen.truth)
+        if not close.any() or reach[beyond].min() > limit * near or broken[close].any():
+            return None
+        if not broken[beyond].all():
+            return None
+        where |= beyond
+        # Results that were already far off, or about to leave the range, show no overflow.
+        before = _steps(_nearest(seen, np.flatnonzero(close)[np.argsort(-reach[close])]))
+        jumps |= beyond & (seen.made_nan | (_steps(seen) > 16 * (before.max() + 1)))
+    if not jumps.any() or not seen.mostly_right(~where):
+        return None
+    # Those at the very onset, or with tiny results, count as reproduced but are no evidence.
+    return Reading(
+        where | border | seen.passing,
+        [Sign(kinds.OVERFLOW, symptom_bits(seen, jumps, jumps, STRIKING))],
+        silent=~where & ~seen.passing & ~seen.failing,
+        detail=onset(seen, border & np.isfinite(seen.x)),
+    )
+
+
+@dataclass(frozen=True)
+class _Zone:
+    """A run of inputs whose outputs are all `value`, or all x itself if that is None."""
+
+    lanes: Array  # in order, up to the threshold
+    next: int  # the first lane past the threshold
+    telling: Array
+    value: float | None
+    from_zero: bool  # it starts at zero, not at an end of the inputs
+
+
+def _zones(seen: Observations) -> Iterator[_Zone]:
+    usable = np.flatnonzero(np.isfinite(seen.x) & ~(np.isnan(seen.truth) & np.isnan(seen.y)))
+    rising = usable[np.argsort(seen.x[usable], kind="stable")]
+    x, taken = seen.x[rising], np.zeros(seen.size, bool)
+    walks = (rising[::-1], rising, rising[x > 0], rising[x < 0][::-1])
+    for number, walk in enumerate(walks):
+        if not walk.size or taken[walk[0]]:
+            continue
+        for value in (float(seen.y[walk[0]]), None):
+            if zone := _zone(seen, walk, value, from_zero=number >= 2):
+                taken[zone.lanes] = True
+                yield zone
+                break
+
+
+def _zone(seen: Observations, walk: Array, value: float | None, *, from_zero: bool) -> _Zone | None:
+    holds = seen.y[walk] == (seen.x[walk] if value is None else value)
+    length = int(holds.argmin())
+    lanes, rest = walk[:length], walk[length:]
+    if not seen.failing[lanes].any():
+        return None
+    controls, edge = _nearest(seen, rest), seen.x[lanes[-1]]
+    if controls.size < FEWEST or not _is_pinned(seen, edge, controls.x, value):
+        return None
+    # Results that fade into a constant, as a difference or a table does, are wrong before it too.
+    room = relative_leeway(seen.op.name, controls.x, controls.truth, seen.fmt)
+    if not (controls.passing | (controls.error <= room)).all():
+        return None
+    part = seen.take(lanes)
+    jumps = part.failing & (_steps(part) > 2 * _steps(controls).max() + 1)
+    # At the very ends of the type, a mere scaling of x underflows or overflows.
+    jumps &= np.abs(part.x) >= least_unflushed(seen.fmt)
+    jumps &= abs(edge) < seen.fmt.largest / 4
+    if np.unique(part.x[jumps]).size < FEWEST:
+        return None
+    return _Zone(lanes, int(rest[0]), lanes[jumps], value, from_zero)
+
+
+def _is_sound(rest: Observations, zones: Sequence[_Zone], seen: Observations) -> bool:
+    """Whether the kernel is right outside the zones. A stuck bit, say, is wrong all over."""
+    sound = rest.error <= leeway(seen.op.name, rest.x, rest.truth, seen.fmt)
+    # Where the op is flat, any error gives a constant, so even errors that pass count against it.
+    if not any(np.ptp(seen.truth[z.lanes]) <= ULPS * seen.ulp[z.lanes].max() for z in zones):
+        sound |= ~rest.failing
+    return bool(np.count_nonzero(sound) >= 0.95 * rest.size)
+
+
+def _is_pinned(seen: Observations, edge: float, controls: Array, value: float | None) -> bool:
+    """Whether the inputs on both sides of a threshold leave no room for another cause."""
+    low, high = sorted((abs(edge), abs(controls[0])))
+    if edge == controls[0]:
+        return False  # one input has two outputs
+    if high > 4 * low and 2 * abs(edge - controls[0]) > abs(controls[-1] - controls[0]):
+        return False
+    if value is None or 0 < abs(value) < math.inf:
+        return True
+    limits = (limit for fmt in {seen.fmt, F32} for _, _, limit in _limits(seen, fmt))
+    return not any(low < limit <= high for limit in limits)
+
+
+def _described(zones: Sequence[_Zone], seen: Observations) -> str:
+    """Such as "0 for x < -30", with mirrored zones joined."""
+    phrases, left = [], list(zones)
+    while left:
+        zone = left.pop(0)
+        ends = seen.x[[zone.lanes[-1], zone.next]]
+        low, high = sorted(ends)
+        value = "x itself" if zone.value is None else seen.written(zone.lanes[0], seen.output)
+        subject, below = "x", ends[0] < ends[1]
+        for other in left[:1]:
+            mirrored = sorted(-seen.x[[other.lanes[-1], other.next]])
+            alike = other.value == zone.value
+            opposite = zone.value is not None and other.value == -zone.value
+            meets = max(low, mirrored[0]) < min(high, mirrored[1])
+            if other.from_zero == zone.from_zero and meets and (alike or opposite):
+                low, high = max(low, mirrored[0]), min(high, mirrored[1])
+                subject, value = "|x|", value if alike else "±" + value.lstrip("-")
+                left.pop(0)
+        test = f"{subject} {'<' if below else '>'} {_plainest(low, high)}"
+        if zone.from_zero and subject == "x":
+            test = f"0 {'<' if below else '>'} {test}"
+        phrases.append(f"{value} for {test}")
+    return "the result is " + ", and ".join(phrases)
+
+
+def _plainest(low: float, high: float) -> str:
+    """The number in this range that someone would most likely have written."""
+    if low <= 0 <= high:
+        return "0"
+    middle = low / 2 + high / 2
+    power = math.copysign(2.0 ** min(round(math.log2(abs(middle))), 1023), middle)
+    for digits in range(1, 18):
+        if digits == 3 and low <= power <= high and not 2**-4 < abs(power) < 2**10:
+            return f"{'-' * (power < 0)}2^{math.log2(abs(power)):.0f}"
+        if low <= (number := float(f"{middle:.{digits}g}")) <= high:
+            break
+    return repr(number).removesuffix(".0")
