@@ -10,6 +10,7 @@ import numpy as np
 
 from refimpl.arithmetic import widen
 from refimpl.bits import Array, as_uint
+from refimpl.decoding import decode_text
 from refimpl.errors import InputError, unknown
 from refimpl.files import PathLike, explained
 from refimpl.formats import F32, Format, format_of, get_format
@@ -93,8 +94,7 @@ def load_waivers(path: PathLike) -> Sequence[Waiver]:
     try:
         if len(raw) > _MAX_BYTES:
             raise InputError("it is over the limit of 1 MiB")
-        utf16 = raw[:2] in (b"\xff\xfe", b"\xfe\xff")
-        data = tomllib.loads(raw.decode("utf-16" if utf16 else "utf-8-sig"))
+        data = tomllib.loads(decode_text(raw))
         version = data.pop("format", None)
         if version is None:
             raise InputError(f"it must start with the line: format = {FORMAT_VERSION}")
