@@ -1,9 +1,9 @@
 """Judging outputs that came from elsewhere."""
 
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Unpack
 
+from refimpl.api.misreading import doubted_outputs, misreading, refuse_inputs_as_outputs
 from refimpl.api.options import CheckOptions, Options, given
 from refimpl.api.problem import Problem, from_recorded, from_set, is_path, read_values, with_compute
 from refimpl.api.sidecar import read_sidecar
@@ -14,7 +14,7 @@ from refimpl.files import PathLike
 from refimpl.formats import get_format
 from refimpl.judge import Report, Subject
 from refimpl.outcome import Outcome
-from refimpl.vectors.dumps import both_misread_hint, misread_hint, wrong_length
+from refimpl.vectors.dumps import wrong_length
 from refimpl.vectors.sets import VectorSet
 
 
@@ -59,6 +59,7 @@ def judged(
     """Read the `number`th output and judge it."""
     fmt = problem.op.output_format(problem.storage)
     dump = read_values(output, fmt, options, is_input=False, number=number)
+    refuse_inputs_as_outputs(problem, output, dump, options)
     name = output if is_path(output) else "the output"
     device, faults, notes = read_sidecar(output) if is_path(output) else (None, (), [])
     if device is not None and device.compute and problem.setting.compute is None:
@@ -67,21 +68,30 @@ def judged(
     def whole(values: Array) -> Array:
         return _whole_buffer(values, problem, name, may_be_flat=is_path(output))
 
-    bounds = dump.bounds and (whole(dump.bounds[0]), whole(dump.bounds[1]))
     outcome = Outcome(whole(dump.values), faults=faults)
-    subject = make_subject(problem, outcome, device, options, bounds)
-    report = reach_verdict(problem, subject, options, notes=[*dump.notes, *notes], explain=explain)
-    if report.failed and device is None and bounds is None:
-        _, block = next(subject.blocks(with_model=False))
-        hint = misread_hint(block.output, block.nearest)
-        is_raw = is_path(output) and Path(output).suffix.lower() in (".bin", ".raw")
-        if is_raw and problem.expected is None and fmt.is_float:
-            hint = hint or both_misread_hint(problem.op, block.inputs[0], block.output)
-        if hint:
-            if is_path(output):
-                raise InputError(f"{name}: {hint}")
-            report = replace(report, notes=(*report.notes, hint), explanations=None)
-    return subject, report
+
+    def within(
+        ends: tuple[Array, Array] | None, *more: str, explain: bool = False
+    ) -> tuple[Subject, Report]:
+        bounds = ends and (whole(ends[0]), whole(ends[1]))
+        subject = make_subject(problem, outcome, device, options, bounds)
+        every = [*dump.notes, *notes, *more]
+        return subject, reach_verdict(problem, subject, options, notes=every, explain=explain)
+
+    subject, report = within(dump.bounds, explain=explain and dump.doubt is None)
+    if not report.failed:
+        return subject, report
+    if device is None and (hint := misreading(problem, subject, output, dump, options)):
+        if is_path(output):
+            raise InputError(f"{name}: {hint}")
+        return subject, replace(report, notes=(*report.notes, hint), explanations=None)
+    if dump.doubt is None:
+        return subject, report
+    doubt = doubted_outputs(problem, dump.doubt)
+    if within(doubt)[1].failed == report.failed:
+        return within(dump.bounds, explain=explain)
+    note = f"{name}: its decimals may have been cut, so only certain failures are counted."
+    return within(doubt, note, explain=explain)
 
 
 def _whole_buffer(values: Array, problem: Problem, name: Any, *, may_be_flat: bool) -> Array:

@@ -34,6 +34,7 @@ class Problem:
     expected: Array | None = None
     wants_bits: bool = False  # a model was named whose bits are all its own
     notes: tuple[str, ...] = ()
+    sources: tuple[tuple[Any, Dump], ...] = ()  # each input as it was given, and as it was read
 
 
 def is_path(value: object) -> bool:
@@ -64,6 +65,7 @@ def read_values(
         byte_order=(is_input and options.get("input_byte_order")) or options.get("byte_order"),
         column=columns[min(number, len(columns) - 1)] if columns else None,
         encoding=options.get("encoding"),
+        type_is_stated="dtype" in options,
     )
 
 
@@ -77,6 +79,12 @@ def read_operands(
     op: Op, inputs: Any, fmt: Format | None, options: Options
 ) -> tuple[list[Array], tuple[str, ...]]:
     """The op's inputs as typed arrays of one shape. A lone value stands for a scalar operand."""
+    return _operands(_read_sources(op, inputs, fmt, options))
+
+
+def _read_sources(
+    op: Op, inputs: Any, fmt: Format | None, options: Options
+) -> tuple[tuple[Any, Dump], ...]:
     several = isinstance(inputs, tuple | list) and len(inputs) > 0
     if several and op.arity == 1:
         several = isinstance(inputs, tuple) and not isinstance(inputs[0], int | float | np.generic)
@@ -98,7 +106,11 @@ def read_operands(
         fmt = format_of(dump.values)
     assert fmt is not None
     op.require(fmt)
-    arrays = [dumps[number].values for number in range(op.arity)]
+    return tuple((source, dumps[number]) for number, source in enumerate(sources))
+
+
+def _operands(sources: tuple[tuple[Any, Dump], ...]) -> tuple[list[Array], tuple[str, ...]]:
+    arrays = [dump.values for _, dump in sources]
     tensors = [array for array in arrays if array.shape not in ((), (1,))]
     shape = max(array.shape for array in tensors or arrays)
     if any(array.shape != shape for array in tensors):
@@ -106,7 +118,7 @@ def read_operands(
             f"the operands have unequal lengths or shapes, {arrays[0].shape} and "
             f"{arrays[1].shape}; only a single value is broadcast"
         )
-    notes = tuple(note for dump in dumps.values() for note in dump.notes)
+    notes = tuple(note for _, dump in sources for note in dump.notes)
     return [np.broadcast_to(array, shape) for array in arrays], notes
 
 
@@ -115,10 +127,12 @@ def from_op(name: str | int, options: Options) -> Problem:
     op, model, fmt = choose(name, options)
     layout = chosen_layout(options)
     notes: tuple[str, ...] = ()
+    sources: tuple[tuple[Any, Dump], ...] = ()
     operands = None
     if "inputs" in options:
         refuse(options, ("count", "seed"), "chooses among the default inputs, not given ones")
-        operands, notes = read_operands(op, options["inputs"], fmt, options)
+        sources = _read_sources(op, options["inputs"], fmt, options)
+        operands, notes = _operands(sources)
         fmt = format_of(operands[0])
     fmt = fmt or F32
     op.require(fmt)
@@ -140,6 +154,7 @@ def from_op(name: str | int, options: Options) -> Problem:
         model_name=model.name if model else None,
         wants_bits=model is not None and not model.borrows_builtins(op),
         notes=notes,
+        sources=sources,
     )
 
 

@@ -152,6 +152,8 @@ def test_onnx_tensors(read):
     assert_same_bits(read("y.pb", tensor.SerializeToString(), None), X.reshape(6, 10))
     listed = onnx.helper.make_tensor("y", onnx.TensorProto.BFLOAT16, [2], [1.5, -2])
     assert as_uint(read("y.pb", listed.SerializeToString(), BF16)).tolist() == [0x3FC0, 0xC000]
+    raw = onnx.TensorProto(data_type=listed.data_type, dims=[2], raw_data=b"\xc0\x3f\x00\xc0")
+    assert as_uint(read("y.pb", raw.SerializeToString(), None)).tolist() == [0x3FC0, 0xC000]
     model = onnx.helper.make_model(onnx.helper.make_graph([], "g", [], [], [tensor]))
     assert read("y.onnx", model.SerializeToString()).shape == (6, 10)
     with pytest.raises(InputError, match="cut short"):

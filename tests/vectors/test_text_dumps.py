@@ -1,3 +1,6 @@
+import contextlib
+import tracemalloc
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -120,7 +123,7 @@ REFUSED = {
     "3f800000\n3f800000\n3f80000x\n": "line 3: .* x or z digit",
     "0x3f800000\n0x3f80zz00\n": "line 2: .* x or z digit",
     "3f800000\n00000001\n3f80\n": "line 3: .* cut short",
-    "0000000 3f800000 bf800000\n0000010 3f800000 bf800000\n": "line 1: '0000000'",
+    "0x3f800000\n0x3c00\n": "line 2: .*mixes types",
     "3c00\nbc00\n": "4 hex digits.*another type",
     "3ff0000000000000\n": "16 hex digits.*another type",
     "40000000\n40400000\n": "hex bit pattern or a decimal",
@@ -149,7 +152,7 @@ REFUSED = {
     "y: 0.5 1.5\n2.5 3.5\n4.5 5.5\n": "line 1",
     "[0.5 1.5 ... 2.5]": "left out",
     "0.5 /* 1.5\n2.5": "never ends",
-    "0.5\n\0\0\0001.5\n": "line 2: .*not text",
+    "0.5\n\0\0\0001.5\n": "not text.*line 2",
     "I/a( 1): 0.5\nI/b( 1): 1.5\n": "which logcat tag",
     "I/a( 1): 0.5\nI/chatty( 1): uid=1 identical 3 lines\nI/a( 1): 0.5\n": "dropped",
     "0.5\n" + "1" * 3000: "limit of 2000 characters",
@@ -160,6 +163,40 @@ REFUSED = {
 def test_what_cannot_be_read_surely_is_refused_by_cause(read, content, cause):
     with pytest.raises(InputError, match=cause):
         read(content)
+
+
+ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
+
+
+@pytest.mark.parametrize("codec", ENCODINGS)
+@pytest.mark.parametrize("name", ["y.txt", "y"])
+def test_one_value_is_read_in_every_encoding(read, codec, name):
+    for text in (
+        "0",
+        "-6",
+        "10",
+        "0.5",
+        "1.5\n",
+        "1.5\r\n",
+        "inf",
+        "1e-05",
+        "µ\n" * (name != "y") + "2",
+    ):
+        value = np.float32(text.split()[-1])
+        assert read(text.encode(codec), name=name).values.tolist() == [value]
+
+
+@pytest.mark.parametrize("codec", ["cp1251", "cp932", "cp936"])
+def test_a_title_in_another_code_page_is_skipped(read, codec):
+    assert_same_bits(read(("Результат Ѓ\n" + PLAIN).encode(codec, "ignore")).values, VALUES)
+
+
+def test_patterns_of_two_widths_are_not_read_as_subnormals(read):
+    mixed = "0x3f000000\n0xbf800000\n0x3fe0000000000000\n"
+    for fmt in (F32, F64, None):
+        with pytest.raises(InputError, match=r"8 hex digits, but others have 16.*mixes types"):
+            read(mixed, fmt)
+    assert as_uint(read(mixed, F64, encoding="hex").values)[0] == 0x3F000000
 
 
 def test_options_settle_what_is_ambiguous(read):
@@ -277,6 +314,30 @@ def test_limits_on_text(read, monkeypatch):
     assert read("0.5\n" * 100).values.size == 100
     with pytest.raises(InputError, match="line 2: the line is over the limit"):
         read("0.5\n" + "0.5 " * 100)
+
+
+@pytest.mark.parametrize(
+    "piece", ["dtype=", "shape=(", "#", "# ", '"', " ", "0,", "x[", "<", "/* "]
+)
+def test_a_long_run_of_anything_takes_linear_time(read, piece):
+    """In quadratic time, this would run for hours."""
+    with contextlib.suppress(InputError):
+        read("0.5\narray(" + piece * 300_000)
+
+
+def test_a_long_table_takes_little_more_memory_than_its_file(tmp_path, read):
+    read(PLAIN)  # so that imports are not counted
+    x = np.linspace(-3, 3, 80_000, dtype=np.float32)
+    path = tmp_path / "xy.csv"
+    np.savetxt(path, np.c_[x, x * x], "%.9g", ",", header="x,y", comments="")
+    tracemalloc.start()
+    try:
+        values = read_dump(path, F32).values
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert_same_bits(values, x * x)
+    assert peak < 4 * path.stat().st_size
 
 
 def test_a_huge_text_file_is_refused_unread(tmp_path):

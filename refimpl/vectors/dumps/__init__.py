@@ -1,7 +1,7 @@
-"""Dumps as people have them: raw, NumPy, ONNX and text files, and other libraries' arrays."""
+"""Dumps as people have them: binary, text and JSON files, and other libraries' arrays."""
 
 from refimpl.vectors.dumps.arrays import as_array
-from refimpl.vectors.dumps.base import BYTE_ORDERS, ENCODINGS, Dump
+from refimpl.vectors.dumps.base import BYTE_ORDERS, ENCODINGS, Dump, is_usual_name
 from refimpl.vectors.dumps.hints import both_misread_hint, misread_hint, wrong_length
 from refimpl.vectors.dumps.reading import check_writable, read_dump, write_dump
 
@@ -12,6 +12,7 @@ __all__ = [
     "as_array",
     "both_misread_hint",
     "check_writable",
+    "is_usual_name",
     "misread_hint",
     "read_dump",
     "write_dump",

@@ -14,9 +14,11 @@ Role = Literal["output", "input"]
 BYTE_ORDERS = ("little", "big")
 ENCODINGS = ("raw", "hex", "bits", "decimal", "decimal-comma", "exact")
 
+JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
+
 MAX_TEXT_BYTES = 256 << 20
 MAX_LINE_CHARACTERS = 64 << 20
-MAX_UNPACKED_BYTES = 2 << 30  # an array in an .npz, a .pb file, or whatever comes through a pipe
+MAX_UNPACKED_BYTES = 2 << 30  # whatever is unpacked in memory, or comes through a pipe
 
 _USUAL_NAMES = {
     "output": ("output", "outputs", "out", "y", "actual", "got", "result", "results", "output0"),
@@ -33,6 +35,12 @@ class Dump:
     # been. A device's outputs cannot be judged soundly against inputs that have bounds.
     bounds: tuple[Array, Array] | None = None
     notes: tuple[str, ...] = ()  # whole sentences on what was assumed or skipped
+    # Wider bounds, for decimals that may have been cut though nothing shows that they were.
+    # They never stand in the way of a pass, but a failure must hold for all that lies within them.
+    doubt: tuple[Array, Array] | None = None
+    is_bytes: bool = False  # its type and byte order came from the request alone
+    too_fine: bool = False  # some decimals are more precise than the type, as f64's would be
+    column: str | None = None  # the column or array that was taken; "" for the only one of a text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,6 +53,7 @@ class Request:
     byte_order: str | None
     column: str | int | None
     encoding: str | None
+    type_is_stated: bool  # by the user, and not by another file or by default
 
     def __post_init__(self) -> None:
         for what, value, known in (
@@ -64,8 +73,8 @@ class Request:
 
     def recognises(self, name: str) -> bool:
         """Whether this is the column asked for, or a usual name for inputs or outputs."""
-        known = (_key(str(self.column)), *_USUAL_NAMES["input"], *_USUAL_NAMES["output"])
-        return _key(name) in known
+        asked = _key(name) == _key(str(self.column))
+        return asked or is_usual_name(name, "input") or is_usual_name(name, "output")
 
     def choose(self, names: list[str], candidates: list[int], what: str) -> int:
         """Which of a file's columns or arrays is meant. Only `candidates` are chosen unasked."""
@@ -81,7 +90,7 @@ class Request:
             raise self.error(f"no single {what} is called {wanted!r}; there are {listed}")
         if len(candidates) == 1:
             return candidates[0]
-        usual = [index for index in candidates if keys[index] in _USUAL_NAMES[self.role]]
+        usual = [index for index in candidates if is_usual_name(names[index], self.role)]
         if len(usual) == 1:
             return usual[0]
         raise self.error(
@@ -89,6 +98,10 @@ class Request:
             f"Choose one with {self.flag}, by name or by position from 0"
             + (f", or pass {self.flag} all" if what == "column" else "")
         )
+
+
+def is_usual_name(name: str, role: Role) -> bool:
+    return _key(name) in _USUAL_NAMES[role]
 
 
 def _key(name: str) -> str:

@@ -32,7 +32,7 @@ def read_raw(request: Request, data: Array) -> Dump:
             "the dump is cut short, has extra bytes, or is of another type"
         )
     stored = fmt.uint.newbyteorder(">" if request.byte_order == "big" else "<")
-    return Dump(_in_host_order(data.view(stored)).view(fmt.dtype))
+    return Dump(_in_host_order(data.view(stored)).view(fmt.dtype), is_bytes=True)
 
 
 def read_npy(request: Request, data: Array) -> Dump:
@@ -67,7 +67,8 @@ def read_npz(request: Request, stream: IO[bytes]) -> Dump:
     if data.size != size:
         raise request.error(f"the archive claims {size:,} bytes of data, but has {data.size:,}")
     notes = [f"{request.path}: took the array {names[chosen]!r}."] if len(names) > 1 else []
-    return Dump(_shaped(request, data, shape, order, dtype), notes=tuple(notes))
+    values = _shaped(request, data, shape, order, dtype)
+    return Dump(values, notes=tuple(notes), column=names[chosen])
 
 
 def _header(

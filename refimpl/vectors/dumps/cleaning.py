@@ -19,7 +19,8 @@ _LOGCAT_FORMS = [
 _DROPPED_BY_LOGCAT = re.compile(r"(?:identical|expire) \d+ lines?")
 # Neither 1.#INF nor a spreadsheet's #NUM! starts a comment.
 _COMMENT = re.compile(
-    r"(?:#(?<!\d\.#)(?!N/A|[A-Z/0]{3,6}[!?]|#{3,}[ \t]*(?:$|[,;\t]))|//)(.*)|^[ \t]*(?:%|-- )(.*)",
+    r"(?:#(?<!\d\.#)(?!N/A|[A-Z/0]{3,6}[!?]|#{3,99}[ \t]{0,99}(?:$|[,;\t]))|//)(.*)"
+    r"|^[ \t]*(?:%|-- )(.*)",
     re.MULTILINE,
 )
 _RULER = re.compile(r"^[ \t]*(?:#{4,}|sep=.)[ \t]*$", re.MULTILINE)
@@ -27,13 +28,15 @@ _NAN_DETAIL = re.compile(r"(?<=nan)\(\w{0,20}\)", re.IGNORECASE)
 _VERILOG_HEX = re.compile(r"\b\d{1,2}'[hH]")
 _DECLARATION = re.compile(r"^[\w \t*\[\]<>:,.]{1,200}=\s{0,200}(?=[{\[])", re.MULTILINE)
 _CONSTRUCTOR = re.compile(r"(?:\b\w{1,9}\.)?\b(?:array|[tT]ensor|float\d\d|u?int\d\d?)\(")
-_ATTRIBUTES = re.compile(r"\b(?:dtype|device|grad_fn|requires_grad|shape)=.*\)")
+_ATTRIBUTES = re.compile(r"\b(?:dtype|device|grad_fn|requires_grad|shape)=(?:\([\d, ]*\))?[^)\n]*")
 _TIMESTAMP = re.compile(
     r"^(?:\[ *\d+\.\d{6}\]|\[?(?:[-\d]{5,10}[ T])?\d\d:\d\d:\d\d(?:[.,]\d+)?Z?\]?:?) (?= *[^\s,;])",
     re.MULTILINE,
 )
 # tanh(0.5) = 0.46, or 0.5 -> 0.46
 _MAPPING = re.compile(r"^ {0,20}(?:\w+\( *([-+.\w]+) *\) *=|([-+.\w]+) +->)", re.MULTILINE)
+_CUT_MAPPING = re.compile(r"^ {0,20}\w+\((?: *([-+.\w]+) *\)?)?\s*\Z", re.MULTILINE)
+_OPEN_QUOTE = re.compile(r'^(?:[^"\n]*+"[^"\n]*+")*+[^"\n]*+"', re.MULTILINE)
 _SAMPLED_LINES = 200
 _LINES_IN_A_CELL = 10
 
@@ -41,7 +44,7 @@ _LINES_IN_A_CELL = 10
 def clean(request: Request, text: str, notes: list[str]) -> tuple[str, list[str]]:
     """The text without log prefixes, comments and array syntax; and its first comments."""
     text = _without_logcat(request, text, notes)
-    if '"' in text:
+    if '"' in text and _OPEN_QUOTE.search(text):
         text = _with_cells_on_one_line(text)
     text = _without_block_comments(request, text)
     comments = []
@@ -60,7 +63,7 @@ def clean(request: Request, text: str, notes: list[str]) -> tuple[str, list[str]
     if _TIMESTAMP.search(text[:10_000]):
         text = _TIMESTAMP.sub("", text)
     if _MAPPING.search(text[:10_000]):
-        text = _MAPPING.sub(r"x=\1\2 y=", text)
+        text = _CUT_MAPPING.sub(r"x=\1 y=", _MAPPING.sub(r"x=\1\2 y=", text))
     if "'" in text:
         text = _VERILOG_HEX.sub("0x", text)
     if "=" in text and ("{" in text or "[" in text):
@@ -83,7 +86,7 @@ def _with_cells_on_one_line(text: str) -> str:
     for first, last in zip(unpaired[::2], unpaired[1::2], strict=False):
         if last - first < _LINES_IN_A_CELL and re.search(r'(?:^|[,;\t])"[^"]*$', lines[first]):
             lines[first : last + 1] = [" ".join(lines[first : last + 1]), *[""] * (last - first)]
-    return "\n".join(lines) if unpaired else text
+    return "\n".join(lines)
 
 
 def _without_block_comments(request: Request, text: str) -> str:

@@ -1,60 +1,103 @@
 """Which of a text dump's cells are the values. Where lines break is no shape, so they are flat."""
 
 import re
-from collections.abc import Callable
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 
 import numpy as np
 
-from refimpl.vectors.dumps.base import Request
+from refimpl.bits import Array
+from refimpl.vectors.dumps.base import Request, is_usual_name
+from refimpl.vectors.dumps.packed import Packed
 from refimpl.vectors.dumps.rows import Rows
 from refimpl.vectors.dumps.words import is_number
 
 ALL = "all"  # as a column: every one that holds values, row by row
+INDEX_NAMES = ("", "#", "i", "id", "idx", "index", "n", "no", "no.", "row", "unnamed: 0")
 
 _WIDEST_TABLE = 64  # a longer row is a list of values, perhaps after a label
-_INDEX_NAMES = ("", "#", "i", "id", "idx", "index", "n", "no", "no.", "row", "unnamed: 0")
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?: \d{3})+(?:[.\x01]\d+)?")
 
 
 @dataclass(frozen=True)
 class Cells:
-    tokens: list[str]
+    tokens: Packed
     line_of: Callable[[int], int]  # from a token's position
+    column: str = ""
 
 
 def choose_cells(request: Request, rows: Rows, notes: list[str]) -> Cells:
-    cells = [row if row[-1] or len(row) == 1 else _trimmed(row) for row in rows.cells]
-    widths = np.fromiter(map(len, cells), np.intp, len(cells))
+    widths = np.fromiter((len(row) if row[-1] else len(_trimmed(row)) for row in rows), np.int32)
     width = int(widths.max())
     header = _trimmed(rows.header) if rows.header else None
-    if header and len(header) == width - 1 and _index_order([r[0] for r in cells], named=True):
+    if header and len(header) == width - 1 and _has_index(rows):
         header = ["", *header]  # the index has no name
     if header and len(header) == 1 < width:
         header = None  # it is a title
-    if header and len(header) < width and width > 1:
+    if header and len(header) < width:
         raise _ragged(request, rows, int(widths.argmax()), f"the header has {len(header)}")
-    if header and len(header) > 1 and width > 1:
+    if header and len(header) > 1:
         width = len(header)
     elif width == 1:
+        name = header[0] if header else ""
         if request.column not in (None, ALL):
-            request.choose(header[:1] if header else ["0"], [0], "column")
-        return Cells(list(chain.from_iterable(cells)), rows.lines.__getitem__)
-    elif (widths != width).any():
-        if all(len(row) == width for row in rows.cells) and widths[:-1].min() < width:
-            pass  # a table whose last cells are sometimes empty
-        else:
-            return _flattened(request, rows, cells, widths)
-    for at in np.flatnonzero(widths < width):
-        cells[at] = cells[at] + [""] * (width - len(cells[at]))
-    if len(cells) == 1 and not header and request.column is None:
-        row = cells[0][not cells[0][0] :]
+            request.choose([name or "0"], [0], "column")
+        return Cells(Packed(_column(rows, 0)), lambda at: int(rows.lines[at]), name)
+    elif (widths != width).any() and not _has_empty_last_cells(rows, widths):
+        return _flattened(request, rows, widths)
+    if widths.size == 1 and not header and request.column is None:
+        row = _trimmed(rows[0])
+        row = row[not row[0] :]
         if width > _WIDEST_TABLE or "" in row or all(map(is_number, row)):
             row = row[next((at for at, cell in enumerate(row) if is_number(cell)), 0) :]
-            return Cells(row, lambda _: rows.lines[0])
-    flat = list(chain.from_iterable(cells))
-    return _from_table(request, [flat[at::width] for at in range(width)], header, rows.lines, notes)
+            return Cells(Packed(row), lambda _: int(rows.lines[0]))
+    return _from_table(request, rows, width, header, notes)
+
+
+def index_order(column: Iterable[str], *, named: bool) -> Array | None:
+    """The rows in order, if this column counts them from 0 or 1."""
+    try:
+        indices = np.fromiter((int(cell if cell.isdigit() else "") for cell in column), np.int32)
+    except (ValueError, OverflowError):
+        return None
+    first = int(indices.min())
+    if first > 1 or indices.max() != first + indices.size - 1:
+        return None
+    order = np.full(indices.size, -1, np.int32)
+    order[indices - first] = np.arange(indices.size, dtype=np.int32)
+    # A few small whole numbers are more likely data that count by chance.
+    enough = named or indices.size >= (8 if is_shuffled(order) else 3)
+    return order if enough and order.min() == 0 else None
+
+
+def is_shuffled(order: Array) -> bool:
+    return bool((order[1:] < order[:-1]).any())
+
+
+def refuse_mixed_types(
+    request: Request, names: list[str], column: Callable[[int], Iterable[str]]
+) -> None:
+    for at, name in enumerate(names):
+        if name.lower() == "dtype" and len(types := sorted(set(column(at)) - {""})) > 1:
+            raise request.error(
+                f"its rows are of several types ({', '.join(map(repr, types[:4]))}), but a dump "
+                "has one. Put each type's rows in a file of their own"
+            )
+
+
+def _has_empty_last_cells(rows: Rows, widths: Array) -> bool:
+    width = widths.max()
+    return bool(widths[:-1].min() < width) and all(len(row) == width for row in rows)
+
+
+def _has_index(rows: Rows) -> bool:
+    return index_order(_column(rows, 0), named=True) is not None
+
+
+def _column(rows: Iterable[list[str]], at: int) -> Iterator[str]:
+    return (row[at] if at < len(row) else "" for row in rows)
 
 
 def _trimmed(row: list[str]) -> list[str]:
@@ -65,120 +108,132 @@ def _trimmed(row: list[str]) -> list[str]:
 
 
 def _ragged(request: Request, rows: Rows, at: int, others: str) -> Exception:
-    found = len(_trimmed(rows.cells[at]))
+    found = len(_trimmed(rows[at]))
     return request.error(
         f"this row has {found} cell{'s' * (found > 1)}, but {others}", rows.lines[at]
     )
 
 
-def _flattened(request: Request, rows: Rows, cells: list[list[str]], widths: np.ndarray) -> Cells:
+def _flattened(request: Request, rows: Rows, widths: Array) -> Cells:
     """Values that run on from line to line."""
-    odd_one = int((widths != np.median(widths)).argmax())
+    odd_one, least = int((widths != np.median(widths)).argmax()), int(widths.min())
     if request.column not in (None, ALL):
         raise _ragged(request, rows, odd_one, "others do not, so there are no columns to choose")
-    wide = np.flatnonzero(widths > widths.min())[:100].tolist()
-    grouped = [at for at in wide if _GROUPED.fullmatch(" ".join(cells[at][widths.min() - 1 :]))]
+    wide = np.flatnonzero(widths > least)[:100].tolist()
+    grouped = [at for at in wide if _GROUPED.fullmatch(" ".join(_trimmed(rows[at])[least - 1 :]))]
     if len(grouped) == len(wide) and (widths[:-1] != widths[0]).any():
         raise _ragged(request, rows, grouped[0], "others have fewer: remove thousands separators")
-    if len(cells) > 3 and [row[0] for row in cells[:3]] in (list("012"), list("123")):
+    if widths.size > 3 and list(islice(_column(rows, 0), 3)) in (list("012"), list("123")):
         raise _ragged(request, rows, odd_one, "others of this table do not")
-    if not is_number(cells[0][0]) and all(row[0] == cells[0][0] for row in cells):
-        cells, widths = [row[1:] for row in cells], widths - 1  # a label, or an empty first column
-    ends = np.cumsum(widths)
+    label = rows[0][0]  # or an empty first column
+    skipped = not is_number(label) and all(row[0] == label for row in rows)
+    ends = np.cumsum(widths - skipped)
     return Cells(
-        list(chain.from_iterable(cells)),
-        lambda position: rows.lines[int(np.searchsorted(ends, position, side="right"))],
+        Packed(chain.from_iterable(_trimmed(row)[skipped:] for row in rows)),
+        lambda position: int(rows.lines[np.searchsorted(ends, position, side="right")]),
     )
 
 
 def _from_table(
-    request: Request,
-    columns: list[list[str]],
-    header: list[str] | None,
-    lines: list[int],
-    notes: list[str],
+    request: Request, rows: Rows, width: int, header: list[str] | None, notes: list[str]
 ) -> Cells:
-    names = header
-    if names is None:
-        columns, names = _labelled(request, columns, lines)
-    numeric = [at for at, column in enumerate(columns) if _holds_numbers(column)]
+    samples = _samples(rows, width)
+    if header:
+        names = dict(enumerate(header))
+        refuse_mixed_types(request, header, lambda at: _column(rows, at))
+    else:
+        names = _labelled(request, rows, samples)
+    # An empty column of the usual name is the one that is meant, and is refused as empty.
+    numeric = [
+        at
+        for at, name in names.items()
+        if _are_numbers(samples[at]) or (not samples[at] and is_usual_name(name, request.role))
+    ]
     if not numeric:
         raise request.error("no column holds numbers")
 
     order = None
     index_name = names[numeric[0]].lower() if header else None
-    if len(numeric) > 1 and (index_name is None or index_name in _INDEX_NAMES):
-        order = _index_order(columns[numeric[0]], named=index_name is not None)
+    if len(numeric) > 1 and (index_name is None or index_name in INDEX_NAMES):
+        order = index_order(_column(rows, numeric[0]), named=index_name is not None)
         if order is not None and not header and request.column is None and request.role == "input":
             raise request.error(
                 f"the first column may be an index or the inputs; choose one with {request.flag}"
             )
         if order is not None or index_name is not None:
             numeric = numeric[1:]
-    if order is not None and order != sorted(order):
-        columns = [[column[at] for at in order] for column in columns]
-        lines = [lines[at] for at in order]
+    lines = rows.lines
+    if order is not None and is_shuffled(order):
+        rows.cells.keep(map(list(rows.cells).__getitem__, order))
+        lines = lines[order]
         notes.append(f"{request.path}: put the rows in the order of their indices.")
 
     # Without names, columns that are spelt alike are one matrix.
     alike = len({names[at] for at in numeric}) == 1 and not header
-    alike &= (
-        len({columns[at][0].lower().startswith("0x") for at in numeric}) == 1 or len(numeric) > 3
+    alike = alike and (
+        len({samples[at][0].lower().startswith("0x") for at in numeric}) == 1 or len(numeric) > 3
     )
     # A table of outputs shows by its length if it is misread, but nothing checks the inputs'.
     alike &= request.role == "output" or len(numeric) != 2
+    name = ""
     if request.column != ALL and (request.column is not None or not alike):
-        if not header and len(set(names)) < len(names):
-            names = [name if names.count(name) == 1 else str(n) for n, name in enumerate(names)]
-        numeric = [request.choose(names, numeric, "column")]
-        notes.append(f"{request.path}: took column {names[numeric[0]] or numeric[0]!r}.")
+        places, shown, uses = list(names), list(names.values()), Counter(names.values())
+        if not header:
+            shown = [each if uses[each] == 1 else str(n) for n, each in enumerate(shown)]
+        wanted = set(numeric)
+        chosen = request.choose(shown, [n for n, at in enumerate(places) if at in wanted], "column")
+        numeric, name = [places[chosen]], shown[chosen] or str(chosen)
+        notes.append(f"{request.path}: took column {shown[chosen] or chosen!r}.")
+        if not samples[numeric[0]]:
+            raise request.error(
+                f"the column {name!r}, which should hold the {request.role}s, is empty"
+            )
+        # Inputs and outputs would both lose such a row, so no length would show it.
+        if rows.stray:
+            raise request.error(
+                "this line starts like a row of the table, but lacks a number that the others "
+                "have. If it is no row, put # before it",
+                rows.stray,
+            )
     elif order is not None:
         notes.append(f"{request.path}: took the first column as an index.")
-    width = len(numeric)
-    if width == 1:
-        return Cells(columns[numeric[0]], lines.__getitem__)
-    tokens = list(chain.from_iterable(zip(*(columns[at] for at in numeric), strict=True)))
-    return Cells(tokens, lambda position: lines[position // width])
+    tokens = Packed(row[at] if at < len(row) else "" for row in rows for at in numeric)
+    return Cells(tokens, lambda position: int(lines[position // len(numeric)]), name)
 
 
-def _labelled(
-    request: Request, columns: list[list[str]], lines: list[int]
-) -> tuple[list[list[str]], list[str]]:
+def _samples(rows: Rows, width: int) -> list[list[str]]:
+    """A few of each column's cells that are not empty."""
+    count = len(rows.cells)
+    samples: list[list[str]] = [[] for _ in range(width)]
+    for row in (rows[at] for at in range(0, count, max(1, count // 8))):
+        for sample, cell in zip(samples, row, strict=False):
+            sample += [cell] if cell else []
+    if not all(samples):
+        for row in rows:
+            for sample, cell in zip(samples, row, strict=False):
+                sample += [cell] if cell and not sample else []
+    return samples
+
+
+def _are_numbers(sample: list[str]) -> bool:
+    return bool(sample) and 2 * sum(map(is_number, sample)) >= len(sample)
+
+
+def _labelled(request: Request, rows: Rows, samples: list[list[str]]) -> dict[int, str]:
     """The columns of numbers, each named by the word before it, as in `x=1 y=2`."""
-    kept, names, label = [], [], ""
-    for position, column in enumerate(columns):
-        if _holds_numbers(column):
-            kept.append(column)
-            names.append(label)
-            continue
-        stems = {word: word.rstrip("0123456789") for word in set(column)}
-        label = stems[column[0]]
-        if len(set(stems.values())) > 1:
-            at = next(at for at, word in enumerate(column) if stems[word] != label)
-            place = "starts with" if position == 0 else "has"
-            raise request.error(
-                f"this line {place} {column[at][:40]!r}, but line {lines[0]} {place} "
-                f"{column[0][:40]!r}. Keep one kind of line, or give the table a header",
-                lines[at],
-            )
-    return kept, names
-
-
-def _holds_numbers(column: list[str]) -> bool:
-    spread = [cell for cell in column[:: max(1, len(column) // 8)] if cell]
-    spread = spread or [cell for cell in column if cell][:8]
-    return bool(spread) and 2 * sum(map(is_number, spread)) >= len(spread)
-
-
-def _index_order(column: list[str], *, named: bool) -> list[int] | None:
-    """The rows in order, if this column counts them from 0 or 1."""
-    if not all(cell.isascii() and cell.isdigit() and len(cell) < 13 for cell in column):
-        return None
-    indices = np.array(list(map(int, column)))
-    order = np.argsort(indices, kind="stable")
-    first = int(indices[order[0]])
-    if first > 1 or not np.array_equal(indices[order], np.arange(first, first + len(column))):
-        return None
-    # A few small whole numbers are more likely data that count by chance.
-    in_order = bool((np.diff(indices) == 1).all())
-    return order.tolist() if named or len(column) >= (3 if in_order else 8) else None
+    names, labels, label, first = {}, {}, "", rows[0]
+    for at, sample in enumerate(samples):
+        if _are_numbers(sample):
+            names[at] = label
+        else:
+            label = labels[at] = first[at].rstrip("0123456789")
+    for line, row in zip(rows.lines, rows if labels else (), strict=False):
+        for at, label in labels.items():
+            if row[at].rstrip("0123456789") != label:
+                place = "starts with" if at == 0 else "has"
+                raise request.error(
+                    f"this line {place} {row[at][:40]!r}, but line {rows.lines[0]} {place} "
+                    f"{first[at][:40]!r}. Keep one kind of line, or give the table a header",
+                    line,
+                )
+    return names

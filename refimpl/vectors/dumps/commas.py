@@ -1,8 +1,10 @@
 """Whether a comma between digits separates two values or lies inside one."""
 
 import re
+from itertools import islice
 
 from refimpl.vectors.dumps.base import Request
+from refimpl.vectors.dumps.packed import Packed
 from refimpl.vectors.dumps.words import DECIMAL_COMMA
 
 _BETWEEN_DIGITS = re.compile(r",(?<=\d,)(?=\d)")
@@ -13,27 +15,25 @@ _LONG_FRACTION = re.compile(r"\s*[-+]?\d{1,3},\d{5,}")
 
 
 def protect_decimal_commas(
-    request: Request, lines: list[str], sample: list[str], titles: list[str]
-) -> list[str]:
-    """The data lines, with `DECIMAL_COMMA` for each comma that is inside a number."""
-    body = "\n".join(lines)
-    if "," not in body or not _BETWEEN_DIGITS.search(body):
-        return lines
-    if '"' in body:
-        body = _QUOTED.sub(_protect_quoted, body)
-    if DECIMAL_COMMA not in body and _are_decimal(request, body, sample, titles):
-        body = _BETWEEN_DIGITS.sub(DECIMAL_COMMA, body)
-    return body.split("\n")
+    request: Request, body: Packed, sample: list[str], titles: list[str]
+) -> None:
+    """Put `DECIMAL_COMMA` for each comma of the data lines that is inside a number."""
+    if not body.matches(_BETWEEN_DIGITS):
+        return
+    if body.has('"'):
+        body.edit(lambda block: _QUOTED.sub(_protect_quoted, block))
+    if not body.has(DECIMAL_COMMA) and _are_decimal(request, body, sample, titles):
+        body.edit(lambda block: _BETWEEN_DIGITS.sub(DECIMAL_COMMA, block))
 
 
-def with_decimal_points(request: Request, tokens: list[str]) -> list[str]:
-    """The chosen values, with their decimal commas as points."""
-    joined = "\n".join(tokens)
-    if DECIMAL_COMMA not in joined:
-        return tokens
+def restore_decimal_points(request: Request, tokens: Packed) -> None:
+    """Turn the decimal commas of the chosen values into points."""
+    first = tokens.find(DECIMAL_COMMA)
+    if first is None:
+        return
     with_comma = (token for token in tokens if DECIMAL_COMMA in token)
-    example = next(token for token in tokens if DECIMAL_COMMA in token).replace(DECIMAL_COMMA, ",")
-    if re.search(r"\.\d", joined):
+    example = tokens[first].replace(DECIMAL_COMMA, ",")
+    if tokens.matches(r"\.\d"):
         raise request.error(
             f"the numbers have both points and commas, as in {example!r}; "
             "write them without thousands separators"
@@ -43,14 +43,14 @@ def with_decimal_points(request: Request, tokens: list[str]) -> list[str]:
             f"the comma in {example!r} may be a decimal comma or a thousands separator. "
             "Pass --encoding decimal-comma, or write the numbers without separators"
         )
-    return joined.replace(DECIMAL_COMMA, ".").split("\n")
+    tokens.edit(lambda block: block.replace(DECIMAL_COMMA, "."))
 
 
 def _protect_quoted(match: re.Match[str]) -> str:
     return match[0].replace(",", DECIMAL_COMMA) if _ONE_NUMBER.fullmatch(match[0]) else match[0]
 
 
-def _are_decimal(request: Request, body: str, sample: list[str], titles: list[str]) -> bool:
+def _are_decimal(request: Request, body: Packed, sample: list[str], titles: list[str]) -> bool:
     if request.encoding not in (None, "exact", "raw"):
         return request.encoding == "decimal-comma"
     seen = "\n".join(sample)
@@ -63,14 +63,15 @@ def _are_decimal(request: Request, body: str, sample: list[str], titles: list[st
     if re.search(r"\d,?\s+[-+]?\d|[=:]", seen.replace("\n", "|")):
         return True
     # One comma on a line: 0,5 is a half, or two whole numbers.
-    if re.search(r"(?i),[-+in]|[fn],", body) or (titles and titles[-1].count(",") == 1):
+    if body.matches(r"(?i),[-+in]|[fn],") or (titles and titles[-1].count(",") == 1):
         return False
-    lines = body.split("\n")
-    if re.search(r",0\d|,\d\d+[eE][-+]", body) or any("," not in line for line in lines[:-1]):
+    lone = any("," not in line for line in islice(body, len(body) - 1))
+    if lone or body.matches(r",0\d|,\d\d+[eE][-+]"):
         return True
     if titles and titles[-1].strip(' "').isidentifier():  # one name, so one column
         return True
-    counts_up = [line.partition(",")[0].strip() for line in lines[:3]] in (list("012"), list("123"))
+    starts = [line.partition(",")[0].strip() for line in islice(body, 3)]
+    counts_up = starts in (list("012"), list("123"))
     if not counts_up and 2 * sum(bool(_LONG_FRACTION.match(line)) for line in sample) > len(sample):
         return True
     raise request.error(

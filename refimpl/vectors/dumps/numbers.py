@@ -1,32 +1,34 @@
 """A text dump's tokens as values, each rounded once."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import chain
 from typing import NoReturn
 
 import numpy as np
 
-from refimpl.arithmetic import narrow, widen
+from refimpl.arithmetic import narrow
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
-from refimpl.formats import U8, Format
-from refimpl.literals import parse_bits
+from refimpl.formats import F32, F64, U8
+from refimpl.literals import parse_bits, value_of
 from refimpl.vectors.dumps.base import Dump, Request
-from refimpl.vectors.dumps.precision import decimal_bounds
+from refimpl.vectors.dumps.packed import Packed
+from refimpl.vectors.dumps.precision import SPELLING, spellings, with_bounds
 
 MAX_TOKEN_CHARACTERS = 2000
 
 _HEX_SUFFIXES = (".hex", ".mem", ".memh")
-_HEX_DIGITS = re.compile(r"[0-9a-fxz_\n]*")
+_NOT_HEX = re.compile(r"[^0-9a-fxz_\n]", re.IGNORECASE)
 # A hex word that no one would write as a decimal: it has a letter that is no short exponent's.
-_ONLY_HEX = re.compile(r"[a-df]|^e|e$|e\d{4}|e\d*e", re.MULTILINE)
-_UNKNOWN_DIGIT = re.compile(r"(?:0x)?(?!0x)[0-9a-f_]*[xz][0-9a-fxz_]*")
+_ONLY_HEX = re.compile(r"[a-df]|^e|e$|e\d{4}|e\d*e", re.MULTILINE | re.IGNORECASE)
+_UNKNOWN_DIGIT = re.compile(r"(?:0x)?(?!0x)[0-9a-f_]*+[xz][0-9a-fxz_]*")
 _PATTERN = re.compile(r"0x([0-9a-f_]+)(?:ul{0,2}|l{1,2})?")
 _NOT_FINITE = re.compile(
-    r"([-+]?)(?:(1\.#inf|\.?inf)|1\.#(?:ind|[qs]nan)|\.?[qs]?nan[qs]?)0*(?:e\+0+|f)?"
+    r"([-+]?)(?:(1\.#inf|\.?inf|infinity)|1\.#(?:ind|[qs]nan)|\.?[qs]?nan[qs]?)0*(?:e\+0+|f)?"
 )
-_SUFFIXED = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+))(?:[ed]([-+]?\d+))?[fh]?")
-_HEX_FLOAT = re.compile(r"([-+]?0x[0-9a-f]*\.?[0-9a-f]*p[-+]?\d+)f?")
+_SUFFIXED = re.compile(r"([-+]?(?:\d++\.?\d*|\.\d+))(?:[ed]([-+]?\d+))?[fh]?")
+_HEX_FLOAT = re.compile(r"([-+]?0x[0-9a-f]*+\.?[0-9a-f]*p[-+]?\d+)f?")
 _WHOLE = re.compile(r"([-+]?\d{1,20})(?:\.0*|u)?")
 
 
@@ -34,27 +36,31 @@ class Tokens:
     """One dump's values as text, and the means to say which of them is wrong."""
 
     def __init__(
-        self, request: Request, fmt: Format, tokens: list[str], line_of: Callable[[int], int]
+        self,
+        request: Request,
+        tokens: Packed,
+        error_at: Callable[[str, int], InputError],  # from a problem and a token's position
+        *,
+        is_json: bool = False,
     ) -> None:
-        self.request, self.fmt, self.line_of = request, fmt, line_of
-        self.joined = "\n".join(tokens).lower()
-        self.original, self.tokens = tokens, self.joined.split("\n")
+        self.request, self.fmt, self.is_json = request, request.fmt or F32, is_json
+        self.tokens, self.error_at = tokens, error_at
 
     def parse(self) -> Dump:
-        lengths = np.fromiter(map(len, self.tokens), np.intp, len(self.tokens))
-        if lengths.max() > MAX_TOKEN_CHARACTERS:
+        lengths = np.fromiter(map(len, self.tokens), np.int32, len(self.tokens))
+        longest = int(lengths.max())
+        if longest > MAX_TOKEN_CHARACTERS:
             problem = f"is over the limit of {MAX_TOKEN_CHARACTERS} characters for a number"
             self._refuse(int(lengths.argmax()), problem)
         if lengths.min() == 0:
-            raise self.request.error(
-                "a cell is empty. If that is how a NaN was written, write nan instead",
-                self.line_of(int(lengths.argmin())),
-            )
-        if not self.joined.isascii():
-            self._refuse(next(at for at, t in enumerate(self.tokens) if not t.isascii()))
+            problem = "a cell is empty. If that is how a NaN was written, write nan instead"
+            raise self.error_at(problem, int(lengths.argmin()))
+        del lengths
+        if (position := self.tokens.find(r"[^\x00-\x7f]")) is not None:
+            self._refuse(position)
         if self.request.encoding == "bits":
             return Dump(self._integers(-self.fmt.sign_mask, (1 << self.fmt.width) - 1))
-        if self._is_hex(int(lengths.max())):
+        if self._is_hex(longest):
             return Dump(self._patterns())
         if self.fmt is U8:
             return Dump(self._integers(-1, 255))  # SIMD comparisons give -1, which the judge fails
@@ -62,82 +68,88 @@ class Tokens:
             return Dump(self._integers(-self.fmt.sign_mask, self.fmt.magnitude_mask))
         return self._floats()
 
+    def _words(self) -> Iterator[str]:
+        return chain.from_iterable(block.lower().split("\n") for block in self.tokens.blocks)
+
     def _refuse(self, position: int, problem: str | None = None) -> NoReturn:
-        token = self.tokens[position]
+        token = self.tokens[position].lower()
         if problem is None and _UNKNOWN_DIGIT.fullmatch(token):
             problem = "has an x or z digit: the simulator never drove this value, so it has no bits"
         if problem is None and token == "...":
             problem = "stands for values that were left out; print the whole array, or save it"
         problem = problem or f"is not a number that {self.fmt} can hold"
-        raise self.request.error(
-            f"{self.original[position][:40]!r} {problem}", self.line_of(position)
-        )
+        raise self.error_at(f"{self.tokens[position][:40]!r} {problem}", position)
 
     def _is_hex(self, longest: int) -> bool:
         """Whether the tokens are all bit patterns, with or without 0x."""
         encoding, digits = self.request.encoding, 2 * self.fmt.size
         if encoding not in (None, "exact", "raw"):
             return encoding == "hex"
-        if self.joined.startswith("0x") or "\n0x" in self.joined:
-            return all(t == "0" or _PATTERN.fullmatch(t) for t in self.tokens)
-        if not _HEX_DIGITS.fullmatch(self.joined):
+        tokens = self.tokens
+        if tokens.matches(r"(?m)^0[xX]"):
+            return all(t == "0" or _PATTERN.fullmatch(t) for t in self._words())
+        if tokens.matches(_NOT_HEX):
             # One damaged word must be named itself, not the first good one.
-            word = re.compile(f"[0-9a-f]{{{digits}}}")
-            spread = self.tokens[:: max(1, len(self.tokens) // 50)]
+            word = re.compile(f"(?i)[0-9a-f]{{{digits}}}")
+            spread = tokens.spread(50)
             hexes = [t for t in spread if word.fullmatch(t) and _ONLY_HEX.search(t)]
             return 2 * len(hexes) > len(spread)
-        if self.fmt is U8 and "f" not in self.joined:
+        if self.fmt is U8 and not tokens.matches("[fF]"):
             return False
-        if self.request.path.suffix.lower() in _HEX_SUFFIXES or _ONLY_HEX.search(self.joined):
-            return not (self.fmt is U8 and "false" in self.joined)
-        padded = re.search(r"^0\d", self.joined, re.MULTILINE) is not None
-        full = [token for token in self.tokens if token != "0"]
-        if longest == digits and all(len(token) == digits for token in full):
-            if "e" in self.joined or (padded and self.fmt.is_float):
+        if self.request.path.suffix.lower() in _HEX_SUFFIXES or tokens.matches(_ONLY_HEX):
+            return True
+        padded = tokens.matches(r"(?m)^0\d")
+        if longest == digits and all(len(token) == digits or token == "0" for token in tokens):
+            if tokens.matches("[eE]") or (padded and self.fmt.is_float):
                 return True
             if padded or self.fmt.is_float:
                 self._refuse(
-                    self.tokens.index(full[0]),
+                    next(at for at, token in enumerate(tokens) if token != "0"),
                     "may be a hex bit pattern or a decimal; pass --encoding hex or decimal",
                 )
         return False
 
+    def _hex_digits(self) -> Iterator[str]:
+        for position, token in enumerate(self._words()):
+            match = _PATTERN.fullmatch(token if token.startswith("0x") else "0x" + token)
+            if match is None or not match[1].strip("_"):
+                self._refuse(position)
+            word = match[1].replace("_", "")
+            yield word.lstrip("0").zfill(2) if self.fmt is U8 else word
+
     def _patterns(self) -> Array:
-        words, digits = self.tokens, 2 * self.fmt.size
-        if not re.fullmatch(r"[0-9a-f\n]*", self.joined):
-            words = []
-            for position, token in enumerate(self.tokens):
-                match = _PATTERN.fullmatch(token if token.startswith("0x") else "0x" + token)
-                if match is None or not match[1].strip("_"):
-                    self._refuse(position)
-                words.append(match[1].replace("_", ""))
-        lengths = np.fromiter(map(len, words), np.intp, len(words))
-        if self.fmt is U8:
-            lengths = np.array([max(digits, len(word.lstrip("0"))) for word in words])
-        # %x drops leading zeros, but then some word is still nearly as wide as the type.
+        words, digits = Packed(self._hex_digits()), 2 * self.fmt.size
+        lengths = np.fromiter(map(len, words), np.int16, len(words))
         stated = self.request.encoding == "hex" or not self.fmt.is_float
+        # %x drops leading zeros, but then not just those that leave another type's width.
+        widths = set(np.unique(lengths).tolist()) - {1}
+        if len(widths) > 1 and widths <= {4, 8, 16} and not stated:
+            self._refuse(
+                int((lengths == min(widths)).argmax()),
+                f"has {min(widths)} hex digits, but others have {max(widths)}: it is cut short, or "
+                "the dump mixes types. Put each type's rows in a file of their own, or pass "
+                "--encoding hex if leading zeros were dropped",
+            )
         if lengths.max() > digits or (lengths.max() < digits and not stated):
             self._refuse(
                 int(lengths.argmax()),
                 f"has {lengths.max()} hex digits, but a bit pattern of {self.fmt} has {digits}: "
                 "the dump looks like another type",
             )
-        short = np.flatnonzero(lengths < digits if lengths.max() == digits else [])
         # A zero-padded dump has no short words, so one there has lost digits.
-        if short.size and self.fmt is not U8 and any(w[0] == "0" and w != "0" for w in words):
-            self._refuse(
-                int(short[0]), f"is cut short: other bit patterns here have {digits} digits"
-            )
-        return self.fmt.from_bits([int(word, 16) for word in words])
+        if lengths.min() < lengths.max() == digits and words.matches(r"(?m)^0."):
+            problem = f"is cut short: other bit patterns here have {digits} digits"
+            self._refuse(int((lengths < digits).argmax()), problem)
+        return self.fmt.from_bits(np.fromiter((int(word, 16) for word in words), self.fmt.uint))
 
     def _integers(self, least: int, most: int) -> Array:
-        values = []
-        for position, token in enumerate(self.tokens):
+        bits = np.empty(len(self.tokens), self.fmt.uint)
+        for position, token in enumerate(self._words()):
             value = int(token) if token.isdigit() else self._integer(position, token)
             if not least <= value <= most:
                 self._refuse(position, f"is outside {least} to {most}: it looks like another type")
-            values.append(value % (1 << self.fmt.width))
-        return self.fmt.from_bits(values)
+            bits[position] = value % (1 << self.fmt.width)
+        return self.fmt.from_bits(bits)
 
     def _integer(self, position: int, token: str) -> int:
         if match := _WHOLE.fullmatch(token):
@@ -154,14 +166,39 @@ class Tokens:
         return self._refuse(position)
 
     def _floats(self) -> Dump:
-        fmt, tokens = self.fmt, self.tokens
-        exact: dict[int, int] = {}  # the bits of the tokens that are not decimals
-        if "_" in self.joined:  # float() would take 1_0 as ten
-            self._refuse(next(at for at, token in enumerate(tokens) if "_" in token))
+        if (position := self.tokens.find("_")) is not None:  # float() would take 1_0 as ten
+            self._refuse(position)
+        values = np.empty(len(self.tokens), self.fmt.dtype)
+        written = np.zeros(values.size, SPELLING)
+        start = 0
+        for block in self.tokens.blocks:
+            words = block.lower().split("\n")
+            part = slice(start, start + len(words))
+            values[part] = self._rounded(words, start, written[part])
+            start = part.stop
+        dump = with_bounds(self.request, values, written, self.tokens, is_json=self.is_json)
+        overflows = written["is_decimal"] & (
+            (as_uint(values) & self.fmt.magnitude_mask) == self.fmt.infinity_bits
+        )
+        if overflows.any():
+            self._beyond_range(int(overflows.argmax()))
+        return dump
+
+    def _beyond_range(self, position: int) -> NoReturn:
+        self._refuse(position, f"is beyond {self.fmt}'s range: it looks like another type")
+
+    def _rounded(self, words: list[str], start: int, written: Array) -> Array:
+        """The values of the tokens from `start` on. Fills in how the decimals are `written`."""
+        fmt = self.fmt
+        exact: dict[int, int] = {}  # the bits of the tokens that are in hex
         try:
-            wide = np.array(list(map(float, tokens)))
+            wide = np.array(list(map(float, words)))
         except ValueError:
-            wide = np.array([self._unusual(at, token, exact) for at, token in enumerate(tokens)])
+            for at, word in enumerate(words):
+                if "x" in word:
+                    exact[at] = self._hex_value(start + at, word)
+                words[at] = "nan" if at in exact else self._usual(start + at, word)
+            wide = np.array(list(map(float, words)))
         values = narrow(wide, fmt).copy()
         bits, nans = as_uint(values), np.isnan(wide)
         bits[nans] = np.signbit(wide[nans]).astype(fmt.uint) * fmt.sign_mask | fmt.nan_bits
@@ -170,45 +207,48 @@ class Tokens:
             with np.errstate(all="ignore"):
                 below, above = (narrow(np.nextafter(wide, end), fmt) for end in (-np.inf, np.inf))
             midpoints = (as_uint(below) != as_uint(above)) & (wide != 0) & np.isfinite(wide)
-            for position in np.flatnonzero(midpoints).tolist():
-                bits[position] = parse_bits(tokens[position], fmt)
-        for position, pattern in exact.items():
-            bits[position] = pattern
+            for at in np.flatnonzero(midpoints).tolist():
+                bits[at] = parse_bits(words[at], fmt)
+        bits[list(exact)] = list(exact.values())
+        for at in np.flatnonzero(np.isinf(wide)).tolist():
+            if "inf" not in words[at]:
+                self._beyond_range(start + at)
+        written[np.isfinite(wide)] = spellings(words, wide)
+        return values
 
-        decimals = np.isfinite(wide)
-        decimals[list(exact)] = False
-        if "x" in self.joined:
-            decimals &= np.array(["x" not in token for token in tokens])
-        bounds, notes = decimal_bounds(self.request, fmt, tokens, wide, values, decimals)
-        for position in np.flatnonzero(np.isinf(widen(values))).tolist():
-            if position not in exact and "inf" not in tokens[position]:
-                self._refuse(int(position), f"is beyond {fmt}'s range: it looks like another type")
-        return Dump(values, bounds, notes)
-
-    def _unusual(self, position: int, token: str, exact: dict[int, int]) -> float:
-        """One token's value. Its spelling in `tokens` becomes one that Python reads."""
-        try:
-            if "x" not in token:
-                return float(token)
-            if match := _HEX_FLOAT.fullmatch(token):
-                self.tokens[position] = match[1]
-                return float.fromhex(match[1])
-        except OverflowError:
-            return np.inf
-        except ValueError:
-            pass
-        if match := _NOT_FINITE.fullmatch(token):
-            self.tokens[position] = match[1] + ("inf" if match[2] else "nan")
-        elif match := _SUFFIXED.fullmatch(token):
-            self.tokens[position] = match[1] + (f"e{match[2]}" if match[2] else "")
-        elif match := _PATTERN.fullmatch(token):
+    def _hex_value(self, position: int, token: str) -> int:
+        """The bits of a pattern or a hex float."""
+        fmt = self.fmt
+        if match := _PATTERN.fullmatch(token):
             try:
-                exact[position] = parse_bits("0x" + match[1], self.fmt)
+                return parse_bits("0x" + match[1], fmt)
             except InputError as error:
-                raise self.request.error(str(error), self.line_of(position)) from None
-            return 0.0
-        elif token.lstrip("+-").startswith("1.#"):
-            self._refuse(position, "is an infinity or a NaN, cut too short to tell which")
-        else:
+                raise self.error_at(str(error), position) from None
+        if (match := _HEX_FLOAT.fullmatch(token)) is None:
             self._refuse(position)
-        return float(self.tokens[position])
+        try:
+            wide = float.fromhex(match[1])
+        except ValueError:
+            self._refuse(position)
+        except OverflowError:
+            self._beyond_range(position)
+        bits = parse_bits(match[1], fmt)
+        if bits & fmt.magnitude_mask == fmt.infinity_bits:
+            self._beyond_range(position)
+        if not self.request.type_is_stated and value_of(bits, fmt) != wide:
+            self._refuse(
+                position,
+                f"has more bits than {fmt} holds. Pass --dtype {F64} if that is its type, "
+                f"or --dtype {fmt} to round it",
+            )
+        return bits
+
+    def _usual(self, position: int, token: str) -> str:
+        """A decimal, an infinity or a NaN, spelt as Python reads it."""
+        if match := _SUFFIXED.fullmatch(token):
+            return match[1] + (f"e{match[2]}" if match[2] else "")
+        if match := _NOT_FINITE.fullmatch(token):
+            return match[1] + ("inf" if match[2] else "nan")
+        if token.lstrip("+-").startswith("1.#"):
+            self._refuse(position, "is an infinity or a NaN, cut too short to tell which")
+        return self._refuse(position)

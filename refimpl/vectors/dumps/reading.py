@@ -14,27 +14,43 @@ from refimpl.errors import InputError
 from refimpl.files import PathLike, atomic_file, explained
 from refimpl.formats import BF16, Format, find_format
 from refimpl.vectors.dumps import binary
-from refimpl.vectors.dumps.base import MAX_UNPACKED_BYTES, Dump, Request, Role, over_limit
-from refimpl.vectors.dumps.decoding import SNIFFED, looks_like_text
+from refimpl.vectors.dumps.base import (
+    JSON_SUFFIXES,
+    MAX_TEXT_BYTES,
+    MAX_UNPACKED_BYTES,
+    Dump,
+    Request,
+    Role,
+    over_limit,
+)
+from refimpl.vectors.dumps.decoding import decode, looks_like_text
+from refimpl.vectors.dumps.safetensors import read_safetensors
 from refimpl.vectors.dumps.tensorproto import read_tensorproto
 from refimpl.vectors.raw import CHUNK, write_raw
 
 _KINDS = {
     **dict.fromkeys((".bin", ".raw"), "raw"),
     **dict.fromkeys((".txt", ".csv", ".tsv", ".log", ".hex", ".mem", ".memh"), "text"),
+    **dict.fromkeys(JSON_SUFFIXES, "text"),
     **dict.fromkeys((".pb", ".onnx"), "protobuf"),
     **dict.fromkeys((".gz", ".xz", ".bz2", ".zst", ".xlsx", ".xls", ".ods"), "packed"),
-    **dict.fromkeys((".pt", ".pth", ".pkl", ".pickle", ".safetensors", ".h5", ".mat"), "packed"),
+    **dict.fromkeys((".pt", ".pth", ".pkl", ".pickle", ".h5", ".mat"), "packed"),
     ".npy": "npy",
     ".npz": "npz",
+    ".safetensors": "safetensors",
 }
+_START = 4096  # bytes that decide what kind of file it is
 _MAPPED_FROM = 16 << 20  # bytes
 
 
 def _read_text(request: Request, data: Array) -> Dump:
     from refimpl.vectors.dumps.text import read_text  # its patterns are slow to compile
 
-    return read_text(request, data)
+    if data.size > MAX_TEXT_BYTES:
+        raise over_limit(request, "a text file", data.size, MAX_TEXT_BYTES)
+    # Copying from a mapping would hold the file in memory twice.
+    read = request.path.read_bytes if isinstance(data.base, np.memmap) else data.tobytes
+    return read_text(request, decode(request, read()))
 
 
 _NUMBERS_AS_TEXT = re.compile(rb"(?=.*[0-9][\s,;])[-+.,;#()\w\s]{16,}", re.DOTALL)
@@ -42,6 +58,7 @@ _READERS = {
     "raw": binary.read_raw,
     "npy": binary.read_npy,
     "protobuf": read_tensorproto,
+    "safetensors": read_safetensors,
     "text": _read_text,
 }
 
@@ -54,19 +71,27 @@ def read_dump(
     byte_order: str | None = None,
     column: str | int | None = None,
     encoding: str | None = None,
+    type_is_stated: bool = True,
 ) -> Dump:
     """Read a file of values of `fmt`; if that is None, of the file's own type, or else f32.
 
     `byte_order` is for raw files. `column` picks a table's column or an archive's array, by name
     or by position from 0; without it, `role` picks one with a usual name. `encoding` settles what
-    a file leaves open: it is one of `ENCODINGS`.
+    a file leaves open: it is one of `ENCODINGS`. Hex floats are rounded to `fmt` only if
+    `type_is_stated`.
     """
     request = Request(
-        path=Path(path), fmt=fmt, role=role, byte_order=byte_order, column=column, encoding=encoding
+        path=Path(path),
+        fmt=fmt,
+        role=role,
+        byte_order=byte_order,
+        column=column,
+        encoding=encoding,
+        type_is_stated=type_is_stated and fmt is not None,
     )
     with explained("read", path):
         data = _contents(request)
-        kind = _kind(request, data[:SNIFFED].tobytes())
+        kind = _kind(request, data[:_START].tobytes())
         if kind == "npz":
             with (
                 request.path.open("rb") if request.path.is_file() else io.BytesIO(data.data) as file
@@ -74,8 +99,8 @@ def read_dump(
                 dump = binary.read_npz(request, file)
         else:
             dump = _READERS[kind](request, data)
-    if byte_order == "big" and kind != "raw":
-        note = f"{path}: only raw files take a byte order, so this one was read as it is."
+    if byte_order == "big" and not dump.is_bytes:
+        note = f"{path}: only a dump of bytes takes a byte order, so this one was read as it is."
         dump = replace(dump, notes=(*dump.notes, note))
     return dump
 

@@ -2,16 +2,22 @@
 
 import csv
 import re
+from array import array
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
 
+from refimpl.bits import Array
 from refimpl.vectors.dumps.base import Request
 from refimpl.vectors.dumps.commas import protect_decimal_commas
+from refimpl.vectors.dumps.packed import Packed, each_line
 from refimpl.vectors.dumps.words import census, is_number, split_loosely
 
 _DELIMITERS = ";\t|,"
+_BETWEEN_CELLS = "\0"
 _SAMPLED = 200  # lines
 _MAX_TITLES = 1000  # lines above the data, and lines below it
 _BRACKETS = str.maketrans("[]{}", "    ")
@@ -25,58 +31,85 @@ _IN_PARENTHESES = re.compile(r'(?:^|[,;\t])[ "]*\([\d.\x01]+\)', re.MULTILINE)
 _FRACTIONS_AT_END = re.compile(r"(?:[\s,;\[][-+]?\d+\.\d+(?:e[-+]?\d+)?[,;\]]?){2}\s*$")
 
 
-@dataclass
+@dataclass(frozen=True)
 class Rows:
-    cells: list[list[str]]
-    lines: list[int]  # each row's line in the file
+    cells: Packed  # a string for each row
+    lines: Array  # each row's line in the file
     header: list[str] | None
+    stray: int | None  # a line that was skipped as text, though it starts like a row
+
+    def __iter__(self) -> Iterator[list[str]]:
+        return (row.split(_BETWEEN_CELLS) for row in self.cells)
+
+    def __getitem__(self, at: int) -> list[str]:
+        return self.cells[at].split(_BETWEEN_CELLS)
 
 
-def find_rows(request: Request, text: str, comments: list[str], notes: list[str]) -> Rows:
-    every = text.split("\n")
-    # A lone "" is not a blank row: it is how pandas writes a NaN.
-    numbers = [n for n, line in enumerate(every, 1) if line.strip(' \t\f,;|"[]{}') or line == '""']
-    lines = [every[number - 1].lstrip(" ") for number in numbers]
+def filled_lines(text: str) -> tuple[Packed, Array]:
+    """The lines that are not blank, and their numbers."""
+    numbers = array("i")
+
+    def kept() -> Iterator[str]:
+        for number, line in enumerate(each_line(text), 1):
+            # A lone "" is not a blank row: it is how pandas writes a NaN.
+            if line.strip(' \t\f,;|"[]{}') or line == '""':
+                numbers.append(number)
+                yield line.lstrip(" ")
+
+    return Packed(kept()), np.asarray(numbers)
+
+
+def find_rows(
+    request: Request, lines: Packed, numbers: Array, comments: list[str], notes: list[str]
+) -> Rows:
     sample = _typical_lines(request, lines)
     usual = census(sample[0])
-    first = _count_titles(lines, usual)
-    last = len(lines) - _count_titles(lines[: -_MAX_TITLES - 1 : -1], usual)
+    everywhere = range(len(lines))
+    first = _count_titles(lines, everywhere, usual)
+    last = len(lines) - _count_titles(lines, everywhere[::-1], usual)
     if first >= last:
         raise request.error("cannot find where the numbers start")
-    if lines[first].lstrip()[0] in ",;" and lines[first + 1 : last]:
+    if lines[first].lstrip()[0] in ",;" and first + 1 < last:
         # pandas names unnamed columns 0, 1, ... and leaves the index's name empty.
         first += re.fullmatch(r"\s*[,;]0(?:[,;]\d+)*\s*", lines[first]) is not None
 
     delimiter = next((mark for mark in _DELIMITERS if mark in sample[0].strip(" ")), None)
-    header_at = _header_line(request, lines[:first], sample[0], delimiter)
+    header_at = _header_line(request, list(islice(lines, first)), sample[0], delimiter)
     if header_at is not None and delimiter:
         # Under a header, a row with numbers is data however many words it has.
         first = next((n for n in range(header_at + 1, first) if "n" in census(lines[n])), first)
         while last < len(lines) and _is_wordy_row(lines[last], sample[0], delimiter):
             last += 1
-    for at in [*range(first), *range(last, len(lines))]:
-        if _FRACTIONS_AT_END.search(lines[at][-200:]) and (header_at is None or at > header_at):
-            raise request.error("values share this line with words; separate them", numbers[at])
-    skipped = [n for n in [*range(first), *range(last, len(lines))] if n != header_at]
+    skipped = [at for at in [*range(first), *range(last, len(lines))] if at != header_at]
+    stray = None
+    for at in skipped:
+        if header_at is None or at > header_at:
+            if _FRACTIONS_AT_END.search(lines[at][-200:]):
+                raise request.error("values share this line with words; separate them", numbers[at])
+            if not stray and _labels(lines[at], delimiter) == _labels(sample[0], delimiter):
+                stray = numbers[at]
     if skipped:
         notes.append(
             f"{request.path}: skipped {len(skipped)} line{'s' * (len(skipped) > 1)} of text, "
             f"starting with line {numbers[skipped[0]]}, {lines[skipped[0]].strip()[:40]!r}."
         )
 
-    body = protect_decimal_commas(request, lines[first:last], sample, lines[:first])
-    body, numbers = _without_indices(request, body, numbers[first:last], notes)
-    cells, delimiter = _split(request, body, numbers, has_header=header_at is not None)
+    titles, numbers = list(islice(lines, first)), numbers[first:last]
+    lines.keep(islice(lines, first, last))
+    protect_decimal_commas(request, lines, sample, titles)
+    numbers = _remove_indices(request, lines, numbers, notes)
+    delimiter = _split(request, lines, numbers, has_header=header_at is not None)
     if header_at is not None:
-        return Rows(cells, numbers, _fields(lines[header_at], delimiter))
+        return Rows(lines, numbers, _fields(titles[header_at], delimiter), stray)
+    width = lines[0].count(_BETWEEN_CELLS) + 1
     named = (_fields(comment, delimiter) for comment in reversed(comments))
-    fitting = (f for f in named if len(f) == len(cells[0]) and any(map(request.recognises, f)))
-    return Rows(cells, numbers, next(fitting, None))
+    fitting = (f for f in named if len(f) == width and any(map(request.recognises, f)))
+    return Rows(lines, numbers, next(fitting, None), stray)
 
 
-def _typical_lines(request: Request, lines: list[str]) -> list[str]:
+def _typical_lines(request: Request, lines: Packed) -> list[str]:
     """The starts of some lines that have the mix of words and numbers that most values are in."""
-    spread = lines[:: max(1, len(lines) // _SAMPLED)]
+    spread = lines.spread(_SAMPLED)
     kinds = [census(line) for line in spread]
     votes: Counter[str] = Counter()
     for kind in kinds:
@@ -92,14 +125,21 @@ def _outline(kinds: str) -> str:
     return re.sub("n+", "n", kinds)
 
 
-def _count_titles(lines: list[str], usual: str) -> int:
+def _count_titles(lines: Packed, inwards: Sequence[int], usual: str) -> int:
     count = 0
-    for at, line in enumerate(lines[:_MAX_TITLES]):
+    for at, line in enumerate(lines[each] for each in inwards[:_MAX_TITLES]):
         if _outline(census(line)) == _outline(usual):
             break
         if line != '""':  # beside the data it is an empty cell, and among titles a blank row
             count = at + 1
     return count
+
+
+def _labels(line: str, delimiter: str | None) -> list[str] | None:
+    """The cells before a line's first number, if it has one."""
+    cells = _fields(line, delimiter)
+    numeric = (at for at, cell in enumerate(cells) if " " not in cell and is_number(cell))
+    return next((cells[:at] for at in numeric), None)
 
 
 def _header_line(
@@ -118,7 +158,9 @@ def _header_line(
         if any(map(is_number, named)) and names[:2] != ["", "0"]:
             continue
         values = len([cell for cell in _fields(typical, delimiter) if cell])
-        if named and len(named) in (values, values - 1):
+        if len(named) > values and sum(map(request.recognises, named)) > 1:
+            fitting.append((at, True))  # some of its columns are empty
+        elif named and len(named) in (values, values - 1):
             known = any(map(request.recognises, names))
             if known or len(named) == values or not names[0]:
                 fitting.append((at, known))
@@ -138,34 +180,36 @@ def _fields(line: str, delimiter: str | None) -> list[str]:
     return [cell.strip() for cell in next(reader, [])]
 
 
-def _without_indices(
-    request: Request, body: list[str], numbers: list[int], notes: list[str]
-) -> tuple[list[str], list[int]]:
+def _remove_indices(request: Request, body: Packed, numbers: Array, notes: list[str]) -> Array:
     """Take `y[7] =` or `0010:` off each line, and put the lines in the order that these give."""
     if not (_INDEX.match(body[0]) and _INDEX.match(body[-1])):
-        return body, numbers
-    labels, rest = [], []
-    for line, number in zip(body, numbers, strict=True):
-        match = _INDEX.match(line)
-        if match is None:
-            raise request.error(f"{line.strip()[:40]!r} lacks the index that others have", number)
-        labels.append(match[1] or match[2])
-        # The name stays where it tells two values on a line apart.
-        rest.append(line[match.end() :] if "[" not in line[match.end() :] else line)
+        return numbers
+
+    def label(line: str, number: int) -> str:
+        if match := _INDEX.match(line):
+            return match[1] or match[2]
+        raise request.error(f"{line.strip()[:40]!r} lacks the index that others have", number)
+
+    def rest(line: str) -> str:
+        after = _INDEX.sub("", line, count=1)
+        return line if "[" in after else after  # a name stays if it tells two values apart
+
+    labels = Packed(map(label, body, numbers))
+    body.keep(map(rest, body))
     problem = None
     for base in (10, 16):
         try:
-            indices = np.array([int(label, base) for label in labels], np.uint64)
+            indices = np.fromiter((int(each, base) for each in labels), np.uint64)
         except ValueError:
             continue
         order = np.argsort(indices, kind="stable")
         steps = np.diff(indices[order])
         uneven = np.flatnonzero((steps != steps[:1]) | (steps == 0))
         if uneven.size == 0:
-            if (order[1:] > order[:-1]).all():
-                return rest, numbers
-            notes.append(f"{request.path}: put the lines in the order of their indices.")
-            return [rest[at] for at in order], [numbers[at] for at in order]
+            if (order[1:] < order[:-1]).any():
+                notes.append(f"{request.path}: put the lines in the order of their indices.")
+                body.keep(map(list(body).__getitem__, order))
+            return np.asarray(numbers[order])
         problem = problem or order[uneven[0] : uneven[0] + 2].tolist()
     before, after = problem or (0, 0)
     raise request.error(
@@ -174,45 +218,46 @@ def _without_indices(
     )
 
 
-def _split(
-    request: Request, body: list[str], numbers: list[int], *, has_header: bool
-) -> tuple[list[list[str]], str | None]:
-    """Cells between delimiters if this is a table, where a cell can be empty; else loose tokens."""
-    text = "\n".join(body)
+def _split(request: Request, body: Packed, numbers: Array, *, has_header: bool) -> str | None:
+    """Split each line into cells. Returns the delimiter of a table, where a cell can be empty."""
 
     def refuse(pattern: re.Pattern[str], problem: str) -> None:
-        if found := pattern.search(text):
-            raise request.error(problem, numbers[text.count("\n", 0, found.end())])
+        if (at := body.find(pattern)) is not None:
+            raise request.error(problem, numbers[at])
 
-    if "(" in text:
+    if body.has("("):
         refuse(_IN_PARENTHESES, "a number in parentheses may be negative; write it with its sign")
-    if "[" in text or "{" in text:
-        text = _SUBSCRIPT.sub("", text).translate(_BRACKETS)
-    body = text.split("\n")
+    if body.has("[") or body.has("{"):
+        body.edit(lambda block: _SUBSCRIPT.sub("", block).translate(_BRACKETS))
     typical = body[(len(body) - 1) // 2][:2000]
     delimiter = next((mark for mark in _DELIMITERS if mark in typical.strip(" ")), None)
     if delimiter and not has_header:
         cells = _fields(typical, delimiter)
         if any(split_loosely(cell) != [cell] for cell in cells if cell):
             delimiter = None
+    rows: Iterator[list[str]]
     if delimiter is None:
-        if "," in text or ";" in text:
+        if body.has(",") or body.has(";"):
             refuse(_EMPTY_BETWEEN, "a value is missing between two separators")
-        if re.search(r"[^-+.\w\s]", text):
-            return [split_loosely(line) or [""] for line in body], None
-        return [line.split() for line in body], None
-    if '"' in text:
-        reader = csv.reader(body, delimiter=delimiter, skipinitialspace=delimiter != "\t")
-        rows: list[list[str]] = []
-        try:
-            for row in reader:
-                if reader.line_num > len(rows) + 1:
-                    raise csv.Error("a quotation mark is not closed")
-                rows.append(row)
-        except csv.Error as error:
-            raise request.error(f"not valid CSV: {error}", numbers[len(rows)]) from None
+        rows = map(split_loosely if body.matches(r"[^-+.\w\s]") else str.split, body)
+    elif body.has('"'):
+        rows = _quoted_rows(request, body, numbers, delimiter)
     else:
-        rows = [line.split(delimiter) for line in body]
-    if " " in text or (delimiter != "\t" and "\t" in text):
-        rows = [[cell.strip() for cell in row] for row in rows]
-    return rows, delimiter
+        rows = (line.split(delimiter) for line in body)
+    body.keep(_BETWEEN_CELLS.join(map(str.strip, row)) for row in rows)
+    return delimiter
+
+
+def _quoted_rows(
+    request: Request, body: Packed, numbers: Array, delimiter: str
+) -> Iterator[list[str]]:
+    reader = csv.reader(body, delimiter=delimiter, skipinitialspace=delimiter != "\t")
+    done = 0
+    try:
+        for row in reader:
+            if reader.line_num > done + 1:
+                raise csv.Error("a quotation mark is not closed")
+            done += 1
+            yield row
+    except csv.Error as error:
+        raise request.error(f"not valid CSV: {error}", numbers[done]) from None

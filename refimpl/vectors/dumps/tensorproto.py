@@ -3,6 +3,8 @@
 from contextlib import suppress
 from typing import Any
 
+import numpy as np
+
 from refimpl.bits import Array
 from refimpl.errors import import_extra
 from refimpl.formats import BF16, typed
@@ -19,16 +21,24 @@ def read_tensorproto(request: Request, data: Array) -> Dump:
     if any(extent < 0 for extent in tensor.dims):
         raise request.error(f"the tensor has the impossible shape {list(tensor.dims)}")
     try:
-        values = onnx.numpy_helper.to_array(tensor)
+        is_bf16 = tensor.data_type == onnx.TensorProto.BFLOAT16
+        values = _bf16_values(tensor) if is_bf16 else onnx.numpy_helper.to_array(tensor)
     except (ValueError, TypeError, KeyError, MemoryError) as error:
         raise request.error(
             f"the tensor's data does not fit its type and shape {list(tensor.dims)} ({error})"
         ) from None
-    if tensor.data_type == onnx.TensorProto.BFLOAT16:
-        values = values.view(BF16.dtype)  # older releases of onnx have a type of their own for it
     if values.size == 0:
         raise request.error("the tensor is empty")
     return Dump(typed(values, request.fmt, str(request.path)))
+
+
+def _bf16_values(tensor: Any) -> Array:
+    """onnx 1.17's own conversion garbles these."""
+    if tensor.HasField("raw_data"):
+        bits = np.frombuffer(tensor.raw_data, "<u2")
+    else:
+        bits = np.array(tensor.int32_data, np.int32)
+    return BF16.from_bits(bits.astype(np.uint16)).reshape(tensor.dims)
 
 
 def _tensor(request: Request, onnx: Any, data: bytes) -> Any:

@@ -3,27 +3,35 @@
 import re
 from dataclasses import replace
 
-from refimpl.bits import Array
-from refimpl.formats import F32
+from refimpl.vectors.dumps.addressed import read_addressed
 from refimpl.vectors.dumps.base import Dump, Request
 from refimpl.vectors.dumps.cleaning import clean
 from refimpl.vectors.dumps.columns import choose_cells
-from refimpl.vectors.dumps.commas import with_decimal_points
-from refimpl.vectors.dumps.decoding import decode, line_at
+from refimpl.vectors.dumps.commas import restore_decimal_points
+from refimpl.vectors.dumps.decoding import line_at
+from refimpl.vectors.dumps.jsontext import is_json, read_json
 from refimpl.vectors.dumps.numbers import Tokens
-from refimpl.vectors.dumps.rows import find_rows
+from refimpl.vectors.dumps.rows import filled_lines, find_rows
 
 _ADDRESS = re.compile(r"(?<!\S)@([0-9a-fA-F]{1,16})(?!\S)")
 
 
-def read_text(request: Request, data: Array) -> Dump:
+def read_text(request: Request, text: str) -> Dump:
+    """Each step lets go of what the last one made, so a large file is never held many times."""
+    if is_json(request, text):
+        return read_json(request, text)
+    if dump := read_addressed(request, text):
+        return dump
     notes: list[str] = []
-    text, comments = clean(request, decode(request, data), notes)
-    rows = find_rows(request, _without_addresses(request, text), comments, notes)
-    cells = choose_cells(request, rows, notes)
-    tokens = with_decimal_points(request, cells.tokens)
-    dump = Tokens(request, request.fmt or F32, tokens, cells.line_of).parse()
-    return replace(dump, notes=(*notes, *dump.notes))
+    text, comments = clean(request, text, notes)
+    lines, numbers = filled_lines(_without_addresses(request, text))
+    del text
+    cells = choose_cells(request, find_rows(request, lines, numbers, comments, notes), notes)
+    lines.keep(())
+    restore_decimal_points(request, cells.tokens)
+    tokens = Tokens(request, cells.tokens, lambda why, at: request.error(why, cells.line_of(at)))
+    dump = tokens.parse()
+    return replace(dump, notes=(*notes, *dump.notes), column=cells.column)
 
 
 def _without_addresses(request: Request, text: str) -> str:

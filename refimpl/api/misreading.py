@@ -1,0 +1,78 @@
+"""Making sure that a verdict is about the kernel, not how its dump was printed or read."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from refimpl.api.options import Options
+from refimpl.api.problem import Problem, is_path
+from refimpl.arithmetic import narrow, widen
+from refimpl.bits import Array, as_uint
+from refimpl.errors import InputError
+from refimpl.judge import Subject
+from refimpl.ops import rounded
+from refimpl.vectors.dumps import Dump, both_misread_hint, is_usual_name, misread_hint
+
+_STEPS = 16  # across the range of an input that may have been cut
+
+
+def refuse_inputs_as_outputs(problem: Problem, output: Any, dump: Dump, options: Options) -> None:
+    """A table that lacks its outputs has only one column to choose: the inputs."""
+    if dump.column is None or "column" in options:
+        return
+    for source, given in problem.sources:
+        same_file = is_path(source) and os.path.realpath(source) == os.path.realpath(output)
+        if (same_file and given.column == dump.column) or (
+            is_usual_name(dump.column, "input") and given.values.tobytes() == dump.values.tobytes()
+        ):
+            raise InputError(
+                f"{output} has no column of outputs: "
+                + (f"{dump.column!r} holds" if dump.column else "its values are")
+                + " the inputs. If they are the outputs too, say so with --column"
+            )
+
+
+def misreading(
+    problem: Problem, subject: Subject, output: Any, dump: Dump, options: Options
+) -> str | None:
+    """Why a failing dump may be right, but read as the wrong type or in the wrong byte order."""
+    fmt = subject.conditions.output
+    inputs = [given for _, given in problem.sources]
+    if "dtype" not in options and dump.too_fine and any(given.too_fine for given in inputs):
+        return (
+            f"the inputs and outputs have more digits than {fmt} holds. Pass --dtype f64 if that "
+            f"is their type, or --dtype {fmt} to round them"
+        )
+    if dump.bounds is not None:
+        return None
+    _, block = next(subject.blocks(with_model=False))
+    hint = misread_hint(block.output, block.nearest)
+    if dump.is_bytes and problem.expected is None and fmt.is_float:
+        hint = hint or both_misread_hint(problem.op, block.inputs[0], block.output)
+    return hint
+
+
+@np.errstate(all="ignore")
+def doubted_outputs(problem: Problem, doubt: tuple[Array, Array]) -> tuple[Array, Array]:
+    """All that the outputs may have been, if their decimals were cut.
+
+    What cut them may have cut a few inputs too, unseen. So each range also grows by as much as
+    the true value moves while its input prints alike.
+    """
+    given = problem.sources[0][1] if len(problem.sources) == 1 else None
+    if not (given and given.doubt and given.values.size == doubt[0].size):
+        return doubt
+    fmt = problem.storage
+    first, last = (widen(end).reshape(-1) for end in given.doubt)
+    least = most = centre = widen(rounded(problem.op, [given.values.reshape(-1)]))
+    for share in np.linspace(0, 1, _STEPS + 1):
+        truth = widen(rounded(problem.op, [narrow(first + (last - first) * share, fmt)]))
+        least, most = np.fmin(least, truth), np.fmax(most, truth)
+
+    def moved(end: Array, by: Array) -> Array:
+        wide = widen(end) + by
+        keep = (by == 0) | np.isnan(wide)
+        return fmt.from_bits(np.where(keep, as_uint(end), as_uint(narrow(wide, fmt))))
+
+    return moved(doubt[0], centre - most), moved(doubt[1], centre - least)

@@ -1,0 +1,44 @@
+"""Safetensors dumps, as PyTorch and Hugging Face's libraries save them."""
+
+import numpy as np
+
+from refimpl.bits import Array
+from refimpl.errors import import_extra
+from refimpl.formats import BF16, typed
+from refimpl.vectors.dumps.base import MAX_UNPACKED_BYTES, Dump, Request, over_limit
+
+_TYPES = {
+    **{f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "FU" for size in (2, 4, 8)},
+    "I32": "<i4",
+    "I8": "i1",
+    "U8": "u1",
+    "BOOL": "?",
+    "BF16": "<u2",
+}
+
+
+def read_safetensors(request: Request, data: Array) -> Dump:
+    if data.size > MAX_UNPACKED_BYTES:
+        raise over_limit(request, "a safetensors file", data.size, MAX_UNPACKED_BYTES)
+    library = import_extra("safetensors", "safetensors")
+    try:
+        # The library's NumPy loader has no bf16, so take the bytes.
+        tensors = dict(library.deserialize(data.tobytes()))
+    except library.SafetensorError as error:
+        raise request.error(f"not a safetensors file, or one that is cut short ({error})") from None
+    if not tensors:
+        raise request.error("the file holds no tensors")
+    names = sorted(tensors)
+    name = names[request.choose(names, [*range(len(names))], "tensor")]
+    tensor = tensors[name]
+    if tensor["dtype"] not in _TYPES:
+        raise request.error(
+            f"the tensor {name!r} is {tensor['dtype']}, which is not a type of ours"
+        )
+    if not tensor["data"]:
+        raise request.error(f"the tensor {name!r} is empty")
+    values = np.frombuffer(tensor["data"], _TYPES[tensor["dtype"]]).reshape(tensor["shape"])
+    if tensor["dtype"] == "BF16":
+        values = BF16.from_bits(values)
+    notes = (f"{request.path}: took the tensor {name!r}.",) if len(names) > 1 else ()
+    return Dump(typed(values, request.fmt, str(request.path)), notes=notes, column=name)
