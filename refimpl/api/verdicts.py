@@ -1,6 +1,6 @@
 """From a problem and some outputs to a report."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from refimpl.api.options import Options, listed
@@ -8,6 +8,7 @@ from refimpl.api.problem import Problem
 from refimpl.bits import Array
 from refimpl.errors import InputError
 from refimpl.judge import Conditions, Report, Rule, Subject, default_rule, get_rules, judge
+from refimpl.judge.rules import api_rule, default_budget
 from refimpl.judge.rules.budget import Budget
 from refimpl.judge.waivers import Waiver, load_waivers
 from refimpl.models import Span
@@ -84,7 +85,7 @@ def reach_verdict(
 def annotate(report: Report, problem: Problem, options: Options, notes: Sequence[str]) -> Report:
     """Add the model, and whatever a reader needs in order not to misread the verdict."""
     notes = [*problem.notes, *notes, *report.notes]
-    device, op = report.conditions.device, problem.op
+    op = problem.op
     if "bits" in report.rules and _has_library_tail(problem):
         notes.append(
             f"The tail of each row is the C library's {op.name}f, not {problem.model_name}'s, so "
@@ -95,16 +96,7 @@ def annotate(report: Report, problem: Problem, options: Options, notes: Sequence
             f"Model {problem.model_name} takes {op.name} from the driver; here it has the "
             f"{problem.setting.builtins} built-ins, so a legal driver may differ."
         )
-    on_driver = device is not None and device.api in ("opencl", "vulkan")
-    if "rule" not in options and "ulp:4" in report.rules and on_driver and report.failed:
-        notes.append(
-            "ulp:4 is the default budget, not the driver's obligation; choose one with --rule."
-        )
-    if "rule" not in options and op.is_comparison and on_driver and report.failed:
-        notes.append(
-            "bits makes no allowance for a driver that may flush subnormals or ignore NaN; for "
-            "what is legal, use the API's rule."
-        )
+    notes += _advice_on_rules(report, rules_named="rule" in options)
     if not report.checked:
         notes.append("No element could be judged, and with nothing judged nothing passes.")
     notes += [
@@ -118,6 +110,26 @@ def annotate(report: Report, problem: Problem, options: Options, notes: Sequence
         model = {"name": problem.model_name, **setting.arithmetic.settings()}
         model["builtins"] = setting.builtins
     return replace(report, notes=tuple(dict.fromkeys(notes)), model=model, as_text=render_report)
+
+
+def _advice_on_rules(report: Report, *, rules_named: bool) -> Iterator[str]:
+    """Where another rule may be the one that was meant."""
+    conditions, bits = report.conditions, report.rules.get("bits")
+    on_driver = conditions.device is not None and conditions.device.api in ("opencl", "vulkan")
+    if report.failed and not rules_named and on_driver and "ulp:4" in report.rules:
+        yield "ulp:4 is the default budget, not the driver's obligation; choose one with --rule."
+    if bits is None or not bits.failed or not conditions.storage.is_float:
+        return
+    if conditions.op.is_comparison and not rules_named and (legal := api_rule(conditions)):
+        yield (
+            "bits makes no allowance for a driver that may flush subnormals or ignore NaN; for "
+            f"what is legal, use --rule {legal}."
+        )
+    if conditions.allow_flush:
+        yield (
+            "--allow-flush has no effect on the rule bits. To accept flushing, judge by "
+            f"--rule {default_budget(conditions)} instead, with --allow-flush."
+        )
 
 
 def _has_library_tail(problem: Problem) -> bool:

@@ -9,21 +9,18 @@ from refimpl.judge.codes import Code
 from refimpl.judge.conditions import Conditions
 from refimpl.judge.ranges import Census, FailingRange, failing_ranges
 from refimpl.judge.rules import Rule
-from refimpl.judge.tally import Sample, Scores, Tally
+from refimpl.judge.tally import Scores, Tally
 from refimpl.judge.waivers import Waiver
+from refimpl.judge.worst import (
+    LARGEST,
+    Case,
+    Extremes,
+    gravest,
+    measured_case,
+    plain_case,
+    worst_case,
+)
 from refimpl.outcome import KernelFault
-
-
-@dataclass(frozen=True)
-class Case:
-    """One element, as bit patterns. `ulp` is signed, and None unless both sides are finite."""
-
-    kind: str
-    index: int
-    inputs: tuple[int, ...]
-    output: int
-    expected: int
-    ulp: float | None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +38,7 @@ class Verdict:
     max_ulp: float | None
     ranges: tuple[FailingRange, ...]
     worst: tuple[Case, ...]
+    worst_case: Case | None = field(default=None, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,6 +82,13 @@ class Report:
     points: tuple[Array, Array, Array] | None = field(repr=False, compare=False, default=None)
     as_text: Callable[[Any], str] = field(repr=False, compare=False, default=repr)
 
+    @property
+    def worst_case(self) -> Case | None:
+        """The worst failure under any rule, or in a pass the error nearest to its bound."""
+        verdicts = [each for each in self.rules.values() if self.passed or each.failed]
+        cases = [each.worst_case for each in verdicts if each.worst_case]
+        return gravest(cases)
+
     def __str__(self) -> str:
         return self.as_text(self)
 
@@ -100,6 +105,7 @@ def build_report(
     *,
     waivers: Sequence[Waiver] = (),
     faults: Sequence[KernelFault] = (),
+    extremes: Extremes | None = None,
 ) -> Report:
     overall = tally.overall
     return Report(
@@ -109,9 +115,11 @@ def build_report(
         unjudged=overall.unjudged,
         waived=overall.counts[Code.WAIVED],
         max_ulp=_max_ulp(overall),
-        max_ulp_at=overall.largest and _case("largest-error", overall.largest),
+        max_ulp_at=overall.largest and plain_case(LARGEST, overall.largest),
         rules={
-            rule.name: _verdict(rule, tally.rules.get(rule.name, Scores()), conditions, census)
+            rule.name: _verdict(
+                rule, tally.rules.get(rule.name, Scores()), conditions, census, extremes
+            )
             for rule in rules
         },
         faults=tuple(faults),
@@ -127,11 +135,9 @@ def _max_ulp(scores: Scores) -> float | None:
     return None if scores.largest is None else abs(scores.largest.negative_severity)
 
 
-def _case(kind: str, sample: Sample) -> Case:
-    return Case(kind, sample.position, sample.inputs, sample.output, sample.wanted, sample.error)
-
-
-def _verdict(rule: Rule, scores: Scores, conditions: Conditions, census: Census) -> Verdict:
+def _verdict(
+    rule: Rule, scores: Scores, conditions: Conditions, census: Census, extremes: Extremes | None
+) -> Verdict:
     kinds = sorted(scores.failures.items(), key=lambda item: (-scores.counts[item[0]], item[0]))
     return Verdict(
         name=rule.name,
@@ -148,5 +154,10 @@ def _verdict(rule: Rule, scores: Scores, conditions: Conditions, census: Census)
             for code, failures in kinds
             for each in failing_ranges(code, failures, conditions, census)
         ),
-        worst=tuple(_case(code.kind, each) for code, failures in kinds for each in failures.worst),
+        worst=tuple(
+            measured_case(code.kind, each, rule, conditions)
+            for code, failures in kinds
+            for each in failures.worst
+        ),
+        worst_case=worst_case(rule, scores, conditions, extremes),
     )

@@ -168,7 +168,7 @@ def _scores(block: Block, codes: Array, sizes: Array | None, start: int) -> Scor
         if (largest := sizes.max()) >= 0:
             lanes = np.flatnonzero(sizes == largest)
             lane = lanes[block.conditions.storage.rank(block.inputs[0][lanes]).argmin()]
-            scores.largest = _sample(block, lane, largest, None, start)
+            scores.largest = sample_at(block, lane, largest, None, start)
     return scores
 
 
@@ -182,7 +182,7 @@ def _failures(block: Block, lanes: Array, wanted: Array | None, start: int) -> F
         if (largest := severity.max()) >= 0:
             ties = np.flatnonzero(severity == largest)
             chosen = ties[ranks[ties].argmin()]
-            worst.append(_sample(block, lanes[chosen], largest, wanted, start))
+            worst.append(sample_at(block, lanes[chosen], largest, wanted, start))
             severity[ranks == ranks[chosen]] = -1
     failures = Failures()
     if buckets.min() == buckets.max():
@@ -193,7 +193,7 @@ def _failures(block: Block, lanes: Array, wanted: Array | None, start: int) -> F
     return failures
 
 
-def _sample(block: Block, lane: int, severity: float, wanted: Array | None, start: int) -> Sample:
+def sample_at(block: Block, lane: int, severity: float, wanted: Array | None, start: int) -> Sample:
     def bits(array: Array) -> int:
         return int(as_uint(array)[lane])
 

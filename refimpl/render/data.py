@@ -6,9 +6,10 @@ from typing import Any
 
 from refimpl.formats import Format
 from refimpl.judge import Conditions, Report
-from refimpl.judge.report import Case, Verdict
+from refimpl.judge.report import Verdict
 from refimpl.judge.results import Pair, Result, Summary
 from refimpl.judge.tally import HISTOGRAM_EDGES
+from refimpl.judge.worst import Case
 from refimpl.literals import describe
 
 _COUNTS = ("checked", "failed", "unjudged", "waived")
@@ -42,6 +43,7 @@ def _report(report: Report) -> dict[str, Any]:
         "compute": conditions.compute.name,
         **{key: getattr(report, key) for key in (*_COUNTS, "max_ulp")},
         "max_ulp_at": report.max_ulp_at and _case(report.max_ulp_at, conditions),
+        "worst_case": report.worst_case and _case(report.worst_case, conditions),
         "rules": {name: _verdict(each, conditions) for name, each in report.rules.items()},
         "faults": [asdict(fault) for fault in report.faults],
         "waivers": [{**asdict(waiver), "matched": count} for waiver, count in report.waivers],
@@ -81,6 +83,7 @@ def _verdict(verdict: Verdict, conditions: Conditions) -> dict[str, Any]:
             {**asdict(each), **_ends(each.first, each.last, conditions)} for each in verdict.ranges
         ],
         "worst": [_case(case, conditions) for case in verdict.worst],
+        "worst_case": verdict.worst_case and _case(verdict.worst_case, conditions),
     }
 
 

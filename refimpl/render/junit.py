@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, SubElement
 
 from refimpl.judge import Report
 from refimpl.judge.results import Pair, Result, Summary
-from refimpl.render import text, words
+from refimpl.render import headlines, text, words
 
 _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -50,9 +50,10 @@ def _add_report(root: Element, report: Report, suffix: str = "") -> None:
     properties = SubElement(suite, "properties")
     for name, value in words.facts(report):
         SubElement(properties, "property", name=name, value=words.printable(value))
-    for verdict in report.rules.values():
+    for verdict in headlines.verdicts_in_order(report):
         outcome = "failure" if verdict.failed else None if verdict.checked else "skipped"
-        message = "; ".join([words.counts(verdict), *(each.message for each in verdict.ranges[:3])])
+        ranges = headlines.ranges_in_order(verdict)[:3]
+        message = "; ".join([words.counts(verdict), *(each.message for each in ranges)])
         _add_case(suite, f"rule {verdict.name}", outcome, message, whole if verdict.failed else "")
     for fault in report.faults:
         _add_case(suite, fault.kind, "failure", fault.message, whole)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from refimpl.judge import Report
 from refimpl.judge.results import Pair, Result, Summary
-from refimpl.render import plots, words
+from refimpl.render import headlines, plots, words
 
 _MOST_CASES = 12
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -99,7 +99,7 @@ def _report(report: Report, prefix: str = "", heading: str = "h2") -> Iterator[s
     for verdict in report.rules.values():
         yield _verdict("h3", verdict.passed, f"Rule {verdict.name}")
         yield _tag("p", f"{verdict.bound}. {words.counts(verdict)}.", "quiet")
-        yield from _list([each.message for each in verdict.ranges])
+        yield from _list([each.message for each in headlines.ranges_in_order(verdict)])
     yield from _image(
         "Error against input",
         plots.error_plot(report),
@@ -141,6 +141,7 @@ def _summary(summary: Summary) -> Iterator[str]:
 
 def _pair(pair: Pair, title: str) -> Iterator[str]:
     yield _verdict("h1", pair.passed, title.capitalize())
+    yield _tag("p", words.disagreements(pair))
     yield _table((f"{count:,}", phrase) for phrase, count in words.difference_rows(pair))
     if pair.examples:
         yield _tag("h3", "Disagreements")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from refimpl.judge import Explanation, Report
 from refimpl.judge.results import Pair, Result, Summary
 from refimpl.literals import decimal
-from refimpl.render import words
+from refimpl.render import headlines, words
 from refimpl.render.data import binade_ends
 
 _MOST_CASES = 4
@@ -38,7 +38,8 @@ def _report(report: Report) -> Iterator[str]:
         yield f"{words.word(verdict.passed)}  rule {verdict.name}: {verdict.bound}"
         if len(report.rules) > 1 or verdict.permitted_flushes:
             yield f"  {words.counts(verdict)}"
-        yield from (f"  - {each.message}" for each in verdict.ranges[:_MOST_RANGES])
+        ranges = headlines.ranges_in_order(verdict)
+        yield from (f"  - {each.message}" for each in ranges[:_MOST_RANGES])
         if len(verdict.ranges) > _MOST_RANGES:
             yield f"  - and {len(verdict.ranges) - _MOST_RANGES} more ranges, which --json lists"
         if verdict.worst:
@@ -73,7 +74,10 @@ def _distribution(report: Report) -> Iterator[str]:
     fmt = report.conditions.storage
     worst = sorted(report.binades.items(), key=lambda item: -item[1])[:_MOST_BINADES]
     rows = [
-        (f"[{', '.join(decimal(end, fmt) for end in binade_ends(binade, fmt))}]", words.ulps(error))
+        (
+            f"[{', '.join(decimal(end, fmt) for end in binade_ends(binade, fmt))}]",
+            headlines.ulps(error),
+        )
         for binade, error in sorted(worst)
     ]
     yield from _section("Worst binades (--json has all)", words.table(rows, "  "))
@@ -107,7 +111,7 @@ def _summary(summary: Summary) -> Iterator[str]:
 
 
 def _pair(pair: Pair) -> Iterator[str]:
-    yield f"{words.word(pair.passed)}  two dumps: {pair.disagreements:,} real disagreements"
+    yield f"{words.word(pair.passed)}  two dumps: {words.disagreements(pair)}"
     rows = [(f"{count:,}", phrase) for phrase, count in words.difference_rows(pair) if count]
     yield from words.table(rows, "  ")
     if pair.examples:

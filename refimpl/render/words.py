@@ -8,10 +8,12 @@ from refimpl.judge import Explanation, Report
 from refimpl.judge.report import Verdict
 from refimpl.judge.results import Pair, Summary
 from refimpl.judge.tally import HISTOGRAM_EDGES
+from refimpl.judge.worst import gravest
 from refimpl.literals import describe
+from refimpl.render import headlines
 
 UNEXPLAINED = "unexplained: no known cause fits these outputs"
-SUMMARY_COLUMNS = ("op", "type", "verdict", "rule", "checked", "failed", "unjudged", "max ULP", "")
+SUMMARY_COLUMNS = ("op", "type", "verdict", "rule", "checked", "failed", "unjudged", "worst", "")
 CASE_COLUMNS = ("index", "", "decimal", "hex float", "bits", "error")
 
 
@@ -35,14 +37,6 @@ def word(passed: bool) -> str:
     return "PASS" if passed else "FAIL"
 
 
-def ulps(error: float | None) -> str:
-    if error is None:
-        return "-"
-    if abs(error) > 1e250:  # true values this far out of range are not computed closely
-        return "over 1e250"
-    return f"{error:.2f}" if abs(error) < 1e4 else f"{error:.3g}"
-
-
 def title(report: Report) -> str:
     conditions = report.conditions
     computed = (
@@ -52,11 +46,24 @@ def title(report: Report) -> str:
 
 
 def counts(scores: Report | Verdict) -> str:
+    """How many elements fared how, and the worst of them."""
     text = f"{scores.checked:,} checked, {scores.failed:,} failed, {scores.unjudged:,} unjudged"
     text += f", {scores.waived:,} waived" if scores.waived else ""
     if isinstance(scores, Verdict) and scores.permitted_flushes:
         text += f", {scores.permitted_flushes:,} permitted flushes"
-    return text + ("" if scores.max_ulp is None else f", max error {ulps(scores.max_ulp)} ULP")
+    if isinstance(scores, Report) and (reason := headlines.other_failure(scores)):
+        return f"{reason}; {text}"
+    return ", ".join(filter(None, (text, headlines.gist(scores))))
+
+
+def worst_of(reports: Sequence[tuple[str, Report]]) -> str:
+    """For a headline over several named reports: the worst failure, and whose it is."""
+    worst = gravest(each.worst_case for _, each in reports if each.failed and each.worst_case)
+    for name, report in reports:
+        if worst is not None and report.worst_case is worst:
+            return f"; worst in {name}: {headlines.what_happened(worst)}"
+    reasons = ((name, headlines.other_failure(report)) for name, report in reports)
+    return next((f"; in {name}: {reason}" for name, reason in reasons if reason), "")
 
 
 def facts(report: Report) -> Iterator[tuple[str, str]]:
@@ -74,9 +81,8 @@ def facts(report: Report) -> Iterator[tuple[str, str]]:
         yield "model", f"{report.model['name']} ({settings})"
     if report.sweep is not None:
         yield "sweep", report.sweep["summary"]
-    if report.max_ulp_at is not None and report.max_ulp:
-        x = describe(report.max_ulp_at.inputs[0], report.conditions.storage)
-        yield "worst", f"{ulps(report.max_ulp)} ULP at x = {x['decimal']} ({x['hex']}, {x['bits']})"
+    if worst := headlines.worst_line(report):
+        yield "worst", worst
 
 
 def value_rows(index: int, values: Sequence[tuple[str, int, Format]]) -> list[list[str]]:
@@ -93,20 +99,23 @@ def input_values(inputs: Sequence[int], fmt: Format) -> list[tuple[str, int, For
 
 
 def case_rows(report: Report, verdict: Verdict, most: int) -> list[list[str]]:
-    """The worst few cases, every kind of failure getting its turn."""
-    conditions, rows = report.conditions, []
+    """The worst case and a few more, every kind of failure getting its turn."""
+    conditions, rows, first = report.conditions, [], verdict.worst_case
+    assert first is not None
+    others = [case for case in verdict.worst if case.inputs != first.inputs]
+    cases = [first, *sorted(others, key=lambda case: case.kind != first.kind)]
     turns = [
-        sum(other.kind == case.kind for other in verdict.worst[:place])
-        for place, case in enumerate(verdict.worst)
+        sum(other.kind == case.kind for other in cases[:place]) for place, case in enumerate(cases)
     ]
     for place in sorted(sorted(range(len(turns)), key=turns.__getitem__)[:most]):
-        case = verdict.worst[place]
+        case = cases[place]
         outputs = [
             ("got", case.output, conditions.output),
             ("want", case.expected, conditions.output),
         ]
         part = value_rows(case.index, [*input_values(case.inputs, conditions.storage), *outputs])
-        part[-2][-1] = case.kind + ("" if case.ulp is None else f", {ulps(case.ulp)} ULP")
+        size = "" if case.error is None else f", {headlines.amount(case.error, case.unit)}"
+        part[-2][-1] = case.kind + size
         rows += part
     return rows
 
@@ -131,24 +140,42 @@ def best_explanations(report: Report) -> list[Explanation]:
 
 def share_passed(summary: Summary) -> str:
     total = len(summary.reports) + len(summary.errors)
-    return f"{sum(map(bool, summary.reports))} of {total} passed"
+    worst = worst_of([(title(report), report) for report in summary.reports])
+    return f"{sum(map(bool, summary.reports))} of {total} passed{worst}"
+
+
+def disagreements(pair: Pair) -> str:
+    worst = worst_of([("the first", pair.first), ("the second", pair.second)])
+    return f"{pair.disagreements:,} real disagreements{worst}"
 
 
 def summary_rows(summary: Summary) -> list[list[str]]:
     rows = []
     for report in summary.reports:
         problems = [fault.message for fault in report.faults]
-        problems += [each.message for verdict in report.rules.values() for each in verdict.ranges]
+        verdict = headlines.verdicts_in_order(report)[0]
+        problems += [each.message for each in headlines.ranges_in_order(verdict)]
         problems += [f"{report.waived:,} waived"] if report.waived else []
         numbers = (f"{n:,}" for n in (report.checked, report.failed, report.unjudged))
         names = report.conditions.op.name, report.conditions.storage.name, word(report.passed)
         rules = " ".join(report.rules)
-        rows.append([*names, rules, *numbers, ulps(report.max_ulp), "".join(problems[:1])])
-    for verdict, reasons in (("ERROR", summary.errors), ("skipped", summary.skipped)):
+        rows.append([*names, rules, *numbers, _worst_cell(report), "".join(problems[:1])])
+    for outcome, reasons in (("ERROR", summary.errors), ("skipped", summary.skipped)):
         for name, reason in reasons.items():
             first_clause = str(reason).splitlines()[0].split(";")[0]
-            rows.append([name, "", verdict, *[""] * 5, first_clause])
+            rows.append([name, "", outcome, *[""] * 5, first_clause])
     return rows
+
+
+def _worst_cell(report: Report) -> str:
+    case = report.worst_case
+    if case is None:
+        return headlines.gist(report) or "-"
+    if case.error is None or case.kind not in headlines.MEASURED:
+        return case.kind
+    if case.unit == "absolute":
+        return headlines.what_happened(case)  # it means nothing without its bound
+    return headlines.amount(abs(case.error), case.unit)
 
 
 def difference_rows(pair: Pair) -> list[tuple[str, int]]:

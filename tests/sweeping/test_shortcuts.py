@@ -5,7 +5,7 @@ REFIMPL_TEST_ROUNDS=N repeats the random cases with N seeds.
 
 import os
 import random
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import numpy as np
 import pytest
@@ -242,6 +242,17 @@ def test_any_outputs_under_other_float_controls(op):
         start, count = some_inputs(op, chance)
         output = some_outputs(op, start, count, chance)
         both_ways(terms_for(op, "vulkan", device=device), start, output)
+
+
+@pytest.mark.parametrize("skew", [1 - 2.0**-49, 1 + 2.0**-49])
+def test_the_screen_allows_for_an_estimate_at_the_edge_of_its_margin(skew):
+    op = replace(OPS["tanh"], estimate=lambda x: np.tanh(x) * skew)
+    conditions = Conditions(op=op, storage=F32, compute=F32)
+    # tanh is a hair under x here, so one step down is within 1 ULP and one step up is not.
+    start, steps = 0x1E700000, np.tile([-1, 1, 0, 7], 2000)
+    output = (start + np.arange(steps.size) + steps).astype(np.uint32)
+    tally = both_ways(Terms(conditions, get_rules(["ulp:1"], conditions)), start, output)
+    assert tally.overall.failed == steps.size / 2
 
 
 def test_the_third_worst_failure_ties_with_its_neighbours():

@@ -10,10 +10,19 @@ from refimpl.judge.rules.base import Rule
 from refimpl.judge.rules.bits import Bits
 from refimpl.judge.rules.budget import Budget
 from refimpl.judge.rules.opencl import RELAXING_OPTIONS, OpenCL
-from refimpl.judge.rules.specification import EXACT_OPS
+from refimpl.judge.rules.specification import EXACT
 from refimpl.judge.rules.vulkan import Vulkan
 
-__all__ = ["RULES", "SUMMARIES", "Rule", "default_rule", "get_rule", "get_rules"]
+__all__ = [
+    "RULES",
+    "SUMMARIES",
+    "Rule",
+    "api_rule",
+    "default_budget",
+    "default_rule",
+    "get_rule",
+    "get_rules",
+]
 
 RULES: dict[str, Rule] = {
     rule.name: rule
@@ -72,12 +81,23 @@ def default_rule(conditions: Conditions, *, model_bits: bool = False) -> str:
     if model_bits or not conditions.has_true_value:
         return "bits"
     device = conditions.device
-    if device is not None and not device.kernel and device.api in ("opencl", "vulkan"):
-        name = device.api
-        if name == "opencl" and conditions.built_with(*RELAXING_OPTIONS):
-            name = "opencl-relaxed"
-        elif name == "opencl" and device.embedded:
-            name = "opencl-embedded"
-        if RULES[name].lacks(conditions) is None:
-            return name
-    return "ulp:0" if conditions.op.name in EXACT_OPS else "ulp:4"
+    if device is not None and not device.kernel and (name := api_rule(conditions)):
+        return name
+    return default_budget(conditions)
+
+
+def default_budget(conditions: Conditions) -> str:
+    return "ulp:0" if conditions.op.name in EXACT else "ulp:4"
+
+
+def api_rule(conditions: Conditions) -> str | None:
+    """The rule that says what is legal for this driver and build, if it bounds the op."""
+    device = conditions.device
+    if device is None or device.api not in ("opencl", "vulkan"):
+        return None
+    name = device.api
+    if name == "opencl" and conditions.built_with(*RELAXING_OPTIONS):
+        name = "opencl-relaxed"
+    elif name == "opencl" and device.embedded:
+        name = "opencl-embedded"
+    return name if RULES[name].lacks(conditions) is None else None

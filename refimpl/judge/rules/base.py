@@ -1,6 +1,7 @@
 """What a rule is."""
 
 from abc import ABC, abstractmethod
+from typing import NamedTuple
 
 import numpy as np
 
@@ -10,6 +11,14 @@ from refimpl.formats import format_of
 from refimpl.judge.codes import Code
 from refimpl.judge.conditions import Conditions
 from refimpl.judge.measure import Block
+
+
+class Errors(NamedTuple):
+    """Signed errors in a rule's own terms; NaN unless both sides are finite."""
+
+    error: Array
+    unit: Array  # of strings
+    allowed: Array | None = None
 
 
 class Rule(ABC):
@@ -28,6 +37,18 @@ class Rule(ABC):
     @abstractmethod
     def assess(self, block: Block) -> Array:
         """One `Code` for each element, as uint8."""
+
+    @abstractmethod
+    def is_in_ulps(self, conditions: Conditions) -> bool:
+        """Whether a number of ULP says how well any element does by this rule."""
+
+    @abstractmethod
+    def measure(self, block: Block) -> Errors:
+        """How far off float outputs are."""
+
+    @abstractmethod
+    def wanted(self, block: Block) -> Array:
+        """The outputs to show as right."""
 
 
 def name_mismatch(block: Block, wanted: Array, otherwise: Code) -> Array:

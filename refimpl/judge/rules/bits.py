@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from refimpl.arithmetic import widen
 from refimpl.bits import Array, as_uint
 from refimpl.judge.codes import Code
 from refimpl.judge.conditions import Conditions
 from refimpl.judge.measure import Block
-from refimpl.judge.rules.base import Rule, name_mismatch
+from refimpl.judge.rules.base import Errors, Rule, name_mismatch
 
 
 class Bits(Rule):
@@ -18,9 +19,22 @@ class Bits(Rule):
         nans = "NaN bits included" if conditions.strict_nan else "any NaN matching any NaN"
         return f"the model's bits, {nans}"
 
+    def is_in_ulps(self, conditions: Conditions) -> bool:
+        return not conditions.has_true_value
+
+    def wanted(self, block: Block) -> Array:
+        return block.nearest if block.expected is None else block.expected
+
+    def measure(self, block: Block) -> Errors:
+        """In steps from one float to the next."""
+        fmt, expected = block.conditions.output, self.wanted(block)
+        got, want = fmt.rank(block.output), fmt.rank(expected)
+        steps = (np.maximum(got, want) - np.minimum(got, want)) * np.where(got < want, -1.0, 1.0)
+        finite = np.isfinite(widen(block.output)) & np.isfinite(widen(expected))
+        return Errors(np.where(finite, steps, np.nan), np.full(steps.size, "steps"))
+
     def assess(self, block: Block) -> Array:
-        fmt = block.conditions.output
-        expected = block.nearest if block.expected is None else block.expected
+        fmt, expected = block.conditions.output, self.wanted(block)
         codes = np.zeros(expected.size, np.uint8)
         lanes = np.flatnonzero(as_uint(block.output) != as_uint(expected))
         if lanes.size:

@@ -30,6 +30,11 @@ class Allowance:
 class Bound(ABC):
     """Its text is what a report shows."""
 
+    @property
+    def is_in_ulps(self) -> bool:
+        """False if it is an absolute error for some inputs."""
+        return True
+
     @abstractmethod
     def allowance(self, x: Array, value: Array, fmt: Format) -> Allowance:
         """For float64 inputs and their true values, computed in `fmt`."""
@@ -72,6 +77,7 @@ NEAREST = Ulps(0)
 class Absolute(Bound):
     error: float
     strict: bool = False
+    is_in_ulps = False
 
     def __str__(self) -> str:
         return f"absolute error {'<' if self.strict else '≤'} {spell(self.error)}"
@@ -123,6 +129,10 @@ class Within(Bound):
     inside: Bound
     outside: Bound | None = None
     magnitude: bool = False
+
+    @property
+    def is_in_ulps(self) -> bool:
+        return self.inside.is_in_ulps and (self.outside is None or self.outside.is_in_ulps)
 
     def __str__(self) -> str:
         domain = f"{'|x|' if self.magnitude else 'x'} in [{spell(self.low)}, {spell(self.high)}]"

@@ -18,6 +18,10 @@ class _Either(Bound):
     ulps: float
     absolute: float
 
+    @property
+    def is_in_ulps(self) -> bool:
+        return not self.absolute
+
     def allowance(self, x: Array, value: Array, fmt: Format) -> Allowance:
         return Allowance(self.ulps, self.absolute)
 

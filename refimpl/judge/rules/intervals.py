@@ -109,7 +109,11 @@ class Interval:
         """A built-in that is monotonic over each lane's interval."""
         function = OPS[name].estimate
         assert function is not None
-        return self._bounded(name, *((end, function(end)) for end in self.ends))
+        corners = [(end, function(end)) for end in self.ends]
+        if name == "exp":
+            # float64 takes exp(1e-30) for 1, whose ULP is half that of anything above it.
+            corners = [(x, np.where((x > 0) & (y == 1), 1 + 2.0**-52, y)) for x, y in corners]
+        return self._bounded(name, *corners)
 
     def atan2(self, x: "Interval") -> "Interval":
         """atan2(self, x), where one of the two is positive."""
@@ -133,6 +137,7 @@ class Formula(Bound):
     primitives: Primitives = field(compare=False)
     symmetric: bool = True
     or_ulps: float = 0.0
+    is_in_ulps = False
 
     def __str__(self) -> str:
         return (f"{self.or_ulps:g} ULP or " if self.or_ulps else "") + f"inherited from {self.text}"

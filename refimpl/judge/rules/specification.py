@@ -29,10 +29,11 @@ class Specification(Tolerance):
 
     def lacks(self, conditions: Conditions) -> str | None:
         op, fmt = conditions.op.name, conditions.compute
-        if fmt is BF16:
+        if fmt is BF16 and op in self.table(conditions, F32):
             return f"rule {self.name} has bounds for f16, f32 and f64, not bf16; try --compute f32"
         if fmt.size < conditions.storage.size:
             return f"rule {self.name} has no bounds for {conditions.storage} computed as {fmt}"
+        fmt = F32 if fmt is BF16 else fmt
         if not fmt.is_float or op in self.table(conditions, fmt):
             return None
         types = [each.name for each in (F16, F32, F64) if op in self.table(conditions, each)]

@@ -8,12 +8,13 @@ import numpy as np
 
 from refimpl.arithmetic import Arithmetic, Rounding, widen
 from refimpl.arithmetic.rounding import two_sum
+from refimpl.arithmetic.special import flushed
 from refimpl.bits import Array, as_uint
 from refimpl.formats import Format, format_of
 from refimpl.judge.codes import FIRST_FAILURE, Code
 from refimpl.judge.conditions import Conditions
 from refimpl.judge.measure import Block, steps_from_value
-from refimpl.judge.rules.base import Rule, name_mismatch
+from refimpl.judge.rules.base import Errors, Rule, name_mismatch
 from refimpl.judge.rules.bounds import Allowance, Bound
 from refimpl.ops import Truth
 from refimpl.ops.truth import settled
@@ -61,6 +62,32 @@ class Tolerance(Rule):
             judged = judged | (wide == 0) | np.isnan(wide)
         return replace(allowance, judged=judged)
 
+    def is_in_ulps(self, conditions: Conditions) -> bool:
+        return not conditions.has_true_value or self.policy(conditions).bound.is_in_ulps
+
+    def wanted(self, block: Block) -> Array:
+        policy, wanted = self.policy(block.conditions), block.nearest
+        if policy.toward_zero:
+            wanted = Arithmetic().convert(block.truth.value, block.conditions.storage, "rtz")
+        return flushed(wanted) if policy.must_flush else wanted
+
+    @np.errstate(all="ignore")
+    def measure(self, block: Block) -> Errors:
+        """In ULP, except where an absolute bound is the wider one."""
+        conditions, truth, got = block.conditions, block.truth, widen(block.output)
+        allowance = self.allowance(conditions, block.inputs[0], truth)
+        ulps, reach = np.fmax(allowance.ulps, 0.5), allowance.absolute
+        if allowance.span is not None:
+            low, high = allowance.span
+            reach = np.fmax(reach, np.where(block.error < 0, truth.value - low, high - truth.value))
+        is_absolute = (reach > ulps * truth.ulp) & (not self.is_in_ulps(conditions))
+        error = np.where(is_absolute, got - truth.value - truth.offset * truth.ulp, block.error)
+        return Errors(
+            np.where(np.isfinite(got) & np.isfinite(truth.value), error, np.nan),
+            np.where(is_absolute, "absolute", "ulp"),
+            np.where(is_absolute, reach, np.fmax(ulps, reach / truth.ulp)),
+        )
+
     @np.errstate(all="ignore")
     def assess(self, block: Block) -> Array:
         policy = self.policy(block.conditions)
@@ -73,9 +100,8 @@ class Tolerance(Rule):
                 self._reconsider_results(block, policy, codes)
             self._reconsider_operands(block, policy, codes)
         if policy.forbids_nearest:
-            codes[(codes == Code.PASSED) & _forbidden(block.output, block.truth, policy)] = (
-                Code.SPECIAL_VALUE
-            )
+            forbidden = _forbidden(block.output, block.truth, policy)
+            codes[forbidden & (codes == Code.PASSED)] = Code.SPECIAL_VALUE
         return codes
 
     def _unflushed(self, block: Block, policy: Policy) -> Array:
@@ -198,10 +224,10 @@ def _within(output: Array, truth: Truth, allowance: Allowance) -> tuple[Array, A
     accepted = (over <= 0) & (under >= 0)
     closest = np.minimum(np.abs(over), np.abs(under))
     if np.any(allowance.absolute):
-        rest = truth.offset * truth.ulp - lost
-        over, under = (gap - allowance.absolute) - rest, (gap + allowance.absolute) - rest
+        over = (gap - allowance.absolute) / truth.ulp - offset
+        under = (gap + allowance.absolute) / truth.ulp - offset
         accepted |= (over <= 0) & (under >= 0)
-        closest = np.fmin(closest, np.minimum(np.abs(over), np.abs(under)) / truth.ulp)
+        closest = np.fmin(closest, np.minimum(np.abs(over), np.abs(under)))
     doubtful = (closest <= truth.doubt) & (truth.doubt > 0)
     if allowance.span is not None:
         accepted |= (got >= allowance.span[0]) & (got <= allowance.span[1])

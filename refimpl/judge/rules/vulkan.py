@@ -83,6 +83,7 @@ class _AsSingle(Bound):
     """Doubles are only promised to be no worse than f32, and so only in its range."""
 
     single: Bound
+    is_in_ulps = False
 
     def __str__(self) -> str:
         return f"as in f32: {self.single}"
