@@ -90,7 +90,8 @@ def test_what_gdb_prints(tmp_path, read):
 def test_an_address_needs_no_symbol_or_any(read):
     for symbol in ("", " <Net<float, 2>::out+16>"):
         text = f"0x7fffe010{symbol}:\t0x3f800000\t0x40000000\n0x7fffe018{symbol}:\t0x40400000\n"
-        assert read(text).tolist() == [1, 2, 3]
+        assert read(f"(gdb) x/3xw y\n{text}(gdb) quit\n").tolist() == [1, 2, 3]
+    assert read("0x7fffe010:\t0x00\t0x00\n0x7fffe012:\t0x80\t0x3f\n").tolist() == [1]
 
 
 @pytest.mark.parametrize("command", ["xxd", "xxd -e", "hexdump -C", "od -t x4", "od -t f4"])
@@ -128,4 +129,6 @@ def test_what_cannot_be_read_surely_is_refused(tmp_path, read):
 
 def test_tables_that_start_alike_are_not_taken_for_memory(read):
     assert read("00000000 3f800000\n00000004 3f800000\n", column=1).tolist() == [1, 1]
+    assert read("0x0000: 1.5, 2.5,\n0x0008: 3.5\n").tolist() == [1.5, 2.5, 3.5]
+    assert read("0x0000: 3f800000 3f800000\n0x0008: 0 3f800000\n").tolist() == [1, 1, 0, 1]
     assert read("000000: 3f800000\n000001: 40000000\n").tolist() == [1, 2]

@@ -73,6 +73,11 @@ def test_a_zero_that_lost_its_sign_fails_no_kernel(tmp_path):
         refimpl.compare("neg", x, tmp_path / "y.json", rule="bits")
 
 
+def test_a_printed_list_named_json_is_read_as_text(read):
+    assert read("[0.5, inf]").tolist() == [0.5, np.inf]
+    assert read("[\n0.5,\n1.5,\n]\n").tolist() == [0.5, 1.5]
+
+
 def test_keys_are_chosen_by_name_or_path(read):
     text = json.dumps({"cpu": {"y": XS}, "gpu": {"y": YS}})
     assert_same_bits(read(text, column="gpu.y"), Y)

@@ -157,6 +157,12 @@ def test_the_shortest_decimals_pass_bit_for_bit(tmp_path, fmt):
             assert verdict(op, x, tmp_path / "y.txt", rule="bits") == "pass"
 
 
+def test_a_tiny_value_among_long_ones_is_cut_at_their_last_place(tmp_path):
+    x = np.array([9.999999747378752e-05, -2.900755923456789e-13])
+    np.savetxt(tmp_path / "y.txt", refimpl.evaluate("sin", x), "%.20f")
+    assert "too short" in verdict("sin", x, tmp_path / "y.txt")
+
+
 def test_only_certain_failures_are_counted(tmp_path):
     (tmp_path / "y.txt").write_text("0.00673795\n2.71828\n20.0855\n")
     assert "too short" in verdict("exp", [-5, 1, 3], tmp_path / "y.txt")

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from refimpl.bits import as_uint
 from refimpl.errors import InputError
 from refimpl.formats import BF16, F16, F32, F64, FLOATS, I32, U8
+from refimpl.judge.waivers import load_waivers
 from refimpl.literals import decimal, parse_bits
 from refimpl.ops import get_op
 from refimpl.vectors.dumps import base, decoding, read_dump
@@ -184,6 +185,14 @@ def test_one_value_is_read_in_every_encoding(read, codec, name):
     ):
         value = np.float32(text.split()[-1])
         assert read(text.encode(codec), name=name).values.tolist() == [value]
+
+
+@pytest.mark.parametrize("codec", ENCODINGS)
+def test_waivers_are_read_in_every_encoding(tmp_path, codec):
+    reason = "Müller\N{RIGHT SINGLE QUOTATION MARK}s driver, 5 °C"
+    text = f'format = 1\n[[waiver]]\nop = "exp"\ndevice = "*"\nrange = "*"\nreason = "{reason}"\n'
+    (tmp_path / "w.toml").write_text(text, encoding=codec)
+    assert [waiver.reason for waiver in load_waivers(tmp_path / "w.toml")] == [reason]
 
 
 @pytest.mark.parametrize("codec", ["cp1251", "cp932", "cp936"])

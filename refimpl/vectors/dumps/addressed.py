@@ -53,10 +53,10 @@ class _Reading:
 
 def read_addressed(request: Request, text: str) -> Dump | None:
     """The dump, or None if the text is of another kind."""
-    if not _is_addressed(list(_lines(islice(each_line(text), _LOOKED_AT)))):
+    fmt = request.fmt or F32
+    if not _is_addressed(list(_lines(islice(each_line(text), _LOOKED_AT))), fmt.size):
         return None
     lines = list(_lines(each_line(text)))
-    fmt = request.fmt or F32
     tried = {reading: _first_break(lines, reading) for reading in _readings(lines[0], fmt.size)}
     reading = max(tried, key=tried.__getitem__)
     if tried[reading] < len(lines):
@@ -146,13 +146,15 @@ def _swapped(words: list[str]) -> bytes:
     return b"".join(bytes.fromhex(word.lower().removeprefix("0x"))[::-1] for word in words)
 
 
-def _is_addressed(lines: list[_Line]) -> bool:
+def _is_addressed(lines: list[_Line], size: int) -> bool:
     """Whether the first column counts bytes. One that counts values is an index."""
     if not lines or not lines[0].words:
         return False
     first = lines[0]
     if first.style == "symbol" or first.orders:
         return True
+    if first.style == "colon" and (not first.data or len(first.data) == size * len(first.words)):
+        return False  # whole values after a label, which may be in any spelling that text may have
     if first.data is None and not all(map(is_number, first.words)):
         return False
     if first.style == "space":
@@ -164,7 +166,7 @@ def _is_addressed(lines: list[_Line]) -> bool:
     return any(
         _first_break(pair, reading) > 0
         for pair in map(list, pairwise(lines[:4]))
-        for reading in _readings(first, 4)
+        for reading in _readings(first, size)
     )
 
 

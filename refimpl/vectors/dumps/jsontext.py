@@ -14,6 +14,7 @@ from refimpl.vectors.dumps.packed import Packed
 from refimpl.vectors.dumps.words import is_number
 
 _OBJECT = re.compile(r'[\s\[]*+\{\s*+"[^"\n]*+"\s*+:')
+_PRINTED_LIST = re.compile(r"nan|inf|,\s*\]")  # as Python or a loop in C writes one: that is text
 _SPACE = re.compile(r"\s*")
 _CONSTANTS = {None: "null", True: "true", False: "false"}
 
@@ -31,7 +32,9 @@ _Columns = dict[tuple[str, ...], _Column]
 
 
 def is_json(request: Request, text: str) -> bool:
-    return request.path.suffix.lower() in JSON_SUFFIXES or _OBJECT.match(text) is not None
+    if request.path.suffix.lower() not in JSON_SUFFIXES:
+        return _OBJECT.match(text) is not None
+    return '"' in text or not _PRINTED_LIST.search(text)
 
 
 def read_json(request: Request, text: str) -> Dump:

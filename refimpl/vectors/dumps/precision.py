@@ -183,7 +183,8 @@ def _possible_cuts(decimals: Array, fmt: Format, *, is_input: bool, is_json: boo
         and not _is_shortest(decimals, early, fmt)
         and not is_json
     )
-    if is_padded or (places <= _MOST_PLACES and not has_enough_digits):
+    is_fixed = is_padded or (decimals.size > 1 and (last == last[0]).all())
+    if is_fixed or (places <= _MOST_PLACES and not has_enough_digits):
         cuts.append(_Cut(places=places))
     return cuts
 
