@@ -102,4 +102,7 @@ class Block:
             v if v is None else v[lanes] for v in (self.expected, self.unclaimed)
         )
         inputs = [x[lanes] for x in self.inputs]
-        return Block(self.conditions, inputs, self.output[lanes], expected, unclaimed)
+        part = Block(self.conditions, inputs, self.output[lanes], expected, unclaimed)
+        if "truth" in vars(self):
+            vars(part)["truth"] = self.truth.take(lanes)
+        return part

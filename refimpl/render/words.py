@@ -134,8 +134,8 @@ def waiver_lines(report: Report) -> list[str]:
 
 
 def best_explanations(report: Report) -> list[Explanation]:
-    found = report.explanations or ()
-    return [each for each in found if each.rank == found[0].rank]
+    """Those that lead. A cause of only a few of the failures never has rank 1."""
+    return [each for each in report.explanations or () if each.rank == 1]
 
 
 def share_passed(summary: Summary) -> str:

@@ -102,6 +102,10 @@ def test_a_narrowing_store_follows_only_denorm_preserve_in_both_types():
         assert outcome("abs", 1e-6, y, "vulkan", F16, F32, **controls) == expected
 
 
+def test_modes_read_back_from_json_still_bind():
+    assert outcome("neg", TINY, 0, "vulkan", float_controls=([KEEP, "f32"],)) == "flushed"
+
+
 def test_the_user_may_still_allow_flushing():
     assert outcome("neg", TINY, 0, "vulkan", allow_flush=True, **declaring(KEEP)) == "pass"
 

@@ -3,6 +3,7 @@
 import html
 import json
 import math
+from dataclasses import replace
 from xml.etree import ElementTree
 
 import numpy as np
@@ -13,6 +14,7 @@ from judging import report_on
 from refimpl import Arithmetic, InputError, Layout, compare, diff_pair, evaluate, render_report
 from refimpl.arithmetic.special import flushed
 from refimpl.bits import as_uint
+from refimpl.judge import Explanation
 from refimpl.judge.results import Summary
 from support import need_module
 
@@ -159,6 +161,11 @@ def test_a_sweep_leads_likewise(tmp_path):
     assert "NaN instead of a number" in headline(sweep(lambda fp, x: fp.div(x, x)))
     shard = sweep("exact", shard=(1, 2), checkpoint=tmp_path / "shard.json")
     assert "just one shard of a sweep; " in headline(shard)
+
+
+def test_a_minor_cause_is_not_shown_as_the_cause(overflowing):
+    minor = Explanation(name="a detail", rank=2, exact=False, matches=1)
+    assert "Cause: unexplained" in str(replace(overflowing, explanations=(minor,)))
 
 
 def test_advice_on_a_flushed_comparison_works():

@@ -120,8 +120,7 @@ class Tolerance(Rule):
             wrong &= judged
         lanes = np.flatnonzero(wrong)
         if lanes.size and conditions.has_true_value:
-            part, truth = block.take(lanes), block.truth.take(lanes)
-            codes[lanes] = _inexact(part, truth, _take(allowance, lanes), policy)
+            codes[lanes] = _inexact(block.take(lanes), _take(allowance, lanes), policy)
         elif lanes.size:
             codes[lanes] = name_mismatch(block.take(lanes), block.nearest[lanes], Code.WRONG_RESULT)
         return codes
@@ -181,9 +180,10 @@ class Tolerance(Rule):
         codes[lanes] = own
 
 
-def _inexact(block: Block, truth: Truth, allowance: Allowance, policy: Policy) -> Array:
+def _inexact(block: Block, allowance: Allowance, policy: Policy) -> Array:
     """The codes for judged outputs that do not have the correctly rounded bits."""
     conditions, x, got = block.conditions, block.inputs[0], widen(block.output)
+    truth = block.truth
     accepted, doubtful = _within(block.output, truth, allowance)
     if doubtful.size:
         sure = settled(conditions.op, x[doubtful])

@@ -171,7 +171,8 @@ class Vulkan(Specification):
 
 def _binding_modes(conditions: Conditions) -> list[str]:
     """The shader's float controls that cover this op in these types."""
-    declared = conditions.device.float_controls if conditions.device else ()
+    controls = conditions.device.float_controls if conditions.device else ()
+    declared = {(mode, name) for mode, name in controls}  # pairs read from JSON are lists
     op, compute, storage = conditions.op, conditions.compute, conditions.storage
     covers = {
         "DenormPreserve": op.is_comparison or op.name in ("neg", "square", "abs", "sign"),
