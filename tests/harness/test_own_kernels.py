@@ -1,5 +1,7 @@
 """The generated kernels, against true values."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -8,6 +10,7 @@ from refimpl.arithmetic import Arithmetic
 from refimpl.errors import DeviceError, InputError
 from refimpl.formats import BF16, F16, F32, F64, I32
 from refimpl.harness import Job
+from refimpl.harness.kernels import opencl_source
 from refimpl.judge import Conditions, Subject, default_rule, get_rules, judge
 from refimpl.layout import Layout, poison
 from refimpl.models.base import Setting
@@ -51,6 +54,18 @@ def test_every_op_has_a_kernel_that_computes_it(device, name):
 @pytest.mark.parametrize("name", ["sigmoid", "silu", "softplus", "gelu", "gelu_tanh"])
 def test_activations_are_sound_into_their_far_tails(device, name):
     assert report_on(device, name, rule="ulp:4").passed
+
+
+@pytest.mark.parametrize("fmt", [F32, F64], ids=str)
+@pytest.mark.parametrize("name", ["sigmoid", "silu", "softplus", "gelu", "gelu_tanh"])
+def test_activations_do_not_rest_on_a_drivers_accuracy(name, fmt):
+    """They call no built-in that may be inexact, and survive a division that is."""
+    text = opencl_source(Job(op=get_op(name), storage=fmt)).text
+    code = re.sub(r"//.*", "", text)
+    assert not re.search(r"\b(exp|expm1|log|log1p|erf|erfc|tanh|pow|sqrt|mad)\(", code)
+    need_programs("clang-15", "llvm-spirv-15")
+    rough = Setting(Arithmetic(divide="reciprocal", mad="unfused"))
+    assert report_on("interp:opencl", name, fmt, rule="ulp:3.5", setting=rough).passed
 
 
 @pytest.mark.parametrize("name", ["expm1", "log1p", "log10", "erf", "round_away"])

@@ -64,7 +64,7 @@ def opencl_source(job: Job) -> Source:
     if job.op.is_comparison:
         # True is 1 for a scalar but -1 in a vector's lane.
         lines += ["    const V a = x, b = y;", f"#define RESULT ({' '.join(formula.split())})"]
-        lines.append(f"    {_put(f'convert_uchar{n}(RESULT != 0) & (uchar)1', n)};")
+        lines.append(f"    {_put(f'convert_uchar{n}(RESULT != (char)0) & (uchar)1', n)};")
     else:
         lines += [f"    const V result = ({formula}\n    );", *_store(job.storage, compute, n)]
     return Source("\n".join([*lines, "}", ""]), job.width)
