@@ -52,6 +52,13 @@ def whole_number(what: str, value: object, least: int, most: int) -> int:
     raise InputError(f"{what} must be a whole number from {least} to {most}, not {value!r}")
 
 
+def true_or_false(what: str, value: object) -> bool:
+    """`value` as a bool. Text such as "false" would count as true, so it is refused."""
+    if value is None or (getattr(value, "ndim", 0) == 0 and value in (True, False)):
+        return bool(value)
+    raise InputError(f"{what} must be True or False, not {value!r}")
+
+
 def import_extra(module: str, extra: str) -> Any:
     """Import an optional dependency, or say which extra provides it."""
     try:

@@ -1,10 +1,11 @@
 """Reading and writing files so that a failure is a clear error and never a half-written file."""
 
+import glob
 import hashlib
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,10 +17,19 @@ PathLike = str | os.PathLike[str]
 @contextmanager
 def explained(action: str, path: PathLike) -> Iterator[None]:
     """Turn an operating system's refusal into "cannot ACTION PATH: reason"."""
+    if "\0" in str(path):
+        raise InputError(f"cannot {action} {str(path)!r}: a path cannot hold a NUL character")
     try:
         yield
     except OSError as error:
         raise InputError(f"cannot {action} {path}: {error.strerror or error}") from error
+
+
+def resolved(path: PathLike) -> Path:
+    """The absolute path with no links in it. It need not exist, but it must be able to."""
+    with explained("follow", path), suppress(FileNotFoundError, NotADirectoryError):
+        Path(path).stat()
+    return Path(path).resolve()
 
 
 def file_sha256(path: PathLike) -> str:
@@ -32,6 +42,12 @@ def scratch_name(path: Path) -> Path:
     return path.with_name(f".{path.name[:100]}.{secrets.token_hex(4)}.tmp")
 
 
+def scratches_of(path: Path) -> list[Path]:
+    """Whatever has one of `scratch_name`'s names for `path`."""
+    pattern = glob.escape(str(path.with_name(f".{path.name[:100]}."))) + "[0-9a-f]" * 8 + ".tmp"
+    return [Path(found) for found in glob.glob(pattern)]  # noqa: PTH207 (never raises)
+
+
 @contextmanager
 def atomic_file(path: PathLike) -> Iterator[BinaryIO]:
     """A stream whose contents replace `path` only if the block finishes."""
@@ -42,7 +58,7 @@ def atomic_file(path: PathLike) -> Iterator[BinaryIO]:
             with target.open("wb") as stream:
                 yield stream
             return
-        target = target.resolve()
+        target = resolved(target)
         target.parent.mkdir(parents=True, exist_ok=True)
         scratch = scratch_name(target)
         try:

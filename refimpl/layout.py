@@ -9,7 +9,7 @@ import numpy as np
 from numpy.lib.stride_tricks import as_strided
 
 from refimpl.bits import Array, as_uint
-from refimpl.errors import InputError, unknown
+from refimpl.errors import InputError, true_or_false, unknown
 from refimpl.formats import U8, Format
 
 Padding = Literal["keep", "ignore"]
@@ -24,7 +24,7 @@ class Layout:
 
     `size` is the whole buffer; by default it ends with the outermost axis's last full stride.
     `padding` says whether a kernel must keep what lies between the elements. With `in_place`,
-    the output buffer starts as the input; otherwise it starts as poison.
+    the input and the output are one buffer; otherwise the output starts as poison.
     """
 
     shape: tuple[int, ...]
@@ -69,7 +69,11 @@ class Layout:
         if size > _MAX_ELEMENTS:
             raise InputError(f"a buffer of {size} elements is over the limit of 2^40")
         fields = {"shape": shape, "strides": strides, "offset": offset, "size": size}
-        for name, value in {**fields, "padding": padding, "in_place": bool(in_place)}.items():
+        for name, value in {
+            **fields,
+            "padding": padding,
+            "in_place": true_or_false("in_place", in_place),
+        }.items():
             object.__setattr__(self, name, value)
 
     @property

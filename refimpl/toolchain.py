@@ -9,10 +9,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from refimpl.errors import DeviceError
-from refimpl.files import explained
+from refimpl.errors import DeviceError, InputError
+from refimpl.files import explained, resolved
 
 DEFAULT_TIMEOUT = 60.0  # seconds for one build or one launch
+_LONGEST_TIMEOUT = 2_000_000  # the system counts a child's time in 31 bits of milliseconds
+_C_MODE = ("-O2", "-shared", "-fPIC")
+_GLSL_COMPILERS = ("glslangValidator", "glslang", "glslc")
+# Where a preprocessor says that it has entered a file. Flag 3 marks one of the system's headers.
+_LINE_MARKER = re.compile(rb'^#(?:line)? \d+ "(.*)"(?: [124])*\r?$', re.MULTILINE)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +31,7 @@ class Flags:
     def arguments(self) -> list[str]:
         return [
             *(f"-D{define}" for define in self.defines),
-            *(f"-I{Path(folder).resolve()}" for folder in self.includes),
+            *(f"-I{resolved(folder)}" for folder in self.includes),
             *self.options,
         ]
 
@@ -35,7 +40,7 @@ def compile_glsl(
     source: Path, flags: Flags, *, lines: bool = False, timeout: float = DEFAULT_TIMEOUT
 ) -> bytes:
     """A compute shader as SPIR-V, unoptimised; with `lines`, it carries line information."""
-    compiler = _find(["glslangValidator", "glslang", "glslc"], "glslang-tools")
+    compiler = _find(_GLSL_COMPILERS, "glslang-tools")
     if Path(compiler).stem == "glslc":
         mode = ["-fshader-stage=compute", "-O0"]
     else:
@@ -66,8 +71,58 @@ def compile_opencl(source: Path, flags: Flags, *, timeout: float = DEFAULT_TIMEO
 
 def compile_c(source: Path, flags: Flags, *, timeout: float = DEFAULT_TIMEOUT) -> bytes:
     """C as a shared library for this host, built by $CC or the system's compiler."""
-    compiler = _find([os.environ.get("CC", "cc"), "gcc", "clang"], "gcc")
-    return _build([compiler, "-O2", "-shared", "-fPIC"], source, flags, timeout, after=["-lm"])
+    return _build([_c_compiler(), *_C_MODE], source, flags, timeout, after=["-lm"])
+
+
+def included_files(source: Path, flags: Flags, language: str, timeout: float) -> list[Path]:
+    """The files that a preprocessor reads for "glsl", "c" or "opencl", the system's own aside."""
+    arguments = [re.sub("^-isystem", "-I", each) for each in flags.arguments()]
+    if language == "glsl":
+        compiler = _find(_GLSL_COMPILERS, "glslang-tools")
+        is_glslc = Path(compiler).stem == "glslc"
+        command = [
+            compiler,
+            *(["-fshader-stage=compute"] if is_glslc else ["-S", "comp", "-DVULKAN=100"]),
+        ]
+    elif language == "c":
+        command = [_c_compiler(), *_C_MODE]
+    else:
+        # A driver does not say what it read, so the host's preprocessor stands in for its own.
+        command = [_c_compiler(), "-x", "c", "-undef", "-nostdinc", "-D__OPENCL_VERSION__=120"]
+        arguments = [each for each in arguments if not each.startswith("-cl-")]
+    done = run_tool([*command, "-E", str(resolved(source)), *arguments], source, timeout)
+    named = (Path(os.fsdecode(name)) for name in _LINE_MARKER.findall(done.stdout))
+    return list(dict.fromkeys(path.resolve() for path in named if path.is_file()))
+
+
+def run_tool(
+    command: list[str], source: Path, timeout: float
+) -> subprocess.CompletedProcess[bytes]:
+    """Run a program on `source`, with all that it prints in `stdout`."""
+    tool = Path(command[0]).name
+    if timeout > _LONGEST_TIMEOUT:
+        raise InputError(
+            f"the timeout for {tool} is at most {_LONGEST_TIMEOUT:,} s, not {timeout:g}"
+        )
+    try:
+        return subprocess.run(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            timeout=timeout,
+            check=False,
+        )
+    except subprocess.TimeoutExpired:
+        raise DeviceError(
+            f"{tool} took more than {timeout:g} s on {source.name}; raise --timeout", "timeout"
+        ) from None
+    except OSError as error:
+        raise DeviceError(f"cannot start {command[0]}: {error.strerror}", "missing") from error
+
+
+def _c_compiler() -> str:
+    return _find([os.environ.get("CC", "cc"), "gcc", "clang"], "gcc")
 
 
 def _find(names: Sequence[str], package: str) -> str:
@@ -108,21 +163,8 @@ def _build(
     tool = Path(command[0]).name
     with tempfile.TemporaryDirectory(prefix="refimpl-") as folder:
         output = Path(folder, "output")
-        try:
-            done = subprocess.run(
-                [*command, str(source.resolve()), *flags.arguments(), "-o", str(output), *after],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                timeout=timeout,
-                check=False,
-            )
-        except subprocess.TimeoutExpired:
-            raise DeviceError(
-                f"{tool} took more than {timeout:g} s on {source.name}; raise --timeout", "timeout"
-            ) from None
-        except OSError as error:
-            raise DeviceError(f"cannot start {command[0]}: {error.strerror}", "missing") from error
+        arguments = [str(resolved(source)), *flags.arguments(), "-o", str(output), *after]
+        done = run_tool([*command, *arguments], source, timeout)
         if done.returncode != 0 or not output.exists():
             log = done.stdout.decode(errors="replace").strip()
             raise DeviceError(f"{tool} could not build {source.name}:\n{log}", "build")

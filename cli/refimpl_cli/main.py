@@ -1,11 +1,13 @@
 """The entry point: finds the command, and turns every ending into an exit code."""
 
+import atexit
 import contextlib
 import importlib
 import io
 import json
 import os
 import re
+import signal
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
@@ -75,9 +77,12 @@ def invoke(arguments: Sequence[str]) -> int:
     except (KeyboardInterrupt, click.Abort) as error:
         return _fail("interrupted", str(error) or "interrupted", INTERRUPTED, as_json)
     except BrokenPipeError:
-        with contextlib.suppress(OSError):
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_output()
         return BROKEN_PIPE
+    except OSError as error:
+        # Files are read and written with their own messages, so this is an output or the system.
+        doing = f"use {error.filename}" if error.filename else "write the output"
+        return _fail("input", f"cannot {doing}: {error.strerror or error}", 2, as_json)
     except MemoryError:
         return _fail("input", "out of memory; use a smaller count or shape", 2, as_json)
     except Exception as error:
@@ -91,10 +96,29 @@ def invoke(arguments: Sequence[str]) -> int:
 
 
 def _fail(kind: str, message: str, code: int, as_json: bool) -> int:
-    if as_json:
-        click.echo(json.dumps({"passed": False, "error": {"kind": kind, "message": message}}))
-    click.echo(f"refimpl: {message}", err=True)
+    with contextlib.suppress(OSError):
+        if as_json:
+            click.echo(json.dumps({"passed": False, "error": {"kind": kind, "message": message}}))
+    with contextlib.suppress(OSError):
+        click.echo(f"refimpl: {message}", err=True)
+    _drop_output()
     return code
+
+
+def _drop_output() -> None:
+    """Discard what cannot be printed, which Python would try again at exit."""
+    for stream in (sys.stdout, sys.stderr):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def _terminate(number: int, frame: object) -> NoReturn:
+    """End as Ctrl-C does, so that scratch files go and a sweep saves its checkpoint."""
+    signal.signal(number, signal.SIG_DFL)
+    atexit.register(signal.raise_signal, number)  # whoever sent it still sees that it worked
+    raise KeyboardInterrupt("terminated")
 
 
 def main() -> NoReturn:
@@ -102,4 +126,5 @@ def main() -> NoReturn:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
+    signal.signal(signal.SIGTERM, _terminate)
     sys.exit(invoke(sys.argv[1:]))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from refimpl.errors import InputError, import_extra
-from refimpl.files import write_text
+from refimpl.files import explained, write_text
 
 if TYPE_CHECKING:
     from refimpl.judge.results import Result
@@ -60,14 +60,20 @@ class Outputs:
     def take(cls, flags: dict[str, Any]) -> "Outputs":
         """Remove them from `flags`. A missing extra is refused now, not after the work."""
         outputs = cls(flags.pop("as_json"), flags.pop("junit"), flags.pop("html"))
+        files = {"junit": outputs.junit, "html": outputs.html}
+        paths = {name: path for name, path in files.items() if path is not None}
+        for name, path in paths.items():
+            _refuse_clash(name, path)
+        # However this command ends, an earlier run's pass must not stay behind. Emptying a file
+        # works on a full disk too.
+        earlier = {name: path for name, path in paths.items() if os.path.isfile(path)}  # noqa: PTH113
+        for path in earlier.values():
+            with explained("write", path):
+                os.truncate(path, 0)
+        for name, path in earlier.items():
+            write_text(path, _UNFINISHED[name])
         if outputs.html is not None:
             import_extra("matplotlib", "plot")
-        for name, path in (("junit", outputs.junit), ("html", outputs.html)):
-            if path is not None:
-                _refuse_clash(name, path)
-                # However this command ends, an earlier run's pass must not stay behind.
-                if os.path.isfile(path):  # noqa: PTH113 (never raises)
-                    write_text(path, _UNFINISHED[name])
         return outputs
 
     def write_files(self, result: "Result") -> None:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, TypedDict
 
 from refimpl.arithmetic import Arithmetic
 from refimpl.bits import Array
-from refimpl.errors import InputError, unknown
+from refimpl.errors import InputError, true_or_false, unknown
 from refimpl.files import PathLike
 from refimpl.formats import Format, get_format
 from refimpl.layout import Layout, Padding
@@ -101,6 +101,14 @@ def given(options: Mapping[str, object], allowed: Any) -> dict[str, Any]:
         for kind, (wanted, names) in _KINDS.items():
             if name in names and value is not None and not isinstance(value, wanted):
                 raise InputError(f"{name} must be {kind}, not {value!r}")
+        if name in ("allow_flush", "strict_nan"):
+            true_or_false(name, value)
+        if name in ("defines", "includes") and value is not None:
+            for each in listed(value):
+                if not isinstance(each, str | os.PathLike):
+                    raise InputError(f"each of {name} must be a string, not {each!r}")
+        if name in KernelOptions.__optional_keys__ and "\0" in "".join(map(str, listed(value))):
+            raise InputError(f"{name} cannot hold a NUL character, as {value!r} does")
     return {name: value for name, value in options.items() if value is not None}
 
 

@@ -7,13 +7,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from refimpl.arithmetic import SETTINGS, Arithmetic
+from refimpl.arithmetic import Arithmetic
 from refimpl.errors import InputError
-from refimpl.files import PathLike, explained
+from refimpl.files import PathLike, explained, resolved
 from refimpl.formats import Format, get_format
 from refimpl.layout import Layout
 from refimpl.models.base import Setting
 from refimpl.ops import Op, get_op
+from refimpl.records import ARITHMETIC_1, arithmetic_record
+from refimpl.schema import check_fields, shown
 
 NAME = "manifest.json"
 KIND = "refimpl vector set"
@@ -22,6 +24,7 @@ EXPECTED = "expected.bin"
 INPUTS = ("input0.bin", "input1.bin")
 MAX_BYTES = 1 << 20
 
+# Released, so it is spelt out and never derived from the classes.
 _SCHEMA: dict[str, Any] = {
     "kind": str,
     "format": int,
@@ -37,7 +40,7 @@ _SCHEMA: dict[str, Any] = {
     },
     "model": str,
     "source_sha256": (str, type(None)),
-    "arithmetic": dict.fromkeys(SETTINGS, str),
+    "arithmetic": ARITHMETIC_1,
     "builtins": str,
     "rules": [str],
     "inputs": dict,
@@ -47,7 +50,6 @@ _RECIPE_SCHEMAS: dict[str, Any] = {
     "default": {"recipe": str, "version": int, "seed": int},
     "given": {"recipe": str},
 }
-_TYPE_NAMES = {str: "text", int: "a whole number", bool: "true or false", dict: "an object"}
 
 
 @dataclass(frozen=True)
@@ -103,10 +105,12 @@ def render(about: Description, hashes: Mapping[str, str]) -> bytes:
         "layout": {name: getattr(about.layout, name) for name in _SCHEMA["layout"]},
         "model": about.model,
         "source_sha256": about.source_sha256,
-        "arithmetic": about.setting.arithmetic.settings(),
+        "arithmetic": arithmetic_record(about.setting.arithmetic),
         "builtins": about.setting.builtins,
         "rules": about.rules,
-        "inputs": {"recipe": "default", **vars(recipe)} if recipe else {"recipe": "given"},
+        "inputs": {"recipe": "default", "version": recipe.version, "seed": recipe.seed}
+        if recipe
+        else {"recipe": "given"},
         "sha256": dict(hashes),
     }
     return (json.dumps(document, indent=2) + "\n").encode()
@@ -145,17 +149,17 @@ def read(folder: Path) -> tuple[Description, dict[str, str]]:
 
 def _interpret(document: dict[str, Any]) -> tuple[Description, dict[str, str]]:
     version = document.get("format")
-    _check(version, int, "the format version")
+    check_fields(version, int, "the format version")
     if version != FORMAT:
         raise InputError(
-            f"unknown format version {_shown(version)}; this release reads format {FORMAT}. "
+            f"unknown format version {shown(version)}; this release reads format {FORMAT}. "
             "Upgrade refimpl, or generate the set again"
         )
-    _check(document, _SCHEMA, "")
+    check_fields(document, _SCHEMA, "")
     inputs, types = document["inputs"], document["types"]
     if str(inputs.get("recipe")) not in _RECIPE_SCHEMAS:
         raise InputError(f"inputs.recipe must be default or given, not {inputs.get('recipe')!r}")
-    _check(inputs, _RECIPE_SCHEMAS[inputs["recipe"]], "inputs.")
+    check_fields(inputs, _RECIPE_SCHEMAS[inputs["recipe"]], "inputs.")
     storage, compute = get_format(types["storage"]), get_format(types["compute"])
     arithmetic = Arithmetic(**document["arithmetic"])
     about = Description(
@@ -173,52 +177,25 @@ def _interpret(document: dict[str, Any]) -> tuple[Description, dict[str, str]]:
             f"{about.op.name} on {storage} gives {about.output}, not {types['output']}"
         )
     hashes = document["sha256"]
-    _check(hashes, dict.fromkeys(about.files(), str), "sha256.")
+    check_fields(hashes, dict.fromkeys(about.files(), str), "sha256.")
     for digest in [*hashes.values(), about.source_sha256]:
         if digest is not None and not re.fullmatch("[0-9a-fA-F]{64}", digest):
-            raise InputError(f"{_shown(digest)} is not a SHA-256 hash of 64 hex digits")
+            raise InputError(f"{shown(digest)} is not a SHA-256 hash of 64 hex digits")
     return about, {name: digest.lower() for name, digest in hashes.items()}
-
-
-def _check(value: Any, schema: Any, prefix: str) -> None:
-    name = prefix.removesuffix(".")
-    if isinstance(schema, dict):
-        _check(value, dict, prefix)
-        for key in schema:
-            if key not in value:
-                raise InputError(f"{prefix}{key} is missing")
-            _check(value[key], schema[key], f"{prefix}{key}.")
-        for key in value:
-            if key not in schema:
-                raise InputError(f"{_shown(prefix + key)} is not a field of format {FORMAT}")
-    elif isinstance(schema, list):
-        if not isinstance(value, list):
-            raise InputError(f"{name} must be a list, not {_shown(value)}")
-        for item in value:
-            _check(item, schema[0], f"each of {prefix}")
-    else:
-        allowed = schema if isinstance(schema, tuple) else (schema,)
-        if type(value) not in allowed:
-            raise InputError(f"{name} must be {_TYPE_NAMES[allowed[0]]}, not {_shown(value)}")
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for key, value in pairs:
         if key in fields:
-            raise ValueError(f"{_shown(key)} appears twice")
+            raise ValueError(f"{shown(key)} appears twice")
         fields[key] = value
     return fields
-
-
-def _shown(value: object) -> str:
-    text = json.dumps(value)
-    return text if len(text) <= 80 else text[:77] + "..."
 
 
 def refuse_member(path: PathLike) -> None:
     """Refuse to write something else over one of a set's files."""
     with explained("write", path):
-        target = Path(path).resolve()
+        target = resolved(path)
         if target.name in (NAME, EXPECTED, *INPUTS) and target.with_name(NAME).exists():
             raise InputError(f"{path} belongs to a vector set; choose another name")

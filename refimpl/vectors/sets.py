@@ -17,7 +17,7 @@ from refimpl.layout import Layout, poison
 from refimpl.models.base import Model, Setting, Span, run_block
 from refimpl.ops import Op
 from refimpl.vectors import manifest
-from refimpl.vectors.folders import staged_set
+from refimpl.vectors.folders import member, staged_set
 from refimpl.vectors.inputs import Arrangement, allocate
 from refimpl.vectors.manifest import Description, Recipe
 from refimpl.vectors.raw import map_raw, write_raw
@@ -120,9 +120,10 @@ def load_set(path: PathLike) -> VectorSet:
     folder = Path(path)
     if folder.name == manifest.NAME and os.path.isfile(folder):  # noqa: PTH113 (never raises)
         folder = folder.parent
-    about, hashes = manifest.read(folder)
+    with explained("read", folder):
+        about, hashes = manifest.read(member(folder, manifest.NAME).parent)
     for name, fmt in about.files().items():
-        file = folder / name
+        file = member(folder, name)
         with explained("read", file):
             found, needed = file.stat().st_size, about.layout.size * fmt.size
             if found != needed:
@@ -229,7 +230,7 @@ def _size(about: Description) -> int:
 
 def _mapped(folder: Path, about: Description) -> VectorSet:
     with explained("read", folder):
-        buffers = [map_raw(folder / name, fmt) for name, fmt in about.files().items()]
+        buffers = [map_raw(member(folder, name), fmt) for name, fmt in about.files().items()]
     return _with_buffers(about, buffers)
 
 
