@@ -57,7 +57,7 @@ layout_options = _together(
     _option("--shape", metavar="A,B,..", text="A tensor's shape; the last axis is a row."),
     _option("--strides", metavar="A,B,..", text="Its strides, in elements."),
     _option("--offset", type=int, text="Elements before its first."),
-    _option("--in-place", is_flag=True, text="The output buffer starts as the input."),
+    _option("--in-place", is_flag=True, text="The input and the output are one buffer."),
     _option("--blob", metavar="WxHxC", text="An ncnn blob instead of --shape."),
     _option("--elempack", type=int, text="The blob's values in a slot, 1 or 4."),
     _option("--cstep", type=int, text="The blob's slots between channels.  [default: aligned]"),

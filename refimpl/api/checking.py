@@ -6,7 +6,7 @@ from typing import Any, Unpack
 from refimpl.api.misreading import doubted_outputs, misreading, refuse_inputs_as_outputs
 from refimpl.api.options import CheckOptions, Options, given
 from refimpl.api.problem import Problem, from_recorded, from_set, is_path, read_values, with_compute
-from refimpl.api.sidecar import read_sidecar
+from refimpl.api.sidecar import RunRecord, read_sidecar, shown_faults
 from refimpl.api.verdicts import make_subject, reach_verdict
 from refimpl.bits import Array
 from refimpl.errors import InputError
@@ -61,21 +61,22 @@ def judged(
     dump = read_values(output, fmt, options, is_input=False, number=number)
     refuse_inputs_as_outputs(problem, output, dump, options)
     name = output if is_path(output) else "the output"
-    device, faults, notes = read_sidecar(output) if is_path(output) else (None, (), [])
+    run = read_sidecar(output) if is_path(output) else RunRecord()
+    device = run.device
     if device is not None and device.compute and problem.setting.compute is None:
         problem = with_compute(problem, get_format(device.compute))
 
     def whole(values: Array) -> Array:
         return _whole_buffer(values, problem, name, may_be_flat=is_path(output))
 
-    outcome = Outcome(whole(dump.values), faults=faults)
+    outcome = Outcome(whole(dump.values), faults=shown_faults(run, problem, options))
 
     def within(
         ends: tuple[Array, Array] | None, *more: str, explain: bool = False
     ) -> tuple[Subject, Report]:
         bounds = ends and (whole(ends[0]), whole(ends[1]))
         subject = make_subject(problem, outcome, device, options, bounds)
-        every = [*dump.notes, *notes, *more]
+        every = [*dump.notes, *run.notes, *more]
         return subject, reach_verdict(problem, subject, options, notes=every, explain=explain)
 
     subject, report = within(dump.bounds, explain=explain and dump.doubt is None)

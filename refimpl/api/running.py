@@ -3,12 +3,11 @@
 from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, Unpack
 
 from refimpl.api.options import Options, RunOptions, given, listed, make_job
 from refimpl.api.problem import Problem, from_target, is_path, names_an_op, with_compute
-from refimpl.api.sidecar import write_sidecar
+from refimpl.api.sidecar import RunRecord, save_run, shown_faults
 from refimpl.api.verdicts import (
     choose_rules,
     make_conditions,
@@ -17,15 +16,19 @@ from refimpl.api.verdicts import (
     read_waivers,
 )
 from refimpl.errors import DeviceError, InputError
-from refimpl.files import PathLike
+from refimpl.files import PathLike, resolved
 from refimpl.formats import BF16, F32
 from refimpl.harness import list_devices, open_device
 from refimpl.harness.base import Device, Job, Program
+from refimpl.harness.tails import among, can_have_tail, special_operands, try_tails, with_same_tail
 from refimpl.judge import Report, get_rule
 from refimpl.judge.results import Summary
+from refimpl.judge.tails import TailResult
+from refimpl.layout import Layout
 from refimpl.ops import OPS
-from refimpl.outcome import DeviceInfo
-from refimpl.vectors.dumps import check_writable, write_dump
+from refimpl.outcome import DeviceInfo, KernelFault
+from refimpl.vectors.dumps import check_writable
+from refimpl.vectors.inputs import DEFAULT_COUNT
 from refimpl.vectors.manifest import refuse_member
 from refimpl.vectors.sets import VectorSet
 
@@ -33,9 +36,12 @@ Target = str | int | VectorSet | PathLike
 
 
 def devices() -> list[str]:
-    """A `device=` name for each OpenCL and Vulkan device on this machine."""
-    found, _ = list_devices()
-    return [f"{info.api}:{info.name}" for info in found if info.api in ("opencl", "vulkan")]
+    """A `device=` name for each usable OpenCL and Vulkan device on this machine."""
+    return [
+        f"{info.api}:{info.name}"
+        for info in list_devices().usable
+        if info.api in ("opencl", "vulkan")
+    ]
 
 
 def run(
@@ -125,7 +131,7 @@ def _keep_sources(output: PathLike, options: Options) -> None:
     sources = [each for each in listed(options.get("inputs")) if is_path(each)]
     sources += [options["kernel"]] if "kernel" in options else []
     refuse_member(output)
-    if Path(output).resolve() in {Path(source).resolve() for source in sources}:
+    if resolved(output) in map(resolved, sources):
         raise InputError(f"{output} is one of this run's own inputs; save the outputs elsewhere")
 
 
@@ -139,8 +145,25 @@ def _run(
         choose_rules(problem, make_conditions(problem, described(program, job), options), options)
         outcome = program.run(problem.inputs, layout)
         info = described(program, job)  # again: a run adds its interface's macros
+        tails, faults = _try_tails(program, job, problem, options)
+    record = RunRecord(info, outcome.faults or tuple(faults), tuple(tails))
     if output is not None:
-        write_dump(output, outcome.output.reshape(layout.shape if layout.is_dense else -1))
-        write_sidecar(output, info, outcome.faults)
+        save_run(output, outcome.output.reshape(layout.shape if layout.is_dense else -1), record)
+    outcome = replace(outcome, faults=shown_faults(record, problem, options))
     subject = make_subject(problem, outcome, info, options)
     return reach_verdict(problem, subject, options, explain=explain)
+
+
+def _try_tails(
+    program: Program, job: Job, problem: Problem, options: Options
+) -> tuple[list[TailResult], list[KernelFault]]:
+    """Put each of the run's special inputs in the tail. Only a new length can show new faults."""
+    layout = with_same_tail(problem.layout, job)
+    if layout is None or not can_have_tail(program, job):
+        return [], []
+    is_default = problem.expected is None and not {"inputs", "count", "layout"} & options.keys()
+    if is_default and job.interface == "default" and layout.size < DEFAULT_COUNT:
+        layout = Layout([DEFAULT_COUNT])  # every 16-bit pattern once leaves no tail
+    candidates = among(special_operands(job), [problem.layout.view(x) for x in problem.inputs])
+    results, faults = try_tails(program, problem.storage, layout, candidates)
+    return results, faults if layout.size > problem.layout.size else []

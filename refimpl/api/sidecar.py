@@ -1,65 +1,121 @@
-"""The file beside a saved dump that says which device made it."""
+"""A run's saved outputs, and the file beside them that says what else the run showed."""
 
 import json
-from dataclasses import asdict, fields
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from refimpl.errors import InputError, unknown
-from refimpl.files import PathLike, explained, file_sha256, write_text
-from refimpl.outcome import APIS, DeviceInfo, KernelFault
+from refimpl.api.options import Options
+from refimpl.api.problem import Problem
+from refimpl.api.verdicts import choose_rules, make_conditions, read_waivers
+from refimpl.bits import Array
+from refimpl.errors import InputError
+from refimpl.files import PathLike, atomic_file, explained, file_sha256, resolved, scratch_name
+from refimpl.judge.tails import TailResult, tail_faults
+from refimpl.outcome import DeviceInfo, KernelFault
+from refimpl.records import device_record, fault_record, fits_format_1, read_device, read_fault
+from refimpl.schema import check_fields
+from refimpl.vectors.dumps import write_dump
 
-FORMAT_VERSION = 1
 _MAX_BYTES = 1 << 20
+_TAIL_2: dict[str, Any] = {"inputs": [int], "body": int, "tail": int, "index": int, "row": int}
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    """What a run showed besides its outputs. A dump from anywhere else has an empty one."""
+
+    device: DeviceInfo | None = None
+    faults: tuple[KernelFault, ...] = ()
+    tails: tuple[TailResult, ...] = ()
+    notes: tuple[str, ...] = ()  # on reading it
+
+
+def shown_faults(run: RunRecord, problem: Problem, options: Options) -> tuple[KernelFault, ...]:
+    """The run's faults, and any that these options' rules find in its tails."""
+    if not run.tails:
+        return run.faults
+    conditions = make_conditions(problem, run.device, options)
+    if not all(each.fits(conditions) for each in run.tails):
+        raise InputError(
+            f"the dump's device file is not that of a run of {problem.op.name} on {problem.storage}"
+        )
+    rules = choose_rules(problem, conditions, options)
+    if problem.expected is not None and problem.model is None:
+        rules = [
+            rule for rule in rules if rule.name != "bits"
+        ]  # only the set's own places have bits
+    waivers = read_waivers(options)
+    found = tail_faults(run.tails, conditions, rules, waivers, problem.model, problem.setting)
+    return (*run.faults, *found)
 
 
 def sidecar_path(dump: PathLike) -> Path:
     return Path(f"{Path(dump)}.device.json")
 
 
-def write_sidecar(dump: PathLike, device: DeviceInfo, faults: tuple[KernelFault, ...]) -> None:
-    if not Path(dump).is_file():
-        return
-    record = {
-        "format": FORMAT_VERSION,
-        "dump_sha256": file_sha256(dump),
-        "device": asdict(device),
-        "faults": [asdict(fault) for fault in faults],
-    }
-    write_text(sidecar_path(dump), json.dumps(record, indent=2) + "\n")
+def save_run(dump: PathLike, values: Array, run: RunRecord) -> None:
+    """Write the dump and its record. However that ends, no dump is left without its own record."""
+    with explained("write", dump):
+        if Path(dump).exists() and not Path(dump).is_file():
+            write_dump(dump, values)
+            return
+        target = resolved(dump)
+        staged = scratch_name(target).with_suffix(f".tmp{Path(dump).suffix}")
+        try:
+            write_dump(staged, values)
+            with atomic_file(sidecar_path(dump)) as stream:
+                stream.write(_rendered(run, file_sha256(staged)))
+                stream.flush()
+                target.unlink(missing_ok=True)
+            staged.replace(target)
+        finally:
+            staged.unlink(missing_ok=True)
 
 
-def read_sidecar(dump: PathLike) -> tuple[DeviceInfo | None, tuple[KernelFault, ...], list[str]]:
-    """The device, the faults that its run showed, and any notes for the report."""
+def read_sidecar(dump: PathLike) -> RunRecord:
     path = sidecar_path(dump)
     with explained("read", path):
         if not Path(dump).is_file() or not path.is_file():
-            return None, (), []
+            return RunRecord()
         with path.open("rb") as stream:
             raw = stream.read(_MAX_BYTES)
     try:
         record = json.loads(raw)
-        if type(record["format"]) is not int or record["format"] != FORMAT_VERSION:
-            raise InputError(f"it has format {record['format']!r}, and this release reads 1")
+        if type(record["format"]) is not int or record["format"] != _format(record):
+            raise InputError(
+                f"it has format {record['format']!r}, and this release reads 1, or 2 where there "
+                "are fields that 1 lacks"
+            )
         if record["dump_sha256"] != file_sha256(dump):
-            return None, (), [f"{path} describes an earlier dump, so it was not used."]
-        device = _checked(DeviceInfo, record["device"], DeviceInfo(api="", name=""))
-        if device.api not in APIS:
-            raise unknown("API", device.api, APIS)
-        faults = [_checked(KernelFault, each, KernelFault("", "")) for each in record["faults"]]
+            return RunRecord(notes=(f"{path} describes an earlier dump, so it was not used.",))
+        check_fields(record.get("tails", []), [_TAIL_2], "tails.")
+        return RunRecord(
+            read_device(record["device"]),
+            tuple(map(read_fault, record["faults"])),
+            tuple(
+                TailResult(**each | {"inputs": tuple(each["inputs"])})
+                for each in record.get("tails", ())
+            ),
+        )
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         reason = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise InputError(
             f"cannot use {path}: {reason}. Remove it to judge the dump alone"
         ) from None
-    return device, tuple(faults), []
 
 
-def _checked(kind: Any, record: dict[str, Any], blank: Any) -> Any:
-    """An instance of `kind` whose fields have the same types as those of `blank`."""
-    made = kind(**{key: tuple(v) if isinstance(v, list) else v for key, v in record.items()})
-    for field in fields(kind):
-        model = getattr(blank, field.name)
-        if model is not None and type(getattr(made, field.name)) is not type(model):
-            raise InputError(f"{field.name} must be of type {type(model).__name__}")
-    return made
+def _rendered(run: RunRecord, dump_sha256: str) -> bytes:
+    assert run.device is not None
+    record: dict[str, Any] = {
+        "dump_sha256": dump_sha256,
+        "device": device_record(run.device),
+        "faults": list(map(fault_record, run.faults)),
+    }
+    if run.tails:
+        record["tails"] = [{name: getattr(each, name) for name in _TAIL_2} for each in run.tails]
+    return (json.dumps({"format": _format(record)} | record, indent=2) + "\n").encode()
+
+
+def _format(record: dict[str, Any]) -> int:
+    return 1 if fits_format_1(record["device"]) and "tails" not in record else 2

@@ -6,7 +6,7 @@ A merge has nothing else to go by, so every sweep's report is made this way, and
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -26,12 +26,13 @@ from refimpl.literals import hex_bits
 from refimpl.models import MODELS, run_model
 from refimpl.ops import get_op, rounded
 from refimpl.ops.catalogue import BUILT_IN
-from refimpl.outcome import DeviceInfo
+from refimpl.records import arithmetic_record, device_record, read_device
 from refimpl.sweeping.checkpoint import State
 from refimpl.sweeping.coverage import DIGEST_BLOCK, Coverage
 from refimpl.sweeping.work import Work
 
 _WITNESSES = 1 << 12
+_WAIVER_1 = ("op", "device", "range", "reason", "rule", "dtype")  # as checkpoint format 1 has it
 
 
 def settings_of(work: Work, *, rules_named: bool) -> dict[str, Any]:
@@ -46,10 +47,10 @@ def settings_of(work: Work, *, rules_named: bool) -> dict[str, Any]:
         "seed": coverage.seed,
         "digests": coverage.digests,
         "model": work.model and work.model.name,
-        "arithmetic": work.setting.arithmetic.settings(),
+        "arithmetic": arithmetic_record(work.setting.arithmetic),
         "builtins": work.setting.builtins,
         "function_sha256": _function_digest(work),
-        "device": conditions.device and asdict(conditions.device),
+        "device": conditions.device and device_record(conditions.device),
         "kernel_sha256": work.identity and work.identity.source,
         "entry": job and job.entry,
         "spec": job and sorted(job.spec),
@@ -58,7 +59,9 @@ def settings_of(work: Work, *, rules_named: bool) -> dict[str, Any]:
         "allow_flush": conditions.allow_flush,
         "strict_nan": conditions.strict_nan,
         "composed": conditions.composed,
-        "waivers": [asdict(waiver) for waiver in work.terms.waivers],
+        "waivers": [
+            {name: getattr(waiver, name) for name in _WAIVER_1} for waiver in work.terms.waivers
+        ],
     }
     return dict(json.loads(json.dumps(settings)))
 
@@ -83,10 +86,8 @@ def coverage_of(settings: Mapping[str, Any]) -> Coverage:
 
 
 def report_of(state: State, coverage: Coverage) -> Report:
-    settings, findings, device = state.settings, state.findings, state.settings["device"]
-    if device is not None:
-        fields: dict[str, Any] = {k: tuple(v) if type(v) is list else v for k, v in device.items()}
-        device = DeviceInfo(**fields)
+    settings, findings = state.settings, state.findings
+    device = settings["device"] and read_device(settings["device"])
     conditions = Conditions(
         op=coverage.op,
         storage=coverage.fmt,

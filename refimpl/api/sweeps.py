@@ -26,7 +26,7 @@ from refimpl.api.running import for_drivers
 from refimpl.api.sweep_reports import coverage_of, report_of, settings_of
 from refimpl.api.verdicts import choose_rules, make_conditions, read_waivers
 from refimpl.arithmetic import BLOCK
-from refimpl.errors import DeviceError, InputError, whole_number
+from refimpl.errors import DeviceError, InputError, true_or_false, whole_number
 from refimpl.files import PathLike
 from refimpl.formats import F32, F64, Format
 from refimpl.judge import Report, get_rule
@@ -79,6 +79,7 @@ def sweep(
     `progress(done, total)` is called in this thread with counts of inputs.
     """
     chosen = given(options, SweepOptions)
+    resume, digests = true_or_false("resume", resume), true_or_false("digests", digests)
     problem = _problem(op, device, chosen)
     coverage = _coverage(problem.op, problem.storage, range, samples, seed, digests)
     part = _shard(shard)
@@ -196,7 +197,7 @@ def _coverage(
         inputs=held,
         samples=count,
         seed=start if count else 0,
-        digests=bool(digests),
+        digests=digests,
     )
     if digests:
         coverage.check_digests()

@@ -1,9 +1,9 @@
 """Devices that run kernels."""
 
-from contextlib import ExitStack, closing
+from typing import NamedTuple
 
 from refimpl.errors import DeviceError, InputError, unknown
-from refimpl.harness.base import INTERFACES, Chunk, Device, Job, Program
+from refimpl.harness.base import INTERFACES, Chunk, Device, Job, Program, Unusable
 from refimpl.harness.streaming import stream
 from refimpl.outcome import APIS, DeviceInfo
 
@@ -21,7 +21,7 @@ __all__ = [
 
 
 def open_device(name: str) -> Device:
-    """The device for "API[:TEXT]": the first whose platform or name contains TEXT, in any case."""
+    """The device for "API[:TEXT]": the first usable one with TEXT in its platform or name."""
     if not isinstance(name, str):
         raise InputError(f"a device is named by a string such as 'opencl:portable', not {name!r}")
     api, _, text = name.partition(":")
@@ -37,18 +37,29 @@ def open_device(name: str) -> Device:
     return DriverDevice(api, text)
 
 
-def list_devices() -> tuple[list[DeviceInfo], dict[str, str]]:
-    """Every device, and for each API that has none, why."""
-    from refimpl.harness.backends.c import host_info
-    from refimpl.harness.driver import devices_of
-    from refimpl.harness.worker import Worker
+class Survey(NamedTuple):
+    usable: list[DeviceInfo]
+    unusable: list[Unusable]
+    unavailable: dict[str, str]  # for each API that has no usable device, why
 
-    found: list[DeviceInfo] = []
-    unavailable = {}
-    with ExitStack() as stack:
-        for api in ("opencl", "vulkan"):
-            try:
-                found += devices_of(stack.enter_context(closing(Worker(api))), api)
-            except DeviceError as error:
-                unavailable[api] = str(error)
-    return [*found, host_info(), open_device("interp").info], unavailable
+
+def list_devices() -> Survey:
+    from refimpl.harness.backends.c import host_info
+    from refimpl.harness.discovery import try_each
+
+    survey = Survey([], [], {})
+    for api in ("opencl", "vulkan"):
+        why = "none of its devices is usable"
+        try:
+            for attempt in try_each(api, lambda _: True):
+                if isinstance(attempt, Unusable):
+                    survey.unusable.append(attempt)
+                else:
+                    attempt.worker.close()
+                    survey.usable.append(attempt.info)
+        except DeviceError as error:
+            why = str(error)
+        if not any(info.api == api for info in survey.usable):
+            survey.unavailable[api] = why
+    survey.usable.extend([host_info(), open_device("interp").info])
+    return survey

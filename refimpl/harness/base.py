@@ -42,14 +42,32 @@ class Job:
         return self.op.output_format(self.storage)
 
 
+@dataclass(frozen=True)
+class Unusable:
+    """A device that a driver offers, but that can run nothing."""
+
+    api: str
+    name: str
+    platform: str
+    reason: str
+
+
 class Program(Protocol):
     """A kernel built for a device. `info` includes how it was built."""
 
     @property
     def info(self) -> DeviceInfo: ...
 
-    def run(self, inputs: Sequence[Array], layout: Layout) -> Outcome:
-        """Run on whole 1-D buffers of `layout.size` elements, which are left unmodified."""
+    @property
+    def knows_length(self) -> bool:
+        """Whether the kernel is told how many elements there are, and so can have a tail."""
+
+    def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:
+        """Run on whole 1-D buffers of `layout.size` elements, which are left unmodified.
+
+        With `probing`, a user's kernel gets the extra launches that show whether it reads its
+        output, and where its bounds check stops.
+        """
 
     def close(self) -> None: ...
 

@@ -16,23 +16,17 @@ from refimpl.formats import F32
 from refimpl.harness import recipes
 from refimpl.harness.backends.base import Built, Recipe
 from refimpl.harness.base import Chunk, Job
+from refimpl.harness.discovery import connect
 from refimpl.harness.guards import run_guarded
 from refimpl.harness.kernels import compute_type
-from refimpl.harness.launch import GUARD, Batch, Limits, Signature, check_job, flat_batch
+from refimpl.harness.launch import GUARD, Batch, Signature, check_job, flat_batch
 from refimpl.harness.memory import Region
 from refimpl.harness.streaming import check_stream, run_patterns
 from refimpl.harness.worker import Worker
 from refimpl.layout import Layout
 from refimpl.outcome import DeviceInfo, KernelFault, Outcome
-from refimpl.toolchain import DEFAULT_TIMEOUT
 
 _LANGUAGES = {"opencl": "opencl", "vulkan": "glsl", "c": "c"}
-_NO_DRIVER = {
-    "opencl": "no OpenCL device was found. Install a driver (on Debian: apt-get install "
-    "pocl-opencl-icd), or refimpl's 'pocl' extra, which needs none: pip install \".[pocl]\"",
-    "vulkan": "no Vulkan device was found. Install a driver "
-    "(on Debian: apt-get install libvulkan1 mesa-vulkan-drivers)",
-}
 _NO_LINKER = (
     "PoCL could not link the kernel. It runs the system's linker, which needs gcc's and the C "
     "library's development files. On Debian: apt-get install gcc libc6-dev"
@@ -40,38 +34,20 @@ _NO_LINKER = (
 _KEYS = itertools.count()
 
 
-def devices_of(worker: Worker, api: str) -> list[DeviceInfo]:
-    ticket = worker.submit("devices")
-    found: list[DeviceInfo] = worker.result(ticket, DEFAULT_TIMEOUT, f"loading the {api} drivers")
-    if not found:
-        raise DeviceError(_NO_DRIVER[api], "missing")
-    return found
-
-
 class DriverDevice:
-    """The first device of an API whose platform or name contains `text`."""
+    """The first usable device of an API whose platform or name contains `text`."""
 
     def __init__(self, api: str, text: str = "") -> None:
-        self._api, self._text = api, text
-        self.worker = self.connect()
+        self._api = api
+        self.worker, self._info, self.limits = connect(api, text)
 
     @property
     def info(self) -> DeviceInfo:
         return self._info
 
-    def connect(self) -> Worker:
-        """A new worker with this device open."""
-        worker = Worker(self._api)
-        try:
-            found = devices_of(worker, self._api)
-            index = self._choose(found)
-            self._info = found[index]
-            ticket = worker.submit("open", index)
-            self.limits: Limits = worker.result(ticket, DEFAULT_TIMEOUT, "opening the device")
-        except BaseException:
-            worker.kill()
-            raise
-        return worker
+    def reconnect(self) -> None:
+        """Open the same device in a new worker."""
+        self.worker, _, self.limits = connect(self._api, self._info)
 
     def build(self, job: Job) -> "DriverProgram":
         check_job(job, _LANGUAGES[self._api])
@@ -80,21 +56,6 @@ class DriverDevice:
 
     def close(self) -> None:
         self.worker.close()
-
-    def _choose(self, found: list[DeviceInfo]) -> int:
-        text = self._text.casefold()
-        for index, info in enumerate(found):
-            if text in info.platform.casefold() or text in info.name.casefold():
-                return index
-        listed = "; ".join(f"{info.name} ({info.platform})" for info in found)
-        hints = {
-            "rusticl": ". rusticl shows a CPU device only with RUSTICL_ENABLE=llvmpipe set "
-            "(on Debian it comes with mesa-opencl-icd)",
-            "pocl": f". PoCL's platform is called Portable: try {self._api}:portable",
-            "lavapipe": f". lavapipe's device is called llvmpipe: try {self._api}:llvmpipe",
-        }
-        message = f"no {self._api} device matches {self._text!r}. Found: {listed}"
-        raise DeviceError(message + hints.get(text, ""), "missing")
 
 
 class DriverProgram:
@@ -120,8 +81,11 @@ class DriverProgram:
         job = self.job
         compute = job.compute if job.kernel else compute_type(job)
         options = [*(f"-D{define}" for define in self._defines), *job.flags.arguments()]
+        shader = self._recipes[()].shader if self._api == "vulkan" else None
         return replace(
             self._device.info,
+            float_controls=shader.float_controls if shader else (),
+            relaxed_precision=shader is not None and shader.relaxed_precision,
             build_options=" ".join(options),
             kernel=job.kernel.name if job.kernel else job.expr or "",
             width=max(job.width, self._signature.step) if job.kernel else job.width,
@@ -129,9 +93,13 @@ class DriverProgram:
             compute="" if compute is job.storage else compute.name,
         )
 
-    def run(self, inputs: Sequence[Array], layout: Layout) -> Outcome:
-        limits = self._device.limits
-        return run_guarded(self._execute, self.job, self._signature, limits, inputs, layout)
+    @property
+    def knows_length(self) -> bool:
+        return self._signature.knows_length
+
+    def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:
+        job, signature, limits = self.job, self._signature, self._device.limits
+        return run_guarded(self._execute, job, signature, limits, inputs, layout, probing=probing)
 
     def stream(
         self, starts: Iterable[int], count: int, *, hold: int = 1
@@ -141,7 +109,8 @@ class DriverProgram:
         limits = self._device.limits
         batch = flat_batch(job, self._signature, 0, count, limits)
         size = 2 * GUARD + 4 * batch.length
-        if size > limits.buffer_bytes or job.storage is not F32 or job.interface != "default":
+        is_plain = job.interface == "default" and not self._signature.constant_bytes
+        if size > limits.buffer_bytes or job.storage is not F32 or not is_plain:
             for start in starts:
                 yield Chunk(start, run_patterns(self, job.storage, start, count))
             return
@@ -204,7 +173,7 @@ class DriverProgram:
         if self._worker is None or not self._worker.alive:
             self._keys.clear()
             if not device.worker.alive or (self._api == "c" and device.worker.is_taken):
-                device.worker = device.connect()
+                device.reconnect()
             self._worker = device.worker
             # A library can change its process's floating-point mode, and cannot be loaded afresh.
             self._worker.is_taken = self._api == "c"
@@ -252,6 +221,8 @@ class DriverProgram:
         try:
             return worker.result(ticket, self.job.timeout, f"{verb} {what}")
         except DeviceError as error:
+            if error.kind == "driver":
+                worker.kill()  # a device that is lost stays lost to its process
             if self._device.info.platform.startswith("Portable") and _is_link_failure(error):
                 raise DeviceError(f"{_NO_LINKER}\n{error}", "missing") from None
             raise

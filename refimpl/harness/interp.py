@@ -13,7 +13,7 @@ import numpy as np
 
 from refimpl.bits import Array
 from refimpl.errors import DeviceError, InputError
-from refimpl.files import explained
+from refimpl.files import explained, resolved
 from refimpl.formats import F16, F32, F64, TYPES
 from refimpl.harness import recipes
 from refimpl.harness.backends.base import Built, Parameter
@@ -92,7 +92,7 @@ class KernelSource:
         self._flags, self._timeout = job.flags, job.timeout
         self._binaries: dict[tuple[str, ...], bytes] = {}  # by the interface's macros
         self._modules: dict[tuple[str, ...], Module] = {}
-        self.path = job.kernel.resolve() if job.kernel else None
+        self.path = resolved(job.kernel) if job.kernel else None
         if job.kernel is None:
             self.name = f"the kernel for {job.expr or job.op.name}"
             check_job(job, language or "opencl")
@@ -207,12 +207,18 @@ class InterpProgram:
             width=max(job.width, self.signature.step) if job.kernel else job.width,
         )
 
-    def run(self, inputs: Sequence[Array], layout: Layout) -> Outcome:
+    @property
+    def knows_length(self) -> bool:
+        return self.signature.knows_length
+
+    def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:
+        job, signature = self.job, self.signature
+
         def run(setting: Setting) -> Outcome:
             execute = partial(self._execute_guarded, setting)
-            return run_guarded(execute, self.job, self.signature, LIMITS, inputs, layout)
+            return run_guarded(execute, job, signature, LIMITS, inputs, layout, probing=probing)
 
-        return run_marking_undefined(run, self.job, inputs, layout, self.signature.step)
+        return run_marking_undefined(run, job, inputs, layout, signature.step)
 
     def close(self) -> None:
         self._programs.clear()

@@ -40,6 +40,13 @@ class Signature:
     local_size_ids: tuple[int | None, ...] = (None, None, None)  # specializations that set it
     push_size: int = 0  # bytes of push constants
     measures_arrays: bool = False  # it asks for a buffer's `.length()`
+    constant_bytes: int | None = None  # the most that an input in __constant memory may hold
+    filled: int | None = None  # the lanes in use, where the rest of each buffer item is padding
+    op_type_id: int | None = None  # the specialization constant that chooses the op, as ncnn's does
+
+    @property
+    def knows_length(self) -> bool:
+        return self.takes_count or self.measures_arrays
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -111,6 +118,9 @@ def check_job(job: Job, language: str) -> None:
 def plan(job: Job, signature: Signature, layout: Layout, limits: Limits) -> Iterator[Batch]:
     """The batches that run a kernel over a whole buffer."""
     room = (limits.buffer_bytes - 2 * GUARD) // job.storage.size
+    if signature.constant_bytes is not None:
+        room = min(room, signature.constant_bytes // job.storage.size)
+    _check_padding_lanes(job, signature, layout)
     if job.interface == "ncnn":
         return _ncnn(job, signature, layout, limits, room)
     if job.interface == "acl":
@@ -123,6 +133,22 @@ def plan(job: Job, signature: Signature, layout: Layout, limits: Limits) -> Iter
     return (
         flat_batch(job, signature, start, min(most, layout.size - start), limits, layout.in_place)
         for start in range(0, layout.size, most)
+    )
+
+
+def _check_padding_lanes(job: Job, signature: Signature, layout: Layout) -> None:
+    """A float3 takes the room of four floats. Only a layout with gaps there suits such a buffer."""
+    filled, step = signature.filled, signature.step
+    if filled is None or job.kernel is None:
+        return
+    *outer, inner = layout.strides
+    if layout.row == filled and inner == 1 and not any(n % step for n in (*outer, layout.offset)):
+        return
+    lanes = f"lane {filled} is" if filled == step - 1 else f"lanes {filled} to {step - 1} are"
+    raise InputError(
+        f"each item of {job.kernel.name}'s buffers takes the room of {step} elements but holds "
+        f"{filled}: counting from 0, {lanes} padding. Leave gaps there, as with "
+        f"--shape {-(-layout.count // filled)},{filled} --strides {step},1 --padding ignore"
     )
 
 
@@ -181,10 +207,10 @@ def _ncnn(
     from refimpl.models.ncnn import OP_TYPES
 
     spec = dict(job.spec)
-    if 0 not in spec:
+    if signature.op_type_id is not None and signature.op_type_id not in spec:
         if job.op.name not in OP_TYPES:
             raise InputError(f"ncnn has no op type for {job.op.name}; it has {', '.join(OP_TYPES)}")
-        spec[0] = str(OP_TYPES.index(job.op.name))
+        spec[signature.op_type_id] = str(OP_TYPES.index(job.op.name))
     if signature.push_size == 4:
         # Since 2025 the shader takes one count of four-value slots, the padding included.
         w = cstep = -(-(layout.size - layout.offset) // 4)
@@ -202,7 +228,9 @@ def _ncnn(
     for first, shape in parts:
         stride = cstep if len(parts) == 1 or h * c > 1 else shape[0]
         local = _ncnn_local_size(signature, spec, shape, limits)
-        sizes = {i: str(n) for i, n in zip(signature.local_size_ids, local, strict=True) if i}
+        sizes = {
+            i: str(n) for i, n in zip(signature.local_size_ids, local, strict=True) if i is not None
+        }
         x, y, z = (_round_up(extent, n) for extent, n in zip(shape, local, strict=True))
         constants = shape[:1] if signature.push_size == 4 else (dims, *shape, stride)
         push = struct.pack(f"{len(constants)}i", *constants)

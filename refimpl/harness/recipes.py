@@ -5,13 +5,12 @@ import os
 import re
 import secrets
 import shutil
-import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from refimpl.errors import InputError, unknown
-from refimpl.files import explained
+from refimpl.files import explained, resolved
 from refimpl.formats import BF16, F16, F32, F64, I32, Format
 from refimpl.harness.backends.base import Built, Parameter, Recipe
 from refimpl.harness.base import Job
@@ -19,10 +18,12 @@ from refimpl.harness.kernels import compute_type, glsl_source, opencl_source
 from refimpl.harness.launch import Limits, Signature
 from refimpl.harness.reflection import Binding, Scalar, Shader, reflect
 from refimpl.outcome import DeviceInfo
-from refimpl.toolchain import compile_c, compile_glsl
+from refimpl.toolchain import compile_c, compile_glsl, run_tool
 
 _LARGEST_SOURCE = 1 << 26
 _OWN_GROUP = 256
+_FLOAT16 = 9  # a SPIR-V capability
+_INTEGERS = (Scalar("int", 32), Scalar("uint", 32))
 _DEVICE_FOR = {".cl": "opencl", ".comp": "vulkan", ".glsl": "vulkan", ".spv": "vulkan"}
 _DEVICE_FOR |= {".c": "c", ".so": "c", ".dylib": "c"}
 _OPENCL_TYPE = re.compile(r"(?:u|unsigned )?(char|short|int|long|half|float|double)(\d*)")
@@ -52,8 +53,10 @@ def opencl_recipe(job: Job, defines: Sequence[str], scratch: Callable[[], Path])
     else:
         name, text = job.kernel.name, _read(job.kernel).decode("utf-8-sig", errors="replace")
         if "\0" in text:
-            raise InputError(f"{name} is not OpenCL C source text")
-        folders.append(str(job.kernel.resolve().parent))
+            raise InputError(
+                f"{name} is not OpenCL C source text; if it is UTF-16, save it as UTF-8"
+            )
+        folders.append(str(resolved(job.kernel).parent))
     # Drivers split options at every space, and each quotes in its own way or not at all.
     lines = []
     for define in (*defines, *job.flags.defines):
@@ -63,7 +66,7 @@ def opencl_recipe(job: Job, defines: Sequence[str], scratch: Callable[[], Path])
         lines.append(f"// {secrets.token_hex(8)}: some drivers' caches overlook a changed header")
     label = re.sub(r"[^\w.-]", "_", job.kernel.name, flags=re.ASCII) if job.kernel else "kernel.cl"
     source = "\n".join([*lines, f'#line 1 "{label}"', text])
-    includes = [f"-I{_without_spaces(Path(folder).resolve(), scratch)}" for folder in folders]
+    includes = [f"-I{_without_spaces(resolved(folder), scratch)}" for folder in folders]
     options = (*includes, *job.flags.options)
     return Recipe(name=name, code=source.encode(errors="replace"), entry=job.entry, options=options)
 
@@ -91,6 +94,15 @@ def opencl_signature(job: Job, built: Built) -> Signature:
         takes_count=takes_count,
         whole_steps=max(lanes) > 1,
         local_size=built.required_size,
+        constant_bytes=built.constant_bytes,
+        filled=next(
+            (
+                3 * n // 4
+                for p, n in zip(parameters, lanes, strict=False)
+                if n > 1 and str(p.type).endswith("3")
+            ),
+            None,
+        ),
     )
 
 
@@ -136,7 +148,8 @@ def vulkan_recipe(job: Job) -> Recipe:
             known = ", ".join(map(str, sorted(shader.constants))) or "none"
             raise InputError(f"{name} has no specialization constant {number}; it has {known}")
         shader.constants[number].encode(value)
-    return Recipe(name=name, code=code, entry=shader.entry, shader=shader)
+    _check_compute_type(job, name, shader)
+    return Recipe(name=name, code=shader.code, entry=shader.entry, shader=shader)
 
 
 def vulkan_signature(job: Job, name: str, shader: Shader, limits: Limits) -> Signature:
@@ -154,9 +167,13 @@ def vulkan_signature(job: Job, name: str, shader: Shader, limits: Limits) -> Sig
     is_ncnn = job.interface == "ncnn"
     formats = [job.storage] if is_ncnn else [job.storage] * job.op.arity + [job.output]
     _check_bindings(name, shader, len(formats), job.interface)
-    lanes = [1] * len(formats)
+    lanes, filled = [1] * len(formats), None
     for binding in shader.bindings:
-        lanes[binding.number] = _shader_lanes(name, binding, formats[binding.number])
+        fmt = formats[binding.number]
+        lanes[binding.number] = _shader_lanes(name, binding, fmt)
+        held = binding.scalar and binding.scalar.bits * binding.components // fmt.width
+        if held and held < lanes[binding.number]:
+            filled = held
     return Signature(
         language="glsl",
         step=_step(job, name, lanes),
@@ -166,7 +183,25 @@ def vulkan_signature(job: Job, name: str, shader: Shader, limits: Limits) -> Sig
         local_size_ids=shader.local_size_ids,
         push_size=_push_size(name, shader, is_ncnn),
         measures_arrays=shader.measures_arrays,
+        filled=filled,
+        op_type_id=0 if _has_op_type(shader) else None,
     )
+
+
+def _has_op_type(shader: Shader) -> bool:
+    """Whether specialization 0 chooses the op. In many of ncnn's shaders it is a size instead."""
+    if shader.constants.get(0) not in _INTEGERS:
+        return False
+    return 0 in shader.selectors or shader.constant_names.get(0) == "op_type"
+
+
+def _check_compute_type(job: Job, name: str, shader: Shader) -> None:
+    has_halves = shader.relaxed_precision or _FLOAT16 in shader.capabilities
+    if job.compute is F16 and job.storage is not F16 and not has_halves:
+        raise InputError(
+            f"{name} has no mediump or float16_t arithmetic, so it cannot be computed as f16; "
+            "leave out --compute"
+        )
 
 
 def _check_bindings(name: str, shader: Shader, count: int, interface: str) -> None:
@@ -196,7 +231,7 @@ def _shader_lanes(name: str, binding: Binding, fmt: Format) -> int:
 def _push_size(name: str, shader: Shader, is_ncnn: bool) -> int:
     counts = (0, 1, 5) if is_ncnn else (0, 1)
     if len(shader.push) not in counts or any(
-        offset != 4 * index or scalar not in (Scalar("int", 32), Scalar("uint", 32))
+        offset != 4 * index or scalar not in _INTEGERS
         for index, (offset, scalar) in enumerate(shader.push)
     ):
         passed = "five ints (dims, w, h, c, cstep), or " * is_ncnn + "one 32-bit integer, n"
@@ -225,7 +260,7 @@ def _wrong_type(name: str, declared: str, fmt: Format) -> str:
 
 def c_recipe(job: Job, scratch: Callable[[], Path]) -> Recipe:
     assert job.kernel is not None
-    name, path = job.kernel.name, job.kernel.resolve()
+    name, path = job.kernel.name, resolved(job.kernel)
     if {".so", ".dylib"} & set(job.kernel.suffixes):
         if job.flags.arguments():
             raise InputError(f"{name} is already compiled, so -D, -I and options cannot apply")
@@ -246,11 +281,9 @@ def c_recipe(job: Job, scratch: Callable[[], Path]) -> Recipe:
 
 def _exports(library: Path, timeout: float) -> list[str]:
     """The functions that a library defines, or none if there is no `nm` to say."""
-    command = [shutil.which("nm") or "nm", "-D", "--defined-only", str(library)]
-    try:
-        done = subprocess.run(command, capture_output=True, timeout=timeout, check=False)
-    except (OSError, subprocess.TimeoutExpired):
+    if (nm := shutil.which("nm")) is None:
         return []
+    done = run_tool([nm, "-D", "--defined-only", str(library)], library, timeout)
     names = re.findall(r" [TWi] ([^\s@]+)", done.stdout.decode(errors="replace"))
     return [name for name in names if name not in ("_init", "_fini")]
 

@@ -46,6 +46,7 @@ class Binding:
     is_storage: bool
     scalar: Scalar | None = None
     stride: int | None = None
+    components: int = 1  # scalars in each of the array's items
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -141,12 +142,13 @@ def _binding(module: Module, group: int, number: int, block: int, space: int) ->
     name, (_, element, *_) = module.declarations[members[0]]
     if name not in ("TypeArray", "TypeRuntimeArray"):
         return Binding(group, number, True)
+    components = 1
     if module.declarations[element].name == "TypeVector":
-        element = module.declarations[element].words[1]
+        element, components = module.declarations[element].words[1:3]
     stride = module.literal(members[0], Decoration.ARRAY_STRIDE)
     if stride is None:
         raise Malformed(f"the array at binding {number} has no stride")
-    return Binding(group, number, True, _scalar(module, element), stride)
+    return Binding(group, number, True, _scalar(module, element), stride, components)
 
 
 def _local_size(module: Module, function: int) -> tuple[tuple[int, ...], tuple[int | None, ...]]:

@@ -13,6 +13,7 @@ from refimpl.bits import Array
 from refimpl.errors import DeviceError, RefimplError
 from refimpl.harness.backends.base import Backend, Built, Feeder, Kernel, Recipe
 from refimpl.harness.backends.feeding import HostFeeder
+from refimpl.harness.base import Unusable
 from refimpl.harness.launch import Batch, Limits
 from refimpl.harness.memory import Region
 from refimpl.harness.worker import receive, send
@@ -34,7 +35,7 @@ class Service:
             self._loaded = importlib.import_module(f"refimpl.harness.backends.{self._api}").load()
         return self._loaded
 
-    def devices(self) -> list[DeviceInfo]:
+    def devices(self) -> list[DeviceInfo | Unusable]:
         return self._backend.devices()
 
     def open(self, index: int) -> Limits:

@@ -32,7 +32,7 @@ def check_stream(job: Job, count: int, hold: int) -> None:
 def run_patterns(program: Program, fmt: Format, start: int, count: int) -> Outcome:
     patterns = np.arange(count, dtype=np.uint64).astype(fmt.uint)
     patterns += fmt.uint.type(start % (1 << fmt.width))
-    outcome = program.run([patterns.view(fmt.dtype)], Layout([count]))
+    outcome = program.run([patterns.view(fmt.dtype)], Layout([count]), probing=False)
     if outcome.unwritten is not None and not outcome.unwritten.any():
         return replace(outcome, unwritten=None)
     return outcome

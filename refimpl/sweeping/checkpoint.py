@@ -5,7 +5,7 @@ import hashlib
 import json
 import zlib
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,13 @@ from refimpl.errors import InputError
 from refimpl.files import PathLike, explained, write_text
 from refimpl.judge import Code
 from refimpl.judge.tally import NAN_BUCKET, Failures, Sample, Scores, Tally
-from refimpl.outcome import KernelFault
+from refimpl.records import fault_record, fits_format_1, read_fault
 from refimpl.sweeping.work import Findings
 
 # A checkpoint names units by number, so cutting inputs into other units is a new format too.
-FORMAT_VERSION = 1
+# Format 2 is format 1 with a device that has later fields.
+_FORMATS = (1, 2)
+_SAMPLE_1 = ("negative_severity", "rank", "position", "inputs", "output", "wanted", "error")
 _KIND = "refimpl sweep"
 _MAX_BYTES = 1 << 27
 _CODES = {code.kind: code for code in Code}
@@ -68,10 +70,10 @@ def save(state: State, path: PathLike) -> None:
         "histogram": tally.histogram,
         "binades": sorted(tally.binades.items()),
         "waived": sorted(tally.waived.items()),
-        "faults": [(start, asdict(fault)) for start, fault in findings.faults],
+        "faults": [(start, fault_record(fault)) for start, fault in findings.faults],
         "digests": sorted(findings.digests.items()),
     }
-    head = {"kind": _KIND, "format": FORMAT_VERSION, "sha256": fingerprint(body)}
+    head = {"kind": _KIND, "format": _format(state.settings), "sha256": fingerprint(body)}
     write_text(path, json.dumps(head | body, allow_nan=False) + "\n")
 
 
@@ -86,9 +88,11 @@ def load(path: PathLike) -> State:
         raise InputError(
             f"{path} is not a sweep's checkpoint (as --checkpoint writes), or is cut short"
         )
-    if (version := data.pop("format", None)) != FORMAT_VERSION:
-        raise InputError(f"{path} has format {version!r}, and this release reads {FORMAT_VERSION}")
+    if (version := data.pop("format", None)) not in _FORMATS:
+        raise InputError(f"{path} has format {version!r}, and this release reads 1 and 2")
     try:
+        if version != (held := _format(data["settings"])):
+            raise ValueError(f"it says format {version}, and this release reads {held} in it")
         if data.pop("sha256") != fingerprint(data):
             raise ValueError("it does not match its checksum")
         tally = Tally(
@@ -98,7 +102,7 @@ def load(path: PathLike) -> State:
             dict(data["binades"]),
             dict(data["waived"]),
         )
-        faults = [(start, KernelFault(**fault)) for start, fault in data["faults"]]
+        faults = [(start, read_fault(fault)) for start, fault in data["faults"]]
         index, count = data["shard"]
         findings = Findings(tally, faults, dict(data["digests"]))
         return State(data["settings"], (index, count), set(data["done"]), findings)
@@ -114,12 +118,19 @@ def check_counts(state: State, units: Sequence[range], path: PathLike) -> None:
         raise InputError(f"{path} is damaged: its counts do not match the inputs that it covers")
 
 
+def _format(settings: Mapping[str, Any]) -> int:
+    return 1 if fits_format_1(settings["device"]) else 2
+
+
 def _scores_data(scores: Scores) -> dict[str, Any]:
     return {
         "counts": {code.kind: scores.counts[code] for code in Code if scores.counts[code]},
-        "largest": scores.largest,
+        "largest": scores.largest and _sample_data(scores.largest),
         "failures": {
-            code.kind: {"buckets": _packed(failures), "worst": failures.worst}
+            code.kind: {
+                "buckets": _packed(failures),
+                "worst": list(map(_sample_data, failures.worst)),
+            }
             for code, failures in scores.failures.items()
         },
     }
@@ -135,8 +146,12 @@ def _scores(data: Mapping[str, Any]) -> Scores:
     return scores
 
 
+def _sample_data(sample: Sample) -> list[Any]:
+    return [getattr(sample, name) for name in _SAMPLE_1]
+
+
 def _sample(values: Sequence[Any]) -> Sample:
-    sample = Sample(*values)
+    sample = Sample(**dict(zip(_SAMPLE_1, values, strict=True)))
     return sample._replace(inputs=tuple(sample.inputs))
 
 

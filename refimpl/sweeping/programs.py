@@ -1,19 +1,13 @@
 """Kernels built wherever units run. Each is kept from one unit to the next, until it is idle."""
 
-import hashlib
-import itertools
-import re
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
-from pathlib import Path
 
-from refimpl.files import explained
 from refimpl.harness import Job, Program, open_device
 
 _IDLE_SECONDS = 5.0  # nothing tells a worker of the user's own executor that the sweep is over
-_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)[">]', re.MULTILINE)
 
 
 @dataclass(eq=False)
@@ -67,22 +61,3 @@ def _close(held: _Held) -> None:
         _idle.remove(held)
         held.timer.cancel()
     held.resources.close()
-
-
-def source_digest(job: Job) -> str | None:
-    """The SHA-256 of a user's kernel and of the headers that it names, as far as they are found."""
-    if job.kernel is None:
-        return None
-    digest, files = hashlib.sha256(), [job.kernel.resolve()]
-    words = [word for option in job.flags.options for word in re.split(r"^(-I)", option) if word]
-    folders = [*job.flags.includes, *(b for a, b in itertools.pairwise(words) if a == "-I")]
-    for path in files:
-        with explained("read", path):
-            text = path.read_bytes()
-        digest.update(hashlib.sha256(text).digest())
-        for name in _INCLUDE.findall(text):
-            for folder in (path.parent, *folders):
-                header = Path(folder, name.decode(errors="replace").replace("\0", ""))
-                if header.is_file() and header.resolve() not in files:
-                    files.append(header.resolve())
-    return digest.hexdigest()

@@ -12,9 +12,11 @@ from pathlib import Path
 import numpy as np
 
 from refimpl.arithmetic import BLOCK
-from refimpl.bits import Array
+from refimpl.bits import Array, as_uint
 from refimpl.errors import DeviceError
 from refimpl.harness import Job, Program, stream
+from refimpl.harness.tails import can_have_tail, special_operands, try_tails
+from refimpl.judge.tails import tail_faults
 from refimpl.judge.tally import Tally
 from refimpl.layout import Layout
 from refimpl.literals import hex_bits
@@ -25,7 +27,8 @@ from refimpl.sweeping.digests import Digest
 from refimpl.sweeping.judging import has_shortcuts, judge_plainly, judge_strip
 from refimpl.sweeping.lines import RAMP, WIDE_BLOCK, looks_straight
 from refimpl.sweeping.plain import Strip, Terms
-from refimpl.sweeping.programs import borrowed, source_digest
+from refimpl.sweeping.programs import borrowed
+from refimpl.sweeping.sources import source_digest, source_files
 
 _ODD_LENGTH = 191  # the longest tail for every vector length up to 64
 _ENDLESS_ROW = 1 << 40  # so that a model takes every input through its vector loop, not its tail
@@ -43,7 +46,7 @@ class Identity:
 class Kernel:
     sweep: str  # a key that no other sweep has
     device: str
-    job: Job
+    job: Job = field(compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -98,20 +101,24 @@ class Delivery:
 
 def identify(kernel: Kernel) -> Identity:
     with borrowed(kernel.sweep, kernel.device, kernel.job) as program:
-        return _identity(program, kernel.job)
+        return _identity(program, kernel)
 
 
 def probe_tail(work: Work) -> Findings:
-    """The faults of one short launch of an odd length, since a sweep's own are round numbers."""
-    kernel, inputs = work.kernel, work.coverage.units[0][:_ODD_LENGTH]
+    """The faults of short launches of an odd length, since a sweep's own are round numbers."""
+    kernel, coverage, terms = work.kernel, work.coverage, work.terms
     assert kernel is not None
+    first = coverage.units[0][:1]
+    candidates = [tuple(int(as_uint(x)[0]) for x in coverage.operands(first))]
     with borrowed(kernel.sweep, kernel.device, kernel.job) as program:
-        outcome = program.run(work.coverage.operands(inputs), Layout([len(inputs)]))
-    faults = list(outcome.faults)
-    if outcome.unwritten is not None and (missed := int(outcome.unwritten.sum())):
-        message = f"never written: {missed} outputs, first at index {outcome.unwritten.argmax()}."
-        faults.append(KernelFault("never-written", message, missed))
-    return Findings(faults=[(inputs.start, _placed(fault, work, inputs)) for fault in faults])
+        if can_have_tail(program, kernel.job):
+            specials = special_operands(kernel.job)
+            candidates += [each for each in specials if any(each[0] in r for r in coverage.runs)]
+        results, faults = try_tails(program, coverage.fmt, Layout([_ODD_LENGTH]), candidates)
+    faults += tail_faults(
+        results, terms.conditions, terms.rules, terms.waivers, work.model, work.setting
+    )
+    return Findings(faults=[(first.start, fault) for fault in faults])
 
 
 def run_pickled(
@@ -135,9 +142,10 @@ def run_unit(
     if kernel is None:
         return _judge(work, chunks, (Outcome(model_outputs(work, chunk)) for chunk in chunks))
     with borrowed(kernel.sweep, kernel.device, kernel.job) as program:
-        _check_identity(work, _identity(program, kernel.job))
+        _check_identity(work, _identity(program, kernel))
         if work.coverage.samples is not None:
-            outcome = program.run(work.coverage.operands(unit), Layout([len(unit)]))
+            operands = work.coverage.operands(unit)
+            outcome = program.run(operands, Layout([len(unit)]), probing=False)
             return _judge(work, [unit], [outcome])
         starts = [chunk.start for chunk in chunks]
         with closing(stream(program, kernel.job, starts, len(chunks[0]))) as results:
@@ -197,8 +205,13 @@ def _fault_order(entry: tuple[int, KernelFault]) -> tuple[int, str, str]:
     return entry[0], entry[1].kind, entry[1].message
 
 
-def _identity(program: Program, job: Job) -> Identity:
-    return Identity(program.info, source_digest(job))
+def _identity(program: Program, kernel: Kernel) -> Identity:
+    return Identity(program.info, source_digest(_sources(kernel, program.info.api)))
+
+
+@lru_cache(maxsize=2)
+def _sources(kernel: Kernel, api: str) -> tuple[Path, ...]:
+    return source_files(kernel.job, api)
 
 
 def _check_identity(work: Work, found: Identity) -> None:

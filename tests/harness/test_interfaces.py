@@ -15,7 +15,7 @@ from refimpl.layout import Layout
 from refimpl.models.ncnn import OP_TYPES, blob_layout
 from refimpl.ops import get_op
 from refimpl.toolchain import Flags
-from support import assert_same_bits, shared
+from support import assert_same_bits, need_programs, shared
 
 ACL = {"kernel": Path(__file__).with_name("tensor_unary.cl"), "interface": "acl"}
 BLOB = blob_layout(5, 3, 3, F32)
@@ -97,7 +97,9 @@ def test_ncnn_shader_with_one_count_covers_the_padding_too(write):
 
 
 def test_ncnn_refusals(write):
-    kernel = write("k.comp", BLOB_SHADER.replace("ITEM", "float"))
+    typed = "layout(constant_id = 0) const int op_type = 0; layout(binding = 0)"
+    source = BLOB_SHADER.replace("ITEM", "float").replace("layout(binding = 0)", typed)
+    kernel = write("k.comp", source.replace("-1.0", "op_type == 1 ? -1.0 : 1.0"))
     for op, layout, interface, message in [
         ("gelu", BLOB, "ncnn", "no op type for gelu; it has abs"),
         ("neg", Layout([3, 5], strides=[8, 1]), "ncnn", "gaps only between channels"),
@@ -134,3 +136,25 @@ def test_acl_refusals():
         run_on(OPENCL, "tanh", x, **ACL)
     with pytest.raises(InputError, match="stride must be 1"):
         run_on(OPENCL, "neg", x, layout=Layout([8], strides=[2]), **ACL)
+
+
+SIZED_SHADER = """#version 450
+    layout(constant_id = 0) const uint size = 0;
+    layout(local_size_x = 32) in;
+    layout(binding = 0) buffer B { vec4 data[]; };
+    layout(push_constant) uniform P { uint n; };
+    void main() {
+        uint i = gl_GlobalInvocationID.x;
+        if (i < (size == 0 ? n : size)) data[i] = RESULT;
+    }"""
+
+
+@pytest.mark.parametrize("device", [VULKAN, "interp"])
+@pytest.mark.parametrize(
+    ("op", "result"), [("neg", "-data[i]"), ("sigmoid", "1 / (1 + exp(-data[i]))")]
+)
+def test_a_constant_that_is_a_size_does_not_get_the_op_type(check, device, op, result):
+    need_programs("glslangValidator")
+    x = np.linspace(-1, 1, 400, dtype=np.float32)
+    source = SIZED_SHADER.replace("RESULT", result)
+    assert check(source, op, device=device, interface="ncnn", inputs=x, rule="ulp:16").passed

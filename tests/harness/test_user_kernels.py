@@ -251,3 +251,20 @@ def test_nnacl_comparisons(write, tmp_path):
             entry = f"Element{op.title().replace('_', '')}{suffix}"
             outcome = run_on("c", op, a, b, kernel=library, entry=entry)
             assert_same_bits(outcome.output, getattr(np, op)(a, b).view(np.uint8))
+
+
+@pytest.mark.parametrize(
+    ("source", "filled"),
+    [
+        (opencl("out[i] = -in[i];", item="float3"), 3),
+        (glsl("y[i] = -x[i];", item="vec3"), 3),
+        (glsl("y[i] = -x[i];").replace("layout(binding", "layout(std140, binding"), 1),
+    ],
+    ids=["float3", "vec3", "std140"],
+)
+def test_padding_lanes_need_a_layout_with_gaps(check, source, filled):
+    advice = f"padding. .* --shape {600 // filled},{filled} --strides 4,1 --padding ignore"
+    with pytest.raises(InputError, match=advice):
+        check(source, count=600)
+    layout = Layout([600 // filled, filled], strides=[4, 1], padding="ignore")
+    assert check(source, layout=layout, allow_flush=True).passed

@@ -134,7 +134,7 @@ def test_missing_drivers_and_extras_say_what_to_install(monkeypatch, write, tmp_
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("VK_ICD_FILENAMES", str(tmp_path / "none.json"))
     monkeypatch.setenv("VK_DRIVER_FILES", str(tmp_path / "none.json"))
-    found, unavailable = list_devices()
+    found, _, unavailable = list_devices()
     assert [info.api for info in found] == ["c", "interp"]
     assert "'opencl' extra" in unavailable["opencl"]
     assert "mesa-vulkan-drivers" in unavailable["vulkan"]

@@ -17,6 +17,7 @@ import pytest
 import refimpl
 from commandline import cli
 from devices import need_device
+from kernels import glsl, home_of, opencl
 from refimpl.sweeping.pool import Pool, can_travel
 from support import ROOT, need_module
 
@@ -140,16 +141,40 @@ def test_other_settings_are_refused(change, words, shards):
     assert shards[0].read_bytes() == before
 
 
-def test_a_changed_header_is_refused(tmp_path):
-    kernel, header = tmp_path / "k.c", tmp_path / "f.h"
-    loop = "for (int i = 0; i < n; i++) out[i] = F(in[i]);"
-    kernel.write_text(f'#include "f.h"\nvoid k(const float *in, float *out, int n) {{ {loop} }}')
-    header.write_text("#define F(x) -x\n")
-    options = {"device": need_device("c"), "kernel": kernel, "entry": "k", "range": "1.999:2.001"}
+C_LOOP = "void k(const float *in, float *out, int n) { while (n--) out[n] = F(in[n]); }"
+BY_MACRO = '#define HEADER "f.h"\n#include HEADER\n'
+GOOGLE = "#extension GL_GOOGLE_include_directive : require"
+INCLUDING = {
+    "by name": (f'#include "f.h"\n{C_LOOP}', ""),
+    "by a macro": (BY_MACRO + C_LOOP, ""),
+    "after a comment": (f'# /* why */ include "f.h"\n{C_LOOP}', ""),
+    "by an option": (C_LOOP, "-include f.h"),
+    "as a system header": (f"#include <g.h>\n{C_LOOP}", "-isystem inner"),
+    "in OpenCL": (BY_MACRO + opencl("out[i] = F(in[i]);"), ""),
+    "from a shader's header": (
+        glsl("y[i] = F(x[i]);").replace("\n", f'\n{GOOGLE}\n#include "inner/h.h"\n', 1),
+        "",
+    ),
+}
+
+
+@pytest.mark.parametrize("case", INCLUDING)
+def test_a_changed_header_is_refused(tmp_path, monkeypatch, case):
+    source, flags = INCLUDING[case]
+    device, name = home_of(source)
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "inner").mkdir()
+    files = {name: source, "inner/g.h": '#include "../f.h"\n', "inner/h.h": '#include "f.h"\n'}
+    for name_, text in (files | {"f.h": "#define F(x) -x\n"}).items():
+        (tmp_path / name_).write_text(text)
+    options = {"device": need_device(device), "kernel": name, "build_options": flags}
+    options["range"] = "1.999:2.001"
     path = interrupted(tmp_path / "state.json", "neg", **options)
-    header.write_text("#define F(x) x\n")
+    (tmp_path / "f.h").write_text("#define F(x) x\n")
     with pytest.raises(refimpl.InputError, match="kernel is not the same"):
         refimpl.sweep("neg", checkpoint=path, resume=True, jobs=1, **options)
+    (tmp_path / "f.h").write_text("#define F(x) -x\n")
+    assert refimpl.sweep("neg", checkpoint=path, resume=True, jobs=1, **options).passed
 
 
 def test_a_changed_function_is_refused(tmp_path):

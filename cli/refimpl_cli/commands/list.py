@@ -70,16 +70,17 @@ def _rules() -> _Listing:
 def _devices() -> _Listing:
     from refimpl.harness import list_devices
 
-    found, absent = list_devices()
-    rows = [
-        [
-            info.api,
-            f"{info.name}{f' ({info.platform})' if info.platform else ''}: {' '.join(info.types)}",
-        ]
-        for info in found
-    ]
+    usable, unusable, absent = list_devices()
+
+    def row(device: Any, text: str) -> list[str]:
+        platform = f" ({device.platform})" if device.platform else ""
+        return [device.api, f"{device.name}{platform}: {text}"]
+
+    rows = [row(info, " ".join(info.types)) for info in usable]
+    rows += [row(each, f"unusable: {each.reason}") for each in unusable]
     rows += [[api, f"unavailable: {reason}"] for api, reason in absent.items()]
-    return {"devices": [asdict(info) for info in found], "unavailable": absent}, rows
+    data = {"devices": list(map(asdict, usable)), "unusable": list(map(asdict, unusable))}
+    return {**data, "unavailable": absent}, rows
 
 
 _LISTINGS = {"ops": _ops, "models": _models, "rules": _rules, "devices": _devices}

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Protocol
 
 from refimpl.bits import Array
+from refimpl.harness.base import Unusable
 from refimpl.harness.launch import Batch, Limits, Triple
 from refimpl.harness.reflection import Shader
 from refimpl.outcome import DeviceInfo
@@ -22,10 +23,11 @@ class Recipe:
 
 @dataclass(frozen=True)
 class Parameter:
-    """An OpenCL kernel's parameter. Both fields are None where the driver will not say."""
+    """An OpenCL kernel's parameter. Its type and kind are None where the driver will not say."""
 
     type: str | None = None  # as declared, without its star
     is_buffer: bool | None = None
+    is_constant: bool = False  # a pointer to __constant memory
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +38,7 @@ class Built:
     parameters: tuple[Parameter, ...] = ()
     required_size: Triple | None = None
     largest_group: int = 1
+    constant_bytes: int | None = None  # the room for each __constant parameter, if it has any
 
 
 class Feeder(Protocol):
@@ -60,9 +63,10 @@ class Kernel(Protocol):
 
 
 class Backend(Protocol):
-    def devices(self) -> list[DeviceInfo]: ...
+    def devices(self) -> list[DeviceInfo | Unusable]: ...
 
-    def open(self, index: int) -> Limits: ...
+    def open(self, index: int) -> Limits:
+        """Raises unless the device can build a kernel."""
 
     def build(self, recipe: Recipe) -> Kernel: ...
 

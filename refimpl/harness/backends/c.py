@@ -7,6 +7,7 @@ import platform
 from refimpl.bits import Array
 from refimpl.errors import DeviceError, InputError
 from refimpl.harness.backends.base import Backend, Built, Recipe
+from refimpl.harness.base import Unusable
 from refimpl.harness.launch import GUARD, Batch, Limits, Pointer
 from refimpl.outcome import DeviceInfo
 
@@ -26,7 +27,7 @@ def host_info() -> DeviceInfo:
 
 
 class Host:
-    def devices(self) -> list[DeviceInfo]:
+    def devices(self) -> list[DeviceInfo | Unusable]:
         return [host_info()]
 
     def open(self, index: int) -> Limits:

@@ -11,6 +11,7 @@ from refimpl.bits import Array
 from refimpl.errors import DeviceError, InputError, import_extra, unknown
 from refimpl.harness.backends.base import Backend, Built, Feeder, Parameter, Recipe
 from refimpl.harness.backends.feeding import GUARD_WORDS, macros, shares_memory
+from refimpl.harness.base import Unusable
 from refimpl.harness.kernels.common import library
 from refimpl.harness.launch import GUARD, Batch, Limits, Pointer
 from refimpl.outcome import DeviceInfo
@@ -35,14 +36,15 @@ class OpenCL:
                 with contextlib.suppress(cl.Error):
                     self._devices += platform.get_devices()
 
-    def devices(self) -> list[DeviceInfo]:
-        return [_describe(device) for device in self._devices]
+    def devices(self) -> list[DeviceInfo | Unusable]:
+        return [_describe_or_excuse(device) for device in self._devices]
 
     def open(self, index: int) -> Limits:
         self.device = self._devices[index]
         self.shares_memory = shares_memory(bool(self.device.type & cl.device_type.CPU))
         self.context = cl.Context([self.device])
         self.queue = cl.CommandQueue(self.context)
+        self.compile("an empty kernel", "__kernel void empty(__global int *out) {}", ())
         most = min(self.device.max_mem_alloc_size, self.device.global_mem_size // 4, 1 << 29)
         return Limits(buffer_bytes=most, group_size=self.device.max_work_group_size)
 
@@ -94,9 +96,15 @@ class OpenCLKernel:
         self.backend, self._kernel = backend, kernel
         query = cl.kernel_work_group_info
         x, y, z = kernel.get_work_group_info(query.COMPILE_WORK_GROUP_SIZE, backend.device)
+        parameters = tuple(_parameter(kernel, index) for index in range(kernel.num_args))
+        constants = sum(each.is_constant for each in parameters)
         self.built = Built(
             entry=kernel.function_name,
-            parameters=tuple(_parameter(kernel, index) for index in range(kernel.num_args)),
+            parameters=parameters,
+            # Some devices have one such memory for all parameters together.
+            constant_bytes=backend.device.max_constant_buffer_size // constants
+            if constants
+            else None,
             required_size=(x, y, z) if x else None,
             largest_group=kernel.get_work_group_info(query.WORK_GROUP_SIZE, backend.device),
         )
@@ -104,7 +112,20 @@ class OpenCLKernel:
     def execute(self, batch: Batch, buffers: list[Array]) -> None:
         backend = self.backend
         wholes = [(backend.lend if backend.shares_memory else backend.copy)(b) for b in buffers]
-        pointers = [_past_guard(whole) for whole in wholes]
+        # __constant memory is scarce and cannot be written, so it gets no guard band.
+        constant = {
+            argument.buffer
+            for argument, parameter in zip(
+                batch.dispatches[0].arguments, self.built.parameters, strict=True
+            )
+            if parameter.is_constant and isinstance(argument, Pointer)
+        }
+        pointers = [
+            whole.get_sub_region(GUARD, whole.size - 2 * GUARD)
+            if index in constant
+            else _past_guard(whole)
+            for index, whole in enumerate(wholes)
+        ]
         self.enqueue(batch, pointers)
         for whole, buffer in zip(wholes, buffers, strict=True):
             if backend.shares_memory:
@@ -189,7 +210,20 @@ def _parameter(kernel: Any, index: int) -> Parameter:
     except cl.Error:
         return Parameter()
     spaces = cl.kernel_arg_address_qualifier
-    return Parameter(name.rstrip("* \0") or None, space in (spaces.GLOBAL, spaces.CONSTANT))
+    is_constant = space == spaces.CONSTANT
+    return Parameter(
+        name.rstrip("* \0") or None, is_constant or space == spaces.GLOBAL, is_constant
+    )
+
+
+def _describe_or_excuse(device: Any) -> DeviceInfo | Unusable:
+    name, platform = "a device with no name", ""
+    try:
+        platform = device.platform.name.strip()
+        name = device.name.strip()
+        return _describe(device)
+    except (cl.Error, UnicodeError) as error:
+        return Unusable("opencl", name, platform, f"it fails a query: {error}")
 
 
 def _describe(device: Any) -> DeviceInfo:

@@ -15,7 +15,16 @@ from refimpl.bits import Array
 from refimpl.errors import InputError
 from refimpl.harness.backends.base import Backend, Built, Feeder, Recipe
 from refimpl.harness.backends.feeding import macros, shares_memory
-from refimpl.harness.backends.vulkan_device import Buffer, Logical, Physical, Pipeline, barrier, vk
+from refimpl.harness.backends.vulkan_device import (
+    FAILURES,
+    Buffer,
+    Logical,
+    Physical,
+    Pipeline,
+    barrier,
+    vk,
+)
+from refimpl.harness.base import Unusable
 from refimpl.harness.launch import GUARD, Batch, Limits
 from refimpl.outcome import DeviceInfo
 from refimpl.toolchain import Flags, compile_glsl
@@ -32,6 +41,7 @@ _FEATURE_FOR_CAPABILITY = {
     4434: "uniformAndStorageBuffer16BitAccess",
     4448: "storageBuffer8BitAccess",
     4449: "uniformAndStorageBuffer8BitAccess",
+    6029: "shaderFloatControls2",
 }
 _FEEDING_GROUPS = 4096
 _COPIERS = 4
@@ -44,7 +54,7 @@ def load() -> Backend:
 class Vulkan:
     def __init__(self) -> None:
         self._owner = ExitStack()
-        self._physical: list[Physical] = []
+        self._physical: list[Physical | Unusable] = []
         minor = min(vk.VK_VERSION_MINOR(vk.vkEnumerateInstanceVersion()), _NEWEST_MINOR)
         application = vk.VkApplicationInfo(
             pApplicationName="refimpl", apiVersion=vk.VK_MAKE_VERSION(1, minor, 0)
@@ -60,15 +70,17 @@ class Vulkan:
             )
             instance = vk.vkCreateInstance(info, None)
             self._owner.callback(vk.vkDestroyInstance, instance, None)
-            found = [Physical(each, minor) for each in vk.vkEnumeratePhysicalDevices(instance)]
-            self._physical = [each for each in found if each.family is not None]
+            handles = vk.vkEnumeratePhysicalDevices(instance)
+            self._physical = [_examine(handle, minor) for handle in handles]
 
-    def devices(self) -> list[DeviceInfo]:
-        return [_describe(each) for each in self._physical]
+    def devices(self) -> list[DeviceInfo | Unusable]:
+        return [each if isinstance(each, Unusable) else _describe(each) for each in self._physical]
 
     def open(self, index: int) -> Limits:
-        self._device = Logical(self._physical[index], self._owner)
-        limits = self._physical[index].properties.limits
+        physical = self._physical[index]
+        assert isinstance(physical, Physical)
+        self._device = Logical(physical, self._owner)
+        limits = physical.properties.limits
         x, y, z = limits.maxComputeWorkGroupCount
         return Limits(
             buffer_bytes=min(limits.maxStorageBufferRange, 1 << 29),
@@ -99,6 +111,11 @@ class VulkanKernel:
                     f"{recipe.name} needs {feature}, which {physical.properties.deviceName} "
                     f"lacks; it has {', '.join(sorted(physical.features))}"
                 )
+        if lacking := physical.lacks(self._shader.float_controls):
+            raise InputError(
+                f"{recipe.name} declares {lacking}, which {physical.properties.deviceName} does "
+                "not offer. Try another device, or --device interp"
+            )
 
     def execute(self, batch: Batch, buffers: list[Array]) -> None:
         device = self.device
@@ -203,6 +220,17 @@ class DeviceFeeder:
 
     def close(self) -> None:
         self._owner.close()
+
+
+def _examine(handle: Any, minor: int) -> Physical | Unusable:
+    name = vk.vkGetPhysicalDeviceProperties(handle).deviceName
+    try:
+        physical = Physical(handle, minor)
+    except FAILURES as error:
+        return Unusable("vulkan", name, "", f"it fails a query: {error!r}")
+    if physical.family is None:
+        return Unusable("vulkan", name, "", "it has no queue for compute shaders")
+    return physical
 
 
 def _describe(physical: Physical) -> DeviceInfo:

@@ -1,7 +1,6 @@
 """Vulkan's objects: a device with one compute queue, its buffers, and its pipelines."""
 
 import contextlib
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -23,6 +22,7 @@ except OSError:
     ) from None
 
 PUSH_BYTES = 32
+FAILURES = (vk.VkError, vk.VkException, KeyError)  # the last is a result that the bindings lack
 
 _CORE_FEATURES = ("robustBufferAccess", "shaderFloat64", "shaderInt64", "shaderInt16")
 # Structure: the minor version that has it, the extension that has it before, what to enable of it.
@@ -36,6 +36,13 @@ _LATER_FEATURES = {
     "ShaderFloat16Int8": (2, "VK_KHR_shader_float16_int8", ("shaderFloat16", "shaderInt8")),
     "ScalarBlockLayout": (2, "VK_EXT_scalar_block_layout", ("scalarBlockLayout",)),
     "Maintenance4": (3, "VK_KHR_maintenance4", ("maintenance4",)),
+}
+_FLOAT_CONTROLS = "VK_KHR_shader_float_controls"  # part of Vulkan 1.2
+# Newer than the bindings. Its structure has the shape of any other with one feature.
+_FLOAT_CONTROLS_2, _FLOAT_CONTROLS_2_TYPE = "VK_KHR_shader_float_controls2", 1000528000
+_MODE_FAMILIES = {
+    "Denorm": "denormBehaviorIndependence",
+    "RoundingMode": "roundingModeIndependence",
 }
 _HOST_IMPORT = "VK_EXT_external_memory_host"
 _HOST_HANDLE = vk.VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT
@@ -82,6 +89,35 @@ class Physical:
             found = structure()
             vk.vkGetPhysicalDeviceFeatures2(handle, vk.VkPhysicalDeviceFeatures2(pNext=found))
             self.features |= {name for name in names if getattr(found, name)}
+        if self.minor >= 1 and _FLOAT_CONTROLS_2 in self.extensions:
+            self.features.add("shaderFloatControls2")  # the extension requires it
+        self.import_alignment = 0  # of host memory that it can use directly; 0 if it cannot
+        if self.minor >= 1 and _HOST_IMPORT in self.extensions:
+            found = self._query(vk.VkPhysicalDeviceExternalMemoryHostPropertiesEXT())
+            self.import_alignment = found.minImportedHostPointerAlignment
+
+    def lacks(self, controls: Sequence[tuple[str, str]]) -> str:
+        """Which of a shader's float controls it cannot honour, in words; empty if none."""
+        declared = [(mode, type) for mode, type in controls if mode != "FPFastMathDefault"]
+        offered = vk.VkPhysicalDeviceFloatControlsProperties()
+        if declared and (
+            self.minor >= 2 or (self.minor == 1 and _FLOAT_CONTROLS in self.extensions)
+        ):
+            self._query(offered)
+        for mode, type in declared:
+            if not getattr(offered, f"shader{mode}Float{type[1:]}"):
+                return f"{mode} for {type}"
+        for family, field in _MODE_FAMILIES.items():
+            # The independence is of f32 from the others (0), of all widths (1), or of none (2).
+            tied = (("f16", "f64"), (), ("f16", "f32", "f64"))[getattr(offered, field)]
+            chosen = [each for each in declared if each[0].startswith(family) and each[1] in tied]
+            if len({mode for mode, _ in chosen}) > 1:
+                return " together with ".join(f"{mode} for {type}" for mode, type in chosen)
+        return ""
+
+    def _query(self, found: Any) -> Any:
+        vk.vkGetPhysicalDeviceProperties2(self.handle, vk.VkPhysicalDeviceProperties2(pNext=found))
+        return found
 
     def later_features(self) -> Iterator[tuple[Any, str, tuple[str, ...]]]:
         """Each structure that it knows, with the extension to ask for, if any, and its fields."""
@@ -94,8 +130,7 @@ class Physical:
         """The driver's name and version."""
         if self.minor < 2:
             return "", hex(self.properties.driverVersion)
-        found = vk.VkPhysicalDeviceDriverProperties()
-        vk.vkGetPhysicalDeviceProperties2(self.handle, vk.VkPhysicalDeviceProperties2(pNext=found))
+        found = self._query(vk.VkPhysicalDeviceDriverProperties())
         name, version = (vk.ffi.string(text) for text in (found.driverName, found.driverInfo))
         return name.decode(errors="replace"), version.decode(errors="replace")
 
@@ -105,10 +140,13 @@ class Logical:
 
     def __init__(self, physical: Physical, owner: ExitStack) -> None:
         self.physical = physical
-        self._can_import = physical.minor >= 1 and _HOST_IMPORT in physical.extensions
-        extensions = [_HOST_IMPORT] if self._can_import else []
-        extensions += physical.extensions & {"VK_KHR_portability_subset"}
+        extensions = [_HOST_IMPORT] if physical.import_alignment else []
+        extensions += physical.extensions & {"VK_KHR_portability_subset", _FLOAT_CONTROLS}
         chain = [vk.ffi.NULL]
+        if "shaderFloatControls2" in physical.features:
+            extensions.append(_FLOAT_CONTROLS_2)
+            like = vk.VkPhysicalDeviceScalarBlockLayoutFeatures
+            chain.append(like(sType=_FLOAT_CONTROLS_2_TYPE, scalarBlockLayout=True))
         for structure, extension, names in physical.later_features():
             enabled = {name: name in physical.features for name in names}
             chain.append(structure(pNext=chain[-1], **enabled))
@@ -145,11 +183,13 @@ class Logical:
 
     def imported_buffer(self, owner: ExitStack, array: Array) -> Buffer | None:
         """A buffer that is this part of a `Region` itself, if the driver can do that."""
-        if not self._can_import:
+        # A region's buffers have room up to the next multiple of GUARD, and no further.
+        alignment = self.physical.import_alignment
+        if not alignment or GUARD % alignment or array.ctypes.data % alignment:
             return None
         pointer = vk.ffi.cast("void *", array.ctypes.data)
         query = vk.vkGetDeviceProcAddr(self.handle, "vkGetMemoryHostPointerPropertiesEXT")
-        with contextlib.suppress(vk.VkError, DeviceError), ExitStack() as attempt:
+        with contextlib.suppress(*FAILURES, DeviceError), ExitStack() as attempt:
             found = vk.VkMemoryHostPointerPropertiesEXT()
             query(self.handle, _HOST_HANDLE, pointer, vk.ffi.addressof(found))
             external = vk.VkExternalMemoryBufferCreateInfo(handleTypes=_HOST_HANDLE)
@@ -158,7 +198,7 @@ class Logical:
             allowed = found.memoryTypeBits & needs.memoryTypeBits
             source = vk.VkImportMemoryHostPointerInfoEXT(handleType=_HOST_HANDLE)
             source.pHostPointer = pointer
-            size = math.ceil(array.size / GUARD) * GUARD
+            size = -(-array.size // GUARD) * GUARD
             self._bind(attempt, handle, size, allowed, [_MAPPABLE], source)
             owner.push(attempt.pop_all())
             return Buffer(handle, array.size)
@@ -200,7 +240,9 @@ class Logical:
         info = vk.VkComputePipelineCreateInfo(stage=stage, layout=layout)
         try:
             handles = vk.vkCreateComputePipelines(self.handle, vk.VK_NULL_HANDLE, 1, [info], None)
-        except (vk.VkError, vk.VkException) as error:
+        except vk.VkErrorDeviceLost:
+            raise
+        except FAILURES as error:
             name = self.physical.properties.deviceName
             raise DeviceError(f"{name} refused the shader: {error!r}", "build") from None
         owner.callback(vk.vkDestroyPipeline, self.handle, handles[0], None)

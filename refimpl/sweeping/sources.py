@@ -1,0 +1,60 @@
+"""A kernel's source as one hash, by which a sweep knows that it is still the same kernel."""
+
+import hashlib
+import itertools
+import os
+import re
+from pathlib import Path
+
+from refimpl.errors import DeviceError
+from refimpl.files import explained, file_sha256, resolved
+from refimpl.harness import Job
+from refimpl.toolchain import included_files
+
+_LANGUAGES = {".c": "c", ".cl": "opencl", ".comp": "glsl", ".glsl": "glsl"}
+_COMPILED = {".so", ".dylib", ".spv"}
+_INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*(?:["<]([^">\n]+)[">]|\w)', re.MULTILINE)
+
+
+def source_files(job: Job, api: str) -> tuple[Path, ...]:
+    """A user's kernel, and every file that building it reads.
+
+    Headers that are named outright come first, in the order that checkpoints hold. They count
+    under any `#if`, since only a driver knows its own macros. A preprocessor finds the rest.
+    """
+    if job.kernel is None:
+        return ()
+    files, by_macro = _named_outright(job)
+    if _COMPILED.isdisjoint(map(str.lower, job.kernel.suffixes)):
+        language = {"opencl": "opencl", "vulkan": "glsl", "c": "c"}.get(api)
+        language = language or _LANGUAGES[job.kernel.suffix.lower()]
+        try:
+            files += included_files(job.kernel, job.flags, language, job.timeout)
+        except DeviceError as error:
+            if error.kind != "missing" or by_macro:
+                message = f"cannot tell which headers {job.kernel.name} reads: {error}"
+                raise DeviceError(message, error.kind) from None
+    files += [resolved(each) for each in job.flags.options if os.path.isfile(each)]  # noqa: PTH113
+    return tuple(dict.fromkeys(files))
+
+
+def source_digest(files: tuple[Path, ...]) -> str | None:
+    joined = b"".join(bytes.fromhex(file_sha256(path)) for path in files)
+    return hashlib.sha256(joined).hexdigest() if files else None
+
+
+def _named_outright(job: Job) -> tuple[list[Path], bool]:
+    """The kernel and those headers, and whether a macro names any other."""
+    assert job.kernel is not None
+    files, by_macro = [resolved(job.kernel)], False
+    words = [word for option in job.flags.options for word in re.split(r"^(-I)", option) if word]
+    folders = [*job.flags.includes, *(b for a, b in itertools.pairwise(words) if a == "-I")]
+    for path in files:
+        with explained("read", path):
+            names = _INCLUDE.findall(path.read_bytes())
+        by_macro |= b"" in names
+        for name, folder in itertools.product(names, (path.parent, *folders)):
+            header = Path(folder, os.fsdecode(name))
+            if os.path.isfile(header) and header.resolve() not in files:  # noqa: PTH113
+                files.append(header.resolve())
+    return files, by_macro
