@@ -5,6 +5,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 
+import refimpl
+from devices import need_device
 from refimpl.arithmetic import Arithmetic
 from refimpl.errors import DeviceError
 from refimpl.formats import F32
@@ -13,7 +15,7 @@ from refimpl.layout import Layout
 from refimpl.models import MODELS, Setting, run_model
 from refimpl.ops import get_op
 from refimpl.vectors.inputs import default_inputs
-from support import assert_same_bits, missing
+from support import ROOT, assert_same_bits, missing
 
 UNFUSED = Setting(Arithmetic(mad="unfused"), builtins="libclc")
 
@@ -58,3 +60,12 @@ def test_acl_cl_rounds_as_a_saturating_conversion_does():
         if pocl.info.driver.startswith("3.0"):
             pytest.skip("PoCL 3.0, like rusticl, converts NaN to -2^31 where OpenCL asks for 0")
         check(pocl, MODELS["acl-cl"], get_op("round_even"), "convert_float(convert_int_sat_rte(x))")
+
+
+@pytest.mark.parametrize("options", ["", "-O3 -march=native"])
+def test_the_example_in_c_gives_libclcs_tanh(options):
+    kernel = ROOT / "examples/tanh.c"
+    report = refimpl.run(
+        "tanh", model="libclc", device=need_device("c"), kernel=kernel, build_options=options
+    )
+    assert report.rules["bits"].passed
