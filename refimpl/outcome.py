@@ -10,6 +10,9 @@ APIS = ("opencl", "vulkan", "c", "interp")
 # The one kind of fault that does not fail a run by itself: it names the line behind outputs that
 # hold `undefined_bits`, and counts only if a rule fails one of those.
 UNDEFINED = "undefined"
+WRONG_IN_TAIL = (
+    "wrong-in-tail"  # seen in extra launches, and shown if the run itself has no failure
+)
 
 
 def undefined_bits(fmt: Format) -> int:

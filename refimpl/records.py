@@ -55,6 +55,10 @@ def device_record(device: DeviceInfo) -> dict[str, Any]:
     return {name: getattr(device, name) for name in names}
 
 
+def in_format_1(device: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in device.items() if name in _DEVICE_1}
+
+
 def fits_format_1(device: Mapping[str, Any] | None) -> bool:
     return device is None or device.keys() <= _DEVICE_1.keys()
 

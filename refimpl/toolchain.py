@@ -1,5 +1,6 @@
 """Finding and calling compilers."""
 
+import codecs
 import os
 import re
 import shutil
@@ -167,5 +168,18 @@ def _build(
         done = run_tool([*command, *arguments], source, timeout)
         if done.returncode != 0 or not output.exists():
             log = done.stdout.decode(errors="replace").strip()
+            _check_encoding(source, takes_mark=not tool.startswith("glsl"))
             raise DeviceError(f"{tool} could not build {source.name}:\n{log}", "build")
         return output.read_bytes()
+
+
+def _check_encoding(source: Path, *, takes_mark: bool) -> None:
+    """A compiler that cannot read a file's encoding speaks only of unexpected tokens."""
+    with explained("read", source), source.open("rb") as stream:
+        start = stream.read(4096)
+    is_binary = b"\0" in start and source.suffix != ".bc"
+    if is_binary or (start.startswith(codecs.BOM_UTF8) and not takes_mark):
+        raise InputError(
+            f"the compiler cannot read {source.name}, which is not plain UTF-8 text; save it as "
+            "UTF-8 with no byte order mark (BOM)"
+        )

@@ -7,7 +7,8 @@ from dataclasses import asdict, fields
 import pytest
 
 import refimpl
-from devices import get_device, need_device
+from devices import VULKAN, get_device, need_device
+from kernels import glsl
 from refimpl import Arithmetic, InputError
 from refimpl.arithmetic import core
 from refimpl.judge.tally import Sample
@@ -18,6 +19,11 @@ from refimpl.sweeping.checkpoint import fingerprint
 from support import ROOT
 
 FIXTURES = ROOT / "tests/fixtures"
+
+
+def resealed(checkpoint):
+    body = {key: checkpoint[key] for key in checkpoint.keys() - {"kind", "format", "sha256"}}
+    return checkpoint | {"sha256": fingerprint(body)}
 
 
 @pytest.fixture
@@ -34,12 +40,11 @@ def test_a_fourth_setting_leaves_sets_as_they_are(fourth_setting, tmp_path):
 
 
 def test_a_released_checkpoint_of_a_kernel_resumes(fourth_setting, tmp_path):
-    shutil.copytree(FIXTURES / "checkpoint-format-1/kernel", tmp_path, dirs_exist_ok=True)
+    shutil.copytree(FIXTURES / "checkpoint-format-1-kernel", tmp_path, dirs_exist_ok=True)
     path, host = tmp_path / "done.json", get_device("c").info
     stored = json.loads(path.read_text())
     stored["settings"]["device"] |= {"name": host.name, "driver": host.driver}
-    body = {key: stored[key] for key in stored.keys() - {"kind", "format", "sha256"}}
-    stored["sha256"] = fingerprint(body)
+    stored = resealed(stored)
     path.write_text(json.dumps(stored))
     options = {"kernel": tmp_path / "k.c", "waivers": tmp_path / "waivers.toml", "jobs": 1}
     options |= {"device": need_device("c"), "range": "1.999:2.001"}
@@ -47,6 +52,18 @@ def test_a_released_checkpoint_of_a_kernel_resumes(fourth_setting, tmp_path):
     assert json.loads(path.read_text()) == stored
     refimpl.sweep("neg", checkpoint=tmp_path / "fresh.json", **options)
     assert json.loads((tmp_path / "fresh.json").read_text()) == stored
+
+
+def test_a_released_checkpoint_of_a_mediump_shader_resumes(tmp_path):
+    kernel, path = tmp_path / "k.comp", tmp_path / "done.json"
+    kernel.write_text(glsl("mediump float v = x[i]; y[i] = -v;"))
+    options = {"device": need_device(VULKAN), "kernel": kernel, "range": "2", "checkpoint": path}
+    refimpl.sweep("neg", **options)
+    stored = json.loads(path.read_text())
+    assert stored["format"] == 2
+    del stored["settings"]["device"]["relaxed_precision"]
+    path.write_text(json.dumps(resealed(stored | {"format": 1})))
+    assert refimpl.sweep("neg", resume=True, **options).conditions.device.relaxed_precision
 
 
 def test_every_field_of_a_device_and_a_fault_is_stored():
@@ -62,7 +79,7 @@ def test_every_field_of_a_device_and_a_fault_is_stored():
 
 
 def test_every_field_of_a_waiver_and_a_sample_is_stored():
-    stored = json.loads((FIXTURES / "checkpoint-format-1/kernel/done.json").read_text())
+    stored = json.loads((FIXTURES / "checkpoint-format-1-kernel/done.json").read_text())
     assert [field.name for field in fields(Waiver)] == list(stored["settings"]["waivers"][0])
     assert len(Sample._fields) == len(stored["overall"]["largest"])
 

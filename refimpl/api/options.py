@@ -149,6 +149,7 @@ def make_job(options: Options, op: Op, storage: Format, setting: Setting) -> "Jo
         op=op,
         storage=storage,
         setting=setting,
+        named_compute=get_format(options["compute"]) if "compute" in options else None,
         kernel=Path(options["kernel"]) if "kernel" in options else None,
         expr=options.get("expr"),
         entry=options.get("entry"),

@@ -103,7 +103,7 @@ def run_many(
 
 def described(program: Program, job: Job) -> DeviceInfo:
     """The device's properties, with all of the job that a later `diff` needs."""
-    compute = "" if job.compute is job.storage else job.compute.name
+    compute = program.info.compute if job.compute is job.storage else job.compute.name
     return replace(program.info, interface=job.interface, compute=compute)
 
 
@@ -146,7 +146,9 @@ def _run(
         outcome = program.run(problem.inputs, layout)
         info = described(program, job)  # again: a run adds its interface's macros
         tails, faults = _try_tails(program, job, problem, options)
-    record = RunRecord(info, outcome.faults or tuple(faults), tuple(tails))
+    known = {fault.kind for fault in outcome.faults}
+    new = [fault for fault in faults if fault.kind not in known]
+    record = RunRecord(info, (*outcome.faults, *new), tuple(tails))
     if output is not None:
         save_run(output, outcome.output.reshape(layout.shape if layout.is_dense else -1), record)
     outcome = replace(outcome, faults=shown_faults(record, problem, options))

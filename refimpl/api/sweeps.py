@@ -100,7 +100,9 @@ def sweep(
             with worker_errors():
                 identity = (Inline() if feeds else executor).submit(identify, kernel).result()
             compute = problem.setting.compute
-            info = replace(identity.info, compute=compute.name if compute else "")
+            info = replace(
+                identity.info, compute=compute.name if compute else identity.info.compute
+            )
         conditions = make_conditions(problem, info, chosen)
         work = Work(
             coverage=coverage,
@@ -260,7 +262,8 @@ def _checkpoint_file(checkpoint: PathLike | None, state: State) -> tuple[Path | 
     if checkpoint is None:
         return None, False
     if os.path.isdir(checkpoint):  # noqa: PTH112
-        name = f"{state.settings['op']}-{files.fingerprint(state.settings)[:16]}.json"
+        digest = files.fingerprint(files.identifying(state.settings))
+        name = f"{state.settings['op']}-{digest[:16]}.json"
         return Path(checkpoint, name), True
     return Path(checkpoint), False
 
@@ -273,11 +276,13 @@ def _resumed(path: Path | None, is_temporary: bool, fresh: State, coverage: Cove
             "interrupted command exactly, or leave out --resume to start afresh"
         )
     state = files.load(path)
-    ours, theirs = ({**each.settings, "shard": list(each.shard)} for each in (fresh, state))
+    ours, theirs = (
+        {**files.identifying(each.settings), "shard": list(each.shard)} for each in (fresh, state)
+    )
     if how := files.differences(ours, theirs):
         raise InputError(f"cannot resume from {path}, which has other settings: its {how}")
     files.check_counts(state, coverage.units, path)
-    return state
+    return replace(state, settings=fresh.settings)
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ from refimpl.judge.waivers import Waiver, load_waivers
 from refimpl.models import Span
 from refimpl.outcome import DeviceInfo, Outcome
 from refimpl.render import render_report
+from refimpl.spirv.controls import controls_note
 
 _LIBRARY_TAIL = Budget("ulp:2", 2, only_unclaimed=True)
 
@@ -96,6 +97,8 @@ def annotate(report: Report, problem: Problem, options: Options, notes: Sequence
             f"Model {problem.model_name} takes {op.name} from the driver; here it has the "
             f"{problem.setting.builtins} built-ins, so a legal driver may differ."
         )
+    if (device := report.conditions.device) is not None and device.api == "interp":
+        notes += controls_note(device.float_controls)
     notes += _advice_on_rules(report, rules_named="rule" in options)
     if not report.checked:
         notes.append("No element could be judged, and with nothing judged nothing passes.")

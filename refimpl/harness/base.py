@@ -23,6 +23,7 @@ class Job:
     op: Op
     storage: Format
     setting: Setting = field(default_factory=Setting)  # drivers read only its compute type
+    named_compute: Format | None = None  # that type if the user named it, even as the storage type
     kernel: Path | None = None
     expr: str | None = None  # in x, or in a and b (also x and y) for two inputs
     entry: str | None = None

@@ -1,6 +1,5 @@
 """The `interp` device: kernels run by the SPIR-V interpreter, launched as a driver would."""
 
-import codecs
 import hashlib
 import tempfile
 from collections.abc import Sequence
@@ -157,14 +156,9 @@ class KernelSource:
 
     def _compile(self, path: Path, defines: tuple[str, ...]) -> bytes:
         flags = replace(self._flags, defines=(*defines, *self._flags.defines))
-        try:
-            if self.language == "glsl":
-                return compile_glsl(path, flags, lines=True, timeout=self._timeout)
-            return compile_opencl(path, flags, timeout=self._timeout)
-        except DeviceError as error:
-            if error.kind == "build":
-                _check_encoding(path, takes_mark=self.language != "glsl")
-            raise
+        if self.language == "glsl":
+            return compile_glsl(path, flags, lines=True, timeout=self._timeout)
+        return compile_opencl(path, flags, timeout=self._timeout)
 
 
 class InterpProgram:
@@ -195,9 +189,11 @@ class InterpProgram:
         controls = Controls(self._declares.get("float_controls", ()))
         flushes = {fmt.name: controls.flushes(fmt.width) for fmt in (F16, F32, F64)}
         usually = job.setting.arithmetic.flushes
+        halves = job.named_compute is F16 and self._declares.get("relaxed_precision")
         return replace(
             _INFO,
             **self._declares,
+            compute=F16.name if halves else "",
             version="GLSL" if self.signature.language == "glsl" else "OpenCL C",
             flushes=tuple(
                 name for name, does in flushes.items() if (usually if does is None else does)
@@ -226,7 +222,8 @@ class InterpProgram:
     def program(
         self, defines: tuple[str, ...], spec: tuple[tuple[int, str], ...], setting: Setting
     ) -> Program:
-        job, fuses, halves = self.job, setting.arithmetic.fuses, setting.compute is F16
+        job, fuses = self.job, setting.arithmetic.fuses
+        halves = (setting.compute or job.named_compute) is F16
         key = (defines, spec, fuses, halves)
         if key not in self._programs:
             module, entry = self.source.module(defines), job.entry
@@ -355,17 +352,6 @@ class InterpProgram:
                 f"({', '.join(map(str, formats[:-1]))}) to {job.output} is needed; check --dtype"
             )
         return Signature(language="opencl", step=program.slots[0].width, whole_steps=True)
-
-
-def _check_encoding(path: Path, *, takes_mark: bool) -> None:
-    """A compiler that cannot read a file's encoding speaks only of unexpected tokens."""
-    with explained("read", path):
-        contents = path.read_bytes()
-    if b"\0" in contents or (contents.startswith(codecs.BOM_UTF8) and not takes_mark):
-        raise InputError(
-            f"the compiler cannot read {path.name}, which is not plain UTF-8 text; save it as "
-            "UTF-8 with no byte order mark (BOM)"
-        ) from None
 
 
 def _parameter(slot: Slot) -> Parameter:

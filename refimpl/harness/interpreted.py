@@ -60,6 +60,7 @@ class Kernel(Model):
     """A kernel's own bits. It runs a block at a time, so it cannot look at other elements."""
 
     summary = "a kernel, interpreted"
+    converts_itself = True
 
     def __init__(self, job: Job, source: KernelSource, *, storage: Format | None = None) -> None:
         """Any op and type may replace the job's, unless the harness generated the kernel."""
@@ -136,16 +137,6 @@ class Kernel(Model):
 
     def compute(self, op: Op, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
         fmt = format_of(inputs[0])
-        if setting.compute is fmt:
-            # The caller has converted the inputs, but the kernel does that for itself.
-            if self._storage is None or (self._job.kernel and fmt.size < self._storage.size):
-                raise InputError(
-                    f"the source of {self.name} decides its compute type; leave that unset"
-                )
-            memory = Arithmetic()
-            stored = [memory.convert(x, self._storage) for x in inputs]
-            result = self.compute(op, stored, replace(setting, compute=None), span)
-            return result if op.is_comparison else memory.convert(result, fmt)
         start = span.start % _LONGEST_LAUNCH if self._job.interface == "default" else 0
         result, faults = self.run(op, inputs, setting, start=start)
         if faults:

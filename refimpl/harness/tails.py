@@ -11,7 +11,7 @@ from refimpl.formats import Format
 from refimpl.harness.base import Job, Program
 from refimpl.judge.tails import TailResult
 from refimpl.layout import Layout
-from refimpl.outcome import KernelFault
+from refimpl.outcome import UNDEFINED, KernelFault
 from refimpl.vectors import hard
 
 Operands = tuple[int, ...]  # one bit pattern for each of the op's inputs
@@ -72,7 +72,8 @@ def try_tails(
         missed = np.zeros(layout.count, bool)
         if outcome.unwritten is not None:
             missed = layout.view(outcome.unwritten).reshape(-1)
-        faults = faults or [*outcome.faults, *_never_written(missed)]
+        certain = [fault for fault in outcome.faults if fault.kind != UNDEFINED]
+        faults = faults or [*certain, *_never_written(missed)]
         body = int(output[layout.row // 2])
         places = np.flatnonzero((output != body) & ~missed)[::-1]
         lasts = np.sort(np.unique(output[places], return_index=True)[1])

@@ -17,8 +17,7 @@ from refimpl.judge.rules import Rule
 from refimpl.judge.subject import Subject
 from refimpl.judge.tally import Tally, combine, tally_block
 from refimpl.judge.waivers import Waiver
-from refimpl.outcome import UNDEFINED, undefined_bits
-from refimpl.spirv.controls import controls_note
+from refimpl.outcome import UNDEFINED, WRONG_IN_TAIL, undefined_bits
 
 DIAGNOSED_UP_TO = 1 << 22  # elements; beyond this, failures are not searched for a pattern of place
 _PLOTTED = 1 << 16
@@ -53,11 +52,12 @@ def judge(subject: Subject, rules: Sequence[Rule], waivers: Sequence[Waiver] = (
     undecided = tally.overall.counts[Code.UNDECIDED]
     faults = [*subject.outcome.faults, *placement.padding_faults(subject)]
     notes = []
-    if conditions.device is not None and conditions.device.api == "interp":
-        notes += controls_note(conditions.device.float_controls)
     if not undefined_fails:
         faults = [fault for fault in faults if fault.kind != UNDEFINED]
         notes += [f"{fault.message} No rule fails those outputs." for fault in undefined]
+    if tally.overall.failed:
+        # Whatever fails the run's own elements may be what the extra launches saw too.
+        faults = [fault for fault in faults if fault.kind != WRONG_IN_TAIL]
     if tally.overall.failed and failing is not None and unwritten is not None:
         faults += placement.diagnose(subject, rules, failing, unwritten)
     if undecided and not tally.overall.failed and not faults:

@@ -10,7 +10,7 @@ from refimpl.judge.rules import Rule
 from refimpl.judge.waivers import Waiver
 from refimpl.literals import decimal
 from refimpl.models.base import Model, Setting, Span, run_block
-from refimpl.outcome import KernelFault
+from refimpl.outcome import WRONG_IN_TAIL, KernelFault
 
 _SHOWN = 3
 
@@ -76,4 +76,4 @@ def tail_faults(
     message = (
         f"wrong in the tail: {'; '.join(cases)}{more}. To see it, fill the input with that value."
     )
-    return [KernelFault("wrong-in-tail", message, len(wrong))]
+    return [KernelFault(WRONG_IN_TAIL, message, len(wrong))]

@@ -48,6 +48,7 @@ class Model(ABC):
 
     name: str
     summary: str = ""
+    converts_itself = False  # it takes and gives the storage type, whatever it computes in
 
     @abstractmethod
     def supported(self) -> Mapping[str, tuple[Format, ...]]:
@@ -98,7 +99,7 @@ class Model(ABC):
 def run_block(model: Model, op: Op, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
     """One block in the storage type: widened, computed and narrowed once."""
     storage = format_of(inputs[0])
-    if setting.compute in (None, storage):
+    if setting.compute in (None, storage) or model.converts_itself:
         return model.compute(op, inputs, setting, span)
     # Loads and stores convert without flushing, whatever the arithmetic between them does.
     memory = Arithmetic()

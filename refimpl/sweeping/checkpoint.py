@@ -15,7 +15,7 @@ from refimpl.errors import InputError
 from refimpl.files import PathLike, explained, write_text
 from refimpl.judge import Code
 from refimpl.judge.tally import NAN_BUCKET, Failures, Sample, Scores, Tally
-from refimpl.records import fault_record, fits_format_1, read_fault
+from refimpl.records import fault_record, fits_format_1, in_format_1, read_fault
 from refimpl.sweeping.work import Findings
 
 # A checkpoint names units by number, so cutting inputs into other units is a new format too.
@@ -43,6 +43,11 @@ class State:
 
 def fingerprint(data: Any) -> str:
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
+
+
+def identifying(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """The settings as format 1 has them. What format 2 adds follows from the kernel's hash."""
+    return {**settings, "device": settings["device"] and in_format_1(settings["device"])}
 
 
 def differences(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> str:

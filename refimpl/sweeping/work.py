@@ -21,7 +21,7 @@ from refimpl.judge.tally import Tally
 from refimpl.layout import Layout
 from refimpl.literals import hex_bits
 from refimpl.models import Model, Setting, Span, run_block
-from refimpl.outcome import DeviceInfo, KernelFault, Outcome
+from refimpl.outcome import UNDEFINED, DeviceInfo, KernelFault, Outcome
 from refimpl.sweeping.coverage import CHUNK, Coverage, cut
 from refimpl.sweeping.digests import Digest
 from refimpl.sweeping.judging import has_shortcuts, judge_plainly, judge_strip
@@ -173,8 +173,9 @@ def model_outputs(work: Work, chunk: range) -> Array:
 def _judge(work: Work, chunks: Sequence[range], outcomes: Iterable[Outcome]) -> Findings:
     findings, digest = Findings(), Digest()
     for chunk, outcome in zip(chunks, outcomes, strict=True):
-        faults = [(chunk.start, _placed(fault, work, chunk)) for fault in outcome.faults]
-        findings.merge(Findings(_tally(work, chunk, outcome), faults))
+        tally = _tally(work, chunk, outcome)
+        shown = [each for each in outcome.faults if each.kind != UNDEFINED or tally.overall.failed]
+        findings.merge(Findings(tally, [(chunk.start, _placed(f, work, chunk)) for f in shown]))
         if work.coverage.digests:
             digest.update(outcome.output)
     if work.coverage.digests:

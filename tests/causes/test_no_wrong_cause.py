@@ -3,10 +3,10 @@
 import itertools
 import zlib
 
-import lookalikes
 import numpy as np
 import pytest
 
+import lookalikes
 import refimpl
 from refimpl.ops import OPS
 

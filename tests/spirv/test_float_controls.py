@@ -12,7 +12,7 @@ from refimpl.api.producing import generate_with_notes
 from refimpl.errors import InputError
 from refimpl.formats import F16
 from refimpl.models import Setting
-from support import assert_same_bits
+from support import assert_same_bits, need_programs
 
 HALVES = "#extension GL_EXT_shader_explicit_arithmetic_types_float16 : require"
 FLUSH = Arithmetic(subnormals="flush")
@@ -158,6 +158,14 @@ def test_only_mediump_steps_run_in_f16(tmp_path):
     assert_same_bits(outputs(path, X), ONCE + X)
 
 
+def test_goldens_in_f16_keep_what_highp_steps_see(tmp_path):
+    path = write(tmp_path, ".comp", MIXED)
+    vectors = refimpl.generate("neg", kernel=path, compute="f16", inputs=X)
+    assert_same_bits(vectors.expected, outputs(path, X, setting=Setting(compute=F16)))
+    assert refimpl.run(vectors, device="interp", kernel=path, rule="bits").passed
+    assert refimpl.generate("neg", kernel=path, compute="f16", count=500).layout.count == 500
+
+
 def test_mediump_gives_the_bits_of_a_driver_that_computes_in_half(tmp_path):
     body = "precise T h = T(x), s = h * h; precise T t = s * h - floor(s); outputs[i] = float(t);"
     real = outputs(
@@ -195,3 +203,20 @@ def test_a_compute_type_that_the_kernel_never_uses_is_refused(tmp_path, suffix, 
     ):
         with pytest.raises(InputError, match=f"has no {compute}.* step"):
             call()
+
+
+def test_mediump_can_be_f16_over_f16_storage(tmp_path):
+    path = tmp_path / "k.comp"
+    path.write_text("""#version 450
+        #extension GL_EXT_shader_16bit_storage : require
+        layout(binding = 0) buffer I { float16_t x[]; };
+        layout(binding = 1) buffer O { float16_t y[]; };
+        void main() {
+            uint i = gl_GlobalInvocationID.x;
+            mediump float v = float(x[i]), root = sqrt(v * v);
+            y[i] = float16_t(root);
+        }""")
+    need_programs("glslangValidator")
+    options = {"device": "interp", "kernel": path, "inputs": np.float16([2, 300])}
+    assert refimpl.run("abs", **options).passed
+    assert refimpl.run("abs", compute="f16", **options).failed == 1  # 300^2 overflows

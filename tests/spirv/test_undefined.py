@@ -119,6 +119,9 @@ def test_where_the_rule_does_not_judge_it_is_a_note(tmp_path):
     ):
         assert (report.passed, report.faults) == (True, ())
         assert any("sqrt(x) for x < 0" in note for note in report.notes)
+    assert refimpl.sweep(
+        "sin", device="interp", kernel=path, range="3.1:4.1", rule="vulkan", jobs=1
+    ).passed
     assert refimpl.compare("sin", x, dump, rule="ulp:4").faults[0].kind == "undefined"
 
 
