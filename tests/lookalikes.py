@@ -129,7 +129,7 @@ def one_interval_is_off(c):
 
 @family()
 def one_side_is_off(c):
-    return c.y * (1 + c.small() * (c.rng.choice([-1, 1]) * c.x > 2 ** c.rng.uniform(-2, 6)))
+    return c.y * (1 + c.small() * (c.rng.choice([-1, 1]) * c.x > c.rng.uniform(0.1, 1.5)))
 
 
 @family("cut-off")

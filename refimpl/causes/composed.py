@@ -99,6 +99,8 @@ def _read(
     corners = _CORNERS[: 2 * machine.calls]
 
     agrees = seen.distance(centre) <= tolerance(centre)
+    # Whether the very largest inputs overflow depends on the order of the multiplications.
+    huge = np.isinf(seen.y) & np.isfinite(seen.x) & (np.abs(seen.x) > seen.fmt.largest / 2)
     doubtful = np.flatnonzero(~agrees & ~machine.unknown)
     early = np.zeros(seen.size, bool)  # a driver's error may bring an overflow forward
     if doubtful.size:
@@ -108,7 +110,7 @@ def _read(
         members = [widen(each.run(formula.evaluate, part.inputs[0])) for each in worst]
         agrees[doubtful] = _among(part, members, fmt)
         early[doubtful] = np.logical_or.reduce([each.overflowed for each in worst])
-        if np.count_nonzero(~agrees & ~machine.unknown & ~seen.exotic) > seen.size / 4:
+        if np.count_nonzero(~(agrees | machine.unknown | seen.exotic | huge)) > seen.size / 4:
             return None
 
     # Cancellation turns a built-in's last bit into a whole step, so the next steps count as hits.
@@ -131,7 +133,7 @@ def _read(
         return Reading(agrees, [sign], machine.unknown)
 
     # Zeros fit a dead zone or a table too, so the formula must also fit where digits remain.
-    partly = bits[(centre != 0) & np.isfinite(centre)]
+    partly = bits[(centre != 0) & np.isfinite(centre) & (kinds.CANCELLATION in formula.faults)]
     if np.count_nonzero(partly < 0) > FEW + 4 * np.count_nonzero(partly > 0):
         return None
 
@@ -157,15 +159,13 @@ def _read(
     ]
     if is_narrower(fmt, seen.fmt):
         signs = [Sign(kinds.NARROW, bits)]
-    # Whether the very largest inputs overflow depends on the order of the multiplications.
-    silent = ~agrees & np.isinf(seen.y) & ~infinite & (np.abs(seen.x) > seen.fmt.largest / 2)
-    return Reading(agrees, signs, silent, onset(seen, overflows & (bits > 0)))
+    return Reading(agrees, signs, huge & ~agrees, onset(seen, overflows & (bits > 0)))
 
 
 def _too_good(seen: Observations, centre: Array) -> bool:
     """Whether the outputs keep the digits that the formula loses, more often than by luck."""
     loss = apart(centre, seen.truth)
-    loses = (loss > 2 * ULPS * seen.ulp) & ~seen.exotic & (8 * seen.blur < loss)
+    loses = (loss > 2 * ULPS * seen.ulp + 8 * seen.blur) & np.isfinite(loss) & ~seen.exotic
     kept = seen.distinct(np.flatnonzero(loses & (8 * seen.error < loss))).size
     # Where the formula loses every digit, a mere cut-off agrees with it, so that is no test.
     lost = np.flatnonzero(loses & (8 * seen.error >= loss) & (loss < np.abs(seen.truth) / 2))

@@ -20,7 +20,7 @@ Predict: TypeAlias = Callable[[Sequence[Array]], Array]  # typed inputs to typed
 ENOUGH = 8.0  # bits; one output that is NaN just where it was predicted
 CONVINCING = 20.0  # needed of a cause that leaves other failures unexplained
 STRIKING = 2.0**-10  # no one output is taken for less likely a coincidence than this
-FEWEST = 3  # different inputs on which a mechanism must show
+FEWEST = 3  # different inputs on which a cause must show
 FEW = 8  # outputs; so few say next to nothing about where a kernel is right
 MINOR = 0.1  # a cause of a smaller share of the failures never leads
 _MISS = 0.1  # how often a true cause may miss, through a driver's last bits
@@ -119,6 +119,9 @@ def fit(hypothesis: Hypothesis, seen: Observations, sample: Observations) -> Fit
         agrees, differs, silent = np.ones(seen.size, bool), *np.zeros((2, seen.size), bool)
     shares = _shares([sign for sign, _ in shown], agrees & seen.failing)
     reproduced = np.logical_or.reduce(list(shares.values()))
+    unknown = np.count_nonzero(silent & seen.failing)
+    if unknown * _STRAYS > np.count_nonzero(reproduced):
+        return None  # it fits only because it predicts next to nothing
     bits, matches = sum(bits for _, bits in shown), int(np.count_nonzero(agrees))
     first, *others = shares
     others = [each for each in others if each is not INFINITE_INPUT]
@@ -126,7 +129,7 @@ def fit(hypothesis: Hypothesis, seen: Observations, sample: Observations) -> Fit
     evidence = [counted(seen, reproduced, differs)]
     if others:
         evidence += [f"{cause.title} in {np.count_nonzero(at):,}" for cause, at in shares.items()]
-    if unknown := np.count_nonzero(silent & seen.failing):
+    if unknown:
         evidence.append(f"it predicts no particular value for {unknown:,} more")
     if rest := np.count_nonzero(seen.failing & ~reproduced & ~silent):
         evidence.append(f"it does not explain the other {rest:,}")
@@ -192,19 +195,22 @@ def _shown(reading: Reading, seen: Observations, needed: float) -> list[tuple[Si
     """The mechanisms that the outputs bear out: those behind failures, if any are."""
     failing: list[tuple[Sign, float]] = []
     harmless: list[tuple[Sign, float]] = []
+    witnesses = np.zeros(seen.size, bool)
     for sign in reading.signs:
         lanes = seen.distinct(np.flatnonzero(sign.bits))
         if not lanes.size:
             continue
         bits = sign.bits[lanes]
-        hits = lanes[bits > 0]
-        rate = hits.size / lanes.size
-        enough = hits.size >= sign.fewest and not too_few(seen, hits)
-        if enough and bits.sum() >= needed and rate >= sign.rate:
+        rate = np.count_nonzero(bits > 0) / lanes.size
+        if bits.sum() >= needed and rate >= sign.rate:
+            witnesses[lanes[bits > 0]] = True
             fails = (seen.failing & (sign.bits > 0) & sign.causes).any()
             (failing if fails else harmless).append((sign, float(bits.sum())))
         elif sign.essential and lanes.size >= 16 and rate < max(_MISS, sign.rate):
             return []
+    fewest = min((sign.fewest for sign, _ in (*failing, *harmless)), default=0)
+    if np.count_nonzero(witnesses) < fewest or too_few(seen, witnesses):
+        return []
     if failing or not harmless:
         return failing
     # What shows only in passing values must not pose as the cause of failures.

@@ -87,17 +87,13 @@ def _read(operands: bool, results: bool, seen: Observations) -> Reading | None:
 
 
 def _goes_on(seen: Observations, flushes: Observations) -> bool:
-    """Whether the same wrong values go on into the normal range, as no flush would."""
-    least = seen.fmt.smallest_normal
-    start = np.where(np.abs(seen.x) < 1, least_unflushed(seen.fmt), 1.001 * least)
-    for tiny, size in (
-        (np.abs(flushes.x) < least, np.abs(seen.x)),
-        (np.abs(flushes.truth) < least, np.abs(seen.truth)),
-    ):
-        lanes = np.flatnonzero((size >= start) & np.isfinite(seen.truth) & (seen.truth != 0))
-        if tiny.any() and lanes.size:
-            lanes = lanes[np.argpartition(size[lanes], min(_CONTROLS, lanes.size) - 1)[:_CONTROLS]]
-            wrong = seen.error[lanes] > np.abs(seen.truth[lanes]) / 2
-            if (wrong & np.isin(seen.y[lanes], flushes.y[tiny])).mean() > 0.25:
+    """Whether gross errors go on into the normal range, as those of a flush would not."""
+    least, x, truth = seen.fmt.smallest_normal, np.abs(seen.x), np.abs(seen.truth)
+    start = np.where(x < 1, least_unflushed(seen.fmt), 1.001 * least)
+    lanes = np.flatnonzero((np.minimum(x, truth) >= start) & np.isfinite(truth))
+    for tiny, size in ((flushes.x, x), (flushes.truth, truth)):
+        if lanes.size and (np.abs(tiny) < least).any():
+            first = lanes[np.argpartition(size[lanes], min(_CONTROLS, lanes.size) - 1)[:_CONTROLS]]
+            if (seen.error[first] > truth[first] / 2).mean() > 0.25:
                 return True
     return False

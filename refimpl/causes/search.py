@@ -9,8 +9,9 @@ import numpy as np
 from refimpl.arithmetic import widen
 from refimpl.bits import Array, as_uint
 from refimpl.causes import composed, discrete, flushing, kinds, substitutes, symptoms, thresholds
-from refimpl.causes.fitting import MINOR, Fit, fit, too_few
+from refimpl.causes.fitting import FEW, MINOR, Fit, fit, too_few
 from refimpl.causes.implementations import MODEL, behaviour, model_fits
+from refimpl.causes.leeway import leeway
 from refimpl.causes.observations import Observations, observe
 from refimpl.judge import Explanation, Report, Subject
 from refimpl.judge.lanes import VECTOR_LENGTHS
@@ -44,11 +45,13 @@ def search(subject: Subject, report: Report, most: int) -> tuple[Ranking, Observ
         names.remove("depends-on-neighbours")  # the other failures may have a cause of their own
 
     fits: list[Fit] = []
-    if not report.failed or not too_few(seen, seen.failing):
+    if names.isdisjoint(SPOIL_EVERYTHING) and not (report.failed and too_few(seen, seen.failing)):
         fits += model_fits(seen, seen.sample(_SAMPLE), probe, subject.model)
     part, prefix = _by_value_alone(seen, subject, names)
     if part.size:
         found = _with_cut_off(list(_fault_fits(part)), part)
+        if not any(each.leads for each in found) and not _otherwise_near(found, part):
+            found = []
         fits += [replace(each, name=prefix + each.name) for each in found]
     ranking = _ranked(fits, probe)
     if subject.layout.count > seen.size:
@@ -171,12 +174,26 @@ def _with_cut_off(fits: list[Fit], seen: Observations) -> list[Fit]:
     """
     if not seen.conditions.has_true_value:
         return fits
-    explained = np.logical_or.reduce([np.zeros(seen.size, bool), *(f.reproduced for f in fits)])
+    explained = _reproduced(fits, seen)
     cut_off = next((fit(each, seen, seen) for each in thresholds.cut_offs(seen, explained)), None)
     if cut_off is None:
         return fits
     outside = ~cut_off.reproduced & ~np.isinf(seen.x)
     return [cut_off, *(each for each in fits if (each.reproduced & outside).any())]
+
+
+def _otherwise_near(minor: Sequence[Fit], seen: Observations) -> bool:
+    """Whether the other failures are slight. A gross fault may mimic a minor cause in passing."""
+    rest = seen.failing & ~_reproduced(minor, seen)
+    if not seen.conditions.has_true_value:
+        return False
+    room = leeway(seen.op.name, seen.x, seen.truth, seen.fmt) + np.abs(seen.truth) / 64
+    return bool(np.count_nonzero(rest & (seen.error > room)) <= max(FEW, MINOR * rest.sum()))
+
+
+def _reproduced(fits: Sequence[Fit], seen: Observations) -> Array:
+    masks = (np.zeros(seen.size, bool), *(each.reproduced for each in fits))
+    return np.asarray(np.logical_or.reduce(masks))
 
 
 def _standing(each: Fit) -> tuple[bool, bool, bool]:

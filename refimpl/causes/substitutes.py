@@ -118,7 +118,7 @@ def _fixed_point(seen: Observations) -> Iterator[Hypothesis]:
     """Outputs on one coarse grid lie close to a narrow float's, but have another cause."""
     y = seen.y[np.isfinite(seen.y)]
     places = next((k for k in range(1, 17) if not np.fmod(y, 2.0**-k).any()), None)
-    if places is None or places + 4 > seen.fmt.precision or seen.op.name in EXACT_OPS:
+    if places is None or places + 3 > seen.fmt.precision or seen.op.name in EXACT_OPS:
         return
 
     def on_grid(whole: Step, values: Array) -> Array:

@@ -160,7 +160,7 @@ def _read_twice(seen: Observations) -> Reading | None:
         if not part.size:
             return None
         again = widen(rounded(seen.op, [part.nearest]))
-        tolerance = np.nan_to_num(np.abs(again), posinf=0) * 2.0 ** (6 - seen.fmt.precision)
+        tolerance = np.nan_to_num(np.abs(again), posinf=0) * 2.0 ** min(6 - seen.fmt.precision, -6)
         hits = part.distance(again) <= tolerance
         if hits.mean() < 0.7:
             return None

@@ -11,11 +11,12 @@ from refimpl.bits import Array
 from refimpl.causes import kinds
 from refimpl.causes.fitting import FEWEST, STRIKING, Hypothesis, Reading, Sign, symptom_bits
 from refimpl.causes.flushing import least_unflushed
-from refimpl.causes.formulas import GELU_SCALE
+from refimpl.causes.formulas import FORMULAS, GELU_SCALE
 from refimpl.causes.leeway import ULPS, leeway, relative_leeway
 from refimpl.causes.observations import Observations
 from refimpl.formats import F16, F32, Format
 from refimpl.judge.rules.specification import EXACT_OPS
+from refimpl.ops.catalogue import BUILT_IN
 from refimpl.ops.estimates import GELU_CUBIC
 from refimpl.ops.truth import ulp_of
 
@@ -36,6 +37,12 @@ def overflows(seen: Observations) -> Iterator[Hypothesis]:
             for text, sides, limit in _limits(seen, fmt):
                 text += "" if fmt is seen.fmt else f" in {fmt}"
                 yield local(text=text, read=partial(_read_overflow, sides, limit))
+    # The largest subnormals are kept, as no flush would, and 1 / inf takes the place of the rest.
+    lost = (seen.truth != 0) & (np.abs(seen.truth) < 1 / seen.fmt.largest) & (np.abs(seen.x) > 1)
+    if lost.any() and (seen.fmt.is_subnormal(seen.output) & seen.passing).any():
+        sides = tuple(side for side in (1, -1) if (lost & (side * seen.x > 0)).any())
+        read = partial(_read_overflow, sides, float(np.abs(seen.x[lost]).min()))
+        yield local(text="a denominator, the reciprocal of the result", read=read)
 
 
 def cut_offs(seen: Observations, explained: Array) -> Iterator[Hypothesis]:
@@ -51,6 +58,9 @@ def cut_offs(seen: Observations, explained: Array) -> Iterator[Hypothesis]:
     inside, telling = np.zeros((2, seen.size), bool)
     for zone in zones:
         inside[zone.lanes], telling[zone.telling] = True, True
+        if not zone.from_zero:
+            end = np.copysign(np.inf, seen.x[zone.lanes[0]] - seen.x[zone.next])
+            inside |= (seen.x == end) & (seen.y == (end if zone.value is None else zone.value))
     brackets = (
         "between x = {} and {}".format(*map(seen.written, sorted(ends, key=seen.x.item)))
         for ends in ((int(zone.lanes[-1]), zone.next) for zone in zones)
@@ -99,12 +109,13 @@ def _limits(seen: Observations, fmt: Format) -> Iterator[tuple[str, tuple[int, .
     powers = {"x^2": fmt.largest**0.5, "x^3": fmt.largest ** (1 / 3), "2x": fmt.largest / 2}
     for text, limit in powers.items():
         yield text, (1, -1), limit
-    if seen.op.name in EXACT_OPS:
+    name = seen.op.name
+    if name in BUILT_IN and not any(each.scales_by_exp for each in FORMULAS.get(name, ())):
         return
     reach = math.log(fmt.largest)
     halved = reach + math.log(2)
     arguments = {"x": reach, "2x": reach / 2}
-    if seen.op.name in ("gelu", "gelu_tanh"):
+    if name in ("gelu", "gelu_tanh"):
         arguments |= {"u": _gelu_input(reach), "2u": _gelu_input(reach / 2)}
     for text, limit in arguments.items():
         yield f"exp({text})", (1,), limit
@@ -131,7 +142,7 @@ def _read_overflow(sides: tuple[int, ...], limit: float, seen: Observations) -> 
         telling = np.isfinite(seen.truth) & (np.abs(seen.truth) > ULPS * seen.ulp)
     if not broken.any():
         return None
-    margin = 1 + 2.0 ** (4 - seen.fmt.precision) if seen.fmt.size > 2 else 1 + 2.0**-6
+    margin = 1 + min(2.0 ** (4 - seen.fmt.precision), 2.0**-8)
     where, border, jumps = np.zeros((3, seen.size), bool)
     for side in sides:
         reach = side * seen.x
@@ -142,9 +153,14 @@ def _read_overflow(sides: tuple[int, ...], limit: float, seen: Observations) -> 
         # Inputs must pin the onset closely, or any cut-off would pass for this one.
         near = max(1.15, limit**0.05)
         close = (reach < limit / margin) & (reach > limit / near) & np.isfinite(seen.truth)
-        if not close.any() or reach[beyond].min() > limit * near or broken[close].any():
+        far = min(limit * near, 0.9 * seen.fmt.largest)
+        if not close.any() or reach[beyond].min() > far or broken[close].any():
             return None
-        if not broken[beyond].all():
+        # A driver's error may move the onset by a hair, but no further.
+        edge = (reach >= limit / margin) & (reach <= limit * margin) & telling
+        early = (edge & broken & (reach < limit)).any() and reach[close].max() < limit / margin**4
+        late = (edge & ~broken & (reach > limit)).any() and not (edge & broken).any()
+        if early or (late and reach[beyond].min() > limit * margin**4) or not broken[beyond].all():
             return None
         where |= beyond
         # Results that were already far off, or about to leave the range, show no overflow.
@@ -212,10 +228,11 @@ def _zone(seen: Observations, walk: Array, value: float | None, *, from_zero: bo
 
 def _is_sound(rest: Observations, zones: Sequence[_Zone], seen: Observations) -> bool:
     """Whether the kernel is right outside the zones. A stuck bit, say, is wrong all over."""
-    sound = rest.error <= leeway(seen.op.name, rest.x, rest.truth, seen.fmt)
     # Where the op is flat, any error gives a constant, so even errors that pass count against it.
-    if not any(np.ptp(seen.truth[z.lanes]) <= ULPS * seen.ulp[z.lanes].max() for z in zones):
-        sound |= ~rest.failing
+    if any(np.ptp(seen.truth[z.lanes]) <= ULPS * seen.ulp[z.lanes].max() for z in zones):
+        sound = rest.error <= relative_leeway(seen.op.name, rest.x, rest.truth, seen.fmt)
+    else:
+        sound = ~rest.failing | (rest.error <= leeway(seen.op.name, rest.x, rest.truth, seen.fmt))
     return bool(np.count_nonzero(sound) >= 0.95 * rest.size)
 
 

@@ -85,6 +85,15 @@ def _log_chance(fails: Array, inside: Array) -> float:
     return _log_choose(int(inside.sum()), count) - _log_choose(inside.size, count)
 
 
+def _log_excess(hits: Array, share: float) -> float:
+    """Of so many more hits than their `share`, by Chernoff's bound."""
+    rate = float(hits.mean())
+    if not 0 < share < rate:
+        return 0.0
+    misses = (1 - rate) * math.log((1 - share) / (1 - rate)) if rate < 1 else 0.0
+    return hits.size * (rate * math.log(share / rate) + misses)
+
+
 def _by_tail(places: _Places, row: int) -> KernelFault | None:
     columns, count = places.index % row, int(places.fails.sum())
     for left in sorted({row % length for length in VECTOR_LENGTHS} - {0, row}):
@@ -157,7 +166,8 @@ def _by_lane(subject: Subject, places: _Places, rows: Sequence[int]) -> KernelFa
     changes = np.flatnonzero(np.diff(places.fails))
     distinct = np.unique(places.label[changes], return_index=True)[1]
     changes = changes[distinct][:: -(-distinct.size // _MOST_POOLED) or 1]
-    failing = np.unique(changes + ~places.fails[changes])
+    fails = places.fails[changes]
+    failing, passing = np.unique(changes + ~fails), np.unique(changes + fails)
     if np.unique(places.label[failing]).size < 8:
         return None
     found, jumps = [], _jumps(subject, places, failing)
@@ -173,10 +183,10 @@ def _by_lane(subject: Subject, places: _Places, rows: Sequence[int]) -> KernelFa
         # On a grid of inputs each lane has values of its own sort, such as all the ties.
         if not jumps and _on_a_grid(lane, changes, length):
             continue
-        hits = int(wrong[lane[failing]].sum())
-        misses = failing.size - hits
-        chance = _log_choose(hits + misses, hits) + hits * math.log(wrong[lane].mean())
-        chance += _log_choose(length, int(wrong.sum()))
+        share = float(wrong[lane].mean())
+        chance = _log_choose(length, int(wrong.sum())) + min(
+            _log_excess(wrong[lane[failing]], share), _log_excess(~wrong[lane[passing]], 1 - share)
+        )
         found.append((chance, length, np.flatnonzero(wrong).tolist(), count))
     if not found or min(found)[0] > 2 * _VERY_UNLIKELY:
         return None
