@@ -61,6 +61,17 @@ def test_an_underflow_is_above_zero_however_deep(x):
     assert outcome("exp", x, 3 * 5e-324, "opencl", F64) == "pass"
     assert outcome("exp", x, -3 * 5e-324, "opencl", F64) == "inaccurate"
     assert outcome("exp", x, -0.0, "opencl", F64) == "pass"
+    assert outcome("sigmoid", x, -3 * 5e-324, "ulp:3", F64) == "inaccurate"
+
+
+def test_an_exact_result_has_no_neighbours():
+    for side in (-1, 1):
+        assert outcome("square", 3, stepped(9, side), "vulkan") == "inaccurate"
+
+
+def test_an_f64_error_on_an_asymptote_is_measured():
+    x = np.float64([1e-9])
+    assert compare("tanh", x, x).max_ulp == pytest.approx(1e-27 / 3 / math.ulp(1e-9))
 
 
 def test_an_f64_error_just_under_a_power_of_two_is_measured():
@@ -84,6 +95,7 @@ def test_only_what_may_be_subnormal_before_rounding_may_flush(sign):
 def test_a_flushed_operand_may_be_either_zero():
     for y in (INF, -INF):
         assert outcome("reciprocal", 1e-38, y, "opencl", allow_flush=True) == "pass"
+        assert outcome("rsqrt", 1e-38, y, "opencl", allow_flush=True) == "pass"
     assert outcome("ceil", 1e-40, 0, "opencl") == "flushed"
     assert outcome("ceil", 1e-40, 2, "opencl") == "inaccurate"
     assert outcome("sqrt", 1e-40, 0, "opencl", build_options="-cl-denorms-are-zero") == "pass"

@@ -14,6 +14,7 @@ from judging import report_on
 from refimpl import Arithmetic, InputError, Layout, compare, diff_pair, evaluate, render_report
 from refimpl.arithmetic.special import flushed
 from refimpl.bits import as_uint
+from refimpl.formats import F16, F32, F64
 from refimpl.judge import Explanation
 from refimpl.judge.results import Summary
 from support import need_module
@@ -125,6 +126,24 @@ def test_errors_are_in_the_rules_own_terms(op, rule, x, y, ending):
     report = report_on(op, x, y, rule)
     assert render_report(report).splitlines()[0].endswith(f" unjudged, {ending}")
     json.loads(render_report(report, "json"), parse_constant=pytest.fail)
+
+
+@pytest.mark.parametrize(
+    ("op", "rule", "x", "y", "fmt", "compute", "expected"),
+    [
+        ("exp2", "bits", 1, 2 - 2**-22, F32, F32, (-2, "steps", None)),
+        ("exp2", "bits", 1, math.inf, F32, F32, (None, None, None)),
+        ("exp2", "ulp:0", 1, 2 - 2**-22, F32, F32, (-2, "ulp", 0.5)),
+        ("exp2", "ulp:0,abs:1", 1, math.inf, F32, F32, (None, None, None)),
+        ("exp2", "vulkan", 0.5, 1.5, F16, F32, (87.85, "ulp", 0.8453)),
+        ("square", "vulkan", 3, 10, F64, F64, (1, "absolute", 2.0**-20)),
+        ("expm1", "opencl-relaxed", 1e-30, 1e-6, F32, F32, (1e-6, "absolute", 3 * 2**-23)),
+    ],
+)
+def test_a_case_has_its_error_and_its_bound_as_data(op, rule, x, y, fmt, compute, expected):
+    case = report_on(op, x, y, rule, fmt, compute).worst_case
+    wanted = [pytest.approx(v, rel=1e-3) if isinstance(v, float) else v for v in expected]
+    assert [case.error, case.unit, case.allowed] == wanted
 
 
 def test_a_float_control_says_what_it_wanted():

@@ -14,7 +14,7 @@ from gmpy2 import mpfr
 
 from refimpl.formats import F16, F32, F64
 from refimpl.judge import FIRST_FAILURE, Block, Code, Conditions, get_rule
-from refimpl.ops import OPS
+from refimpl.ops import OPS, true_values
 from refimpl.ops.catalogue import BUILT_IN
 from refimpl.outcome import DeviceInfo
 
@@ -142,23 +142,13 @@ def inherited(table, formula):
     return cell
 
 
-def derived(table, formula):
-    """OpenCL's "derived implementations": the formula's outcomes, or else 8192 ULP."""
-
-    def cell(x, value, fmt):
-        ends = [*formula(Steps(table, fmt), x), *ulps(8192)(x, value, fmt)]
-        return min(ends), max(ends)
-
-    return cell
-
-
 def opencl(fmt, embedded):
     half = {op: both[embedded] for op, both in OPENCL_HALF.items()}
     counts = {F16: half, F32: OPENCL_EMBEDDED if embedded else OPENCL_SINGLE, F64: OPENCL_DOUBLE}
     return {op: ulps(count) for op, count in counts[fmt].items()}
 
 
-def opencl_relaxed(embedded):
+def opencl_relaxed(embedded, or_ulps=8192):
     t = opencl(F32, embedded)
     base, division = (4, ulps(3)) if embedded else (3, ulps(2.5))
     t["reciprocal"] = between(2.0**-126, 2.0**126, division, of=abs)
@@ -168,8 +158,17 @@ def opencl_relaxed(embedded):
     t["log"] = t["log2"] = t["log10"] = between(0.5, 2, absolute(2.0**-21), ulps(base))
     steps = {**t, "div": division}
 
+    def derived(formula):
+        """The formula's outcomes, or else what a "non-derived implementation" is allowed."""
+
+        def cell(x, value, fmt):
+            ends = [*formula(Steps(steps, fmt), x), *ulps(or_ulps)(x, value, fmt)]
+            return min(ends), max(ends)
+
+        return cell
+
     def x_if_small(formula):
-        return between(-(2.0**-10), 2.0**-10, ulps(8192), derived(steps, formula))
+        return between(-(2.0**-10), 2.0**-10, ulps(or_ulps), derived(formula))
 
     def odd(s, x):
         return s.sub(s.exp(x), s.exp(-x))
@@ -178,14 +177,14 @@ def opencl_relaxed(embedded):
         return s.add(s.exp(x), s.exp(-x))
 
     return t | {
-        "acosh": derived(steps, lambda s, x: s.log(s.add(x, s.sqrt(s.sub(s.mul(x, x), 1))))),
-        "asinh": derived(steps, lambda s, x: s.log(s.add(x, s.sqrt(s.add(s.mul(x, x), 1))))),
+        "acosh": derived(lambda s, x: s.log(s.add(x, s.sqrt(s.sub(s.mul(x, x), 1))))),
+        "asinh": derived(lambda s, x: s.log(s.add(x, s.sqrt(s.add(s.mul(x, x), 1))))),
         "atanh": x_if_small(lambda s, x: s.mul(0.5, s.log(s.div(s.add(1, x), s.sub(1, x))))),
-        "cosh": between(-88, 88, derived(steps, lambda s, x: s.mul(0.5, even(s, x)))),
-        "expm1": derived(steps, lambda s, x: s.sub(s.exp(x), 1)),
-        "log1p": derived(steps, lambda s, x: s.log(s.add(x, 1))),
+        "cosh": between(-88, 88, derived(lambda s, x: s.mul(0.5, even(s, x)))),
+        "expm1": derived(lambda s, x: s.sub(s.exp(x), 1)),
+        "log1p": derived(lambda s, x: s.log(s.add(x, 1))),
         "sinh": between(-88, 88, x_if_small(lambda s, x: s.mul(0.5, odd(s, x)))),
-        "tan": derived(steps, lambda s, x: s.mul(s.sin(x), s.div(1, s.cos(x)))),
+        "tan": derived(lambda s, x: s.mul(s.sin(x), s.div(1, s.cos(x)))),
         "tanh": x_if_small(lambda s, x: s.div(odd(s, x), even(s, x))),
     }
 
@@ -280,7 +279,7 @@ INPUTS = {
     "acosh": (1.01, 1.3, 2.7, 5.2, 40.1),
     "sqrt rsqrt log log2 log10": (0.003, 0.3, 0.61, 1.3, 2.7, 5.2, 900.1),
     "log1p expm1": (0.0001, 0.3, 0.61, 1.3, 2.7, 5.2, -0.45),
-    "sinh tanh": (1e-20, 0.0001, 0.002, *USUAL),
+    "sinh tanh": (1e-20, -1e-20, 0.0001, 0.002, *USUAL),
     "asinh": (0.003, *USUAL),
     "tan": (0.05, 0.3, 0.61, 1.3, 2.7, -0.45, -1.9),
 }
@@ -356,3 +355,19 @@ def test_each_cell_accepts_up_to_its_bound_and_no_farther(key):
 def test_no_other_op_has_a_bound(key):
     bounded = {op for op in BUILT_IN if get_rule(key[0]).lacks(conditions_for(key, op)) is None}
     assert bounded == {*TABLES[key], *COMPARISONS}
+
+
+@pytest.mark.parametrize("embedded", [False, True])
+@pytest.mark.parametrize(
+    "op", ["acosh", "asinh", "atanh", "cosh", "expm1", "log1p", "sinh", "tan", "tanh"]
+)
+@np.errstate(all="ignore")
+def test_a_derived_function_has_its_formulas_outcomes(op, embedded):
+    # They mostly lie within the 8192 ULP, where no verdict could show a wrong formula's edges.
+    cell, key = opencl_relaxed(embedded, or_ulps=0)[op], ("opencl-relaxed", F32, embedded, False)
+    x = np.float32(inputs_for(op, *key[:2]))
+    allowance = get_rule(key[0]).allowance(conditions_for(key, op), x, true_values(OPS[op], x))
+    for each, *span in zip(x.tolist(), *allowance.span, strict=True):
+        if ends := cell(each, truth(op, each), F32):
+            slack = float(ends[1] - ends[0]) / 4
+            assert span == pytest.approx(list(map(float, ends)), abs=slack, rel=1e-12), each
