@@ -19,7 +19,7 @@ CUT_OFF = Cause(
     "cut-off",
     "cut-off",
     "look for a comparison, clamp, min or max at that threshold, and move it to where the "
-    "shortcut is exact; if it is meant, add an abs: to the rule or waive that range",
+    "shortcut is exact; if it is meant, judge by ulp:N,abs:E or waive that range",
 )
 WRAP = Cause(
     "exponent-wrap",
@@ -65,12 +65,12 @@ HALF_ADDED = Cause(
 FLUSH = Cause(
     "subnormals",
     "subnormals flushed to zero",
-    "turn off flush-to-zero and fast-math, or accept it with --allow-flush or --subnormals flush",
+    "turn off flush-to-zero and fast-math, or accept it with --allow-flush",
 )
 INNER_FLUSH = Cause(
     "subnormals",
     "a subnormal intermediate is flushed to zero",
-    "keep the intermediate in the normal range and scale last, or add an abs: to the rule",
+    "keep the intermediate in the normal range and scale last, or judge by ulp:N,abs:E",
 )
 NARROW = Cause(
     "narrow-arithmetic",
@@ -81,7 +81,7 @@ NARROW = Cause(
 FIXED_POINT = Cause(
     NARROW.kind,
     "fixed-point results",
-    "keep results in floating point; if the steps are meant, add an abs: to the rule",
+    "keep results in floating point; if the steps are meant, judge by ulp:N,abs:E",
 )
 NAN_ABSENT = Cause(
     "nan-assumed-absent",

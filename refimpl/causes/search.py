@@ -16,6 +16,7 @@ from refimpl.causes.observations import Observations, observe
 from refimpl.judge import Explanation, Report, Subject
 from refimpl.judge.lanes import VECTOR_LENGTHS
 from refimpl.judge.placement import SPOIL_EVERYTHING
+from refimpl.judge.rules import default_budget
 from refimpl.outcome import KernelFault
 from refimpl.vectors.inputs import default_inputs
 
@@ -53,6 +54,8 @@ def search(subject: Subject, report: Report, most: int) -> tuple[Ranking, Observ
         if not any(each.leads for each in found) and not _otherwise_near(found, part):
             found = []
         fits += [replace(each, name=prefix + each.name) for each in found]
+    if "bits" in report.rules and report.rules["bits"].failed:
+        fits = [_advised_under_bits(each, report) for each in fits]
     ranking = _ranked(fits, probe)
     if subject.layout.count > seen.size:
         note = f"; all this is of a sample, {seen.size:,} of the {subject.layout.count:,} elements"
@@ -82,6 +85,15 @@ def explanations(ranking: Ranking) -> tuple[Explanation, ...]:
         for rank, tie in enumerate(ranking, 1 if ranking and ranking[0][0].leads else 2)
         for each in tie
     )
+
+
+def _advised_under_bits(each: Fit, report: Report) -> Fit:
+    """The rule bits takes no notice of --allow-flush, so the advice must name another."""
+    if each.fix != kinds.FLUSH.fix:
+        return each
+    flags = f"--rule {default_budget(report.conditions)}"
+    flags += "" if report.conditions.allow_flush else " --allow-flush"
+    return replace(each, fix=f"turn off flush-to-zero and fast-math, or accept it with {flags}")
 
 
 def _is_cause(fault: KernelFault) -> bool:

@@ -17,6 +17,7 @@ from refimpl.judge.rules import Rule
 from refimpl.judge.subject import Subject
 from refimpl.judge.tally import Tally, combine, tally_block
 from refimpl.judge.waivers import Waiver
+from refimpl.judge.worst import Extremes
 from refimpl.outcome import UNDEFINED, WRONG_IN_TAIL, undefined_bits
 
 DIAGNOSED_UP_TO = 1 << 22  # elements; beyond this, failures are not searched for a pattern of place
@@ -27,7 +28,7 @@ _CENSUS_BLOCK = 1 << 20
 def judge(subject: Subject, rules: Sequence[Rule], waivers: Sequence[Waiver] = ()) -> Report:
     conditions, count = subject.conditions, subject.layout.count
     waivers = [waiver for waiver in waivers if waiver.applies(conditions)]
-    tally = Tally()
+    tally, extremes = Tally(), Extremes()
     failing = np.zeros(count, bool) if count <= DIAGNOSED_UP_TO else None
     unwritten = np.zeros(count, bool) if failing is not None else None
     points = []
@@ -36,6 +37,7 @@ def judge(subject: Subject, rules: Sequence[Rule], waivers: Sequence[Waiver] = (
     for start, block, verdicts in assess(subject, rules):
         stop = start + block.output.size
         tally.merge(tally_waived(block, verdicts, start, waivers))
+        extremes.add(block, rules, verdicts, start)
         codes = combine(list(verdicts.values()))
         failed = codes >= FIRST_FAILURE
         if undefined:
@@ -64,10 +66,16 @@ def judge(subject: Subject, rules: Sequence[Rule], waivers: Sequence[Waiver] = (
         raise InputError(
             f"the dump's decimals are too short to fix the bits: for {undecided:,} of {count:,} "
             "values they stand for both passing and failing results, and no value certainly fails. "
-            "Print with %a or %.9g (%.17g for f64), dump the bits, or add an abs: to the rule"
+            "Print with %a or %.9g (%.17g for f64), dump the bits, or judge by ulp:N,abs:E"
         )
     report = build_report(
-        tally, conditions, rules, _census(subject), waivers=waivers, faults=faults
+        tally,
+        conditions,
+        rules,
+        _census(subject),
+        waivers=waivers,
+        faults=faults,
+        extremes=extremes,
     )
     report = replace(report, notes=(*report.notes, *notes))
     if points:

@@ -11,7 +11,8 @@ import pytest
 
 import refimpl
 from judging import report_on
-from refimpl import Arithmetic, InputError, Layout, compare, diff_pair, evaluate, render_report
+from refimpl import InputError, Layout, compare, diff_pair, evaluate, render_report
+from refimpl.arithmetic import BLOCK
 from refimpl.arithmetic.special import flushed
 from refimpl.bits import as_uint
 from refimpl.formats import F16, F32, F64
@@ -84,6 +85,35 @@ def test_a_passing_input_with_more_ulp_never_leads():
     assert "e+07" not in str(report)
 
 
+@pytest.mark.parametrize(
+    ("bound", "ending"),
+    [
+        ("1e-2", "worst error 0.005 absolute (0.01 allowed)"),
+        ("1e-5", "worst: 0.005 absolute (1e-05 allowed)"),
+    ],
+)
+def test_the_largest_absolute_error_leads_though_others_have_more_ulp(bound, ending):
+    x = np.append(np.linspace(1e-9, 1e-8, BLOCK), [1.0, 2.0]).astype(np.float32)
+    y = evaluate("tanh", x) + np.float32(1e-4)
+    y[-2] += np.float32(0.0049)
+    report = compare("tanh", x, y, rule=f"ulp:4,abs:{bound}")
+    assert headline(report).endswith(ending)
+    assert report.worst_case.index == BLOCK != report.max_ulp_at.index
+
+
+def test_under_bits_the_worst_is_farthest_from_the_model_not_from_the_truth():
+    x = np.linspace(1, 2, 8, dtype=np.float32)
+
+    def rough(fp, x):
+        return fp.mul(evaluate("exp", x), 1.01)
+
+    y = evaluate("exp", x, model=rough)
+    as_uint(y)[:] += 1
+    as_uint(y)[5] -= 51
+    report = compare("exp", x, y, model=rough, rule="bits")
+    assert headline(report).endswith("worst: 50 steps from the expected bits")
+
+
 def test_a_rare_grave_failure_leads_a_common_mild_one():
     x = np.linspace(1, 2, 50, dtype=np.float32)
     y = evaluate("exp", x) * np.float32(1.00001)
@@ -110,6 +140,10 @@ def test_the_worst_failure_under_any_rule_leads():
 @pytest.mark.parametrize(
     ("op", "rule", "x", "y", "ending"),
     [
+        ("tanh", "ulp:0,abs:1e-6", 1e-30, 5e-7, "worst error 5e-07 absolute (1e-06 allowed)"),
+        ("sin", "vulkan", 1e-30, 1e-4, "worst error 0.0001 absolute (0.000488 allowed)"),
+        ("log", "opencl-relaxed", 1, 2**-22, "worst error 2.38e-07 absolute (4.77e-07 allowed)"),
+        ("sinh", "vulkan", 1e-30, 1e-7, "worst error 1e-07 absolute (2.68e-07 allowed)"),
         ("exp2", "ulp:4,abs:1e-6", 20.5, 1482910.625, "max error 1.80 ULP"),
         ("sin", "vulkan", 1e-30, 1e-3, "worst: 0.001 absolute (0.000488 allowed)"),
         ("log2", "vulkan", 8, 3 + 2**-20, "worst: 4.00 ULP (3 allowed)"),
@@ -190,12 +224,16 @@ def test_a_minor_cause_is_not_shown_as_the_cause(overflowing):
 def test_advice_on_a_flushed_comparison_works():
     a, b = refimpl.generate("less", count=4000).inputs
     y = evaluate("less", flushed(a), flushed(b))
-    report = compare("less", (a, b), y, allow_flush=True)
-    assert report.failed
+    plain, report = (
+        compare("less", (a, b), y, allow_flush=flag, explain=True) for flag in (False, True)
+    )
+    assert plain.explanations[0].fix.endswith("accept it with --rule ulp:0 --allow-flush")
+    assert report.explanations[0].fix.endswith("accept it with --rule ulp:0")
     (note,) = report.notes
     assert "judge by --rule ulp:0 instead, with --allow-flush" in note
     assert compare("less", (a, b), y, rule="ulp:0", allow_flush=True)
-    assert compare("less", (a, b), y, arithmetic=Arithmetic(subnormals="flush"))
+    budget = compare("less", (a, b), y, rule="ulp:0", explain=True)
+    assert budget.explanations[0].fix.endswith("accept it with --allow-flush")
 
 
 def test_a_wider_compute_type_is_advised_only_where_it_has_a_bound():
