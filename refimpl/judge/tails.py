@@ -12,7 +12,7 @@ from refimpl.literals import decimal
 from refimpl.models.base import Model, Setting, Span, run_block
 from refimpl.outcome import WRONG_IN_TAIL, KernelFault
 
-_SHOWN = 3
+_SHOWN = 5
 
 
 @dataclass(frozen=True)
@@ -66,14 +66,14 @@ def tail_faults(
     }
     if not wrong:
         return []
-    cases = [
-        f"{op.name}({', '.join(decimal(x, storage) for x in each.inputs)}) is "
-        f"{decimal(each.tail, output)} at index {each.index:,} of a row of {each.row:,}, but "
-        f"{decimal(each.body, output)} in the body"
-        for each in list(wrong.values())[:_SHOWN]
-    ]
-    more = f"; and {len(wrong) - _SHOWN} more" if len(wrong) > _SHOWN else ""
+    calls = [f"{op.name}({', '.join(decimal(x, storage) for x in inputs)})" for inputs in wrong]
+    first = next(iter(wrong.values()))
     message = (
-        f"wrong in the tail: {'; '.join(cases)}{more}. To see it, fill the input with that value."
+        f"wrong in the tail: {calls[0]} is {decimal(first.tail, output)} there, but "
+        f"{decimal(first.body, output)} in the body. An extra launch on a row of {first.row:,} "
+        f"copies of that input showed it at index {first.index:,}."
     )
+    if calls[1:]:
+        more = f" and {len(calls) - _SHOWN} more" if len(calls) > _SHOWN else ""
+        message += f" Also wrong there: {', '.join(calls[1:_SHOWN])}{more}."
     return [KernelFault(WRONG_IN_TAIL, message, len(wrong))]

@@ -59,7 +59,7 @@ def other_failure(report: Report) -> str:
     if report.passed or report.failed:
         return ""
     if report.faults:
-        return report.faults[0].message.partition("\n")[0].rstrip(".")
+        return report.faults[0].message.partition("\n")[0].partition(". ")[0].rstrip(".")
     is_shard = report.sweep is not None and not report.sweep["complete"]
     return "just one shard of a sweep" if is_shard else "nothing was judged"
 

@@ -34,7 +34,8 @@ def kinds(report):
 def test_zero_meets_the_tail(check, length):
     report = check(nan_at_zero(length), "sqrt")
     assert kinds(report) == ["wrong-in-tail"]
-    assert "sqrt(0) is nan at index 65,598 of a row of 65,599, but 0 in" in report.faults[0].message
+    assert "sqrt(0) is nan there, but 0 in the body;" in str(report).splitlines()[0]
+    assert "row of 65,599 copies of that input showed it at index 65,598" in str(report)
 
 
 @pytest.mark.parametrize("length", [12, 16, 24, 64, 128])

@@ -172,12 +172,19 @@ def x86_layer(unary_op):
     ],
 )
 def test_the_report_finds_the_faults_of_the_cpu_layer(x86_layer, name, faulty):
-    if name in ("rsqrt", "reciprocal") and x86_layer(name, np.zeros(16, np.float32))[0] == np.inf:
-        pytest.skip("on this processor ncnn does not refine an estimate")
+    """Which inputs go wrong depends on the processor's vector code, so float64 says which did."""
+    truth = {"rsqrt": lambda x: 1 / np.sqrt(x)}.get(name) or getattr(np, name)
+    verdicts = []
     for value in faulty:
         x = np.full(16, value, np.float32)
-        report = refimpl.compare(name, x, x86_layer(name, x), rule="ulp:4")
-        assert (report.passed, report.failed) == (False, 16), value
+        y = x86_layer(name, x)
+        with np.errstate(all="ignore"):
+            wanted = truth(x.astype(np.float64)).astype(np.float32)
+            wrong = ~np.isclose(y, wanted, rtol=1e-6, atol=0, equal_nan=True)
+        assert refimpl.compare(name, x, y, rule="ulp:4").failed == wrong.sum(), value
+        verdicts.append(wrong.all())
+    # Not every processor's code refines an estimate, which is what spoils these two.
+    assert any(verdicts) or name in ("rsqrt", "reciprocal")
 
 
 def test_the_report_passes_the_cpu_layer_where_it_is_right(x86_layer):
@@ -185,11 +192,13 @@ def test_the_report_passes_the_cpu_layer_where_it_is_right(x86_layer):
         assert refimpl.compare(name, SPREAD, x86_layer(name, SPREAD), rule="ulp:4").passed
 
 
-def test_exp_of_nan_is_zero_in_vector_lanes_only(x86_layer):
-    x = np.full(11, np.nan, np.float32)
-    report = refimpl.compare("exp", x, x86_layer("exp", x), rule="ulp:4")
-    assert (report.checked, report.failed) == (11, 8)
-    assert {case.output for case in report.rules["ulp:4"].worst} == {0}
+def test_exp_of_nan_is_zero_in_vector_lanes(x86_layer):
+    x = np.full(19, np.nan, np.float32)
+    y = x86_layer("exp", x)
+    report = refimpl.compare("exp", x, y, rule="ulp:4")
+    assert not y[:16].any()
+    # The tail is the C library's, except with AVX-512, where it is a masked vector.
+    assert (report.checked, report.failed) == (19, 16 + np.count_nonzero(~np.isnan(y[16:])))
 
 
 def test_the_example_runs(x86_layer):
