@@ -58,6 +58,7 @@ CASES = (
     ("tanh", "f32", "(E - 1) / (E + 1)", naive_tanh),
     ("gelu_tanh", "f32", "the same inside", naive_gelu),
     ("gelu_tanh", "f16", "the same inside", naive_gelu),
+    ("sigmoid", "f32", "cut off", lambda x: np.where(x < -30, 0, model("sigmoid")(x))),
     ("sin", "f32", "noise", noisy("sin")),
 )
 

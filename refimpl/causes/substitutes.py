@@ -202,6 +202,11 @@ def _stand_in(
         # Outputs that are all NaN, infinite or alike come about in too many ways.
         if cause is not kinds.TIES and np.unique(seen.y[(bits > 0) & np.isfinite(seen.y)]).size < 2:
             return None
+        # A few ULP of a 16-bit type are enough to turn one S-shaped curve into another.
+        if cause is kinds.OTHER_OP and seen.fmt.size == 2 and (bits > 0).any():
+            near = seen.distance(centre) <= np.maximum(2 * ulp_of(centre, seen.fmt), room / 16)
+            if near[bits > 0].mean() < 0.95:
+                return None
         # A failure is this cause's if the cause alone makes an error of that order.
         causes = 4 * apart(centre, seen.truth) >= seen.error
         if np.count_nonzero(seen.failing & causes) < np.count_nonzero(seen.failing) / 2:

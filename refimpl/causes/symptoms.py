@@ -9,7 +9,16 @@ import numpy as np
 from refimpl.arithmetic import widen
 from refimpl.bits import Array, as_uint
 from refimpl.causes import kinds
-from refimpl.causes.fitting import STRIKING, Hypothesis, Reading, Sign, likelihood, symptom_bits
+from refimpl.causes.fitting import (
+    FEW,
+    FEWEST,
+    STRIKING,
+    Hypothesis,
+    Reading,
+    Sign,
+    likelihood,
+    symptom_bits,
+)
 from refimpl.causes.kinds import Cause
 from refimpl.causes.leeway import ULPS
 from refimpl.causes.observations import Observations
@@ -166,7 +175,7 @@ def _read_twice(seen: Observations) -> Reading | None:
             return None
     # NaN, zero and the op's fixed points come about in too many other ways.
     telling = np.isfinite(again) & (again != 0) & (np.abs(again - part.x) > 2 * tolerance)
-    if np.unique(again[telling & hits]).size < 3:
+    if np.unique(again[telling & hits]).size < (FEW if seen.fmt.size == 2 else FEWEST):
         return None
     agrees, bits = ~seen.failing, np.zeros(seen.size)
     agrees[lanes], bits[lanes] = hits, np.log2(likelihood(part, again, tolerance)) * telling

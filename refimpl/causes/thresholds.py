@@ -106,23 +106,26 @@ def _too_precise(seen: Observations, fmt: Format) -> bool:
 
 def _limits(seen: Observations, fmt: Format) -> Iterator[tuple[str, tuple[int, ...], float]]:
     """Each usual intermediate, and the signs and magnitude of x from which it overflows."""
-    powers = {"x^2": fmt.largest**0.5, "x^3": fmt.largest ** (1 / 3), "2x": fmt.largest / 2}
-    for text, limit in powers.items():
-        yield text, (1, -1), limit
-    name = seen.op.name
-    if name in BUILT_IN and not any(each.scales_by_exp for each in FORMULAS.get(name, ())):
+    name, is_gelu = seen.op.name, seen.op.name in ("gelu", "gelu_tanh")
+    has_exp = any(each.scales_by_exp for each in FORMULAS.get(name, ()))
+    # In f16, x^2 and x^3 overflow at 256 and about 40, where anyone might put a threshold.
+    if (is_gelu or not has_exp) and (fmt is seen.fmt or fmt is not F16):
+        yield "x^2", (1, -1), fmt.largest**0.5
+        yield "x^3", (1, -1), fmt.largest ** (1 / 3)
+    yield "2x", (1, -1), fmt.largest / 2
+    if name in BUILT_IN and not has_exp:
         return
     reach = math.log(fmt.largest)
     halved = reach + math.log(2)
     arguments = {"x": reach, "2x": reach / 2}
-    if name in ("gelu", "gelu_tanh"):
+    if is_gelu:
         arguments |= {"u": _gelu_input(reach), "2u": _gelu_input(reach / 2)}
     for text, limit in arguments.items():
         yield f"exp({text})", (1,), limit
         yield f"exp(-{text})", (-1,), limit
         yield f"exp({text}) and exp(-{text})", (1, -1), limit
     yield "sinh(x) and cosh(x)", (1, -1), halved
-    if "u" in arguments:
+    if is_gelu:
         yield "sinh(u) and cosh(u)", (1, -1), _gelu_input(halved)
 
 

@@ -225,7 +225,10 @@ def _by_neighbours(subject: Subject, places: _Places, rows: Sequence[int]) -> Ke
     pools = {}
     if np.count_nonzero(np.diff(places.fails)) >= 16:
         nearby = np.convolve(places.fails, np.ones(3, bool), "same")
-        pools["among like inputs that pass"] = nearby, 0.9
+        # If those that pass lie together, as a list of round numbers does, their values tell why.
+        spared = places.index[nearby & ~places.fails]
+        if np.ptp(np.quantile(spared, [0.25, 0.75])) >= size.size / 8:
+            pools["among like inputs that pass"] = nearby, 0.9
     # Repeated inputs show it even where the kernel has a fault of value as well.
     pools["whose inputs pass elsewhere"] = places.twofold & ~np.isnan(size[places.index]), 0.5
     for text, (pool, purity) in pools.items():
@@ -238,7 +241,7 @@ def _by_neighbours(subject: Subject, places: _Places, rows: Sequence[int]) -> Ke
             for row in rows
             for length in (2, 3, 4, 8, 16)
             for bully, beside in _bullies(size, lanes, fails, row, length)
-            if fails[beside].mean() >= purity
+            if fails[beside].mean() >= purity and (~beside[~fails]).mean() >= purity / 2
         ]
         if found and min(found)[0] < _VERY_UNLIKELY:
             count = int(places.fails[pool].sum())

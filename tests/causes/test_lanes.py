@@ -55,6 +55,14 @@ def test_evenly_spaced_inputs_show_a_lane_that_is_far_off():
     assert [fault.kind for fault in fault_of("exp", x, y).faults] == ["wrong-lanes"]
 
 
+def test_small_inputs_that_fail_are_not_laid_to_their_larger_neighbours():
+    (x,) = refimpl.generate("reciprocal", dtype="f16", count=4095).inputs
+    with np.errstate(all="ignore"):
+        for step in (10, 16, 100, 256):
+            entry = np.where(np.abs(x) < 8, np.rint(x.astype("f8") * step) / step, x)
+            assert fault_of("reciprocal", x, 1 / entry).faults == ()
+
+
 def test_a_grid_of_inputs_that_puts_the_hard_values_in_one_lane():
     x = np.arange(0, 200, 0.25, dtype=np.float32)
     report = fault_of("round_even", x, refimpl.evaluate("round_away", x))
