@@ -104,7 +104,8 @@ class Observations:
         """How far each output is from a float64 value."""
         if not self.blur.any():
             return apart(self.y, values)
-        return apart(np.where(self.blur > 0, np.clip(values, self.low, self.high), self.y), values)
+        closest = np.fmin(np.fmax(values, self.low), self.high)
+        return apart(np.where(self.blur > 0, closest, self.y), values)
 
     def has_bits(self, values: Array) -> Array:
         """Which outputs are these typed values, as the rule `bits` would have it."""
@@ -212,7 +213,8 @@ def observe(subject: Subject, report: Report, most: int) -> Observations:
         low=low,
         high=high,
         failing=code >= FIRST_FAILURE,
-        passing=code < Code.WAIVED,
+        # A decimal too short to decide is still right to all its digits.
+        passing=(code < Code.WAIVED) | (code == Code.UNDECIDED),
         unwritten=code == Code.NEVER_WRITTEN,
         columns=columns,
         accounted=4 * apart(widen(output), wanted) < by_design,

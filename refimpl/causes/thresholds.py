@@ -163,7 +163,9 @@ def _read_overflow(sides: tuple[int, ...], limit: float, seen: Observations) -> 
         edge = (reach >= limit / margin) & (reach <= limit * margin) & telling
         early = (edge & broken & (reach < limit)).any() and reach[close].max() < limit / margin**4
         late = (edge & ~broken & (reach > limit)).any() and not (edge & broken).any()
-        if early or (late and reach[beyond].min() > limit * margin**4) or not broken[beyond].all():
+        late = late and reach[beyond].min() > limit * margin**4
+        # No cut-off gives NaN, so then a kernel's slightly different constants are likelier.
+        if not broken[beyond].all() or ((early or late) and not seen.made_nan[beyond].any()):
             return None
         where |= beyond
         # Results that were already far off, or about to leave the range, show no overflow.

@@ -60,6 +60,14 @@ def test_the_evidence_gives_the_inputs_on_both_sides():
     assert "reproduces 40 of 40 failures" in found.evidence
 
 
+@pytest.mark.parametrize("style", ["%g", "%f", "%.4e"])
+def test_a_cut_off_in_a_dump_of_short_decimals(tmp_path, style):
+    x = np.linspace(-40, 40, 801, dtype=np.float32)
+    np.savetxt(tmp_path / "y.txt", np.where(x > 4, 1, refimpl.evaluate("sigmoid", x)), style)
+    names = [each.name for each in refimpl.explain("sigmoid", x, tmp_path / "y.txt").explanations]
+    assert names == ["cut-off: the result is 1 for x > 4"]
+
+
 def test_inputs_that_leave_room_for_an_overflow_show_no_cut_off():
     for last in (1, 60):
         x = np.append(np.linspace(-last, 1, 100), [-90, -92, -94, -96]).astype(np.float32)
