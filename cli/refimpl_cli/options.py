@@ -178,8 +178,10 @@ def _layout(placing: dict[str, Any], options: dict[str, Any]) -> Any:
         del placing["shape"]
     if "blob" not in placing:
         if shape is None or {"elempack", "cstep"} & placing.keys():
-            needs = "--blob WxHxC" if {"elempack", "cstep"} & placing.keys() else "--shape"
-            raise InputError(f"these layout flags need {needs}")
+            of_blob = {"elempack", "cstep"} & placing.keys()
+            flag = min(of_blob or placing).replace("_", "-")
+            needs = "--blob WxHxC" if of_blob else "--shape, as in --shape 65599"
+            raise InputError(f"--{flag} and the other layout flags need {needs}")
         strides = _numbers("strides", placing["strides"]) if "strides" in placing else None
         offset, in_place = placing.get("offset", 0), "in_place" in placing
         return Layout(shape, strides=strides, offset=offset, in_place=in_place)

@@ -10,10 +10,12 @@ from refimpl.api.problem import Problem, is_path
 from refimpl.arithmetic import narrow, widen
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
+from refimpl.formats import format_of
 from refimpl.judge import Subject
 from refimpl.ops import rounded
 from refimpl.vectors.dumps import Dump, both_misread_hint, is_usual_name, misread_hint
 
+_MANY = 8  # distinct values; fewer may be constants that the kernel returns
 _STEPS = 16  # across the range of an input that may have been cut
 
 
@@ -48,9 +50,34 @@ def misreading(
         return None
     _, block = next(subject.blocks(with_model=False))
     hint = misread_hint(block.output, block.nearest)
+    if fmt.is_float and (places := _rounded_to(block.output, block.nearest)):
+        hint = hint or (
+            f"every value is the right one rounded to {places} decimal places, as by "
+            f"np.round(y, {places}). Save the outputs as they are"
+        )
     if dump.is_bytes and problem.expected is None and fmt.is_float:
         hint = hint or both_misread_hint(problem.op, block.inputs[0], block.output)
     return hint
+
+
+@np.errstate(all="ignore")
+def _rounded_to(output: Array, right: Array) -> int | None:
+    """The decimal place that the outputs were rounded at in their own type, if they all were."""
+    fmt, got, want = format_of(output), widen(output), widen(right)
+    got, want = got[np.isfinite(want)], want[np.isfinite(want)]
+    slack = np.abs(want) * 2.0 ** (2 - fmt.precision)
+    for places in range(2, 16):
+        step = 10.0**-places
+        distinct = np.unique(np.abs(got[got != 0]))
+        chance = np.minimum(distinct * 2.0 ** (3 - fmt.precision) / step, 1).prod()
+        on_grid = np.abs(np.round(got, places) - got) <= slack
+        if (
+            distinct.size >= _MANY
+            and chance < 1e-9
+            and (on_grid & (np.abs(got - want) <= step / 2 + 3 * slack)).all()
+        ):
+            return places
+    return None
 
 
 @np.errstate(all="ignore")

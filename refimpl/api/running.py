@@ -7,7 +7,8 @@ from typing import Any, Unpack
 
 from refimpl.api.options import Options, RunOptions, given, listed, make_job
 from refimpl.api.problem import Problem, from_target, is_path, names_an_op, with_compute
-from refimpl.api.sidecar import RunRecord, save_run, shown_faults
+from refimpl.api.sidecar import save_run, shown_faults
+from refimpl.api.tails import examine_tail
 from refimpl.api.verdicts import (
     choose_rules,
     make_conditions,
@@ -20,15 +21,11 @@ from refimpl.files import PathLike, resolved
 from refimpl.formats import BF16, F32
 from refimpl.harness import list_devices, open_device
 from refimpl.harness.base import Device, Job, Program
-from refimpl.harness.tails import among, can_have_tail, special_operands, try_tails, with_same_tail
 from refimpl.judge import Report, get_rule
 from refimpl.judge.results import Summary
-from refimpl.judge.tails import TailResult
-from refimpl.layout import Layout
 from refimpl.ops import OPS
-from refimpl.outcome import DeviceInfo, KernelFault
+from refimpl.outcome import DeviceInfo
 from refimpl.vectors.dumps import check_writable
-from refimpl.vectors.inputs import DEFAULT_COUNT
 from refimpl.vectors.manifest import refuse_member
 from refimpl.vectors.sets import VectorSet
 
@@ -145,27 +142,10 @@ def _run(
         choose_rules(problem, make_conditions(problem, described(program, job), options), options)
         outcome = program.run(problem.inputs, layout)
         info = described(program, job)  # again: a run adds its interface's macros
-        tails, faults = _try_tails(program, job, problem, options)
-    known = {fault.kind for fault in outcome.faults}
-    new = [fault for fault in faults if fault.kind not in known]
-    record = RunRecord(info, (*outcome.faults, *new), tuple(tails))
+        record = examine_tail(program, job, problem, outcome, options)
+    record = replace(record, device=info)
     if output is not None:
         save_run(output, outcome.output.reshape(layout.shape if layout.is_dense else -1), record)
     outcome = replace(outcome, faults=shown_faults(record, problem, options))
     subject = make_subject(problem, outcome, info, options)
-    return reach_verdict(problem, subject, options, explain=explain)
-
-
-def _try_tails(
-    program: Program, job: Job, problem: Problem, options: Options
-) -> tuple[list[TailResult], list[KernelFault]]:
-    """Put each of the run's special inputs in the tail. Only a new length can show new faults."""
-    layout = with_same_tail(problem.layout, job)
-    if layout is None or not can_have_tail(program, job):
-        return [], []
-    is_default = problem.expected is None and not {"inputs", "count", "layout"} & options.keys()
-    if is_default and job.interface == "default" and layout.size < DEFAULT_COUNT:
-        layout = Layout([DEFAULT_COUNT])  # every 16-bit pattern once leaves no tail
-    candidates = among(special_operands(job), [problem.layout.view(x) for x in problem.inputs])
-    results, faults = try_tails(program, problem.storage, layout, candidates)
-    return results, faults if layout.size > problem.layout.size else []
+    return reach_verdict(problem, subject, options, notes=record.notes, explain=explain)

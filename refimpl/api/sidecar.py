@@ -28,7 +28,7 @@ class RunRecord:
     device: DeviceInfo | None = None
     faults: tuple[KernelFault, ...] = ()
     tails: tuple[TailResult, ...] = ()
-    notes: tuple[str, ...] = ()  # on reading it
+    notes: tuple[str, ...] = ()  # for the report; they are not stored
 
 
 def shown_faults(run: RunRecord, problem: Problem, options: Options) -> tuple[KernelFault, ...]:

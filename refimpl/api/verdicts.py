@@ -7,6 +7,7 @@ from refimpl.api.options import Options, listed
 from refimpl.api.problem import Problem
 from refimpl.bits import Array
 from refimpl.errors import InputError
+from refimpl.formats import F16
 from refimpl.judge import Conditions, Report, Rule, Subject, default_rule, get_rules, judge
 from refimpl.judge.rules import api_rule, default_budget
 from refimpl.judge.rules.budget import Budget
@@ -73,10 +74,10 @@ def reach_verdict(
     notes: Sequence[str] = (),
     explain: bool = False,
 ) -> Report:
-    """With `explain`, a report of failing values also names their likeliest causes."""
+    """With `explain`, a failing report also names their likeliest causes."""
     rules = choose_rules(problem, subject.conditions, options)
     report = annotate(judge(subject, rules, read_waivers(options)), problem, options, notes)
-    if explain and report.failed:
+    if explain and (report.failed or report.faults):
         from refimpl.causes import find_causes
 
         report = replace(report, explanations=find_causes(subject, report))
@@ -99,6 +100,8 @@ def annotate(report: Report, problem: Problem, options: Options, notes: Sequence
         )
     if (device := report.conditions.device) is not None and device.api == "interp":
         notes += controls_note(device.float_controls)
+    elif device is not None and device.kernel and problem.setting.compute is F16:
+        notes += _doubt_about_halves(device)
     notes += _advice_on_rules(report, rules_named="rule" in options)
     if not report.checked:
         notes.append("No element could be judged, and with nothing judged nothing passes.")
@@ -113,6 +116,21 @@ def annotate(report: Report, problem: Problem, options: Options, notes: Sequence
         model = {"name": problem.model_name, **setting.arithmetic.settings()}
         model["builtins"] = setting.builtins
     return replace(report, notes=tuple(dict.fromkeys(notes)), model=model, as_text=render_report)
+
+
+def _doubt_about_halves(device: DeviceInfo) -> list[str]:
+    """Only the interpreter, or the harness's own kernel, can be made to compute in f16."""
+    if device.relaxed_precision:
+        return [
+            "This driver may have computed the mediump steps in f32, whatever --compute says. To "
+            "see them in f16, use --device interp."
+        ]
+    if device.api == "vulkan" or not device.kernel.lower().endswith((".c", ".cl", ".so")):
+        return []
+    return [
+        f"--compute f16 does not change {device.kernel}, and this device cannot tell whether it "
+        "computes in f16."
+    ]
 
 
 def _advice_on_rules(report: Report, *, rules_named: bool) -> Iterator[str]:

@@ -60,8 +60,8 @@ class Program(Protocol):
     def info(self) -> DeviceInfo: ...
 
     @property
-    def knows_length(self) -> bool:
-        """Whether the kernel is told how many elements there are, and so can have a tail."""
+    def length_unit(self) -> int | None:
+        """The elements in each item of its buffers, or None if it is not told their length."""
 
     def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:
         """Run on whole 1-D buffers of `layout.size` elements, which are left unmodified.

@@ -94,8 +94,8 @@ class DriverProgram:
         )
 
     @property
-    def knows_length(self) -> bool:
-        return self._signature.knows_length
+    def length_unit(self) -> int | None:
+        return self._signature.length_unit
 
     def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:
         job, signature, limits = self.job, self._signature, self._device.limits

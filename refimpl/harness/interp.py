@@ -204,8 +204,8 @@ class InterpProgram:
         )
 
     @property
-    def knows_length(self) -> bool:
-        return self.signature.knows_length
+    def length_unit(self) -> int | None:
+        return self.signature.length_unit
 
     def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:
         job, signature = self.job, self.signature

@@ -45,8 +45,11 @@ class Signature:
     op_type_id: int | None = None  # the specialization constant that chooses the op, as ncnn's does
 
     @property
-    def knows_length(self) -> bool:
-        return self.takes_count or self.measures_arrays
+    def length_unit(self) -> int | None:
+        """As `Program.length_unit`."""
+        if not (self.takes_count or self.measures_arrays):
+            return None
+        return self.step if self.whole_steps else 1
 
 
 @dataclass(frozen=True, kw_only=True)

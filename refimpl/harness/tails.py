@@ -1,88 +1,93 @@
-"""Extra launches that put each special input in the tail, where a row holds only a few."""
+"""Extra launches that move a run's inputs into the tail, where one row holds only a few."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from refimpl.bits import Array, as_uint
-from refimpl.formats import Format
+from refimpl.formats import format_of
 from refimpl.harness.base import Job, Program
 from refimpl.judge.tails import TailResult
 from refimpl.layout import Layout
 from refimpl.outcome import UNDEFINED, KernelFault
 from refimpl.vectors import hard
 
-Operands = tuple[int, ...]  # one bit pattern for each of the op's inputs
-
-_MOST_RESULTS = 4  # distinct ones of a launch; a body and a few loops after it make no more
 _PAIRED = 10  # specials that are crossed with each other for a comparison
-_LARGEST = 1 << 17  # elements; a longer row is shortened
-_PERIOD = 3 * 5 * 256  # shortening by multiples of this keeps the tail of any usual vector length
+_PLACES = 15  # at the end of the last row, which each launch fills anew
+_LAUNCHES = 128
+_GOLDEN = 0.6180339887498949  # its multiples follow no period
+_ELEMENTS = 1 << 22  # in all launches together, unless the specials alone need more
 
 
-def special_operands(job: Job) -> list[Operands]:
+def special_operands(job: Job) -> list[Array]:
     """Zeros, infinities, NaNs, ±1 and the ends of each range: all that have prescribed results."""
     values = hard.specials(job.storage).tolist()
-    if job.op.arity == 1:
-        return [(bits,) for bits in values]
-    return list(itertools.product(values[:_PAIRED], repeat=2))
-
-
-def among(candidates: Iterable[Operands], inputs: Sequence[Array]) -> list[Operands]:
-    """The candidates that are some element's operands."""
-    wanted = list(candidates)
-    bits = [as_uint(x) for x in inputs]
-    hits = np.isin(bits[0], np.array([each[0] for each in wanted], bits[0].dtype))
-    present = set(zip(*(x[hits].tolist() for x in bits), strict=True))
-    return [each for each in wanted if each in present]
+    rows = itertools.product(values[: None if job.op.arity == 1 else _PAIRED], repeat=job.op.arity)
+    return [job.storage.from_bits(column) for column in zip(*rows, strict=True)]
 
 
 def can_have_tail(program: Program, job: Job) -> bool:
     """A kernel that is not told its length treats every place alike, and so do generated ones."""
-    is_told = job.interface == "acl" or (job.interface == "default" and program.knows_length)
-    return job.kernel is not None and is_told
-
-
-def with_same_tail(layout: Layout, job: Job) -> Layout | None:
-    """A layout that is quick to run and has the same tail, if there is one."""
-    if layout.size <= _LARGEST:
-        return layout
-    if len(layout.shape) > 1 or not layout.is_dense or job.interface != "default":
-        return None
-    return Layout([_PERIOD + layout.size % _PERIOD], in_place=layout.in_place)
+    is_told = job.interface == "default" and program.length_unit is not None
+    return job.kernel is not None and (is_told or job.interface == "acl")
 
 
 def try_tails(
-    program: Program, fmt: Format, layout: Layout, candidates: Iterable[Operands]
+    program: Program, job: Job, layout: Layout, inputs: Sequence[Array], outputs: Array
 ) -> tuple[list[TailResult], list[KernelFault]]:
-    """Fill a tensor with each candidate in turn.
+    """Launch on `layout` again and again, with others of the elements `inputs` at its end.
 
-    Returns the results that were not those of the body, and the first faults that a launch showed.
+    Returns the results that were not `outputs`, and the first faults that a launch showed.
     """
-    results: list[TailResult] = []
+    results: dict[object, TailResult] = {}
     faults: list[KernelFault] = []
-    for number, operands in enumerate(candidates):
-        inputs = [
-            layout.embed(fmt.from_bits(np.full(layout.count, x, fmt.uint)), fmt) for x in operands
-        ]
-        outcome = program.run(inputs, layout, probing=number == 0)
-        output = as_uint(layout.view(outcome.output)).reshape(-1)
+    places = min(_PLACES, layout.row)
+    schedule = _schedule(job, inputs, layout)
+    for number, chosen in enumerate(schedule if can_have_tail(program, job) else schedule[:1]):
+        sources = np.arange(layout.count) % outputs.size
+        sources[-places:] = chosen[-places:]
+        buffers = [layout.embed(x[sources], format_of(x)) for x in inputs]
+        outcome = program.run(buffers, layout, probing=number == 0)
         missed = np.zeros(layout.count, bool)
         if outcome.unwritten is not None:
             missed = layout.view(outcome.unwritten).reshape(-1)
         certain = [fault for fault in outcome.faults if fault.kind != UNDEFINED]
         faults = faults or [*certain, *_never_written(missed)]
-        body = int(output[layout.row // 2])
-        places = np.flatnonzero((output != body) & ~missed)[::-1]
-        lasts = np.sort(np.unique(output[places], return_index=True)[1])
-        results += [
-            TailResult(operands, body, int(output[index]), index, layout.row)
-            for index in places[lasts[:_MOST_RESULTS]].tolist()
-        ]
+        got, before = as_uint(layout.view(outcome.output)).reshape(-1), as_uint(outputs)
+        for index in range(layout.count - 1, layout.count - 1 - places, -1):
+            source = sources[index]
+            if got[index] != before[source] and not missed[index]:
+                operands = tuple(int(as_uint(x)[source]) for x in inputs)
+                result = TailResult(
+                    operands, int(before[source]), int(got[index]), index, layout.row
+                )
+                results.setdefault((operands, result.tail), result)
     said = f"With {layout.count:,} elements: "
-    return results, [replace(fault, message=said + fault.message) for fault in faults]
+    return list(results.values()), [replace(each, message=said + each.message) for each in faults]
+
+
+def _schedule(job: Job, inputs: Sequence[Array], layout: Layout) -> Array:
+    """For each launch, which elements go to the end of the row.
+
+    Only the very last place is in the tail for every vector length, so each special value gets
+    that. Then come the first inputs, which by default are the hardest, and a spread of the rest.
+    """
+    size = inputs[0].size
+    wanted = set(zip(*(as_uint(x).tolist() for x in special_operands(job)), strict=True))
+    hits = np.flatnonzero(np.isin(as_uint(inputs[0]), as_uint(special_operands(job)[0])))
+    found = zip(*(as_uint(x)[hits].tolist() for x in inputs), strict=True)
+    specials = list(
+        {key: at for key, at in zip(found, hits, strict=True) if key in wanted}.values()
+    )
+    launches = min(size, max(len(specials), min(_LAUNCHES, _ELEMENTS // layout.size)))
+    spread = np.arange(launches * _PLACES).reshape(-1, launches).T * _GOLDEN % 1
+    schedule = (spread * size).astype(np.intp)
+    share = launches if launches == size else max(len(specials), launches * 3 // 4)
+    hardest = np.array(list(dict.fromkeys([*specials, *range(min(size, 3 * share))])))
+    schedule[:share, -3:] = np.resize(hardest, (3, share))[::-1].T
+    return schedule
 
 
 def _never_written(missed: Array) -> list[KernelFault]:

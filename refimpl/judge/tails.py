@@ -1,12 +1,18 @@
-"""Judging what special inputs gave when extra launches put them in a row's tail."""
+"""Judging what inputs gave when extra launches put them in a row's tail."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import compress
 
+import numpy as np
+
+from refimpl.bits import Array
+from refimpl.judge.codes import FIRST_FAILURE
 from refimpl.judge.conditions import Conditions
 from refimpl.judge.engine import tally_waived
 from refimpl.judge.measure import Block
 from refimpl.judge.rules import Rule
+from refimpl.judge.tally import combine
 from refimpl.judge.waivers import Waiver
 from refimpl.literals import decimal
 from refimpl.models.base import Model, Setting, Span, run_block
@@ -17,7 +23,7 @@ _SHOWN = 5
 
 @dataclass(frozen=True)
 class TailResult:
-    """An input that filled a tensor, and gave other bits at `index` than in the middle of a row."""
+    """An input that gave other bits at `index`, near the end of a row, than it had before."""
 
     inputs: tuple[int, ...]
     body: int
@@ -44,34 +50,37 @@ def tail_faults(
     setting: Setting,
 ) -> list[KernelFault]:
     """One fault, if any of these inputs passes in the body and fails in the tail."""
-    if not rules:
+    if not (rules and results):
         return []
     op, storage, output = conditions.op, conditions.storage, conditions.output
     waivers = [waiver for waiver in waivers if waiver.applies(conditions)]
+    model = model if any(rule.name == "bits" for rule in rules) else None
 
-    def fails(result: TailResult, bits: int, index: int) -> bool:
-        inputs, span = [storage.from_bits([x]) for x in result.inputs], Span(index, 1, result.row)
-        block = Block(conditions, inputs, output.from_bits([bits]))
-        if model is not None and any(rule.name == "bits" for rule in rules):
+    def failing(chosen: Sequence[TailResult], *, in_tail: bool) -> Array:
+        inputs = [storage.from_bits(x) for x in zip(*(each.inputs for each in chosen), strict=True)]
+        got = output.from_bits([each.tail if in_tail else each.body for each in chosen])
+        block = Block(conditions, inputs, got)
+        if model is not None:
+            span = Span(chosen[0].index if in_tail else 0, got.size, chosen[0].row)
             expected = run_block(model, op, inputs, setting, span)
-            unclaimed = model.unclaimed(op, storage, span)
-            block = Block(conditions, inputs, block.output, expected, unclaimed)
+            block = Block(conditions, inputs, got, expected, model.unclaimed(op, storage, span))
         verdicts = {rule.name: rule.assess(block) for rule in rules}
-        return tally_waived(block, verdicts, index, waivers).overall.failed > 0
+        tally_waived(block, verdicts, 0, waivers)
+        return combine(list(verdicts.values())) >= FIRST_FAILURE
 
-    wrong = {
-        each.inputs: each
-        for each in results
-        if fails(each, each.tail, each.index) and not fails(each, each.body, each.row // 2)
-    }
+    # A model with a tail of its own must be asked about each result in its place.
+    by_place = model is not None and model.vector_length(storage) > 1
+    groups = [[each] for each in results] if by_place else [results]
+    only_there = [failing(each, in_tail=True) & ~failing(each, in_tail=False) for each in groups]
+    wrong = {each.inputs: each for each in compress(results, np.concatenate(only_there))}
     if not wrong:
         return []
     calls = [f"{op.name}({', '.join(decimal(x, storage) for x in inputs)})" for inputs in wrong]
     first = next(iter(wrong.values()))
     message = (
         f"wrong in the tail: {calls[0]} is {decimal(first.tail, output)} there, but "
-        f"{decimal(first.body, output)} in the body. An extra launch on a row of {first.row:,} "
-        f"copies of that input showed it at index {first.index:,}."
+        f"{decimal(first.body, output)} in the body. An extra launch put that input at "
+        f"index {first.index:,}, in a row of {first.row:,}."
     )
     if calls[1:]:
         more = f" and {len(calls) - _SHOWN} more" if len(calls) > _SHOWN else ""

@@ -15,7 +15,7 @@ from refimpl.arithmetic import BLOCK
 from refimpl.bits import Array, as_uint
 from refimpl.errors import DeviceError
 from refimpl.harness import Job, Program, stream
-from refimpl.harness.tails import can_have_tail, special_operands, try_tails
+from refimpl.harness.tails import special_operands, try_tails
 from refimpl.judge.tails import tail_faults
 from refimpl.judge.tally import Tally
 from refimpl.layout import Layout
@@ -31,6 +31,7 @@ from refimpl.sweeping.programs import borrowed
 from refimpl.sweeping.sources import source_digest, source_files
 
 _ODD_LENGTH = 191  # the longest tail for every vector length up to 64
+_TAIL_POOL = 1 << 12  # inputs from which the tail is filled
 _ENDLESS_ROW = 1 << 40  # so that a model takes every input through its vector loop, not its tail
 
 
@@ -108,17 +109,17 @@ def probe_tail(work: Work) -> Findings:
     """The faults of short launches of an odd length, since a sweep's own are round numbers."""
     kernel, coverage, terms = work.kernel, work.coverage, work.terms
     assert kernel is not None
-    first = coverage.units[0][:1]
-    candidates = [tuple(int(as_uint(x)[0]) for x in coverage.operands(first))]
+    specials = special_operands(kernel.job)
+    held = [any(bits in run for run in coverage.runs) for bits in as_uint(specials[0]).tolist()]
+    samples = replace(coverage, samples=_TAIL_POOL).operands(range(_TAIL_POOL - sum(held)))
+    inputs = [np.concatenate([x[held], rest]) for x, rest in zip(specials, samples, strict=True)]
     with borrowed(kernel.sweep, kernel.device, kernel.job) as program:
-        if can_have_tail(program, kernel.job):
-            specials = special_operands(kernel.job)
-            candidates += [each for each in specials if any(each[0] in r for r in coverage.runs)]
-        results, faults = try_tails(program, coverage.fmt, Layout([_ODD_LENGTH]), candidates)
+        outputs = program.run(inputs, Layout([_TAIL_POOL]), probing=False).output
+        results, faults = try_tails(program, kernel.job, Layout([_ODD_LENGTH]), inputs, outputs)
     faults += tail_faults(
         results, terms.conditions, terms.rules, terms.waivers, work.model, work.setting
     )
-    return Findings(faults=[(first.start, fault) for fault in faults])
+    return Findings(faults=[(coverage.units[0].start, fault) for fault in faults])
 
 
 def run_pickled(

@@ -51,7 +51,7 @@ def test_only_a_shader_with_halves_can_be_computed_as_f16(check):
     source = glsl("mediump float v = x[i]; y[i] = -v;")
     report = check(source, compute="f16", inputs=np.float32([1, 2]))
     assert report.passed
-    assert report.conditions.device.relaxed_precision
+    assert "may have computed the mediump steps in f32" in report.notes[0]
 
 
 def test_a_big_endian_shader_runs(write, tmp_path):

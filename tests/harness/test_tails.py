@@ -8,7 +8,7 @@ import pytest
 import refimpl
 from commandline import cli
 from devices import need_device
-from kernels import PUSH, glsl, opencl
+from kernels import PUSH, c, glsl, opencl
 from refimpl import Layout
 from support import need_programs
 
@@ -32,10 +32,11 @@ def kinds(report):
 
 @pytest.mark.parametrize("length", [2, 3, 4, 5, 8])
 def test_zero_meets_the_tail(check, length):
-    report = check(nan_at_zero(length), "sqrt")
+    report = check(nan_at_zero(length), "sqrt", explain=True)
     assert kinds(report) == ["wrong-in-tail"]
     assert "sqrt(0) is nan there, but 0 in the body;" in str(report).splitlines()[0]
-    assert "row of 65,599 copies of that input showed it at index 65,598" in str(report)
+    assert "at index 1,086, in a row of 1,087" in str(report)
+    assert report.explanations[0].kind == "body-and-tail"
 
 
 @pytest.mark.parametrize("length", [12, 16, 24, 64, 128])
@@ -59,7 +60,8 @@ def test_every_type_has_a_tail(check, dtype, item):
 
 def test_a_16_bit_kernel_needs_a_tail_unless_the_count_is_given(check):
     source = vectors_then_tail(8, "-x", "-x", "_Float16").replace("i < n;", "0;")
-    assert kinds(check(source, dtype="f16")) == ["never-written"]
+    (fault,) = check(source, dtype="f16").faults
+    assert (fault.kind, fault.message[-19:]) == ("never-written", "give --count 65536.")
     assert check(source, dtype="f16", count=65536).passed
 
 
@@ -86,9 +88,55 @@ def test_comparisons_cross_the_specials_in_the_tail(check):
     assert kinds(check(source, "equal")) == ["wrong-in-tail"]
 
 
-def test_a_long_row_keeps_its_tail(check):
-    assert kinds(check(nan_at_zero(4), "sqrt", count=300_001)) == ["wrong-in-tail"]
-    assert check(nan_at_zero(4), "sqrt", count=300_000).passed
+def test_a_buffer_of_vectors_is_not_cut_inside_one(check):
+    source = glsl("if (i < n / 4) y[i] = f16vec4(-vec4(x[i]));", PUSH, "f16vec4")
+    source = source.replace("\n", "\n#extension GL_EXT_shader_16bit_storage : require\n", 1)
+    assert check(source, dtype="f16", rule="vulkan", compute="f32").passed
+
+
+def test_a_length_that_was_chosen_is_never_changed(check):
+    source = c("if (n != 262144) __builtin_trap(); out[i] = -in[i];")
+    assert check(source, count=262144).passed
+    assert kinds(check(nan_at_zero(4), "sqrt", layout=Layout([3, 225, 225]))) == ["wrong-in-tail"]
+    with pytest.raises(refimpl.DeviceError, match=r"extra launch on 1,087 .* --count 65536"):
+        check(source.replace("262144", "65536").replace("float", "_Float16"), dtype="f16")
+
+
+def test_a_tail_that_was_not_tried_gets_a_note(check):
+    assert "no extra launches" in check(c("out[i] = -in[i];"), count=2**20 + 1).notes[0]
+    source = c("out[i] = -in[i];").replace("float", "_Float16")
+    assert "no tail" in check(source, refimpl.generate("neg", dtype="f16")).notes[0]
+
+
+@pytest.mark.parametrize("length", [2, 8])
+@pytest.mark.parametrize(
+    ("op", "body", "tail"),
+    [
+        ("softplus", "x > 40 ? x : log1p(exp(x))", "x > 20 ? x : logf(1 + expf(x))"),
+        ("exp", "expf(x)", "exp2f(x * 1.44269504f)"),
+        ("round_away", "roundf(x)", "copysignf(floorf(fabsf(x) + 0.5f), x)"),
+        ("trunc", "truncf(x)", "fabsf(x) < 1e18f ? (float)(int)x : x"),
+    ],
+)
+def test_thresholds_and_ordinary_values_meet_the_tail(check, op, body, tail, length):
+    assert not check(vectors_then_tail(length, body, tail), op).passed
+    assert check(vectors_then_tail(length, body, body), op).passed
+
+
+def test_a_tail_that_reads_another_element_fails(check, write):
+    source = vectors_then_tail(8, "-x", "-in[i % 8]", "_Float16")
+    assert kinds(check(source, dtype="f16")) == ["wrong-in-tail"]
+    options = {"device": "c", "kernel": write("k.c", source), "dtype": "f16", "jobs": 1}
+    assert kinds(refimpl.sweep("neg", **options)) == ["wrong-in-tail"]
+
+
+def test_a_tail_with_other_bits_that_are_good_enough_passes(check):
+    assert check(
+        vectors_then_tail(4, "expf(x)", "exp(x) * (1 + 0x1p-23)"),
+        "exp",
+        rule="ulp:4",
+        inputs=np.linspace(-5, 5, 203, dtype=np.float32),
+    ).passed
 
 
 def test_only_the_runs_own_inputs_and_length_are_tried(check):

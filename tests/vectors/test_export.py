@@ -221,6 +221,13 @@ def test_the_runner_reports_results_that_depend_on_the_old_output(tmp_path):
     assert (done.returncode, "held before" in done.stderr) == (1, True)
 
 
+def test_many_rows_put_each_special_in_the_runners_tail(tmp_path):
+    source = """void kernel(const float *x, float *y, int n)
+        { for (int i = 0; i < n; i++) y[i] = i >= n / 2 * 2 && x[i] == 1 ? 0 : -x[i]; }"""
+    run_on_host(tmp_path, refimpl.generate("neg", layout=Layout([1024, 127])), source)
+    assert refimpl.diff(tmp_path / "set", tmp_path / "y.bin").failed
+
+
 def test_the_runner_reports_overruns_and_bad_files(tmp_path):
     done = run_on_host(tmp_path, refimpl.generate("neg", count=103), NEGATE.format("n + 1"))
     assert (done.returncode, "wrote outside" in done.stderr) == (1, True)

@@ -225,3 +225,21 @@ def test_a_column_named_as_inputs_is_refused_only_if_it_holds_them(tmp_path):
 def test_a_footer_of_words_is_still_skipped(tmp_path):
     (tmp_path / "xy.txt").write_text("x y\n0 1\n1 2.71828175\ndone in 3 ms\n")
     assert verdict("exp", tmp_path / "xy.txt", tmp_path / "xy.txt") == "pass"
+
+
+@pytest.mark.parametrize("form", ["%.18e", "%r"])
+def test_values_that_numpy_rounded_in_their_own_type_get_no_verdict(tmp_path, form):
+    x = np.linspace(-3, 3, 64, dtype=np.float32)
+    path = tmp_path / "y.txt"
+    path.write_text("\n".join(form % y for y in np.round(refimpl.evaluate("tanh", x), 6).tolist()))
+    with pytest.raises(refimpl.InputError, match="rounded to 6 decimal places"):
+        refimpl.compare("tanh", x, path)
+    path.write_text("\n".join(form % y for y in np.round(np.sin(x), 6).tolist()))
+    assert not refimpl.compare("tanh", x, path).passed
+
+
+@pytest.mark.parametrize(("zero", "x"), [("0", -80), ("0", -1), ("0.0", -1)])
+def test_a_dump_of_zeros_fails(tmp_path, zero, x):
+    path = tmp_path / "y.txt"
+    path.write_text(f"{zero}\n" * 20)
+    assert refimpl.compare("exp", np.full(20, x, np.float32), path).failed == 20

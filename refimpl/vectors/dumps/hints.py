@@ -104,7 +104,8 @@ def _readings(values: Array, fmt: Format) -> Iterator[tuple[Array, Format, str]]
         fmt,
         "the dump looks byte-swapped: its values fit with their bytes reversed. "
         "For a raw file, pass the other --byte-order (big or little), and --input-byte-order if "
-        "a raw input's is not the same",
+        "a raw input's is not the same. In text a hex word is a number, so dump memory with "
+        "xxd -e or od -t x4, not xxd -p",
     )
     for other in (F16, BF16, F32, F64, I32):
         if other is fmt:

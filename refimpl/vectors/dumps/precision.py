@@ -35,7 +35,7 @@ SPELLING = np.dtype(
 _MANY = 8  # this many distinct values that stop at the same digit were cut there by a program
 _PRINTF_DIGITS = 6
 _TYPED_DIGITS = 3  # inputs this short were chosen, not cut
-_MOST_PLACES = 15  # at which round() or pandas is asked to stop
+_FEWEST_PLACES, _MOST_PLACES = 2, 15  # at which round() or pandas is asked to stop
 _SAMPLED = 256
 _BLOCK = 1 << 14
 _FAR = 400  # a power of ten beyond every format
@@ -184,6 +184,9 @@ def _possible_cuts(decimals: Array, fmt: Format, *, is_input: bool, is_json: boo
         and not is_json
     )
     is_fixed = is_padded or (decimals.size > 1 and (last == last[0]).all())
+    if most <= 0 and places == 0 and decimals.size >= _MANY:
+        # Nothing but zeros. A bare 0 is then zero itself, and round() writes 0.0.
+        return cuts + [_Cut(places=_FEWEST_PLACES)] * bool(is_json or decimals["padding"].any())
     if is_fixed or (places <= _MOST_PLACES and not has_enough_digits):
         cuts.append(_Cut(places=places))
     return cuts

@@ -1,0 +1,54 @@
+"""Which extra launches a run gets, so that its inputs meet the kernel's tail."""
+
+from dataclasses import replace
+
+from refimpl.api.options import Options
+from refimpl.api.problem import Problem
+from refimpl.api.sidecar import RunRecord
+from refimpl.errors import DeviceError
+from refimpl.harness.base import Job, Program
+from refimpl.harness.tails import can_have_tail, try_tails
+from refimpl.layout import Layout
+from refimpl.outcome import Outcome
+from refimpl.vectors.inputs import DEFAULT_COUNT
+
+_SHORT_ROW = 1087  # a prime, and the longest tail for every vector length up to 64
+_LONGEST = 1 << 20  # elements; more would take too long to launch again and again
+
+
+def examine_tail(
+    program: Program, job: Job, problem: Problem, outcome: Outcome, options: Options
+) -> RunRecord:
+    """All that a run showed besides its outputs. A length that the user chose is never changed."""
+    own, record = problem.layout, RunRecord(faults=outcome.faults)
+    if not can_have_tail(program, job):
+        return record
+    is_chosen = problem.expected is not None or {"inputs", "count", "layout"} & options.keys()
+    has_no_tail = own.size < DEFAULT_COUNT  # by default, every 16-bit pattern once
+    may_shorten = job.interface == "default" and (program.length_unit == 1 or not has_no_tail)
+    layout = Layout([_SHORT_ROW]) if may_shorten and not is_chosen else own
+    if layout.size > _LONGEST:
+        note = f"With over {_LONGEST:,} elements, no extra launches put other inputs in the tail."
+        return replace(record, notes=(note,))
+
+    advice = f"If the kernel needs a length of {own.size:,}, give --count {own.size}."
+    inputs = [own.view(x).reshape(-1) for x in problem.inputs]
+    try:
+        tails, faults = try_tails(
+            program, job, layout, inputs, own.view(outcome.output).reshape(-1)
+        )
+    except DeviceError as error:
+        where = f"That was an extra launch on {layout.size:,} elements, to try the tail."
+        message = f"{error}\n{where} {advice if layout is not own else ''}".rstrip()
+        raise DeviceError(message, error.kind) from None
+    record = replace(record, tails=tuple(tails))
+    if layout is not own and has_no_tail and not outcome.faults:
+        advised = (replace(fault, message=f"{fault.message} {advice}") for fault in faults)
+        return replace(record, faults=tuple(advised))
+    if problem.expected is not None and own.shape == (1 << 16,):
+        note = (
+            "This set's 65,536 elements leave a vector loop no tail. To test one, generate the set "
+            f"with --count {DEFAULT_COUNT}."
+        )
+        return replace(record, notes=(note,))
+    return record
