@@ -78,9 +78,15 @@ def reach_verdict(
     rules = choose_rules(problem, subject.conditions, options)
     report = annotate(judge(subject, rules, read_waivers(options)), problem, options, notes)
     if explain and (report.failed or report.faults):
-        from refimpl.causes import find_causes
+        from refimpl.causes import FEW, find_causes
 
         report = replace(report, explanations=find_causes(subject, report))
+        if not report.explanations and not report.faults and report.checked < FEW:
+            note = (
+                "There are too few values to tell the cause. refimpl explain --follow-up SET "
+                "writes more inputs to try."
+            )
+            report = replace(report, notes=(*report.notes, note))
     return report
 
 

@@ -86,3 +86,9 @@ def test_a_set_in_memory_is_judged_with_its_padding():
 def test_bad_arguments_are_named(call, message):
     with pytest.raises(InputError, match=message):
         call()
+
+
+def test_one_failing_value_is_too_few_to_name_a_cause():
+    report = refimpl.compare("exp", np.float64([709.782712]), np.float64([np.inf]), explain=True)
+    assert report.explanations == ()
+    assert "too few values to tell the cause. refimpl explain --follow-up" in report.notes[-1]
