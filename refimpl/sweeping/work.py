@@ -114,7 +114,12 @@ def probe_tail(work: Work) -> Findings:
     samples = replace(coverage, samples=_TAIL_POOL).operands(range(_TAIL_POOL - sum(held)))
     inputs = [np.concatenate([x[held], rest]) for x, rest in zip(specials, samples, strict=True)]
     with borrowed(kernel.sweep, kernel.device, kernel.job) as program:
-        outputs = program.run(inputs, Layout([_TAIL_POOL]), probing=False).output
+        try:
+            outputs = program.run(inputs, Layout([_TAIL_POOL]), probing=False).output
+        except DeviceError:
+            # Some input is fatal. The sweep will meet it too, and can say how far it got.
+            inputs = [np.resize(x, _TAIL_POOL) for x in coverage.operands(coverage.units[0][:64])]
+            outputs = program.run(inputs, Layout([_TAIL_POOL]), probing=False).output
         results, faults = try_tails(program, kernel.job, Layout([_ODD_LENGTH]), inputs, outputs)
     faults += tail_faults(
         results, terms.conditions, terms.rules, terms.waivers, work.model, work.setting
