@@ -159,6 +159,23 @@ def one_lane_is_off(c):
     return c.y * (1 + c.small() * (np.arange(c.x.size) % length == c.rng.integers(length)))
 
 
+@family()
+def drift_with_the_index(c):
+    return c.y * (1 + c.small() * np.linspace(0, 4, c.x.size)[:: c.rng.choice([-1, 1])])
+
+
+@family()
+def one_bad_stretch(c):
+    """It ends before any tail begins. A stretch within the tail is a fault of the tail."""
+    start, index = c.rng.choice([0, 8, c.rng.integers(c.x.size // 2)]), np.arange(c.x.size)
+    return c.y * (1 + c.small() * ((index >= start) & (index < start + 2 ** c.rng.uniform(3, 9))))
+
+
+@family()
+def power_of_the_argument(c):
+    return c.f(np.sign(c.x) * np.abs(c.x) ** (1 + c.small()))
+
+
 @functools.cache
 def _inputs(op, dtype, count):
     return refimpl.generate(op, dtype=dtype, count=count).inputs[0]

@@ -1,7 +1,7 @@
 """Hypotheses that a kernel is one of the usual formulas, over some driver's built-ins."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -49,6 +49,7 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
                 text=text,
                 read=partial(_read, formula, fmt, ()),
                 tolerance=_TOLERANCE,
+                leftovers=", which a driver's usual errors or flushing would make",
                 predictors=list(_predictors(formula, fmt)),
             )
         if wild and formula.scales_by_exp and fmt.size >= storage.size:
@@ -136,6 +137,8 @@ def _read(
     partly = bits[(centre != 0) & np.isfinite(centre) & (kinds.CANCELLATION in formula.faults)]
     if np.count_nonzero(partly < 0) > FEW + 4 * np.count_nonzero(partly > 0):
         return None
+    if kinds.CANCELLATION in formula.faults and _lacks_steps(seen, centre, fmt, run):
+        return None
 
     infinite = np.isinf(seen.x)
     # An overflow that is harmless, as in 1 / inf, leaves a wrong result to the other mechanism.
@@ -170,6 +173,21 @@ def _too_good(seen: Observations, centre: Array) -> bool:
     # Where the formula loses every digit, a mere cut-off agrees with it, so that is no test.
     lost = np.flatnonzero(loses & (8 * seen.error >= loss) & (loss < np.abs(seen.truth) / 2))
     return kept >= FEWEST and kept > seen.distinct(lost).size / 2
+
+
+def _lacks_steps(seen: Observations, centre: Array, fmt: Format, run: Callable[..., Array]) -> bool:
+    """Whether the outputs miss the coarse steps by which a difference fades to zero."""
+    loss = apart(centre, seen.truth)
+    loses = (loss > 2 * seen.ulp + 2 * seen.blur) & np.isfinite(loss) & ~seen.exotic
+    wrong = (seen.y != 0) & (seen.error > seen.ulp)
+    if not (loses & wrong).any():
+        return bool((loses & (seen.distance(centre) > seen.ulp)).any())
+    part = seen.take(seen.distinct(np.flatnonzero(loses & (centre != 0))))
+    if fmt.size > 2 or part.size < FEW:
+        return False
+    # With so few digits, any table lies within a driver's leeway. The very steps must show.
+    steps = [run(part, errs=errs) for errs in ((0, 0), *_CORNERS)]
+    return bool(np.any([part.distance(each) <= part.ulp for each in steps], axis=0).mean() < 0.6)
 
 
 def _among(seen: Observations, members: Sequence[Array], fmt: Format) -> Array:

@@ -58,6 +58,7 @@ class Hypothesis:
     predictors: Sequence[Predict] = ()
     local: bool = False  # it speaks of some inputs only, so other failures do not refute it
     fix: str = ""
+    leftovers: str = ""  # what to say of failures that agree with it, but that it does not cause
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,6 +75,7 @@ class Fit:
     reproduced: Array  # a mask of the failures that it causes
     bits: float
     evidence: str
+    share: str = ""  # ends the name if it leads, though it leaves most of the failures
     predictors: Sequence[Predict] = ()  # all that it stands for; the first is its own
 
 
@@ -131,8 +133,11 @@ def fit(hypothesis: Hypothesis, seen: Observations, sample: Observations) -> Fit
         evidence += [f"{cause.title} in {np.count_nonzero(at):,}" for cause, at in shares.items()]
     if unknown:
         evidence.append(f"it predicts no particular value for {unknown:,} more")
-    if rest := np.count_nonzero(seen.failing & ~reproduced & ~silent):
-        evidence.append(f"it does not explain the other {rest:,}")
+    rest, failures = seen.failing & ~reproduced & ~silent, np.count_nonzero(seen.failing)
+    if rest.any():
+        what = hypothesis.leftovers if agrees[rest].all() else ""
+        evidence.append(f"it does not explain the other {rest.sum():,}{what}")
+    share = f", behind only {reproduced.sum():,} of {failures:,} failures"
     how = "bit for bit" if own else hypothesis.tolerance
     evidence += [f"matches {matches:,} of {seen.size:,} outputs {how}", reading.detail]
     if bits < CONVINCING:
@@ -150,6 +155,7 @@ def fit(hypothesis: Hypothesis, seen: Observations, sample: Observations) -> Fit
         reproduced=reproduced,
         bits=bits,
         evidence="; ".join(filter(None, evidence)),
+        share=share if rest.sum() > failures / 2 else "",
         predictors=[own] if own else hypothesis.predictors[:1],
     )
 

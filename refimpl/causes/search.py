@@ -74,7 +74,7 @@ def explanations(ranking: Ranking) -> tuple[Explanation, ...]:
     """If all are minor causes, none has rank 1."""
     return tuple(
         Explanation(
-            name=each.name,
+            name=each.name + each.share * (rank == 1),
             rank=rank,
             exact=each.exact,
             matches=each.matches,

@@ -57,7 +57,7 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
                 f"{_ESTIMATES[name]}, which is NaN at {where}", partial(_read_estimate, values)
             )
     if name in ("sin", "cos", "tan"):
-        text = f"{name} subtracts too few pieces of pi, so its error grows with the argument"
+        text = f"{name}'s error grows with the argument, as when pi is subtracted too roughly"
         yield symptom(text, _read_reduction, "to within an angle that is a small fraction of x")
     yield symptom(f"some outputs are {name}({name}(x))", _read_twice)
 
@@ -150,6 +150,9 @@ def _read_reduction(seen: Observations) -> Reading | None:
         rate = np.median((angle / size)[growing])
         if rate > 2 * unit and turned[unreduced].mean() > rate / 2:
             return None
+    lost = size[angle > 1 / 4].min(initial=np.inf)
+    if _is_power(seen.take(np.flatnonzero((size > 1) & (size < lost)))):
+        return None
     # Among the largest arguments nearly all must be off, and by more than where the errors begin.
     ordered = np.flatnonzero(gross)[np.argsort(size[gross])]
     first, last = ordered[: ordered.size // 4], ordered[-(ordered.size // 4) :]
@@ -160,6 +163,21 @@ def _read_reduction(seen: Observations) -> Reading | None:
     agrees = (within & (size > np.pi / 4) & np.isfinite(size)) | ~seen.failing
     detail = f"errors pass {4 * floor:.2g} from |x| = {size[ordered[0]]:.7g}"
     return Reading(agrees, [Sign(kinds.REDUCTION, bits, 0.7)], detail=detail)
+
+
+def _is_power(part: Observations) -> bool:
+    """Whether the angles are off by c x log|x|, as in x^(1+c). Too short a pi makes c x + d."""
+    x = part.x
+    slopes = {"sin": np.cos(x), "cos": -np.sin(x), "tan": 1 + part.truth**2}[part.op.name]
+    steep = (np.abs(slopes) > 1 / 2) & (np.abs(slopes) < 4) & np.isfinite(part.y)
+    rates, size = ((part.y - part.truth) / slopes / x)[steep], np.abs(x[steep])
+    if np.unique(size).size < FEW:
+        return False
+
+    def misfit(*terms: Array) -> float:
+        return float(np.linalg.lstsq(np.stack(terms, axis=1), rates, rcond=None)[1].sum())
+
+    return misfit(np.log(size)) < min(misfit(np.ones(size.size), 1 / size), rates @ rates / 2)
 
 
 def _read_twice(seen: Observations) -> Reading | None:

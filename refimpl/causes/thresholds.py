@@ -9,12 +9,12 @@ import numpy as np
 
 from refimpl.bits import Array
 from refimpl.causes import kinds
-from refimpl.causes.fitting import FEWEST, STRIKING, Hypothesis, Reading, Sign, symptom_bits
+from refimpl.causes.fitting import FEWEST, MINOR, STRIKING, Hypothesis, Reading, Sign, symptom_bits
 from refimpl.causes.flushing import least_unflushed
 from refimpl.causes.formulas import FORMULAS, GELU_SCALE
 from refimpl.causes.leeway import ULPS, leeway, relative_leeway
 from refimpl.causes.observations import Observations
-from refimpl.formats import F16, F32, Format
+from refimpl.formats import BF16, F16, F32, Format
 from refimpl.judge.rules.specification import EXACT_OPS
 from refimpl.ops.catalogue import BUILT_IN
 from refimpl.ops.estimates import GELU_CUBIC
@@ -32,7 +32,9 @@ def overflows(seen: Observations) -> Iterator[Hypothesis]:
     if seen.op.name in EXACT_OPS:
         read = partial(_read_overflow, (1, -1), _INT32)
         yield local(text="x is converted to a 32-bit integer", read=read)
-    for fmt in dict.fromkeys([seen.fmt, F32, F16]):
+    # Precision cannot rule out f16 inside a bf16 kernel, so there it takes more than zeros.
+    breaks = (seen.failing & ~seen.exotic & ~np.isfinite(seen.y)).any()
+    for fmt in dict.fromkeys([seen.fmt, F32, *[F16] * bool(breaks or seen.fmt is not BF16)]):
         if not _too_precise(seen, fmt):
             for text, sides, limit in _limits(seen, fmt):
                 text += "" if fmt is seen.fmt else f" in {fmt}"
@@ -65,11 +67,14 @@ def cut_offs(seen: Observations, explained: Array) -> Iterator[Hypothesis]:
         "between x = {} and {}".format(*map(seen.written, sorted(ends, key=seen.x.item)))
         for ends in ((int(zone.lanes[-1]), zone.next) for zone in zones)
     )
+    detail = f"the outputs change course {', and '.join(brackets)}"
+    if np.ptp(np.sign(np.diff(seen.x))) < 2:
+        detail += "; the inputs are in order, so a bad stretch of the buffer would look the same"
     reading = Reading(
         inside | seen.passing,
         [Sign(kinds.CUT_OFF, symptom_bits(seen, telling, telling, STRIKING))],
         silent=~inside & ~seen.passing & ~seen.failing,
-        detail=f"the outputs change course {', and '.join(brackets)}",
+        detail=detail,
     )
     text = _described(zones, seen)
     yield Hypothesis(text=text, read=lambda _: reading, tolerance=_ELSEWHERE, local=True)
@@ -221,6 +226,9 @@ def _zone(seen: Observations, walk: Array, value: float | None, *, from_zero: bo
     room = relative_leeway(seen.op.name, controls.x, controls.truth, seen.fmt)
     if not (controls.passing | (controls.error <= room)).all():
         return None
+    sharp = controls.blur == 0
+    if 2 * np.unique(controls.y[sharp]).size < np.unique(controls.truth[sharp]).size:
+        return None  # the constant is one step of a staircase, which a loose rule lets pass
     part = seen.take(lanes)
     jumps = part.failing & (_steps(part) > 2 * _steps(controls).max() + 1)
     # At the very ends of the type, a mere scaling of x underflows or overflows.
@@ -234,7 +242,9 @@ def _zone(seen: Observations, walk: Array, value: float | None, *, from_zero: bo
 def _is_sound(rest: Observations, zones: Sequence[_Zone], seen: Observations) -> bool:
     """Whether the kernel is right outside the zones. A stuck bit, say, is wrong all over."""
     # Where the op is flat, any error gives a constant, so even errors that pass count against it.
-    if any(np.ptp(seen.truth[z.lanes]) <= ULPS * seen.ulp[z.lanes].max() for z in zones):
+    flat = any(np.ptp(seen.truth[z.lanes]) <= ULPS * seen.ulp[z.lanes].max() for z in zones)
+    # The same goes for a few constants among many other failures, such as a table's last entry.
+    if flat or sum(seen.failing[z.lanes].sum() for z in zones) < MINOR * rest.failing.sum():
         sound = rest.error <= relative_leeway(seen.op.name, rest.x, rest.truth, seen.fmt)
     else:
         sound = ~rest.failing | (rest.error <= leeway(seen.op.name, rest.x, rest.truth, seen.fmt))

@@ -10,6 +10,7 @@ from refimpl.arithmetic import widen
 from refimpl.bits import Array, as_uint
 from refimpl.judge.subject import Subject
 from refimpl.layout import Layout
+from refimpl.ops import rounded
 from refimpl.outcome import KernelFault
 
 VECTOR_LENGTHS = (2, 4, 8, 16, 32, 64)
@@ -59,10 +60,32 @@ def by_position(subject: Subject, failing: Array, written: Array) -> KernelFault
     if fault and fault.kind == "tail-only":
         return fault
     # A wrong lane of the vector code spares the tail too, and is the closer description.
-    fault = _by_lane(subject, places, rows) or fault
-    if fault is None and subject.conditions.has_true_value:
-        return _by_neighbours(subject, places, rows)
-    return fault
+    if lanes := _by_lane(subject, places, rows):
+        return lanes
+    if not subject.conditions.has_true_value:
+        return fault
+    fault = fault or _by_neighbours(subject, places, rows)
+    # These too make one input fail here and pass there, and they have nothing to do with vectors.
+    return None if fault and (_is_one_stretch(places) or _drifts(subject, places)) else fault
+
+
+def _is_one_stretch(places: _Places) -> bool:
+    """Whether the failures, of many inputs, fill much of one short part of the buffer."""
+    failing = places.index[places.fails]
+    short = np.ptp(failing) < min(6 * failing.size, places.index.size / 2)
+    return bool(short and np.unique(places.label[places.fails]).size >= 6)
+
+
+def _drifts(subject: Subject, places: _Places) -> bool:
+    """Whether, of two like inputs that fail, the later is mostly the worse, or the better."""
+    failing, fmt = np.flatnonzero(places.fails), subject.conditions.output
+    pairs = np.stack([failing[:-1], failing[1:]])[:, :: -(-failing.size // _MOST_POOLED)]
+    index = places.index[pairs.ravel()]
+    right = rounded(subject.conditions.op, [subject.elements(x)[index] for x in subject.inputs])
+    output = subject.elements(subject.outcome.output)[index]
+    errors = np.ptp([fmt.rank(output), fmt.rank(right)], axis=0).astype(float)
+    worse, later = (np.sign(np.diff(each.reshape(2, -1), axis=0)) for each in (errors, index))
+    return bool(abs((worse * later).sum()) > max(later.size / 4, 4 * later.size**0.5))
 
 
 def _rows(layout: Layout) -> list[int]:

@@ -27,6 +27,8 @@ def test_an_overflow_does_not_claim_the_errors_of_the_drivers_exp(tmp_path):
     )
     (found,) = [each for each in report.explanations if each.kind == "overflow"]
     assert reproduced(found) == there.failed < report.failed / 2
+    assert found.name.endswith(f", behind only {there.failed:,} of {report.failed:,} failures")
+    assert f"other {report.failed - there.failed:,}, which a driver's usual" in found.evidence
 
 
 def test_a_minor_cause_never_leads(tmp_path):

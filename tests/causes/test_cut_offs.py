@@ -60,6 +60,13 @@ def test_the_evidence_gives_the_inputs_on_both_sides():
     assert "reproduces 40 of 40 failures" in found.evidence
 
 
+def test_inputs_in_order_cannot_tell_a_threshold_from_a_stretch_of_the_buffer():
+    x = np.linspace(-40, 40, 321, dtype=np.float32)
+    for inputs, doubt in ((x, True), (x[::-1], True), (np.roll(x, 20), False)):
+        (found,) = explain("sigmoid", below(-30), x=inputs)
+        assert ("a bad stretch of the buffer" in found.evidence) == doubt
+
+
 @pytest.mark.parametrize("style", ["%g", "%f", "%.4e"])
 def test_a_cut_off_in_a_dump_of_short_decimals(tmp_path, style):
     x = np.linspace(-40, 40, 801, dtype=np.float32)
@@ -91,5 +98,5 @@ def test_a_clamp_leads_and_the_nans_that_it_loses_follow(device):
     report = refimpl.run("exp", device=device, expr="exp(min(x, 88.0f))", explain=True)
     first, *others = report.explanations
     assert first.name.startswith("cut-off: the result is 1.65")
-    assert first.name.endswith("for x > 88")
+    assert first.name.split(", behind only")[0].endswith("for x > 88")
     assert "nan-assumed-absent" in [each.kind for each in others if each.rank > 1]

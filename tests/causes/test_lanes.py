@@ -73,3 +73,16 @@ def test_a_grid_of_inputs_that_puts_the_hard_values_in_one_lane():
     assert fault_of("tanh", pairs, np.abs(refimpl.evaluate("tanh", pairs))).faults == ()
     tiled = np.tile(np.float32([1, 2, 0, 3]), 500)
     assert fault_of("sqrt", tiled, np.where(tiled == 0, np.nan, np.sqrt(tiled))).faults == ()
+
+
+@pytest.mark.parametrize("dtype", ["f32", "bf16", "f64"])
+@pytest.mark.parametrize("op", ["exp", "sqrt", "tanh"])
+def test_a_drift_or_one_bad_stretch_has_nothing_to_do_with_vectors(op, dtype):
+    vectors, index = refimpl.generate(op, dtype=dtype, count=4103), np.arange(4103)
+    unit = 2.0**-vectors.storage.precision
+    drifts = [ulps * unit * way / 4103 for ulps in (20, 50, 1000) for way in (index, index[::-1])]
+    stretches = [(index >= a) & (index < b) for a, b in ((0, 16), (0, 32), (8, 40), (1000, 1016))]
+    for number, error in enumerate([*drifts, *(each / 10 for each in stretches)]):
+        with np.errstate(all="ignore"):
+            report = fault_of(op, vectors.inputs[0], vectors.expected.astype("f8") * (1 + error))
+        assert report.faults == (), number

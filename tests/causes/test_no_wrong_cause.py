@@ -8,6 +8,8 @@ import pytest
 
 import lookalikes
 import refimpl
+from refimpl.arithmetic import narrow
+from refimpl.formats import get_format
 from refimpl.ops import OPS
 
 UNARY = [name for name, op in OPS.items() if op.arity == 1]
@@ -88,6 +90,50 @@ def test_faults_that_only_resemble_known_ones(family):
     for about, report in itertools.islice(lookalikes.reports(family, seed=0), 12):
         named = {each.kind for each in (*report.explanations, *report.faults)}
         assert named <= family.true_kinds, about
+
+
+def kinds_named(op, dtype, kernel, rule):
+    (x,) = refimpl.generate(op, dtype=dtype, count=2047).inputs
+    case = lookalikes.Case(op, get_format(dtype), x, None)
+    with np.errstate(all="ignore"):
+        report = refimpl.explain(op, x, narrow(kernel(case), case.fmt), rule=rule)
+    assert report.failed
+    return {each.kind for each in (*report.explanations, *report.faults)}
+
+
+@pytest.mark.parametrize("dtype", ["bf16", "f16"])
+@pytest.mark.parametrize("op", ["tanh", "erf", "expm1", "log", "log1p"])
+def test_a_table_in_16_bits_is_neither_cancellation_nor_a_cut_off(op, dtype):
+    for steps, rule in itertools.product((10, 16, 100, 256), ("ulp:4", "ulp:16")):
+
+        def table(c, steps=steps):
+            return np.where(np.abs(c.x) < 8, c.f(np.rint(c.x * steps) / steps), c.y)
+
+        assert not kinds_named(op, dtype, table, rule), (steps, rule)
+
+
+@pytest.mark.parametrize(
+    ("op", "zeroed"),
+    [
+        ("softplus", lambda x: x < -17),
+        ("silu", lambda x: x < -17.5),
+        ("erf", lambda x: np.abs(x) < 2**-6),
+        ("tanh", lambda x: np.abs(x) < 2**-7),
+        ("gelu", lambda x: x > 5.5),  # where exp(2x) would overflow in f16
+    ],
+)
+def test_a_threshold_in_bf16_near_where_a_formula_would_give_out(op, zeroed):
+    named = kinds_named(op, "bf16", lambda c: np.where(zeroed(c.x), 0, c.y), "ulp:4")
+    assert named <= {"cut-off"}
+
+
+@pytest.mark.parametrize("dtype", ["f16", "f32", "f64"])
+@pytest.mark.parametrize("op", ["sin", "cos", "tan"])
+def test_a_power_of_the_argument_is_no_short_reduction(op, dtype):
+    def kernel(c):
+        return c.f(np.sign(c.x) * np.abs(c.x) ** (1 + 2.0 ** (3 - c.fmt.precision)))
+
+    assert not kinds_named(op, dtype, kernel, "ulp:4,abs:1e-6")
 
 
 @pytest.mark.parametrize("op", COMPARISONS)
