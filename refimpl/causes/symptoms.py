@@ -166,7 +166,7 @@ def _read_reduction(seen: Observations) -> Reading | None:
 
 
 def _is_power(part: Observations) -> bool:
-    """Whether the angles are off by c x log|x|, as in x^(1+c). Too short a pi makes c x + d."""
+    """Whether the angles are off by c x log|x|, as in x^(1+c), and not by c for each turn."""
     x = part.x
     slopes = {"sin": np.cos(x), "cos": -np.sin(x), "tan": 1 + part.truth**2}[part.op.name]
     steep = (np.abs(slopes) > 1 / 2) & (np.abs(slopes) < 4) & np.isfinite(part.y)
@@ -175,9 +175,12 @@ def _is_power(part: Observations) -> bool:
         return False
 
     def misfit(*terms: Array) -> float:
-        return float(np.linalg.lstsq(np.stack(terms, axis=1), rates, rcond=None)[1].sum())
+        basis = np.stack(terms, axis=1)
+        return float(np.square(basis @ np.linalg.lstsq(basis, rates, rcond=None)[0] - rates).sum())
 
-    return misfit(np.log(size)) < min(misfit(np.ones(size.size), 1 / size), rates @ rates / 2)
+    turns = size / (2 * np.pi)
+    by_turns = misfit(np.floor(turns) / size, np.rint(turns) / size, np.ones(size.size))
+    return misfit(np.log(size)) < min(by_turns, misfit(0 * size) / 2)
 
 
 def _read_twice(seen: Observations) -> Reading | None:

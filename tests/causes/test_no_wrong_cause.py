@@ -136,6 +136,13 @@ def test_a_power_of_the_argument_is_no_short_reduction(op, dtype):
     assert not kinds_named(op, dtype, kernel, "ulp:4,abs:1e-6")
 
 
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+def test_but_a_remainder_by_a_rounded_two_pi_is(dtype):
+    x = np.linspace(-100, 100, 1000).astype(dtype)
+    y = np.cos(np.fmod(x, x.dtype.type(2 * np.pi)).astype("f8")).astype(dtype)
+    assert refimpl.explain("cos", x, y).explanations[0].kind == "range-reduction"
+
+
 @pytest.mark.parametrize("op", COMPARISONS)
 @pytest.mark.parametrize("dtype", ["f32", "i32"])
 def test_flipped_booleans(op, dtype):
