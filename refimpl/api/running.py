@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from refimpl.api.options import Options, RunOptions, given, listed, make_job
-from refimpl.api.problem import Problem, from_target, is_path, names_an_op, with_compute
+from refimpl.api.problem import Problem, adjusted, from_target, is_path, names_an_op, with_compute
 from refimpl.api.sidecar import save_run, shown_faults
 from refimpl.api.tails import examine_tail
 from refimpl.api.verdicts import (
@@ -140,6 +140,8 @@ def _run(
     with closing(device.build(job)) as program:
         # A rule that does not apply is refused before anything is run or written.
         choose_rules(problem, make_conditions(problem, described(program, job), options), options)
+        if program.covers_padding:
+            problem = replace(problem, layout=adjusted(layout, {"padding": "ignore", **options}))
         outcome = program.run(problem.inputs, layout)
         info = described(program, job)  # again: a run adds its interface's macros
         record = examine_tail(program, job, problem, outcome, options)

@@ -51,6 +51,9 @@ def search(subject: Subject, report: Report, most: int) -> tuple[Ranking, Observ
     part, prefix = _by_value_alone(seen, subject, names)
     if part.size:
         found = _with_cut_off(list(_fault_fits(part)), part)
+        if part.failing.any():
+            # Flushing that the rule permits still describes the device.
+            found = [f for f in found if f.reproduced.any() or f.kind == kinds.FLUSH.kind]
         if not any(each.leads for each in found) and not _otherwise_near(found, part):
             found = []
         fits += [replace(each, name=prefix + each.name) for each in found]

@@ -63,6 +63,10 @@ class Program(Protocol):
     def length_unit(self) -> int | None:
         """The elements in each item of its buffers, or None if it is not told their length."""
 
+    @property
+    def covers_padding(self) -> bool:
+        """Whether its interface hands it the gaps between elements as part of its work."""
+
     def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:
         """Run on whole 1-D buffers of `layout.size` elements, which are left unmodified.
 

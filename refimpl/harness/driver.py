@@ -97,6 +97,10 @@ class DriverProgram:
     def length_unit(self) -> int | None:
         return self._signature.length_unit
 
+    @property
+    def covers_padding(self) -> bool:
+        return self._signature.covers_padding(self.job)
+
     def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:
         job, signature, limits = self.job, self._signature, self._device.limits
         return run_guarded(self._execute, job, signature, limits, inputs, layout, probing=probing)

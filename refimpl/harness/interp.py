@@ -207,6 +207,10 @@ class InterpProgram:
     def length_unit(self) -> int | None:
         return self.signature.length_unit
 
+    @property
+    def covers_padding(self) -> bool:
+        return self.signature.covers_padding(self.job)
+
     def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:
         job, signature = self.job, self.signature
 

@@ -51,6 +51,10 @@ class Signature:
             return None
         return self.step if self.whole_steps else 1
 
+    def covers_padding(self, job: Job) -> bool:
+        """Since 2025 ncnn's shaders take one count of four-value slots, the padding included."""
+        return job.interface == "ncnn" and self.push_size == 4
+
 
 @dataclass(frozen=True, kw_only=True)
 class Limits:
@@ -214,8 +218,7 @@ def _ncnn(
         if job.op.name not in OP_TYPES:
             raise InputError(f"ncnn has no op type for {job.op.name}; it has {', '.join(OP_TYPES)}")
         spec[signature.op_type_id] = str(OP_TYPES.index(job.op.name))
-    if signature.push_size == 4:
-        # Since 2025 the shader takes one count of four-value slots, the padding included.
+    if signature.covers_padding(job):
         w = cstep = -(-(layout.size - layout.offset) // 4)
         dims, h, c, pack = 1, 1, 1, 4
     else:

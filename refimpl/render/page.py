@@ -123,7 +123,7 @@ def _report(report: Report, prefix: str = "", heading: str = "h2") -> Iterator[s
 
 def _causes(report: Report) -> Iterator[str]:
     best = words.best_explanations(report)
-    if best or (report.explanations is not None and not report.faults):
+    if best or words.is_unexplained(report):
         yield _tag("h3", "Cause" if len(best) < 2 else f"Cause: {len(best)} fit equally well")
         yield from [] if best else [_tag("p", words.UNEXPLAINED.capitalize() + ".")]
     for each in best:

@@ -61,7 +61,7 @@ def _section(heading: str, lines: Sequence[str]) -> list[str]:
 def _causes(report: Report) -> list[str]:
     best = words.best_explanations(report)
     if not best:
-        return [] if report.faults else ["", f"Cause: {words.UNEXPLAINED}"]
+        return ["", f"Cause: {words.UNEXPLAINED}"] if words.is_unexplained(report) else []
     lines = [line for each in best[:_MOST_TIES] for line in explanation_lines(each)]
     if len(best) > _MOST_TIES:
         lines.append(f"  and {len(best) - _MOST_TIES} more; refimpl explain lists them")

@@ -133,6 +133,13 @@ def waiver_lines(report: Report) -> list[str]:
     ]
 
 
+def is_unexplained(report: Report) -> bool:
+    """A cause was sought in vain. A fault may be it, unless it only touched the padding."""
+    by_value = bool(report.failed) and all(f.kind == "padding-overwritten" for f in report.faults)
+    searched = report.explanations is not None and not best_explanations(report)
+    return searched and (by_value or not report.faults)
+
+
 def best_explanations(report: Report) -> list[Explanation]:
     """Those that lead. A cause of only a few of the failures never has rank 1."""
     return [each for each in report.explanations or () if each.rank == 1]

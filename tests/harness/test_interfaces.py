@@ -158,3 +158,11 @@ def test_a_constant_that_is_a_size_does_not_get_the_op_type(check, device, op, r
     x = np.linspace(-1, 1, 400, dtype=np.float32)
     source = SIZED_SHADER.replace("RESULT", result)
     assert check(source, op, device=device, interface="ncnn", inputs=x, rule="ulp:16").passed
+
+
+def test_a_shader_that_is_handed_the_padding_may_change_it(check):
+    source = SIZED_SHADER.replace("RESULT", "-data[i]")
+    options = {"interface": "ncnn", "layout": BLOB, "rule": "vulkan"}
+    assert check(source, **options).passed
+    (fault,) = check(source, padding="keep", **options).faults
+    assert fault.kind == "padding-overwritten"
