@@ -16,7 +16,7 @@ from refimpl.ops import Op
 from refimpl.vectors.dumps import as_array
 
 if TYPE_CHECKING:
-    from refimpl.harness.interpreted import Kernel
+    from refimpl.harness.kernel_model import Kernel
     from refimpl.tracing import Trace
 
 _KERNEL_OPTIONS = tuple(sorted(KernelOptions.__optional_keys__))
@@ -34,8 +34,8 @@ def load_kernel(
     The file is OpenCL C (.cl), GLSL (.comp, .glsl) or SPIR-V (.spv). `op` matters only when an
     ncnn or ACL kernel is called directly: as a model, it is told the op each time.
     """
-    from refimpl.harness.interp import KernelSource
-    from refimpl.harness.interpreted import UNNAMED, Kernel
+    from refimpl.harness.devices.interp import KernelSource
+    from refimpl.harness.kernel_model import UNNAMED, Kernel
 
     chosen = given(options, KernelOptions)
     refuse(chosen, ("kernel", "expr"), "cannot go with a kernel's file")
@@ -56,8 +56,8 @@ def trace(
     `subject` is a kernel's file, a loaded kernel, or an op, to be computed by `model`, `kernel` or
     `expr`. A value is a number, or text as on the command line. A comparison takes two.
     """
-    from refimpl.harness.interp import kernel_model
-    from refimpl.harness.interpreted import Kernel
+    from refimpl.harness.devices.interp import kernel_model
+    from refimpl.harness.kernel_model import Kernel
     from refimpl.tracing import trace_kernel, trace_model
 
     chosen = given(options, TraceOptions)

@@ -61,7 +61,7 @@ def generate_with_notes(
     fmt = fmt or F32
     setting = make_setting(chosen, fmt)
     if "kernel" in chosen or "expr" in chosen:
-        from refimpl.harness.interp import kernel_model
+        from refimpl.harness.devices.interp import kernel_model
 
         refuse(chosen, ("model",), "cannot go with a kernel, which is the model")
         model = kernel_model(make_job(chosen, function, fmt, setting))

@@ -8,6 +8,7 @@ from refimpl.api.problem import Problem
 from refimpl.bits import Array
 from refimpl.errors import InputError
 from refimpl.formats import F16
+from refimpl.frontends.spirv.controls import controls_note
 from refimpl.judge import Conditions, Report, Rule, Subject, default_rule, get_rules, judge
 from refimpl.judge.rules import api_rule, default_budget
 from refimpl.judge.rules.budget import Budget
@@ -15,7 +16,6 @@ from refimpl.judge.waivers import Waiver, load_waivers
 from refimpl.models import Span
 from refimpl.outcome import DeviceInfo, Outcome
 from refimpl.render import render_report
-from refimpl.spirv.controls import controls_note
 
 _LIBRARY_TAIL = Budget("ulp:2", 2, only_unclaimed=True)
 

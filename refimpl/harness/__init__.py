@@ -29,7 +29,7 @@ def open_device(name: str) -> Device:
     if api not in APIS:
         raise unknown("device", api, APIS)
     if api == "interp":
-        from refimpl.harness.interp import InterpDevice
+        from refimpl.harness.devices.interp import InterpDevice
 
         return InterpDevice(text)
     from refimpl.harness.driver import DriverDevice

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from refimpl.errors import InputError, unknown
 from refimpl.formats import F16, F32, F64
+from refimpl.frontends.spirv.binary import Decoration, Malformed, Mode, Module, read_module
+from refimpl.frontends.spirv.controls import declared_controls, has_relaxed_precision
+from refimpl.frontends.spirv.datatypes import Storage
+from refimpl.frontends.spirv.selectors import find_selectors
 from refimpl.harness.launch import Triple
 from refimpl.literals import parse_bits
-from refimpl.spirv.binary import Decoration, Malformed, Mode, Module, read_module
-from refimpl.spirv.controls import declared_controls, has_relaxed_precision
-from refimpl.spirv.datatypes import Storage
-from refimpl.spirv.selectors import find_selectors
 
 _WORKGROUP_SIZE = 25  # a built-in variable
 _FLOATS = {16: F16, 32: F32, 64: F64}

@@ -8,12 +8,12 @@ import numpy as np
 from refimpl.bits import Array, as_uint
 from refimpl.formats import format_of
 from refimpl.harness.base import Job
+from refimpl.ir.undefined import Origin, Trial, dependents, division_faults
 from refimpl.layout import Layout
 from refimpl.literals import decimal
 from refimpl.models.base import Setting
 from refimpl.ops import Op, rounded
 from refimpl.outcome import UNDEFINED, KernelFault, Outcome, undefined_bits
-from refimpl.spirv.undefined import Origin, Trial, dependents, division_faults
 
 
 def run_marking_undefined(

@@ -15,12 +15,12 @@ from refimpl.bits import Array
 from refimpl.decoding import decode_text
 from refimpl.errors import InputError
 from refimpl.formats import format_of
-from refimpl.harness.interpreted import Kernel
+from refimpl.frontends.spirv.controls import controls_note
+from refimpl.harness.kernel_model import Kernel
+from refimpl.ir.code import Kind, Operation, Site
+from refimpl.ir.evaluators.numpy.machine import Watcher
 from refimpl.models.base import Model, Setting, run_model
 from refimpl.ops import Op
-from refimpl.spirv.controls import controls_note
-from refimpl.spirv.ir import Kind, Operation, Site
-from refimpl.spirv.machine import Watcher
 from refimpl.tracing.events import event_of
 from refimpl.tracing.steps import Trace, TraceStep
 

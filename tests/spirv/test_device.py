@@ -12,7 +12,7 @@ from refimpl.api.kernels import load_kernel
 from refimpl.errors import InputError
 from refimpl.formats import BF16, F16, F32, F64, I32
 from refimpl.harness import Job
-from refimpl.harness.interp import InterpDevice, kernel_model
+from refimpl.harness.devices.interp import InterpDevice, kernel_model
 from refimpl.layout import Layout
 from refimpl.models import MODELS, Setting, run_model
 from refimpl.ops import get_op

@@ -8,7 +8,7 @@ import pytest
 from interpreting import write
 from refimpl.formats import F32
 from refimpl.harness import Job
-from refimpl.harness.interp import LIMITS, InterpDevice
+from refimpl.harness.devices.interp import LIMITS, InterpDevice
 from refimpl.harness.launch import Pointer, flat_batch
 from refimpl.ops import get_op
 

@@ -7,7 +7,7 @@ from interpreting import line_of, need_compiler, need_libclc, write
 from refimpl.api.kernels import load_kernel
 from refimpl.formats import F32, F64, I32
 from refimpl.harness import Job
-from refimpl.harness.interp import kernel_model
+from refimpl.harness.devices.interp import kernel_model
 from refimpl.models import Setting
 from refimpl.ops import get_op
 from refimpl.vectors.inputs import default_inputs

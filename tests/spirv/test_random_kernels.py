@@ -9,9 +9,9 @@ import pytest
 from interpreting import driver_for, outputs, write
 from refimpl import Arithmetic, load_kernel
 from refimpl.bits import as_float
+from refimpl.ir.evaluators.numpy.machine import Watcher
 from refimpl.models import Setting
 from refimpl.ops import get_op
-from refimpl.spirv.machine import Watcher
 from support import assert_same_bits
 
 FLOATS, INTEGERS = ("a", "b", "c", "t[1]", "v.y"), ("p", "q")

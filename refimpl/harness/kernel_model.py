@@ -1,0 +1,337 @@
+"""An interpreted kernel, or an exported function, as a model and as a callable on arrays."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from refimpl import ops
+from refimpl.arithmetic import BLOCK, Arithmetic, flat_slice, widen
+from refimpl.bits import Array, as_uint, native
+from refimpl.errors import InputError, RefimplError
+from refimpl.formats import BY_DTYPE, F32, TYPES, Format, format_of, get_format, typed
+from refimpl.frontends.spirv.controls import controls_note
+from refimpl.frontends.spirv.program import Program, overload, prepare
+from refimpl.harness.base import Job
+from refimpl.harness.devices.interp import LIMITS, InterpProgram, KernelSource
+from refimpl.harness.launch import NCNN_LOCAL_SIZE_IDS, Batch, plan
+from refimpl.harness.undefined import describe, has_finite_value
+from refimpl.ir import probing
+from refimpl.ir.code import Kind
+from refimpl.ir.evaluators.numpy.machine import DEFAULT_STEP_LIMIT, MOST_LANES, Launch, Watcher
+from refimpl.ir.undefined import Origin, Trial, dependents, division_faults
+from refimpl.layout import Layout, poison
+from refimpl.literals import decimal
+from refimpl.models import MODELS, Model, Setting, Span, run_model
+from refimpl.models.library import SUPPLIED
+from refimpl.ops import Op
+from refimpl.outcome import KernelFault
+from refimpl.vectors.dumps import as_array
+
+# What a kernel computes when nobody has said which op it is meant to be, by number of inputs.
+UNNAMED = {n: Op(name="the kernel", arity=n, types=tuple(TYPES.values())) for n in (1, 2)}
+
+_LONGEST_LAUNCH = 1 << 24  # elements; beyond, positions start again, as in a device's next batch
+_ACL_VECTOR_BYTES = 16
+_ACL_SHORTEST_ROW = 1 << 12
+
+
+@cache
+def _marker(fmt: Format, second: bool) -> Any:
+    """What an output starts as. One that keeps both markers was never written."""
+    return as_uint(poison(fmt, np.zeros(1), second=second))[0]
+
+
+class KernelFaultError(RefimplError):
+    """A kernel that stands as a model did something undefined, so it has no bits to record."""
+
+    exit_code = 1
+    kind = "fault"
+
+    def __init__(self, message: str, faults: Sequence[KernelFault] = ()) -> None:
+        super().__init__(message)
+        self.faults = tuple(faults)
+
+
+class Kernel(Model):
+    """A kernel's own bits. It runs a block at a time, so it cannot look at other elements."""
+
+    summary = "a kernel, interpreted"
+    converts_itself = True
+
+    def __init__(self, job: Job, source: KernelSource, *, storage: Format | None = None) -> None:
+        """Any op and type may replace the job's, unless the harness generated the kernel."""
+        self._job, self._source, self._storage = job, source, storage
+        self.name = f"kernel:{job.kernel.name if job.kernel else job.expr or job.op.name}"
+        self.source_sha256 = source.sha256
+        self._programs: dict[object, InterpProgram] = {}
+        self._function: Program | None = None
+        self._thresholds: dict[object, list[float]] = {}
+
+    def __repr__(self) -> str:
+        return f"<{self.name}{f' {self._job.entry}' if self._job.entry else ''}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_programs": {}, "_function": None}
+
+    def __call__(
+        self,
+        *inputs: Any,
+        arithmetic: Arithmetic | None = None,
+        builtins: str | None = None,
+        dtype: object = None,
+    ) -> Array:
+        """The outputs for arrays of one shape, which are never cast."""
+        setting = Setting(
+            arithmetic or self._job.setting.arithmetic, builtins or self._job.setting.builtins
+        )
+        fmt = self._storage if dtype is None else get_format(dtype)
+        arrays = [
+            native(x) if isinstance(x, np.ndarray) else as_array(x, fmt, "the input")
+            for x in inputs
+        ]
+        if len({x.shape for x in arrays}) != 1:
+            raise InputError(f"a kernel needs inputs of one shape, not {[x.shape for x in arrays]}")
+        if function := self._exported():
+            return self._call_function(function, arrays, setting)
+        arrays = [typed(x, fmt, "the input") for x in arrays]
+        arrays = [typed(x, format_of(arrays[0]), "the second input") for x in arrays]
+        return run_model(self, self.op_for(len(arrays)), arrays, setting)
+
+    @property
+    def has_source_text(self) -> bool:
+        return self._job.kernel is not None and self._source.language != "spirv"
+
+    def op_for(self, arity: int) -> Op:
+        if arity not in UNNAMED:
+            raise InputError(f"a kernel takes one input or two, not {arity}")
+        return self._job.op if self._job.op.arity == arity else UNNAMED[arity]
+
+    def declared_type(self) -> Format:
+        """The type of the first input, where the kernel says so; otherwise f32."""
+        job, source = self._job, self._source
+        if self._storage is not None or job.interface == "acl":
+            return self._storage or F32
+        module = source.module()
+        overloads = (overload(module, job.entry or "", fmt.dtype, 1) for fmt in TYPES.values())
+        is_library = not module.entry_points and len(module.exports) > 1
+        if any(overloads) or (is_library and job.entry is None):
+            return F32
+        first = prepare(module, source.name, job.entry, spec=dict(job.spec)).slots.get(0)
+        dtype = first.dtype if first else None
+        return BY_DTYPE[dtype] if dtype is not None and dtype.kind == "f" else F32
+
+    def supported(self) -> Mapping[str, tuple[Format, ...]]:
+        return {name: op.types for name, op in ops.OPS.items()}
+
+    def require(self, op: Op, fmt: Format, setting: Setting) -> None:
+        job, compute = self._job, setting.compute or fmt
+        if job.kernel is None and (op is not job.op or fmt is not job.storage):
+            raise InputError(f"{self.name} was generated for {job.op.name} in {job.storage} alone")
+        if compute is not fmt and not (compute.is_float and fmt.is_float):
+            raise InputError(f"{fmt} in memory cannot be computed as {compute}")
+        self.built(op, fmt)
+
+    def compute(self, op: Op, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
+        fmt = format_of(inputs[0])
+        start = span.start % _LONGEST_LAUNCH if self._job.interface == "default" else 0
+        result, faults = self.run(op, inputs, setting, start=start)
+        if faults:
+            first, step = faults[0], self.step(op, fmt)
+            index = min(max((first.invocation or 0) * step - start, 0), span.count - 1)
+            values = ", ".join(decimal(int(as_uint(x)[index]), fmt) for x in inputs)
+            message = f"{first.message} The input there is {values}."
+            if first.kind == "out-of-bounds" and span.count < max(span.row, span.start):
+                message += " As a model, a kernel sees only one block of elements at a time."
+            raise KernelFaultError(message, faults)
+        return result
+
+    def block_size(self, setting: Setting) -> int:
+        return MOST_LANES
+
+    def borrows_builtins(self, op: Op) -> bool:
+        code = self.program(op, self._storage or self.declared_type(), self._job.setting).code
+        return any(
+            each.kind is Kind.BUILTIN and each.name in SUPPLIED for each in code.operations()
+        )
+
+    def default_layout(self, count: int, fmt: Format) -> Layout | None:
+        return MODELS["acl-cl"].default_layout(count, fmt) if self._job.interface == "acl" else None
+
+    def thresholds(self, op: Op, fmt: Format) -> Sequence[float]:
+        """Both neighbours of each input where a branch flips or an intermediate first overflows."""
+        fmt = self._storage if self._storage and self._job.setting.compute is fmt else fmt
+        if (op.name, fmt) not in self._thresholds:
+            found = [self._probe(op, fmt, position) for position in range(op.arity)]
+            self._thresholds[op.name, fmt] = sorted(set(widen(np.concatenate(found)).tolist()))
+        return self._thresholds[op.name, fmt]
+
+    def unreached(self, op: Op, inputs: Sequence[Array], setting: Setting) -> list[str]:
+        """The ways of its branches that none of these inputs take."""
+        coverage = probing.Coverage()
+        for start in range(0, inputs[0].size, BLOCK):
+            block = [flat_slice(x, start, start + BLOCK) for x in inputs]
+            self._run(op, block, setting, coverage)
+        return coverage.unreached()
+
+    def notes(self, op: Op, inputs: Sequence[Array], setting: Setting) -> list[str]:
+        """What a user should know of its outputs for these inputs."""
+        program = self.program(op, format_of(inputs[0]), setting)
+        undefined: dict[Origin, str] = {}
+        if any(each.kind is Kind.UNDEFINED for each in program.code.operations()):
+            for start in range(0, inputs[0].size, BLOCK):
+                block = [flat_slice(x, start, start + BLOCK) for x in inputs]
+                undefined = self._undefined(op, block, setting) | undefined
+        advice = "The set holds what C would give there, but a driver may return anything."
+        return [
+            *controls_note(program.float_controls),
+            *(f"{each} {advice}" for each in undefined.values()),
+            *self.unreached(op, inputs, setting),
+        ]
+
+    def _undefined(self, op: Op, inputs: Sequence[Array], setting: Setting) -> dict[Origin, str]:
+        trial = Trial.of(setting)
+        output, _ = self._run(op, inputs, trial)
+        found = dependents(trial, output, lambda each: self._run(op, inputs, each)[0])
+        finite = has_finite_value(op, inputs) if found else False
+        reached = {origin: lanes & finite for origin, lanes in found.items()}
+        return {o: describe(o, inputs, lanes) for o, lanes in reached.items() if lanes.any()}
+
+    def built(self, op: Op, fmt: Format) -> InterpProgram:
+        if (op.name, op.arity, fmt) not in self._programs:
+            program = InterpProgram(replace(self._job, op=op, storage=fmt), self._source)
+            self._programs[op.name, op.arity, fmt] = program
+        return self._programs[op.name, op.arity, fmt]
+
+    def step(self, op: Op, fmt: Format) -> int:
+        """How many elements one invocation handles."""
+        if self._job.interface == "acl":
+            return _ACL_VECTOR_BYTES // fmt.size
+        return self.built(op, fmt).signature.step
+
+    def run(
+        self,
+        op: Op,
+        inputs: Sequence[Array],
+        setting: Setting,
+        watcher: Watcher | None = None,
+        start: int = 0,
+    ) -> tuple[Array, list[KernelFault]]:
+        """The outputs for the block from element `start`, where undefined values are C's."""
+        trial = Trial.of(setting, only_faults=True)
+        output, faults = self._run(op, inputs, trial, watcher, start)
+        found = dependents(trial, output, lambda each: self._run(op, inputs, each, None, start)[0])
+        return output, faults + division_faults(found, self.step(op, format_of(inputs[0])), start)
+
+    def _run(
+        self,
+        op: Op,
+        inputs: Sequence[Array],
+        setting: Setting,
+        watcher: Watcher | None = None,
+        start: int = 0,
+    ) -> tuple[Array, list[KernelFault]]:
+        """The block is filled out to whole work-groups with its own ends."""
+        fmt, count = format_of(inputs[0]), inputs[0].size
+        program, batch = self.built(op, fmt), self._batch(op, fmt, start + count)
+        step = self.step(op, fmt)
+        skip = start - start % step if batch.dispatches[0].grid[1:] == (1, 1) else 0
+        block = slice(start - skip, start - skip + count)
+        bits = [as_uint(np.ascontiguousarray(x)) for x in inputs]
+        if batch.length - skip > count:
+            bits = [np.pad(x, (block.start, batch.length - start - count), "edge") for x in bits]
+        if batch.in_place:
+            output = bits[0].copy()
+            faults = program.execute(batch, [output.view(np.uint8)], setting, watcher)
+            return output[block].view(fmt.dtype), faults
+        result, kept = op.output_format(fmt), np.asarray(True)
+        for second in (False, True):
+            marker = _marker(result, second)
+            output = np.full(batch.length - skip, marker)
+            buffers = [each.view(np.uint8) for each in (*bits, output)]
+            faults = program.execute(batch, buffers, setting, None if second else watcher, skip)
+            kept = (output[block] == marker) & kept if second else output[block] == marker
+            if faults or not kept.any():
+                return output[block].view(result.dtype), faults
+        index = start + int(kept.argmax())
+        message = f"{self._source.name} never writes output {index}."
+        unwritten = KernelFault("unwritten", message, int(kept.sum()), invocation=index // step)
+        return output[block].view(result.dtype), [unwritten]
+
+    def _batch(self, op: Op, fmt: Format, count: int) -> Batch:
+        program, step = self.built(op, fmt), self.step(op, fmt)
+        job, signature = program.job, program.signature
+        if job.interface == "acl":
+            # Each length of row is another compilation.
+            layout = Layout([max(1 << (count - 1).bit_length(), _ACL_SHORTEST_ROW)])
+        elif job.interface == "ncnn":
+            ones = {id: "1" for id in NCNN_LOCAL_SIZE_IDS if id in signature.local_size_ids}
+            job = replace(job, spec=tuple((ones | dict(job.spec)).items()))
+            layout = Layout([-(-count // step), step] if step > 1 else [count])
+        else:
+            group = step * (signature.local_size or (1,))[0]
+            layout = Layout([-(-count // group) * group])
+        batch, *others = plan(job, signature, layout, LIMITS)
+        assert not others, "a block is far smaller than a batch may be"
+        return batch
+
+    def program(self, op: Op, fmt: Format, setting: Setting) -> Program:
+        batch = self._batch(op, fmt, 1)
+        return self.built(op, fmt).program(batch.defines, batch.spec, setting)
+
+    def _probe(self, op: Op, fmt: Format, position: int) -> Array:
+        """Vary one input, with any other held at 1."""
+        step, setting = self.step(op, fmt), self._job.setting
+
+        def run(values: Array, watcher: Watcher) -> None:
+            inputs = [np.ones(values.size * step, fmt.dtype)] * op.arity
+            inputs[position] = np.repeat(values, step)
+            self._run(op, inputs, setting, watcher)
+
+        return probing.find_thresholds(run, self.program(op, fmt, setting).code, fmt)
+
+    def _exported(self) -> Program | None:
+        """The function, if the entry is exactly an export, which may then have any signature."""
+        job, source = self._job, self._source
+        if self._function is None and job.kernel is not None and job.interface == "default":
+            module = source.module()
+            only = job.entry is None and not module.entry_points and len(module.exports) == 1
+            if only or (job.entry in module.exports and job.entry not in module.entry_points):
+                self._function = prepare(module, source.name, job.entry)
+        return self._function
+
+    def _call_function(self, function: Program, arrays: list[Array], setting: Setting) -> Array:
+        *takes, gives = (np.dtype(slot.dtype) for slot in function.slots.values())
+        given = [np.dtype(x.dtype.str.replace("i", "u")) for x in arrays]
+        if given != takes:
+            wanted, got = (", ".join(map(str, each)) for each in (takes, given))
+            raise InputError(
+                f"{function.name} takes ({wanted}), not ({got}); arrays are never cast"
+            )
+        shape, count, width = arrays[0].shape, arrays[0].size, function.slots[0].width
+        if count == 0:
+            return np.empty(shape, gives)
+        length = math.ceil(count / width) * width
+        buffers = [np.pad(as_uint(x).reshape(-1), (0, length - count), "edge") for x in arrays]
+        for buffer in buffers:
+            buffer.flags.writeable = False
+
+        def run(setting: Setting) -> tuple[Array, list[KernelFault]]:
+            output = np.empty(length, gives)
+            launch = Launch(
+                grid=(length // width, 1, 1),
+                buffers=dict(enumerate(each.view(np.uint8) for each in (*buffers, output))),
+                setting=setting,
+                step_limit=self._job.step_limit or DEFAULT_STEP_LIMIT,
+            )
+            return output[:count], function.run(launch)
+
+        trial = Trial.of(setting, only_faults=True)
+        output, faults = run(trial)
+        faults += division_faults(dependents(trial, output, lambda each: run(each)[0]), width)
+        if faults:
+            raise KernelFaultError(faults[0].message, faults)
+        return output.reshape(shape)

@@ -1,0 +1,1 @@
+"""The one form in which every kernel and model is run."""

@@ -1,0 +1,132 @@
+"""The shape of the code: which blocks can run, in what order, and what each one needs."""
+
+import heapq
+from collections import Counter
+
+from refimpl.frontends.spirv.binary import Unsupported
+from refimpl.ir.code import EFFECTS, Block, Code, Operation, Register
+
+_MAX_VISITS = 20_000_000  # of a register or a block, in any one analysis
+
+
+def predecessors(code: Code) -> dict[Block, list[Block]]:
+    found: dict[Block, list[Block]] = {block: [] for block in code.blocks}
+    for block in code.blocks:
+        for target in block.targets:
+            found[target].append(block)
+    return found
+
+
+def _spend(visits: int) -> int:
+    if visits > _MAX_VISITS:
+        raise Unsupported("control flow too tangled to analyse")
+    return visits
+
+
+def arrange(code: Code) -> None:
+    """Drop the blocks that cannot run, and put each loop's body before its exits.
+
+    The machine always runs the earliest block that has lanes waiting, so in this order lanes that
+    diverged meet again as soon as they can.
+    """
+    entry = code.blocks[0]
+    back_edges, open_blocks, seen = set(), {entry}, {entry: 0}
+    stack = [(entry, iter(entry.targets))]
+    while stack:
+        block, targets = stack[-1]
+        target = next(targets, None)
+        if target is None:
+            open_blocks.remove(stack.pop()[0])
+        elif target in open_blocks:
+            back_edges.add((block, target))
+        elif target not in seen:
+            seen[target] = len(seen)
+            open_blocks.add(target)
+            stack.append((target, iter(target.targets)))
+    code.blocks = list(seen)
+    depth = _loop_depths(code, back_edges)
+    forward = {b: [t for t in b.targets if (b, t) not in back_edges] for b in code.blocks}
+    unmet = Counter(target for targets in forward.values() for target in targets)
+    ready, code.blocks = [(0, 0, entry)], []
+    while ready:
+        code.blocks.append(heapq.heappop(ready)[2])
+        for target in forward[code.blocks[-1]]:
+            unmet[target] -= 1
+            if not unmet[target]:
+                heapq.heappush(ready, (-depth[target], seen[target], target))
+
+
+def _loop_depths(code: Code, back_edges: set[tuple[Block, Block]]) -> Counter[Block]:
+    """How many loops each block is in, not counting one that it heads."""
+    sources, visits = predecessors(code), 0
+    depth: Counter[Block] = Counter()
+    for header in {header for _, header in back_edges}:
+        body, waiting = {header}, [b for b in sources[header] if (b, header) in back_edges]
+        while waiting:
+            block = waiting.pop()
+            if block not in body:
+                body.add(block)
+                waiting += sources[block]
+        depth.update(body - {header})
+        visits = _spend(visits + 10 * len(body))
+    return depth
+
+
+def join_straight_lines(code: Code) -> None:
+    """Skip empty blocks, and merge each block with a successor that only it leads to."""
+    for block in reversed(code.blocks):
+        block.targets = [
+            target.targets[0] if not target.operations and len(target.targets) == 1 else target
+            for target in block.targets
+        ]
+    arrange(code)
+    sources, merged = predecessors(code), {code.blocks[0]}
+    for block in code.blocks:
+        if block in merged and block is not code.blocks[0]:
+            continue
+        while len(block.targets) == 1:
+            (after,) = block.targets
+            if len(sources[after]) > 1 or after in merged or after is block:
+                break
+            merged.add(after)
+            block.operations += after.operations
+            block.targets, block.condition = after.targets, after.condition
+            block.site, block.question, block.origin = after.site, after.question, after.origin
+    arrange(code)
+
+
+def needed(block: Block, live: set[Register]) -> list[Operation]:
+    """The operations that matter, given what is `live` after them, which becomes what is before."""
+    kept = []
+    if block.condition is not None:
+        live.add(block.condition)
+    for operation in reversed(block.operations):
+        if operation.result in live or operation.kind in EFFECTS:
+            live.discard(operation.result)
+            live.update(operation.operands)
+            kept.append(operation)
+    return kept[::-1]
+
+
+def live_after(block: Block, live_in: dict[Block, set[Register]]) -> set[Register]:
+    return set().union(*(live_in[target] for target in block.targets))
+
+
+def liveness(code: Code) -> dict[Block, set[Register]]:
+    """The registers, fixed ones aside, whose values on entry to each block still matter."""
+    fixed = {*code.constants, *code.undefined.values(), *code.arguments.values()}
+    live_in: dict[Block, set[Register]] = {block: set() for block in code.blocks}
+    sources, stale, visits = predecessors(code), set(code.blocks), 0
+    while stale:
+        for block in reversed(code.blocks):
+            if block in stale:
+                stale.remove(block)
+                live = live_after(block, live_in)
+                needed(block, live)
+                live = live - fixed
+                if live != live_in[block]:
+                    live_in[block] = live
+                    stale.update(sources[block])
+                visits = _spend(visits + len(live) + len(block.operations))
+        visits = _spend(visits + len(code.blocks))
+    return live_in

@@ -1,0 +1,187 @@
+"""Finding a kernel's own thresholds, by bisecting over bit patterns."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from refimpl.bits import Array, as_uint
+from refimpl.formats import Format
+from refimpl.frontends.spirv.scope import PUSH_CONSTANTS
+from refimpl.ir.code import Block, Code, Kind, Operation, Register, Site
+from refimpl.ir.definedness import spread
+from refimpl.ir.evaluators.numpy.machine import Watcher
+from refimpl.ir.passes import place_of
+
+# A select on a carry bit, or on sin's quadrant, flips millions of times. Each place in the code
+# gets this many, starting from the inputs nearest to 1.
+FLIPS_PER_SITE = 16
+
+_FLIPS_PER_HINT = 4
+_GRID_BITS = 12
+_PARTS = 4  # each round cuts an interval into this many
+_MAX_SAMPLES = 1 << 17
+_MAX_STATES = 1 << 28  # samples times sites
+_ORDERED = ("eq", "ne", "lt", "le", "gt", "ge", "compare", "min", "max")
+
+# Runs the kernel with invocation i on the i-th value.
+Run = Callable[[Array, Watcher], object]
+
+
+@dataclass(frozen=True)
+class _Site:
+    """A hint is never reported; it leads the search into windows such as |x - 3| < 1e-6."""
+
+    place: Operation | Block
+    question: str
+    is_hint: bool = False
+
+
+class _Recorder(Watcher):
+    """For each site, a digest of what each invocation did there; 0 if it never came."""
+
+    def __init__(self, count: int) -> None:
+        self.count = count
+        self.states: dict[_Site, Array] = {}
+
+    def branch(self, block: Block, condition: Array, invocations: Array) -> None:
+        self._note(_Site(block, "branch"), condition, invocations)
+
+    def operation(
+        self, operation: Operation, operands: list[Array], result: Array, invocations: Array
+    ) -> None:
+        if operation.kind is Kind.SELECT:
+            self._note(_Site(operation, "select"), operands[0], invocations)
+        elif operation.name in _ORDERED:
+            is_hint = operation.name not in ("min", "max")
+            self._note(_Site(operation, "order", is_hint), operands[0] < operands[1], invocations)
+        elif operation.kind in (Kind.FLOAT, Kind.BUILTIN) and result.dtype.kind == "f":
+            overflowed = np.isinf(result)
+            for operand in operands:
+                overflowed = overflowed & np.isfinite(operand)
+            self._note(_Site(operation, "overflow"), overflowed, invocations)
+            if operation.name in ("add", "sub", "mad", "fma"):
+                self._note(_Site(operation, "sign", True), result < 0, invocations)
+
+    def _note(self, site: _Site, outcome: Array, invocations: Array) -> None:
+        if np.ndim(outcome) == 0 and site.question != "branch":
+            return
+        if site not in self.states:
+            self.states[site] = np.zeros(self.count, np.uint8)
+        real = invocations < self.count
+        lanes, outcome = invocations[real], np.broadcast_to(outcome, real.shape)[real]
+        # A site in a loop is met many times, and every outcome counts.
+        states = self.states[site]
+        states[lanes] = (states[lanes].astype(np.uint16) * 3 + outcome) % 251 + 1
+
+
+def find_thresholds(run: Run, code: Code, fmt: Format) -> Array:
+    """Both neighbours of each input where a branch or a select flips, or an overflow begins."""
+    ranks = np.empty(0, np.uint64)
+    states: dict[_Site, Array] = {}
+    fresh = _seeds(code, fmt)
+    flips: list[Array] = []
+    while fresh.size and ranks.size < _MAX_SAMPLES and ranks.size * len(states) < _MAX_STATES:
+        recorder = _Recorder(fresh.size)
+        run(fmt.unrank(fresh.astype(fmt.uint)), recorder)
+        order = np.argsort(np.concatenate([ranks, fresh]), kind="stable")
+        before, added = np.zeros(ranks.size, np.uint8), np.zeros(fresh.size, np.uint8)
+        states = {
+            site: np.concatenate([states.get(site, before), recorder.states.get(site, added)])[
+                order
+            ]
+            for site in states | recorder.states
+        }
+        ranks = np.concatenate([ranks, fresh])[order]
+        flips, unsettled = _changes(ranks, states, fmt)
+        low, gap = ranks[unsettled], ranks[unsettled + 1] - ranks[unsettled]
+        cuts = [low + np.maximum(gap // _PARTS * part, 1) for part in range(1, _PARTS)]
+        fresh = np.unique(np.concatenate(cuts))
+    return fmt.unrank(np.unique(np.concatenate([ranks[:0], *flips])).astype(fmt.uint))
+
+
+def _changes(ranks: Array, states: dict[_Site, Array], fmt: Format) -> tuple[list[Array], Array]:
+    """The ranks on both sides of settled changes, and the intervals to cut next."""
+    gaps = np.diff(ranks)
+    magnitudes = np.abs(fmt.unrank(ranks.astype(fmt.uint)).astype(np.float64))
+    remoteness = np.abs(np.log2(np.clip(magnitudes, 2.0**-1074, 2.0**1023)))
+    flips, unsettled = [], [np.empty(0, np.intp)]
+    for site, state in states.items():
+        changes = np.flatnonzero(state[1:] != state[:-1])
+        most = _FLIPS_PER_HINT if site.is_hint else FLIPS_PER_SITE
+        if changes.size > most:
+            # Finish the narrowest intervals first, or a busy site would never settle any.
+            changes = changes[np.lexsort((remoteness[changes], gaps[changes]))[:most]]
+        settled = gaps[changes] == 1
+        unsettled.append(changes[~settled])
+        if not site.is_hint:
+            flips += [ranks[changes[settled]], ranks[changes[settled] + 1]]
+    return flips, np.unique(np.concatenate(unsettled))
+
+
+@np.errstate(all="ignore")
+def _seeds(code: Code, fmt: Format) -> Array:
+    """An even grid of ranks, and the kernel's constants, both as numbers and as bit patterns."""
+    grid = np.arange(1 << _GRID_BITS, dtype=fmt.uint) << (fmt.width - _GRID_BITS)
+    values = [fmt.from_bits(grid)]
+    for register in {each for operation in code.operations() for each in operation.operands}:
+        constant = code.constants.get(register)
+        if constant is not None and constant.dtype.kind != "b":
+            values.append(constant.reshape(1).astype(fmt.dtype))
+            if constant.itemsize == fmt.size:
+                values.append(constant.reshape(1).view(fmt.dtype))
+    bits = as_uint(np.concatenate(values))
+    ranks = fmt.rank(fmt.from_bits(np.concatenate([bits, bits ^ fmt.sign_mask])))
+    beside = ranks[grid.size :].reshape(-1, 1) + np.array([-1, 1]).astype(fmt.uint)
+    ranks = np.unique(np.concatenate([ranks, beside.reshape(-1)]))
+    return ranks[~fmt.is_nan(fmt.unrank(ranks))].astype(np.uint64)
+
+
+class Coverage(Watcher):
+    """Which ways the branches and selects that depend on the input went.
+
+    A bounds check, or a loop's count, is not a matter of choosing inputs, and is left out.
+    """
+
+    def __init__(self) -> None:
+        self._dependent: set[Register] = set()
+        # Inlining and vectors make copies of a branch. They share a key, and cover each other.
+        self._outcomes: dict[tuple[Site, str, int], set[bool]] = {}
+
+    def begin(self, code: Code) -> None:
+        self._dependent = spread(code, _input_registers(code))
+
+    def branch(self, block: Block, condition: Array, invocations: Array) -> None:
+        if block.condition in self._dependent:
+            self._note((block.site, block.question, block.origin), condition)
+
+    def operation(
+        self, operation: Operation, operands: list[Array], result: Array, invocations: Array
+    ) -> None:
+        is_written_out = operation.kind is Kind.SELECT and operation.detail
+        if is_written_out and operation.operands[0] in self._dependent:
+            self._note((operation.site, "the condition", operation.detail), operands[0])
+
+    def _note(self, key: tuple[Site, str, int], condition: Array) -> None:
+        self._outcomes.setdefault(key, set()).update((bool(condition.any()), bool(condition.all())))
+
+    def unreached(self) -> list[str]:
+        missed = [
+            f"{site}: {question} was never {'false' if True in outcomes else 'true'}"
+            for (site, question, _), outcomes in self._outcomes.items()
+            if len(outcomes) == 1
+        ]
+        return list(dict.fromkeys(missed))
+
+
+def _input_registers(code: Code) -> Iterable[int]:
+    """What was loaded, push constants aside, and what a branch chose among constants."""
+    for operation in code.operations():
+        if operation.result is None:
+            continue
+        if operation.kind is Kind.LOAD:
+            place = place_of(code, operation.operands[0])
+            if place is None or code.regions[place[0]].key != PUSH_CONSTANTS:
+                yield operation.result
+        elif operation.kind is Kind.COPY and operation.operands[0] in code.constants:
+            yield operation.result

@@ -1,0 +1,108 @@
+"""Results that a specification leaves undefined, and which outputs depend on them.
+
+Such a result is first given its usual value, as C would. The kernel is then run again with
+stand-ins in its place. An output that changes depends on it, whether through arithmetic, a branch
+or memory; if the result was discarded, none does.
+"""
+
+from collections.abc import Callable, Collection
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from refimpl.bits import Array, as_uint
+from refimpl.errors import DeviceError
+from refimpl.ir.code import Site, chosen
+from refimpl.models.base import Setting
+from refimpl.outcome import KernelFault
+
+# On either side of any likely threshold, yet small enough for a loop over them to end.
+FLOATS = (np.nan, 1000.0, -1000.0)
+INTEGERS = (-1001, 1000, 0)
+_ROUNDS = range(len(FLOATS))
+
+
+@dataclass(frozen=True)
+class Origin:
+    """A place that can make an undefined value."""
+
+    site: Site
+    what: str  # such as "pow(x, y) for x < 0"
+    is_fault: bool = False  # an integer division by zero: a kernel that uses one has no goldens
+
+
+@dataclass(frozen=True, eq=False)
+class Trial(Setting):
+    """A run that notes the origins that it meets, or gives those in `replaced` a stand-in."""
+
+    only_faults: bool = False
+    met: dict[Origin, None] = field(default_factory=dict)
+    replaced: Collection[Origin] = ()
+    round: int = 0
+
+    @classmethod
+    def of(cls, setting: Setting, **fields: Any) -> "Trial":
+        return cls(setting.arithmetic, setting.builtins, setting.compute, **fields)
+
+
+@dataclass(frozen=True)
+class Undefined:
+    """The function of an operation that passes a result on; `test` says where it is undefined."""
+
+    origin: Origin
+    test: Callable[..., Any]
+    stand_ins: tuple[float, ...]
+
+    def __call__(self, setting: Setting, result: Any, *operands: Any) -> Any:
+        if not isinstance(setting, Trial) or (setting.only_faults and not self.origin.is_fault):
+            return result
+        if self.origin in setting.replaced:
+            stand_in = self.stand_ins[setting.round % len(self.stand_ins)]
+            return chosen(self.test(*operands), np.asarray(stand_in).astype(result.dtype), result)
+        if not setting.replaced and self.origin not in setting.met and self.test(*operands).any():
+            setting.met[self.origin] = None
+        return result
+
+
+def dependents(trial: Trial, output: Array, run: Callable[[Setting], Array]) -> dict[Origin, Array]:
+    """For each origin that `trial` met and that reaches `output`, the elements that it reaches."""
+
+    def changed(origins: Collection[Origin]) -> Array:
+        differs = np.zeros(output.shape, bool)
+        for round in _ROUNDS:
+            try:
+                again = run(Trial.of(trial, replaced=origins, round=round))
+            except DeviceError as error:
+                if error.kind != "step-limit":
+                    raise
+                continue  # the stand-in became a loop's count, so the others must tell
+            differs |= as_uint(again) != as_uint(output)
+        return differs
+
+    if not trial.met or not (together := changed(trial.met)).any():
+        return {}
+    if len(trial.met) == 1:
+        return dict.fromkeys(trial.met, together)
+    found = {origin: changed([origin]) for origin in trial.met}
+    rest = together & ~np.any(list(found.values()), axis=0)  # it takes several to change these
+    found[next(iter(found))] |= rest
+    return {origin: reached for origin, reached in found.items() if reached.any()}
+
+
+def division_faults(
+    found: dict[Origin, Array], step: int | None, start: int = 0
+) -> list[KernelFault]:
+    """`step` is the number of outputs for each invocation, if they are simply in order."""
+    faults = []
+    for origin, reached in found.items():
+        if origin.is_fault:
+            site, index = origin.site, start + int(reached.argmax())
+            invocation = None if step is None else index // step
+            who = "the kernel" if invocation is None else f"invocation {invocation}"
+            message = f"{site}: {who} divides an integer by zero, and output {index} depends on it."
+            count = int(reached.sum())
+            faults.append(
+                KernelFault("division-by-zero", message, count, site.file, site.line, invocation)
+            )
+    return faults
