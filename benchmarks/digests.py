@@ -21,8 +21,9 @@ import numpy as np
 
 from refimpl.arithmetic import BLOCK, Arithmetic
 from refimpl.bits import QNANBITPATT_SP32
+from refimpl.formats import F32
 from refimpl.models import Setting, Span, get_model, run_block
-from refimpl.ops import get_op
+from refimpl.ops import Call, get_op
 
 DATA = Path(__file__).resolve().parent.parent / "tests/data"
 MODES = ("fused", "unfused")
@@ -42,7 +43,7 @@ def block_digest(function, mad, block):
     digest = hashlib.sha256()
     for start in range(block << 24, (block + 1) << 24, BLOCK):
         x = (offsets + start).view(np.float32)
-        y = run_block(model, op, [x], setting, Span(0, BLOCK, BLOCK))
+        y = run_block(model, Call(op, F32), [x], setting, Span(0, BLOCK, BLOCK))
         bits = y.view(np.uint32)
         np.copyto(bits, QNANBITPATT_SP32, where=np.isnan(y))
         digest.update(bits.astype("<u4", copy=False))

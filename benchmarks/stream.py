@@ -11,7 +11,7 @@ from contextlib import closing
 
 from refimpl.formats import F32
 from refimpl.harness import Job, open_device, stream
-from refimpl.ops import get_op
+from refimpl.ops import Call, get_op
 
 
 def main():
@@ -21,7 +21,7 @@ def main():
     parser.add_argument("--chunk", type=int, default=24)
     parser.add_argument("--total", type=int, default=32)
     options = parser.parse_args()
-    job, count = Job(op=get_op(options.op), storage=F32), 1 << options.chunk
+    job, count = Job(call=Call(get_op(options.op), F32)), 1 << options.chunk
     for name in options.devices:
         began = time.perf_counter()
         with closing(open_device(name)) as device, closing(device.build(job)) as program:

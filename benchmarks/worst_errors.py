@@ -18,8 +18,7 @@ from refimpl.formats import get_format
 from refimpl.harness import Job, open_device
 from refimpl.judge import Conditions, Subject, default_rule, get_rule, get_rules, judge
 from refimpl.layout import Layout
-from refimpl.models.base import Setting
-from refimpl.ops import OPS
+from refimpl.ops import OPS, Call
 from refimpl.vectors.inputs import default_inputs
 
 
@@ -29,7 +28,7 @@ def measure(device, job):
     with closing(device.build(job)) as program:
         outcome, info = program.run(inputs, layout), program.info
     compute = get_format(info.compute or job.storage)
-    conditions = Conditions(op=job.op, storage=job.storage, compute=compute, device=info)
+    conditions = Conditions(call=Call(job.op, job.storage, compute), device=info)
     subject = Subject(conditions=conditions, layout=layout, inputs=inputs, outcome=outcome)
     rule = default_rule(conditions)
     # `bits` is the default for a comparison, but an API may let a device flush its operands.
@@ -62,9 +61,9 @@ def main():
     parser.add_argument("--load", type=Path, action="append", default=[])
     options = parser.parse_args()
     fmt = get_format(options.dtype)
-    setting = Setting(compute=options.compute and get_format(options.compute))
+    compute = options.compute and get_format(options.compute)
     ops = [op for op in OPS.values() if fmt in op.types]
-    jobs = [Job(op=op, storage=fmt, setting=setting, width=options.width) for op in ops]
+    jobs = [Job(call=Call(op, fmt, compute), width=options.width) for op in ops]
     columns = {}
     for name in options.devices:
         with closing(open_device(name)) as device:

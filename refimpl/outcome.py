@@ -1,6 +1,7 @@
 """What comes back from running a kernel: plain data that a harness makes and the judge reads."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from refimpl.bits import Array
 from refimpl.formats import Format
@@ -23,7 +24,7 @@ def undefined_bits(fmt: Format) -> int:
 
 @dataclass(frozen=True, kw_only=True)
 class DeviceInfo:
-    """A device and how a kernel was built for it. Every field is JSON data."""
+    """A device and how a kernel was built for it."""
 
     api: str
     name: str
@@ -35,7 +36,7 @@ class DeviceInfo:
     truncates: tuple[str, ...] = ()  # the types for which it reports no rounding to nearest
     no_inf_nan: tuple[str, ...] = ()  # the types for which it reports no infinities and NaNs
     embedded: bool = False  # OpenCL's embedded profile
-    build_options: str = ""
+    build_options: tuple[str, ...] = ()
     kernel: str = ""  # a file's name, an expression, or "" for the harness's own kernel
     width: int = 1
     interface: str = "default"
@@ -43,6 +44,9 @@ class DeviceInfo:
     # What a shader declares, as SPIR-V's execution mode and a type: ("DenormPreserve", "f32").
     float_controls: tuple[tuple[str, str], ...] = ()
     relaxed_precision: bool = False  # some of a shader's arithmetic is `mediump`
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self) | {"build_options": " ".join(self.build_options)}
 
 
 @dataclass(frozen=True)

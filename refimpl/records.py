@@ -52,7 +52,7 @@ def arithmetic_record(arithmetic: Arithmetic) -> dict[str, str]:
 
 def device_record(device: DeviceInfo) -> dict[str, Any]:
     names = [*_DEVICE_1, *(name for name in _DEVICE_2 if getattr(device, name))]
-    return {name: getattr(device, name) for name in names}
+    return {name: device.to_json()[name] for name in names}
 
 
 def in_format_1(device: Mapping[str, Any]) -> dict[str, Any]:
@@ -69,7 +69,10 @@ def read_device(record: Any) -> DeviceInfo:
         raise unknown("API", record["api"], APIS)
     if any(len(pair) != 2 for pair in record.get("float_controls", ())):
         raise InputError("each of device.float_controls must be a mode and a type")
-    return DeviceInfo(**{name: _frozen(value) for name, value in record.items()})
+    fields = {name: _frozen(value) for name, value in record.items()}
+    options = record.get("build_options")
+    fields["build_options"] = tuple(options.split(" ")) if options else ()
+    return DeviceInfo(**fields)
 
 
 def fault_record(fault: KernelFault) -> dict[str, Any]:

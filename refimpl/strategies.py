@@ -9,7 +9,7 @@ from refimpl.bits import Array
 from refimpl.errors import InputError, import_extra
 from refimpl.formats import F32, Format, get_format
 from refimpl.models import Model, get_model, resolve_op
-from refimpl.ops import Op
+from refimpl.ops import Call, Op
 from refimpl.vectors import hard
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def arrays(
     resolved = None if model is None else get_model(model)
     operation, implied = resolve_op(op, resolved)
     fmt = (implied or F32) if dtype is None else get_format(dtype)
-    operation.require(fmt)
+    call = Call(operation, fmt)
     sizes = (min_size, min_size if max_size is None else max_size)
     if not all(type(size) is int for size in sizes) or not 0 <= sizes[0] <= sizes[1]:
         raise InputError(
@@ -65,13 +65,14 @@ def arrays(
         operands = tuple(fmt.from_bits(column.copy()) for column in columns)
         return operands if operation.arity > 1 else operands[0]
 
-    elements = _elements(operation, fmt, resolved)
+    elements = _elements(call, resolved)
     return st.lists(elements, min_size=min_size, max_size=max_size).map(build)
 
 
-def _elements(op: Op, fmt: Format, model: Model | None) -> st.SearchStrategy[tuple[int, ...]]:
+def _elements(call: Call, model: Model | None) -> st.SearchStrategy[tuple[int, ...]]:
     """One pattern for each operand. Hypothesis shrinks toward the earlier alternatives."""
-    hardest = st.sampled_from([tuple(row) for row in hard.hard_inputs(op, fmt, model).T.tolist()])
+    op, fmt = call.op, call.storage
+    hardest = st.sampled_from([tuple(row) for row in hard.hard_inputs(call, model).T.tolist()])
     value = _plain(op, fmt) | bit_patterns(fmt)
     if op.arity == 1:
         return st.tuples(value) | hardest

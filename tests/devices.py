@@ -8,7 +8,7 @@ from refimpl.errors import DeviceError
 from refimpl.formats import format_of
 from refimpl.harness import Job, open_device
 from refimpl.layout import Layout
-from refimpl.ops import get_op
+from refimpl.ops import Call, get_op
 from support import missing, need_programs
 
 POCL = "opencl:portable"
@@ -46,8 +46,8 @@ def need_device(name):
     return name
 
 
-def run_on(name, op, *inputs, layout=None, **options):
+def run_on(name, op, *inputs, layout=None, compute=None, **options):
     """The `Outcome` of one `Job` on whole 1-D buffers."""
-    job = Job(op=get_op(op), storage=format_of(inputs[0]), **options)
+    job = Job(call=Call(get_op(op), format_of(inputs[0]), compute), **options)
     with closing(get_device(name).build(job)) as program:
         return program.run(inputs, layout or Layout([inputs[0].size]))

@@ -5,7 +5,7 @@ import numpy as np
 from refimpl import Layout
 from refimpl.formats import F32, U8
 from refimpl.judge import Conditions, Subject, get_rules, judge
-from refimpl.ops import OPS
+from refimpl.ops import OPS, Call
 from refimpl.outcome import DeviceInfo, Outcome
 
 
@@ -14,9 +14,7 @@ def report_on(
 ):
     """`x` is a value, or a tuple of two. Other keywords describe the device."""
     conditions = Conditions(
-        op=OPS[op],
-        storage=fmt,
-        compute=compute or fmt,
+        call=Call(OPS[op], fmt, compute or fmt),
         allow_flush=allow_flush,
         composed=composed,
         device=DeviceInfo(**{"api": rule.partition("-")[0], "name": "mock", **device}),

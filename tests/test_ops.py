@@ -66,7 +66,7 @@ def test_rounding_matches_mpfr(op, fmt):
 def test_estimates_keep_their_margin_and_agree_on_special_values(op):
     special = np.float32([0.0, -0.0, np.inf, -np.inf, np.nan, 1, -1])
     x = np.concatenate([samples(op, F32, 1500), special])
-    quick, sure = true_values(op, x), settled(op, x)
+    quick, sure = true_values(op, [x]), settled(op, [x])
     assert_same_bits(quick.nearest, sure.nearest, any_nan=True)
     assert np.array_equal(quick.is_zero, sure.is_zero)
     assert np.array_equal(np.isinf(quick.value), np.isinf(sure.value))

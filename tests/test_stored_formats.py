@@ -72,7 +72,7 @@ def test_every_field_of_a_device_and_a_fault_is_stored():
         api="vulkan", name="", float_controls=(("DenormPreserve", "f32"),), relaxed_precision=True
     )
     fault = KernelFault("kind", "message")
-    assert device_record(device) == asdict(device)
+    assert device_record(device) == device.to_json()
     assert fault_record(fault) == asdict(fault)
     assert read_device(json.loads(json.dumps(device_record(device)))) == device
     assert read_fault(fault_record(fault)) == fault

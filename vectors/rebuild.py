@@ -17,7 +17,7 @@ LIBCLC = ("tanh", "exp", "log", "log2", "sin", "cos", "tan", "asin", "acos", "at
 def corpus() -> Iterator[tuple[str, str, dict[str, Any]]]:
     """Each set's folder, its op, and the rest of the arguments that generate it."""
     for name, op in OPS.items():
-        if not op.is_comparison:
+        if not op.is_boolean:
             yield f"exact/{name}-f32", name, {"count": COUNT}
     for dtype in ("f16", "bf16"):
         yield f"exact/tanh-{dtype}", "tanh", {"dtype": dtype}
@@ -51,7 +51,7 @@ def corpus() -> Iterator[tuple[str, str, dict[str, Any]]]:
                 yield f"{model}/{name}-{dtype}", name, options
 
     for name, op in OPS.items():
-        if op.is_comparison:
+        if op.is_boolean:
             for dtype in ("f32", "i32"):
                 options = {"model": "nnacl", "dtype": dtype, "count": COUNT}
                 yield f"nnacl/{name}-{dtype}", name, options

@@ -57,13 +57,13 @@ def judged(
     problem: Problem, output: Any, options: Options, *, explain: bool = False, number: int = 0
 ) -> tuple[Subject, Report]:
     """Read the `number`th output and judge it."""
-    fmt = problem.op.output_format(problem.storage)
+    fmt = problem.output
     dump = read_values(output, fmt, options, is_input=False, number=number)
     refuse_inputs_as_outputs(problem, output, dump, options)
     name = output if is_path(output) else "the output"
     run = read_sidecar(output) if is_path(output) else RunRecord()
     device = run.device
-    if device is not None and device.compute and problem.setting.compute is None:
+    if device is not None and device.compute and not problem.call.converts:
         problem = with_compute(problem, get_format(device.compute))
 
     def whole(values: Array) -> Array:
@@ -96,7 +96,7 @@ def judged(
 
 
 def _whole_buffer(values: Array, problem: Problem, name: Any, *, may_be_flat: bool) -> Array:
-    layout, fmt = problem.layout, problem.op.output_format(problem.storage)
+    layout, fmt = problem.layout, problem.output
     shape = values.shape or (1,)
     if (
         not layout.is_dense

@@ -60,10 +60,9 @@ def explain(
         note = f"No follow-up set was written, because {why}."
     else:
         build_set(
-            problem.op,
-            problem.storage,
+            problem.call,
             MODELS["exact"],
-            Setting(compute=problem.setting.compute),
+            Setting(),
             rules=[default_rule(replace(subject.conditions, device=None))],
             inputs=inputs,
             path=follow_up,

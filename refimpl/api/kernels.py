@@ -4,7 +4,14 @@ import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Unpack
 
-from refimpl.api.options import KernelOptions, ModelOptions, given, make_job, make_setting
+from refimpl.api.options import (
+    KernelOptions,
+    ModelOptions,
+    given,
+    make_call,
+    make_job,
+    make_setting,
+)
 from refimpl.api.problem import choose, is_path, refuse
 from refimpl.bits import Array
 from refimpl.errors import InputError
@@ -12,7 +19,7 @@ from refimpl.files import PathLike
 from refimpl.formats import F32, Format, format_of, get_format
 from refimpl.literals import parse_bits
 from refimpl.models import MODELS, Setting, resolve_op
-from refimpl.ops import Op
+from refimpl.ops import Call, Op
 from refimpl.vectors.dumps import as_array
 
 if TYPE_CHECKING:
@@ -42,7 +49,7 @@ def load_kernel(
     if not is_path(path):
         raise InputError(f"a kernel is named by a path, not by {path!r}")
     function = UNNAMED[1] if op is None else resolve_op(op)[0]
-    job = make_job({**chosen, "kernel": path}, function, F32, Setting())
+    job = make_job({**chosen, "kernel": path}, Call(function, F32), Setting())
     kernel = Kernel(job, KernelSource(job))
     kernel.declared_type()  # compiles it, so that what is wrong with the file is said now
     return kernel
@@ -73,15 +80,14 @@ def trace(
     if fmt is None and isinstance(model, Kernel) and not any(hasattr(x, "dtype") for x in values):
         fmt = model.declared_type()
     inputs = _operands(op, values, fmt)
-    fmt = format_of(inputs[0])
-    setting = make_setting(chosen, fmt)
+    call, setting = make_call(chosen, op, format_of(inputs[0])), make_setting(chosen)
     if model is None and ("kernel" in compiling or "expr" in compiling):
-        model = kernel_model(make_job(chosen, op, fmt, setting))
+        model = kernel_model(make_job(chosen, call, setting))
     else:
         refuse(compiling, _KERNEL_OPTIONS, "needs a kernel's file or an expression, and no model")
     if isinstance(model, Kernel):
-        return trace_kernel(model, op, inputs, setting)
-    return trace_model(model or MODELS["exact"], op, inputs, setting)
+        return trace_kernel(model, call, inputs, setting)
+    return trace_model(model or MODELS["exact"], call, inputs, setting)
 
 
 def _names_an_op(subject: object) -> bool:

@@ -14,7 +14,7 @@ from refimpl.files import PathLike
 from refimpl.formats import Format, get_format
 from refimpl.layout import Layout, Padding
 from refimpl.models import Model, Setting
-from refimpl.ops import Op
+from refimpl.ops import Call, Op
 
 if TYPE_CHECKING:
     from refimpl.harness.base import Job
@@ -126,18 +126,15 @@ def arithmetic_settings(options: Options) -> Mapping[str, Any]:
     return arithmetic
 
 
-def make_setting(options: Options, storage: Format) -> Setting:
-    compute = get_format(options.get("compute", storage))
-    if compute is not storage and not (compute.is_float and storage.is_float):
-        raise InputError(f"{storage} in memory cannot be computed as {compute}")
-    return Setting(
-        Arithmetic(**arithmetic_settings(options)),
-        options.get("builtins", "exact"),
-        None if compute is storage else compute,
-    )
+def make_call(options: Options, op: Op, storage: Format) -> Call:
+    return Call(op, storage, get_format(options.get("compute", storage)))
 
 
-def make_job(options: Options, op: Op, storage: Format, setting: Setting) -> "Job":
+def make_setting(options: Options) -> Setting:
+    return Setting(Arithmetic(**arithmetic_settings(options)), options.get("builtins", "exact"))
+
+
+def make_job(options: Options, call: Call, setting: Setting) -> "Job":
     from refimpl.harness.base import Job
     from refimpl.toolchain import DEFAULT_TIMEOUT, Flags
 
@@ -146,8 +143,7 @@ def make_job(options: Options, op: Op, storage: Format, setting: Setting) -> "Jo
     except ValueError as error:
         raise InputError(f"cannot read the build options: {error}") from None
     return Job(
-        op=op,
-        storage=storage,
+        call=call,
         setting=setting,
         named_compute=get_format(options["compute"]) if "compute" in options else None,
         kernel=Path(options["kernel"]) if "kernel" in options else None,

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from refimpl.api.options import Options, arithmetic_settings, listed, make_setting
+from refimpl.api.options import Options, arithmetic_settings, listed, make_call, make_setting
 from refimpl.bits import Array
 from refimpl.errors import InputError
 from refimpl.files import PathLike
@@ -14,7 +14,7 @@ from refimpl.formats import F32, Format, format_of, get_format
 from refimpl.layout import Layout
 from refimpl.models import MODELS, Model, Setting, get_model, resolve_op
 from refimpl.models.ncnn import blob_layout
-from refimpl.ops import Op
+from refimpl.ops import AboutCall, Call, Op
 from refimpl.vectors.dumps import Dump, as_array, read_dump
 from refimpl.vectors.inputs import Arrangement, allocate
 from refimpl.vectors.sets import VectorSet, load_set
@@ -23,9 +23,8 @@ _FILL = 1 << 16
 
 
 @dataclass(frozen=True, kw_only=True)
-class Problem:
-    op: Op
-    storage: Format
+class Problem(AboutCall):
+    call: Call
     setting: Setting
     layout: Layout
     inputs: tuple[Array, ...]  # whole 1-D buffers
@@ -135,22 +134,20 @@ def from_op(name: str | int, options: Options) -> Problem:
         operands, notes = _operands(sources)
         fmt = format_of(operands[0])
     fmt = fmt or F32
-    op.require(fmt)
-    setting = make_setting(options, fmt)
+    call, setting = make_call(options, op, fmt), make_setting(options)
     if model is not None:
-        model.require(op, fmt, setting)
+        model.require(call)
     if operands is None:
-        layout, operands = _default_inputs(op, fmt, model, setting, layout, options)
+        layout, operands = _default_inputs(call, model, layout, options)
     if operands[0].size == 0:
         raise InputError("the input is empty, so there is nothing to judge")
     layout = adjusted(layout or Layout(operands[0].shape or (1,)), options)
     return Problem(
-        op=op,
-        storage=fmt,
+        call=call,
         setting=setting,
         layout=layout,
         inputs=tuple(_buffer(operand, layout, fmt) for operand in operands),
-        model=source_of_bits(model, setting),
+        model=source_of_bits(model, call, setting),
         model_name=model.name if model else None,
         wants_bits=model is not None and not model.borrows_builtins(op),
         notes=notes,
@@ -158,9 +155,9 @@ def from_op(name: str | int, options: Options) -> Problem:
     )
 
 
-def source_of_bits(model: Model | None, setting: Setting) -> Model | None:
+def source_of_bits(model: Model | None, call: Call, setting: Setting) -> Model | None:
     """With no model, `bits` means the true value, which `exact` adapts to any other setting."""
-    return MODELS["exact"] if model is None and setting != Setting() else model
+    return MODELS["exact"] if model is None and (call.converts or setting != Setting()) else model
 
 
 def from_recorded(name: str | int, inputs: Any, options: Options) -> Problem:
@@ -175,11 +172,11 @@ def from_set(source: VectorSet | PathLike, options: Options) -> Problem:
     refuse(
         options, ("inputs", "count", "seed", "layout"), "cannot go with a set, which has its own"
     )
-    setting = vectors.setting
+    call, setting = vectors.call, Setting(vectors.setting.arithmetic, vectors.setting.builtins)
     reads_expected = "bits" in (*vectors.rules, *listed(options.get("rule", ())))
     if "compute" in options and not (reads_expected or "model" in options):
         # Only the expected outputs depend on the type that the set was computed in.
-        setting = replace(setting, compute=make_setting(options, vectors.storage).compute)
+        call = make_call(options, vectors.op, vectors.storage)
     asked = {
         **arithmetic_settings(options),
         **{key: get_format(options[key]) for key in ("dtype", "compute") if key in options},
@@ -189,7 +186,7 @@ def from_set(source: VectorSet | PathLike, options: Options) -> Problem:
     recorded = {
         **setting.arithmetic.settings(),
         "dtype": vectors.storage,
-        "compute": setting.compute or vectors.storage,
+        "compute": call.compute,
         "builtins": setting.builtins,
         "model": vectors.model,
     }
@@ -203,8 +200,7 @@ def from_set(source: VectorSet | PathLike, options: Options) -> Problem:
     named_here = "model" in options and model is not None and not model.borrows_builtins(vectors.op)
     wants_bits = "bits" in vectors.rules or named_here
     return Problem(
-        op=vectors.op,
-        storage=vectors.storage,
+        call=call,
         setting=setting,
         layout=adjusted(vectors.layout, options),
         inputs=vectors.inputs,
@@ -252,29 +248,23 @@ def adjusted(layout: Layout, options: Options) -> Layout:
 
 
 def with_compute(problem: Problem, compute: Format) -> Problem:
-    return replace(problem, setting=replace(problem.setting, compute=compute))
+    return replace(problem, call=replace(problem.call, compute=compute))
 
 
 def _default_inputs(
-    op: Op,
-    fmt: Format,
-    model: Model | None,
-    setting: Setting,
-    layout: Layout | None,
-    options: Options,
+    call: Call, model: Model | None, layout: Layout | None, options: Options
 ) -> tuple[Layout, list[Array]]:
+    op, fmt = call.op, call.storage
     if model is None and options.get("interface", "default") != "default":
         model = MODELS["ncnn" if options["interface"] == "ncnn" else "acl-cl"]
     if layout is None and "count" not in options and options.get("interface") == "ncnn":
         # A flat blob would hide a wrong cstep. These extents are odd, so channels are padded.
         layout = blob_layout(43, 41, 39, fmt, elempack=4 if options.get("width") == 4 else 1)
     arrangement = Arrangement(
-        op,
-        fmt,
+        call,
         count=options.get("count"),
         seed=options.get("seed", 0),
         model=model,
-        compute=setting.compute,
         layout=layout,
     )
     total = arrangement.layout.count

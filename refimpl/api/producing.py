@@ -7,6 +7,7 @@ from refimpl.api.options import (
     KernelOptions,
     ModelOptions,
     given,
+    make_call,
     make_job,
     make_setting,
 )
@@ -26,8 +27,10 @@ def evaluate(op: str | int, /, *inputs: Any, **options: Unpack[ModelOptions]) ->
     if len(inputs) != function.arity:
         raise wrong_arity(function, len(inputs))
     operands, _ = read_operands(function, inputs if function.arity > 1 else inputs[0], fmt, chosen)
-    setting = make_setting(chosen, format_of(operands[0]))
-    return run_model(model or MODELS["exact"], function, operands, setting)
+    call = make_call(chosen, function, format_of(operands[0]))
+    return run_model(
+        model or MODELS["exact"], function, operands, make_setting(chosen), call.compute
+    )
 
 
 def generate(
@@ -59,26 +62,25 @@ def generate_with_notes(
         operands, notes = read_operands(function, chosen["inputs"], fmt, chosen)
         fmt = format_of(operands[0])
     fmt = fmt or F32
-    setting = make_setting(chosen, fmt)
+    call, setting = make_call(chosen, function, fmt), make_setting(chosen)
     if "kernel" in chosen or "expr" in chosen:
         from refimpl.harness.devices.interp import kernel_model
 
         refuse(chosen, ("model",), "cannot go with a kernel, which is the model")
-        model = kernel_model(make_job(chosen, function, fmt, setting))
+        model = kernel_model(make_job(chosen, call, setting))
     else:
         refuse(chosen, tuple(sorted(KernelOptions.__optional_keys__)), "needs a kernel to apply to")
     source = model or MODELS["exact"]
-    source.require(function, fmt, setting)
+    source.require(call)
 
     layout, seed = chosen_layout(chosen), chosen.get("seed", 0)
     if layout is None and operands is None and "padding" in chosen:
-        layout = Arrangement(function, fmt, count=chosen.get("count"), model=source).layout
+        layout = Arrangement(call, count=chosen.get("count"), model=source).layout
         chosen.pop("count", None)
-    conditions = Conditions(op=function, storage=fmt, compute=setting.compute or fmt)
+    conditions = Conditions(call=call)
     wants_bits = model is not None and not model.borrows_builtins(function)
     vectors = build_set(
-        function,
-        fmt,
+        call,
         source,
         setting,
         rules=[default_rule(conditions, model_bits=wants_bits)],
@@ -91,5 +93,5 @@ def generate_with_notes(
         force=force,
     )
     if remarks := getattr(source, "notes", None):
-        notes += tuple(remarks(function, [vectors.layout.view(x) for x in vectors.inputs], setting))
+        notes += tuple(remarks(call, [vectors.layout.view(x) for x in vectors.inputs], setting))
     return vectors, list(notes)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from refimpl.api.options import Options, RunOptions, given, listed, make_job
-from refimpl.api.problem import Problem, adjusted, from_target, is_path, names_an_op, with_compute
+from refimpl.api.problem import Problem, adjusted, from_target, is_path, names_an_op
 from refimpl.api.sidecar import save_run, shown_faults
 from refimpl.api.tails import examine_tail
 from refimpl.api.verdicts import (
@@ -18,7 +18,6 @@ from refimpl.api.verdicts import (
 )
 from refimpl.errors import DeviceError, InputError
 from refimpl.files import PathLike, resolved
-from refimpl.formats import BF16, F32
 from refimpl.harness import list_devices, open_device
 from refimpl.harness.base import Device, Job, Program
 from refimpl.judge import Report, get_rule
@@ -104,13 +103,6 @@ def described(program: Program, job: Job) -> DeviceInfo:
     return replace(program.info, interface=job.interface, compute=compute)
 
 
-def for_drivers(problem: Problem) -> Problem:
-    """No API computes in bf16, so there it is a storage type."""
-    if problem.storage is BF16 and problem.setting.compute is None:
-        return with_compute(problem, F32)
-    return problem
-
-
 def _is_plain(target: Target, options: Options) -> bool:
     return names_an_op(target, options) and not {"inputs", "layout"} & options.keys()
 
@@ -135,8 +127,8 @@ def _keep_sources(output: PathLike, options: Options) -> None:
 def _run(
     device: Device, problem: Problem, options: Options, output: PathLike | None, explain: bool
 ) -> Report:
-    problem, layout = for_drivers(problem), problem.layout
-    job = make_job(options, problem.op, problem.storage, problem.setting)
+    problem, layout = replace(problem, call=problem.call.on_a_device()), problem.layout
+    job = make_job(options, problem.call, problem.setting)
     with closing(device.build(job)) as program:
         # A rule that does not apply is refused before anything is run or written.
         choose_rules(problem, make_conditions(problem, described(program, job), options), options)

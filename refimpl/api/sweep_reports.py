@@ -24,7 +24,7 @@ from refimpl.judge.waivers import InputRange, Waiver
 from refimpl.layout import Layout
 from refimpl.literals import hex_bits
 from refimpl.models import MODELS, run_model
-from refimpl.ops import get_op, rounded
+from refimpl.ops import Call, get_op, rounded
 from refimpl.ops.catalogue import BUILT_IN
 from refimpl.records import arithmetic_record, device_record, read_device
 from refimpl.sweeping.checkpoint import State
@@ -40,7 +40,7 @@ def settings_of(work: Work, *, rules_named: bool) -> dict[str, Any]:
     inputs, job = coverage.inputs, work.kernel and work.kernel.job
     settings = {
         "op": coverage.op.name,
-        "dtype": coverage.fmt.name,
+        "dtype": coverage.storage.name,
         "compute": conditions.compute.name,
         "range": inputs and [repr(inputs.low), repr(inputs.high), inputs.by_pattern],
         "samples": coverage.samples,
@@ -74,8 +74,11 @@ def coverage_of(settings: Mapping[str, Any]) -> Coverage:
             number = int if by_pattern else float
             inputs = InputRange(number(low), number(high), by_pattern)
         return Coverage(
-            op=get_op(settings["op"]),
-            fmt=get_format(settings["dtype"]),
+            call=Call(
+                get_op(settings["op"]),
+                get_format(settings["dtype"]),
+                get_format(settings["compute"]),
+            ),
             inputs=inputs,
             samples=settings["samples"],
             seed=settings["seed"],
@@ -89,9 +92,7 @@ def report_of(state: State, coverage: Coverage) -> Report:
     settings, findings = state.settings, state.findings
     device = settings["device"] and read_device(settings["device"])
     conditions = Conditions(
-        op=coverage.op,
-        storage=coverage.fmt,
-        compute=get_format(settings["compute"]),
+        call=coverage.call,
         device=device,
         **{key: settings[key] for key in ("allow_flush", "strict_nan", "composed")},
     )
@@ -107,9 +108,8 @@ def report_of(state: State, coverage: Coverage) -> Report:
     if coverage.digests:
         report = replace(report, digests=tuple(v for _, v in sorted(findings.digests.items())))
     problem = Problem(
-        op=coverage.op,
-        storage=coverage.fmt,
-        setting=make_setting(settings, coverage.fmt),
+        call=coverage.call,
+        setting=make_setting(settings),
         layout=Layout([BLOCK]),
         inputs=(),
         # A model under test is compared with the exact one, so it is no reference to warn about.
@@ -125,7 +125,7 @@ def report_of(state: State, coverage: Coverage) -> Report:
 
 
 def _covered(state: State, coverage: Coverage) -> dict[str, Any]:
-    fmt, (index, count) = coverage.fmt, state.shard
+    fmt, (index, count) = coverage.storage, state.shard
     swept, summary = sum(state.findings.tally.overall.counts), coverage.describe()
     if count > 1:
         summary = f"just shard {index}/{count}, {swept:,} inputs (the whole sweep: {summary})"
@@ -163,7 +163,7 @@ def _function_digest(work: Work) -> str | None:
         return None
     inputs = replace(coverage, samples=_WITNESSES).operands(range(_WITNESSES))
     if is_users_model and work.model is not None:
-        results.append(run_model(work.model, coverage.op, inputs, work.setting))
+        results.append(run_model(work.model, coverage.op, inputs, work.setting, coverage.compute))
     if coverage.op.name not in BUILT_IN:
         results.append(rounded(coverage.op, inputs))
     fmt = work.terms.conditions.output

@@ -18,11 +18,11 @@ from refimpl.api.options import (
     RuleOptions,
     given,
     listed,
+    make_call,
     make_job,
     make_setting,
 )
 from refimpl.api.problem import Problem, choose, is_path, refuse, source_of_bits
-from refimpl.api.running import for_drivers
 from refimpl.api.sweep_reports import coverage_of, report_of, settings_of
 from refimpl.api.verdicts import choose_rules, make_conditions, read_waivers
 from refimpl.arithmetic import BLOCK
@@ -32,7 +32,7 @@ from refimpl.formats import F32, F64, Format
 from refimpl.judge import Report, get_rule
 from refimpl.judge.waivers import InputRange, parse_range
 from refimpl.layout import Layout
-from refimpl.ops import Op
+from refimpl.ops import Call
 from refimpl.sweeping import checkpoint as files
 from refimpl.sweeping.checkpoint import State
 from refimpl.sweeping.coverage import Coverage, runs_of, size_of
@@ -81,7 +81,7 @@ def sweep(
     chosen = given(options, SweepOptions)
     resume, digests = true_or_false("resume", resume), true_or_false("digests", digests)
     problem = _problem(op, device, chosen)
-    coverage = _coverage(problem.op, problem.storage, range, samples, seed, digests)
+    coverage = _coverage(problem.call, range, samples, seed, digests)
     part = _shard(shard)
     waivers = read_waivers(chosen)
     _check_checkpoint(checkpoint, resume, part)
@@ -99,10 +99,8 @@ def sweep(
         if kernel is not None:
             with worker_errors():
                 identity = (Inline() if feeds else executor).submit(identify, kernel).result()
-            compute = problem.setting.compute
-            info = replace(
-                identity.info, compute=compute.name if compute else identity.info.compute
-            )
+            compute = problem.compute.name if problem.call.converts else identity.info.compute
+            info = replace(identity.info, compute=compute)
         conditions = make_conditions(problem, info, chosen)
         work = Work(
             coverage=coverage,
@@ -146,9 +144,7 @@ def merge_sweeps(paths: Iterable[PathLike], /) -> Report:
 
 def _problem(name: str | int, device: str | None, options: Options) -> Problem:
     op, model, fmt = choose(name, options)
-    fmt = fmt or F32
-    op.require(fmt)
-    setting = make_setting(options, fmt)
+    call, setting = make_call(options, op, fmt or F32), make_setting(options)
     if device is None:
         refuse(
             options, tuple(sorted(KernelOptions.__optional_keys__)), "needs a --device to run on"
@@ -156,20 +152,18 @@ def _problem(name: str | int, device: str | None, options: Options) -> Problem:
         if model is None:
             raise InputError("there is nothing to sweep; name a --device, or a --model")
     if model is not None:
-        model.require(op, fmt, setting)
+        model.require(call)
     for rule in listed(options.get("rule", ())):
         get_rule(rule)
-    problem = Problem(
-        op=op,
-        storage=fmt,
+    return Problem(
+        call=call if device is None else call.on_a_device(),
         setting=setting,
         layout=Layout([BLOCK]),
         inputs=(),
-        model=source_of_bits(model, setting),
+        model=source_of_bits(model, call, setting),
         model_name=model.name if model else None,
         wants_bits=device is not None and model is not None and not model.borrows_builtins(op),
     )
-    return problem if device is None else for_drivers(problem)
 
 
 def _kernel(problem: Problem, device: str | None, options: Options) -> Kernel | None:
@@ -177,15 +171,14 @@ def _kernel(problem: Problem, device: str | None, options: Options) -> Kernel | 
         return None
     if not isinstance(device, str):
         raise InputError(f"a device is named by a string such as 'opencl:portable', not {device!r}")
-    job = make_job(options, problem.op, problem.storage, problem.setting)
+    job = make_job(options, problem.call, problem.setting)
     # A worker may have another working folder.
     job = replace(job, kernel=job.kernel and job.kernel.absolute())
     return Kernel(secrets.token_hex(8), device, job)
 
 
-def _coverage(
-    op: Op, fmt: Format, inputs: object, samples: object, seed: object, digests: bool
-) -> Coverage:
+def _coverage(call: Call, inputs: object, samples: object, seed: object, digests: bool) -> Coverage:
+    op, fmt = call.op, call.storage
     held = None if inputs is None else _range(inputs, fmt)
     count = None if samples is None else whole_number("samples", samples, 1, _MOST_SAMPLES)
     if count is None and (op.arity == 2 or fmt is F64):
@@ -194,8 +187,7 @@ def _coverage(
         count = None
     start = 0 if seed is None else whole_number("seed", seed, 0, (1 << 64) - 1)
     coverage = Coverage(
-        op=op,
-        fmt=fmt,
+        call=call,
         inputs=held,
         samples=count,
         seed=start if count else 0,

@@ -24,9 +24,7 @@ def make_conditions(problem: Problem, device: DeviceInfo | None, options: Option
     own_kernel = device is not None and not device.kernel
     uses_ncnn = problem.model_name == "ncnn" and not own_kernel
     return Conditions(
-        op=problem.op,
-        storage=problem.storage,
-        compute=problem.setting.compute or problem.storage,
+        call=problem.call,
         device=device,
         allow_flush=bool(options.get("allow_flush")),
         strict_nan=bool(options.get("strict_nan")),
@@ -106,7 +104,7 @@ def annotate(report: Report, problem: Problem, options: Options, notes: Sequence
         )
     if (device := report.conditions.device) is not None and device.api == "interp":
         notes += controls_note(device.float_controls)
-    elif device is not None and device.kernel and problem.setting.compute is F16:
+    elif device is not None and device.kernel and problem.call.converts and problem.compute is F16:
         notes += _doubt_about_halves(device)
     notes += _advice_on_rules(report, rules_named="rule" in options)
     if not report.checked:
@@ -147,7 +145,7 @@ def _advice_on_rules(report: Report, *, rules_named: bool) -> Iterator[str]:
         yield "ulp:4 is the default budget, not the driver's obligation; choose one with --rule."
     if bits is None or not bits.failed or not conditions.storage.is_float:
         return
-    if conditions.op.is_comparison and not rules_named and (legal := api_rule(conditions)):
+    if conditions.op.is_boolean and not rules_named and (legal := api_rule(conditions)):
         yield (
             "bits makes no allowance for a driver that may flush subnormals or ignore NaN; for "
             f"what is legal, use --rule {legal}."
@@ -163,5 +161,5 @@ def _has_library_tail(problem: Problem) -> bool:
     if problem.model is None:
         return False
     row = problem.layout.row
-    unclaimed = problem.model.unclaimed(problem.op, problem.storage, Span(row - 1, 1, row))
+    unclaimed = problem.model.unclaimed(problem.call, Span(row - 1, 1, row))
     return unclaimed is not None and bool(unclaimed.any())

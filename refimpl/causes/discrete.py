@@ -32,7 +32,7 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
         if other is not op and other.arity == op.arity and fmt in other.types:
             text = f"the outputs are those of {other.name}"
             yield _exactly(kinds.OTHER_OP, text, partial(rounded, other))
-    if not op.is_comparison:
+    if not op.is_boolean:
         yield _exactly(kinds.NOTHING_RAN, "the outputs are the inputs", lambda inputs: inputs[0])
         yield _exactly(kinds.NARROW, "it goes by way of f32", partial(_by_way_of_f32, op))
         return

@@ -14,7 +14,7 @@ from refimpl.errors import InputError
 from refimpl.formats import F32, format_of
 from refimpl.models import MODELS, Model, Setting, Span
 from refimpl.models.base import BUILTINS
-from refimpl.ops import Op
+from refimpl.ops import Call
 
 MODEL = "model"
 
@@ -34,16 +34,16 @@ _WORDS = {
 @dataclass(frozen=True)
 class _Variant:
     model: Model
-    op: Op
+    call: Call
     setting: Setting
     scalar: bool = False  # every element takes the tail's code, as in rows of one
 
     def __call__(self, inputs: Sequence[Array]) -> Array:
-        return run_lanes(self.model, self.op, inputs, self.setting, tail=self.scalar)
+        return run_lanes(self.model, self.call, inputs, self.setting, tail=self.scalar)
 
     def choices(self) -> dict[str, str]:
         setting = self.setting
-        compute = setting.compute.name if setting.compute else ""
+        compute = self.call.compute.name if self.call.converts else ""
         return {**setting.arithmetic.settings(), "builtins": setting.builtins, "compute": compute}
 
     def compare(self, seen: Observations) -> tuple[Array, Array]:
@@ -59,7 +59,7 @@ class _Variant:
         if tail.size and not self.scalar:
             # A flat dump may have come from rows of another length, so either code will do.
             part = seen.take(tail)
-            values = run_lanes(self.model, self.op, part.inputs, self.setting, tail=True)
+            values = run_lanes(self.model, self.call, part.inputs, self.setting, tail=True)
             same[tail] |= part.has_bits(values)
             room = _LIBRARY_ULPS * part.ulp if _has_library(self.model, seen) else 0.0
             near[tail] |= same[tail] | (part.distance(widen(values)) <= room) & (
@@ -107,7 +107,7 @@ def behaviour(values: Array) -> bytes:
 
 
 def _has_library(model: Model, seen: Observations) -> bool:
-    return model.unclaimed(seen.op, seen.fmt, Span(0, 1, 1)) is not None
+    return model.unclaimed(seen.conditions.call, Span(0, 1, 1)) is not None
 
 
 def _variants(
@@ -123,12 +123,12 @@ def _variants(
         (None, F32) if seen.fmt.size == 2 else (None,), sources
     ):
         try:
-            plain = Setting(builtins=builtins, compute=compute)
-            model.require(seen.op, seen.fmt, plain)
-            if model.name in MODELS and _far_off(_Variant(model, seen.op, plain, scalar), sample):
+            call, plain = Call(seen.op, seen.fmt, compute), Setting(builtins=builtins)
+            model.require(call)
+            if model.name in MODELS and _far_off(_Variant(model, call, plain, scalar), sample):
                 continue
             for fp in arithmetics:
-                variant = _Variant(model, seen.op, Setting(fp, builtins, compute), scalar)
+                variant = _Variant(model, call, Setting(fp, builtins), scalar)
                 if variant.compare(sample)[1].all():
                     yield variant
         except InputError:

@@ -15,7 +15,7 @@ from refimpl.judge.tally import combine
 from refimpl.layout import Layout, poison
 from refimpl.literals import decimal
 from refimpl.models import Model, Setting, Span, run_block
-from refimpl.ops import Op
+from refimpl.ops import Call, Op
 from refimpl.ops.truth import ulp_of
 from refimpl.outcome import Outcome
 
@@ -178,11 +178,11 @@ def in_tail(model: Model, fmt: Format, columns: Array, row: int) -> Array:
 
 
 def run_lanes(
-    model: Model, op: Op, inputs: Sequence[Array], setting: Setting, *, tail: bool = False
+    model: Model, call: Call, inputs: Sequence[Array], setting: Setting, *, tail: bool = False
 ) -> Array:
     """A model's outputs for elements from anywhere, as if all lay in a row's body or its tail."""
     span = Span(0, inputs[0].size, 1 if tail else _WHOLE_VECTORS)
-    return run_block(model, op, inputs, setting, span)
+    return run_block(model, call, inputs, setting, span)
 
 
 def observe(subject: Subject, report: Report, most: int) -> Observations:
@@ -240,14 +240,14 @@ def _gathered(subject: Subject, indices: Array, columns: Array) -> Subject:
     inputs, output = [x[places] for x in subject.inputs], subject.outcome.output[places]
     expected = None if subject.expected is None else subject.expected[places]
     if model is not None:
-        op, fmt = conditions.op, conditions.storage
-        tail = in_tail(model, fmt, columns, layout.row)
+        call = conditions.call
+        tail = in_tail(model, call.storage, columns, layout.row)
         if expected is None:
-            expected = run_lanes(model, op, inputs, subject.setting)
+            expected = run_lanes(model, call, inputs, subject.setting)
             if tail.any():
                 leftover = [x[tail] for x in inputs]
-                expected[tail] = run_lanes(model, op, leftover, subject.setting, tail=True)
-        if model.unclaimed(op, fmt, Span(0, 1, 1)) is not None:
+                expected[tail] = run_lanes(model, call, leftover, subject.setting, tail=True)
+        if model.unclaimed(call, Span(0, 1, 1)) is not None:
             expected = np.where(tail, output, expected)
     if subject.outcome.unwritten is not None:
         unwritten = subject.outcome.unwritten[places]

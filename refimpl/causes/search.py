@@ -14,8 +14,8 @@ from refimpl.causes.implementations import MODEL, behaviour, model_fits
 from refimpl.causes.leeway import leeway
 from refimpl.causes.observations import Observations, observe
 from refimpl.judge import Explanation, Report, Subject
-from refimpl.judge.lanes import VECTOR_LENGTHS
-from refimpl.judge.placement import SPOIL_EVERYTHING
+from refimpl.judge.place.diagnosis import SPOIL_EVERYTHING
+from refimpl.judge.place.vectors import VECTOR_LENGTHS
 from refimpl.judge.rules import default_budget
 from refimpl.outcome import KernelFault
 from refimpl.vectors.inputs import default_inputs

@@ -102,7 +102,7 @@ def _landmarks(block: Block, rules: Sequence[Rule], truth: Truth | None) -> Iter
     for rule in rules:
         if not isinstance(rule, Tolerance):
             continue
-        allowance = rule.allowance(conditions, block.inputs[0], truth)
+        allowance = rule.allowance(conditions, block.inputs, truth)
         for values in (*(allowance.span or ()), allowance.also):
             if values is not None:
                 yield narrow(values, fmt)

@@ -9,7 +9,7 @@ from refimpl.bits import Array
 from refimpl.formats import Format
 from refimpl.layout import Layout
 from refimpl.models.base import Setting
-from refimpl.ops import Op
+from refimpl.ops import AboutCall, Call
 from refimpl.outcome import DeviceInfo, Outcome
 from refimpl.toolchain import DEFAULT_TIMEOUT, Flags
 
@@ -17,13 +17,12 @@ INTERFACES = ("default", "ncnn", "acl")
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
+class Job(AboutCall):
     """What to build: the harness's own kernel for `op`, unless `kernel` or `expr` is given."""
 
-    op: Op
-    storage: Format
-    setting: Setting = field(default_factory=Setting)  # drivers read only its compute type
-    named_compute: Format | None = None  # that type if the user named it, even as the storage type
+    call: Call
+    setting: Setting = field(default_factory=Setting)  # for the interpreter
+    named_compute: Format | None = None  # the compute type, if the user named it at all
     kernel: Path | None = None
     expr: str | None = None  # in x, or in a and b (also x and y) for two inputs
     entry: str | None = None
@@ -33,14 +32,6 @@ class Job:
     spec: tuple[tuple[int, str], ...] = ()  # specialization constants: id, value as typed
     timeout: float = DEFAULT_TIMEOUT  # seconds for the build, and for each launch
     step_limit: int | None = None  # for the interpreter; None is its default
-
-    @property
-    def compute(self) -> Format:
-        return self.setting.compute or self.storage
-
-    @property
-    def output(self) -> Format:
-        return self.op.output_format(self.storage)
 
 
 @dataclass(frozen=True)

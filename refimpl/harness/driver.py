@@ -86,7 +86,7 @@ class DriverProgram:
             self._device.info,
             float_controls=shader.float_controls if shader else (),
             relaxed_precision=shader is not None and shader.relaxed_precision,
-            build_options=" ".join(options),
+            build_options=tuple(options),
             kernel=job.kernel.name if job.kernel else job.expr or "",
             width=max(job.width, self._signature.step) if job.kernel else job.width,
             interface=job.interface,

@@ -42,7 +42,7 @@ def run_guarded(
 ) -> Outcome:
     """What `Program.run` returns, for any device that can execute a batch."""
     _check_inputs(job, inputs, layout)
-    if layout.in_place and job.op.is_comparison:
+    if layout.in_place and job.op.is_boolean:
         raise InputError(f"{job.op.name} has a uint8 result, so it cannot run in place")
     if job.kernel is None and (layout.in_place or not layout.is_dense):
         return _run_gathered(execute, job, signature, limits, inputs, layout)

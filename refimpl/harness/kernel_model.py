@@ -12,7 +12,7 @@ from refimpl import ops
 from refimpl.arithmetic import BLOCK, Arithmetic, flat_slice, widen
 from refimpl.bits import Array, as_uint, native
 from refimpl.errors import InputError, RefimplError
-from refimpl.formats import BY_DTYPE, F32, TYPES, Format, format_of, get_format, typed
+from refimpl.formats import BY_DTYPE, F32, TYPES, U8, Format, format_of, get_format, typed
 from refimpl.frontends.spirv.controls import controls_note
 from refimpl.frontends.spirv.program import Program, overload, prepare
 from refimpl.harness.base import Job
@@ -27,12 +27,15 @@ from refimpl.layout import Layout, poison
 from refimpl.literals import decimal
 from refimpl.models import MODELS, Model, Setting, Span, run_model
 from refimpl.models.library import SUPPLIED
-from refimpl.ops import Op
+from refimpl.ops import Call, Op
 from refimpl.outcome import KernelFault
 from refimpl.vectors.dumps import as_array
 
 # What a kernel computes when nobody has said which op it is meant to be, by number of inputs.
-UNNAMED = {n: Op(name="the kernel", arity=n, types=tuple(TYPES.values())) for n in (1, 2)}
+UNNAMED = {
+    1: Op(name="the kernel", types=tuple(TYPES.values())),
+    2: Op(name="the kernel", types=tuple(TYPES.values()), operands=("a", "b"), result=U8),
+}
 
 _LONGEST_LAUNCH = 1 << 24  # elements; beyond, positions start again, as in a device's next batch
 _ACL_VECTOR_BYTES = 16
@@ -127,20 +130,18 @@ class Kernel(Model):
     def supported(self) -> Mapping[str, tuple[Format, ...]]:
         return {name: op.types for name, op in ops.OPS.items()}
 
-    def require(self, op: Op, fmt: Format, setting: Setting) -> None:
-        job, compute = self._job, setting.compute or fmt
-        if job.kernel is None and (op is not job.op or fmt is not job.storage):
+    def require(self, call: Call) -> None:
+        job = self._job
+        if job.kernel is None and (call.op is not job.op or call.storage is not job.storage):
             raise InputError(f"{self.name} was generated for {job.op.name} in {job.storage} alone")
-        if compute is not fmt and not (compute.is_float and fmt.is_float):
-            raise InputError(f"{fmt} in memory cannot be computed as {compute}")
-        self.built(op, fmt)
+        self.built(call)
 
-    def compute(self, op: Op, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
-        fmt = format_of(inputs[0])
+    def compute(self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
+        fmt = call.storage
         start = span.start % _LONGEST_LAUNCH if self._job.interface == "default" else 0
-        result, faults = self.run(op, inputs, setting, start=start)
+        result, faults = self.run(call, inputs, setting, start=start)
         if faults:
-            first, step = faults[0], self.step(op, fmt)
+            first, step = faults[0], self.step(call)
             index = min(max((first.invocation or 0) * step - start, 0), span.count - 1)
             values = ", ".join(decimal(int(as_uint(x)[index]), fmt) for x in inputs)
             message = f"{first.message} The input there is {values}."
@@ -153,7 +154,8 @@ class Kernel(Model):
         return MOST_LANES
 
     def borrows_builtins(self, op: Op) -> bool:
-        code = self.program(op, self._storage or self.declared_type(), self._job.setting).code
+        call = Call(op, self._storage or self.declared_type())
+        code = self.program(call, self._job.setting).code
         return any(
             each.kind is Kind.BUILTIN and each.name in SUPPLIED for each in code.operations()
         )
@@ -161,60 +163,60 @@ class Kernel(Model):
     def default_layout(self, count: int, fmt: Format) -> Layout | None:
         return MODELS["acl-cl"].default_layout(count, fmt) if self._job.interface == "acl" else None
 
-    def thresholds(self, op: Op, fmt: Format) -> Sequence[float]:
+    def thresholds(self, call: Call) -> Sequence[float]:
         """Both neighbours of each input where a branch flips or an intermediate first overflows."""
-        fmt = self._storage if self._storage and self._job.setting.compute is fmt else fmt
-        if (op.name, fmt) not in self._thresholds:
-            found = [self._probe(op, fmt, position) for position in range(op.arity)]
-            self._thresholds[op.name, fmt] = sorted(set(widen(np.concatenate(found)).tolist()))
-        return self._thresholds[op.name, fmt]
+        if call not in self._thresholds:
+            found = [self._probe(call, position) for position in range(call.op.arity)]
+            self._thresholds[call] = sorted(set(widen(np.concatenate(found)).tolist()))
+        return self._thresholds[call]
 
-    def unreached(self, op: Op, inputs: Sequence[Array], setting: Setting) -> list[str]:
+    def unreached(self, call: Call, inputs: Sequence[Array], setting: Setting) -> list[str]:
         """The ways of its branches that none of these inputs take."""
         coverage = probing.Coverage()
         for start in range(0, inputs[0].size, BLOCK):
             block = [flat_slice(x, start, start + BLOCK) for x in inputs]
-            self._run(op, block, setting, coverage)
+            self._run(call, block, setting, coverage)
         return coverage.unreached()
 
-    def notes(self, op: Op, inputs: Sequence[Array], setting: Setting) -> list[str]:
+    def notes(self, call: Call, inputs: Sequence[Array], setting: Setting) -> list[str]:
         """What a user should know of its outputs for these inputs."""
-        program = self.program(op, format_of(inputs[0]), setting)
+        program = self.program(call, setting)
         undefined: dict[Origin, str] = {}
         if any(each.kind is Kind.UNDEFINED for each in program.code.operations()):
             for start in range(0, inputs[0].size, BLOCK):
                 block = [flat_slice(x, start, start + BLOCK) for x in inputs]
-                undefined = self._undefined(op, block, setting) | undefined
+                undefined = self._undefined(call, block, setting) | undefined
         advice = "The set holds what C would give there, but a driver may return anything."
         return [
             *controls_note(program.float_controls),
             *(f"{each} {advice}" for each in undefined.values()),
-            *self.unreached(op, inputs, setting),
+            *self.unreached(call, inputs, setting),
         ]
 
-    def _undefined(self, op: Op, inputs: Sequence[Array], setting: Setting) -> dict[Origin, str]:
+    def _undefined(
+        self, call: Call, inputs: Sequence[Array], setting: Setting
+    ) -> dict[Origin, str]:
         trial = Trial.of(setting)
-        output, _ = self._run(op, inputs, trial)
-        found = dependents(trial, output, lambda each: self._run(op, inputs, each)[0])
-        finite = has_finite_value(op, inputs) if found else False
+        output, _ = self._run(call, inputs, trial)
+        found = dependents(trial, output, lambda each: self._run(call, inputs, each)[0])
+        finite = has_finite_value(call.op, inputs) if found else False
         reached = {origin: lanes & finite for origin, lanes in found.items()}
         return {o: describe(o, inputs, lanes) for o, lanes in reached.items() if lanes.any()}
 
-    def built(self, op: Op, fmt: Format) -> InterpProgram:
-        if (op.name, op.arity, fmt) not in self._programs:
-            program = InterpProgram(replace(self._job, op=op, storage=fmt), self._source)
-            self._programs[op.name, op.arity, fmt] = program
-        return self._programs[op.name, op.arity, fmt]
+    def built(self, call: Call) -> InterpProgram:
+        if call not in self._programs:
+            self._programs[call] = InterpProgram(replace(self._job, call=call), self._source)
+        return self._programs[call]
 
-    def step(self, op: Op, fmt: Format) -> int:
+    def step(self, call: Call) -> int:
         """How many elements one invocation handles."""
         if self._job.interface == "acl":
-            return _ACL_VECTOR_BYTES // fmt.size
-        return self.built(op, fmt).signature.step
+            return _ACL_VECTOR_BYTES // call.storage.size
+        return self.built(call).signature.step
 
     def run(
         self,
-        op: Op,
+        call: Call,
         inputs: Sequence[Array],
         setting: Setting,
         watcher: Watcher | None = None,
@@ -222,13 +224,15 @@ class Kernel(Model):
     ) -> tuple[Array, list[KernelFault]]:
         """The outputs for the block from element `start`, where undefined values are C's."""
         trial = Trial.of(setting, only_faults=True)
-        output, faults = self._run(op, inputs, trial, watcher, start)
-        found = dependents(trial, output, lambda each: self._run(op, inputs, each, None, start)[0])
-        return output, faults + division_faults(found, self.step(op, format_of(inputs[0])), start)
+        output, faults = self._run(call, inputs, trial, watcher, start)
+        found = dependents(
+            trial, output, lambda each: self._run(call, inputs, each, None, start)[0]
+        )
+        return output, faults + division_faults(found, self.step(call), start)
 
     def _run(
         self,
-        op: Op,
+        call: Call,
         inputs: Sequence[Array],
         setting: Setting,
         watcher: Watcher | None = None,
@@ -236,8 +240,8 @@ class Kernel(Model):
     ) -> tuple[Array, list[KernelFault]]:
         """The block is filled out to whole work-groups with its own ends."""
         fmt, count = format_of(inputs[0]), inputs[0].size
-        program, batch = self.built(op, fmt), self._batch(op, fmt, start + count)
-        step = self.step(op, fmt)
+        program, batch = self.built(call), self._batch(call, start + count)
+        step = self.step(call)
         skip = start - start % step if batch.dispatches[0].grid[1:] == (1, 1) else 0
         block = slice(start - skip, start - skip + count)
         bits = [as_uint(np.ascontiguousarray(x)) for x in inputs]
@@ -247,7 +251,7 @@ class Kernel(Model):
             output = bits[0].copy()
             faults = program.execute(batch, [output.view(np.uint8)], setting, watcher)
             return output[block].view(fmt.dtype), faults
-        result, kept = op.output_format(fmt), np.asarray(True)
+        result, kept = call.output, np.asarray(True)
         for second in (False, True):
             marker = _marker(result, second)
             output = np.full(batch.length - skip, marker)
@@ -261,8 +265,8 @@ class Kernel(Model):
         unwritten = KernelFault("unwritten", message, int(kept.sum()), invocation=index // step)
         return output[block].view(result.dtype), [unwritten]
 
-    def _batch(self, op: Op, fmt: Format, count: int) -> Batch:
-        program, step = self.built(op, fmt), self.step(op, fmt)
+    def _batch(self, call: Call, count: int) -> Batch:
+        program, step = self.built(call), self.step(call)
         job, signature = program.job, program.signature
         if job.interface == "acl":
             # Each length of row is another compilation.
@@ -278,20 +282,20 @@ class Kernel(Model):
         assert not others, "a block is far smaller than a batch may be"
         return batch
 
-    def program(self, op: Op, fmt: Format, setting: Setting) -> Program:
-        batch = self._batch(op, fmt, 1)
-        return self.built(op, fmt).program(batch.defines, batch.spec, setting)
+    def program(self, call: Call, setting: Setting) -> Program:
+        batch = self._batch(call, 1)
+        return self.built(call).program(batch.defines, batch.spec, setting)
 
-    def _probe(self, op: Op, fmt: Format, position: int) -> Array:
+    def _probe(self, call: Call, position: int) -> Array:
         """Vary one input, with any other held at 1."""
-        step, setting = self.step(op, fmt), self._job.setting
+        step, setting = self.step(call), self._job.setting
 
         def run(values: Array, watcher: Watcher) -> None:
-            inputs = [np.ones(values.size * step, fmt.dtype)] * op.arity
+            inputs = [np.ones(values.size * step, call.storage.dtype)] * call.op.arity
             inputs[position] = np.repeat(values, step)
-            self._run(op, inputs, setting, watcher)
+            self._run(call, inputs, setting, watcher)
 
-        return probing.find_thresholds(run, self.program(op, fmt, setting).code, fmt)
+        return probing.find_thresholds(run, self.program(call, setting).code, call.storage)
 
     def _exported(self) -> Program | None:
         """The function, if the entry is exactly an export, which may then have any signature."""

@@ -99,7 +99,6 @@ class Batch:
 
 def check_job(job: Job, language: str) -> None:
     """Refuse options that contradict each other, or that mean nothing in this language."""
-    job.op.require(job.storage)
     if job.interface not in INTERFACES:
         raise unknown("interface", job.interface, INTERFACES)
     if job.width not in WIDTHS:

@@ -82,7 +82,7 @@ def opencl_signature(job: Job, built: Built) -> Signature:
         return Signature(language="opencl")
     takes_count = len(parameters) == buffers + 1
     inputs = "in" if job.op.arity == 1 else "a, __global const T *b"
-    result = "uchar" if job.op.is_comparison else "T"
+    result = "uchar" if job.op.is_boolean else "T"
     hint = "; for eight, try --interface acl" if len(parameters) == 8 else ""
     expected = f"(__global const T *{inputs}, __global {result} *out) and an optional int n{hint}"
     _check_parameters(built, [True] * buffers + [False] * takes_count, "default", expected)
@@ -246,7 +246,7 @@ def _step(job: Job, name: str, lanes: Sequence[int]) -> int:
     """Elements for each invocation: --width, or else what the input's type holds."""
     step = lanes[0] if job.width == 1 else job.width
     if step % math.lcm(*lanes):
-        note = " A comparison's results are single bytes." if job.op.is_comparison else ""
+        note = " A comparison's results are single bytes." if job.op.is_boolean else ""
         raise InputError(
             f"{name} has a buffer whose items hold {max(lanes)} elements each, "
             f"which does not fit --width {job.width}.{note}"

@@ -50,7 +50,7 @@ def run_marking_undefined(
 
 
 def has_finite_value(op: Op, operands: Sequence[Array]) -> Array:
-    if not op.output_format(format_of(operands[0])).is_float:
+    if not (op.result or format_of(operands[0])).is_float:
         return np.ones(operands[0].size, bool)
     with np.errstate(invalid="ignore"):
         return np.asarray(np.isfinite(rounded(op, operands)))

@@ -43,7 +43,7 @@ class Trial(Setting):
 
     @classmethod
     def of(cls, setting: Setting, **fields: Any) -> "Trial":
-        return cls(setting.arithmetic, setting.builtins, setting.compute, **fields)
+        return cls(setting.arithmetic, setting.builtins, **fields)
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ import numpy as np
 from refimpl.arithmetic import BLOCK
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
-from refimpl.judge import placement
 from refimpl.judge.codes import FIRST_FAILURE, Code
 from refimpl.judge.measure import Block
+from refimpl.judge.place import diagnosis as placement
 from refimpl.judge.ranges import Census
 from refimpl.judge.report import Report, build_report
 from refimpl.judge.rules import Rule

@@ -39,7 +39,7 @@ def failing_ranges(
     def bits(rank: np.uint64) -> int:
         return int(as_uint(fmt.unrank(rank)))
 
-    if conditions.op.is_comparison or code is Code.NEVER_WRITTEN:
+    if conditions.op.arity > 1 or code is Code.NEVER_WRITTEN:
         # One operand's value says nothing here, so these make a single group.
         count = int(failures.counts.sum())
         total = int(census(np.array([(1 << fmt.width) - 1], np.uint64), True)[0])

@@ -33,7 +33,7 @@ class Subject:
         return flat_slice(tensor, start, self.layout.count if stop is None else stop)
 
     def blocks(self, *, with_model: bool) -> Iterator[tuple[int, Block]]:
-        op, fmt = self.conditions.op, self.conditions.storage
+        call = self.conditions.call
         for start in range(0, self.layout.count, BLOCK):
             stop = start + BLOCK
             inputs = [self.elements(x, start, stop) for x in self.inputs]
@@ -42,7 +42,7 @@ class Subject:
             if with_model and self.expected is not None:
                 expected = self.elements(self.expected, start, stop)
             elif with_model and self.model is not None:
-                expected = run_block(self.model, op, inputs, self.setting, span)
-            unclaimed = self.model.unclaimed(op, fmt, span) if self.model else None
+                expected = run_block(self.model, call, inputs, self.setting, span)
+            unclaimed = self.model.unclaimed(call, span) if self.model else None
             output = self.elements(self.outcome.output, start, stop)
             yield start, Block(self.conditions, inputs, output, expected, unclaimed)

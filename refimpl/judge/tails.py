@@ -62,8 +62,8 @@ def tail_faults(
         block = Block(conditions, inputs, got)
         if model is not None:
             span = Span(chosen[0].index if in_tail else 0, got.size, chosen[0].row)
-            expected = run_block(model, op, inputs, setting, span)
-            block = Block(conditions, inputs, got, expected, model.unclaimed(op, storage, span))
+            expected = run_block(model, conditions.call, inputs, setting, span)
+            block = Block(conditions, inputs, got, expected, model.unclaimed(conditions.call, span))
         verdicts = {rule.name: rule.assess(block) for rule in rules}
         tally_waived(block, verdicts, 0, waivers)
         return combine(list(verdicts.values())) >= FIRST_FAILURE

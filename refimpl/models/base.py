@@ -11,18 +11,17 @@ from refimpl.bits import Array
 from refimpl.errors import InputError, unknown
 from refimpl.formats import Format, format_of
 from refimpl.layout import Layout
-from refimpl.ops import Op
+from refimpl.ops import Call, Op
 
 BUILTINS = ("exact", "libclc")
 
 
 @dataclass(frozen=True)
 class Setting:
-    """Everything besides its inputs that a model's bits depend on."""
+    """Everything besides the call and its inputs that a model's bits depend on."""
 
     arithmetic: Arithmetic = field(default_factory=Arithmetic)
     builtins: str = "exact"  # who supplies exp, sin and the rest where a driver would
-    compute: Format | None = None  # the type inside the kernel, if it is not the storage type
 
     def __post_init__(self) -> None:
         if not isinstance(self.arithmetic, Arithmetic):
@@ -55,10 +54,10 @@ class Model(ABC):
         """The types that it computes each op in."""
 
     @abstractmethod
-    def compute(self, op: Op, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
+    def compute(self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
         """One block: 1-D native arrays of the compute type, which must not be modified."""
 
-    def thresholds(self, op: Op, fmt: Format) -> Sequence[float]:
+    def thresholds(self, call: Call) -> Sequence[float]:
         """The inputs at which its code takes another path."""
         return ()
 
@@ -74,7 +73,7 @@ class Model(ABC):
         """How many elements it is quickest to `compute` at once."""
         return BLOCK
 
-    def unclaimed(self, op: Op, fmt: Format, span: Span) -> Array | None:
+    def unclaimed(self, call: Call, span: Span) -> Array | None:
         """Which elements come from a C library, so that no bits can be claimed for them."""
         return None
 
@@ -82,47 +81,46 @@ class Model(ABC):
         """The layout of about `count` elements that suits the real kernel, if not one flat row."""
         return None
 
-    def require(self, op: Op, fmt: Format, setting: Setting) -> None:
+    def require(self, call: Call) -> None:
         """Refuse an op or a type that the model lacks, saying what it has."""
-        supported = self.supported()
-        if op.name not in supported:
-            raise InputError(f"model {self.name} has no {op.name}; it has {', '.join(supported)}")
-        op.require(fmt)
-        compute = setting.compute or fmt
-        if compute is not fmt and not (fmt.is_float and compute.is_float):
-            raise InputError(f"{fmt} in memory cannot be computed as {compute}")
-        if compute not in supported[op.name]:
-            names = ", ".join(each.name for each in supported[op.name])
-            raise InputError(f"model {self.name} computes {op.name} in {names}, not in {compute}")
+        name, supported = call.op.name, self.supported()
+        if name not in supported:
+            raise InputError(f"model {self.name} has no {name}; it has {', '.join(supported)}")
+        if call.compute not in supported[name]:
+            names = ", ".join(each.name for each in supported[name])
+            raise InputError(f"model {self.name} computes {name} in {names}, not in {call.compute}")
 
 
-def run_block(model: Model, op: Op, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
+def run_block(
+    model: Model, call: Call, inputs: Sequence[Array], setting: Setting, span: Span
+) -> Array:
     """One block in the storage type: widened, computed and narrowed once."""
-    storage = format_of(inputs[0])
-    if setting.compute in (None, storage) or model.converts_itself:
-        return model.compute(op, inputs, setting, span)
+    if not call.converts or model.converts_itself:
+        return model.compute(call, inputs, setting, span)
     # Loads and stores convert without flushing, whatever the arithmetic between them does.
     memory = Arithmetic()
-    result = model.compute(op, [memory.convert(x, setting.compute) for x in inputs], setting, span)
-    return result if op.is_comparison else memory.convert(result, storage)
+    result = model.compute(call, [memory.convert(x, call.compute) for x in inputs], setting, span)
+    return memory.convert(result, call.output) if call.output.is_float else result
 
 
-def run_model(model: Model, op: Op, inputs: Sequence[Array], setting: Setting) -> Array:
+def run_model(
+    model: Model, op: Op, inputs: Sequence[Array], setting: Setting, compute: Format | None = None
+) -> Array:
     """The model's outputs for typed, native inputs of one shape, whose last axis is a row.
 
-    Either of two inputs may be a single value, which is compared with all of the other.
+    Either of two inputs may be a single value, which goes with every element of the other.
     """
     inputs = _matched(op, inputs)
     first = inputs[0]
-    fmt = format_of(first)
-    model.require(op, fmt, setting)
+    call = Call(op, format_of(first), compute)
+    model.require(call)
     row = first.shape[-1] if first.ndim else 1
-    result = np.empty(first.size, op.output_format(fmt).dtype)
+    result = np.empty(first.size, call.output.dtype)
     size = model.block_size(setting)
     for start in range(0, first.size, size):
         block = [flat_slice(x, start, start + size) for x in inputs]
         span = Span(start, block[0].size, row)
-        result[start : start + size] = run_block(model, op, block, setting, span)
+        result[start : start + size] = run_block(model, call, block, setting, span)
     return result.reshape(first.shape)
 
 

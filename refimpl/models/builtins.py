@@ -29,9 +29,9 @@ def call_builtin(name: str, x: Array, setting: Setting) -> Array:
             f"the libclc built-ins have no {fmt} {name}; they have {', '.join(offered)}. "
             "Use --builtins exact"
         )
-    return run_model(_LIBCLC, op, [x], Setting(setting.arithmetic, compute=compute))
+    return run_model(_LIBCLC, op, [x], Setting(setting.arithmetic), compute)
 
 
 def builtin_thresholds(name: str, fmt: Format) -> Sequence[float]:
     """Where libclc's version takes another path; the exact one has no paths."""
-    return _LIBCLC.thresholds(ops.get_op(name), fmt)
+    return _LIBCLC.thresholds(ops.Call(ops.get_op(name), fmt))

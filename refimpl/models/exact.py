@@ -10,7 +10,7 @@ from refimpl.arithmetic.special import flushed
 from refimpl.bits import Array, as_uint
 from refimpl.formats import Format, format_of
 from refimpl.models.base import Model, Setting, Span
-from refimpl.ops import Op
+from refimpl.ops import Call, Op
 
 _MOVE_BITS = ("abs", "neg")  # these never flush
 
@@ -21,7 +21,7 @@ def correctly_rounded(op: Op, inputs: Sequence[Array], fp: Arithmetic) -> Array:
     if not fp.flushes or not fmt.is_float or op.name in _MOVE_BITS:
         return ops.rounded(op, inputs)
     inputs = [flushed(x) for x in inputs]
-    if op.is_comparison:
+    if op.is_boolean:
         return ops.rounded(op, inputs)
     result = flushed(ops.rounded(op, inputs))
     bits = as_uint(result)
@@ -52,11 +52,10 @@ class Exact(Model):
     def supported(self) -> Mapping[str, tuple[Format, ...]]:
         return {name: op.types for name, op in ops.OPS.items()}
 
-    def require(self, op: Op, fmt: Format, setting: Setting) -> None:
+    def require(self, call: Call) -> None:
         """It has every op, even one from outside the catalogue."""
-        op.require(fmt)
-        if setting.compute not in (None, fmt):
-            super().require(op, fmt, setting)
+        if call.converts:
+            super().require(call)
 
-    def compute(self, op: Op, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
-        return correctly_rounded(op, inputs, setting.arithmetic)
+    def compute(self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
+        return correctly_rounded(call.op, inputs, setting.arithmetic)

@@ -9,9 +9,9 @@ from refimpl import ops
 from refimpl.arithmetic import Arithmetic, Observed, Step, widen
 from refimpl.bits import Array, native
 from refimpl.errors import InputError
-from refimpl.formats import Format, format_of
+from refimpl.formats import Format
 from refimpl.models.base import Model, Setting, Span
-from refimpl.ops import Op
+from refimpl.ops import Call
 
 _COMPARING = ("eq", "ne", "lt", "le", "gt", "ge", "min", "max")
 
@@ -33,15 +33,14 @@ class FunctionModel(Model):
     def supported(self) -> Mapping[str, tuple[Format, ...]]:
         return {name: op.types for name, op in ops.OPS.items() if op.arity in self._arities}
 
-    def require(self, op: Op, fmt: Format, setting: Setting) -> None:
-        if op.arity not in self._arities:
-            wanted = "(fp, x)" if op.arity == 1 else "(fp, a, b)"
-            raise InputError(f"model {self.name} must take {wanted} to compute {op.name}")
-        op.require(fmt)
-        if setting.compute not in (None, fmt):
-            super().require(op, fmt, setting)
+    def require(self, call: Call) -> None:
+        if call.op.arity not in self._arities:
+            wanted = "(fp, x)" if call.op.arity == 1 else "(fp, a, b)"
+            raise InputError(f"model {self.name} must take {wanted} to compute {call.op.name}")
+        if call.converts:
+            super().require(call)
 
-    def compute(self, op: Op, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
+    def compute(self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
         views = [x.view() for x in inputs]
         for view in views:
             view.flags.writeable = False
@@ -56,7 +55,7 @@ class FunctionModel(Model):
                 f"model {self.name} must return an array of shape {inputs[0].shape}, not {got}"
             )
         result = native(result.view(np.uint8) if result.dtype == bool else result)
-        wanted = op.output_format(format_of(inputs[0]))
+        wanted = call.op.result or call.compute
         if result.dtype != wanted.dtype:
             raise InputError(
                 f"model {self.name} returned {result.dtype}, but {wanted} is needed; "
@@ -64,9 +63,9 @@ class FunctionModel(Model):
             )
         return result if result.flags.writeable else result.copy()
 
-    def thresholds(self, op: Op, fmt: Format) -> Sequence[float]:
+    def thresholds(self, call: Call) -> Sequence[float]:
         """The constants that it compares with through `fp`, with both signs, as seen in one run."""
-        if not fmt.is_float:
+        if not call.compute.is_float:
             return ()
         found: set[float] = set()
 
@@ -74,9 +73,11 @@ class FunctionModel(Model):
             if step.name in _COMPARING:
                 found.update(float(widen(v)) for v in step.operands if v.ndim == 0)
 
-        spread = fmt.from_bits(np.arange(1 << 12, dtype=fmt.uint) << (fmt.width - 12))
+        spread = call.compute.from_bits(
+            np.arange(1 << 12, dtype=call.compute.uint) << (call.compute.width - 12)
+        )
         setting = Setting(Observed(Arithmetic(), note))
-        self.compute(op, [spread] * op.arity, setting, Span(0, spread.size, spread.size))
+        self.compute(call, [spread] * call.op.arity, setting, Span(0, spread.size, spread.size))
         return sorted({sign * x for x in found if np.isfinite(x) for sign in (1, -1)})
 
 

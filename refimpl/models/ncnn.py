@@ -15,7 +15,7 @@ from refimpl.layout import Layout, Padding
 from refimpl.models.base import Model, Setting, Span
 from refimpl.models.builtins import builtin_thresholds, call_builtin
 from refimpl.models.simple import SIMPLE
-from refimpl.ops import Op
+from refimpl.ops import Call, Op
 
 __all__ = ["OP_TYPES", "blob_layout"]
 
@@ -77,30 +77,32 @@ class Ncnn(Model):
     def supported(self) -> Mapping[str, tuple[Format, ...]]:
         return dict.fromkeys(OP_TYPES, (F16, F32))
 
-    def require(self, op: Op, fmt: Format, setting: Setting) -> None:
-        super().require(op, fmt, setting)
-        if fmt is not F16 and (fmt is not F32 or setting.compute is F16):
+    def require(self, call: Call) -> None:
+        super().require(call)
+        if call.storage is not F16 and (call.storage is not F32 or call.compute is F16):
             raise InputError(
-                f"model ncnn cannot compute {fmt} as {setting.compute}; "
+                f"model ncnn cannot compute {call.storage} as {call.compute}; "
                 "it computes f32 as f32, and f16 as f16 or f32"
             )
 
-    def compute(self, op: Op, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
+    def compute(self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
         (x,) = inputs
-        if op.name in SIMPLE:
-            return SIMPLE[op.name](setting.arithmetic, x)
-        if op.name in _COMPOSED:
-            builtin, formula = _COMPOSED[op.name]
+        if call.op.name in SIMPLE:
+            return SIMPLE[call.op.name](setting.arithmetic, x)
+        if call.op.name in _COMPOSED:
+            builtin, formula = _COMPOSED[call.op.name]
             return formula(setting.arithmetic, lambda v: call_builtin(builtin, v, setting), x)
-        return call_builtin(op.name, x, setting)
+        return call_builtin(call.op.name, x, setting)
 
-    def thresholds(self, op: Op, fmt: Format) -> Sequence[float]:
-        if op.name not in _COMPOSED:
-            return builtin_thresholds(op.name, fmt)
+    def thresholds(self, call: Call) -> Sequence[float]:
+        if call.op.name not in _COMPOSED:
+            return builtin_thresholds(call.op.name, call.compute)
         # Where 1 + x and 1 + x^2 lose x, and x^2 or x + x overflows.
-        lost = 2.0**-fmt.precision
-        edges = [lost, lost**0.5, lost**-0.5, fmt.largest**0.5, fmt.largest / 2]
-        inner = builtin_thresholds("exp", fmt) if _COMPOSED[op.name][0] == "exp" else ()
+        lost = 2.0**-call.compute.precision
+        edges = [lost, lost**0.5, lost**-0.5, call.compute.largest**0.5, call.compute.largest / 2]
+        inner = (
+            builtin_thresholds("exp", call.compute) if _COMPOSED[call.op.name][0] == "exp" else ()
+        )
         return [*inner, *edges, *(-x for x in edges)]
 
     def borrows_builtins(self, op: Op) -> bool:

@@ -9,7 +9,7 @@ from refimpl.bits import Array
 from refimpl.formats import F32, I32, Format
 from refimpl.models.base import Model, Setting, Span
 from refimpl.models.simple import COMPARISONS
-from refimpl.ops import Op
+from refimpl.ops import Call
 
 _ON_INTEGERS = {
     "equal": operator.eq,
@@ -36,8 +36,8 @@ class Nnacl(Model):
     def supported(self) -> Mapping[str, tuple[Format, ...]]:
         return dict.fromkeys(COMPARISONS, (F32, I32))
 
-    def compute(self, op: Op, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
+    def compute(self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
         a, b = inputs
         if a.dtype == I32.dtype:
-            return np.asarray(_ON_INTEGERS[op.name](a, b)).view(np.uint8)
-        return COMPARISONS[op.name](setting.arithmetic, a, b).view(np.uint8)
+            return np.asarray(_ON_INTEGERS[call.op.name](a, b)).view(np.uint8)
+        return COMPARISONS[call.op.name](setting.arithmetic, a, b).view(np.uint8)

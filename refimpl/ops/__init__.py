@@ -1,7 +1,18 @@
 """The catalogue of ops, and each op's true value."""
 
-from refimpl.ops.base import Op
+from refimpl.ops.call import AboutCall, Call
 from refimpl.ops.catalogue import OPS, get_op, register_op
+from refimpl.ops.op import Op
 from refimpl.ops.truth import Truth, rounded, true_values
 
-__all__ = ["OPS", "Op", "Truth", "get_op", "register_op", "rounded", "true_values"]
+__all__ = [
+    "OPS",
+    "AboutCall",
+    "Call",
+    "Op",
+    "Truth",
+    "get_op",
+    "register_op",
+    "rounded",
+    "true_values",
+]

@@ -12,9 +12,9 @@ import numpy as np
 from refimpl.arithmetic.rounding import ties_away
 from refimpl.bits import Array
 from refimpl.errors import InputError, unknown
-from refimpl.formats import FLOATS, I32, Format
+from refimpl.formats import FLOATS, I32, U8, Format
 from refimpl.ops import estimates
-from refimpl.ops.base import Asymptote, Op
+from refimpl.ops.op import Asymptote, Op
 
 _ABOVE, _BELOW = 1, -1
 _LEAST, _GREATEST = math.ulp(0.0), sys.float_info.max
@@ -40,7 +40,15 @@ def _exact(name: str, summary: str, value: Callable[..., Array], **more: Any) ->
 
 
 def _comparison(name: str, symbol: str, value: Callable[..., Array]) -> Op:
-    return _exact(name, f"a {symbol} b", value, arity=2, types=(*FLOATS, I32), turning_points=None)
+    return _exact(
+        name,
+        f"a {symbol} b",
+        value,
+        operands=("a", "b"),
+        types=(*FLOATS, I32),
+        result=U8,
+        turning_points=None,
+    )
 
 
 def _real(

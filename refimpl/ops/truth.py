@@ -13,7 +13,7 @@ from refimpl.arithmetic.special import settle_nans
 from refimpl.bits import EXPBITS_DP64, Array, as_uint
 from refimpl.errors import InputError
 from refimpl.formats import F64, U8, Format, format_of
-from refimpl.ops.base import Op
+from refimpl.ops.op import Op
 
 _PRECISION = 160  # bits; the hardest known f64 cases to round need about 120
 _HAIR = 2.0**-900  # stands for an amount that has a sign but no size worth knowing
@@ -59,15 +59,15 @@ def rounded(op: Op, inputs: Sequence[Array]) -> Array:
     """The correctly rounded results for 1-D typed inputs, with the same bits on every host."""
     x = inputs[0]
     fmt = format_of(x)
-    if op.is_comparison or not fmt.is_float:
+    if op.is_boolean or not fmt.is_float:
         assert op.estimate is not None
         result = op.estimate(*(widen(v) if fmt.size == 2 else v for v in inputs))
-        return result.view(U8.dtype) if op.is_comparison else result
+        return result.view(U8.dtype) if op.is_boolean else result
     if _needs_mpfr(op, fmt):
-        return _with_nan_bits(op, x, settled(op, x).nearest)
+        return _with_nan_bits(op, x, settled(op, [x]).nearest)
     _, nearest, unsure = _estimate(op, x, fmt)
     if unsure.size:
-        nearest[unsure] = settled(op, x[unsure]).nearest
+        nearest[unsure] = settled(op, [x[unsure]]).nearest
     return _with_nan_bits(op, x, nearest)
 
 
@@ -82,17 +82,18 @@ def _with_nan_bits(op: Op, x: Array, nearest: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def true_values(op: Op, x: Array) -> Truth:
-    """The truth for a 1-D float array, as closely as its rounding needs."""
+def true_values(op: Op, inputs: Sequence[Array]) -> Truth:
+    """The truth for 1-D float arrays, as closely as its rounding needs."""
+    x = inputs[0]
     fmt = format_of(x)
     if _needs_mpfr(op, fmt):
-        truth = settled(op, x)
+        truth = settled(op, [x])
     else:
         value, nearest, unsure = _estimate(op, x, fmt)
         doubt = np.full(x.size, op.margin * 2.0**fmt.precision)
         truth = Truth(value, np.zeros(x.size), ulp_of(value, fmt), doubt, nearest)
         if unsure.size:
-            truth.put(unsure, settled(op, x[unsure]))
+            truth.put(unsure, settled(op, [x[unsure]]))
     return replace(truth, nearest=_with_nan_bits(op, x, truth.nearest))
 
 
@@ -111,8 +112,9 @@ def _estimate(op: Op, x: Array, fmt: Format) -> tuple[Array, Array, Array]:
 
 
 @np.errstate(all="ignore")
-def settled(op: Op, x: Array) -> Truth:
+def settled(op: Op, inputs: Sequence[Array]) -> Truth:
     """The truth with no doubt left, from the op's asymptotes or else from MPFR."""
+    x = inputs[0]
     fmt = format_of(x)
     distinct, place = np.unique(as_uint(x), return_inverse=True)
     wide = widen(distinct.view(fmt.dtype))

@@ -49,7 +49,7 @@ def _report(report: Report) -> dict[str, Any]:
         "waivers": [{**asdict(waiver), "matched": count} for waiver, count in report.waivers],
         "notes": list(report.notes),
         "model": report.model and dict(report.model),
-        "device": conditions.device and asdict(conditions.device),
+        "device": conditions.device and conditions.device.to_json(),
         "histogram": [
             {"up_to_ulp": edge, "count": count}
             for edge, count in zip((*HISTOGRAM_EDGES, None), report.histogram, strict=True)

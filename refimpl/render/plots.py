@@ -127,10 +127,10 @@ def _draw(
 def _bounds(report: Report, x: Array) -> Iterator[tuple[str, Array]]:
     """Each rule's largest accepted error in ULP; NaN where it promises nothing."""
     conditions = report.conditions
-    truth = true_values(conditions.op, x)
+    truth = true_values(conditions.op, [x])
     for rule in report.applied:
         if isinstance(rule, Tolerance):
-            allowance = rule.allowance(conditions, x, truth)
+            allowance = rule.allowance(conditions, [x], truth)
             radius = allowance.radius(truth.value, conditions.storage)
             for end in allowance.span or ():
                 radius = np.maximum(radius, np.abs(end - truth.value))

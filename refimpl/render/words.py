@@ -74,7 +74,7 @@ def facts(report: Report) -> Iterator[tuple[str, str]]:
             filter(None, (device.platform, device.driver and f"driver {device.driver}"))
         )
         yield "device", f"{device.api}: {device.name}" + (f" ({details})" if details else "")
-        options = f", built with {device.build_options}" if device.build_options else ""
+        options = f", built with {' '.join(device.build_options)}" if device.build_options else ""
         yield "kernel", f"{device.kernel or 'built-in'}, width {device.width}{options}"
     if report.model is not None:
         settings = ", ".join(f"{k} {v}" for k, v in report.model.items() if k != "name")

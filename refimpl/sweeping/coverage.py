@@ -14,7 +14,7 @@ from refimpl.formats import F32, F64, Format
 from refimpl.judge.ranges import Census
 from refimpl.judge.waivers import InputRange
 from refimpl.literals import decimal, hex_bits
-from refimpl.ops import Op
+from refimpl.ops import AboutCall, Call
 from refimpl.vectors.counter import random_bits
 from refimpl.vectors.inputs import default_inputs
 
@@ -64,11 +64,10 @@ def cut(run: range, step: int) -> Iterator[range]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Coverage:
+class Coverage(AboutCall):
     """A unit is a run of bit patterns, or with `samples`, of sample numbers."""
 
-    op: Op
-    fmt: Format
+    call: Call
     inputs: InputRange | None = None  # of the first operand; None is all of them
     samples: int | None = None
     seed: int = 0
@@ -79,7 +78,7 @@ class Coverage:
 
     @cached_property
     def runs(self) -> Runs:
-        return runs_of(self.inputs, self.fmt)
+        return runs_of(self.inputs, self.storage)
 
     @property
     def total(self) -> int:
@@ -90,13 +89,13 @@ class Coverage:
         step = DIGEST_BLOCK if self.digests else CHUNK
         if self.op.estimate is None and not self.digests:
             step = SLOW_UNIT
-        elif self.samples is not None or self.fmt is F64:
-            step = SLOW_UNIT if self.fmt is F64 and self.op.precise else CHUNK // 4
+        elif self.samples is not None or self.storage is F64:
+            step = SLOW_UNIT if self.storage is F64 and self.op.precise else CHUNK // 4
         runs = self.runs if self.samples is None else (range(self.samples),)
         return [unit for run in runs for unit in cut(run, step)]
 
     def check_digests(self) -> None:
-        if self.fmt is not F32 or self.samples is not None:
+        if self.storage is not F32 or self.samples is not None:
             raise InputError("digests are defined for every f32 input of a one-input op")
         if any(end % DIGEST_BLOCK for run in self.runs for end in (run.start, run.stop)):
             first = self.runs[0].start // DIGEST_BLOCK * DIGEST_BLOCK
@@ -107,7 +106,7 @@ class Coverage:
             )
 
     def describe(self) -> str:
-        fmt, where = self.fmt, ""
+        fmt, where = self.storage, ""
         if self.inputs is not None and self.inputs.by_pattern:
             ends = (hex_bits(int(end), fmt) for end in (self.inputs.low, self.inputs.high))
             where = " from {} to {}".format(*ends)
@@ -130,10 +129,10 @@ class Coverage:
     def operands(self, unit: range) -> list[Array]:
         """The inputs of a unit, or of a part of one."""
         if self.samples is None:
-            return [patterns(self.fmt, unit.start, unit.stop)]
+            return [patterns(self.storage, unit.start, unit.stop)]
         numbers = np.arange(unit.start, unit.stop, dtype=np.uint64)
         hard = [x[: self.samples // 4] for x in self._hard]
-        fmt, skipped = self.fmt, hard[0].size
+        fmt, skipped = self.storage, hard[0].size
         spread = (self.samples - skipped + 1) // 2
         first = np.zeros(numbers.size, fmt.uint)
         for name, runs, start, count in (
@@ -154,7 +153,7 @@ class Coverage:
 
     def census(self, done: Collection[int]) -> Census:
         """Counts the inputs of the units that have these numbers."""
-        fmt, units = self.fmt, [self.units[number] for number in done]
+        fmt, units = self.storage, [self.units[number] for number in done]
 
         def by_counting(ranks: Array, inclusive: bool) -> Array:
             totals = np.zeros(ranks.size, np.int64)
@@ -178,14 +177,14 @@ class Coverage:
     @cached_property
     def _hard(self) -> list[Array]:
         """The hardest of the default inputs that lie in the range."""
-        operands = default_inputs(self.op, self.fmt, count=_HARD_SAMPLES, seed=self.seed)
+        operands = default_inputs(self.op, self.storage, count=_HARD_SAMPLES, seed=self.seed)
         inside = np.s_[:] if self.inputs is None else self.inputs.holds(operands[0])
         return [x[inside] for x in operands]
 
     @property
     def _working(self) -> Runs:
         """The part of the range that has everyday magnitudes, or all of it if none has."""
-        fmt = self.fmt
+        fmt = self.storage
         if fmt.is_float:
             low, high = max(_WORKING[0], fmt.smallest_subnormal), _WORKING[1]
             bands = runs_of(InputRange(low, high), fmt) + runs_of(InputRange(-high, -low), fmt)

@@ -36,7 +36,7 @@ def shares_device(kernel: Kernel | None, coverage: Coverage) -> bool:
         kernel is not None
         and kernel.device.lower().partition(":")[0] in ("opencl", "vulkan")
         and kernel.job.interface == "default"
-        and coverage.fmt is F32
+        and coverage.storage is F32
         and coverage.samples is None
     )
 

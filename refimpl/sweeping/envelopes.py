@@ -43,7 +43,7 @@ class Envelope:
 def envelopes(strip: Strip, edges: Array) -> dict[str, Envelope]:
     """Each rule's envelope for the cells of lanes between `edges`."""
     x = strip.inputs(np.stack([edges[:-1], edges[1:] - 1], axis=1).ravel())
-    truth = true_values(strip.terms.conditions.op, x)
+    truth = true_values(strip.terms.conditions.op, [x])
     return {rule.name: _envelope(rule, strip, edges, x, truth) for rule in strip.terms.rules}
 
 
@@ -52,7 +52,7 @@ def _envelope(rule: Rule, strip: Strip, edges: Array, x: Array, truth: Truth) ->
     if not isinstance(rule, Tolerance):
         base = np.full(cells, Code.PASSED if rule.name == "bits" else IRREGULAR)
         return Envelope(base, *np.zeros((4, cells)))
-    allowance = rule.allowance(strip.terms.conditions, x, truth)
+    allowance = rule.allowance(strip.terms.conditions, [x], truth)
     if allowance.span is not None:
         return _of_formula(rule, strip, edges)
     first, last = _unjudged(rule, strip, x, truth, allowance).reshape(cells, 2).T
@@ -79,8 +79,8 @@ def _of_formula(rule: Tolerance, strip: Strip, edges: Array) -> Envelope:
     if magnitude >= F32.infinity_bits:
         low, high = F32.infinity_bits + 1, F32.magnitude_mask
     x = strip.inputs(np.clip(numbers * _PROBE_STEP, low, high) - magnitude)
-    truth = true_values(conditions.op, x)
-    allowance = rule.allowance(conditions, x, truth)
+    truth = true_values(conditions.op, [x])
+    allowance = rule.allowance(conditions, [x], truth)
     assert allowance.span is not None
 
     flags = _unjudged(rule, strip, x, truth, allowance)

@@ -160,7 +160,7 @@ def run_unit(
 
 def model_outputs(work: Work, chunk: range) -> Array:
     assert work.model is not None
-    coverage, fmt = work.coverage, work.coverage.fmt
+    coverage, fmt = work.coverage, work.coverage.storage
     output = np.empty(len(chunk), work.terms.conditions.output.dtype)
     start, step = chunk.start, BLOCK
     while start < chunk.stop:
@@ -170,7 +170,7 @@ def model_outputs(work: Work, chunk: range) -> Array:
         else:
             inputs = coverage.operands(range(start, start + count))
         span = Span(0, count, _ENDLESS_ROW)
-        result = run_block(work.model, coverage.op, inputs, work.setting, span)
+        result = run_block(work.model, coverage.call, inputs, work.setting, span)
         output[start - chunk.start :][:count] = result
         start, step = start + count, WIDE_BLOCK if looks_straight(result) else BLOCK
     return output
@@ -202,7 +202,7 @@ def _tally(work: Work, chunk: range, outcome: Outcome) -> Tally:
 
 def _placed(fault: KernelFault, work: Work, chunk: range) -> KernelFault:
     if work.coverage.samples is None:
-        where = f"the {len(chunk):,} inputs from {hex_bits(chunk.start, work.coverage.fmt)}"
+        where = f"the {len(chunk):,} inputs from {hex_bits(chunk.start, work.coverage.storage)}"
     else:
         where = f"the {len(chunk):,} samples from number {chunk.start:,}"
     return replace(fault, message=f"{fault.message} First seen in the launch on {where}.")

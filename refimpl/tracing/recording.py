@@ -14,34 +14,32 @@ from refimpl.arithmetic import Arithmetic, Observed, Step
 from refimpl.bits import Array
 from refimpl.decoding import decode_text
 from refimpl.errors import InputError
-from refimpl.formats import format_of
 from refimpl.frontends.spirv.controls import controls_note
 from refimpl.harness.kernel_model import Kernel
 from refimpl.ir.code import Kind, Operation, Site
 from refimpl.ir.evaluators.numpy.machine import Watcher
 from refimpl.models.base import Model, Setting, run_model
-from refimpl.ops import Op
+from refimpl.ops import Call
 from refimpl.tracing.events import event_of
 from refimpl.tracing.steps import Trace, TraceStep
 
 _PLUMBING = ("refimpl.tracing", "refimpl.arithmetic", "refimpl.models.builtins", "numpy")
 
 
-def trace_kernel(kernel: Kernel, op: Op, inputs: Sequence[Array], setting: Setting) -> Trace:
+def trace_kernel(kernel: Kernel, call: Call, inputs: Sequence[Array], setting: Setting) -> Trace:
     """`inputs` are 0-D."""
-    fmt = format_of(inputs[0])
-    kernel.require(op, fmt, setting)
-    recorder = _KernelRecorder(setting, kernel.step(op, fmt) > 1)
+    kernel.require(call)
+    recorder = _KernelRecorder(setting, kernel.step(call) > 1)
     observed = replace(setting, arithmetic=Observed(setting.arithmetic, recorder.pending.append))
-    result, faults = kernel.run(op, [x.reshape(1) for x in inputs], observed, recorder)
+    result, faults = kernel.run(call, [x.reshape(1) for x in inputs], observed, recorder)
     # A file that a binary module names is not ours to open.
     steps = _with_source(recorder.steps) if kernel.has_source_text else recorder.steps
     trace = _trace(kernel.name.removeprefix("kernel:"), inputs, setting, result, steps)
-    notes = controls_note(kernel.program(op, fmt, setting).float_controls)
+    notes = controls_note(kernel.program(call, setting).float_controls)
     return replace(trace, faults=tuple(faults), notes=tuple(notes))
 
 
-def trace_model(model: Model, op: Op, inputs: Sequence[Array], setting: Setting) -> Trace:
+def trace_model(model: Model, call: Call, inputs: Sequence[Array], setting: Setting) -> Trace:
     """The lines are those of the model's Python source."""
     steps = []
 
@@ -50,12 +48,12 @@ def trace_model(model: Model, op: Op, inputs: Sequence[Array], setting: Setting)
             steps.append(_arithmetic_step(step, _python_site(), setting, _keeping(setting)))
 
     # A whole vector's worth, or a SIMD model would send the value to its scalar tail.
-    length = model.vector_length(setting.compute or format_of(inputs[0]))
+    op, length = call.op, model.vector_length(call.compute)
     lanes = [np.repeat(x, length) for x in inputs]
     observed = replace(setting, arithmetic=Observed(setting.arithmetic, observe))
-    result = run_model(model, op, lanes, observed)
+    result = run_model(model, op, lanes, observed, call.compute)
     if not steps:
-        redo = partial(run_model, model, op, lanes, _keeping(setting))
+        redo = partial(run_model, model, op, lanes, _keeping(setting), call.compute)
         steps.append(_step(op.name, lanes, result, Site(function=model.name), setting, redo))
     return _trace(f"{op.name} in model {model.name}", inputs, setting, result, _with_source(steps))
 

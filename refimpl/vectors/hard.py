@@ -8,18 +8,16 @@ from refimpl.arithmetic import narrow
 from refimpl.bits import Array, as_uint
 from refimpl.formats import FLOATS, Format
 from refimpl.models.base import Model
-from refimpl.ops import Op
+from refimpl.ops import Call
 
 # Small enough for a shortcut, large enough that a wrong result is not absorbed; not a power of two.
 SMALL = float.fromhex("0x1.a36e2ep-14")
 
 
-def hard_inputs(
-    op: Op, fmt: Format, model: Model | None = None, compute: Format | None = None
-) -> Array:
+def hard_inputs(call: Call, model: Model | None = None) -> Array:
     """Distinct patterns, one row for each of the op's operands."""
-    compute = compute or fmt
-    points = list(model.thresholds(op, compute) if model else ())
+    op, fmt = call.op, call.storage
+    points = list(model.thresholds(call) if model else ())
     if op.arity == 2:
         # A kernel's own thresholds are found with its other operand held at 1.
         own = around(patterns(points, fmt), fmt)
@@ -29,8 +27,8 @@ def hard_inputs(
         own = around(patterns(points, fmt), fmt)
         return distinct(specials(fmt), own, _integer_edges(fmt))[None]
     points += op.thresholds(fmt)
-    if compute is not fmt:
-        points += op.thresholds(compute)
+    if call.converts:
+        points += op.thresholds(call.compute)
     own = patterns(points, fmt)
     own = own[(own & fmt.magnitude_mask) <= fmt.infinity_bits]
     first = specials(fmt)

@@ -8,7 +8,7 @@ from refimpl.errors import InputError, whole_number
 from refimpl.formats import Format
 from refimpl.layout import Layout
 from refimpl.models.base import Model
-from refimpl.ops import Op
+from refimpl.ops import Call, Op
 from refimpl.vectors.sequence import PATTERNS_16, InputSequence
 
 _WIDEST_LOOP = 64  # elements that an unrolled vector loop may take at once
@@ -25,28 +25,25 @@ class Arrangement:
 
     def __init__(
         self,
-        op: Op,
-        fmt: Format,
+        call: Call,
         *,
         count: int | None = None,
         seed: int = 0,
         model: Model | None = None,
-        compute: Format | None = None,
         layout: Layout | None = None,
         flat: bool = False,
     ) -> None:
-        op.require(fmt)
         if count is not None:
             count = whole_number("count", count, 1, 1 << 40)
         self.seed = whole_number("seed", seed, 0, (1 << 64) - 1)
-        self._sequence = InputSequence(op, fmt, self.seed, model, compute)
+        self._sequence = InputSequence(call, self.seed, model)
         if layout is None:
             layout = self._default_layout(count, None if flat else model)
         elif count not in (None, layout.count):
             raise InputError(f"count is {count}, but shape {layout.shape} holds {layout.count}")
         self.layout = layout
 
-        lanes = model.vector_length(fmt) if model else 1
+        lanes = model.vector_length(call.storage) if model else 1
         self._row = layout.row if lanes > 1 or layout.is_dense else _contiguous_run(layout)
         self._rows = layout.count // self._row
         if lanes == 1 or self._rows == 1:
@@ -96,7 +93,7 @@ def default_inputs(
     op: Op, fmt: Format, *, count: int | None = None, seed: int = 0, model: Model | None = None
 ) -> tuple[Array, ...]:
     """One 1-D array for each operand. A small `count` keeps the hardest values."""
-    arrangement = Arrangement(op, fmt, count=count, seed=seed, model=model, flat=True)
+    arrangement = Arrangement(Call(op, fmt), count=count, seed=seed, model=model, flat=True)
     total = arrangement.layout.count
     operands = tuple(allocate(total, fmt) for _ in range(op.arity))
     for start in range(0, total, BLOCK):

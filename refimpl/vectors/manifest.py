@@ -13,7 +13,7 @@ from refimpl.files import PathLike, explained, resolved
 from refimpl.formats import Format, get_format
 from refimpl.layout import Layout
 from refimpl.models.base import Setting
-from refimpl.ops import Op, get_op
+from refimpl.ops import Call, Op, get_op
 from refimpl.records import ARITHMETIC_1, arithmetic_record
 from refimpl.schema import check_fields, shown
 
@@ -53,6 +53,13 @@ _RECIPE_SCHEMAS: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
+class SetSetting(Setting):
+    """`VectorSet` is public, so its fields stay as released, with the compute type in here."""
+
+    compute: Format | None = None  # if it is not the storage type
+
+
+@dataclass(frozen=True)
 class Recipe:
     """How default inputs were chosen. With the rest of a manifest, it rebuilds them."""
 
@@ -67,28 +74,29 @@ class Description:
     op: Op
     storage: Format
     model: str
-    setting: Setting
+    setting: SetSetting
     layout: Layout
     rules: tuple[str, ...]  # the rules that apply when none is asked for
     recipe: Recipe | None = None  # None if the inputs were given
     source_sha256: str | None = None  # of the kernel that stood as the model
 
     def __post_init__(self) -> None:
-        self.op.require(self.storage)
         if not self.rules:
             raise InputError("a set needs at least one default rule")
-        if self.layout.in_place and self.op.is_comparison:
-            raise InputError(f"{self.op.name} gives uint8, so it cannot run in place")
-        if self.setting.compute and self.setting.compute.is_float != self.storage.is_float:
-            raise InputError(f"{self.storage} cannot be computed as {self.setting.compute}")
+        if self.call.output is not self.storage and self.layout.in_place:
+            raise InputError(f"{self.op.name} gives {self.output.dtype}, so it cannot run in place")
+
+    @property
+    def call(self) -> Call:
+        return Call(self.op, self.storage, self.setting.compute)
 
     @property
     def output(self) -> Format:
-        return self.op.output_format(self.storage)
+        return self.call.output
 
     def files(self) -> dict[str, Format]:
         """The data files and their types: the inputs in order, then the expected outputs."""
-        return {**dict.fromkeys(INPUTS[: self.op.arity], self.storage), EXPECTED: self.output}
+        return {**dict(zip(INPUTS, self.call.inputs, strict=False)), EXPECTED: self.output}
 
 
 def render(about: Description, hashes: Mapping[str, str]) -> bytes:
@@ -99,7 +107,7 @@ def render(about: Description, hashes: Mapping[str, str]) -> bytes:
         "op": about.op.name,
         "types": {
             "storage": about.storage.name,
-            "compute": (about.setting.compute or about.storage).name,
+            "compute": about.call.compute.name,
             "output": about.output.name,
         },
         "layout": {name: getattr(about.layout, name) for name in _SCHEMA["layout"]},
@@ -166,7 +174,9 @@ def _interpret(document: dict[str, Any]) -> tuple[Description, dict[str, str]]:
         op=get_op(document["op"]),
         storage=storage,
         model=document["model"],
-        setting=Setting(arithmetic, document["builtins"], None if compute is storage else compute),
+        setting=SetSetting(
+            arithmetic, document["builtins"], None if compute is storage else compute
+        ),
         layout=Layout(**document["layout"]),
         rules=tuple(document["rules"]),
         recipe=Recipe(inputs["version"], inputs["seed"]) if "seed" in inputs else None,

@@ -6,9 +6,8 @@ Only integer operations and IEEE sums and products go into it, so it is the same
 import numpy as np
 
 from refimpl.bits import Array, as_uint
-from refimpl.formats import Format
 from refimpl.models.base import Model
-from refimpl.ops import Op
+from refimpl.ops import Call
 from refimpl.vectors import hard
 from refimpl.vectors.counter import random_bits, shuffle_keys
 
@@ -21,11 +20,10 @@ _WIDEST = 16  # lanes in the widest vector whose lanes are arranged on purpose
 class InputSequence:
     """A head that is built at once, then values that are each made from their own position."""
 
-    def __init__(
-        self, op: Op, fmt: Format, seed: int, model: Model | None, compute: Format | None = None
-    ) -> None:
+    def __init__(self, call: Call, seed: int, model: Model | None) -> None:
+        op, fmt = call.op, call.storage
         self.op, self.fmt, self.seed = op, fmt, seed
-        first = hard.hard_inputs(op, fmt, model, compute)
+        first = hard.hard_inputs(call, model)
         self.hard_count = first.shape[1]
         if fmt.size == 2:
             self.head = self._with_every_pattern(first)

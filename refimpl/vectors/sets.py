@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from pathlib import Path
 
 import numpy as np
@@ -15,11 +15,11 @@ from refimpl.files import PathLike, explained, file_sha256
 from refimpl.formats import Format, typed
 from refimpl.layout import Layout, poison
 from refimpl.models.base import Model, Setting, Span, run_block
-from refimpl.ops import Op
+from refimpl.ops import Call, Op
 from refimpl.vectors import manifest
 from refimpl.vectors.folders import member, staged_set
 from refimpl.vectors.inputs import Arrangement, allocate
-from refimpl.vectors.manifest import Description, Recipe
+from refimpl.vectors.manifest import Description, Recipe, SetSetting
 from refimpl.vectors.raw import map_raw, write_raw
 from refimpl.vectors.sequence import RECIPE_VERSION
 
@@ -53,8 +53,7 @@ class VectorSet(Description):
 
 
 def build_set(
-    op: Op,
-    fmt: Format,
+    call: Call,
     model: Model,
     setting: Setting,
     *,
@@ -72,11 +71,10 @@ def build_set(
     Given inputs keep their shape unless there is a layout, whose elements or whole buffer they
     then are. A 0-D operand of a comparison is repeated to match the other.
     """
-    model.require(op, fmt, setting)
+    op, fmt = call.op, call.storage
+    model.require(call)
     if inputs is None:
-        arrangement = Arrangement(
-            op, fmt, count=count, seed=seed, model=model, compute=setting.compute, layout=layout
-        )
+        arrangement = Arrangement(call, count=count, seed=seed, model=model, layout=layout)
         source: Source = arrangement.block
         layout, recipe = arrangement.layout, Recipe(RECIPE_VERSION, arrangement.seed)
     elif count is not None:
@@ -87,7 +85,9 @@ def build_set(
         op=op,
         storage=fmt,
         model=model.name,
-        setting=replace(setting, compute=None) if setting.compute is fmt else setting,
+        setting=SetSetting(
+            setting.arithmetic, setting.builtins, call.compute if call.converts else None
+        ),
         layout=layout,
         rules=tuple(rules),
         recipe=recipe,
@@ -169,7 +169,7 @@ def _blocks(about: Description, model: Model, source: Source) -> Iterator[list[A
     for start in range(0, layout.count, BLOCK):
         stop = min(start + BLOCK, layout.count)
         operands, span = source(start, stop), Span(start, stop - start, layout.row)
-        yield [*operands, run_block(model, about.op, operands, about.setting, span)]
+        yield [*operands, run_block(model, about.call, operands, about.setting, span)]
 
 
 def _poison_blocks(about: Description) -> Iterator[list[Array]]:

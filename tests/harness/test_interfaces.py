@@ -13,7 +13,7 @@ from refimpl.harness.launch import GUARD
 from refimpl.judge import Conditions, Subject, get_rules, judge
 from refimpl.layout import Layout
 from refimpl.models.ncnn import OP_TYPES, blob_layout
-from refimpl.ops import get_op
+from refimpl.ops import Call, get_op
 from refimpl.toolchain import Flags
 from support import assert_same_bits, need_programs, shared
 
@@ -29,7 +29,7 @@ def counting(layout):
 def ncnn_report(name, kernel):
     x = BLOB.embed(np.linspace(-0.97, 0.97, 45, dtype=np.float32) + np.float32(0.01), F32)
     outcome = run_on(VULKAN, name, x, layout=BLOB, kernel=kernel, interface="ncnn")
-    conditions = Conditions(op=get_op(name), storage=F32, compute=F32, composed=True)
+    conditions = Conditions(call=Call(get_op(name), F32), composed=True)
     subject = Subject(conditions=conditions, layout=BLOB, inputs=[x], outcome=outcome)
     return judge(subject, get_rules(["vulkan"], conditions))
 

@@ -14,19 +14,18 @@ from refimpl.harness.kernels import opencl_source
 from refimpl.judge import Conditions, Subject, default_rule, get_rules, judge
 from refimpl.layout import Layout, poison
 from refimpl.models.base import Setting
-from refimpl.ops import OPS, get_op, rounded
+from refimpl.ops import OPS, Call, get_op, rounded
 from refimpl.vectors.inputs import default_inputs
 from support import assert_same_bits, need_programs
 
-WIDENED = Setting(compute=F32)
 BOTH = pytest.mark.parametrize("device", [OPENCL, VULKAN])
 
 
 def report_on(device, name, fmt=F32, *, rule=None, inputs=None, **options):
     op, info = get_op(name), get_device(device).info
     inputs = inputs or default_inputs(op, fmt, count=4001)
-    compute = options.get("setting", Setting()).compute or fmt
-    conditions = Conditions(op=op, storage=fmt, compute=compute, device=info)
+    compute = options.get("compute")
+    conditions = Conditions(call=Call(op, fmt, compute), device=info)
     outcome = run_on(device, name, *inputs, **options)
     subject = Subject(
         conditions=conditions, layout=Layout([inputs[0].size]), inputs=inputs, outcome=outcome
@@ -60,7 +59,7 @@ def test_activations_are_sound_into_their_far_tails(device, name):
 @pytest.mark.parametrize("name", ["sigmoid", "silu", "softplus", "gelu", "gelu_tanh"])
 def test_activations_do_not_rest_on_a_drivers_accuracy(name, fmt):
     """They call no built-in that may be inexact, and survive a division that is."""
-    text = opencl_source(Job(op=get_op(name), storage=fmt)).text
+    text = opencl_source(Job(call=Call(get_op(name), fmt))).text
     code = re.sub(r"//.*", "", text)
     assert not re.search(r"\b(exp|expm1|log|log1p|erf|erfc|tanh|pow|sqrt|mad)\(", code)
     need_programs("clang-15", "llvm-spirv-15")
@@ -109,7 +108,7 @@ def test_narrow_storage_is_widened_exactly_and_rounded_once(device, fmt, width):
     x = fmt.from_bits(np.arange(1 << 16))
     if fmt is BF16:
         x = x[~(np.abs(x.astype(np.float32)) < 2.0**-63)]  # a square may be flushed
-    outcome = run_on(device, "square", x, setting=WIDENED, width=width)
+    outcome = run_on(device, "square", x, compute=F32, width=width)
     assert_same_bits(outcome.output, rounded(get_op("square"), [x]), any_nan=True)
 
 
@@ -192,4 +191,4 @@ def test_lavapipe_exp_is_over_the_bound_at_a_known_input():
 )
 def test_what_cannot_run_is_refused_with_what_can(device, op, fmt, options, message):
     with pytest.raises(InputError, match=message):
-        get_device(device).build(Job(op=get_op(op), storage=fmt, **options))
+        get_device(device).build(Job(call=Call(get_op(op), fmt), **options))

@@ -13,8 +13,7 @@ from refimpl.formats import F16, F32
 from refimpl.harness import Job, open_device, stream
 from refimpl.harness.backends.feeding import POISON
 from refimpl.layout import Layout
-from refimpl.models.base import Setting
-from refimpl.ops import get_op
+from refimpl.ops import Call, get_op
 from support import missing
 
 NEG = get_op("neg")
@@ -55,7 +54,7 @@ def device(request):
 
 def build(device, write, body):
     name, source = KERNELS[device.info.api]
-    return closing(device.build(Job(op=NEG, storage=F32, kernel=write(name, source % body))))
+    return closing(device.build(Job(call=Call(NEG, F32), kernel=write(name, source % body))))
 
 
 def flipped(start):
@@ -98,7 +97,7 @@ def test_damage_from_one_input_is_found(device, write, body, kinds):
 
 
 def test_own_kernel_streams_what_it_runs_and_survives_being_left(device):
-    with closing(device.build(Job(op=get_op("square"), storage=F32, width=3))) as program:
+    with closing(device.build(Job(call=Call(get_op("square"), F32), width=3))) as program:
         with closing(program.stream(STARTS, COUNT)) as chunks:
             streamed = next(chunks).outcome.output.copy()
         x = F32.from_bits(np.arange(STARTS[0], STARTS[0] + COUNT))
@@ -106,11 +105,11 @@ def test_own_kernel_streams_what_it_runs_and_survives_being_left(device):
 
 
 def test_other_types_stream_too_but_not_two_inputs():
-    job = Job(op=NEG, storage=F16, setting=Setting(compute=F32))
+    job = Job(call=Call(NEG, F16, F32))
     with closing(get_device(VULKAN).build(job)) as program:
         (chunk,) = stream(program, job, [0x3C00], 3)
     assert chunk.outcome.output.view(np.uint16).tolist() == [0xBC00, 0xBC01, 0xBC02]
-    job = Job(op=get_op("less"), storage=F32)
+    job = Job(call=Call(get_op("less"), F32))
     with closing(get_device(VULKAN).build(job)) as program, pytest.raises(InputError, match="two"):
         next(stream(program, job, [0], 3))
 
@@ -139,9 +138,9 @@ def test_vulkan_is_clean_under_the_validation_layer(monkeypatch, capsys, write, 
     )
     with closing(open_device(VULKAN)) as device:
         for job in [
-            Job(op=get_op("gelu"), storage=F16, width=3),
-            Job(op=get_op("less"), storage=F32),
-            Job(op=NEG, storage=F32, kernel=blob, interface="ncnn"),
+            Job(call=Call(get_op("gelu"), F16), width=3),
+            Job(call=Call(get_op("less"), F32)),
+            Job(call=Call(NEG, F32), kernel=blob, interface="ncnn"),
         ]:
             # Left open: closing the device must free it, or the layer reports a leak.
             program = device.build(job)

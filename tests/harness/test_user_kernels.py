@@ -13,7 +13,7 @@ from refimpl.formats import F32
 from refimpl.harness import Job
 from refimpl.harness.launch import GUARD
 from refimpl.layout import Layout
-from refimpl.ops import get_op
+from refimpl.ops import Call, get_op
 from refimpl.toolchain import Flags, compile_c, compile_glsl
 from support import assert_same_bits, shared
 
@@ -148,11 +148,11 @@ def test_defines_headers_and_entry_reach_the_compiler(write, device):
 def test_a_program_says_how_it_was_built(write):
     flags = Flags(defines=("A=1",), options=("-cl-fast-relaxed-math",))
     kernel = write("mine.cl", opencl("out[i] = -in[i];", item="float2"))
-    job = Job(op=get_op("neg"), storage=F32, kernel=kernel, flags=flags)
+    job = Job(call=Call(get_op("neg"), F32), kernel=kernel, flags=flags)
     with closing(get_device(OPENCL).build(job)) as program:
         info = program.info
     assert (info.kernel, info.width) == ("mine.cl", 2)
-    assert info.build_options == "-DA=1 -cl-fast-relaxed-math"
+    assert info.build_options == ("-DA=1", "-cl-fast-relaxed-math")
     assert info.driver
 
 

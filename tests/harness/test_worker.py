@@ -16,7 +16,7 @@ from refimpl.errors import DeviceError, InputError
 from refimpl.formats import F32
 from refimpl.harness import Job, list_devices, open_device
 from refimpl.layout import Layout
-from refimpl.ops import get_op
+from refimpl.ops import Call, get_op
 
 X = np.float32([1, 2, 3])
 # An input of 0 makes it spin, and one of -1 makes it write to nowhere.
@@ -34,7 +34,7 @@ MOODY_CL = f"""#define GLOBAL __global
     ("device", "name", "source"), [("c", "k.c", MOODY_C), (POCL, "k.cl", MOODY_CL)], ids=["c", "cl"]
 )
 def test_a_program_outlives_a_hang_and_a_crash(write, device, name, source):
-    job = Job(op=get_op("neg"), storage=F32, kernel=write(name, source))
+    job = Job(call=Call(get_op("neg"), F32), kernel=write(name, source))
     with closing(get_device(device).build(job)) as program:
 
         def run(value):
@@ -83,7 +83,8 @@ def test_a_stuck_worker_ends_with_its_parent(write, tmp_path, sign):
 import os, pathlib, signal, numpy
 from refimpl import formats, harness, layout, ops
 signal.signal(signal.SIGINT, signal.default_int_handler)
-job = harness.Job(op=ops.get_op("neg"), storage=formats.F32, kernel=pathlib.Path({str(kernel)!r}))
+call = ops.Call(ops.get_op("neg"), formats.F32)
+job = harness.Job(call=call, kernel=pathlib.Path({str(kernel)!r}))
 program = harness.open_device("c").build(job)
 if os.fork() == 0:
     os.read(0, 1)
@@ -108,7 +109,7 @@ program.run([numpy.float32([1])], layout.Layout([1]))
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_runs_leak_no_memory_on_either_side():
     device = get_device(LAVAPIPE)
-    with closing(device.build(Job(op=get_op("neg"), storage=F32))) as program:
+    with closing(device.build(Job(call=Call(get_op("neg"), F32)))) as program:
 
         def mappings():
             program.run([X], Layout([3]))
@@ -125,7 +126,7 @@ def test_pocl_without_a_linker_says_what_to_install(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("POCL_CACHE_DIR", str(tmp_path))
     with closing(open_device(POCL)) as device, pytest.raises(DeviceError, match="install gcc"):
-        device.build(Job(op=get_op("neg"), storage=F32)).run([X], Layout([3]))
+        device.build(Job(call=Call(get_op("neg"), F32))).run([X], Layout([3]))
 
 
 def test_missing_drivers_and_extras_say_what_to_install(monkeypatch, write, tmp_path):

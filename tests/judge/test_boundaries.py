@@ -13,7 +13,7 @@ from refimpl.formats import F16, F32, F64
 from refimpl.judge import Block, Code, Conditions, default_rule, get_rule
 from refimpl.judge.rules.bounds import Ulps
 from refimpl.judge.rules.intervals import Interval, Primitives
-from refimpl.ops import OPS
+from refimpl.ops import OPS, Call
 
 INF, LEAST_NORMAL = math.inf, 2.0**-126
 
@@ -46,7 +46,7 @@ def test_an_estimate_may_err_anywhere_within_its_margin(rule, skew):
     op = replace(OPS["tanh"], estimate=lambda x: np.tanh(x) * skew)
     x = np.float32([1.3e-20] * 2)
     y = np.float32([stepped(1.3e-20, -1), stepped(1.3e-20, 1)])
-    codes = get_rule(rule).assess(Block(Conditions(op=op, storage=F32, compute=F32), [x], y))
+    codes = get_rule(rule).assess(Block(Conditions(call=Call(op, F32)), [x], y))
     assert codes.tolist() == [Code.PASSED, Code.INACCURATE]
 
 
@@ -98,7 +98,7 @@ def test_a_flushed_operand_may_be_either_zero():
         assert outcome("rsqrt", 1e-38, y, "opencl", allow_flush=True) == "pass"
     assert outcome("ceil", 1e-40, 0, "opencl") == "flushed"
     assert outcome("ceil", 1e-40, 2, "opencl") == "inaccurate"
-    assert outcome("sqrt", 1e-40, 0, "opencl", build_options="-cl-denorms-are-zero") == "pass"
+    assert outcome("sqrt", 1e-40, 0, "opencl", build_options=("-cl-denorms-are-zero",)) == "pass"
 
 
 def test_a_permitted_flush_inside_the_bound_is_no_measure_of_error():
@@ -179,7 +179,7 @@ def test_an_infinite_budget_is_refused(rule):
 
 def test_bits_is_the_default_for_models_and_for_comparisons():
     def default(op, **options):
-        return default_rule(Conditions(op=OPS[op], storage=F32, compute=F32), **options)
+        return default_rule(Conditions(call=Call(OPS[op], F32)), **options)
 
     assert [default("less"), default("exp", model_bits=True), default("exp")] == [
         "bits",

@@ -186,7 +186,7 @@ def test_the_embedded_profile_may_flush_half_loads_and_stores(rule, embedded, ex
     ],
 )
 def test_relaxed_bounds_are_not_promised_below_opencl_c_2(version, options, remark):
-    device = {"version": version, "build_options": f"-cl-fast-relaxed-math {options}"}
+    device = {"version": version, "build_options": ("-cl-fast-relaxed-math", *options.split())}
     bound = report_on("exp", 0, 1, "opencl-relaxed", **device).rules["opencl-relaxed"].bound
     assert ("not promised below OpenCL C 2.0" in bound) == (remark is not None)
     assert bound.endswith(remark or ")")
@@ -200,8 +200,15 @@ def test_relaxed_bounds_are_not_promised_below_opencl_c_2(version, options, rema
         ({"no_inf_nan": ("f32",)}, "less", (NAN, 1), 1, "nan-operand", "unjudged"),
         ({"no_inf_nan": ("f32",)}, "exp", 100, 0, "missing-infinity", "missing-infinity"),
         ({"no_inf_nan": ("f16",)}, "square", 1e30, 0, "missing-infinity", "missing-infinity"),
-        ({"build_options": "-cl-finite-math-only"}, "exp", 100, 0, "missing-infinity", "unjudged"),
-        ({"build_options": "-cl-no-signed-zeros"}, "sin", -0.0, 0, "zero-sign", "pass"),
+        (
+            {"build_options": ("-cl-finite-math-only",)},
+            "exp",
+            100,
+            0,
+            "missing-infinity",
+            "unjudged",
+        ),
+        ({"build_options": ("-cl-no-signed-zeros",)}, "sin", -0.0, 0, "zero-sign", "pass"),
         ({"truncates": ("f32",)}, "square", ROUNDS_UP, LOW, "inaccurate", "pass"),
         ({"truncates": ("f32",)}, "square", ROUNDS_UP, HIGH, "pass", "pass"),
         ({"truncates": ("f32",)}, "square", 1e30, LARGEST, "missing-infinity", "pass"),

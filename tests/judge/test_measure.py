@@ -50,7 +50,7 @@ def test_the_ulp_belongs_to_the_true_value():
 def test_errors_match_mpfr(name, fmt):
     rng = np.random.default_rng(1)
     x = rng.uniform(0.01, 5, 300).astype(fmt.dtype)
-    truth = true_values(OPS[name], x)
+    truth = true_values(OPS[name], [x])
     y = fmt.unrank(fmt.rank(truth.nearest) + rng.integers(0, 4, x.size).astype(fmt.uint))
     expected = []
     with gmpy2.context(precision=300):

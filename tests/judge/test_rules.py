@@ -8,7 +8,7 @@ import pytest
 from refimpl import Arithmetic, InputError, Layout, compare, evaluate
 from refimpl.formats import F16, F32, F64, format_of
 from refimpl.judge import Conditions, Subject, default_rule, get_rules, judge
-from refimpl.ops import OPS
+from refimpl.ops import OPS, Call
 from refimpl.outcome import DeviceInfo, Outcome
 from support import shared
 
@@ -202,7 +202,7 @@ def on_device(op, x, y, **properties):
     x, y = np.float32([x]), np.float32([y])
     device = DeviceInfo(**{"api": "opencl", "name": "mock", **properties})
     fmt = format_of(x)
-    conditions = Conditions(op=OPS[op], storage=fmt, compute=fmt, device=device)
+    conditions = Conditions(call=Call(OPS[op], fmt), device=device)
     subject = Subject(conditions=conditions, layout=Layout([1]), inputs=[x], outcome=Outcome(y))
     report = judge(subject, get_rules([default_rule(conditions)], conditions))
     return next(iter(report.rules)), report.passed
@@ -212,16 +212,16 @@ def test_the_default_rule_follows_the_device_and_the_build_options():
     assert on_device("exp", -100, 0) == ("opencl", False)
     assert on_device("exp", -100, 0, flushes=("f32",)) == ("opencl", True)
     assert on_device("exp", -100, 0, flushes=("f16",)) == ("opencl", False)
-    assert on_device("exp", -100, 0, build_options="-cl-denorms-are-zero") == ("opencl", True)
+    assert on_device("exp", -100, 0, build_options=("-cl-denorms-are-zero",)) == ("opencl", True)
     assert on_device("exp", 0, 1, embedded=True) == ("opencl-embedded", True)
-    assert on_device("exp", 0, 1, build_options="-cl-fast-relaxed-math")[0] == "opencl-relaxed"
+    assert on_device("exp", 0, 1, build_options=("-cl-fast-relaxed-math",))[0] == "opencl-relaxed"
     assert on_device("exp", 0, 1, api="vulkan") == ("vulkan", True)
     assert on_device("exp", 0, 1, kernel="mine.cl") == ("ulp:4", True)
     assert on_device("floor", 0, 0, kernel="mine.cl") == ("ulp:0", True)
     assert on_device("gelu", 0, 0) == ("ulp:4", True)
     assert on_device("sqrt", 2, 1.4142137)[1]
     assert not on_device(
-        "sqrt", 2, 1.4142137, build_options="-cl-fp32-correctly-rounded-divide-sqrt"
+        "sqrt", 2, 1.4142137, build_options=("-cl-fp32-correctly-rounded-divide-sqrt",)
     )[1]
     truncated = float(Arithmetic().convert(np.float64(np.float32(1.6)) ** 2, F32, "rtz"))
     assert not on_device("square", 1.6, truncated)[1]

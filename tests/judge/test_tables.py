@@ -14,7 +14,7 @@ from gmpy2 import mpfr
 
 from refimpl.formats import F16, F32, F64
 from refimpl.judge import FIRST_FAILURE, Block, Code, Conditions, get_rule
-from refimpl.ops import OPS, true_values
+from refimpl.ops import OPS, Call, true_values
 from refimpl.ops.catalogue import BUILT_IN
 from refimpl.outcome import DeviceInfo
 
@@ -317,7 +317,7 @@ def last_floats(low, high, value, fmt):
 def conditions_for(key, op):
     _, fmt, embedded, composed = key
     device = DeviceInfo(api="opencl", name="mock", embedded=embedded)
-    return Conditions(op=OPS[op], storage=fmt, compute=fmt, device=device, composed=composed)
+    return Conditions(call=Call(OPS[op], fmt), device=device, composed=composed)
 
 
 def label(key):
@@ -366,7 +366,7 @@ def test_a_derived_function_has_its_formulas_outcomes(op, embedded):
     # They mostly lie within the 8192 ULP, where no verdict could show a wrong formula's edges.
     cell, key = opencl_relaxed(embedded, or_ulps=0)[op], ("opencl-relaxed", F32, embedded, False)
     x = np.float32(inputs_for(op, *key[:2]))
-    allowance = get_rule(key[0]).allowance(conditions_for(key, op), x, true_values(OPS[op], x))
+    allowance = get_rule(key[0]).allowance(conditions_for(key, op), [x], true_values(OPS[op], [x]))
     for each, *span in zip(x.tolist(), *allowance.span, strict=True):
         if ends := cell(each, truth(op, each), F32):
             slack = float(ends[1] - ends[0]) / 4

@@ -12,6 +12,7 @@ from refimpl.models import MODELS, Setting, Span, resolve_op, run_model
 from refimpl.models.acl import ElementWiseUnary, NEElementwiseUnaryKernel, Window
 from refimpl.models.acl.a64 import frsqrte, frsqrts
 from refimpl.models.acl.cl import build_defines, vector_starts, work_items
+from refimpl.ops import Call
 from support import assert_same_bits, shared
 
 EXP = ElementWiseUnary.EXP
@@ -34,7 +35,7 @@ def test_every_recorded_output_of_the_real_kernels():
         models += ["acl-neon-2024"] * (version == "acl-2024" or name != "exp" or mode == "tail")
         for model in models:
             op, _ = resolve_op(name, MODELS[model])
-            unclaimed = MODELS[model].unclaimed(op, fmt, Span(0, x.size, x.shape[-1]))
+            unclaimed = MODELS[model].unclaimed(Call(op, fmt), Span(0, x.size, x.shape[-1]))
             for mad in [mode] if mode.endswith("fused") else ["fused", "unfused"]:
                 y = acl(name, x, model, mad=mad).ravel()
                 if unclaimed is None or not unclaimed.any():

@@ -13,7 +13,7 @@ from refimpl.formats import F32
 from refimpl.harness import Job, open_device
 from refimpl.layout import Layout
 from refimpl.models import MODELS, Setting, run_model
-from refimpl.ops import get_op
+from refimpl.ops import Call, get_op
 from refimpl.vectors.inputs import default_inputs
 from support import ROOT, assert_same_bits, missing
 
@@ -35,7 +35,7 @@ def rusticl():
 
 def check(device, model, op, expr=None):
     (x,) = default_inputs(op, F32, model=model)
-    with closing(device.build(Job(op=op, storage=F32, expr=expr))) as program:
+    with closing(device.build(Job(call=Call(op, F32), expr=expr))) as program:
         actual = program.run([x], Layout(x.shape)).output
     assert_same_bits(actual, run_model(model, op, [x], UNFUSED), any_nan=True)
     return x, actual

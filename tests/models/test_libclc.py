@@ -8,7 +8,7 @@ from refimpl.arithmetic import Arithmetic, Observed
 from refimpl.bits import as_float, as_uint
 from refimpl.formats import F32, F64
 from refimpl.models import MODELS, Setting, run_model
-from refimpl.ops import get_op, rounded, true_values
+from refimpl.ops import Call, get_op, rounded, true_values
 from support import ROOT, assert_same_bits, shared
 
 LIBCLC = MODELS["libclc"]
@@ -25,7 +25,9 @@ def libclc(name, x, fp):
 
 
 def near_thresholds(name, fmt, reach):
-    edges = as_uint(np.array([*LIBCLC.thresholds(get_op(name), fmt), np.inf, -np.inf], fmt.dtype))
+    edges = as_uint(
+        np.array([*LIBCLC.thresholds(Call(get_op(name), fmt)), np.inf, -np.inf], fmt.dtype)
+    )
     return (edges[:, None] + np.arange(-reach, reach + 1).astype(fmt.uint)).ravel()
 
 
@@ -92,7 +94,7 @@ def test_samples_match_real_libclc(name, fmt, mad):
 )
 def test_the_worst_errors_are_as_the_headers_say(name, mad, bits, ulp):
     x = as_float([bits])
-    truth = true_values(get_op(name), x)
+    truth = true_values(get_op(name), [x])
     error = abs(libclc(name, x, Arithmetic(mad=mad)) - truth.value) / truth.ulp
     assert error[0] == pytest.approx(ulp, abs=6e-4)
 

@@ -26,8 +26,8 @@ NO_BUILT_IN = (*OP_TYPES[:7], "reciprocal", "round_even", "trunc")
 COMPOSED = ("expm1", "sinh", "asinh", "cosh", "acosh", "atanh", "log1p")
 
 
-def model(name, x, **setting):
-    return run_model(MODELS["ncnn"], get_op(name), [x], Setting(**setting))
+def model(name, x, compute=None, **setting):
+    return run_model(MODELS["ncnn"], get_op(name), [x], Setting(**setting), compute)
 
 
 @pytest.fixture(scope="module")

@@ -15,7 +15,7 @@ from refimpl.formats import BF16, F16, F32, F64, FLOATS, I32
 from refimpl.models import MODELS, Setting, get_model, resolve_op, run_model
 from refimpl.models.builtins import call_builtin
 from refimpl.models.nnacl import UPSTREAM_NAMES
-from refimpl.ops import get_op
+from refimpl.ops import Call, get_op
 from support import assert_same_bits, need_programs, shared
 
 FLUSH = Setting(Arithmetic(subnormals="flush"))
@@ -42,9 +42,9 @@ def test_every_op_and_type_on_any_bits_observed_and_pickled(model, fp):
             bits.flags.writeable = False
             inputs = list(fmt.from_bits(bits))
             y = run_model(model, op, inputs, Setting(fp))
-            assert (y.shape, y.dtype) == ((9, 35), op.output_format(fmt).dtype)
+            assert (y.shape, y.dtype) == ((9, 35), Call(op, fmt).output.dtype)
             assert_same_bits(run_model(copy, op, inputs, Setting(Observed(fp, lambda _: None))), y)
-            assert np.isfinite(model.thresholds(op, fmt)).all()
+            assert np.isfinite(model.thresholds(Call(op, fmt))).all()
 
 
 @pytest.mark.parametrize(
@@ -184,7 +184,7 @@ def test_a_function_stands_as_a_model():
     for fp in (Arithmetic(), Arithmetic(mad="unfused")):
         assert_same_bits(run(clipped, "tanh", x, setting=Setting(fp)), clipped(fp, x))
     assert get_model(clipped).name == "python:clipped"
-    assert get_model(clipped).thresholds(get_op("tanh"), F64) == [-3.5, 3.5]
+    assert get_model(clipped).thresholds(Call(get_op("tanh"), F64)) == [-3.5, 3.5]
     assert_same_bits(run(lambda fp, a, b: fp.lt(a, b), "less", x, -x), x < 0)
 
 

@@ -15,7 +15,7 @@ from refimpl.harness import Job
 from refimpl.harness.devices.interp import InterpDevice, kernel_model
 from refimpl.layout import Layout
 from refimpl.models import MODELS, Setting, run_model
-from refimpl.ops import get_op
+from refimpl.ops import Call, get_op
 from refimpl.vectors.inputs import default_inputs
 from support import ROOT, assert_same_bits
 
@@ -58,13 +58,13 @@ __kernel void elementwise_unary(TENSOR(in), TENSOR(out))
 )
 def test_the_harnesss_own_kernels_are_correctly_rounded(language, name, storage, compute, width):
     need_compiler(".cl" if language == "opencl" else ".comp")
-    op, setting = get_op(name), Setting(compute=compute)
+    op = get_op(name)
     inputs = default_inputs(op, storage, count=1001)
-    job = Job(op=op, storage=storage, setting=setting, width=width)
+    job = Job(call=Call(op, storage, compute), width=width)
     with closing(InterpDevice(language).build(job)) as program:
         outcome = program.run(inputs, Layout([1001]))
     assert outcome.faults == ()
-    expected = run_model(MODELS["exact"], op, inputs, setting)
+    expected = run_model(MODELS["exact"], op, inputs, Setting(), compute)
     assert_same_bits(outcome.output, expected, any_nan=True)
 
 
@@ -119,11 +119,11 @@ def test_half_storage_under_a_kernel_that_computes_in_f32(tmp_path):
     body = "vstore_half(exp(vload_half(i, inputs)), i, outputs);"
     path = write(tmp_path, ".cl", body, type="half")
     path.write_text(path.read_text().replace("half x = inputs[i];", ""))
-    op, setting = get_op("exp"), Setting(compute=F32)
-    kernel = kernel_model(Job(op=op, storage=F16, setting=setting, kernel=path))
+    op, setting = get_op("exp"), Setting()
+    kernel = kernel_model(Job(call=Call(op, F16, F32), kernel=path))
     x = F16.from_bits(np.arange(1 << 16))
-    expected = run_model(MODELS["exact"], op, [x], setting)
-    assert_same_bits(run_model(kernel, op, [x], setting), expected, any_nan=True)
+    expected = run_model(MODELS["exact"], op, [x], setting, F32)
+    assert_same_bits(run_model(kernel, op, [x], setting, F32), expected, any_nan=True)
 
 
 @pytest.mark.parametrize("suffix", [".cl", ".comp"])

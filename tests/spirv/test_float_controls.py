@@ -153,15 +153,15 @@ MIXED = "mediump float h = x; mediump float s = h * h - 1.0; outputs[i] = s + x;
 def test_only_mediump_steps_run_in_f16(tmp_path):
     path, half = write(tmp_path, ".comp", MIXED), X.astype(np.float16)
     for mad, s in ("fused", np.float16(half.astype(float) ** 2 - 1)), ("unfused", half * half - 1):
-        setting = Setting(Arithmetic(mad=mad), compute=F16)
-        assert_same_bits(outputs(path, X, setting=setting), s + X)
+        setting = Setting(Arithmetic(mad=mad))
+        assert_same_bits(outputs(path, X, setting=setting, compute=F16), s + X)
     assert_same_bits(outputs(path, X), ONCE + X)
 
 
 def test_goldens_in_f16_keep_what_highp_steps_see(tmp_path):
     path = write(tmp_path, ".comp", MIXED)
     vectors = refimpl.generate("neg", kernel=path, compute="f16", inputs=X)
-    assert_same_bits(vectors.expected, outputs(path, X, setting=Setting(compute=F16)))
+    assert_same_bits(vectors.expected, outputs(path, X, compute=F16))
     assert refimpl.run(vectors, device="interp", kernel=path, rule="bits").passed
     assert refimpl.generate("neg", kernel=path, compute="f16", count=500).layout.count == 500
 
@@ -174,7 +174,7 @@ def test_mediump_gives_the_bits_of_a_driver_that_computes_in_half(tmp_path):
     path = write(
         tmp_path, ".comp", body.replace("precise T", "precise mediump float").replace("T(x)", "x")
     )
-    assert_same_bits(outputs(path, X, setting=Setting(compute=F16)), real)
+    assert_same_bits(outputs(path, X, compute=F16), real)
 
 
 def test_a_constant_that_overflows_in_mediump_is_found(tmp_path):

@@ -10,7 +10,7 @@ from refimpl.formats import F32
 from refimpl.harness import Job
 from refimpl.harness.devices.interp import LIMITS, InterpDevice
 from refimpl.harness.launch import Pointer, flat_batch
-from refimpl.ops import get_op
+from refimpl.ops import Call, get_op
 
 X = np.arange(1, 2049, dtype=np.float32)
 
@@ -27,7 +27,7 @@ X = np.arange(1, 2049, dtype=np.float32)
 )
 def test_both_pointers_show_one_buffer(tmp_path, suffix, body, expected):
     costly = "float same(float x) { return (x * 2.0f + 1.0f - 1.0f) * 0.5f * 1.0f; }"
-    job = Job(op=get_op("neg"), storage=F32, kernel=write(tmp_path, suffix, body, functions=costly))
+    job = Job(call=Call(get_op("neg"), F32), kernel=write(tmp_path, suffix, body, functions=costly))
     program = InterpDevice().build(job)
     batch = flat_batch(job, program.signature, 0, X.size, LIMITS)
     dispatch = replace(batch.dispatches[0], arguments=(Pointer(0), Pointer(0), X.size))

@@ -9,7 +9,7 @@ from refimpl.formats import F32, F64, I32
 from refimpl.harness import Job
 from refimpl.harness.devices.interp import kernel_model
 from refimpl.models import Setting
-from refimpl.ops import get_op
+from refimpl.ops import Call, get_op
 from refimpl.vectors.inputs import default_inputs
 from support import ROOT
 
@@ -23,15 +23,15 @@ def below(x):
 @pytest.mark.parametrize("suffix", [".cl", ".comp"])
 def test_the_inputs_include_the_first_that_overflows(suffix):
     need_compiler(suffix)
-    kernel = kernel_model(Job(op=TANH, storage=F32, kernel=ROOT / f"examples/naive_tanh{suffix}"))
+    kernel = kernel_model(Job(call=Call(TANH, F32), kernel=ROOT / f"examples/naive_tanh{suffix}"))
     # e^2x rounds to infinity from 2^128 (1 - 2^-25).
     edge = np.log(2.0**128 * (1 - 2.0**-25)) / 2
     first = next(x for x in np.float32(edge) + np.float32([0, 2**-18]) if float(x) > edge)
     assert np.isnan(kernel(np.array([below(first), first]))).tolist() == [False, True]
-    assert {float(below(first)), float(first)} <= set(kernel.thresholds(TANH, F32))
+    assert {float(below(first)), float(first)} <= set(kernel.thresholds(Call(TANH, F32)))
     (inputs,) = default_inputs(TANH, F32, model=kernel)
     assert np.isin([below(first), first], inputs).all()
-    assert kernel.unreached(TANH, [inputs], Setting()) == []
+    assert kernel.unreached(Call(TANH, F32), [inputs], Setting()) == []
 
 
 @pytest.mark.parametrize("suffix", [".cl", ".comp"])
@@ -46,7 +46,7 @@ def test_the_inputs_include_the_first_that_overflows(suffix):
 )
 def test_flips_are_found_where_no_constant_points(tmp_path, suffix, condition):
     kernel = load_kernel(write(tmp_path, suffix, f"outputs[i] = {condition} ? 1.0f : 0.0f;"))
-    found = np.float32(kernel.thresholds(TANH, F32))
+    found = np.float32(kernel.thresholds(Call(TANH, F32)))
     near = np.float32([37.25 ** (1 / 3), 30.625 / 7, 100.1 / 3, 17 / 3]).view(np.int32)
     scan = (near[:, None] + np.arange(-300, 300, dtype=np.int32)).view(np.float32)
     rows, columns = np.nonzero(np.diff(kernel(scan)) != 0)
@@ -56,15 +56,15 @@ def test_flips_are_found_where_no_constant_points(tmp_path, suffix, condition):
 
 def test_doubles_integers_and_vectors(tmp_path):
     path = write(tmp_path, ".cl", "outputs[i] = sqrt(x) < 1.25 ? x : -x;", type="double")
-    assert 1.5625 in load_kernel(path).thresholds(TANH, F64)
+    assert 1.5625 in load_kernel(path).thresholds(Call(TANH, F64))
     path = write(tmp_path, ".cl", "outputs[i] = x / 1000 > 76 ? x : 0;", type="int")
-    assert {76_999, 77_000} <= set(load_kernel(path).thresholds(get_op("abs"), I32))
+    assert {76_999, 77_000} <= set(load_kernel(path).thresholds(Call(get_op("abs"), I32)))
     path = write(tmp_path, ".cl", "outputs[i] = fmin(x * 4.0f, 9.0f);", type="float4")
-    assert 2.25 in load_kernel(path).thresholds(TANH, F32)
+    assert 2.25 in load_kernel(path).thresholds(Call(TANH, F32))
 
 
 def test_libclcs_thresholds_come_out_of_its_binary():
-    found = load_kernel(need_libclc()).thresholds(TANH, F32)
+    found = load_kernel(need_libclc()).thresholds(Call(TANH, F32))
     edges = [np.float32(0.9), 1.0, float.fromhex("0x1.0a2b24p+3"), 2.0**-13]
     assert {sign * float(x) for x in edges for sign in (1, -1)} <= set(found)
     assert len(found) < 1000
@@ -87,9 +87,12 @@ def test_a_branch_that_no_input_reaches_is_named(tmp_path, suffix):
         f"{path.name}:{line_of(path, word)}: the condition was never true"
         for word in ("impossible", "rare")
     )
-    assert set(kernel.unreached(TANH, [np.float32([1, 20])], Setting())) == {impossible, rare}
-    found = np.float32(kernel.thresholds(TANH, F32))
-    assert kernel.unreached(TANH, [found], Setting()) == [impossible]
+    assert set(kernel.unreached(Call(TANH, F32), [np.float32([1, 20])], Setting())) == {
+        impossible,
+        rare,
+    }
+    found = np.float32(kernel.thresholds(Call(TANH, F32)))
+    assert kernel.unreached(Call(TANH, F32), [found], Setting()) == [impossible]
 
 
 def test_an_integer_kernels_own_inputs_reach_its_set(tmp_path):

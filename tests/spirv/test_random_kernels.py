@@ -9,9 +9,10 @@ import pytest
 from interpreting import driver_for, outputs, write
 from refimpl import Arithmetic, load_kernel
 from refimpl.bits import as_float
+from refimpl.formats import F32
 from refimpl.ir.evaluators.numpy.machine import Watcher
 from refimpl.models import Setting
-from refimpl.ops import get_op
+from refimpl.ops import Call, get_op
 from support import assert_same_bits
 
 FLOATS, INTEGERS = ("a", "b", "c", "t[1]", "v.y"), ("p", "q")
@@ -146,5 +147,5 @@ def test_a_watched_run_takes_no_short_cuts_and_gives_the_same_bits(tmp_path, suf
     for x in (rng.standard_normal(3000, np.float32), huge_or_nan):
         for choices in ({}, {"mad": "unfused", "divide": "reciprocal"}):
             setting = Setting(Arithmetic(**choices))
-            watched, _ = kernel.run(op, [x], setting, Watcher())
-            assert_same_bits(kernel.run(op, [x], setting)[0], watched)
+            watched, _ = kernel.run(Call(op, F32), [x], setting, Watcher())
+            assert_same_bits(kernel.run(Call(op, F32), [x], setting)[0], watched)

@@ -6,12 +6,12 @@ import pytest
 from refimpl.bits import as_uint
 from refimpl.formats import BF16, F16, F32, F64, I32
 from refimpl.judge.waivers import parse_range
-from refimpl.ops import OPS
+from refimpl.ops import OPS, Call
 from refimpl.sweeping.coverage import Coverage, patterns, runs_of
 
 
 def coverage(op, fmt, text=None, **more):
-    return Coverage(op=OPS[op], fmt=fmt, inputs=text and parse_range(text, fmt), **more)
+    return Coverage(call=Call(OPS[op], fmt), inputs=text and parse_range(text, fmt), **more)
 
 
 def all_inputs(covered):
@@ -52,8 +52,8 @@ def test_units_tile_all_of_f32():
     ],
 )
 def test_the_census_counts_the_inputs(covered):
-    own = np.sort(covered.fmt.rank(all_inputs(covered)[0]).astype(np.uint64))
-    extremes = np.array([0, (1 << covered.fmt.width) - 1], np.uint64)
+    own = np.sort(covered.storage.rank(all_inputs(covered)[0]).astype(np.uint64))
+    extremes = np.array([0, (1 << covered.storage.width) - 1], np.uint64)
     near = np.concatenate([extremes, own, own[own > 0] - 1, own[own < extremes[1]] + 1])
     ranks, census = np.unique(near), covered.census(range(len(covered.units)))
     assert np.array_equal(census(ranks, False), own.searchsorted(ranks, "left"))

@@ -14,7 +14,7 @@ from refimpl.arithmetic import BLOCK
 from refimpl.formats import F32, F64
 from refimpl.judge import Code, Conditions, get_rule, get_rules
 from refimpl.judge.waivers import Waiver
-from refimpl.ops import OPS, rounded, true_values
+from refimpl.ops import OPS, Call, rounded, true_values
 from refimpl.ops.catalogue import BUILT_IN
 from refimpl.outcome import DeviceInfo
 from refimpl.sweeping import judging
@@ -33,7 +33,7 @@ ONE, INFINITY, SIGN = 0x3F800000, 0x7F800000, 0x80000000
 
 
 def terms_for(op, *rules, waivers=(), compute=F32, **more):
-    conditions = Conditions(op=OPS[op], storage=F32, compute=compute, **more)
+    conditions = Conditions(call=Call(OPS[op], F32, compute), **more)
     return Terms(conditions, get_rules(rules, conditions), waivers)
 
 
@@ -104,7 +104,7 @@ def some_terms(op, start, count, chance):
         "device": chance.choice([None, None, FLUSHING]),
         "compute": chance.choice([F32] * 9 + [F64]),
     }
-    conditions = Conditions(op=OPS[op], storage=F32, **more)
+    conditions = Conditions(call=Call(OPS[op], F32, more.pop("compute")), **more)
     usable = [name for name in RULES if get_rule(name).lacks(conditions) is None]
     low, high = sorted(start + chance.randrange(count) for _ in range(2))
     covered = chance.choice([f"{low:#010x}:{high:#010x}", "*", "-inf:1", "nan"])
@@ -247,7 +247,7 @@ def test_any_outputs_under_other_float_controls(op):
 @pytest.mark.parametrize("skew", [1 - 2.0**-49, 1 + 2.0**-49])
 def test_the_screen_allows_for_an_estimate_at_the_edge_of_its_margin(skew):
     op = replace(OPS["tanh"], estimate=lambda x: np.tanh(x) * skew)
-    conditions = Conditions(op=op, storage=F32, compute=F32)
+    conditions = Conditions(call=Call(op, F32))
     # tanh is a hair under x here, so one step down is within 1 ULP and one step up is not.
     start, steps = 0x1E700000, np.tile([-1, 1, 0, 7], 2000)
     output = (start + np.arange(steps.size) + steps).astype(np.uint32)
@@ -280,7 +280,7 @@ def formulas():
     found = {}
     for op in UNARY:
         for rule, composed in (("vulkan", False), ("vulkan", True), ("opencl-relaxed", False)):
-            conditions = Conditions(op=OPS[op], storage=F32, compute=F32, composed=composed)
+            conditions = Conditions(call=Call(OPS[op], F32), composed=composed)
             if get_rule(rule).lacks(conditions) is None:
                 found.setdefault(get_rule(rule).describe(conditions), (op, rule, composed))
     return [case for text, case in found.items() if "inherited" in text]
@@ -299,8 +299,8 @@ def test_a_formulas_envelope_holds_for_every_lane(op, rule, composed, seed):
     for start in [*hard.get(op, ()), *(each | chance.choice([0, SIGN]) for each in everyday)]:
         x = patterns(F32, start + 1, start + 1 + BLOCK)
         envelope = envelopes(Strip(terms, start + 1, x), edges)[rule]
-        truth = true_values(OPS[op], x)
-        allowance = terms.rules[0].allowance(terms.conditions, x, truth)
+        truth = true_values(OPS[op], [x])
+        allowance = terms.rules[0].allowance(terms.conditions, [x], truth)
         if envelope.base[0] != IRREGULAR:
             assert (allowance.judged == (envelope.base[0] == Code.PASSED)).all()
         if envelope.base[0] == Code.PASSED:

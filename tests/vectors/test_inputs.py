@@ -11,7 +11,7 @@ from refimpl.formats import BF16, F16, F32, F64, I32
 from refimpl.layout import poison
 from refimpl.models import MODELS
 from refimpl.models.exact import Exact
-from refimpl.ops import OPS, Op
+from refimpl.ops import OPS, Call, Op
 from refimpl.vectors import hard
 from refimpl.vectors.inputs import Arrangement, default_inputs
 from support import assert_same_bits, missing, need_module
@@ -55,7 +55,7 @@ def test_both_neighbours_of_every_threshold(model):
         op = OPS[name]
         for fmt in {F32, F64}.intersection(types) if op.arity == 1 else ():
             (x,) = default_inputs(op, fmt, model=model, count=1023)
-            points = narrow(np.array([*op.thresholds(fmt), *model.thresholds(op, fmt)]), fmt)
+            points = narrow(np.array([*op.thresholds(fmt), *model.thresholds(Call(op, fmt))]), fmt)
             points = points[np.abs(points) < fmt.largest]
             for toward in (-np.inf, np.inf):
                 assert np.isin(np.nextafter(points, fmt.dtype.type(toward)), x).all(), name
@@ -82,7 +82,7 @@ def test_each_hard_value_lies_in_both_body_and_tail(width, model):
     op, layout = OPS["exp"], Layout((600, width), strides=(24, 1), offset=5)
     vectors = refimpl.generate("exp", layout=layout, model=model)
     rows = layout.view(vectors.inputs[0])
-    values = F32.from_bits(hard.hard_inputs(op, F32, MODELS.get(model))[0])
+    values = F32.from_bits(hard.hard_inputs(Call(op, F32), MODELS.get(model))[0])
     assert contains(rows[:, : width - width % 4], values)
     assert contains(rows[:, -1], values)
     gaps = np.flatnonzero(layout.is_padding(np.arange(layout.size)))
@@ -131,7 +131,7 @@ def test_a_models_default_layout_is_used_and_keeps_every_pattern():
 
 
 def test_blocks_do_not_depend_on_where_they_are_cut():
-    arrangement = Arrangement(OPS["less"], F32, layout=Layout((700, 19)))
+    arrangement = Arrangement(Call(OPS["less"], F32), layout=Layout((700, 19)))
     parts = [arrangement.block(start, start + 133) for start in range(0, 13_300, 133)]
     for whole, pieces in zip(arrangement.block(0, 13_300), zip(*parts, strict=True), strict=True):
         assert_same_bits(np.concatenate(pieces), whole)

@@ -8,6 +8,7 @@ import refimpl
 from refimpl import InputError
 from refimpl.bits import as_float
 from refimpl.formats import TYPES
+from refimpl.ops import Call
 from refimpl.strategies import arrays, bit_patterns
 from refimpl.testing import assert_golden
 
@@ -45,7 +46,7 @@ def test_an_overflow_shrinks_to_one_value():
 def test_a_fault_at_one_threshold_of_the_model_is_found():
     model = refimpl.models.get_model("libclc")
     edges = np.float32(
-        [t for t in model.thresholds(refimpl.ops.OPS["tanh"], TYPES["f32"]) if t % 1]
+        [t for t in model.thresholds(Call(refimpl.ops.OPS["tanh"], TYPES["f32"])) if t % 1]
     )
     found = find(arrays("tanh", model="libclc"), lambda x: np.isin(x, edges).any(), settings=SEARCH)
     assert np.count_nonzero(found) == 1

@@ -40,7 +40,7 @@ def command(op: str, values: tuple[str, ...], as_json: bool, **flags: Any) -> No
     patterns = [[parse_bits(text, fmt) for text in row] for row in rows]
     outputs = as_uint(evaluate(op, *fmt.from_bits(patterns).T, **chosen)).tolist()
 
-    output_format = function.output_format(fmt)
+    output_format = function.result or fmt
     results = [
         ([describe(bits, fmt) for bits in row], describe(output, output_format))
         for row, output in zip(patterns, outputs, strict=True)

@@ -79,7 +79,7 @@ def _devices() -> _Listing:
     rows = [row(info, " ".join(info.types)) for info in usable]
     rows += [row(each, f"unusable: {each.reason}") for each in unusable]
     rows += [[api, f"unavailable: {reason}"] for api, reason in absent.items()]
-    data = {"devices": list(map(asdict, usable)), "unusable": list(map(asdict, unusable))}
+    data = {"devices": [each.to_json() for each in usable], "unusable": list(map(asdict, unusable))}
     return {**data, "unavailable": absent}, rows
 
 

@@ -54,7 +54,7 @@ def kernel_model(job: Job) -> "Kernel":
     from refimpl.harness.kernel_model import Kernel
 
     kernel = Kernel(job, KernelSource(job), storage=job.storage)
-    kernel.require(job.op, job.storage, job.setting)
+    kernel.require(job.call)
     return kernel
 
 
@@ -198,7 +198,7 @@ class InterpProgram:
             flushes=tuple(
                 name for name, does in flushes.items() if (usually if does is None else does)
             ),
-            build_options=" ".join(options),
+            build_options=tuple(options),
             kernel=job.kernel.name if job.kernel else job.expr or "",
             width=max(job.width, self.signature.step) if job.kernel else job.width,
         )
@@ -227,7 +227,7 @@ class InterpProgram:
         self, defines: tuple[str, ...], spec: tuple[tuple[int, str], ...], setting: Setting
     ) -> Program:
         job, fuses = self.job, setting.arithmetic.fuses
-        halves = (setting.compute or job.named_compute) is F16
+        halves = (job.compute if job.call.converts else job.named_compute) is F16
         key = (defines, spec, fuses, halves)
         if key not in self._programs:
             module, entry = self.source.module(defines), job.entry
@@ -300,7 +300,7 @@ class InterpProgram:
     def _check_setting(self, program: Program, setting: Setting) -> None:
         """Refuse a flag that says of a kernel what its source contradicts."""
         job, name, used = self.job, self.source.name, program.float_types
-        compute = setting.compute or job.storage
+        compute = job.compute
         if (
             setting.arithmetic.flushes
             and ("DenormPreserve", compute.name) in program.float_controls

@@ -32,7 +32,7 @@ class Source:
 
 def compute_type(job: Job) -> Format:
     """The type inside a generated kernel. No API computes in bf16, so that means f32."""
-    compute = F32 if job.storage is BF16 and job.compute is BF16 else job.compute
+    compute = job.call.on_a_device().compute
     if compute not in _COMPUTE_TYPES[job.storage]:
         names = ", ".join(each.name for each in _COMPUTE_TYPES[job.storage])
         raise InputError(f"a device computes on {job.storage} in {names}, not in {compute}")

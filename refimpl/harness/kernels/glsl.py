@@ -57,7 +57,7 @@ def glsl_source(job: Job) -> Source:
         raise no_kernel(job, "GLSL", formulas, "--compute f32, " if compute is F64 else "")
     written_out = job.expr is None and job.op.name in _WRITTEN_OUT
     # GLSL's vectors end at four, and its comparison operators take only scalars.
-    lanes = 1 if written_out or job.op.is_comparison else min(job.width, 4)
+    lanes = 1 if written_out or job.op.is_boolean else min(job.width, 4)
     step = math.lcm(job.width, max(4 // job.output.size, 1))
     names = ["x", "y"][: job.op.arity]
 
@@ -79,7 +79,7 @@ def glsl_source(job: Job) -> Source:
     if written_out:
         lines.append(library("formulas.glsl"))
     formula = job.expr or formulas[job.op.name]
-    if job.op.is_comparison:
+    if job.op.is_boolean:
         lines.append("uint f(V x, V y) { V a = x, b = y;")
         lines += [_LIFT_SUBNORMALS] if job.expr is None and compute is F32 else []
         lines.append(f"    return uint(bool({formula}\n)); }}")
@@ -92,7 +92,7 @@ def glsl_source(job: Job) -> Source:
         places = range(first, first + lanes)
         loads = [", ".join(_load(x, k, step, job.storage, compute) for k in places) for x in names]
         call = f"f({', '.join(f'V({each})' for each in loads)})"
-        lines.append(f"    {'uint' if job.op.is_comparison else 'V'} r{first} = {call};")
+        lines.append(f"    {'uint' if job.op.is_boolean else 'V'} r{first} = {call};")
         results += [f"r{first}" if lanes == 1 else f"r{first}[{k}]" for k in range(lanes)]
     words = _packed(results, job.output, compute)
     lines += [f"    results[i * {len(words)}u + {k}u] = {word};" for k, word in enumerate(words)]

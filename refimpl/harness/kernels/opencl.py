@@ -61,7 +61,7 @@ def opencl_source(job: Job) -> Source:
     lines += [f"__kernel void {ENTRY}({', '.join(parameters)})", "{"]
     lines.append("    const size_t i = get_global_id(0);")
     lines += [f"    const V {x} = {_load(f'in_{x}', job.storage, compute, n)};" for x in names]
-    if job.op.is_comparison:
+    if job.op.is_boolean:
         # True is 1 for a scalar but -1 in a vector's lane.
         lines += ["    const V a = x, b = y;", f"#define RESULT ({' '.join(formula.split())})"]
         lines.append(f"    {_put(f'convert_uchar{n}(RESULT != (char)0) & (uchar)1', n)};")

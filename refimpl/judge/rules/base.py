@@ -53,7 +53,7 @@ class Rule(ABC):
 
 def name_mismatch(block: Block, wanted: Array, otherwise: Code) -> Array:
     """The codes for outputs that are all wrong, by how they differ from what was wanted."""
-    if block.conditions.op.is_comparison:
+    if block.conditions.op.is_boolean:
         fmt = block.conditions.storage
         cases = [
             (block.output > 1, Code.NOT_BOOLEAN),

@@ -115,8 +115,8 @@ class OpenCL(Specification):
             return []
         # The API fixes this form of a device's version, and makes 1.x the default language.
         supported = re.match(r"OpenCL (\d+)\.", device.version)
-        asked = re.findall(r"-cl-std=CL(\S+)", device.build_options)
-        if supported is None or (asked and not asked[-1].startswith("1.")):
+        asked = [each for each in device.build_options if each.startswith("-cl-std=CL")]
+        if supported is None or (asked and not asked[-1].startswith("-cl-std=CL1.")):
             return []
         caveat = "not promised below OpenCL C 2.0, and this"
         if supported[1] == "1":
@@ -137,7 +137,7 @@ class OpenCL(Specification):
         may_flush |= fmt in (F32, F64) and (
             self.relaxed or conditions.built_with("-cl-denorms-are-zero")
         )
-        is_operator = op in ("square", "reciprocal") or conditions.op.is_comparison
+        is_operator = op in ("square", "reciprocal") or conditions.op.is_boolean
         finite_only = self.relaxed or conditions.built_with("-cl-finite-math-only")
         finite_only |= is_operator and device is not None and fmt.name in device.no_inf_nan
         # Neither C99 nor section 7.5.1 prescribes any result for rsqrt.

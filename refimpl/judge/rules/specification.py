@@ -11,7 +11,7 @@ from refimpl.ops import OPS
 
 EXACT_OPS = ("abs", "neg", "sign", "floor", "ceil", "trunc", "round_even", "round_away")
 EXACT: dict[str, Bound] = {
-    op.name: NEAREST for op in OPS.values() if op.name in EXACT_OPS or op.is_comparison
+    op.name: NEAREST for op in OPS.values() if op.name in EXACT_OPS or op.is_boolean
 }
 
 

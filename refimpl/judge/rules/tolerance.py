@@ -2,6 +2,7 @@
 
 import itertools
 from abc import abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -47,9 +48,9 @@ class Tolerance(Rule):
     @abstractmethod
     def policy(self, conditions: Conditions) -> Policy: ...
 
-    def allowance(self, conditions: Conditions, x: Array, truth: Truth) -> Allowance:
+    def allowance(self, conditions: Conditions, inputs: Sequence[Array], truth: Truth) -> Allowance:
         """What is accepted for these typed inputs, flushing aside."""
-        policy, wide = self.policy(conditions), widen(x)
+        policy, wide = self.policy(conditions), widen(inputs[0])
         allowance = policy.bound.allowance(wide, truth.value, conditions.compute)
         if conditions.compute is not conditions.storage and not policy.of_storage:
             allowance = _stored(allowance, truth.value, conditions, policy)
@@ -75,7 +76,7 @@ class Tolerance(Rule):
     def measure(self, block: Block) -> Errors:
         """In ULP, except where an absolute bound is the wider one."""
         conditions, truth, got = block.conditions, block.truth, widen(block.output)
-        allowance = self.allowance(conditions, block.inputs[0], truth)
+        allowance = self.allowance(conditions, block.inputs, truth)
         ulps, reach = np.fmax(allowance.ulps, 0.5), allowance.absolute
         if allowance.span is not None:
             low, high = allowance.span
@@ -109,7 +110,7 @@ class Tolerance(Rule):
         codes = np.zeros(block.output.size, np.uint8)
         wrong = as_uint(block.output) != as_uint(block.nearest)
         if conditions.has_true_value:
-            allowance = self.allowance(conditions, block.inputs[0], block.truth)
+            allowance = self.allowance(conditions, block.inputs, block.truth)
             judged = allowance.judged
         elif policy.finite_only:
             judged = np.all([np.isfinite(widen(x)) for x in block.inputs], axis=0)
@@ -139,7 +140,7 @@ class Tolerance(Rule):
         codes[lanes[tiny & (codes[lanes] >= FIRST_FAILURE)]] = Code.FLUSHED
         if policy.store_may_flush or policy.may_flush:
             limit = (fmt if policy.store_may_flush else conditions.compute).smallest_normal
-            allowance = self.allowance(conditions, block.inputs[0][lanes], truth)
+            allowance = self.allowance(conditions, [x[lanes] for x in block.inputs], truth)
             permitted = _can_be_under(limit, truth, allowance.radius(truth.value, fmt))
             codes[lanes[permitted]] = Code.PERMITTED_FLUSH
 
@@ -186,7 +187,7 @@ def _inexact(block: Block, allowance: Allowance, policy: Policy) -> Array:
     truth = block.truth
     accepted, doubtful = _within(block.output, truth, allowance)
     if doubtful.size:
-        sure = settled(conditions.op, x[doubtful])
+        sure = settled(conditions.op, [x[doubtful]])
         accepted[doubtful] = _within(block.output[doubtful], sure, _take(allowance, doubtful))[0]
     if policy.saturates:
         at_the_end = got * np.sign(truth.value) >= conditions.storage.largest

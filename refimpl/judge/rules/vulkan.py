@@ -175,10 +175,10 @@ def _binding_modes(conditions: Conditions) -> list[str]:
     declared = {(mode, name) for mode, name in controls}  # pairs read from JSON are lists
     op, compute, storage = conditions.op, conditions.compute, conditions.storage
     covers = {
-        "DenormPreserve": op.is_comparison or op.name in ("neg", "square", "abs", "sign"),
+        "DenormPreserve": op.is_boolean or op.name in ("neg", "square", "abs", "sign"),
         # A narrower type may be stored by packHalf2x16, which obeys none of the following.
-        "DenormFlushToZero": not op.is_comparison and op.name != "sign",
-        "SignedZeroInfNanPreserve": op.is_comparison or op.name in ("neg", "square", "reciprocal"),
+        "DenormFlushToZero": not op.is_boolean and op.name != "sign",
+        "SignedZeroInfNanPreserve": op.is_boolean or op.name in ("neg", "square", "reciprocal"),
         # Doubles need not be correctly rounded at all.
         "RoundingModeRTE": op.name == "square" and compute is not F64,
         "RoundingModeRTZ": op.name == "square" and compute is not F64,

@@ -11,7 +11,7 @@ from refimpl.layout import Layout
 from refimpl.models.base import Model, Setting, Span
 from refimpl.models.builtins import builtin_thresholds, call_builtin
 from refimpl.models.simple import SIMPLE
-from refimpl.ops import Op
+from refimpl.ops import Call, Op
 
 __all__ = ["OPERATIONS", "build_defines", "vector_starts", "work_items"]
 
@@ -64,19 +64,19 @@ class AclCl(Model):
     def supported(self) -> Mapping[str, tuple[Format, ...]]:
         return dict.fromkeys(OPERATIONS, tuple(_DATA_TYPES))
 
-    def compute(self, op: Op, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
+    def compute(self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
         (x,), fp = inputs, setting.arithmetic
-        if op.name in _BUILT_IN:
-            return call_builtin(op.name, x, setting)
-        if op.name == "round_even":
+        if call.op.name in _BUILT_IN:
+            return call_builtin(call.op.name, x, setting)
+        if call.op.name == "round_even":
             # By way of int32, so -0 and NaN give +0, and the result stops at 2^31.
             return fp.from_int(fp.to_int(x, np.int32, "rte"), format_of(x))
-        return SIMPLE[op.name](fp, x)
+        return SIMPLE[call.op.name](fp, x)
 
-    def thresholds(self, op: Op, fmt: Format) -> Sequence[float]:
-        if op.name == "round_even":
+    def thresholds(self, call: Call) -> Sequence[float]:
+        if call.op.name == "round_even":
             return (-0.5, -(2.0**31), 2.0**31)
-        return builtin_thresholds(op.name, fmt)
+        return builtin_thresholds(call.op.name, call.compute)
 
     def borrows_builtins(self, op: Op) -> bool:
         return op.name in _BUILT_IN

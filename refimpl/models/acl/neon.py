@@ -15,7 +15,7 @@ from refimpl.models.base import Model, Setting, Span
 from refimpl.models.exact import correctly_rounded
 from refimpl.models.pieces import Routine
 from refimpl.models.simple import SIMPLE
-from refimpl.ops import Op
+from refimpl.ops import Call
 
 OP_NUMBERS = ("rsqrt", "exp", "neg", "log", "abs", "sin", "round_even")
 
@@ -56,37 +56,37 @@ class AclNeon(Model):
             name: (F16, F32, I32) if name in ("neg", "abs") else (F16, F32) for name in OP_NUMBERS
         }
 
-    def require(self, op: Op, fmt: Format, setting: Setting) -> None:
-        super().require(op, fmt, setting)
-        if setting.compute not in (None, fmt):
+    def require(self, call: Call) -> None:
+        super().require(call)
+        if call.converts:
             raise InputError(
-                f"model {self.name} cannot compute {fmt} as {setting.compute}: "
+                f"model {self.name} cannot compute {call.storage} as {call.compute}: "
                 "the kernel has one routine for each of f16, f32 and i32"
             )
 
-    def compute(self, op: Op, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
+    def compute(self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
         (x,), fp = inputs, setting.arithmetic
-        if op.name not in self._vector:
-            return SIMPLE[op.name](fp, x)
-        scalar, vector = partial(_scalar, op.name, fp), partial(self._vector[op.name], fp)
+        if call.op.name not in self._vector:
+            return SIMPLE[call.op.name](fp, x)
+        scalar, vector = partial(_scalar, call.op.name, fp), partial(self._vector[call.op.name], fp)
         return fp.branch(self._in_tail(format_of(x), span), scalar, vector, x)
 
-    def thresholds(self, op: Op, fmt: Format) -> Sequence[float]:
+    def thresholds(self, call: Call) -> Sequence[float]:
         edges = {
             "exp": (math.log(2) / 2, math.log(2), 2**31 * math.log(2)),
             "sin": (math.pi / 2, math.pi, 1.5 * math.pi, 2 * math.pi, 2**31 * math.pi),
             "log": (1.0, 2.0),
             "rsqrt": (1.0, 2.0, 4.0),
-        }.get(op.name, ())
-        return [*edges, *(-x for x in edges), *(self._exp_limits if op.name == "exp" else ())]
+        }.get(call.op.name, ())
+        return [*edges, *(-x for x in edges), *(self._exp_limits if call.op.name == "exp" else ())]
 
     def vector_length(self, fmt: Format) -> int:
         return _VECTOR_BYTES // fmt.size
 
-    def unclaimed(self, op: Op, fmt: Format, span: Span) -> Array | None:
+    def unclaimed(self, call: Call, span: Span) -> Array | None:
         # Rounding to f16 hides the library's last bit: all 65,536 tails match glibc's.
-        if fmt is F32 and op.name in _FROM_THE_C_LIBRARY:
-            return self._in_tail(fmt, span)
+        if call.storage is F32 and call.op.name in _FROM_THE_C_LIBRARY:
+            return self._in_tail(call.storage, span)
         return None
 
     def _in_tail(self, fmt: Format, span: Span) -> Array:

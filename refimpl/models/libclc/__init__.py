@@ -11,7 +11,7 @@ from refimpl.models.base import Model, Setting, Span
 from refimpl.models.libclc import exp, inverse_trig, log, tanh, trig
 from refimpl.models.pieces import Piecewise, Routine
 from refimpl.models.simple import SIMPLE
-from refimpl.ops import Op
+from refimpl.ops import Call
 
 _ALGORITHMS: dict[str, dict[Format, Piecewise]] = {
     "tanh": {F32: tanh.tanh_f32, F64: tanh.tanh_f64},
@@ -52,21 +52,21 @@ class Libclc(Model):
     def supported(self) -> Mapping[str, tuple[Format, ...]]:
         return _SUPPORTED
 
-    def compute(self, op: Op, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
+    def compute(self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
         (x,) = inputs
-        if op.name in _SHORT:
-            return _SHORT[op.name](setting.arithmetic, x)
+        if call.op.name in _SHORT:
+            return _SHORT[call.op.name](setting.arithmetic, x)
         # Each algorithm gives NaNs a piece of their own, in which nothing is rounded.
         with without_nans(setting.arithmetic) as fp:
-            return _ALGORITHMS[op.name][format_of(x)](fp, x)
+            return _ALGORITHMS[call.op.name][format_of(x)](fp, x)
 
     def block_size(self, setting: Setting) -> int:
         # Each piece gets only part of a block, and an fma makes many calls to pay for.
         return 4 * BLOCK if setting.arithmetic.fuses else BLOCK
 
-    def thresholds(self, op: Op, fmt: Format) -> Sequence[float]:
-        by_type = _ALGORITHMS.get(op.name)
+    def thresholds(self, call: Call) -> Sequence[float]:
+        by_type = _ALGORITHMS.get(call.op.name)
         if by_type is None:
             return ()
-        inner = _INNER_THRESHOLDS.get(op.name, ())
-        return [*by_type.get(fmt, by_type[F32]).thresholds(), *inner, *(-x for x in inner)]
+        inner = _INNER_THRESHOLDS.get(call.op.name, ())
+        return [*by_type.get(call.compute, by_type[F32]).thresholds(), *inner, *(-x for x in inner)]

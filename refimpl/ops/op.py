@@ -34,8 +34,9 @@ class Op:
 
     name: str
     summary: str = ""
-    arity: int = 1
-    types: tuple[Format, ...] = FLOATS
+    operands: tuple[str, ...] = ("x",)
+    types: tuple[Format, ...] = FLOATS  # of its operands
+    result: Format | None = None  # if it is not the operands' type; U8 is a boolean
     # The value on float64 arrays, within `margin` of the truth, relatively; NaN, true infinities
     # and signed zeros are exact. A value far outside f32's range may be any stand-in that is
     # also far outside it. None if there is only `precise`.
@@ -55,11 +56,12 @@ class Op:
         return f"Op({self.name})"
 
     @property
-    def is_comparison(self) -> bool:
-        return self.arity == 2
+    def arity(self) -> int:
+        return len(self.operands)
 
-    def output_format(self, fmt: Format) -> Format:
-        return U8 if self.is_comparison else fmt
+    @property
+    def is_boolean(self) -> bool:
+        return self.result is U8
 
     def require(self, fmt: Format) -> None:
         if fmt not in self.types:

@@ -1,0 +1,1 @@
+"""Faults of place: outputs that are wrong because of where they lie."""
