@@ -1,12 +1,24 @@
-"""Judging single elements, on devices that need not exist."""
+"""The judge without a run: on single elements, on devices that need not exist, and on sets."""
 
 import numpy as np
 
 from refimpl import Layout
+from refimpl.api.checking import judged
+from refimpl.api.problem import from_set
 from refimpl.formats import F32, U8
-from refimpl.judge import Conditions, Subject, get_rules, judge
+from refimpl.judge import Conditions, Subject, default_rule, get_rules, judge
 from refimpl.ops import OPS, Call
 from refimpl.outcome import DeviceInfo, Outcome
+
+
+def judge_outcome(conditions, layout, inputs, outcome, rule=None):
+    subject = Subject(conditions=conditions, layout=layout, inputs=inputs, outcome=outcome)
+    return judge(subject, get_rules([rule or default_rule(conditions)], conditions))
+
+
+def judged_set(vectors, **options):
+    """The subject and the report that `diff` reaches for a set's own outputs."""
+    return judged(from_set(vectors, options), vectors.expected, options)
 
 
 def report_on(
@@ -21,10 +33,7 @@ def report_on(
     )
     inputs = [np.array([each], fmt.dtype) for each in (x if isinstance(x, tuple) else [x])]
     output = np.array([y], (U8 if isinstance(x, tuple) else fmt).dtype)
-    subject = Subject(
-        conditions=conditions, layout=Layout([1]), inputs=inputs, outcome=Outcome(output)
-    )
-    return judge(subject, get_rules([rule], conditions))
+    return judge_outcome(conditions, Layout([1]), inputs, Outcome(output), rule)
 
 
 def outcome(op, x, y, rule, *args, **options):

@@ -1,5 +1,6 @@
 """Outputs and vector sets from a model."""
 
+from collections.abc import Mapping
 from typing import Any, Unpack
 
 from refimpl.api.options import (
@@ -45,15 +46,16 @@ def generate(
 
     With `kernel` or `expr`, the expected outputs are that kernel's own, from the interpreter.
     """
-    return generate_with_notes(op, path, force, given(options, GenerateOptions))[0]
+    return generate_with_notes(op, path, force, options)[0]
 
 
 def generate_with_notes(
-    op: str | int, path: PathLike | None, force: bool, chosen: dict[str, Any]
+    op: str | int, path: PathLike | None, force: bool, options: Mapping[str, object]
 ) -> tuple[VectorSet, list[str]]:
     """The set, and what was assumed of its inputs, missed by them or found in a kernel."""
     from refimpl.judge import Conditions, default_rule
 
+    chosen = given(options, GenerateOptions)
     function, model, fmt = choose(op, chosen)
     operands = None
     notes: tuple[str, ...] = ()
