@@ -48,6 +48,7 @@ class Model(ABC):
     name: str
     summary: str = ""
     converts_itself = False  # it takes and gives the storage type, whatever it computes in
+    source_sha256: str | None = None  # of the file that it was loaded from
 
     @abstractmethod
     def supported(self) -> Mapping[str, tuple[Format, ...]]:
@@ -80,6 +81,10 @@ class Model(ABC):
     def default_layout(self, count: int, fmt: Format) -> Layout | None:
         """The layout of about `count` elements that suits the real kernel, if not one flat row."""
         return None
+
+    def notes(self, call: Call, inputs: Sequence[Array], setting: Setting) -> list[str]:
+        """What a user should know of its outputs for these inputs."""
+        return []
 
     def require(self, call: Call) -> None:
         """Refuse an op or a type that the model lacks, saying what it has."""
