@@ -1,12 +1,13 @@
 """What comes back from running a kernel: plain data that a harness makes and the judge reads."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import InitVar, asdict, dataclass
 from typing import Any
 
 from refimpl.bits import Array
+from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.formats import Format
 
-APIS = ("opencl", "vulkan", "c", "interp")
+APIS = tuple(DEVICE_KINDS)
 
 # The one kind of fault that does not fail a run by itself: it names the line behind outputs that
 # hold `undefined_bits`, and counts only if a rule fails one of those.
@@ -59,6 +60,12 @@ class KernelFault:
     file: str | None = None
     line: int | None = None
     invocation: int | None = None
+    # What went wrong, less the numbers: faults with one kind, line and topic are the same fault.
+    # It is no field, so that reports and stored files do not hold it.
+    topic: InitVar[str] = ""
+
+    def __post_init__(self, topic: str) -> None:
+        vars(self)["topic"] = topic
 
 
 @dataclass(frozen=True)

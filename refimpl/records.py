@@ -8,8 +8,9 @@ from collections.abc import Mapping
 from typing import Any
 
 from refimpl.arithmetic import Arithmetic
+from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.errors import InputError, unknown
-from refimpl.outcome import APIS, DeviceInfo, KernelFault
+from refimpl.outcome import DeviceInfo, KernelFault
 from refimpl.schema import check_fields
 
 _NONE = type(None)
@@ -65,8 +66,8 @@ def fits_format_1(device: Mapping[str, Any] | None) -> bool:
 
 def read_device(record: Any) -> DeviceInfo:
     check_fields(record, _DEVICE_1 | _DEVICE_2, "device.", required=("api", "name"))
-    if record["api"] not in APIS:
-        raise unknown("API", record["api"], APIS)
+    if record["api"] not in DEVICE_KINDS:
+        raise unknown("API", record["api"], DEVICE_KINDS)
     if any(len(pair) != 2 for pair in record.get("float_controls", ())):
         raise InputError("each of device.float_controls must be a mode and a type")
     fields = {name: _frozen(value) for name, value in record.items()}

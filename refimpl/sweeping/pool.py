@@ -102,7 +102,7 @@ class Inline(Executor):
 class Pool(Executor):
     """Worker processes, each waited on by a thread. Shutting down abandons what is in progress."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size: int, preload: str | None = None) -> None:
         self._threads = ThreadPoolExecutor(size)
         self._lock = threading.Lock()
         self._closed = False
@@ -200,7 +200,8 @@ def serve() -> None:
     scratch.mkdir(mode=0o700)
     tempfile.tempdir = str(scratch)
     threading.Thread(target=listen, daemon=True).start()
-    importlib.import_module("refimpl.sweeping.work")  # while the parent is still getting ready
+    with contextlib.suppress(ImportError):
+        importlib.import_module("refimpl.sweeping.work")  # while the parent is getting ready
     with contextlib.suppress(OSError):
         while True:
             pickle.dump(_answer(requests.get()), replies)

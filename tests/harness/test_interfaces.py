@@ -7,10 +7,11 @@ import numpy as np
 import pytest
 
 from devices import OPENCL, VULKAN, get_device, run_on
+from judging import judge_outcome
 from refimpl.errors import InputError
 from refimpl.formats import F32
 from refimpl.harness.launch import GUARD
-from refimpl.judge import Conditions, Subject, get_rules, judge
+from refimpl.judge import Conditions
 from refimpl.layout import Layout
 from refimpl.models.ncnn import OP_TYPES, blob_layout
 from refimpl.ops import Call, get_op
@@ -30,8 +31,7 @@ def ncnn_report(name, kernel):
     x = BLOB.embed(np.linspace(-0.97, 0.97, 45, dtype=np.float32) + np.float32(0.01), F32)
     outcome = run_on(VULKAN, name, x, layout=BLOB, kernel=kernel, interface="ncnn")
     conditions = Conditions(call=Call(get_op(name), F32), composed=True)
-    subject = Subject(conditions=conditions, layout=BLOB, inputs=[x], outcome=outcome)
-    return judge(subject, get_rules(["vulkan"], conditions))
+    return judge_outcome(conditions, BLOB, [x], outcome, "vulkan")
 
 
 @pytest.mark.parametrize("name", OP_TYPES[:16])

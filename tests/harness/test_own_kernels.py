@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 from devices import LAVAPIPE, OPENCL, POCL, RUSTICL, VULKAN, get_device, run_on
+from judging import judge_outcome
 from refimpl.arithmetic import Arithmetic
 from refimpl.errors import DeviceError, InputError
 from refimpl.formats import BF16, F16, F32, F64, I32
 from refimpl.harness import Job
 from refimpl.harness.kernels import opencl_source
-from refimpl.judge import Conditions, Subject, default_rule, get_rules, judge
+from refimpl.judge import Conditions
 from refimpl.layout import Layout, poison
 from refimpl.models.base import Setting
 from refimpl.ops import OPS, Call, get_op, rounded
@@ -27,11 +28,7 @@ def report_on(device, name, fmt=F32, *, rule=None, inputs=None, **options):
     compute = options.get("compute")
     conditions = Conditions(call=Call(op, fmt, compute), device=info)
     outcome = run_on(device, name, *inputs, **options)
-    subject = Subject(
-        conditions=conditions, layout=Layout([inputs[0].size]), inputs=inputs, outcome=outcome
-    )
-    rule = rule or default_rule(conditions)
-    return judge(subject, get_rules([rule], conditions))
+    return judge_outcome(conditions, Layout([inputs[0].size]), inputs, outcome, rule)
 
 
 def failing_inputs(report):

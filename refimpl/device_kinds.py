@@ -1,0 +1,51 @@
+"""The kinds of device. This module is light, so every layer and `--help` can read it."""
+
+from typing import NamedTuple
+
+from refimpl.errors import InputError, unknown
+
+
+class DeviceKind(NamedTuple):
+    """What is known of a kind without loading it."""
+
+    name: str  # the API of `--device API[:TEXT]`, of waivers and of stored files
+    device: str  # its subclass of `harness.Device`, as MODULE:NAME
+    language: str | None = None  # opencl, glsl or c, if it takes just one
+    suffixes: tuple[str, ...] = ()  # of the files that are meant for it
+    default_rule: str | None = None  # the specification that it must keep
+    is_driver: bool = False  # installed on the system, parallel by itself and costly to open
+    interprets: bool = False  # it computes as `Job.setting` says
+
+
+_HERE = "refimpl.harness.devices"
+_KINDS = (
+    DeviceKind(
+        "opencl",
+        f"{_HERE}.opencl:OpenCLDevice",
+        language="opencl",
+        suffixes=(".cl",),
+        default_rule="opencl",
+        is_driver=True,
+    ),
+    DeviceKind(
+        "vulkan",
+        f"{_HERE}.vulkan:VulkanDevice",
+        language="glsl",
+        suffixes=(".comp", ".glsl", ".spv"),
+        default_rule="vulkan",
+        is_driver=True,
+    ),
+    DeviceKind("c", f"{_HERE}.c:CDevice", language="c", suffixes=(".c", ".so", ".dylib")),
+    DeviceKind("interp", f"{_HERE}.interp:InterpDevice", interprets=True),
+)
+DEVICE_KINDS = {kind.name: kind for kind in _KINDS}
+
+
+def kind_of(device: object) -> DeviceKind:
+    """The kind that "API[:TEXT]" names."""
+    if not isinstance(device, str):
+        raise InputError(f"a device is named by a string such as 'opencl:portable', not {device!r}")
+    api = device.partition(":")[0].lower()
+    if api not in DEVICE_KINDS:
+        raise unknown("device", api, DEVICE_KINDS)
+    return DEVICE_KINDS[api]
