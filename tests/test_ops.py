@@ -9,6 +9,7 @@ from refimpl.bits import as_float, as_uint
 from refimpl.errors import InputError
 from refimpl.formats import BF16, F16, F32, F64, FLOATS
 from refimpl.ops import OPS, get_op, register_op, rounded, true_values
+from refimpl.ops.catalogue.library import FUNCTIONS
 from refimpl.ops.truth import settled
 from support import assert_same_bits
 
@@ -90,6 +91,25 @@ def test_turning_points_are_minima(name):
     (point,) = OPS[name].turning_points
     left, middle, right = OPS[name].estimate(point + np.array([-1e-7, 0, 1e-7]))
     assert left > middle < right
+
+
+@pytest.mark.parametrize("op", [op for op in REAL if op.turning_points is not None], ids=str)
+def test_ops_are_monotonic_between_their_turning_points(op):
+    x = np.unique(widen(samples(op, F32, 2000)))
+    with np.errstate(all="ignore"):
+        y = op.estimate(x)
+        for part in np.split(y, x.searchsorted(sorted([0, *op.turning_points]))):
+            steps = np.diff(part[np.isfinite(part)])
+            assert (steps >= 0).all() or (steps <= 0).all()
+
+
+@pytest.mark.parametrize("fmt", [F16, F32, F64], ids=str)
+def test_a_tiny_angle_is_short_of_its_tangent(fmt):
+    """Half of an odd subnormal is a tie, and the least normal number is not quite reached."""
+    y = fmt.from_bits([3, fmt.fraction_mask + 1])
+    atan2, x = FUNCTIONS["atan2"], np.array([2, 1], fmt.dtype)
+    assert as_uint(rounded(atan2, [y, x])).tolist() == [1, fmt.fraction_mask + 1]
+    assert as_uint(rounded(atan2, [y, x], flushes=True)).tolist() == [0, 0]
 
 
 def test_a_hair_breaks_the_tie_of_a_halved_subnormal():

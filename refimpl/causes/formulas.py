@@ -7,7 +7,7 @@ from functools import partial
 
 from refimpl.causes.kinds import CANCELLATION, MAGNIFIED, OVERFLOW, TANH_FORM, Cause
 from refimpl.causes.machine import Expression, Value
-from refimpl.ops.estimates import GELU_CUBIC
+from refimpl.ops.catalogue.activations import GELU_CUBIC
 
 GELU_SCALE = math.sqrt(2 / math.pi)
 _ROOT_HALF = math.sqrt(0.5)

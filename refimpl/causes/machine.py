@@ -14,7 +14,9 @@ from refimpl.causes.leeway import leeway
 from refimpl.formats import Format, format_of
 from refimpl.models import Setting
 from refimpl.models.builtins import call_builtin
-from refimpl.ops import estimates
+from refimpl.ops import OPS
+from refimpl.ops.catalogue.library import FUNCTIONS
+from refimpl.ops.deferred import special
 from refimpl.ops.truth import ulp_of
 
 _IN_LIBCLC = ("exp", "log", "log2", "sin", "cos", "tanh", "atan")
@@ -22,13 +24,11 @@ _POLYNOMIAL_ERROR = 2.0**-10  # relative; a home-made exp may be this rough
 
 
 def _erfc(x: Array) -> Array:
-    from scipy import special
-
     return np.asarray(special.erfc(x))
 
 
 _IN_FLOAT64: dict[str, Callable[[Array], Array]] = {
-    "erf": estimates.erf,
+    "erf": lambda x: np.copysign(special.erf(x), x),
     "erfc": _erfc,
     "atan": np.arctan,
     "sinh": np.sinh,
@@ -71,7 +71,11 @@ class Machine:
             return self._unguarded(wide if name == "exp2" else wide * math.log2(math.e), direction)
         value = _IN_FLOAT64[name](wide)
         if direction:
-            step = leeway(name, wide, value, self.fmt) if self.far else ulp_of(value, self.fmt)
+            step = (
+                leeway(FUNCTIONS.get(name) or OPS[name], wide, value, self.fmt)
+                if self.far
+                else ulp_of(value, self.fmt)
+            )
             value = np.where(value == 0, value, value + direction * step)
         result = narrow(value, self.fmt)
         if name.startswith(("exp", "sinh", "cosh")):

@@ -202,7 +202,7 @@ def _otherwise_near(minor: Sequence[Fit], seen: Observations) -> bool:
     rest = seen.failing & ~_reproduced(minor, seen)
     if not seen.conditions.has_true_value:
         return False
-    room = leeway(seen.op.name, seen.x, seen.truth, seen.fmt) + np.abs(seen.truth) / 64
+    room = leeway(seen.op, seen.x, seen.truth, seen.fmt) + np.abs(seen.truth) / 64
     return bool(np.count_nonzero(rest & (seen.error > room)) <= max(FEW, MINOR * rest.sum()))
 
 

@@ -31,7 +31,7 @@ def separating_inputs(tie: Sequence[Fit], seen: Observations) -> tuple[Array, ..
         differs = (as_uint(a) != as_uint(b)) & ~(fmt.is_nan(a) & fmt.is_nan(b))
         if fmt.is_float:
             # Prefer differences that a driver's last bits cannot blur.
-            room = ULPS * leeway(seen.op.name, widen(inputs[0]), widen(a), fmt)
+            room = ULPS * leeway(seen.op, widen(inputs[0]), widen(a), fmt)
             plain = apart(widen(a), widen(b)) > room
             differs = plain if plain.any() or not (a_exact and b_exact) else differs
         if np.count_nonzero(differs & chosen) < _PER_PAIR:

@@ -15,9 +15,8 @@ from refimpl.causes.kinds import Cause
 from refimpl.causes.leeway import ULPS, leeway
 from refimpl.causes.observations import Observations, apart, fits_in, is_narrower
 from refimpl.formats import FLOATS, Format, format_of
-from refimpl.judge.rules.specification import EXACT_OPS
-from refimpl.ops import OPS, Op, rounded
-from refimpl.ops.catalogue import BUILT_IN
+from refimpl.ops import Op, rounded
+from refimpl.ops.catalogue import CATALOGUE
 from refimpl.ops.truth import ulp_of
 
 _FP = Arithmetic()
@@ -29,7 +28,7 @@ Step = Callable[[Array], Array]
 
 def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
     op = seen.op
-    for other in map(OPS.__getitem__, BUILT_IN):
+    for other in CATALOGUE.values():
         if other is op or other.arity != 1:
             continue
         if {op.name, other.name} == _TIE_RULES.keys():
@@ -118,7 +117,7 @@ def _fixed_point(seen: Observations) -> Iterator[Hypothesis]:
     """Outputs on one coarse grid lie close to a narrow float's, but have another cause."""
     y = seen.y[np.isfinite(seen.y)]
     places = next((k for k in range(1, 17) if not np.fmod(y, 2.0**-k).any()), None)
-    if places is None or places + 3 > seen.fmt.precision or seen.op.name in EXACT_OPS:
+    if places is None or places + 3 > seen.fmt.precision or seen.op.is_exact:
         return
 
     def on_grid(whole: Step, values: Array) -> Array:
@@ -178,8 +177,8 @@ def _stand_in(
         own = rounded(op, [x]) if before or op is not seen.op else seen.nearest
         value, centre = widen(own), widen(after(own) if after else own)
         working = narrower if narrower and before and after else seen.fmt
-        room = leeway(op.name, widen(x), value, working)
-        exact = op.name in EXACT_OPS
+        room = leeway(op, widen(x), value, working)
+        exact = op.is_exact
         if narrower and after and not exact:
             room += ulp_of(value, narrower)
         agrees = seen.distance(centre) <= room

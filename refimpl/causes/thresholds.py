@@ -15,9 +15,7 @@ from refimpl.causes.formulas import FORMULAS, GELU_SCALE
 from refimpl.causes.leeway import ULPS, leeway, relative_leeway
 from refimpl.causes.observations import Observations
 from refimpl.formats import BF16, F16, F32, Format
-from refimpl.judge.rules.specification import EXACT_OPS
-from refimpl.ops.catalogue import BUILT_IN
-from refimpl.ops.estimates import GELU_CUBIC
+from refimpl.ops.catalogue.activations import GELU_CUBIC
 from refimpl.ops.truth import ulp_of
 
 _ELSEWHERE = "(as it says beyond the threshold, and elsewhere within the rule)"
@@ -29,7 +27,7 @@ def overflows(seen: Observations) -> Iterator[Hypothesis]:
     if not (seen.error > ULPS * seen.ulp).any():
         return
     local = partial(Hypothesis, tolerance=_ELSEWHERE, local=True)
-    if seen.op.name in EXACT_OPS:
+    if seen.op.is_exact:
         read = partial(_read_overflow, (1, -1), _INT32)
         yield local(text="x is converted to a 32-bit integer", read=read)
     # Precision cannot rule out f16 inside a bf16 kernel, so there it takes more than zeros.
@@ -118,7 +116,7 @@ def _limits(seen: Observations, fmt: Format) -> Iterator[tuple[str, tuple[int, .
         yield "x^2", (1, -1), fmt.largest**0.5
         yield "x^3", (1, -1), fmt.largest ** (1 / 3)
     yield "2x", (1, -1), fmt.largest / 2
-    if name in BUILT_IN and not has_exp:
+    if not seen.op.is_users and not has_exp:
         return
     reach = math.log(fmt.largest)
     halved = reach + math.log(2)
@@ -223,7 +221,7 @@ def _zone(seen: Observations, walk: Array, value: float | None, *, from_zero: bo
     if controls.size < FEWEST or not _is_pinned(seen, edge, controls.x, value):
         return None
     # Results that fade into a constant, as a difference or a table does, are wrong before it too.
-    room = relative_leeway(seen.op.name, controls.x, controls.truth, seen.fmt)
+    room = relative_leeway(seen.op, controls.x, controls.truth, seen.fmt)
     if not (controls.passing | (controls.error <= room)).all():
         return None
     sharp = controls.blur == 0
@@ -245,9 +243,9 @@ def _is_sound(rest: Observations, zones: Sequence[_Zone], seen: Observations) ->
     flat = any(np.ptp(seen.truth[z.lanes]) <= ULPS * seen.ulp[z.lanes].max() for z in zones)
     # The same goes for a few constants among many other failures, such as a table's last entry.
     if flat or sum(seen.failing[z.lanes].sum() for z in zones) < MINOR * rest.failing.sum():
-        sound = rest.error <= relative_leeway(seen.op.name, rest.x, rest.truth, seen.fmt)
+        sound = rest.error <= relative_leeway(seen.op, rest.x, rest.truth, seen.fmt)
     else:
-        sound = ~rest.failing | (rest.error <= leeway(seen.op.name, rest.x, rest.truth, seen.fmt))
+        sound = ~rest.failing | (rest.error <= leeway(seen.op, rest.x, rest.truth, seen.fmt))
     return bool(np.count_nonzero(sound) >= 0.95 * rest.size)
 
 

@@ -2,13 +2,14 @@
 
 from refimpl.ops.call import AboutCall, Call
 from refimpl.ops.catalogue import OPS, get_op, register_op
-from refimpl.ops.op import Op
+from refimpl.ops.op import Formula, Op
 from refimpl.ops.truth import Truth, rounded, true_values
 
 __all__ = [
     "OPS",
     "AboutCall",
     "Call",
+    "Formula",
     "Op",
     "Truth",
     "get_op",

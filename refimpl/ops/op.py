@@ -1,7 +1,8 @@
-"""What an op is."""
+"""What an op is: every fact that any command needs about one mathematical function."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from enum import Enum, Flag, auto
 from typing import Any
 
 from refimpl.bits import Array
@@ -24,33 +25,96 @@ class Asymptote:
     level: float = 0.0
 
 
+class Flaw(Enum):
+    """A way in which a formula goes wrong in floating point."""
+
+    OVERFLOW = auto()
+    CANCELLATION = auto()
+    MAGNIFIED_ROUNDING = auto()
+    TANH_FORM = auto()  # it is gelu_tanh, where gelu was meant
+
+
+CANCELS = (Flaw.CANCELLATION, Flaw.OVERFLOW)
+MAGNIFIES = (Flaw.OVERFLOW, Flaw.MAGNIFIED_ROUNDING)
+
+
+@dataclass(frozen=True, eq=False)
+class Formula:
+    """A way to write an op, step by step. `frontends.formula` has the syntax."""
+
+    source: str
+    text: str = ""  # how reports name it, if not by its source
+    # What it is known for comes first. All but an overflow are laid to the other one.
+    flaws: tuple[Flaw, ...] = (Flaw.OVERFLOW, Flaw.CANCELLATION)
+    using: Mapping[str, "Formula"] = field(default_factory=dict)  # functions that it spells out
+
+    def __str__(self) -> str:
+        return self.text or self.source
+
+
+class Leeway(Flag):
+    """Why drivers' versions of an op stray by more than a few ULP."""
+
+    NONE = 0
+    EXPONENTIAL = auto()  # the rounding of the argument is magnified by |x|
+    GAUSSIAN = auto()  # or by x^2
+    BESIDE_ONE = auto()  # it is built from a sum with 1, which leaves an absolute error
+    BESIDE_X = auto()  # or from x times such a sum
+    REDUCED = auto()  # multiples of a rounded pi are subtracted
+    POLES = auto()  # and the slope, 1 + value^2, magnifies that
+    ROUGH = auto()  # shader compilers use a polynomial that is good to ten bits
+    SUBNORMAL_LOG = auto()  # a subnormal's exponent is taken at face value
+
+
+@dataclass(frozen=True)
+class KernelText:
+    """The op as an expression in its operands, whose type is V: a scalar or a vector.
+
+    One that calls a `refimpl_` function of `harness/kernels` is worked out in at least f32.
+    """
+
+    opencl: str
+    glsl: str
+    opencl_i32: str = ""  # if it differs; {n} is the vector length
+    glsl_has_f64: bool = False
+
+
 def _no_thresholds(fmt: Format) -> Sequence[float]:
     return ()
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Op:
-    """A mathematical function, with its one true value and the inputs that make it hard."""
+    """A mathematical function. Each function here takes one argument for each operand."""
 
     name: str
     summary: str = ""
     operands: tuple[str, ...] = ("x",)
     types: tuple[Format, ...] = FLOATS  # of its operands
     result: Format | None = None  # if it is not the operands' type; U8 is a boolean
+    is_users: bool = False
+
     # The value on float64 arrays, within `margin` of the truth, relatively; NaN, true infinities
     # and signed zeros are exact. A value far outside f32's range may be any stand-in that is
     # also far outside it. None if there is only `precise`.
     estimate: Callable[..., Array] | None = None
     margin: float = 2.0**-48
-    # The value on one gmpy2.mpfr at the context's precision. None if `estimate` is always exact.
-    precise: Callable[[Any], Any] | None = None
+    # The value on gmpy2.mpfr at the context's precision; or None where `estimate` is exact.
+    precise: Callable[..., Any] | None = None
+    # For an op that only moves bits, and so neither flushes nor quiets a NaN: the result's bits.
+    on_bits: Callable[[Array, Format], Array] | None = None
     asymptotes: tuple[Asymptote, ...] = ()
+    # Between these points and zero, the op is monotonic. None if it is not known to be.
+    turning_points: tuple[float, ...] | None = None
+
     # Where the op does its work, and so deserves dense inputs.
     focus: tuple[tuple[float, float], ...] = ((-10.0, 10.0),)
     # Real numbers at which the op, or a usual formula for it, changes behaviour in a format.
     thresholds: Callable[[Format], Sequence[float]] = _no_thresholds
-    # Between these points and zero, the op is monotonic. None if it is not known to be.
-    turning_points: tuple[float, ...] | None = None
+
+    formulas: tuple[Formula, ...] = ()  # as kernels usually write it, the textbook's way first
+    leeway: Leeway = Leeway.NONE
+    kernel: KernelText | None = None
 
     def __repr__(self) -> str:
         return f"Op({self.name})"
@@ -62,6 +126,11 @@ class Op:
     @property
     def is_boolean(self) -> bool:
         return self.result is U8
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether its results need no rounding."""
+        return self.precise is None
 
     def require(self, fmt: Format) -> None:
         if fmt not in self.types:

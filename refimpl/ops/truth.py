@@ -1,7 +1,7 @@
 """True values: float64 first, and MPFR wherever its margin leaves an answer in doubt."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
@@ -9,10 +9,11 @@ import numpy as np
 
 from refimpl.arithmetic import narrow, widen
 from refimpl.arithmetic.rounding import to_odd, two_sum
-from refimpl.arithmetic.special import settle_nans
+from refimpl.arithmetic.special import flushed, settle_nans
 from refimpl.bits import EXPBITS_DP64, Array, as_uint
 from refimpl.errors import InputError
 from refimpl.formats import F64, U8, Format, format_of
+from refimpl.ops.deferred import mp
 from refimpl.ops.op import Op
 
 _PRECISION = 160  # bits; the hardest known f64 cases to round need about 120
@@ -55,56 +56,78 @@ def ulp_of(value: Array, fmt: Format) -> Array:
 
 
 @np.errstate(all="ignore")
-def rounded(op: Op, inputs: Sequence[Array]) -> Array:
-    """The correctly rounded results for 1-D typed inputs, with the same bits on every host."""
-    x = inputs[0]
-    fmt = format_of(x)
+def rounded(op: Op, inputs: Sequence[Array], *, flushes: bool = False) -> Array:
+    """The correctly rounded results for 1-D typed inputs, with the same bits on every host.
+
+    With `flushes`, subnormal operands count as zero, and so do results that are tiny unrounded.
+    """
+    fmt = format_of(inputs[0])
+    if fmt.is_float and op.on_bits:
+        return fmt.from_bits(op.on_bits(as_uint(inputs[0]), fmt))
+    if flushes:
+        inputs = [x if x.dtype.kind == "i" else flushed(x) for x in inputs]
     if op.is_boolean or not fmt.is_float:
         assert op.estimate is not None
-        result = op.estimate(*(widen(v) if fmt.size == 2 else v for v in inputs))
+        result = op.estimate(*(widen(x) if fmt.size == 2 else x for x in inputs))
         return result.view(U8.dtype) if op.is_boolean else result
     if _needs_mpfr(op, fmt):
-        return _with_nan_bits(op, x, settled(op, [x]).nearest)
-    _, nearest, unsure = _estimate(op, x, fmt)
-    if unsure.size:
-        nearest[unsure] = settled(op, [x[unsure]]).nearest
-    return _with_nan_bits(op, x, nearest)
+        nearest = settled(op, inputs).nearest
+    else:
+        _, nearest, unsure = _estimate(op, inputs, fmt)
+        if unsure.size:
+            nearest[unsure] = settled(op, [x[unsure] for x in inputs]).nearest
+    nearest = _with_nan_bits(op, inputs, nearest)
+    return _flush_tiny(op, inputs, nearest) if flushes else nearest
 
 
-def _with_nan_bits(op: Op, x: Array, nearest: Array) -> Array:
-    """abs and neg only move a bit, so they keep even a signalling NaN."""
-    fmt, bits = format_of(x), as_uint(x)
-    if op.name in ("abs", "neg"):
-        return fmt.from_bits(
-            bits & fmt.magnitude_mask if op.name == "abs" else bits ^ fmt.sign_mask
+def _with_nan_bits(op: Op, inputs: Sequence[Array], nearest: Array) -> Array:
+    if op.on_bits:
+        return rounded(op, inputs)
+    return settle_nans(nearest, [x for x in inputs if x.dtype.kind != "i"])
+
+
+def _flush_tiny(op: Op, inputs: Sequence[Array], nearest: Array) -> Array:
+    fmt, result = format_of(nearest), flushed(nearest)
+    bits = as_uint(result)
+    lanes = np.flatnonzero((bits & fmt.magnitude_mask) == fmt.fraction_mask + 1)
+    if lanes.size:
+        operands, place = _distinct([x[lanes] for x in inputs])
+        # Enough for tanh(x) to differ from x at the smallest normal f64.
+        with mp.context(precision=2400):
+            sizes = [abs(_precisely(op, row)) for row in _rows(operands)]
+        bits[lanes[np.array([size < fmt.smallest_normal for size in sizes])[place]]] &= (
+            fmt.sign_mask
         )
-    return settle_nans(nearest, [x])
+    return result
 
 
 @np.errstate(all="ignore")
 def true_values(op: Op, inputs: Sequence[Array]) -> Truth:
     """The truth for 1-D float arrays, as closely as its rounding needs."""
-    x = inputs[0]
-    fmt = format_of(x)
+    fmt, size = format_of(inputs[0]), inputs[0].size
     if _needs_mpfr(op, fmt):
-        truth = settled(op, [x])
+        truth = settled(op, inputs)
     else:
-        value, nearest, unsure = _estimate(op, x, fmt)
-        doubt = np.full(x.size, op.margin * 2.0**fmt.precision)
-        truth = Truth(value, np.zeros(x.size), ulp_of(value, fmt), doubt, nearest)
+        value, nearest, unsure = _estimate(op, inputs, fmt)
+        doubt = np.full(size, op.margin * 2.0**fmt.precision)
+        truth = Truth(value, np.zeros(size), ulp_of(value, fmt), doubt, nearest)
         if unsure.size:
-            truth.put(unsure, settled(op, [x[unsure]]))
-    return replace(truth, nearest=_with_nan_bits(op, x, truth.nearest))
+            truth.put(unsure, settled(op, [x[unsure] for x in inputs]))
+    return replace(truth, nearest=_with_nan_bits(op, inputs, truth.nearest))
 
 
 def _needs_mpfr(op: Op, fmt: Format) -> bool:
     return op.estimate is None or (fmt is F64 and op.precise is not None)
 
 
-def _estimate(op: Op, x: Array, fmt: Format) -> tuple[Array, Array, Array]:
+def _estimate(op: Op, inputs: Sequence[Array], fmt: Format) -> tuple[Array, Array, Array]:
     """The float64 value, its rounding, and the lanes where the margin spans two roundings."""
     assert op.estimate is not None
-    value = op.estimate(widen(x))
+    wide = list(map(widen, inputs))
+    if op.arity > 1:
+        # A C library may tell a signalling NaN from a quiet one, as in pow(NaN, 0).
+        wide = [np.where(np.isnan(x), np.nan, x) for x in wide]
+    value = op.estimate(*wide)
     if op.margin == 0:
         return value, narrow(value, fmt), np.empty(0, np.intp)
     nearest, other = narrow(value * (1 - op.margin), fmt), narrow(value * (1 + op.margin), fmt)
@@ -114,10 +137,8 @@ def _estimate(op: Op, x: Array, fmt: Format) -> tuple[Array, Array, Array]:
 @np.errstate(all="ignore")
 def settled(op: Op, inputs: Sequence[Array]) -> Truth:
     """The truth with no doubt left, from the op's asymptotes or else from MPFR."""
-    x = inputs[0]
-    fmt = format_of(x)
-    distinct, place = np.unique(as_uint(x), return_inverse=True)
-    wide = widen(distinct.view(fmt.dtype))
+    fmt, (operands, place) = format_of(inputs[0]), _distinct(inputs)
+    wide = operands[0]
     side, slope, level = np.zeros((3, wide.size))
     for line in op.asymptotes:
         on = (wide >= line.low) & (wide <= line.high)
@@ -134,7 +155,7 @@ def settled(op: Op, inputs: Sequence[Array]) -> Truth:
     # A hair is nothing to the narrow formats, but can be most of an f64 ULP.
     lanes = np.flatnonzero((side == 0) | (fmt is F64))
     if lanes.size:
-        found = _mpfr(op, wide[lanes])
+        found = _mpfr(op, [x[lanes] for x in operands])
         on_line = (found[0] == high[lanes]) & (found[2] == exponent[lanes])
         unresolved = (side[lanes] != 0) & (
             (on_line & (found[1] * side[lanes] <= 0)) | (found[0] == 0)
@@ -144,27 +165,36 @@ def settled(op: Op, inputs: Sequence[Array]) -> Truth:
     return locate(high, low, exponent, fmt).take(place)
 
 
-def _mpfr(op: Op, x: Array) -> tuple[Array, Array, Array]:
-    import gmpy2
+def _distinct(inputs: Sequence[Array]) -> tuple[list[Array], Array]:
+    """Each combination of operands once, in float64, and which of them each lane has."""
+    bits = [as_uint(x) for x in inputs]
+    keys = bits[0] if len(bits) == 1 else np.rec.fromarrays(bits)
+    _, first, place = np.unique(keys, return_index=True, return_inverse=True)
+    return [widen(x[first]) for x in inputs], place
 
-    assert op.precise is not None
+
+def _rows(operands: Sequence[Array]) -> Iterator[tuple[float, ...]]:
+    return zip(*(x.tolist() for x in operands), strict=True)
+
+
+def _mpfr(op: Op, operands: Sequence[Array]) -> tuple[Array, Array, Array]:
     rows = []
-    with gmpy2.context(precision=_PRECISION) as context:
-        for value in x.tolist():
+    with mp.context(precision=_PRECISION) as context:
+        for row in _rows(operands):
             context.clear_flags()
-            result = _call(op, gmpy2.mpfr(value), gmpy2)
-            if gmpy2.is_regular(result):
-                exponent, part = gmpy2.frexp(result)
+            result = _precisely(op, row)
+            if mp.is_regular(result):
+                exponent, part = mp.frexp(result)
                 high = float(part)
                 rest = part - high
                 low = float(rest)
-                lost = gmpy2.cmp(rest, low)
+                lost = mp.cmp(rest, low)
                 if abs(high) == 1:
                     high, low, exponent = high / 2, low / 2, exponent + 1
                 rows.append((high, low, max(-_FAR, min(exponent, _FAR)), lost))
-            elif context.overflow and gmpy2.is_infinite(result):
+            elif context.overflow and mp.is_infinite(result):
                 rows.append((math.copysign(0.5, result), 0.0, _FAR, 0))
-            elif context.underflow and gmpy2.is_zero(result):
+            elif context.underflow and mp.is_zero(result):
                 rows.append((math.copysign(0.5, result), 0.0, -_FAR, 0))
             else:
                 rows.append((float(result), 0.0, 0, 0))
@@ -173,12 +203,16 @@ def _mpfr(op: Op, x: Array) -> tuple[Array, Array, Array]:
     return table[:, 0], to_odd(table[:, 1].copy(), table[:, 3]), table[:, 2].astype(np.int32)
 
 
-def _call(op: Op, x: Any, gmpy2: Any) -> Any:
-    assert op.precise is not None
+def _precisely(op: Op, operands: Sequence[float]) -> Any:
+    """One true value, at the context's precision."""
     try:
-        return gmpy2.mpfr(op.precise(x))
+        value = op.precise and op.precise(*map(mp.mpfr, operands))
+        if value is None and op.estimate is not None:
+            value = op.estimate(*np.array(operands)[:, None])[0]
+        return mp.mpfr(value)
     except (ArithmeticError, TypeError, ValueError, AttributeError) as error:
-        raise InputError(f"the true value of {op.name} failed at {x}: {error}") from error
+        at = ", ".join(str(mp.mpfr(x)) for x in operands)
+        raise InputError(f"the true value of {op.name} failed at {at}: {error}") from error
 
 
 @np.errstate(all="ignore")

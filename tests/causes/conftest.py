@@ -1,7 +1,9 @@
+import sys
+
 import pytest
 
+import refimpl
 from devices import POCL, get_device
-from refimpl.api import running
 
 
 @pytest.fixture(autouse=True)
@@ -15,7 +17,7 @@ def _shared_devices(monkeypatch):
         def close(self):
             pass
 
-    monkeypatch.setattr(running, "open_device", Shared)
+    monkeypatch.setattr(sys.modules[refimpl.run.__module__], "open_device", Shared)
 
 
 @pytest.fixture

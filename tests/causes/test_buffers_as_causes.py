@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 import refimpl
-from refimpl.api.checking import judged
-from refimpl.api.problem import from_set
+from judging import judged_set
 from refimpl.causes import find_causes
 from refimpl.layout import poison
 from refimpl.outcome import KernelFault
@@ -57,7 +56,7 @@ def test_a_bare_dump_of_a_kernel_that_accumulates(op, dtype, combine):
 
 def test_a_fault_from_extra_launches_is_explained_though_no_output_fails():
     vectors = refimpl.generate("sqrt", count=256)
-    subject, report = judged(from_set(vectors, {}), vectors.expected, {})
+    subject, report = judged_set(vectors)
     report = replace(report, faults=(KernelFault("wrong-in-tail", "Any words."),))
     (found,) = find_causes(subject, report)
     assert (found.kind, found.rank, found.evidence) == ("body-and-tail", 1, "Any words.")

@@ -5,9 +5,10 @@ import math
 import numpy as np
 import pytest
 
+from judging import judge_outcome
 from refimpl import Arithmetic, InputError, Layout, compare, evaluate
 from refimpl.formats import F16, F32, F64, format_of
-from refimpl.judge import Conditions, Subject, default_rule, get_rules, judge
+from refimpl.judge import Conditions
 from refimpl.ops import OPS, Call
 from refimpl.outcome import DeviceInfo, Outcome
 from support import shared
@@ -203,8 +204,7 @@ def on_device(op, x, y, **properties):
     device = DeviceInfo(**{"api": "opencl", "name": "mock", **properties})
     fmt = format_of(x)
     conditions = Conditions(call=Call(OPS[op], fmt), device=device)
-    subject = Subject(conditions=conditions, layout=Layout([1]), inputs=[x], outcome=Outcome(y))
-    report = judge(subject, get_rules([default_rule(conditions)], conditions))
+    report = judge_outcome(conditions, Layout([1]), [x], Outcome(y))
     return next(iter(report.rules)), report.passed
 
 

@@ -6,14 +6,12 @@ import numpy as np
 import pytest
 
 import refimpl
+from judging import judged_set
 from refimpl import InputError, Layout
-from refimpl.api.problem import from_set
-from refimpl.api.verdicts import choose_rules, make_subject
 from refimpl.bits import as_uint
 from refimpl.exporting.table import ANY_NAN, PADDING, UNJUDGED
 from refimpl.judge import FIRST_FAILURE, Code
 from refimpl.layout import poison
-from refimpl.outcome import Outcome
 from refimpl.vectors.dumps import read_dump
 from refimpl_cli.main import invoke
 from support import ROOT, assert_same_bits, need_programs
@@ -41,12 +39,11 @@ def table_accepts(table, fmt, lanes, output):
 
 def judge_says(vectors, options, lanes, output):
     """Each rule's codes, as diff reaches them."""
-    problem = from_set(vectors, options)
-    subject = make_subject(problem, Outcome(vectors.expected), None, options)
+    subject, report = judged_set(vectors, **options)
     ((_, block),) = subject.blocks(with_model=True)
     part = block.take(lanes)
     part = type(part)(part.conditions, part.inputs, output, part.expected, part.unclaimed)
-    return np.array([r.assess(part) for r in choose_rules(problem, subject.conditions, options)])
+    return np.array([r.assess(part) for r in report.applied])
 
 
 CASES = [

@@ -1,23 +1,18 @@
 """What the two languages' generators share."""
 
-from collections.abc import Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import resources
 
 from refimpl.errors import InputError
 from refimpl.formats import BF16, F16, F32, F64, I32, Format
 from refimpl.harness.base import Job
+from refimpl.ops import OPS
+from refimpl.ops.op import KernelText, Op
 
 ENTRY = "refimpl_kernel"  # in OpenCL; a shader's is main
 
-RELATIONS = {
-    "equal": "a == b",
-    "not_equal": "a != b",
-    "less": "a < b",
-    "less_equal": "a <= b",
-    "greater": "a > b",
-    "greater_equal": "a >= b",
-}
+LOADED = "xyz"  # the names of a kernel's operands. An op with several has its own names too.
 
 _COMPUTE_TYPES = {F16: (F16, F32), BF16: (F32,), F32: (F16, F32, F64), F64: (F32, F64), I32: (I32,)}
 
@@ -39,10 +34,31 @@ def compute_type(job: Job) -> Format:
     return compute
 
 
-def no_kernel(job: Job, language: str, known: Iterable[str], hint: str = "") -> InputError:
-    return InputError(
-        f"there is no built-in {language} kernel for {job.op.name} in {compute_type(job)}; "
-        f"use {hint}--expr or --kernel, or one of: {', '.join(known)}"
+def expression(
+    job: Job, language: str, text_of: Callable[[KernelText], str], hint: str = ""
+) -> str:
+    """The job's own expression, or else its op's. `text_of` gives "" for one that is no use."""
+    compute = compute_type(job)
+
+    def own(op: Op) -> str:
+        return text_of(op.kernel) if op.kernel and compute in op.types else ""
+
+    if text := job.expr or own(job.op):
+        return text
+    raise InputError(
+        f"there is no built-in {language} kernel for {job.op.name} in {compute}; use {hint}--expr "
+        f"or --kernel, or one of: {', '.join(name for name, op in OPS.items() if own(op))}"
+    )
+
+
+def calls_helpers(job: Job, text: str) -> bool:
+    return job.expr is None and "refimpl_" in text
+
+
+def own_names(op: Op) -> str:
+    """Such as "a = x, b = y"."""
+    return ", ".join(
+        f"{own} = {name}" for own, name in zip("abc", LOADED[: op.arity], strict=False)
     )
 
 

@@ -7,37 +7,13 @@ import math
 
 from refimpl.formats import BF16, F16, F32, F64, I32, Format
 from refimpl.harness.base import Job
-from refimpl.harness.kernels.common import RELATIONS, Source, compute_type, library, no_kernel
+from refimpl.harness.kernels import common
+from refimpl.harness.kernels.common import Source, compute_type, library
 
 LOCAL_SIZE = 128  # the most that every Vulkan device must allow
 
 _SCALARS = {F16: "float16_t", F32: "float", F64: "double", I32: "int"}
 _VECTORS = {F16: "f16vec", F32: "vec", F64: "dvec", I32: "ivec"}
-
-_INTEGER = {"abs": "abs(x)", "neg": "-x", **RELATIONS}
-_DOUBLE = {
-    **_INTEGER,
-    **{name: f"{name}(x)" for name in ("floor", "ceil", "trunc", "sign", "sqrt")},
-    "square": "x * x",
-    "rsqrt": "inversesqrt(x)",
-    "reciprocal": "V(1) / x",
-    "round_even": "roundEven(x)",
-    # Adding 0.5 first would round. The other arm keeps infinities and the sign of zero.
-    "round_away": "mix(trunc(x), trunc(x) + sign(x), AT_LEAST(abs(x - trunc(x)), V(0.5)))",
-}
-_TRANSCENDENTAL = (
-    *("exp", "exp2", "log", "log2", "sin", "cos", "tan", "asin", "acos", "atan"),
-    *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
-)
-_WRITTEN_OUT = (
-    *("expm1", "log1p", "log10", "erf"),
-    *("sigmoid", "silu", "softplus", "gelu", "gelu_tanh"),
-)
-_FLOAT = {
-    **_DOUBLE,
-    **{name: f"{name}(x)" for name in _TRANSCENDENTAL},
-    **{name: f"refimpl_{name}(float(x))" for name in _WRITTEN_OUT},
-}
 
 # Any driver may flush a comparison's operands, which matters only if neither is normal. Those are
 # compared as their counts of 2^-149, so that a legal driver gives the op's bits.
@@ -52,14 +28,17 @@ _LIFT_SUBNORMALS = """    ivec2 bits = floatBitsToInt(vec2(x, y));
 def glsl_source(job: Job) -> Source:
     """The shader for `job.expr`, or else for `job.op`."""
     compute = compute_type(job)
-    formulas = {I32: _INTEGER, F64: _DOUBLE}.get(compute, _FLOAT)
-    if job.expr is None and job.op.name not in formulas:
-        raise no_kernel(job, "GLSL", formulas, "--compute f32, " if compute is F64 else "")
-    written_out = job.expr is None and job.op.name in _WRITTEN_OUT
+    formula = common.expression(
+        job,
+        "GLSL",
+        lambda text: text.glsl if compute is not F64 or text.glsl_has_f64 else "",
+        "--compute f32, " if compute is F64 else "",
+    )
+    written_out = common.calls_helpers(job, formula)
     # GLSL's vectors end at four, and its comparison operators take only scalars.
     lanes = 1 if written_out or job.op.is_boolean else min(job.width, 4)
     step = math.lcm(job.width, max(4 // job.output.size, 1))
-    names = ["x", "y"][: job.op.arity]
+    names = common.LOADED[: job.op.arity]
 
     lines = ["#version 450"]
     if compute is F16:
@@ -77,14 +56,17 @@ def glsl_source(job: Job) -> Source:
     if job.storage.size == 2:
         lines.append(library("packing.glsl"))
     if written_out:
-        lines.append(library("formulas.glsl"))
-    formula = job.expr or formulas[job.op.name]
+        lines += [library("formulas.glsl"), f"float widened(float x) {{ return {formula}; }}"]
+        formula = "widened(float(x))"
+    result = "uint" if job.op.is_boolean else "V"
+    start = f"{result} f({', '.join(f'V {name}' for name in names)}) {{"
+    start += f" V {common.own_names(job.op)};" if job.op.arity > 1 else ""
     if job.op.is_boolean:
-        lines.append("uint f(V x, V y) { V a = x, b = y;")
+        lines.append(start)
         lines += [_LIFT_SUBNORMALS] if job.expr is None and compute is F32 else []
         lines.append(f"    return uint(bool({formula}\n)); }}")
     else:
-        lines.append(f"V f(V x) {{ return V({formula}\n); }}")
+        lines.append(f"{start} return V({formula}\n); }}")
 
     lines += ["void main()", "{", "    uint i = gl_GlobalInvocationID.x;"]
     results = []
@@ -92,7 +74,7 @@ def glsl_source(job: Job) -> Source:
         places = range(first, first + lanes)
         loads = [", ".join(_load(x, k, step, job.storage, compute) for k in places) for x in names]
         call = f"f({', '.join(f'V({each})' for each in loads)})"
-        lines.append(f"    {'uint' if job.op.is_boolean else 'V'} r{first} = {call};")
+        lines.append(f"    {result} r{first} = {call};")
         results += [f"r{first}" if lanes == 1 else f"r{first}[{k}]" for k in range(lanes)]
     words = _packed(results, job.output, compute)
     lines += [f"    results[i * {len(words)}u + {k}u] = {word};" for k, word in enumerate(words)]

@@ -2,68 +2,42 @@
 
 from refimpl.formats import BF16, F16, F32, F64, I32, U8, Format
 from refimpl.harness.base import Job
-from refimpl.harness.kernels.common import (
-    ENTRY,
-    RELATIONS,
-    Source,
-    compute_type,
-    library,
-    no_kernel,
-)
+from refimpl.harness.kernels import common
+from refimpl.harness.kernels.common import ENTRY, Source, compute_type, library
 
 C_TYPES = {F16: "half", BF16: "ushort", F32: "float", F64: "double", I32: "int", U8: "uchar"}
-
-_BUILT_IN = (
-    *("floor", "ceil", "trunc", "sign", "sqrt", "rsqrt", "exp", "exp2", "expm1", "erf"),
-    *("log", "log2", "log10", "log1p", "sin", "cos", "tan", "asin", "acos", "atan"),
-    *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
-)
-_ACTIVATIONS = ("sigmoid", "silu", "softplus", "gelu", "gelu_tanh")
-_FLOAT = {
-    "abs": "fabs(x)",
-    "neg": "-x",
-    "square": "x * x",
-    "reciprocal": "(V)(1) / x",
-    "round_even": "rint(x)",
-    "round_away": "round(x)",
-    **{name: f"{name}(x)" for name in _BUILT_IN},
-    **{name: f"refimpl_{name}(x)" for name in _ACTIVATIONS},
-    **RELATIONS,
-}
-# Through unsigned, because a signed overflow is undefined and -2^31 must wrap.
-_NEGATED = "as_int{n}(-as_uint{n}(x))"
-_INTEGER = {"abs": f"x < 0 ? {_NEGATED} : x", "neg": _NEGATED, **RELATIONS}
 
 
 def opencl_source(job: Job) -> Source:
     """The kernel for `job.expr`, or else for `job.op`."""
     compute = compute_type(job)
     n = "" if job.width == 1 else str(job.width)
-    formulas = _INTEGER if compute is I32 else _FLOAT
-    if job.expr is None and job.op.name not in formulas:
-        raise no_kernel(job, "OpenCL", formulas)
-    formula = job.expr or formulas[job.op.name].format(n=n)
+    names = common.LOADED[: job.op.arity]
+    formula = common.expression(
+        job, "OpenCL", lambda text: (compute is I32 and text.opencl_i32.format(n=n)) or text.opencl
+    )
     lines = []
     if compute is F16:
         lines.append("#pragma OPENCL EXTENSION cl_khr_fp16 : enable")
     if F64 in (compute, job.storage):
         lines.append("#pragma OPENCL EXTENSION cl_khr_fp64 : enable")
     lines.append(f"typedef {C_TYPES[compute]}{n} V;")
-    if job.expr is None and job.op.name in _ACTIVATIONS:
+    if common.calls_helpers(job, formula):
         wide = f"{'double' if compute is F64 else 'float'}{n}"
         lines += [f"#define WIDE {wide}", f"#define IS_DOUBLE {int(compute is F64)}"]
         lines += [f"#define SIZED(name) name{n and '##'}{n}", library("activations.cl")]
-        if compute is F16:
-            formula = f"convert_half{n}(refimpl_{job.op.name}(convert_float{n}(x)))"
-    names = ["x", "y"][: job.op.arity]
+        lines.append(f"WIDE widened(WIDE x) {{ return {formula}; }}")
+        formula = f"convert_half{n}(widened(convert_{wide}(x)))" if compute is F16 else "widened(x)"
     parameters = [f"__global const {C_TYPES[job.storage]} *in_{name}" for name in names]
     parameters.append(f"__global {C_TYPES[job.output]} *out")
     lines += [f"__kernel void {ENTRY}({', '.join(parameters)})", "{"]
     lines.append("    const size_t i = get_global_id(0);")
     lines += [f"    const V {x} = {_load(f'in_{x}', job.storage, compute, n)};" for x in names]
+    if job.op.arity > 1:
+        lines.append(f"    const V {common.own_names(job.op)};")
     if job.op.is_boolean:
         # True is 1 for a scalar but -1 in a vector's lane.
-        lines += ["    const V a = x, b = y;", f"#define RESULT ({' '.join(formula.split())})"]
+        lines.append(f"#define RESULT ({' '.join(formula.split())})")
         lines.append(f"    {_put(f'convert_uchar{n}(RESULT != (char)0) & (uchar)1', n)};")
     else:
         lines += [f"    const V result = ({formula}\n    );", *_store(job.storage, compute, n)]

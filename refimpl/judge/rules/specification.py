@@ -9,10 +9,7 @@ from refimpl.judge.rules.bounds import NEAREST, Bound
 from refimpl.judge.rules.tolerance import Tolerance
 from refimpl.ops import OPS
 
-EXACT_OPS = ("abs", "neg", "sign", "floor", "ceil", "trunc", "round_even", "round_away")
-EXACT: dict[str, Bound] = {
-    op.name: NEAREST for op in OPS.values() if op.name in EXACT_OPS or op.is_boolean
-}
+EXACT: dict[str, Bound] = {op.name: NEAREST for op in OPS.values() if op.is_exact}
 
 
 class Specification(Tolerance):
@@ -44,7 +41,7 @@ class Specification(Tolerance):
 
     def describe(self, conditions: Conditions) -> str:
         policy = self.policy(conditions)
-        exact = policy.bound is NEAREST and conditions.op.name in EXACT
+        exact = policy.bound is NEAREST and conditions.op.is_exact
         text = "exact" if exact else str(policy.bound)
         if conditions.compute is not conditions.storage and conditions.has_true_value:
             text += f" in {conditions.compute}, then stored as {conditions.storage}"

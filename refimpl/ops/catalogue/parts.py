@@ -1,0 +1,67 @@
+"""What entries are written with."""
+
+import math
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from refimpl.bits import Array
+from refimpl.ops.deferred import mp
+from refimpl.ops.op import Asymptote, KernelText, Op
+
+ABOVE, BELOW = 1, -1
+CUBE_IS_LOST, SQUARE_IS_LOST = 2.0**-27, 2.0**-56  # below these, a series' next term is a hair
+EXP_REACH = 700.0  # e^700 and e^-700 are normal float64 numbers, far outside f32
+
+UNIT = ((-1.0, 1.0),)
+POSITIVE = ((0.0, 100.0), (0.5, 2.0))
+EXP_RANGE = ((-104.0, 89.0), (-10.0, 10.0), (-1.0, 1.0))
+
+
+def real(name: str, summary: str, **facts: Any) -> Op:
+    """An op that rounds. Unless told, it is monotonic beside zero, and MPFR has it by its name."""
+    usual = Op(name=name, precise=in_mpfr(name), turning_points=(), focus=((-10.0, 10.0), *UNIT))
+    return replace(usual, summary=summary, **facts)
+
+
+def in_mpfr(name: str) -> Callable[..., Any]:
+    return lambda *operands: getattr(mp, name)(*operands)
+
+
+def built_in(name: str) -> KernelText:
+    return KernelText(f"{name}(x)", f"{name}(x)")
+
+
+def not_in_glsl(name: str) -> KernelText:
+    return KernelText(f"{name}(x)", f"refimpl_{name}(x)")
+
+
+def clamped(function: Callable[..., Array], reach: float = EXP_REACH) -> Callable[[Array], Array]:
+    """`function` with finite inputs pulled in, so that only infinities reach its limits."""
+
+    def estimate(x: Array) -> Array:
+        if x.size and not (-reach <= x.min() and x.max() <= reach):
+            x = np.where(np.isinf(x), x, np.clip(x, -reach, reach))
+        return function(x)
+
+    return estimate
+
+
+def near_zero(reach: float, left: int, right: int, **line: float) -> tuple[Asymptote, Asymptote]:
+    least = math.ulp(0.0)
+    return Asymptote(-reach, -least, left, **line), Asymptote(least, reach, right, **line)
+
+
+def up_to(high: float, side: int, **line: float) -> Asymptote:
+    return Asymptote(-sys.float_info.max, high, side, **line)
+
+
+def beyond(low: float, side: int, **line: float) -> Asymptote:
+    return Asymptote(low, sys.float_info.max, side, **line)
+
+
+SHORT_OF_X = near_zero(CUBE_IS_LOST, ABOVE, BELOW, scale=1)
+PAST_X = near_zero(CUBE_IS_LOST, BELOW, ABOVE, scale=1)
