@@ -29,7 +29,11 @@ _IF_ORDERED = {
 def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
     op, fmt = seen.op, seen.fmt
     for other in OPS.values():
-        if other is not op and other.arity == op.arity and fmt in other.types:
+        if (
+            other is not op
+            and (other.arity, other.result) == (op.arity, op.result)
+            and fmt in other.types
+        ):
             text = f"the outputs are those of {other.name}"
             yield _exactly(kinds.OTHER_OP, text, partial(rounded, other))
     if not op.is_boolean:

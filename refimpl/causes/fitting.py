@@ -66,7 +66,7 @@ class Fit:
     """A cause that fits, before it is ranked."""
 
     name: str
-    kind: str
+    cause: Cause
     fix: str
     exact: bool
     complete: bool  # it leaves no failures worth mentioning
@@ -77,6 +77,10 @@ class Fit:
     evidence: str
     share: str = ""  # ends the name if it leads, though it leaves most of the failures
     predictors: Sequence[Predict] = ()  # all that it stands for; the first is its own
+
+    @property
+    def kind(self) -> str:
+        return self.cause.kind
 
 
 def likelihood(seen: Observations, predicted: Array, tolerance: Array | float) -> Array:
@@ -145,7 +149,7 @@ def fit(hypothesis: Hypothesis, seen: Observations, sample: Observations) -> Fit
     also = f" (also {', and '.join(each.title for each in others)})" if others else ""
     return Fit(
         name=f"{first.title}: {hypothesis.text}{also}",
-        kind=first.kind,
+        cause=first,
         fix=hypothesis.fix or first.fix,
         exact=own is not None,
         complete=bool(complete),

@@ -9,6 +9,7 @@ import numpy as np
 from refimpl.arithmetic import SETTINGS, Arithmetic, widen
 from refimpl.bits import Array, as_uint
 from refimpl.causes.fitting import Fit, counted
+from refimpl.causes.kinds import Cause
 from refimpl.causes.observations import Observations, in_tail, run_lanes
 from refimpl.errors import InputError
 from refimpl.formats import F32, format_of
@@ -81,7 +82,7 @@ def model_fits(
     for model, scalar in itertools.product(models.values(), (False, True)):
         if scalar and (model.vector_length(seen.fmt) == 1 or _has_library(model, seen)):
             continue
-        if scalar and any(each.name.split(",")[0] == model.name for each in fits):
+        if scalar and any(each.cause.title == model.name for each in fits):
             continue
         alike: dict[bytes, list[_Variant]] = {}
         for variant in _variants(model, scalar, seen, sample):
@@ -185,7 +186,7 @@ def _describe(groups: list[tuple[list[_Variant], Array]], seen: Observations) ->
     fix = f"if that is the code meant, judge by its bits: {command}"
     return Fit(
         name=", ".join([first.model.name, *words]),
-        kind=MODEL,
+        cause=Cause(MODEL, first.model.name, fix),
         fix=fix if seen.failing.any() else "",
         exact=exact,
         complete=True,

@@ -15,6 +15,7 @@ from refimpl.causes.leeway import leeway
 from refimpl.causes.observations import Observations, observe
 from refimpl.judge import Explanation, Report, Subject
 from refimpl.judge.place.diagnosis import SPOIL_EVERYTHING
+from refimpl.judge.place.fault import PlaceFault
 from refimpl.judge.place.vectors import VECTOR_LENGTHS
 from refimpl.judge.rules import default_budget
 from refimpl.outcome import KernelFault
@@ -32,8 +33,6 @@ _NOT_BY_VALUE = {
     "depends-on-neighbours",
     "body-and-tail-differ",
 }
-# The harness finds these by further runs, so their counts are not of the report's failures.
-_BY_OTHER_RUNS = (*SPOIL_EVERYTHING, "wrong-in-tail")
 
 
 @np.errstate(all="ignore")
@@ -92,7 +91,7 @@ def explanations(ranking: Ranking) -> tuple[Explanation, ...]:
 
 def _advised_under_bits(each: Fit, report: Report) -> Fit:
     """The rule bits takes no notice of --allow-flush, so the advice must name another."""
-    if each.fix != kinds.FLUSH.fix:
+    if each.cause is not kinds.FLUSH:
         return each
     flags = f"--rule {default_budget(report.conditions)}"
     flags += "" if report.conditions.allow_flush else " --allow-flush"
@@ -107,18 +106,15 @@ def _is_cause(fault: KernelFault) -> bool:
 def _layout_fit(fault: KernelFault, report: Report) -> Fit:
     cause = kinds.OF_LAYOUT[fault.kind]
     name, evidence, count = cause.title, fault.message, 0
-    if fault.kind not in _BY_OTHER_RUNS:
-        found = fault.message.partition(": ")[2]
-        if fault.kind == "wrong-place" and "strides" in found:
-            name += ": a stride is ignored"
-        if fault.kind == "never-written" and "the whole output" in found:
-            name += ": nothing ran"
+    # Other faults come from further runs, so their counts are not of the report's failures.
+    if isinstance(fault, PlaceFault):
+        name += fault.variety and f": {fault.variety}"
         count = 0 if fault.kind == "padding-overwritten" else min(fault.count, report.failed)
         share = f"; accounts for {count:,} of {report.failed:,} failures" if count else ""
-        evidence = f"{found.partition('. ')[0]}{share}; the other matches are within the rule"
+        evidence = f"{fault.finding}{share}; the other matches are within the rule"
     return Fit(
         name=name,
-        kind=cause.kind,
+        cause=cause,
         fix=cause.fix,
         exact=False,
         complete=True,
@@ -151,6 +147,8 @@ def _by_value_alone(
 
 
 def _fault_fits(seen: Observations) -> Iterator[Fit]:
+    if seen.op.arity > 1 and seen.conditions.has_true_value:
+        return  # every hypothesis below is of one operand
     if not seen.conditions.has_true_value:
         if seen.failing.any():
             sample = seen.sample(_SAMPLE)
@@ -187,7 +185,7 @@ def _with_cut_off(fits: list[Fit], seen: Observations) -> list[Fit]:
 
     If they do, whatever explains only failures that lie within the cut-off was a coincidence.
     """
-    if not seen.conditions.has_true_value:
+    if not seen.conditions.has_true_value or seen.op.arity > 1:
         return fits
     explained = _reproduced(fits, seen)
     cut_off = next((fit(each, seen, seen) for each in thresholds.cut_offs(seen, explained)), None)
@@ -257,7 +255,7 @@ def _adds(each: Fit, better: Sequence[Fit]) -> bool:
         return True
     if any(kept.kind == each.kind for kept in better):
         return False
-    if each.kind == kinds.FLUSH.kind and not each.name.startswith(kinds.INNER_FLUSH.title):
+    if each.cause is kinds.FLUSH:
         return True
     covered = np.logical_or.reduce([kept.reproduced for kept in better])
     new = np.count_nonzero(each.reproduced & ~covered)

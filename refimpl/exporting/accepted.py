@@ -6,6 +6,7 @@ each side of every alternative's ends, the verdict changes at most once between 
 bisection finds every end exactly.
 """
 
+import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -98,7 +99,6 @@ def _landmarks(block: Block, rules: Sequence[Rule], truth: Truth | None) -> Iter
         return
     yield truth.nearest
     yield fmt.from_bits([fmt.sign_mask])
-    subnormal = fmt.is_subnormal(block.inputs[0])
     for rule in rules:
         if not isinstance(rule, Tolerance):
             continue
@@ -106,11 +106,26 @@ def _landmarks(block: Block, rules: Sequence[Rule], truth: Truth | None) -> Iter
         for values in (*(allowance.span or ()), allowance.also):
             if values is not None:
                 yield narrow(values, fmt)
-        if subnormal.any():
-            zeros = fmt.from_bits([0, fmt.sign_mask])
-            flushed = accepted(Block(conditions, [zeros], zeros), [rule])
-            for end in fmt.unrank(np.union1d(flushed.low, flushed.high)):
-                yield np.where(subnormal, end, truth.nearest)
+        for number, zero in itertools.product(range(len(block.inputs)), (0, fmt.sign_mask)):
+            yield from _when_flushed(block, number, zero, rule, truth.nearest)
+
+
+def _when_flushed(
+    block: Block, number: int, zero: int, rule: Rule, usual: Array
+) -> Iterator[Array]:
+    """The ends of what is accepted with a zero in place of one operand, where that is subnormal."""
+    fmt = block.conditions.storage
+    lanes = np.flatnonzero(fmt.is_subnormal(block.inputs[number]))
+    if not lanes.size:
+        return
+    inputs = [x[lanes] for x in block.inputs]
+    inputs[number] = fmt.from_bits(np.full(lanes.size, zero))
+    found = accepted(Block(block.conditions, inputs, usual[lanes]), [rule])
+    places = np.arange(found.lanes.size) - np.searchsorted(found.lanes, found.lanes)
+    for place, ends in itertools.product(np.unique(places), (found.low, found.high)):
+        values, own = usual.copy(), places == place
+        values[lanes[found.lanes[own]]] = block.conditions.output.unrank(ends[own])
+        yield values
 
 
 def _ranges(lanes: Array, ranks: Array, passes: Test) -> tuple[Array, Array, Array]:

@@ -74,7 +74,7 @@ class Block:
     @cached_property
     def truth(self) -> Truth:
         op, x = self.conditions.op, self.inputs[0]
-        truth = true_values(op, [x])
+        truth = true_values(op, self.inputs)
         # The ULP doubles at a power of two, so a wrong output there needs to know the side.
         lanes = np.flatnonzero(as_uint(self.output) != as_uint(truth.nearest))
         if lanes.size and op.margin:
@@ -84,7 +84,7 @@ class Block:
             lanes = lanes[near & (truth.doubt[lanes] > 0)]
             lanes = lanes[~_side_is_known(op, x[lanes], truth, lanes)]
             if lanes.size:
-                truth.put(lanes, settled(op, [x[lanes]]))
+                truth.put(lanes, settled(op, [each[lanes] for each in self.inputs]))
         return truth
 
     @cached_property

@@ -83,9 +83,9 @@ def measured_case(kind: str, sample: Sample, rule: Rule, conditions: Conditions)
     case = plain_case(kind, sample)
     if not conditions.has_true_value or kind == Code.NEVER_WRITTEN.kind:
         return case
-    x = conditions.storage.from_bits([case.inputs[0]])
+    inputs = [conditions.storage.from_bits([bits]) for bits in case.inputs]
     output, expected = (conditions.output.from_bits([b]) for b in (case.output, case.expected))
-    block = Block(conditions, [x], output, expected)
+    block = Block(conditions, inputs, output, expected)
     case = replace(case, expected=int(as_uint(rule.wanted(block))[0]))
     errors = rule.measure(block)
     if np.isnan(errors.error[0]):

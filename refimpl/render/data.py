@@ -11,6 +11,7 @@ from refimpl.judge.results import Pair, Result, Summary
 from refimpl.judge.tally import HISTOGRAM_EDGES
 from refimpl.judge.worst import Case
 from refimpl.literals import describe
+from refimpl.records import fault_record
 
 _COUNTS = ("checked", "failed", "unjudged", "waived")
 
@@ -45,7 +46,7 @@ def _report(report: Report) -> dict[str, Any]:
         "max_ulp_at": report.max_ulp_at and _case(report.max_ulp_at, conditions),
         "worst_case": report.worst_case and _case(report.worst_case, conditions),
         "rules": {name: _verdict(each, conditions) for name, each in report.rules.items()},
-        "faults": [asdict(fault) for fault in report.faults],
+        "faults": list(map(fault_record, report.faults)),
         "waivers": [{**asdict(waiver), "matched": count} for waiver, count in report.waivers],
         "notes": list(report.notes),
         "model": report.model and dict(report.model),

@@ -73,11 +73,10 @@ def worst_line(report: Report) -> str:
         text = what_happened(case)
     else:
         return ""
-    names = "x" if len(case.inputs) == 1 else "ab"
     values = (describe(bits, conditions.storage) for bits in case.inputs)
     text += " at " + ", ".join(
         f"{name} = {x['decimal']} ({x['hex']}, {x['bits']})"
-        for name, x in zip(names, values, strict=True)
+        for name, x in zip(conditions.op.operands, values, strict=True)
     )
     if report.passed or case.kind == Code.NEVER_WRITTEN.kind:
         return text

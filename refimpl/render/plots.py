@@ -127,6 +127,8 @@ def _draw(
 def _bounds(report: Report, x: Array) -> Iterator[tuple[str, Array]]:
     """Each rule's largest accepted error in ULP; NaN where it promises nothing."""
     conditions = report.conditions
+    if conditions.op.arity > 1:
+        return  # x alone does not fix it
     truth = true_values(conditions.op, [x])
     for rule in report.applied:
         if isinstance(rule, Tolerance):

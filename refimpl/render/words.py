@@ -10,6 +10,7 @@ from refimpl.judge.results import Pair, Summary
 from refimpl.judge.tally import HISTOGRAM_EDGES
 from refimpl.judge.worst import gravest
 from refimpl.literals import describe
+from refimpl.ops import Call
 from refimpl.render import headlines
 
 UNEXPLAINED = "unexplained: no known cause fits these outputs"
@@ -39,9 +40,7 @@ def word(passed: bool) -> str:
 
 def title(report: Report) -> str:
     conditions = report.conditions
-    computed = (
-        "" if conditions.compute is conditions.storage else f" computed as {conditions.compute}"
-    )
+    computed = f" computed as {conditions.compute}" if conditions.call.converts else ""
     return f"{conditions.op.name} {conditions.storage}{computed}"
 
 
@@ -93,9 +92,8 @@ def value_rows(index: int, values: Sequence[tuple[str, int, Format]]) -> list[li
     ]
 
 
-def input_values(inputs: Sequence[int], fmt: Format) -> list[tuple[str, int, Format]]:
-    labels = "x" if len(inputs) == 1 else "ab"
-    return [(label, bits, fmt) for label, bits in zip(labels, inputs, strict=True)]
+def input_values(inputs: Sequence[int], call: Call) -> list[tuple[str, int, Format]]:
+    return list(zip(call.op.operands, inputs, call.inputs, strict=True))
 
 
 def case_rows(report: Report, verdict: Verdict, most: int) -> list[list[str]]:
@@ -113,7 +111,7 @@ def case_rows(report: Report, verdict: Verdict, most: int) -> list[list[str]]:
             ("got", case.output, conditions.output),
             ("want", case.expected, conditions.output),
         ]
-        part = value_rows(case.index, [*input_values(case.inputs, conditions.storage), *outputs])
+        part = value_rows(case.index, [*input_values(case.inputs, conditions.call), *outputs])
         size = "" if case.error is None else f", {headlines.amount(case.error, case.unit)}"
         part[-2][-1] = case.kind + size
         rows += part
@@ -205,7 +203,7 @@ def example_rows(pair: Pair) -> list[list[str]]:
             ("first", each.first, conditions.output),
             ("second", each.second, conditions.output),
         ]
-        part = value_rows(each.index, [*input_values(each.inputs, conditions.storage), *outputs])
+        part = value_rows(each.index, [*input_values(each.inputs, conditions.call), *outputs])
         part[0][-1] = each.kind.replace("_", " ")
         rows += part
     return rows

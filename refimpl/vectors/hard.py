@@ -1,5 +1,6 @@
 """The inputs that are hard whatever the seed, as bit patterns, hardest first."""
 
+import itertools
 from collections.abc import Sequence
 
 import numpy as np
@@ -18,7 +19,9 @@ def hard_inputs(call: Call, model: Model | None = None) -> Array:
     """Distinct patterns, one row for each of the op's operands."""
     op, fmt = call.op, call.storage
     points = list(model.thresholds(call) if model else ())
-    if op.arity == 2:
+    if op.arity > 1 and not op.is_boolean:
+        return np.array(list(itertools.product(specials(fmt), repeat=op.arity)), fmt.uint).T
+    if op.is_boolean:
         # A kernel's own thresholds are found with its other operand held at 1.
         own = around(patterns(points, fmt), fmt)
         pairs = np.stack([own, np.broadcast_to(patterns([1], fmt), own.shape)])

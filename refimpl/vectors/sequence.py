@@ -40,7 +40,7 @@ class InputSequence:
         if in_head.all():
             return self.head[:, positions]
         first = self._drawn(positions)
-        bits = first[None] if self.op.arity == 1 else self._paired(first, positions)
+        bits = self._with_others(first, positions)
         bits[:, in_head] = self.head[:, positions[in_head]]
         return bits
 
@@ -49,7 +49,7 @@ class InputSequence:
         every = order.astype(np.uint16)
         if self.op.arity == 1:
             return hard.distinct(first[0], every)[None]
-        return np.concatenate([first, self._paired(every, np.arange(PATTERNS_16))], axis=1)
+        return np.concatenate([first, self._with_others(every, np.arange(PATTERNS_16))], axis=1)
 
     def _with_coverage(self, first: Array) -> Array:
         """The hard values, the lane patterns, then ties and binades among as many drawn values."""
@@ -97,6 +97,13 @@ class InputSequence:
         low, width = ranges[:, 0][which], (ranges[:, 1] - ranges[:, 0])[which]
         focused = hard.patterns(low + width * ((noise >> 11).astype(np.float64) * 2.0**-53), fmt)
         return np.where(kind < 2, focused, np.where(kind == 2, moderate, anything))
+
+    def _with_others(self, first: Array, positions: Array) -> Array:
+        """All operands, given the first. Only a comparison needs them to be related."""
+        if self.op.is_boolean:
+            return self._paired(first, positions)
+        others = (self._drawn(positions - (n << 48)) for n in range(1, self.op.arity))
+        return np.stack([first, *others])
 
     def _paired(self, first: Array, positions: Array) -> Array:
         """Each value with itself, a neighbour, its negation, a near value or an unrelated one."""

@@ -8,6 +8,7 @@ from refimpl.arithmetic import BLOCK, widen
 from refimpl.bits import Array, as_uint
 from refimpl.judge.codes import FIRST_FAILURE, LAST_CHECKED
 from refimpl.judge.measure import Block
+from refimpl.judge.place.fault import place_fault
 from refimpl.judge.place.strides import misplaced
 from refimpl.judge.place.vectors import by_position
 from refimpl.judge.rules import Rule
@@ -86,12 +87,16 @@ def padding_faults(subject: Subject) -> Iterator[KernelFault]:
         if first is None and changed.any():
             first = places[changed][0]
     if count:
-        yield KernelFault(
-            "padding-overwritten",
-            f"padding overwritten: {count:,} of the {layout.size - layout.count:,} places between "
-            f"the elements changed, first at buffer index {first}. If the kernel may write there, "
-            "or its buffer did not start as the set's, use --padding ignore",
-            count,
+        finding = (
+            f"{count:,} of the {layout.size - layout.count:,} places between the elements changed, "
+            f"first at buffer index {first}"
+        )
+        advice = (
+            "If the kernel may write there, or its buffer did not start as the set's, use "
+            "--padding ignore"
+        )
+        yield place_fault(
+            "padding-overwritten", "padding overwritten", finding, count, advice=advice
         )
 
 
@@ -103,7 +108,7 @@ def diagnose(
         return []
     if whole := _reads_output(subject) or misplaced(subject, rules, failing):
         return [whole]
-    faults = []
+    faults: list[KernelFault] = []
     held = "their input" if subject.layout.in_place else "what the buffer started with"
     extent = "the whole output" if unwritten.all() else ""
     if not unwritten.any() and subject.outcome.unwritten is None:
@@ -122,8 +127,13 @@ def diagnose(
         count = (
             "1 element still holds" if places.size == 1 else f"{places.size:,} elements still hold"
         )
-        message = f"never written: {count} {held} ({extent or f'first at {first}'})"
-        faults.append(KernelFault("never-written", message, places.size))
+        finding, variety = (
+            f"{count} {held} ({extent or f'first at {first}'})",
+            extent and "nothing ran",
+        )
+        faults.append(
+            place_fault("never-written", "never written", finding, places.size, variety=variety)
+        )
     failing = failing & ~unwritten
     if failing.any() and (pattern := by_position(subject, failing, ~unwritten)):
         faults.append(pattern)

@@ -1,7 +1,7 @@
 """Looking for a way of indexing under which wrong outputs are right."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -9,27 +9,38 @@ from refimpl.arithmetic import widen
 from refimpl.bits import Array, as_uint
 from refimpl.judge.codes import FIRST_FAILURE, LAST_CHECKED
 from refimpl.judge.measure import Block
+from refimpl.judge.place.fault import place_fault
 from refimpl.judge.rules import Rule
 from refimpl.judge.subject import Subject
 from refimpl.judge.tally import combine
 from refimpl.layout import Layout, poison
 from refimpl.outcome import KernelFault
 
-_Indexing: TypeAlias = Callable[[Array], Array]  # from flat indices to places in the buffer
+_Places: TypeAlias = Callable[[Array], Array]  # from flat indices to places in the buffer
 
 _GLANCE, _SAMPLE = 16, 1024
 _REVERSED = "in reverse order"
 
 
+class _Indexing(NamedTuple):
+    text: str
+    places: _Places
+    variety: str = ""
+
+
 def misplaced(subject: Subject, rules: Sequence[Rule], failing: Array) -> KernelFault | None:
-    how = _on_one_side(subject, rules, failing) or _on_both_sides(subject, failing)
-    if how is None:
+    way = _on_one_side(subject, rules, failing) or _on_both_sides(subject, failing)
+    if way is None:
         return None
-    message = f"right value, wrong place: elements are {how}"
-    return KernelFault("wrong-place", message, int(failing.sum()))
+    finding, variety = f"elements are {way[0]} {way[1].text}", way[1].variety
+    return place_fault(
+        "wrong-place", "right value, wrong place", finding, int(failing.sum()), variety=variety
+    )
 
 
-def _on_one_side(subject: Subject, rules: Sequence[Rule], failing: Array) -> str | None:
+def _on_one_side(
+    subject: Subject, rules: Sequence[Rule], failing: Array
+) -> tuple[str, _Indexing] | None:
     layout, wrong = subject.layout, np.flatnonzero(failing)
     if wrong.size < 2:
         return None
@@ -46,12 +57,11 @@ def _on_one_side(subject: Subject, rules: Sequence[Rule], failing: Array) -> str
         block = Block(subject.conditions, inputs, subject.outcome.output[written], bits)
         return combine([rule.assess(block) for rule in rules])
 
-    ways: list[tuple[str, _Indexing, _Indexing]] = []
-    for text, other in (*_other_strides(layout), *_other_orders(layout)):
-        if text == _REVERSED and _is_mirrored(subject):
-            continue
-        ways.append((f"written {text}", layout.positions, other))
-        ways.append((f"read {text}", other, layout.positions))
+    ways: list[tuple[tuple[str, _Indexing], _Places, _Places]] = []
+    for other in (*_other_strides(layout), *_other_orders(layout)):
+        if other.text != _REVERSED or not _is_mirrored(subject):
+            ways.append((("written", other), layout.positions, other.places))
+            ways.append((("read", other), other.places, layout.positions))
     few = wrong[:: -(-wrong.size // _GLANCE)]
     reads = np.concatenate([reading(few) for _, reading, _ in ways])
     writes = np.concatenate([writing(few) for _, _, writing in ways])
@@ -60,7 +70,7 @@ def _on_one_side(subject: Subject, rules: Sequence[Rule], failing: Array) -> str
     wrong = wrong[:: -(-wrong.size // _SAMPLE)]
     sample = np.concatenate([wrong, np.arange(0, layout.count, -(-layout.count // _SAMPLE) | 1)])
     for number in np.flatnonzero(promising):
-        text, reading, writing = ways[int(number)]
+        way, reading, writing = ways[int(number)]
         read, written = reading(sample), writing(sample)
         inside = (np.minimum(read, written) >= 0) & (np.maximum(read, written) < layout.size)
         codes, tried = verdicts(read, written), inside[: wrong.size]
@@ -71,7 +81,7 @@ def _on_one_side(subject: Subject, rules: Sequence[Rule], failing: Array) -> str
         outputs = as_uint(subject.outcome.output[written[: wrong.size][mended]])
         enough = np.unique(outputs).size >= 2 and (outputs.itemsize > 1 or outputs.size >= 16)
         if enough and (codes[inside] >= FIRST_FAILURE).sum() <= 0.02 * tried.sum():
-            return text
+            return way
     return None
 
 
@@ -82,7 +92,7 @@ def _is_mirrored(subject: Subject) -> bool:
     return bool(np.isclose(x[::-1], -x, rtol=1e-2, atol=0).mean() > 0.5)
 
 
-def _on_both_sides(subject: Subject, failing: Array) -> str | None:
+def _on_both_sides(subject: Subject, failing: Array) -> tuple[str, _Indexing] | None:
     """A kernel that reads where it writes shows its strides in the places that it changed."""
     layout, fmt = subject.layout, subject.conditions.output
     if layout.is_dense or layout.size > 4 * failing.size + (1 << 20):
@@ -93,19 +103,19 @@ def _on_both_sides(subject: Subject, failing: Array) -> str | None:
     padding, missed = layout.is_padding(places), layout.positions(np.flatnonzero(failing))
     if not (changed & padding).any() or changed[missed].all():
         return None
-    for text, other in _other_strides(layout):
+    for other in _other_strides(layout):
         visited = np.zeros(layout.size, bool)
-        visited[np.clip(other(np.arange(layout.count)), 0, layout.size - 1)] = True
+        visited[np.clip(other.places(np.arange(layout.count)), 0, layout.size - 1)] = True
         if (
             not (changed & ~visited).any()
             and changed[visited & padding].all()
             and not visited[missed].all()
         ):
-            return f"read and written {text}"
+            return "read and written", other
     return None
 
 
-def _strided(layout: Layout, strides: Sequence[int], offset: int) -> _Indexing:
+def _strided(layout: Layout, strides: Sequence[int], offset: int) -> _Places:
     def place(index: Array) -> Array:
         axes = zip(np.unravel_index(index, layout.shape), strides, strict=True)
         return np.asarray(offset + sum(at * stride for at, stride in axes))
@@ -113,10 +123,10 @@ def _strided(layout: Layout, strides: Sequence[int], offset: int) -> _Indexing:
     return place
 
 
-def _other_strides(layout: Layout) -> Iterator[tuple[str, _Indexing]]:
+def _other_strides(layout: Layout) -> Iterator[_Indexing]:
     own, dense = layout.strides, Layout(layout.shape).strides
     if layout.offset:
-        yield f"as if the offset {layout.offset} were 0", _strided(layout, own, 0)
+        yield _Indexing(f"as if the offset {layout.offset} were 0", _strided(layout, own, 0))
     others = [dense]
     for axis in range(len(own) - 1):
         others.append((*own[:axis], own[axis + 1] * layout.shape[axis + 1], *own[axis + 1 :]))
@@ -124,21 +134,23 @@ def _other_strides(layout: Layout) -> Iterator[tuple[str, _Indexing]]:
         for offset in dict.fromkeys([layout.offset, 0]) if strides != own else ():
             text = f"as if the strides {list(own)} were {list(strides)}"
             also = "" if offset == layout.offset else " and the offset 0"
-            yield text + also, _strided(layout, strides, offset)
+            yield _Indexing(text + also, _strided(layout, strides, offset), "a stride is ignored")
 
 
-def _other_orders(layout: Layout) -> Iterator[tuple[str, _Indexing]]:
-    def swapped(mask: int) -> _Indexing:
+def _other_orders(layout: Layout) -> Iterator[_Indexing]:
+    def swapped(mask: int) -> _Places:
         return lambda index: layout.positions(
             np.where(index ^ mask < layout.count, index ^ mask, index)
         )
 
     if len(layout.shape) > 1:
         transposed = Layout(layout.shape[::-1]).strides[::-1]
-        yield "in transposed order", _strided(layout, transposed, layout.offset)
-    yield _REVERSED, lambda index: layout.positions(layout.count - 1 - index)
+        yield _Indexing("in transposed order", _strided(layout, transposed, layout.offset))
+    yield _Indexing(_REVERSED, lambda index: layout.positions(layout.count - 1 - index))
     for step in (1, -1, 2, -2, 3, -3, 4, -4, 8, -8):
         text = f"{abs(step)} too {'late' if step > 0 else 'early'} in the buffer"
-        yield text, _strided(layout, layout.strides, layout.offset + step)
+        yield _Indexing(text, _strided(layout, layout.strides, layout.offset + step))
     for mask in (1, 2, 3, 4, 7):
-        yield f"with the lanes of each vector exchanged (index XOR {mask})", swapped(mask)
+        yield _Indexing(
+            f"with the lanes of each vector exchanged (index XOR {mask})", swapped(mask)
+        )

@@ -8,6 +8,7 @@ import numpy as np
 
 from refimpl.arithmetic import widen
 from refimpl.bits import Array, as_uint
+from refimpl.judge.place.fault import place_fault
 from refimpl.judge.subject import Subject
 from refimpl.layout import Layout
 from refimpl.ops import rounded
@@ -126,15 +127,13 @@ def _by_tail(places: _Places, row: int) -> KernelFault | None:
         if not (places.fails & ~tail).any():
             if _only_in_tail(places, tail):
                 subject = "the one failure lies" if count == 1 else f"all {count:,} failures lie"
-                return KernelFault("tail-only", f"tail only: {subject} in {where}", count)
+                return place_fault("tail-only", "tail only", f"{subject} in {where}", count)
         elif places.twofold[tail].any() and _differs_by_part(places, tail):
             if not (places.fails & tail).any():
-                message = f"vector body only: inputs that fail there pass in {where}"
-                return KernelFault("body-only", message, count)
-            message = (
-                f"body and tail differ: some inputs fail in one and pass in the other ({where})"
-            )
-            return KernelFault("body-and-tail-differ", message, count)
+                finding = f"inputs that fail there pass in {where}"
+                return place_fault("body-only", "vector body only", finding, count)
+            finding = f"some inputs fail in one and pass in the other ({where})"
+            return place_fault("body-and-tail-differ", "body and tail differ", finding, count)
     return None
 
 
@@ -218,11 +217,11 @@ def _by_lane(subject: Subject, places: _Places, rows: Sequence[int]) -> KernelFa
     which = f"lane{'s' * (len(lanes) > 1)} {', '.join(map(str, lanes))}"
     if len(lanes) > max(3, len(spared)):
         which = f"every lane but {', '.join(map(str, spared))}"
-    message = (
-        f"only some lanes: {count:,} failures lie in {which} of each {length} elements, counting "
+    finding = (
+        f"{count:,} failures lie in {which} of each {length} elements, counting "
         "from 0, and the other lanes pass like inputs"
     )
-    return KernelFault("wrong-lanes", message, count)
+    return place_fault("wrong-lanes", "only some lanes", finding, count)
 
 
 def _on_a_grid(lane: Array, among: Array, length: int) -> bool:
@@ -268,11 +267,11 @@ def _by_neighbours(subject: Subject, places: _Places, rows: Sequence[int]) -> Ke
         ]
         if found and min(found)[0] < _VERY_UNLIKELY:
             count = int(places.fails[pool].sum())
-            message = (
-                f"depends on its neighbours: {count:,} elements fail {text}, and each shares a "
+            finding = (
+                f"{count:,} elements fail {text}, and each shares a "
                 f"vector with a lane {min(found)[1]}"
             )
-            return KernelFault("depends-on-neighbours", message, count)
+            return place_fault("depends-on-neighbours", "depends on its neighbours", finding, count)
     return None
 
 

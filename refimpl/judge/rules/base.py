@@ -57,7 +57,7 @@ def name_mismatch(block: Block, wanted: Array, otherwise: Code) -> Array:
         fmt = block.conditions.storage
         cases = [
             (block.output > 1, Code.NOT_BOOLEAN),
-            (fmt.is_nan(block.inputs[0]) | fmt.is_nan(block.inputs[1]), Code.NAN_OPERAND),
+            (np.any([fmt.is_nan(x) for x in block.inputs], axis=0), Code.NAN_OPERAND),
         ]
         otherwise = Code.WRONG_RESULT
     elif not format_of(wanted).is_float:

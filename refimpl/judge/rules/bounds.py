@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,8 +37,8 @@ class Bound(ABC):
         return True
 
     @abstractmethod
-    def allowance(self, x: Array, value: Array, fmt: Format) -> Allowance:
-        """For float64 inputs and their true values, computed in `fmt`."""
+    def allowance(self, xs: Sequence[Array], value: Array, fmt: Format) -> Allowance:
+        """For float64 operands and their true values, computed in `fmt`."""
 
 
 def spell(number: float) -> str:
@@ -63,10 +64,10 @@ class Ulps(Bound):
             return f"{self.base:g} + {f'floor({growth})' if self.floored else growth} ULP"
         return f"{self.base:g} ULP" if self.base else "correctly rounded"
 
-    def allowance(self, x: Array, value: Array, fmt: Format) -> Allowance:
+    def allowance(self, xs: Sequence[Array], value: Array, fmt: Format) -> Allowance:
         if not self.slope:
             return Allowance(self.base)
-        growth = self.slope * np.abs(x)
+        growth = self.slope * np.abs(xs[0])
         return Allowance(self.base + (np.floor(growth) if self.floored else growth))
 
 
@@ -82,7 +83,7 @@ class Absolute(Bound):
     def __str__(self) -> str:
         return f"absolute error {'<' if self.strict else '≤'} {spell(self.error)}"
 
-    def allowance(self, x: Array, value: Array, fmt: Format) -> Allowance:
+    def allowance(self, xs: Sequence[Array], value: Array, fmt: Format) -> Allowance:
         return Allowance(absolute=math.nextafter(self.error, 0) if self.strict else self.error)
 
 
@@ -91,7 +92,7 @@ class EitherNeighbour(Bound):
     def __str__(self) -> str:
         return "either neighbour of the true value"
 
-    def allowance(self, x: Array, value: Array, fmt: Format) -> Allowance:
+    def allowance(self, xs: Sequence[Array], value: Array, fmt: Format) -> Allowance:
         return Allowance(math.nextafter(1, 0))
 
 
@@ -102,7 +103,7 @@ class TowardZero(Bound):
     def __str__(self) -> str:
         return "rounded toward zero" if self.only else "rounded to nearest or toward zero"
 
-    def allowance(self, x: Array, value: Array, fmt: Format) -> Allowance:
+    def allowance(self, xs: Sequence[Array], value: Array, fmt: Format) -> Allowance:
         step = ulp_of(value, fmt)
         return Allowance(also=np.clip(np.trunc(value / step) * step, -fmt.largest, fmt.largest))
 
@@ -112,14 +113,15 @@ class TiesEitherWay(Bound):
     def __str__(self) -> str:
         return "exact, ties either way"
 
-    def allowance(self, x: Array, value: Array, fmt: Format) -> Allowance:
+    def allowance(self, xs: Sequence[Array], value: Array, fmt: Format) -> Allowance:
+        (x,) = xs
         is_tie = np.abs(x - np.trunc(x)) == 0.5
         return Allowance(also=np.where(is_tie, 2 * x - value, value))
 
 
 @dataclass(frozen=True)
 class Within(Bound):
-    """`inside` for inputs (or their magnitudes) from low to high, and else `outside` or nothing.
+    """`inside` for x (or its magnitude) from low to high, and else `outside` or nothing.
 
     With an `outside`, `inside` is a plain ULP or absolute bound.
     """
@@ -138,14 +140,14 @@ class Within(Bound):
         domain = f"{'|x|' if self.magnitude else 'x'} in [{spell(self.low)}, {spell(self.high)}]"
         return f"{self.inside} for {domain}" + (f", else {self.outside}" if self.outside else "")
 
-    def allowance(self, x: Array, value: Array, fmt: Format) -> Allowance:
-        place = np.abs(x) if self.magnitude else x
+    def allowance(self, xs: Sequence[Array], value: Array, fmt: Format) -> Allowance:
+        place = np.abs(xs[0]) if self.magnitude else xs[0]
         inside = (place >= self.low) & (place <= self.high)
-        near = self.inside.allowance(x, value, fmt)
+        near = self.inside.allowance(xs, value, fmt)
         if self.outside is None:
             judged = inside if near.judged is None else inside & near.judged
             return Allowance(near.ulps, near.absolute, near.span, near.also, judged)
-        far = self.outside.allowance(x, value, fmt)
+        far = self.outside.allowance(xs, value, fmt)
         return Allowance(
             np.where(inside, near.ulps, far.ulps),
             np.where(inside, near.absolute, far.absolute),

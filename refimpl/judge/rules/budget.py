@@ -1,5 +1,6 @@
 """The rules `ulp:N` and `ulp:N,abs:E`: the user's own error budget."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +23,7 @@ class _Either(Bound):
     def is_in_ulps(self) -> bool:
         return not self.absolute
 
-    def allowance(self, x: Array, value: Array, fmt: Format) -> Allowance:
+    def allowance(self, xs: Sequence[Array], value: Array, fmt: Format) -> Allowance:
         return Allowance(self.ulps, self.absolute)
 
 

@@ -4,7 +4,7 @@ Each step may err as far as its own bound allows, and may flush subnormals. A la
 nothing can be promised: a step has left its domain, or may overflow or give NaN.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import reduce
 
@@ -53,7 +53,7 @@ class Interval:
     def _bounded(self, name: str, *corners: tuple[Array, Array]) -> "Interval":
         """The (input, true value) corners of a monotonic step, widened by the step's bound."""
         bound = self.primitives.bounds[name]
-        radii = (bound.allowance(x, y, self.fmt).radius(y, self.fmt) for x, y in corners)
+        radii = (bound.allowance([x], y, self.fmt).radius(y, self.fmt) for x, y in corners)
         radius = reduce(np.maximum, radii)
         values = [y for _, y in corners]
         return self._result(
@@ -142,8 +142,8 @@ class Formula(Bound):
     def __str__(self) -> str:
         return (f"{self.or_ulps:g} ULP or " if self.or_ulps else "") + f"inherited from {self.text}"
 
-    def allowance(self, x: Array, value: Array, fmt: Format) -> Allowance:
-        outcomes = self.evaluate(Interval(x, x, fmt, self.primitives))
+    def allowance(self, xs: Sequence[Array], value: Array, fmt: Format) -> Allowance:
+        outcomes = self.evaluate(Interval(xs[0], xs[0], fmt, self.primitives))
         judged = np.isfinite(outcomes.low) & np.isfinite(outcomes.high)
         if not self.symmetric:
             return Allowance(self.or_ulps, span=outcomes.ends, judged=judged)

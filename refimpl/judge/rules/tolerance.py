@@ -2,8 +2,9 @@
 
 import itertools
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 
 import numpy as np
 
@@ -50,17 +51,17 @@ class Tolerance(Rule):
 
     def allowance(self, conditions: Conditions, inputs: Sequence[Array], truth: Truth) -> Allowance:
         """What is accepted for these typed inputs, flushing aside."""
-        policy, wide = self.policy(conditions), widen(inputs[0])
+        policy, wide = self.policy(conditions), list(map(widen, inputs))
         allowance = policy.bound.allowance(wide, truth.value, conditions.compute)
         if conditions.compute is not conditions.storage and not policy.of_storage:
             allowance = _stored(allowance, truth.value, conditions, policy)
         judged = allowance.judged
         if policy.finite_only:
-            finite = np.isfinite(wide) & np.isfinite(truth.value)
+            finite = _all(np.isfinite, [*wide, truth.value])
             finite &= ~_may_overflow(allowance, truth.value, conditions.storage)
             judged = finite if judged is None else judged & finite
         elif policy.prescribed and judged is not None:
-            judged = judged | (wide == 0) | np.isnan(wide)
+            judged = judged | ~_all(lambda x: np.abs(x) > 0, wide)  # at a zero or a NaN
         return replace(allowance, judged=judged)
 
     def is_in_ulps(self, conditions: Conditions) -> bool:
@@ -113,7 +114,7 @@ class Tolerance(Rule):
             allowance = self.allowance(conditions, block.inputs, block.truth)
             judged = allowance.judged
         elif policy.finite_only:
-            judged = np.all([np.isfinite(widen(x)) for x in block.inputs], axis=0)
+            judged = _all(np.isfinite, map(widen, block.inputs))
         else:
             judged = None
         if judged is not None:
@@ -157,16 +158,8 @@ class Tolerance(Rule):
         part, own = block.take(lanes), codes[lanes]
         failing = own >= FIRST_FAILURE
         lenient = replace(policy, signed_zeros=False)
-        choices = [
-            [
-                x,
-                *(
-                    np.where(fmt.is_subnormal(x), zero, x)
-                    for zero in fmt.from_bits([0, fmt.sign_mask])
-                ),
-            ]
-            for x in part.inputs
-        ]
+        zeros = fmt.from_bits([0, fmt.sign_mask])
+        choices = [[x, *(np.where(fmt.is_subnormal(x), z, x) for z in zeros)] for x in part.inputs]
         explained = np.zeros(lanes.size, bool)
         unjudged = own == Code.UNJUDGED
         for inputs in itertools.islice(itertools.product(*choices), 1, None):
@@ -181,13 +174,16 @@ class Tolerance(Rule):
         codes[lanes] = own
 
 
+def _all(test: Callable[[Array], Array], arrays: Iterable[Array]) -> Array:
+    return reduce(np.logical_and, map(test, arrays))
+
+
 def _inexact(block: Block, allowance: Allowance, policy: Policy) -> Array:
     """The codes for judged outputs that do not have the correctly rounded bits."""
-    conditions, x, got = block.conditions, block.inputs[0], widen(block.output)
-    truth = block.truth
+    conditions, truth, got = block.conditions, block.truth, widen(block.output)
     accepted, doubtful = _within(block.output, truth, allowance)
     if doubtful.size:
-        sure = settled(conditions.op, [x[doubtful]])
+        sure = settled(conditions.op, [x[doubtful] for x in block.inputs])
         accepted[doubtful] = _within(block.output[doubtful], sure, _take(allowance, doubtful))[0]
     if policy.saturates:
         at_the_end = got * np.sign(truth.value) >= conditions.storage.largest
@@ -197,16 +193,16 @@ def _inexact(block: Block, allowance: Allowance, policy: Policy) -> Array:
     equal = got == widen(truth.nearest)
     accepted |= equal
 
-    prescribed = np.zeros(x.size, bool)
+    prescribed = np.zeros(got.size, bool)
     if policy.prescribed:
-        wide = widen(x)
         representable = truth.value == widen(truth.nearest)
-        prescribed = (np.isinf(wide) | ((wide == 0) & representable) | truth.is_zero) & ~equal
+        for x in map(widen, block.inputs):
+            prescribed |= (np.isinf(x) | ((x == 0) & representable) | truth.is_zero) & ~equal
         accepted &= ~prescribed | np.isnan(truth.value)
     if policy.signed_zeros:
         accepted &= ~(equal & truth.is_zero)
 
-    codes = np.zeros(x.size, np.uint8)
+    codes = np.zeros(got.size, np.uint8)
     lanes = np.flatnonzero(~accepted)
     if lanes.size:
         named = name_mismatch(block.take(lanes), truth.nearest[lanes], Code.INACCURATE)

@@ -4,7 +4,7 @@ Bounds are from Vulkan 1.4.360, "Precision and Operation of SPIR-V Instructions"
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -88,10 +88,10 @@ class _AsSingle(Bound):
     def __str__(self) -> str:
         return f"as in f32: {self.single}"
 
-    def allowance(self, x: Array, value: Array, fmt: Format) -> Allowance:
-        radius = self.single.allowance(x, value, F32).radius(value, F32)
+    def allowance(self, xs: Sequence[Array], value: Array, fmt: Format) -> Allowance:
+        radius = self.single.allowance(xs, value, F32).radius(value, F32)
         judged = np.isfinite(radius)
-        for size in (np.abs(x), np.abs(value)):
+        for size in np.abs([*xs, value]):
             judged &= (size >= F32.smallest_normal) & (size <= F32.largest)
         return Allowance(absolute=radius, judged=judged)
 
