@@ -2,15 +2,25 @@
 
 import heapq
 from collections import Counter
+from dataclasses import replace
 
-from refimpl.frontends.spirv.binary import Unsupported
-from refimpl.ir.code import EFFECTS, Block, Code, Operation, Register
+from refimpl.ir.errors import Unsupported
+from refimpl.ir.opcodes import Family
+from refimpl.ir.routine import BasicBlock, Operation, Register, Routine
 
 _MAX_VISITS = 20_000_000  # of a register or a block, in any one analysis
 
 
-def predecessors(code: Code) -> dict[Block, list[Block]]:
-    found: dict[Block, list[Block]] = {block: [] for block in code.blocks}
+def copied(code: Routine) -> Routine:
+    """A routine with blocks of its own. It shares the original's operations and registers."""
+    blocks = {block: replace(block, operations=list(block.operations)) for block in code.blocks}
+    for block in blocks.values():
+        block.targets = [blocks[target] for target in block.targets]
+    return replace(code, blocks=list(blocks.values()))
+
+
+def predecessors(code: Routine) -> dict[BasicBlock, list[BasicBlock]]:
+    found: dict[BasicBlock, list[BasicBlock]] = {block: [] for block in code.blocks}
     for block in code.blocks:
         for target in block.targets:
             found[target].append(block)
@@ -23,7 +33,7 @@ def _spend(visits: int) -> int:
     return visits
 
 
-def arrange(code: Code) -> None:
+def arrange(code: Routine) -> None:
     """Drop the blocks that cannot run, and put each loop's body before its exits.
 
     The machine always runs the earliest block that has lanes waiting, so in this order lanes that
@@ -56,10 +66,12 @@ def arrange(code: Code) -> None:
                 heapq.heappush(ready, (-depth[target], seen[target], target))
 
 
-def _loop_depths(code: Code, back_edges: set[tuple[Block, Block]]) -> Counter[Block]:
+def _loop_depths(
+    code: Routine, back_edges: set[tuple[BasicBlock, BasicBlock]]
+) -> Counter[BasicBlock]:
     """How many loops each block is in, not counting one that it heads."""
     sources, visits = predecessors(code), 0
-    depth: Counter[Block] = Counter()
+    depth: Counter[BasicBlock] = Counter()
     for header in {header for _, header in back_edges}:
         body, waiting = {header}, [b for b in sources[header] if (b, header) in back_edges]
         while waiting:
@@ -72,7 +84,7 @@ def _loop_depths(code: Code, back_edges: set[tuple[Block, Block]]) -> Counter[Bl
     return depth
 
 
-def join_straight_lines(code: Code) -> None:
+def join_straight_lines(code: Routine) -> None:
     """Skip empty blocks, and merge each block with a successor that only it leads to."""
     for block in reversed(code.blocks):
         block.targets = [
@@ -91,31 +103,31 @@ def join_straight_lines(code: Code) -> None:
             merged.add(after)
             block.operations += after.operations
             block.targets, block.condition = after.targets, after.condition
-            block.site, block.question, block.origin = after.site, after.question, after.origin
+            block.site, block.question, block.label = after.site, after.question, after.label
     arrange(code)
 
 
-def needed(block: Block, live: set[Register]) -> list[Operation]:
+def needed(block: BasicBlock, live: set[Register]) -> list[Operation]:
     """The operations that matter, given what is `live` after them, which becomes what is before."""
     kept = []
     if block.condition is not None:
         live.add(block.condition)
     for operation in reversed(block.operations):
-        if operation.result in live or operation.kind in EFFECTS:
+        if operation.result in live or operation.opcode.family is Family.EFFECT:
             live.discard(operation.result)
             live.update(operation.operands)
             kept.append(operation)
     return kept[::-1]
 
 
-def live_after(block: Block, live_in: dict[Block, set[Register]]) -> set[Register]:
+def live_after(block: BasicBlock, live_in: dict[BasicBlock, set[Register]]) -> set[Register]:
     return set().union(*(live_in[target] for target in block.targets))
 
 
-def liveness(code: Code) -> dict[Block, set[Register]]:
+def liveness(code: Routine) -> dict[BasicBlock, set[Register]]:
     """The registers, fixed ones aside, whose values on entry to each block still matter."""
-    fixed = {*code.constants, *code.undefined.values(), *code.arguments.values()}
-    live_in: dict[Block, set[Register]] = {block: set() for block in code.blocks}
+    fixed = {*code.constants, *code.unset.values(), *code.arguments.values()}
+    live_in: dict[BasicBlock, set[Register]] = {block: set() for block in code.blocks}
     sources, stale, visits = predecessors(code), set(code.blocks), 0
     while stale:
         for block in reversed(code.blocks):

@@ -7,11 +7,10 @@ import numpy as np
 
 from refimpl.bits import Array, as_uint
 from refimpl.formats import Format
-from refimpl.frontends.spirv.scope import PUSH_CONSTANTS
-from refimpl.ir.code import Block, Code, Kind, Operation, Register, Site
-from refimpl.ir.definedness import spread
-from refimpl.ir.evaluators.numpy.machine import Watcher
-from refimpl.ir.passes import place_of
+from refimpl.ir.evaluators.numpy.launch import Watcher
+from refimpl.ir.opcodes import COMPARISONS, SUMS_AND_PRODUCTS, Opcode
+from refimpl.ir.routine import BOOL, BasicBlock, Operation, Register, Routine, Site
+from refimpl.ir.uninitialised import spread
 
 # A select on a carry bit, or on sin's quadrant, flips millions of times. Each place in the code
 # gets this many, starting from the inputs nearest to 1.
@@ -22,17 +21,13 @@ _GRID_BITS = 12
 _PARTS = 4  # each round cuts an interval into this many
 _MAX_SAMPLES = 1 << 17
 _MAX_STATES = 1 << 28  # samples times sites
-_ORDERED = ("eq", "ne", "lt", "le", "gt", "ge", "compare", "min", "max")
-
-# Runs the kernel with invocation i on the i-th value.
-Run = Callable[[Array, Watcher], object]
 
 
 @dataclass(frozen=True)
 class _Site:
     """A hint is never reported; it leads the search into windows such as |x - 3| < 1e-6."""
 
-    place: Operation | Block
+    place: Operation | BasicBlock
     question: str
     is_hint: bool = False
 
@@ -44,23 +39,24 @@ class _Recorder(Watcher):
         self.count = count
         self.states: dict[_Site, Array] = {}
 
-    def branch(self, block: Block, condition: Array, invocations: Array) -> None:
+    def branch(self, block: BasicBlock, condition: Array, invocations: Array) -> None:
         self._note(_Site(block, "branch"), condition, invocations)
 
     def operation(
         self, operation: Operation, operands: list[Array], result: Array, invocations: Array
     ) -> None:
-        if operation.kind is Kind.SELECT:
+        opcode = operation.opcode
+        if opcode is Opcode.SELECT:
             self._note(_Site(operation, "select"), operands[0], invocations)
-        elif operation.name in _ORDERED:
-            is_hint = operation.name not in ("min", "max")
+        elif opcode in (*COMPARISONS, Opcode.MIN, Opcode.MAX) and operands[0].dtype != BOOL:
+            is_hint = opcode in COMPARISONS
             self._note(_Site(operation, "order", is_hint), operands[0] < operands[1], invocations)
-        elif operation.kind in (Kind.FLOAT, Kind.BUILTIN) and result.dtype.kind == "f":
+        elif opcode.is_step and result.dtype.kind == "f":
             overflowed = np.isinf(result)
             for operand in operands:
                 overflowed = overflowed & np.isfinite(operand)
             self._note(_Site(operation, "overflow"), overflowed, invocations)
-            if operation.name in ("add", "sub", "mad", "fma"):
+            if opcode in SUMS_AND_PRODUCTS and opcode is not Opcode.MUL:
                 self._note(_Site(operation, "sign", True), result < 0, invocations)
 
     def _note(self, site: _Site, outcome: Array, invocations: Array) -> None:
@@ -75,8 +71,11 @@ class _Recorder(Watcher):
         states[lanes] = (states[lanes].astype(np.uint16) * 3 + outcome) % 251 + 1
 
 
-def find_thresholds(run: Run, code: Code, fmt: Format) -> Array:
-    """Both neighbours of each input where a branch or a select flips, or an overflow begins."""
+def find_thresholds(run: Callable[[Array, Watcher], object], code: Routine, fmt: Format) -> Array:
+    """Both neighbours of each input where a branch or a select flips, or an overflow begins.
+
+    `run` runs the kernel with invocation i on the i-th value.
+    """
     ranks = np.empty(0, np.uint64)
     states: dict[_Site, Array] = {}
     fresh = _seeds(code, fmt)
@@ -120,11 +119,12 @@ def _changes(ranks: Array, states: dict[_Site, Array], fmt: Format) -> tuple[lis
 
 
 @np.errstate(all="ignore")
-def _seeds(code: Code, fmt: Format) -> Array:
+def _seeds(code: Routine, fmt: Format) -> Array:
     """An even grid of ranks, and the kernel's constants, both as numbers and as bit patterns."""
     grid = np.arange(1 << _GRID_BITS, dtype=fmt.uint) << (fmt.width - _GRID_BITS)
     values = [fmt.from_bits(grid)]
-    for register in {each for operation in code.operations() for each in operation.operands}:
+    written = (each for each in code.operations() if not each.attributes.auxiliary)
+    for register in {each for operation in written for each in operation.operands}:
         constant = code.constants.get(register)
         if constant is not None and constant.dtype.kind != "b":
             values.append(constant.reshape(1).astype(fmt.dtype))
@@ -137,7 +137,7 @@ def _seeds(code: Code, fmt: Format) -> Array:
     return ranks[~fmt.is_nan(fmt.unrank(ranks))].astype(np.uint64)
 
 
-class Coverage(Watcher):
+class BranchCoverage(Watcher):
     """Which ways the branches and selects that depend on the input went.
 
     A bounds check, or a loop's count, is not a matter of choosing inputs, and is left out.
@@ -148,19 +148,19 @@ class Coverage(Watcher):
         # Inlining and vectors make copies of a branch. They share a key, and cover each other.
         self._outcomes: dict[tuple[Site, str, int], set[bool]] = {}
 
-    def begin(self, code: Code) -> None:
+    def begin(self, code: Routine) -> None:
         self._dependent = spread(code, _input_registers(code))
 
-    def branch(self, block: Block, condition: Array, invocations: Array) -> None:
+    def branch(self, block: BasicBlock, condition: Array, invocations: Array) -> None:
         if block.condition in self._dependent:
-            self._note((block.site, block.question, block.origin), condition)
+            self._note((block.site, block.question, block.label), condition)
 
     def operation(
         self, operation: Operation, operands: list[Array], result: Array, invocations: Array
     ) -> None:
-        is_written_out = operation.kind is Kind.SELECT and operation.detail
-        if is_written_out and operation.operands[0] in self._dependent:
-            self._note((operation.site, "the condition", operation.detail), operands[0])
+        label = operation.attributes.label
+        if label and operation.operands[0] in self._dependent:
+            self._note((operation.site, "the condition", label), operands[0])
 
     def _note(self, key: tuple[Site, str, int], condition: Array) -> None:
         self._outcomes.setdefault(key, set()).update((bool(condition.any()), bool(condition.all())))
@@ -174,14 +174,17 @@ class Coverage(Watcher):
         return list(dict.fromkeys(missed))
 
 
-def _input_registers(code: Code) -> Iterable[int]:
-    """What was loaded, push constants aside, and what a branch chose among constants."""
+def _input_registers(code: Routine) -> Iterable[int]:
+    """What was loaded, the launch's parameters aside, and what a branch chose among constants."""
     for operation in code.operations():
         if operation.result is None:
             continue
-        if operation.kind is Kind.LOAD:
-            place = place_of(code, operation.operands[0])
-            if place is None or code.regions[place[0]].key != PUSH_CONSTANTS:
+        if operation.opcode is Opcode.LOAD:
+            place = code.place_of(operation.operands[0])
+            if place is None or not isinstance(code.segments[place[0]].key, str):
                 yield operation.result
-        elif operation.kind is Kind.COPY and operation.operands[0] in code.constants:
+        elif operation.opcode is Opcode.COPY and operation.operands[0] in code.constants:
             yield operation.result
+
+
+Coverage = BranchCoverage  # until the harness takes the new name

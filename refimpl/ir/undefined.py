@@ -13,14 +13,12 @@ import numpy as np
 
 from refimpl.bits import Array, as_uint
 from refimpl.errors import DeviceError
-from refimpl.ir.code import Site, chosen
-from refimpl.models.base import Setting
+from refimpl.ir.routine import Site
 from refimpl.outcome import KernelFault
 
 # On either side of any likely threshold, yet small enough for a loop over them to end.
-FLOATS = (np.nan, 1000.0, -1000.0)
-INTEGERS = (-1001, 1000, 0)
-_ROUNDS = range(len(FLOATS))
+STAND_INS = {"f": (np.nan, 1000.0, -1000.0), "i": (-1001, 1000, 0)}
+_ROUNDS = range(len(STAND_INS["f"]))
 
 
 @dataclass(frozen=True)
@@ -33,7 +31,7 @@ class Origin:
 
 
 @dataclass(frozen=True, eq=False)
-class Trial(Setting):
+class Trial:
     """A run that notes the origins that it meets, or gives those in `replaced` a stand-in."""
 
     only_faults: bool = False
@@ -41,38 +39,25 @@ class Trial(Setting):
     replaced: Collection[Origin] = ()
     round: int = 0
 
+    setting: Any = None  # this and the rest, until the harness gives an environment
+
     @classmethod
-    def of(cls, setting: Setting, **fields: Any) -> "Trial":
-        return cls(setting.arithmetic, setting.builtins, **fields)
+    def of(cls, setting: Any, **fields: Any) -> Any:
+        return cls(setting=setting, **fields)
+
+    @property
+    def arithmetic(self) -> Any:
+        return self.setting.arithmetic
 
 
-@dataclass(frozen=True)
-class Undefined:
-    """The function of an operation that passes a result on; `test` says where it is undefined."""
-
-    origin: Origin
-    test: Callable[..., Any]
-    stand_ins: tuple[float, ...]
-
-    def __call__(self, setting: Setting, result: Any, *operands: Any) -> Any:
-        if not isinstance(setting, Trial) or (setting.only_faults and not self.origin.is_fault):
-            return result
-        if self.origin in setting.replaced:
-            stand_in = self.stand_ins[setting.round % len(self.stand_ins)]
-            return chosen(self.test(*operands), np.asarray(stand_in).astype(result.dtype), result)
-        if not setting.replaced and self.origin not in setting.met and self.test(*operands).any():
-            setting.met[self.origin] = None
-        return result
-
-
-def dependents(trial: Trial, output: Array, run: Callable[[Setting], Array]) -> dict[Origin, Array]:
+def dependents(trial: Trial, output: Array, run: Callable[[Any], Array]) -> dict[Origin, Array]:
     """For each origin that `trial` met and that reaches `output`, the elements that it reaches."""
 
     def changed(origins: Collection[Origin]) -> Array:
         differs = np.zeros(output.shape, bool)
         for round in _ROUNDS:
             try:
-                again = run(Trial.of(trial, replaced=origins, round=round))
+                again = run(Trial(replaced=origins, round=round, setting=trial.setting))
             except DeviceError as error:
                 if error.kind != "step-limit":
                     raise

@@ -16,9 +16,13 @@ from refimpl.decoding import decode_text
 from refimpl.errors import InputError
 from refimpl.frontends.spirv.controls import controls_note
 from refimpl.harness.kernel_model import Kernel
-from refimpl.ir.code import Kind, Operation, Site
-from refimpl.ir.evaluators.numpy.machine import Watcher
+from refimpl.ir.environment import Environment
+from refimpl.ir.evaluators.numpy.launch import Watcher
+from refimpl.ir.evaluators.numpy.table import TABLE
+from refimpl.ir.opcodes import Opcode
+from refimpl.ir.routine import Operation, Site
 from refimpl.models.base import Model, Setting, run_model
+from refimpl.models.environment import environment
 from refimpl.ops import Call
 from refimpl.tracing.events import event_of
 from refimpl.tracing.steps import Trace, TraceStep
@@ -29,9 +33,8 @@ _PLUMBING = ("refimpl.tracing", "refimpl.arithmetic", "refimpl.models.builtins",
 def trace_kernel(kernel: Kernel, call: Call, inputs: Sequence[Array], setting: Setting) -> Trace:
     """`inputs` are 0-D."""
     kernel.require(call)
-    recorder = _KernelRecorder(setting, kernel.step(call) > 1)
-    observed = replace(setting, arithmetic=Observed(setting.arithmetic, recorder.pending.append))
-    result, faults = kernel.run(call, [x.reshape(1) for x in inputs], observed, recorder)
+    recorder = _KernelRecorder(environment(setting), kernel.step(call) > 1)
+    result, faults = kernel.run(call, [x.reshape(1) for x in inputs], setting, recorder)
     # A file that a binary module names is not ours to open.
     steps = _with_source(recorder.steps) if kernel.has_source_text else recorder.steps
     trace = _trace(kernel.name.removeprefix("kernel:"), inputs, setting, result, steps)
@@ -54,40 +57,71 @@ def trace_model(model: Model, call: Call, inputs: Sequence[Array], setting: Sett
     result = run_model(model, op, lanes, observed, call.compute)
     if not steps:
         redo = partial(run_model, model, op, lanes, _keeping(setting), call.compute)
-        steps.append(_step(op.name, lanes, result, Site(function=model.name), setting, redo))
+        steps.append(
+            _step(
+                op.name,
+                lanes,
+                result,
+                Site(function=model.name),
+                redo if setting.arithmetic.flushes else None,
+            )
+        )
     return _trace(f"{op.name} in model {model.name}", inputs, setting, result, _with_source(steps))
 
 
 class _KernelRecorder(Watcher):
     """Follows invocation 0."""
 
-    def __init__(self, setting: Setting, is_vectorised: bool) -> None:
-        self.pending: list[Step] = []  # what the arithmetic did for the current operation
+    def __init__(self, environment: Environment, is_vectorised: bool) -> None:
         self.steps: list[TraceStep] = []
-        self._setting = setting
+        self._environment = environment
         self._seen: set[object] | None = set() if is_vectorised else None
 
     def operation(
         self, operation: Operation, operands: list[Array], result: Array, invocations: Array
     ) -> None:
-        roundings = self.pending[:]
-        self.pending.clear()
         if invocations[0] != 0 or self._is_repeat(operation, operands):
             return
-        site, setting = operation.site, self._setting
-        keeping = _keeping(setting)
-        if (directions := operation.directions) is not None:
-            setting = directions.applied(setting)
-            keeping = replace(directions, flushes=False).applied(keeping)
-        if operation.kind is Kind.FLOAT:
-            self.steps += [_arithmetic_step(step, site, setting, keeping) for step in roundings]
-        elif operation.kind is Kind.BUILTIN and operation.function is not None:
-            redo = partial(operation.function, keeping, *map(_first, operands))
-            self.steps.append(_step(operation.name, operands, result, site, setting, redo))
-        elif operation.kind is Kind.SELECT and result.dtype.kind == "f":
-            self.steps.append(_step("select", operands, result, site, setting, None))
-        elif operation.kind is Kind.UNDEFINED and operation.detail(*map(_first, operands[1:])):
-            self._mark_undefined(_step("undefined", operands[1:], result, site, setting, None))
+        opcode, site, values = operation.opcode, operation.site, list(map(_first, operands))
+        if opcode.is_step:
+            self._roundings(operation, values, _first(result))
+        elif opcode is Opcode.SELECT and result.dtype.kind == "f":
+            self.steps.append(_step("select", values, result, site, None))
+        elif opcode is Opcode.UNDEFINED and values[1]:
+            self._mark_undefined(_step("undefined", values[2:], result, site, None))
+
+    def _roundings(self, operation: Operation, values: list[Array], result: Array) -> None:
+        """One step for each time that the device rounds."""
+        fp = self._environment.arithmetic_for(operation.attributes)
+
+        def part(opcode: Opcode, *values: Array) -> Array:
+            attributes = operation.attributes._replace(divides_exactly=True)
+            step = replace(operation, opcode=opcode, attributes=attributes)
+            return self._show(step, values, self._evaluate(step, values, result))
+
+        if operation.opcode is Opcode.MAD and fp.fuses:
+            part(Opcode.FMA, *values)
+        elif operation.opcode is Opcode.MAD:
+            part(Opcode.ADD, part(Opcode.MUL, *values[:2]), values[2])
+        elif operation.opcode is Opcode.DIV and fp.divides_by_reciprocal:
+            part(Opcode.MUL, values[0], part(Opcode.DIV, np.ones_like(result), values[1]))
+        else:
+            self._show(operation, values, result)
+
+    def _evaluate(self, operation: Operation, values: Sequence[Array], like: Array) -> Array:
+        return _first(TABLE[operation.opcode](self._environment, operation, like.dtype, *values))
+
+    def _show(self, operation: Operation, values: Sequence[Array], result: Array) -> Array:
+        opcode, keeping = operation.opcode, operation.attributes._replace(flushes=False)
+        may_flush = self._environment.arithmetic_for(operation.attributes).flushes
+        if opcode is Opcode.CONVERT:
+            may_flush, keeping = may_flush and result == 0, keeping._replace(rounding="rte")
+        redo = partial(self._evaluate, replace(operation, attributes=keeping), values, result)
+        shown = may_flush and opcode not in (Opcode.TO_INT, Opcode.FROM_INT)
+        self.steps.append(
+            _step(operation.name, values, result, operation.site, redo if shown else None)
+        )
+        return result
 
     def _mark_undefined(self, step: TraceStep) -> None:
         """On the step that made the value, if that was shown."""
@@ -124,7 +158,9 @@ def _arithmetic_step(step: Step, site: Site, setting: Setting, keeping: Setting)
         redo = partial(getattr(keeping.arithmetic, step.name), *map(_first, step.operands))
     if step.name == "convert" and _first(step.result).astype(np.float64) != 0:
         redo = None  # it was not flushed, and may have been rounded in another direction
-    return _step(step.name, step.operands, step.result, site, setting, redo)
+    return _step(
+        step.name, step.operands, step.result, site, redo if setting.arithmetic.flushes else None
+    )
 
 
 def _step(
@@ -132,11 +168,10 @@ def _step(
     operands: Sequence[Array],
     result: Array,
     site: Site,
-    setting: Setting,
     unflushed: Callable[[], Array] | None,
 ) -> TraceStep:
     values, value = tuple(map(_first, operands)), _first(result)
-    redo = (lambda: _first(unflushed())) if unflushed and setting.arithmetic.flushes else None
+    redo = (lambda: _first(unflushed())) if unflushed else None
     return TraceStep(
         name=name,
         operands=values,

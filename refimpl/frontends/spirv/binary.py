@@ -9,6 +9,7 @@ import numpy as np
 
 from refimpl.errors import InputError
 from refimpl.frontends.spirv.names import CORE
+from refimpl.ir.errors import Malformed as Malformed
 
 MAX_BYTES = 32 << 20  # all of libclc is 2.5 MB
 
@@ -54,16 +55,6 @@ class Mode(IntEnum):
 class Instruction(NamedTuple):
     name: str  # without the leading "Op"
     words: Sequence[int]
-
-
-class Malformed(InputError):
-    """A module breaks SPIR-V's rules."""
-
-
-class Unsupported(InputError):
-    """A module is legal, but uses something that the interpreter lacks."""
-
-    kind = "unsupported"
 
 
 @dataclass

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from refimpl.frontends.spirv.binary import Instruction, Malformed, Mode, Module
+from refimpl.frontends.spirv.binary import Instruction, Mode, Module
+from refimpl.ir.errors import Malformed
 
 ALLOW_RECIPROCAL, ALLOW_CONTRACTION = 0x8, 0x10000  # two of the fast-math flags
 _FAST, _EVERY_FLAG = 0x10, -1

@@ -6,8 +6,8 @@ from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
 
-from refimpl.frontends.spirv.binary import Malformed, Unsupported
-from refimpl.ir.code import DType, Register
+from refimpl.ir.errors import Malformed, Unsupported
+from refimpl.ir.routine import DType, Register, round_up
 
 _MAX_SCALARS = 1 << 16
 
@@ -78,7 +78,9 @@ class Type:
         return slice(first, first + current.count)
 
 
-class Value(NamedTuple):
+class Typed(NamedTuple):
+    """What an id stands for: a register for each scalar of its type."""
+
     type: Type
     registers: Sequence[Register]
 
@@ -135,7 +137,3 @@ def struct_type(members: Sequence[Type], given: Sequence[int | None], *, packed:
         offsets=tuple(offsets),
         length=len(members),
     )
-
-
-def round_up(count: int, step: int) -> int:
-    return -(-count // step) * step

@@ -4,18 +4,18 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from refimpl.errors import InputError
 from refimpl.frontends.spirv import names
-from refimpl.frontends.spirv.binary import Decoration, Instruction, Malformed, Unsupported, text
+from refimpl.frontends.spirv.binary import Decoration, Instruction, text
+from refimpl.frontends.spirv.builder import MAX_WORK
 from refimpl.frontends.spirv.controls import ALLOW_CONTRACTION, ALLOW_RECIPROCAL
-from refimpl.frontends.spirv.datatypes import Type, Value
+from refimpl.frontends.spirv.datatypes import Type, Typed
 from refimpl.frontends.spirv.handlers import STATEMENTS
-from refimpl.frontends.spirv.scope import Call, Scope
-from refimpl.ir.builder import MAX_WORK
-from refimpl.ir.code import BOOL, Block, DType, Register, Site
-from refimpl.models.library import SUPPLIED
+from refimpl.frontends.spirv.symbols import Decoded, Symbols
+from refimpl.ir.errors import Malformed, Unsupported
+from refimpl.ir.opcodes import Opcode
+from refimpl.ir.routine import BasicBlock, DType, Register, Site
+from refimpl.ops.catalogue.library import SUPPLIED
 
 _MAX_CALL_DEPTH = 60
 _BY_VALUE = 2
@@ -36,7 +36,7 @@ _FAMILIES = {
 
 
 @dataclass
-class Function:
+class Definition:
     name: str
     result: int  # a type's id
     parameters: list[Sequence[int]] = field(default_factory=list)  # type and id of each
@@ -47,10 +47,10 @@ class Function:
 class _Frame:
     """One inlined call."""
 
-    function: Function
+    function: Definition
     results: list[Register]
-    after: Block
-    blocks: dict[int, Block] = field(default_factory=dict)
+    after: BasicBlock
+    blocks: dict[int, BasicBlock] = field(default_factory=dict)
     waiting: list[int] = field(default_factory=list)
     arriving: dict[int, list[Register]] = field(default_factory=dict)  # for each phi
 
@@ -60,7 +60,7 @@ class Refusal(InputError):
 
 
 @contextmanager
-def placed(scope: Scope, what: str) -> Iterator[None]:
+def placed(symbols: Symbols, what: str) -> Iterator[None]:
     """Say where in the module something was wrong."""
     try:
         yield
@@ -69,16 +69,16 @@ def placed(scope: Scope, what: str) -> Iterator[None]:
         family = next((kind for word, kind in _FAMILIES.items() if word in found), None)
         why = f"{family} are" if family else "it is"
         raise Refusal(
-            f"{scope.build.site} uses {found}; {why} not supported by the interpreter", error.kind
+            f"{symbols.build.site} uses {found}; {why} not supported by the interpreter", error.kind
         ) from None
     except Malformed as error:
-        raise Refusal(f"corrupt SPIR-V: {what} in {scope.build.site}: {error}") from None
+        raise Refusal(f"corrupt SPIR-V: {what} in {symbols.build.site}: {error}") from None
     except InputError:
         raise
     except (IndexError, ValueError):
         # Handlers index and unpack their operands without counting them first.
         raise Refusal(
-            f"corrupt SPIR-V: {what} in {scope.build.site} has the wrong number of operands"
+            f"corrupt SPIR-V: {what} in {symbols.build.site} has the wrong number of operands"
         ) from None
 
 
@@ -90,19 +90,19 @@ def mangled(name: str, dtype: DType, arity: int, length: int = 1) -> str:
 
 
 class Lowering:
-    def __init__(self, scope: Scope, halves: bool) -> None:
+    def __init__(self, symbols: Symbols, halves: bool) -> None:
         self._halves = halves
-        self.scope, self.build, self.module = scope, scope.build, scope.module
-        self._functions: dict[int, Function] = {}
+        self.symbols, self.build, self.module = symbols, symbols.build, symbols.module
+        self._functions: dict[int, Definition] = {}
         self._stack: list[int] = []
         self._sizes: dict[int, int] = {}
 
-    def function(self, id: int) -> Function:
+    def function(self, id: int) -> Definition:
         if id not in self._functions:
             opening, *body = self.module.body(id)
             linkage = self.module.decoration(id, Decoration.LINKAGE)
             name = self.module.names.get(id) or (text(linkage) if linkage else f"function %{id}")
-            function, block = Function(name, opening.words[0]), []
+            function, block = Definition(name, opening.words[0]), []
             for instruction in body:
                 if instruction.name == "FunctionParameter" and not function.blocks:
                     function.parameters.append(instruction.words)
@@ -113,8 +113,8 @@ class Lowering:
             self._functions[id] = function
         return self._functions[id]
 
-    def call(self, id: int, arguments: Sequence[Value]) -> Value:
-        scope, build, function = self.scope, self.build, self.function(id)
+    def call(self, id: int, arguments: Sequence[Typed]) -> Typed:
+        symbols, build, function = self.symbols, self.build, self.function(id)
         if not function.blocks:
             raise Unsupported(f"{function.name}, a function that the module does not define")
         if id in self._stack:
@@ -123,11 +123,11 @@ class Lowering:
             raise Unsupported(f"calls nested over {_MAX_CALL_DEPTH} deep")
         if self._calls(id, 0) > MAX_WORK:
             build.spend(MAX_WORK)  # refuses at once what would take seconds to run into
-        result = scope.type(function.result)
+        result = symbols.type(function.result)
         frame = _Frame(function, self._registers(result), build.new_block())
-        caller = scope.locals, build.site
-        scope.locals = {
-            name: self._passed(name, scope.typed(scope.type(type_id), argument.registers))
+        caller = symbols.locals, build.site
+        symbols.locals = {
+            name: self._passed(name, symbols.typed(symbols.type(type_id), argument.registers))
             for (type_id, name), argument in zip(function.parameters, arguments, strict=True)
         }
         self._stack.append(id)
@@ -138,9 +138,9 @@ class Lowering:
         while frame.waiting:
             self._block(frame, frame.waiting.pop())
         self._stack.pop()
-        scope.locals, build.site = caller
+        symbols.locals, build.site = caller
         build.block = frame.after
-        return Value(result, frame.results)
+        return Typed(result, frame.results)
 
     def _calls(self, id: int, depth: int) -> int:
         """How many calls one call leads to, itself included."""
@@ -158,16 +158,16 @@ class Lowering:
         self.build.spend(len(type.leaves))
         return [self.build.code.register(dtype) for _, dtype in type.leaves]
 
-    def _passed(self, id: int, argument: Value) -> Value:
+    def _passed(self, id: int, argument: Typed) -> Typed:
         """A struct passed by value comes as a pointer, and the callee gets a copy."""
         if self.module.decoration(id, Decoration.PARAMETER) != [_BY_VALUE]:
             return argument
-        contents = self.scope.pointee(argument)
-        copy = Value(argument.type, [self.scope.private(id, contents)])
-        self.scope.write(copy, self.scope.read(argument.registers[0], contents))
+        contents = self.symbols.pointee(argument)
+        copy = Typed(argument.type, [self.symbols.private(id, contents)])
+        self.symbols.write(copy, self.symbols.read(argument.registers[0], contents))
         return copy
 
-    def _reach(self, frame: _Frame, label: int) -> Block:
+    def _reach(self, frame: _Frame, label: int) -> BasicBlock:
         if label not in frame.function.blocks:
             raise Malformed(f"%{label} is not a block of this function")
         if label not in frame.blocks:
@@ -175,15 +175,15 @@ class Lowering:
             frame.waiting.append(label)
         return frame.blocks[label]
 
-    def _edge(self, frame: _Frame, source: int, label: int) -> Block:
+    def _edge(self, frame: _Frame, source: int, label: int) -> BasicBlock:
         """The block to branch to, after handing its phis their values."""
         target = self._reach(frame, label)
         self.build.spend(1 + len(frame.function.blocks[label]) // 16)
         for name, words in frame.function.blocks[label]:
             if name == "Phi":
-                value = self.scope.value(words[2::2][words[3::2].index(source)])
+                value = self.symbols.value(words[2::2][words[3::2].index(source)])
                 if words[1] not in frame.arriving:
-                    frame.arriving[words[1]] = self._registers(self.scope.type(words[0]))
+                    frame.arriving[words[1]] = self._registers(self.symbols.type(words[0]))
                 for register, part in zip(frame.arriving[words[1]], value.registers, strict=True):
                     self.build.assign(register, part)
         return target
@@ -191,7 +191,7 @@ class Lowering:
     def _block(self, frame: _Frame, label: int) -> None:
         self.build.block = frame.blocks[label]
         for instruction in frame.function.blocks[label]:
-            with placed(self.scope, f"Op{instruction.name}"):
+            with placed(self.symbols, f"Op{instruction.name}"):
                 self.build.spend(1)
                 if instruction.name in _TERMINATORS:
                     self._terminate(frame, label, instruction)
@@ -200,41 +200,41 @@ class Lowering:
         raise Malformed(f"block %{label} does not end in a branch")
 
     def _instruction(self, frame: _Frame, instruction: Instruction) -> None:
-        scope, build = self.scope, self.build
+        symbols, build = self.symbols, self.build
         name, words = instruction
         if name == "Line":
             build.site = Site(self.module.strings.get(words[0]), words[1], frame.function.name)
         elif name in _IGNORED or name == "NoLine":
             pass  # after OpNoLine, the line before is still the best guide
         elif name in STATEMENTS:
-            STATEMENTS[name](Call(scope, Type("void"), 0, words))
+            STATEMENTS[name](Decoded(symbols, Type("void"), 0, words))
         elif name == "Phi":
             if words[1] not in frame.arriving:
                 raise Malformed("no branch leads to it")
-            value = Value(type := scope.type(words[0]), self._registers(type))
+            value = Typed(type := symbols.type(words[0]), self._registers(type))
             for register, arrived in zip(value.registers, frame.arriving[words[1]], strict=True):
                 build.assign(register, arrived)
-            scope.locals[words[1]] = value
+            symbols.locals[words[1]] = value
         elif name == "FunctionCall":
-            returned = self.call(words[2], [scope.value(id) for id in words[3:]])
-            scope.locals[words[1]] = scope.typed(scope.type(words[0]), returned.registers)
+            returned = self.call(words[2], [symbols.value(id) for id in words[3:]])
+            symbols.locals[words[1]] = symbols.typed(symbols.type(words[0]), returned.registers)
         elif name == "ExtInst":
             self._extended(words)
         else:
-            scope.handler(name)  # refuse by name first: it may have no result at all
+            symbols.handler(name)  # refuse by name first: it may have no result at all
             self._evaluate(name, words[0], words[1], words[2:])
 
     def _evaluate(self, name: str, type_id: int, id: int, words: Sequence[int]) -> None:
         build, module = self.build, self.module
         if module.is_shader:
-            dtype = self.scope.type(type_id).dtype
+            dtype = self.symbols.type(type_id).dtype
             decoration = module.literal(id, Decoration.FAST_MATH)
             flags = build.controls.fast_math(decoration, 0 if dtype is None else 8 * dtype.itemsize)
             precise = module.decoration(id, Decoration.NO_CONTRACTION) is not None
             build.contracts = bool(flags & ALLOW_CONTRACTION) and not precise
             build.may_use_reciprocal = bool(flags & ALLOW_RECIPROCAL)
             build.halves = self._halves and module.is_relaxed(id)
-        self.scope.locals[id] = self.scope.evaluate(name, type_id, id, words)
+        self.symbols.locals[id] = self.symbols.evaluate(name, type_id, id, words)
 
     def _extended(self, words: Sequence[int]) -> None:
         type_id, id, set_id, number, *operands = words
@@ -246,22 +246,22 @@ class Lowering:
         if family not in _INSTRUCTION_SETS:
             raise Unsupported(f"instruction {number} of the set {family}")
         name = _INSTRUCTION_SETS[family].get(number, f"instruction {number}")
-        type = self.scope.type(type_id)
+        type = self.symbols.type(type_id)
         own = self._own_definition(name, type, len(operands))
         if own is None:
             whole = self._own_definition(name, type, len(operands), type.count)
             if whole is None:
                 self._evaluate(f"{family} {name}", type_id, id, operands)
             else:
-                returned = self.call(whole, [self.scope.value(each) for each in operands])
-                self.scope.locals[id] = self.scope.typed(type, returned.registers)
+                returned = self.call(whole, [self.symbols.value(each) for each in operands])
+                self.symbols.locals[id] = self.symbols.typed(type, returned.registers)
             return
         scalar = type.members[0] if type.members else type
         results = [
-            self.call(own, [Value(scalar, [part]) for part in parts]).registers[0]
-            for parts in Call(self.scope, type, id, operands).components(len(operands))
+            self.call(own, [Typed(scalar, [part.register]) for part in parts]).registers[0]
+            for parts in Decoded(self.symbols, type, id, operands).scalars(len(operands))
         ]
-        self.scope.locals[id] = self.scope.typed(type, results)
+        self.symbols.locals[id] = self.symbols.typed(type, results)
 
     def _own_definition(self, name: str, type: Type, arity: int, length: int = 1) -> int | None:
         """The module's own `exp`, say: llvm-spirv makes a built-in of every call to that name."""
@@ -271,13 +271,13 @@ class Lowering:
         return None if own in self._stack else own
 
     def _terminate(self, frame: _Frame, label: int, instruction: Instruction) -> None:
-        scope, build = self.scope, self.build
+        symbols, build = self.symbols, self.build
         name, words = instruction
-        build.block.origin = label
+        build.block.label = label
         if name == "Branch":
             build.jump(self._edge(frame, label, words[0]))
         elif name == "BranchConditional":
-            (condition,) = scope.value(words[0]).registers
+            (condition,) = symbols.value(words[0]).registers
             if condition in build.code.constants:
                 taken = words[1 if build.code.constants[condition] else 2]
                 build.jump(self._edge(frame, label, taken))
@@ -290,19 +290,19 @@ class Lowering:
             wording = "reaches code that has no way on, such as a missing return"
             build.check(build.code.constant(True), "unreachable", wording)
         else:
-            returned = scope.value(words[0]).registers if name == "ReturnValue" else ()
+            returned = symbols.value(words[0]).registers if name == "ReturnValue" else ()
             for register, part in zip(frame.results, returned, strict=True):
                 build.assign(register, part)
             build.jump(frame.after)
 
     def _switch(self, frame: _Frame, label: int, words: Sequence[int]) -> None:
         build = self.build
-        (selector,) = self.scope.value(words[0]).registers
-        step = 3 if build.alike("u", selector).itemsize == 8 else 2
+        (selector,) = self.symbols.value(words[0]).registers
+        step = 3 if build.alike("i", selector).itemsize == 8 else 2
         for start in range(2, len(words), step):
             number = words[start] | (words[start + 1] << 32 if step == 3 else 0)
             case = build.like(selector, number)
-            matches, target = build.pure(np.equal, BOOL, selector, case), words[start + step - 1]
+            matches, target = build.apply(Opcode.EQUAL, selector, case), words[start + step - 1]
             if matches not in build.code.constants:
                 rest, question = build.new_block(), f"the test for case {number}"
                 build.branch(matches, self._edge(frame, label, target), rest, question)

@@ -2,101 +2,91 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from refimpl.frontends.spirv.datatypes import Type
 from refimpl.frontends.spirv.handlers.registry import handles
-from refimpl.frontends.spirv.scope import Call
-from refimpl.ir.builder import Builder
-from refimpl.ir.code import BOOL, U64, Register
+from refimpl.frontends.spirv.symbols import Decoded, Results
+from refimpl.ir.expression import Expr, where
+from refimpl.ir.routine import U64, Register
 
 _ANY_COMPONENT = 0xFFFFFFFF
 
 
 @handles("Undef")
-def _undefined(call: Call) -> Sequence[Register]:
-    return [call.build.code.undefined_value(dtype) for _, dtype in call.type.leaves]
+def _undefined(inst: Decoded) -> Results:
+    return [inst.build.code.unset_value(dtype) for _, dtype in inst.type.leaves]
 
 
 @handles("CopyObject CopyLogical PtrCastToGeneric GenericCastToPtr")
-def _copy(call: Call) -> Sequence[Register]:
-    return call.operand(0).registers
+def _copy(inst: Decoded) -> Results:
+    return inst.operand(0).registers
 
 
 @handles("CompositeConstruct")
-def _construct(call: Call) -> Sequence[Register]:
+def _construct(inst: Decoded) -> Results:
     registers: list[Register] = []
-    for position in range(len(call.words)):
-        part = call.operand(position).registers
-        call.build.spend(len(part))
+    for position in range(len(inst.words)):
+        part = inst.operand(position).registers
+        inst.build.spend(len(part))
         registers += part
     return registers
 
 
 @handles("CompositeExtract")
-def _extract(call: Call) -> Sequence[Register]:
-    whole = call.operand(0)
-    return whole.registers[whole.type.span(call.words[1:])]
+def _extract(inst: Decoded) -> Results:
+    whole = inst.operand(0)
+    return whole.registers[whole.type.span(inst.words[1:])]
 
 
 @handles("CompositeInsert")
-def _insert(call: Call) -> Sequence[Register]:
-    whole = call.operand(1)
+def _insert(inst: Decoded) -> Results:
+    whole = inst.operand(1)
     registers = list(whole.registers)
-    registers[whole.type.span(call.words[2:])] = call.operand(0).registers
+    registers[whole.type.span(inst.words[2:])] = inst.operand(0).registers
     return registers
 
 
 @handles("VectorShuffle")
-def _shuffle(call: Call) -> Sequence[Register]:
+def _shuffle(inst: Decoded) -> Results:
     # Compilers pad three components to four with "any". Storing that is not the kernel's fault.
-    padding = call.build.code.constant(0, call.type.scalar)
-    pool = [*call.operand(0).registers, *call.operand(1).registers]
-    return [padding if index == _ANY_COMPONENT else pool[index] for index in call.words[2:]]
+    padding = inst.build.code.constant(0, inst.type.scalar)
+    pool = [*inst.operand(0).registers, *inst.operand(1).registers]
+    return [padding if index == _ANY_COMPONENT else pool[index] for index in inst.words[2:]]
 
 
 @handles("Select")
-def _select(call: Call) -> Sequence[Register]:
-    return [call.build.select(*parts, origin=call.id) for parts in call.components(3)]
+def _select(inst: Decoded) -> Results:
+    return [where(test, a, b, label=inst.id) for test, a, b in inst.scalars(3)]
 
 
-def _is(build: Builder, index: Register, number: int) -> Register:
-    build.alike("u", index)
-    return build.pure(np.equal, BOOL, index, build.like(index, number))
-
-
-def _picked(build: Builder, pool: Sequence[Register], index: Register) -> Register:
+def _picked(pool: Sequence[Expr], index: Expr) -> Expr:
     result = pool[0]
     for number, candidate in enumerate(pool[1:], 1):
-        result = build.select(_is(build, index, number), candidate, result)
+        result = where(index == number, candidate, result)
     return result
 
 
-def check_index(build: Builder, index: Register, type: Type) -> None:
-    index = build.resize(index, U64, extend_sign=True)
-    outside = build.pure(np.greater_equal, BOOL, index, build.like(index, type.length))
-    build.check(outside, "out-of-bounds", f"indexes outside a {type.length}-element {type.kind}")
+def check_index(index: Expr, type: Type) -> None:
+    outside = index.with_sign.resize(U64).bits >= type.length
+    wording = f"indexes outside a {type.length}-element {type.kind}"
+    index.build.check(outside.register, "out-of-bounds", wording)
 
 
 @handles("VectorExtractDynamic")
-def _extract_dynamic(call: Call) -> Sequence[Register]:
-    vector, index = call.operand(0).registers, call.scalar(1)
-    check_index(call.build, index, call.operand(0).type)
-    return [_picked(call.build, vector, index)]
+def _extract_dynamic(inst: Decoded) -> Results:
+    (index,) = inst.vector(1)
+    check_index(index, inst.operand(0).type)
+    return [_picked(inst.vector(0), index)]
 
 
 @handles("VectorInsertDynamic")
-def _insert_dynamic(call: Call) -> Sequence[Register]:
-    build, vector, index = call.build, call.operand(0).registers, call.scalar(2)
-    check_index(build, index, call.type)
-    return [build.select(_is(build, index, n), call.scalar(1), old) for n, old in enumerate(vector)]
+def _insert_dynamic(inst: Decoded) -> Results:
+    (new,), (index,) = inst.vector(1), inst.vector(2)
+    check_index(index, inst.type)
+    return [where(index == number, new, old) for number, old in enumerate(inst.vector(0))]
 
 
 @handles("cl:shuffle cl:shuffle2")
-def _shuffle_dynamic(call: Call) -> Sequence[Register]:
-    build = call.build
-    *sources, mask = (call.operand(position).registers for position in range(len(call.words)))
-    pool = [register for source in sources for register in source]
-    dtype = build.alike("u", *mask)
-    last = build.like(mask[0], len(pool) - 1)
-    return [_picked(build, pool, build.pure(np.bitwise_and, dtype, index, last)) for index in mask]
+def _shuffle_dynamic(inst: Decoded) -> Results:
+    last = len(inst.words) - 1
+    pool = [each for position in range(last) for each in inst.vector(position)]
+    return [_picked(pool, index & (len(pool) - 1)) for index in inst.vector(last, "i")]

@@ -1,188 +1,162 @@
 """Casts, conversions and packing."""
 
+import operator
 from collections.abc import Sequence
-from functools import partial
-from typing import Any
+from functools import cache, partial, reduce
 
 import numpy as np
 
 from refimpl.arithmetic import Rounding, widen
-from refimpl.frontends.spirv.binary import Decoration, Malformed, Mode
-from refimpl.frontends.spirv.handlers.registry import handles, per_component
-from refimpl.frontends.spirv.scope import Call
-from refimpl.ir.builder import Builder, signed
-from refimpl.ir.code import HALF, SINGLE, DType, Register, unsigned
+from refimpl.bits import Array
+from refimpl.frontends.spirv.binary import Decoration, Mode
+from refimpl.frontends.spirv.builder import SpirvBuilder
+from refimpl.frontends.spirv.handlers.floats import copysign, fmax, fmin
+from refimpl.frontends.spirv.handlers.integers import imax, imin
+from refimpl.frontends.spirv.handlers.registry import handles
+from refimpl.frontends.spirv.symbols import Decoded, Results
+from refimpl.ir.expression import Expr, auxiliary, undefined_if, where
+from refimpl.ir.routine import HALF, SINGLE, DType, unsigned
 
 ROUNDINGS: tuple[Rounding, ...] = ("rte", "rtz", "rtp", "rtn")
 _TO_WHOLE = dict(zip(ROUNDINGS, (np.rint, np.trunc, np.ceil, np.floor), strict=True))
 
 
-def _rounding(call: Call, default: Rounding) -> Rounding:
-    mode = call.decoration(Decoration.ROUNDING)
+def _rounding(inst: Decoded, default: Rounding) -> Rounding:
+    mode = inst.decoration(Decoration.ROUNDING)
     if mode is not None:
         return ROUNDINGS[mode[0]]
-    return (
-        "rtz"
-        if call.build.controls.has(Mode.RoundingModeRTZ, 8 * call.type.scalar.itemsize)
-        else default
-    )
-
-
-def _result(call: Call, kind: str) -> DType:
-    if call.type.scalar.kind != kind:
-        raise Malformed("its result has the wrong type")
-    return call.type.scalar
+    truncates = inst.build.controls.has(Mode.RoundingModeRTZ, 8 * inst.type.scalar.itemsize)
+    return "rtz" if truncates else default
 
 
 @handles("FConvert")
-def _float_to_float(call: Call) -> Sequence[Register]:
-    dtype, rounding = _result(call, "f"), _rounding(call, "rte")
-    sources = call.operand(0).registers
-    if call.build.is_shader and HALF in (dtype, call.operand(0).type.scalar):
-        return [_half_conversion(call.build, x, dtype, rounding) for x in sources]
-    return [call.build.rounded("convert", x, dtype, dtype, rounding) for x in sources]
+def _float_to_float(inst: Decoded) -> Results:
+    dtype, rounding, sources = inst.result("f"), _rounding(inst, "rte"), inst.vector(0, "f")
+    if inst.build.is_shader and HALF in (dtype, sources[0].dtype):
+        return [_half_conversion(inst.build, x, dtype, rounding) for x in sources]
+    return [x.convert(dtype, rounding=rounding) for x in sources]
 
 
-def _half_conversion(
-    build: Builder, x: Register, dtype: DType, rounding: Rounding = "rte"
-) -> Register:
+def _half_conversion(build: SpirvBuilder, x: Expr, dtype: DType, rounding: Rounding) -> Expr:
     """This is how a shader loads and stores halves, so it flushes only if the shader asks."""
-    if build.controls.flushes(16):
-        return build.rounded("convert", x, dtype, dtype, rounding)
-    return build.moved(x, dtype, rounding)
+    return x.convert(dtype, rounding=rounding, flushes=bool(build.controls.flushes(16)))
 
 
-def _float_to_integer(call: Call, *, kind: str) -> Sequence[Register]:
+@cache
+@np.errstate(all="ignore")
+def _convertible(source: DType, target: DType, rounding: Rounding) -> tuple[float, float]:
+    """The least and the greatest float that round to an integer in range."""
+    low, end = float(np.iinfo(target).min), float(np.iinfo(target).max + 1)
+    near = np.add.outer([low, end], [-1, -0.5, 0]).astype(source)
+    candidates: Array = widen(np.stack([near, *(np.nextafter(near, n * np.inf) for n in (-1, 1))]))
+    whole = _TO_WHOLE[rounding](candidates)
+    inside = candidates[(whole >= low) & (whole < end)]
+    return float(inside.min()), float(inside.max())
+
+
+def _float_to_integer(kind: str, inst: Decoded) -> Results:
     """Out of range always saturates. Without the decoration, that is only the usual value."""
-    build, dtype = call.build, _result(call, "u")
-    target = np.dtype(f"{kind}{dtype.itemsize}")
-    rounding, limits = _rounding(call, "rtz"), np.iinfo(target)
+    target, rounding = np.dtype(f"{kind}{inst.result('i').itemsize}"), _rounding(inst, "rtz")
 
-    def is_outside(x: Any) -> Any:
-        whole = _TO_WHOLE[rounding](widen(x))
-        return ~((whole >= float(limits.min)) & (whole < float(limits.max + 1)))
+    def is_outside(x: Expr) -> Expr:
+        least, greatest = _convertible(x.dtype, target, rounding)
+        return ~((x >= least) & (x <= greatest))
 
-    results = []
-    for x in call.operand(0).registers:
-        result = build.view(build.rounded("to_int", x, target, target, rounding), dtype)
-        if call.decoration(Decoration.SATURATED) is None:
-            what = "converting a float that is out of range to an integer"
-            result = build.undefined_if(result, what, is_outside, x)
-        results.append(result)
-    return results
+    def converted(x: Expr) -> Expr:
+        result = x.convert(target, rounding=rounding).bits
+        if inst.decoration(Decoration.SATURATED) is not None:
+            return result
+        what = "converting a float that is out of range to an integer"
+        return undefined_if(result, what, is_outside, x)
+
+    return [converted(x) for x in inst.vector(0, "f")]
 
 
 def _from_integer(
-    build: Builder, source: Register, kind: str, dtype: DType, rounding: Rounding = "rte"
-) -> Register:
-    source = build.view(source, np.dtype(f"{kind}{build.alike('u', source).itemsize}"))
-    return build.relaxed(build.rounded("from_int", source, dtype, dtype, rounding))
+    build: SpirvBuilder, n: Expr, kind: str, dtype: DType, rounding: Rounding = "rte"
+) -> Expr:
+    result = n.bitcast(np.dtype(f"{kind}{n.dtype.itemsize}")).convert(dtype, rounding=rounding)
+    return Expr(build, build.relaxed(result.register))
 
 
-def _integer_to_float(call: Call, *, kind: str) -> Sequence[Register]:
-    dtype, rounding = _result(call, "f"), _rounding(call, "rte")
-    return [_from_integer(call.build, n, kind, dtype, rounding) for n in call.operand(0).registers]
+def _integer_to_float(kind: str, inst: Decoded) -> Results:
+    dtype, rounding = inst.result("f"), _rounding(inst, "rte")
+    return [_from_integer(inst.build, n, kind, dtype, rounding) for n in inst.vector(0, "i")]
 
 
-def _integer_to_integer(call: Call, *, source: str, target: str) -> Sequence[Register]:
-    build, dtype, sources = call.build, _result(call, "u"), call.operand(0).registers
-    if source == target and call.decoration(Decoration.SATURATED) is None:
-        return [build.resize(n, dtype, extend_sign=source == "i") for n in sources]
-    have = np.iinfo(f"{source}{build.alike('u', *sources).itemsize}")
-    want = np.iinfo(f"{target}{dtype.itemsize}")
-    low, high = max(have.min, want.min), min(have.max, want.max)
-
-    def saturate(n: Any) -> Any:
-        return np.clip(signed(n) if source == "i" else n, low, high).astype(dtype)
-
-    return [build.pure(saturate, dtype, n) for n in sources]
+def _integer_to_integer(source: str, target: str, inst: Decoded) -> Results:
+    dtype, sources = inst.result("i"), inst.vector(0, "i", signed=source == "i")
+    if source != target or inst.decoration(Decoration.SATURATED) is not None:
+        want = np.iinfo(f"{target}{dtype.itemsize}")
+        clip = auxiliary(lambda n: imin(imax(n, max(n.least, want.min)), min(n.most, want.max)))
+        sources = list(map(clip, sources))
+    return [n.resize(dtype) for n in sources]
 
 
-handles("ConvertFToS")(partial(_float_to_integer, kind="i"))
-handles("ConvertFToU")(partial(_float_to_integer, kind="u"))
-handles("ConvertSToF")(partial(_integer_to_float, kind="i"))
-handles("ConvertUToF")(partial(_integer_to_float, kind="u"))
-handles("SConvert")(partial(_integer_to_integer, source="i", target="i"))
-handles("UConvert")(partial(_integer_to_integer, source="u", target="u"))
-handles("SatConvertSToU")(partial(_integer_to_integer, source="i", target="u"))
-handles("SatConvertUToS")(partial(_integer_to_integer, source="u", target="i"))
+handles("ConvertFToS")(partial(_float_to_integer, "i"))
+handles("ConvertFToU")(partial(_float_to_integer, "u"))
+handles("ConvertSToF")(partial(_integer_to_float, "i"))
+handles("ConvertUToF")(partial(_integer_to_float, "u"))
+handles("SConvert")(partial(_integer_to_integer, "i", "i"))
+handles("UConvert")(partial(_integer_to_integer, "u", "u"))
+handles("SatConvertSToU")(partial(_integer_to_integer, "i", "u"))
+handles("SatConvertUToS")(partial(_integer_to_integer, "u", "i"))
 
 
-@per_component("QuantizeToF16", 1)
-def _quantize(build: Builder, x: Register) -> Register:
-    half = build.moved(x, HALF)
-    tiny = build.fp("lt", build.fp("abs", half), build.like(half, 2.0**-14))
-    zero = build.fp("copysign", build.like(half, 0), half)
-    return build.moved(build.select(tiny, zero, half), build.dtype(x))
+@handles("QuantizeToF16")
+def _quantize(inst: Decoded) -> Results:
+    def quantized(x: Expr) -> Expr:
+        half = x.convert(HALF, flushes=False)
+        return where(abs(half) < 2.0**-14, copysign(0, half), half).convert(x.dtype, flushes=False)
+
+    return [quantized(x) for x in inst.vector(0, "f")]
 
 
-def recut(build: Builder, sources: Sequence[Register], dtype: DType) -> list[Register]:
+def _recut(sources: Sequence[Expr], dtype: DType) -> list[Expr]:
     """The same bits as scalars of another size, the first in the lowest place."""
-    have, want = 8 * build.alike("uf", *sources).itemsize, 8 * dtype.itemsize
-    if have == want:
-        return [build.view(source, dtype) for source in sources]
-    narrow, parts = unsigned(dtype.itemsize), [build.bits(source) for source in sources]
-    results = []
+    have, want, cut = sources[0].width, 8 * dtype.itemsize, unsigned(dtype.itemsize)
     if have > want:
-        for part in parts:
-            for shift in range(0, have, want):
-                piece = build.pure(np.right_shift, build.dtype(part), part, build.like(part, shift))
-                results.append(build.resize(piece, narrow))
-    else:
-        for start in range(0, len(parts), want // have):
-            whole = build.code.constant(0, narrow)
-            for place in range(want // have):
-                piece = build.resize(parts[start + place], narrow)
-                piece = build.pure(np.left_shift, narrow, piece, build.like(piece, place * have))
-                whole = build.pure(np.bitwise_or, narrow, whole, piece)
-            results.append(whole)
-    return [build.view(result, dtype) for result in results]
+        sources = [(x.bits >> shift).resize(cut) for x in sources for shift in range(0, have, want)]
+    elif have < want:
+        places = range(want // have)
+        sources = [
+            reduce(operator.or_, (sources[first + n].bits.resize(cut) << n * have for n in places))
+            for first in range(0, len(sources), len(places))
+        ]
+    return [x.bitcast(dtype) for x in sources]
 
 
 @handles("Bitcast gl:PackDouble2x32 gl:UnpackDouble2x32")
-def _bitcast(call: Call) -> Sequence[Register]:
-    source = call.operand(0)
-    if source.type.kind == "pointer":
-        call.scope.uncast[call.id] = call.scope.pointee(source)
-    return recut(call.build, source.registers, call.type.scalar)
+def _bitcast(inst: Decoded) -> Results:
+    if inst.operand(0).type.kind == "pointer":
+        inst.symbols.uncast[inst.id] = inst.symbols.pointee(inst.operand(0))
+    return _recut(inst.vector(0, "if"), inst.type.scalar)
 
 
 @handles("gl:PackHalf2x16")
-def _pack_half(call: Call) -> Sequence[Register]:
-    halves = [call.build.moved(x, HALF) for x in call.operand(0).registers]
-    return recut(call.build, halves, call.type.scalar)
+def _pack_half(inst: Decoded) -> Results:
+    return _recut([x.convert(HALF, flushes=False) for x in inst.vector(0, "f")], inst.type.scalar)
 
 
 @handles("gl:UnpackHalf2x16")
-def _unpack_half(call: Call) -> Sequence[Register]:
-    halves = recut(call.build, [call.scalar(0)], HALF)
-    return [_half_conversion(call.build, x, SINGLE) for x in halves]
+def _unpack_half(inst: Decoded) -> Results:
+    halves = _recut(inst.vector(0, "if"), HALF)
+    return [_half_conversion(inst.build, x, SINGLE, "rte") for x in halves]
 
 
-def _pack_normalized(call: Call, *, field: DType) -> Sequence[Register]:
-    build, fields = call.build, []
-    for x in call.operand(0).registers:
-        x = build.fp("max", x, build.like(x, -1 if field.kind == "i" else 0))
-        x = build.fp("min", x, build.like(x, 1))
-        x = build.fp("mul", x, build.like(x, np.iinfo(field).max))
-        fields.append(build.bits(build.rounded("to_int", x, field, field, "rte")))
-    return recut(build, fields, call.type.scalar)
+def _pack_normalized(field: DType, inst: Decoded) -> Results:
+    least, scale = -1 if field.kind == "i" else 0, np.iinfo(field).max
+    fields = [(fmin(fmax(x, least), 1) * scale).convert(field) for x in inst.vector(0, "f")]
+    return _recut(fields, inst.type.scalar)
 
 
-def _unpack_normalized(call: Call, *, field: DType) -> Sequence[Register]:
-    build, results = call.build, []
-    for part in recut(build, [call.scalar(0)], unsigned(field.itemsize)):
-        x = _from_integer(build, part, field.kind, SINGLE)
-        x = build.fp("div", x, build.like(x, np.iinfo(field).max))
-        results.append(build.fp("max", x, build.like(x, -1)) if field.kind == "i" else x)
-    return results
+def _unpack_normalized(field: DType, inst: Decoded) -> Results:
+    parts = _recut(inst.vector(0, "if"), unsigned(field.itemsize))
+    scaled = (_from_integer(inst.build, n, field.kind, SINGLE) / np.iinfo(field).max for n in parts)
+    return [fmax(x, -1) if field.kind == "i" else x for x in scaled]
 
 
-for _name, _field in {
-    "Snorm4x8": "i1",
-    "Unorm4x8": "u1",
-    "Snorm2x16": "i2",
-    "Unorm2x16": "u2",
-}.items():
-    handles(f"gl:Pack{_name}")(partial(_pack_normalized, field=np.dtype(_field)))
-    handles(f"gl:Unpack{_name}")(partial(_unpack_normalized, field=np.dtype(_field)))
+_FIELDS = {"Snorm4x8": "i1", "Unorm4x8": "u1", "Snorm2x16": "i2", "Unorm2x16": "u2"}
+for _name, _field in _FIELDS.items():
+    handles(f"gl:Pack{_name}")(partial(_pack_normalized, np.dtype(_field)))
+    handles(f"gl:Unpack{_name}")(partial(_unpack_normalized, np.dtype(_field)))

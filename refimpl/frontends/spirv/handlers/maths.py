@@ -1,26 +1,30 @@
 """Library functions, and those with two results."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from refimpl.arithmetic import widen
-from refimpl.arithmetic.special import flushed, settle_nans
 from refimpl.formats import BY_DTYPE
-from refimpl.frontends.spirv.handlers.floats import is_infinite, is_nan
-from refimpl.frontends.spirv.handlers.registry import handles, per_component
-from refimpl.frontends.spirv.scope import Call
-from refimpl.ir.builder import Builder, signed
-from refimpl.ir.code import U32, Kind, Register
-from refimpl.models.base import Setting
-from refimpl.models.library import CATALOGUED, FUNCTIONS, TAKE_AN_INTEGER, divide_to_nearest, supply
+from refimpl.frontends.spirv.handlers.floats import (
+    copysign,
+    floor,
+    fmin,
+    is_finite,
+    is_infinite,
+    is_nan,
+)
+from refimpl.frontends.spirv.handlers.registry import OfScalars, handles, per_component
+from refimpl.frontends.spirv.symbols import Decoded, Results
+from refimpl.ir.expression import Expr, apply, call, undefined_if, where
+from refimpl.ir.opcodes import Opcode
+from refimpl.ir.routine import U32, U64
+from refimpl.ops.catalogue.library import FUNCTIONS, TAKE_AN_INTEGER
 
 _RELAXED = ("cos", "sin", "tan", "exp", "exp2", "exp10", "log", "log2", "log10", "powr", "rsqrt")
 _GLSL_NAMES = {"rsqrt": "gl:InverseSqrt", "fmod": "FRem"}
 # Where GLSL.std.450, or for fmod SPIR-V itself, leaves a shader's result undefined.
-_UNDEFINED: dict[str, dict[str, Callable[..., Any]]] = {
+_UNDEFINED: dict[str, dict[str, OfScalars]] = {
     "pow": {
         "pow(x, y) for x < 0": lambda x, y: x < 0,
         "pow(0, y) for y <= 0": lambda x, y: (x == 0) & (y <= 0),
@@ -36,125 +40,77 @@ _UNDEFINED: dict[str, dict[str, Callable[..., Any]]] = {
     "fmod": {"a remainder after dividing by 0": lambda x, y: y == 0},
     "ldexp": {
         "ldexp(x, n) for n beyond the largest exponent": lambda x, n: (
-            signed(n).astype(np.int64) > np.finfo(x.dtype).maxexp
+            n.with_sign.resize(U64) > np.finfo(x.dtype).maxexp
         )
     },
-    "frexp": {"frexp of an infinity or a NaN": lambda x: ~np.isfinite(x)},
+    "frexp": {"frexp of an infinity or a NaN": lambda x: ~is_finite(x)},
 }
 
-Pair = Callable[..., tuple[Register, Register]]
+_TwoResults = Callable[..., tuple[Expr, Expr]]
 
 
-def _library(name: str, build: Builder, *operands: Register) -> Register:
+def _library(name: str, inst: Decoded) -> Results:
     if name in TAKE_AN_INTEGER:
-        build.alike("u", operands[1])
-    dtype = build.alike("f", *(operands[:1] if name in TAKE_AN_INTEGER else operands))
-    result = build.step(Kind.BUILTIN, dtype, *operands, name=name, function=partial(supply, name))
-    return _within_domain(name, build, result, *operands)
+        inst.vector(1, "i")
+    rows = inst.scalars(FUNCTIONS[name].arity, "" if name in TAKE_AN_INTEGER else "f")
+    return [_within_domain(name, inst, call(name, *row), *row) for row in rows]
 
 
-def _within_domain(name: str, build: Builder, result: Register, *operands: Register) -> Register:
-    for what, test in _UNDEFINED.get(name, {}).items() if build.is_shader else ():
-        result = build.undefined_if(result, what, test, *operands)
+def _within_domain(name: str, inst: Decoded, result: Expr, *operands: Expr) -> Expr:
+    for what, test in _UNDEFINED.get(name, {}).items() if inst.build.is_shader else ():
+        result = undefined_if(result, what, test, *operands)
     return result
 
 
-for _name in (*CATALOGUED, *FUNCTIONS):
-    if _name != "frexp":
-        # A name that one of the sets lacks is never looked up.
-        _names = f"cl:{_name} {_GLSL_NAMES.get(_name, f'gl:{_name.capitalize()}')}"
-        if _name in _RELAXED:
-            _names += f" cl:native_{_name} cl:half_{_name}"
-        _arity = FUNCTIONS[_name].arity if _name in FUNCTIONS else 1
-        per_component(_names, _arity)(partial(_library, _name))
+for _name in FUNCTIONS.keys() - {"frexp"}:
+    # A name that one of the sets lacks is never looked up.
+    _names = f"cl:{_name} {_GLSL_NAMES.get(_name, f'gl:{_name.capitalize()}')}"
+    if _name in _RELAXED:
+        _names += f" cl:native_{_name} cl:half_{_name}"
+    handles(_names)(partial(_library, _name))
+
+per_component("cl:ilogb", 1)(partial(call, "ilogb", dtype=U32))
+per_component("cl:nextafter", 2)(partial(call, "nextafter"))
 
 
-def _integer_of(name: str, function: Callable[..., Any], build: Builder, *xs: Register) -> Register:
-    """A 32-bit integer that `function` finds from the float64 values of some floats."""
-
-    def lanes(setting: Setting, *values: Any) -> Any:
-        if setting.arithmetic.flushes:
-            values = tuple(map(flushed, values))
-        return np.asarray(function(*map(widen, values))).astype(np.int32).view(U32)
-
-    build.alike("f", *xs)
-    return build.emit(Kind.BUILTIN, U32, *xs, name=name, function=lanes)
+def _frexp(inst: Decoded, x: Expr) -> tuple[Expr, Expr]:
+    fraction = _within_domain("frexp", inst, call("frexp", x), x)
+    return fraction, _within_domain("frexp", inst, call("exponent", x, dtype=U32), x)
 
 
-def _exponent(x: Any) -> Any:
-    return np.where(np.isfinite(x), np.frexp(x)[1], 0)
+def _modf(inst: Decoded, x: Expr) -> tuple[Expr, Expr]:
+    whole, finite = apply(Opcode.TRUNC, x), where(is_infinite(x), 0, x)
+    return copysign(finite - apply(Opcode.TRUNC, finite), x), whole
 
 
-def _ilogb(x: Any) -> Any:
-    limits = np.iinfo(np.int32)
-    return np.where(x == 0, limits.min, np.where(np.isfinite(x), _exponent(x) - 1, limits.max))
-
-
-per_component("cl:ilogb", 1)(partial(_integer_of, "ilogb", _ilogb))
-
-
-@per_component("cl:nextafter", 2)
-def _next_after(build: Builder, x: Register, y: Register) -> Register:
-    def lanes(setting: Setting, a: Any, b: Any) -> Any:
-        result = np.where(a == b, b, np.nextafter(a, b))
-        flat = [np.broadcast_to(each, result.shape).reshape(-1) for each in (a, b)]
-        return settle_nans(result.reshape(-1), flat).reshape(result.shape)
-
-    return build.emit(Kind.BUILTIN, build.alike("f", x, y), x, y, name="nextafter", function=lanes)
-
-
-def _frexp(build: Builder, x: Register) -> tuple[Register, Register]:
-    fraction, exponent = _library("frexp", build, x), _integer_of("exponent", _exponent, build, x)
-    return fraction, _within_domain("frexp", build, exponent, x)
-
-
-def _modf(build: Builder, x: Register) -> tuple[Register, Register]:
-    whole = build.fp("trunc", x)
-    finite = build.select(is_infinite(build, x), build.like(x, 0), x)
-    part = build.fp("sub", finite, build.fp("trunc", finite))
-    return build.fp("copysign", part, x), whole
-
-
-def _fract(build: Builder, x: Register) -> tuple[Register, Register]:
+def _fract(inst: Decoded, x: Expr) -> tuple[Expr, Expr]:
     """OpenCL's, which stays below 1 and keeps the sign of a zero."""
-    below_one = 1 - 2.0 ** -BY_DTYPE[build.alike("f", x)].precision
-    whole, zero = build.fp("floor", x), build.like(x, 0)
-    finite = build.select(is_infinite(build, x), build.fp("copysign", zero, x), x)
-    part = build.fp("sub", finite, build.fp("floor", finite))
-    part = build.fp("min", part, build.like(x, below_one))
-    part = build.select(build.fp("eq", finite, zero), finite, part)
-    return build.select(is_nan(build, x), whole, part), whole
+    whole, finite = floor(x), where(is_infinite(x), copysign(0, x), x)
+    part = fmin(finite - floor(finite), 1 - 2.0 ** -BY_DTYPE[x.dtype].precision)
+    part = where(finite == 0, finite, part)
+    return where(is_nan(x), whole, part), whole
 
 
-def _sincos(build: Builder, x: Register) -> tuple[Register, Register]:
-    return _library("sin", build, x), _library("cos", build, x)
+def _sincos(inst: Decoded, x: Expr) -> tuple[Expr, Expr]:
+    return call("sin", x), call("cos", x)
 
 
-def _gamma_sign(x: Any) -> Any:
-    pole = (x <= 0) & (x == np.floor(x))
-    return np.where(pole | np.isnan(x), 0, np.where((x < 0) & (np.floor(x) % 2 == 1), -1, 1))
+def _lgamma(inst: Decoded, x: Expr) -> tuple[Expr, Expr]:
+    return call("lgamma", x), call("sign", x, dtype=U32)
 
 
-def _lgamma(build: Builder, x: Register) -> tuple[Register, Register]:
-    return _library("lgamma", build, x), _integer_of("sign", _gamma_sign, build, x)
+def _remquo(inst: Decoded, x: Expr, y: Expr) -> tuple[Expr, Expr]:
+    return call("remainder", x, y), call("quotient", x, y, dtype=U32)
 
 
-def _quotient(x: Any, y: Any) -> Any:
-    return divide_to_nearest(x, y)[1] * np.where(np.signbit(x) == np.signbit(y), 1, -1)
-
-
-def _remquo(build: Builder, x: Register, y: Register) -> tuple[Register, Register]:
-    return _library("remainder", build, x, y), _integer_of("quotient", _quotient, build, x, y)
-
-
-def _through_pointer(pair: Pair, arity: int, call: Call) -> Sequence[Register]:
-    results = [pair(call.build, *parts) for parts in call.components(arity)]
-    call.scope.write(call.operand(arity), [second for _, second in results])
+def _through_pointer(pair: _TwoResults, arity: int, inst: Decoded) -> Results:
+    results = [pair(inst, *parts) for parts in inst.scalars(arity, "f")]
+    inst.symbols.write(inst.operand(arity), [second.register for _, second in results])
     return [first for first, _ in results]
 
 
-def _as_struct(pair: Pair, call: Call) -> Sequence[Register]:
-    results = [pair(call.build, *parts) for parts in call.components(1)]
+def _as_struct(pair: _TwoResults, inst: Decoded) -> Results:
+    results = [pair(inst, x) for x in inst.vector(0, "f")]
     return [result[member] for member in (0, 1) for result in results]
 
 

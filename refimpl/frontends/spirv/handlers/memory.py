@@ -3,61 +3,64 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-import numpy as np
-
 from refimpl.arithmetic import Rounding
-from refimpl.frontends.spirv.binary import Malformed, Unsupported
-from refimpl.frontends.spirv.datatypes import Type, Value
+from refimpl.frontends.spirv.datatypes import Type, Typed
 from refimpl.frontends.spirv.handlers.composites import check_index
 from refimpl.frontends.spirv.handlers.conversions import ROUNDINGS
 from refimpl.frontends.spirv.handlers.registry import STATEMENTS, handles
-from refimpl.frontends.spirv.scope import Call
-from refimpl.ir.builder import signed
-from refimpl.ir.code import HALF, U8, U32, U64, DType, Kind, Register
+from refimpl.frontends.spirv.symbols import Decoded, Results
+from refimpl.ir.errors import Malformed, Unsupported
+from refimpl.ir.expression import Expr
+from refimpl.ir.opcodes import Opcode
+from refimpl.ir.routine import HALF, U8, U32, U64, DType, Register
 
 
-def _address(call: Call, position: int) -> Register:
-    call.scope.pointee(call.operand(position))
-    return call.scalar(position)
+def _address(inst: Decoded, position: int) -> Register:
+    inst.symbols.pointee(inst.operand(position))
+    return inst.scalar(position)
 
 
 @handles("Variable")
-def _variable(call: Call) -> Sequence[Register]:
-    contents = call.scope.pointee(Value(call.type, ()))
-    pointer = Value(call.type, [call.scope.private(call.id, contents)])
-    if len(call.words) > 1:
-        call.scope.write(pointer, call.operand(1).registers)
+def _variable(inst: Decoded) -> Results:
+    contents = inst.symbols.pointee(Typed(inst.type, ()))
+    pointer = Typed(inst.type, [inst.symbols.private(inst.id, contents)])
+    if len(inst.words) > 1:
+        inst.symbols.write(pointer, inst.operand(1).registers)
     return pointer.registers
 
 
 @handles("Load")
-def _load(call: Call) -> Sequence[Register]:
-    return [call.build.relaxed(x) for x in call.scope.read(_address(call, 0), call.type)]
+def _load(inst: Decoded) -> Results:
+    return [inst.build.relaxed(x) for x in inst.symbols.read(_address(inst, 0), inst.type)]
 
 
-def _store(call: Call) -> None:
-    scope, pointer, value = call.scope, call.operand(0), call.operand(1)
-    constant = all(register in call.build.code.constants for register in value.registers)
-    if constant and scope.module.names.get(call.words[0]) == "indexable" and scope.module.is_shader:
+def _store(inst: Decoded) -> None:
+    symbols, pointer, value = inst.symbols, inst.operand(0), inst.operand(1)
+    constant = all(register in inst.build.code.constants for register in value.registers)
+    if (
+        constant
+        and symbols.module.names.get(inst.words[0]) == "indexable"
+        and symbols.module.is_shader
+    ):
         # To index a constant table, glslang copies all of it to a temporary of this name.
-        scope.locals[call.words[0]] = Value(pointer.type, [scope.table(call.words[0], value)])
+        symbols.locals[inst.words[0]] = Typed(pointer.type, [symbols.table(inst.words[0], value)])
     else:
-        scope.write(pointer, value.registers)
+        symbols.write(pointer, value.registers)
 
 
-def _copy(call: Call) -> None:
-    source = call.scope.read(_address(call, 1), call.scope.pointee(call.operand(1)))
-    call.scope.write(call.operand(0), source)
+def _copy(inst: Decoded) -> None:
+    source = inst.symbols.read(_address(inst, 1), inst.symbols.pointee(inst.operand(1)))
+    inst.symbols.write(inst.operand(0), source)
 
 
-def _copy_sized(call: Call) -> None:
-    build, size = call.build, call.scope.integer(call.words[2])
+def _copy_sized(inst: Decoded) -> None:
+    build, size = inst.build, inst.symbols.integer(inst.words[2])
     build.spend(size // 8)
-    origins = (call.scope.uncast.get(id) for id in call.words[:2])
+    origins = (inst.symbols.uncast.get(id) for id in inst.words[:2])
     shape = next((type for type in origins if type is not None and type.size == size), None)
     for offset, dtype, padding in _pieces(size, shape):
-        value = build.load(build.offset(_address(call, 1), offset), dtype)
-        build.store(build.offset(_address(call, 0), offset), value, padding=padding)
+        value = build.load(build.offset(_address(inst, 1), offset), dtype)
+        build.store(build.offset(_address(inst, 0), offset), value, padding=padding)
 
 
 def _pieces(size: int, shape: Type | None) -> Iterator[tuple[int, DType, bool]]:
@@ -77,18 +80,18 @@ def _pieces(size: int, shape: Type | None) -> Iterator[tuple[int, DType, bool]]:
 STATEMENTS.update({"Store": _store, "CopyMemory": _copy, "CopyMemorySized": _copy_sized})
 
 
-def _descend(call: Call, address: Register, indices: Sequence[int]) -> Sequence[Register]:
-    build = call.build
-    type = whole = call.scope.pointee(call.operand(0))
+def _descend(inst: Decoded, address: Register, indices: Sequence[int]) -> Results:
+    build = inst.build
+    type = whole = inst.symbols.pointee(inst.operand(0))
     for id in indices:
         if type.kind == "struct":
-            type, offset = type.member(call.scope.integer(id))
+            type, offset = type.member(inst.symbols.integer(id))
             address = build.offset(address, offset)
         elif type.kind in ("array", "vector"):
-            (index,) = call.scope.value(id).registers
-            if call.scope.module.is_shader and type.length and type is not whole:
+            (index,) = inst.symbols.value(id).registers
+            if inst.symbols.module.is_shader and type.length and type is not whole:
                 # Stepping from one member into the next would stay inside the variable.
-                check_index(build, index, type)
+                check_index(Expr(build, index), type)
             address, type = build.indexed(address, index, type.stride), type.members[0]
         else:
             raise Malformed(f"it indexes into a {type.kind}")
@@ -96,68 +99,64 @@ def _descend(call: Call, address: Register, indices: Sequence[int]) -> Sequence[
 
 
 @handles("AccessChain InBoundsAccessChain")
-def _access_chain(call: Call) -> Sequence[Register]:
-    return _descend(call, _address(call, 0), call.words[1:])
+def _access_chain(inst: Decoded) -> Results:
+    return _descend(inst, _address(inst, 0), inst.words[1:])
 
 
-def _stride(call: Call) -> int:
-    return call.operand(0).type.stride or call.scope.pointee(call.operand(0)).size
+def _stride(inst: Decoded) -> int:
+    return inst.operand(0).type.stride or inst.symbols.pointee(inst.operand(0)).size
 
 
 @handles("PtrAccessChain InBoundsPtrAccessChain")
-def _pointer_access_chain(call: Call) -> Sequence[Register]:
-    address = call.build.indexed(_address(call, 0), call.scalar(1), _stride(call))
-    return _descend(call, address, call.words[2:])
+def _pointer_access_chain(inst: Decoded) -> Results:
+    address = inst.build.indexed(_address(inst, 0), inst.scalar(1), _stride(inst))
+    return _descend(inst, address, inst.words[2:])
 
 
 @handles("ArrayLength")
-def _array_length(call: Call) -> Sequence[Register]:
-    build = call.build
-    array, offset = call.scope.pointee(call.operand(0)).member(call.words[1])
+def _array_length(inst: Decoded) -> Results:
+    build = inst.build
+    array, offset = inst.symbols.pointee(inst.operand(0)).member(inst.words[1])
     if array.kind != "array":
         raise Malformed(f"a {array.kind} has no length")
-    size = build.emit(Kind.LENGTH, U64, build.offset(call.scalar(0), offset))
-    length = build.pure(np.floor_divide, U64, size, build.like(size, array.stride))
-    return [build.resize(length, call.type.scalar)]
+    size = build.emit(Opcode.LENGTH, U64, build.offset(inst.scalar(0), offset))
+    return [(Expr(build, size) / array.stride).resize(inst.type.scalar)]
 
 
 @handles("ConvertPtrToU ConvertUToPtr")
-def _pointer_as_integer(call: Call) -> Sequence[Register]:
-    if call.build.dtype(call.scalar(0)) != U64 and call.type.kind == "pointer":
+def _pointer_as_integer(inst: Decoded) -> Results:
+    if inst.build.dtype(inst.scalar(0)) != U64 and inst.type.kind == "pointer":
         raise Unsupported("a pointer made from an integer of under 64 bits")
-    return [call.build.resize(call.scalar(0), call.type.scalar)]
+    return [inst.build.resize(inst.scalar(0), inst.type.scalar)]
 
 
 @handles("PtrDiff")
-def _pointer_difference(call: Call) -> Sequence[Register]:
-    stride = max(_stride(call), 1)
-    difference = call.build.pure(
-        lambda a, b: (signed(a - b) // stride).view(U64), U64, _address(call, 0), _address(call, 1)
-    )
-    return [call.build.resize(difference, call.type.scalar)]
+def _pointer_difference(inst: Decoded) -> Results:
+    a, b = (Expr(inst.build, _address(inst, position), signed=True) for position in (0, 1))
+    return [((a - b) / max(_stride(inst), 1)).resize(inst.type.scalar)]
 
 
-def _elements(call: Call, first: int, count: int, dtype: DType, aligned: bool) -> list[Register]:
+def _elements(inst: Decoded, first: int, count: int, dtype: DType, aligned: bool) -> list[Register]:
     """The addresses for a vload or a vstore, whose index and pointer start at operand `first`."""
     step = 4 if aligned and count == 3 else count
-    start = call.build.indexed(_address(call, first + 1), call.scalar(first), step * dtype.itemsize)
-    return [call.build.offset(start, n * dtype.itemsize) for n in range(count)]
+    start = inst.build.indexed(_address(inst, first + 1), inst.scalar(first), step * dtype.itemsize)
+    return [inst.build.offset(start, n * dtype.itemsize) for n in range(count)]
 
 
-def _vload(call: Call, *, half: bool, aligned: bool = False) -> Sequence[Register]:
-    build, dtype = call.build, call.type.scalar
+def _vload(inst: Decoded, *, half: bool, aligned: bool = False) -> Results:
+    build, dtype = inst.build, inst.type.scalar
     stored = HALF if half else dtype
-    addresses = _elements(call, 0, call.type.count, stored, aligned)
+    addresses = _elements(inst, 0, inst.type.count, stored, aligned)
     values = [build.load(address, stored) for address in addresses]
     return [build.moved(value, dtype) for value in values] if half else values
 
 
-def _vstore(call: Call, *, half: bool, aligned: bool = False) -> Sequence[Register]:
-    build, values = call.build, call.operand(0).registers
+def _vstore(inst: Decoded, *, half: bool, aligned: bool = False) -> Results:
+    build, values = inst.build, inst.operand(0).registers
     if half:
-        rounding: Rounding = ROUNDINGS[call.words[3]] if len(call.words) > 3 else "rte"
+        rounding: Rounding = ROUNDINGS[inst.words[3]] if len(inst.words) > 3 else "rte"
         values = [build.moved(value, HALF, rounding) for value in values]
-    addresses = _elements(call, 1, len(values), build.dtype(values[0]), aligned)
+    addresses = _elements(inst, 1, len(values), build.dtype(values[0]), aligned)
     for address, value in zip(addresses, values, strict=True):
         build.store(address, value)
     return ()
@@ -171,4 +170,4 @@ handles("cl:vstore_half cl:vstore_half_r cl:vstore_halfn cl:vstore_halfn_r")(
     partial(_vstore, half=True)
 )
 handles("cl:vstorea_halfn cl:vstorea_halfn_r")(partial(_vstore, half=True, aligned=True))
-handles("cl:prefetch")(lambda call: ())
+handles("cl:prefetch")(lambda inst: ())

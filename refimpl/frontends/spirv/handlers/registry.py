@@ -2,13 +2,13 @@
 
 from collections.abc import Callable
 
-from refimpl.frontends.spirv.scope import Call, Handler
-from refimpl.ir.code import Register
+from refimpl.frontends.spirv.symbols import Decoded, Handler
+from refimpl.ir.expression import Expr
 
-Scalar = Callable[..., Register]
+OfScalars = Callable[..., Expr]
 
 HANDLERS: dict[str, Handler] = {}
-STATEMENTS: dict[str, Callable[[Call], None]] = {}  # instructions without a result
+STATEMENTS: dict[str, Callable[[Decoded], None]] = {}  # instructions without a result
 
 _PREFIXES = {"gl:": "GLSL.std.450 ", "cl:": "OpenCL.std "}
 
@@ -25,13 +25,11 @@ def handles(names: str) -> Callable[[Handler], Handler]:
     return register
 
 
-def per_component(names: str, arity: int) -> Callable[[Scalar], Scalar]:
-    """Register a function of the builder and `arity` scalars, to be applied across vectors."""
+def per_component(names: str, arity: int, kinds: str = "f") -> Callable[[OfScalars], OfScalars]:
+    """Register a function of `arity` scalars of one type, to be applied across vectors."""
 
-    def register(scalar: Scalar) -> Scalar:
-        handles(names)(
-            lambda call: [scalar(call.build, *parts) for parts in call.components(arity)]
-        )
+    def register(scalar: OfScalars) -> OfScalars:
+        handles(names)(lambda inst: [scalar(*parts) for parts in inst.scalars(arity, kinds)])
         return scalar
 
     return register

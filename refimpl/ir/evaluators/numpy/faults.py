@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from refimpl.bits import Array
-from refimpl.ir.code import Site
+from refimpl.ir.routine import Site
 from refimpl.outcome import KernelFault
 
 
@@ -22,7 +22,15 @@ class Faults:
             return
         invocation, key = self._first + int(np.min(invocations)), (kind, site, wording)
         message = f"{site}: invocation {invocation} {wording}{detail}."
-        fault = KernelFault(kind, message, invocations.size, site.file, site.line, invocation)
+        fault = KernelFault(
+            kind,
+            message,
+            invocations.size,
+            site.file,
+            site.line,
+            invocation,
+            topic=f"{site} {wording}",
+        )
         if (known := self._found.get(key)) is not None:
             earliest = fault if invocation < (known.invocation or 0) else known
             fault = replace(earliest, count=known.count + fault.count)

@@ -1,4 +1,4 @@
-"""Loads and stores, with every access checked against the region that its pointer came from."""
+"""Loads and stores, with every access checked against the segment that its pointer came from."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -6,9 +6,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from refimpl.bits import Array
-from refimpl.frontends.spirv.datatypes import round_up
-from refimpl.ir.code import BOOL, REGION_SHIFT, DType, Region, Site, address_of, locate, unsigned
 from refimpl.ir.evaluators.numpy.faults import Faults
+from refimpl.ir.routine import (
+    BOOL,
+    SEGMENT_SHIFT,
+    DType,
+    Segment,
+    Site,
+    address_of,
+    locate,
+    round_up,
+    unsigned,
+)
 
 _EVERY_LANE = slice(None)
 _UNSET = 0xFF
@@ -16,7 +25,7 @@ _UNSET = 0xFF
 
 @dataclass
 class _Space:
-    """A region's bytes. A private one has a row of `stride` bytes for each lane."""
+    """A segment's bytes. A private one has a row of `stride` bytes for each lane."""
 
     name: str
     size: int
@@ -59,8 +68,8 @@ class _Access:
         return self.index.reshape(-1, 1) + np.arange(self.size)
 
 
-def private_bytes(regions: Mapping[int, Region]) -> int:
-    return sum(round_up(region.size, 8) for region in regions.values() if region.is_private)
+def private_bytes(segments: Mapping[int, Segment]) -> int:
+    return sum(round_up(segment.size, 8) for segment in segments.values() if segment.is_private)
 
 
 class Memory:
@@ -68,7 +77,7 @@ class Memory:
 
     def __init__(
         self,
-        regions: Mapping[int, Region],
+        segments: Mapping[int, Segment],
         buffers: Mapping[int | str, Array],
         origins: Mapping[int | str, int],
         first: int,
@@ -77,38 +86,38 @@ class Memory:
     ) -> None:
         self._first, self._faults = first, faults
         self._spaces: dict[int, _Space] = {}
-        for number, region in regions.items():
-            if region.key is not None:
-                data = buffers.get(region.key, np.zeros(0, np.uint8))
-                space = self._spaces[number] = _Space(region.name, data.size, data)
+        for number, segment in segments.items():
+            if segment.key is not None:
+                data = buffers.get(segment.key, np.zeros(0, np.uint8))
+                space = self._spaces[number] = _Space(segment.name, data.size, data)
                 space.is_input, space.origin = (
-                    isinstance(region.key, int),
-                    origins.get(region.key, 0),
+                    isinstance(segment.key, int),
+                    origins.get(segment.key, 0),
                 )
-            elif region.data is not None:
-                data = region.data.view()
+            elif segment.data is not None:
+                data = segment.data.view()
                 data.flags.writeable = False
-                self._spaces[number] = _Space(region.name, region.size, data)
+                self._spaces[number] = _Space(segment.name, segment.size, data)
             else:
-                stride = round_up(region.size, 8)
+                stride = round_up(segment.size, 8)
                 data, unset = np.zeros((2, count * stride), np.uint8)
-                self._spaces[number] = _Space(region.name, region.size, data, stride, unset)
+                self._spaces[number] = _Space(segment.name, segment.size, data, stride, unset)
 
     def length(self, address: Array) -> Array:
-        region, offset = locate(int(address.flat[0]))
-        space = self._spaces.get(region)
+        segment, offset = locate(int(address.flat[0]))
+        space = self._spaces.get(segment)
         size = space.origin + space.size if space else 0
         return np.asarray(min(max(size - offset, 0), size), np.uint64)
 
-    def forget(self, region: int, lanes: Array) -> None:
-        space = self._spaces[region]
+    def forget(self, address: Array, lanes: Array) -> None:
+        space = self._spaces[locate(int(address))[0]]
         if space.unset is not None and space.stride:
             space.unset.reshape(-1, space.stride)[lanes] = _UNSET
 
     def window(self, address: int, stride: int, count: int, dtype: DType) -> Array | None:
         """Evenly spaced elements of a buffer as a view, if they are all in bounds and aligned."""
-        region, offset = locate(address)
-        space, size = self._spaces.get(region), dtype.itemsize
+        segment, offset = locate(address)
+        space, size = self._spaces.get(segment), dtype.itemsize
         if space is None or space.unset is not None or dtype == BOOL:
             return None
         start = offset - space.origin
@@ -164,23 +173,23 @@ class Memory:
     def _accesses(
         self, address: Array, size: int, lanes: Array, site: Site | None = None, verb: str = ""
     ) -> Iterator[_Access]:
-        """The lanes that are in bounds, by region. With a `site`, the others are reported."""
-        region, _ = locate(int(address.flat[0]))
-        if space := self._spaces.get(region):
-            offset = np.asarray(address - np.uint64(address_of(region) + space.origin))
+        """The lanes that are in bounds, by segment. With a `site`, the others are reported."""
+        segment, _ = locate(int(address.flat[0]))
+        if space := self._spaces.get(segment):
+            offset = np.asarray(address - np.uint64(address_of(segment) + space.origin))
             # Before the start, an unsigned offset is huge, so one maximum checks both ends.
             if int(offset.max()) + size <= space.size:
                 yield _access(space, _EVERY_LANE, offset.view(np.int64), size, lanes)
                 return
         address = np.broadcast_to(address, lanes.shape)
-        regions = (address >> REGION_SHIFT).astype(np.int64) - 1
-        known = np.isin(regions, list(self._spaces))
+        segments = (address >> SEGMENT_SHIFT).astype(np.int64) - 1
+        known = np.isin(segments, list(self._spaces))
         if site is not None:
             self._report("out-of-bounds", site, lanes[~known], f"{verb} through a wild pointer")
-        for region in np.unique(regions[known]).tolist():
-            space = self._spaces[region]
-            offset = (address - np.uint64(address_of(region) + space.origin)).view(np.int64)
-            here, inside = regions == region, (offset >= 0) & (offset <= space.size - size)
+        for segment in np.unique(segments[known]).tolist():
+            space = self._spaces[segment]
+            offset = (address - np.uint64(address_of(segment) + space.origin)).view(np.int64)
+            here, inside = segments == segment, (offset >= 0) & (offset <= space.size - size)
             stray, chosen = np.flatnonzero(here & ~inside), np.flatnonzero(here & inside)
             if site is not None and stray.size:
                 at, end = space.origin + int(offset[stray[0]]), space.origin + space.size

@@ -1,0 +1,33 @@
+"""What an evaluator is told about the device that it stands for."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+
+from refimpl.arithmetic import Arithmetic
+from refimpl.bits import Array
+from refimpl.ir.opcodes import Attributes
+from refimpl.ir.undefined import Trial
+
+
+@dataclass(frozen=True)
+class Environment:
+    arithmetic: Arithmetic
+    library: Callable[..., Array]  # (name, arithmetic, *operands): exp, pow and the rest
+    trial: Trial | None = None  # without one, undefined results are what C would give
+
+    def arithmetic_for(self, attributes: Attributes) -> Arithmetic:
+        """The device's choices, but for those that an operation makes itself."""
+        if attributes.flushes is None and not attributes.divides_exactly:
+            return self.arithmetic
+        return _overruled(self.arithmetic, attributes.flushes, attributes.divides_exactly)
+
+
+@cache
+def _overruled(arithmetic: Arithmetic, flushes: bool | None, divides_exactly: bool) -> Arithmetic:
+    choices = arithmetic.settings()
+    if flushes is not None:
+        choices["subnormals"] = "flush" if flushes else "keep"
+    if divides_exactly:
+        choices["divide"] = "exact"
+    return Arithmetic(**choices)

@@ -1,0 +1,217 @@
+"""What each opcode does to arrays that have a lane for each invocation, or are 0-D if all agree.
+
+An entry takes a context, the operation, its type and its operands. The context of a self-contained
+opcode is the `Environment`; that of the others is the `Invocations` at hand. Callers silence
+NumPy's floating-point warnings.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from refimpl.arithmetic import widen
+from refimpl.arithmetic.lanes import blend
+from refimpl.arithmetic.rounding import redirect, to_odd, two_sum
+from refimpl.arithmetic.special import flushed
+from refimpl.bits import Array
+from refimpl.ir.environment import Environment
+from refimpl.ir.evaluators.numpy.defined_functions import DEFINED
+from refimpl.ir.evaluators.numpy.invocations import Invocations
+from refimpl.ir.opcodes import EXACT_COMPARISONS, SUMS_AND_PRODUCTS, Family, Opcode
+from refimpl.ir.routine import DType, Operation, Register, Routine
+from refimpl.ir.undefined import Origin
+
+Evaluate = Callable[..., Any]
+
+
+def bind(code: Routine, operation: Operation) -> Evaluate:
+    """The operation as a function of its context and its operands."""
+    entry, dtype = TABLE[operation.opcode], code.type_of(operation)
+    return lambda context, *operands: entry(context, operation, dtype, *operands)
+
+
+def folded(code: Routine, operation: Operation, dtype: DType) -> Register | None:
+    """A register that already holds what `operation` would compute, if one is known."""
+    opcode, operands, constants = operation.opcode, operation.operands, code.constants
+    if opcode is Opcode.SELECT and operands[0] in constants:
+        return operands[1 if constants[operands[0]] else 2]
+    if opcode is Opcode.UNDEFINED and not constants.get(operands[1], True):
+        return operands[0]
+    if opcode.family is Family.EXACT and all(each in constants for each in operands):
+        with np.errstate(all="ignore"):
+            return code.constant(
+                TABLE[opcode](None, operation, dtype, *map(constants.get, operands))
+            )
+    return None
+
+
+def chosen(condition: Any, if_true: Any, if_false: Any) -> Any:
+    if condition.ndim == 0:
+        return if_true if condition else if_false
+    if if_true is if_false:
+        return if_true
+    return blend(condition, np.asarray(if_true), np.asarray(if_false))
+
+
+def _signed(n: Any) -> Any:
+    return n.view(f"i{n.itemsize}")
+
+
+def _exact(function: Evaluate) -> Evaluate:
+    def entry(_: object, operation: Operation, dtype: DType, *operands: Any) -> Any:
+        if operation.attributes.signed:
+            return function(*map(_signed, operands)).view(dtype)
+        return function(*operands)
+
+    return entry
+
+
+def _resize(_: object, operation: Operation, dtype: DType, n: Any) -> Any:
+    return (_signed(n) if operation.attributes.signed else n).astype(dtype)
+
+
+def _lookup(_: object, operation: Operation, dtype: DType, index: Any) -> Any:
+    return np.frombuffer(operation.attributes.table, dtype).take(index, mode="clip")
+
+
+def _multiply_high(a: Any, b: Any) -> Any:
+    roomy = f"{a.dtype.kind}8" if a.itemsize < 8 else object
+    product = np.asarray(a).astype(roomy) * np.asarray(b).astype(roomy)
+    return np.asarray(product >> 8 * a.itemsize).astype(a.dtype)
+
+
+def _popcount(n: Any) -> Any:
+    return np.bitwise_count(n.view(f"u{n.itemsize}")).astype(n.dtype)
+
+
+def _leading_zeros(n: Any) -> Any:
+    for power in range((8 * n.itemsize).bit_length() - 1):
+        n = n | (n >> (1 << power))
+    return _popcount(~n)
+
+
+def _step(name: str) -> Evaluate:
+    def entry(environment: Environment, operation: Operation, _: DType, *operands: Any) -> Any:
+        return getattr(environment.arithmetic_for(operation.attributes), name)(*operands)
+
+    return entry
+
+
+def _sum_or_product(name: str) -> Evaluate:
+    def entry(environment: Environment, operation: Operation, dtype: DType, *operands: Any) -> Any:
+        fp, rounding = (
+            environment.arithmetic_for(operation.attributes),
+            operation.attributes.rounding,
+        )
+        if rounding == "rte":
+            return getattr(fp, name)(*operands)
+        if name == "mad" and not fp.fuses:
+            product = TABLE[Opcode.MUL](environment, operation, dtype, *operands[:2])
+            return TABLE[Opcode.ADD](environment, operation, dtype, product, operands[2])
+        nearest = getattr(fp, name)(*operands)
+        wide = [widen(flushed(x) if fp.flushes else x) for x in map(np.asarray, operands)]
+        return redirect(nearest, _to_odd(name, *wide) - widen(nearest), rounding)
+
+    return entry
+
+
+def _to_odd(name: str, a: Array, b: Array, c: Array | None = None) -> Array:
+    """The exact result, rounded to odd in float64, where a product of narrower floats is exact."""
+    if name == "mul":
+        return np.asarray(a * b)
+    terms = (a * b, c) if c is not None else (a, b if name == "add" else -b)
+    return to_odd(*map(np.asarray, two_sum(*terms)))
+
+
+def _sign_change(name: str) -> Evaluate:
+    def entry(environment: Environment, operation: Operation, _: DType, x: Any) -> Any:
+        result = getattr(environment.arithmetic, name)(x)
+        return flushed(result) if operation.attributes.flushes else result
+
+    return entry
+
+
+def _conversion(name: str) -> Evaluate:
+    def entry(environment: Environment, operation: Operation, dtype: DType, x: Any) -> Any:
+        fp = environment.arithmetic_for(operation.attributes)
+        return getattr(fp, name)(x, dtype, operation.attributes.rounding)
+
+    return entry
+
+
+def _call(environment: Environment, operation: Operation, _: DType, *operands: Any) -> Any:
+    attributes = operation.attributes
+    name, fp = attributes.name, environment.arithmetic_for(attributes)
+    if name == "normalize":
+        return DEFINED[name](fp, *operands, component=attributes.component)
+    return (
+        DEFINED[name](fp, *operands)
+        if name in DEFINED
+        else environment.library(name, fp, *operands)
+    )
+
+
+def _undefined(environment: Environment, operation: Operation, dtype: DType, *operands: Any) -> Any:
+    (value, condition, *_), attributes, trial = operands, operation.attributes, environment.trial
+    origin = Origin(operation.site, attributes.wording, bool(attributes.fault))
+    if trial is None or (trial.only_faults and not origin.is_fault):
+        return value
+    if origin in trial.replaced:
+        stand_in = attributes.stand_ins[trial.round % len(attributes.stand_ins)]
+        return chosen(condition, np.asarray(stand_in).astype(dtype), value)
+    if not trial.replaced and origin not in trial.met and condition.any():
+        trial.met[origin] = None
+    return value
+
+
+_ROUNDED = (Opcode.DIV, Opcode.SQRT, Opcode.MIN, Opcode.MAX, Opcode.COPYSIGN, *EXACT_COMPARISONS)
+_TO_WHOLE = (Opcode.FLOOR, Opcode.CEIL, Opcode.TRUNC, Opcode.ROUND_EVEN, Opcode.ROUND_AWAY)
+
+TABLE: dict[Opcode, Evaluate] = {
+    Opcode.COPY: _exact(lambda a: a),
+    Opcode.UNDEFINED: _undefined,
+    Opcode.SELECT: _exact(chosen),
+    Opcode.BITCAST: lambda _, operation, dtype, a: a.view(dtype),
+    Opcode.RESIZE: _resize,
+    Opcode.LOOKUP: _lookup,
+    Opcode.IADD: _exact(np.add),
+    Opcode.ISUB: _exact(np.subtract),
+    Opcode.INEG: _exact(np.negative),
+    Opcode.IMUL: _exact(np.multiply),
+    Opcode.IMUL_HIGH: _exact(_multiply_high),
+    Opcode.IDIV: _exact(lambda a, b: (a - np.fmod(a, b) if a.dtype.kind == "i" else a) // b),
+    Opcode.IREM: _exact(np.fmod),
+    Opcode.IMIN: _exact(np.minimum),
+    Opcode.IMAX: _exact(np.maximum),
+    Opcode.NOT: _exact(np.invert),
+    Opcode.AND: _exact(np.bitwise_and),
+    Opcode.OR: _exact(np.bitwise_or),
+    Opcode.XOR: _exact(np.bitwise_xor),
+    Opcode.SHL: _exact(np.left_shift),
+    Opcode.SHR: _exact(np.right_shift),
+    Opcode.POPCOUNT: _exact(_popcount),
+    Opcode.CLZ: _exact(_leading_zeros),
+    Opcode.EQUAL: _exact(np.equal),
+    Opcode.NOT_EQUAL: _exact(np.not_equal),
+    Opcode.LESS: _exact(np.less),
+    Opcode.LESS_EQUAL: _exact(np.less_equal),
+    Opcode.GREATER: _exact(np.greater),
+    Opcode.GREATER_EQUAL: _exact(np.greater_equal),
+    **{opcode: _sum_or_product(opcode.name.lower()) for opcode in SUMS_AND_PRODUCTS},
+    **{opcode: _step(opcode.name.lower()) for opcode in (*_ROUNDED, *_TO_WHOLE)},
+    Opcode.ABS: _sign_change("abs"),
+    Opcode.NEG: _sign_change("neg"),
+    Opcode.CONVERT: _conversion("convert"),
+    Opcode.TO_INT: _conversion("to_int"),
+    Opcode.FROM_INT: _conversion("from_int"),
+    Opcode.CALL: _call,
+    Opcode.QUERY: Invocations.query,
+    Opcode.LENGTH: Invocations.length,
+    Opcode.IS_UNSET: Invocations.is_unset,
+    Opcode.LOAD: Invocations.load,
+    Opcode.STORE: Invocations.store,
+    Opcode.MARK_UNSET: Invocations.mark_unset,
+    Opcode.FORGET: Invocations.forget,
+    Opcode.CHECK: Invocations.check,
+}

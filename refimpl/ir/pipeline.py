@@ -1,0 +1,14 @@
+"""From what a front end built to what an evaluator runs."""
+
+from refimpl.ir import passes, uninitialised
+from refimpl.ir.routine import Routine
+
+
+def finish(code: Routine, *, fuses: bool) -> None:
+    """`fuses` says whether the device contracts the operations that allow it."""
+    passes.simplify(code)
+    if any(operation.attributes.relaxed for operation in code.operations()):
+        passes.stay_in_half(code)
+    if fuses and any(operation.attributes.contracts for operation in code.operations()):
+        passes.contract(code)
+    uninitialised.add_shadows(code)
