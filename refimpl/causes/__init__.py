@@ -1,9 +1,9 @@
 """From outputs to their likeliest causes."""
 
 from refimpl.causes.fitting import FEW
-from refimpl.causes.implementations import MODEL
+from refimpl.causes.follow_up import separating_inputs, surrounding_inputs
+from refimpl.causes.hypotheses.models import MODEL
 from refimpl.causes.search import explanations, search
-from refimpl.causes.separating import separating_inputs, surrounding_inputs
 from refimpl.judge import Explanation, Report, Subject
 
 __all__ = [

@@ -8,9 +8,17 @@ import numpy as np
 
 from refimpl.arithmetic import widen
 from refimpl.bits import Array, as_uint
-from refimpl.causes import composed, discrete, flushing, kinds, substitutes, symptoms, thresholds
+from refimpl.causes import kinds
 from refimpl.causes.fitting import FEW, MINOR, Fit, fit, too_few
-from refimpl.causes.implementations import MODEL, behaviour, model_fits
+from refimpl.causes.hypotheses import (
+    comparisons,
+    flushing,
+    formulas,
+    substitutes,
+    symptoms,
+    thresholds,
+)
+from refimpl.causes.hypotheses.models import MODEL, behaviour, model_fits
 from refimpl.causes.leeway import leeway
 from refimpl.causes.observations import Observations, observe
 from refimpl.judge import Explanation, Report, Subject
@@ -152,7 +160,9 @@ def _fault_fits(seen: Observations) -> Iterator[Fit]:
     if not seen.conditions.has_true_value:
         if seen.failing.any():
             sample = seen.sample(_SAMPLE)
-            yield from filter(None, (fit(each, seen, sample) for each in discrete.hypotheses(seen)))
+            yield from filter(
+                None, (fit(each, seen, sample) for each in comparisons.hypotheses(seen))
+            )
         return
     sample = seen.sample(_SAMPLE)
     flushes = list(filter(None, (fit(each, seen, sample) for each in flushing.hypotheses(seen))))
@@ -163,7 +173,7 @@ def _fault_fits(seen: Observations) -> Iterator[Fit]:
         sample = seen.sample(_SAMPLE)
     families = (
         substitutes.hypotheses,
-        composed.hypotheses,
+        formulas.hypotheses,
         thresholds.overflows,
         symptoms.hypotheses,
     )

@@ -5,16 +5,17 @@ Bounds are from the OpenCL C specification 3.1.1, section 7.4; special values fr
 
 import math
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cache
 
 from refimpl.formats import F16, F32, F64, Format
 from refimpl.judge.conditions import Conditions
 from refimpl.judge.rules.bounds import NEAREST, Absolute, Bound, TowardZero, Ulps, Within
-from refimpl.judge.rules.intervals import Formula, Interval, Primitives
+from refimpl.judge.rules.inherited import Inherited, textbook
 from refimpl.judge.rules.specification import EXACT, Specification
 from refimpl.judge.rules.tolerance import Policy
+from refimpl.ops import Formula
 
 RELAXING_OPTIONS = ("-cl-fast-relaxed-math", "-cl-unsafe-math-optimizations")
 
@@ -54,40 +55,23 @@ def _relaxed_table(embedded: bool) -> dict[str, Bound]:
     table["asin"] = table["acos"] = table["atan"] = Ulps(4096)
 
     operands = (2.0**-62, 2.0**62)
-    steps = Primitives({**table, "divide": Within(*operands, division, magnitude=True)}, operands)
+    steps = {**table, "div": Within(*operands, division, magnitude=True)}
 
-    def derived(text: str, evaluate: Callable[[Interval], Interval]) -> Bound:
-        return Formula(text, evaluate, steps, symmetric=False, or_ulps=8192)
+    def derived(formula: Formula) -> Bound:
+        text = formula.source.replace("* 0.5", "/ 2")  # its spelling; halving is still exact
+        return Inherited(text, formula, steps, operands, symmetric=False, or_ulps=8192)
 
     def small_is_x(bound: Bound) -> Bound:
         """Up to 2^-10 the formula is x itself, which is well inside 8192 ULP."""
         return Within(0, 2.0**-10, Ulps(8192), bound, magnitude=True)
 
-    def odd(x: Interval) -> Interval:
-        return x.call("exp") - (-x).call("exp")
-
-    def even(x: Interval) -> Interval:
-        return x.call("exp") + (-x).call("exp")
-
-    sinh = derived("(exp(x) - exp(-x)) / 2", lambda x: odd(x) * 0.5)
     return table | {
-        "expm1": derived("exp(x) - 1", lambda x: x.call("exp") - 1),
-        "log1p": derived("log(x + 1)", lambda x: (x + 1).call("log")),
-        "tan": derived("sin(x) * (1 / cos(x))", lambda x: x.call("sin") * (1 / x.call("cos"))),
-        "sinh": Within(-88, 88, small_is_x(sinh)),
-        "cosh": Within(-88, 88, derived("(exp(x) + exp(-x)) / 2", lambda x: even(x) * 0.5)),
-        "tanh": small_is_x(
-            derived("(exp(x) - exp(-x)) / (exp(x) + exp(-x))", lambda x: odd(x) / even(x))
-        ),
-        "asinh": derived(
-            "log(x + sqrt(x*x + 1))", lambda x: (x + (x * x + 1).call("sqrt")).call("log")
-        ),
-        "acosh": derived(
-            "log(x + sqrt(x*x - 1))", lambda x: (x + (x * x - 1).call("sqrt")).call("log")
-        ),
-        "atanh": small_is_x(
-            derived("log((1 + x) / (1 - x)) / 2", lambda x: ((1 + x) / (1 - x)).call("log") * 0.5)
-        ),
+        **{op: derived(textbook(op)) for op in ("expm1", "log1p", "asinh", "acosh")},
+        "tan": derived(Formula("sin(x) * (1 / cos(x))")),
+        "sinh": Within(-88, 88, small_is_x(derived(textbook("sinh")))),
+        "cosh": Within(-88, 88, derived(textbook("cosh"))),
+        "tanh": small_is_x(derived(Formula("(exp(x) - exp(-x)) / (exp(x) + exp(-x))"))),
+        "atanh": small_is_x(derived(textbook("atanh"))),
     }
 
 

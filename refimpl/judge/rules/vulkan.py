@@ -4,7 +4,7 @@ Bounds are from Vulkan 1.4.360, "Precision and Operation of SPIR-V Instructions"
 """
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 
@@ -24,57 +24,38 @@ from refimpl.judge.rules.bounds import (
     Ulps,
     Within,
 )
-from refimpl.judge.rules.intervals import Formula, Interval, Primitives
+from refimpl.judge.rules.inherited import Inherited, textbook
 from refimpl.judge.rules.specification import EXACT, Specification
 from refimpl.judge.rules.tolerance import Policy
-
-_LOG10_E = 0.434294481903  # as ncnn's shader spells it
-
-
-def _sqrt(x: Interval) -> Interval:
-    return 1 / x.call("rsqrt")
-
-
-def _sinh(x: Interval) -> Interval:
-    return (x.call("exp") - (-x).call("exp")) * 0.5
-
-
-def _cosh(x: Interval) -> Interval:
-    return (x.call("exp") + (-x).call("exp")) * 0.5
-
+from refimpl.ops import Formula, get_op
 
 # A formula may be rewritten by distributivity, so both ways of writing these count.
-def _one_minus_square(x: Interval) -> Interval:
-    return (1 - x * x) | (1 - x) * (1 + x)
+_ONE_MINUS_SQUARE = "either(1 - x*x, (1 - x) * (1 + x))"
+_RATIO = "either((1 + x) / (1 - x), 1 / (1 - x) + x / (1 - x))"
+
+_SQRT = Formula("1 / rsqrt(x)", "1 / inversesqrt(x)")
+_THEMSELVES_INHERITED = {"sqrt": _SQRT, "sinh": textbook("sinh"), "cosh": textbook("cosh")}
 
 
-def _atanh(x: Interval) -> Interval:
-    return ((1 + x) / (1 - x) | 1 / (1 - x) + x / (1 - x)).call("log") * 0.5
+def _as_written(formula: Formula, rewritten: str = "") -> Formula:
+    return Formula(rewritten or formula.source, formula.source, using=_THEMSELVES_INHERITED)
 
 
-_Formulas = dict[str, tuple[str, Callable[[Interval], Interval]]]
-_INHERITED: _Formulas = {
-    "sqrt": ("1 / inversesqrt(x)", _sqrt),
-    "tan": ("sin(x) / cos(x)", lambda x: x.call("sin") / x.call("cos")),
-    "asin": ("atan2(x, sqrt(1 - x*x))", lambda x: x.atan2(_sqrt(_one_minus_square(x)))),
-    "acos": ("atan2(sqrt(1 - x*x), x)", lambda x: _sqrt(_one_minus_square(x)).atan2(x)),
-    "sinh": ("(exp(x) - exp(-x)) * 0.5", _sinh),
-    "cosh": ("(exp(x) + exp(-x)) * 0.5", _cosh),
-    "tanh": ("sinh(x) / cosh(x)", lambda x: _sinh(x) / _cosh(x)),
-    "asinh": ("log(x + sqrt(x*x + 1))", lambda x: (x + _sqrt(x * x + 1)).call("log")),
-    "acosh": ("log(x + sqrt(x*x - 1))", lambda x: (x + _sqrt(-_one_minus_square(x))).call("log")),
-    "atanh": ("log((1 + x) / (1 - x)) * 0.5", _atanh),
+_INHERITED = {
+    "sqrt": _SQRT,
+    "tan": Formula("sin(x) / cos(x)"),
+    "asin": _as_written(Formula("atan2(x, sqrt(1 - x*x))"), f"atan2(x, sqrt({_ONE_MINUS_SQUARE}))"),
+    "acos": _as_written(Formula("atan2(sqrt(1 - x*x), x)"), f"atan2(sqrt({_ONE_MINUS_SQUARE}), x)"),
+    **{op: _as_written(textbook(op)) for op in ("sinh", "cosh", "asinh")},
+    "tanh": _as_written(Formula("sinh(x) / cosh(x)")),
+    "acosh": _as_written(textbook("acosh"), f"log(x + sqrt(-{_ONE_MINUS_SQUARE}))"),
+    "atanh": _as_written(textbook("atanh"), f"log({_RATIO}) * 0.5"),
 }
 # What ncnn's shader writes where it does not call the built-in of the same name.
-_COMPOSED: _Formulas = {
-    "rsqrt": ("1 / sqrt(x)", lambda x: 1 / _sqrt(x)),
-    "log10": (f"log(x) * {_LOG10_E}", lambda x: x.call("log") * _LOG10_E),
-    "expm1": ("exp(x) - 1", lambda x: x.call("exp") - 1),
-    "log1p": ("log(x + 1)", lambda x: (x + 1).call("log")),
-    "acosh": (
-        "log(x + sqrt(x - 1) * sqrt(x + 1))",
-        lambda x: (x + _sqrt(x - 1) * _sqrt(x + 1)).call("log"),
-    ),
+_COMPOSED = {
+    "rsqrt": _as_written(Formula("1 / sqrt(x)")),
+    **{op: _as_written(textbook(op)) for op in ("log10", "expm1", "log1p")},
+    "acosh": _as_written(get_op("acosh").formulas[1]),
 }
 
 
@@ -119,9 +100,9 @@ def _table(fmt: Format, composed: bool) -> dict[str, Bound]:
     table["log"] = table["log2"] = Within(0.5, 2, Absolute(log, strict=True), Ulps(3))
     table["sin"] = table["cos"] = Within(-math.pi, math.pi, Absolute(circle))
     table["atan"] = Ulps(atan)
-    steps = Primitives({**table, "divide": table["reciprocal"], "atan2": table["atan"]})
+    steps = {**table, "div": table["reciprocal"], "atan2": table["atan"]}
     formulas = _INHERITED | (_COMPOSED if composed else {})
-    return table | {op: Formula(*formula, steps) for op, formula in formulas.items()}
+    return table | {op: Inherited(str(each), each, steps) for op, each in formulas.items()}
 
 
 @dataclass(frozen=True)

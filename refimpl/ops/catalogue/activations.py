@@ -39,6 +39,10 @@ def _sigmoid(x: Array) -> Array:
     return np.asarray(1 / (1 + _exp(-x)))
 
 
+def _softplus(x: Array) -> Array:
+    return np.asarray(np.maximum(x, 0.0) + np.log1p(_exp(-np.abs(x))))
+
+
 def _precise_sigmoid(x: Any) -> Any:
     return 1 / (1 + mp.exp(-x))
 
@@ -152,7 +156,7 @@ ENTRIES = (
     real(
         "softplus",
         "log(1 + e^x)",
-        estimate=lambda x: np.maximum(x, 0.0) + np.log1p(_exp(-np.abs(x))),
+        estimate=_softplus,
         precise=lambda x: max(x, 0) + mp.log1p(mp.exp(-abs(x))),
         asymptotes=(up_to(-150, ABOVE), beyond(40, ABOVE, scale=1)),
         focus=_FOCUS,

@@ -16,7 +16,7 @@ from refimpl.vectors.dumps.base import MAX_TEXT_BYTES, Dump, Request, over_limit
 from refimpl.vectors.dumps.binary import read_raw
 from refimpl.vectors.dumps.numbers import Tokens
 from refimpl.vectors.dumps.packed import Packed, each_line
-from refimpl.vectors.dumps.words import is_number
+from refimpl.vectors.dumps.tokens import is_number
 
 _LINE = re.compile(
     r"\s*+(?:(?P<pointer>0x[0-9a-f]{1,16})(?P<symbol> <.*>)?:"

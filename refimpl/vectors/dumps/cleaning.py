@@ -4,7 +4,7 @@ import re
 
 from refimpl.vectors.dumps.base import Request
 from refimpl.vectors.dumps.decoding import line_at
-from refimpl.vectors.dumps.words import census
+from refimpl.vectors.dumps.tokens import census
 
 _TIME = r"(?:(?:\d{4}-)?\d\d-\d\d \d\d:\d\d:\d\d| *\d+)\.\d{3,9}(?: [+-]\d{4})? +"
 _LOGCAT_FORMS = [

@@ -12,7 +12,7 @@ from refimpl.bits import Array
 from refimpl.vectors.dumps.base import Request, is_usual_name
 from refimpl.vectors.dumps.packed import Packed
 from refimpl.vectors.dumps.rows import Rows
-from refimpl.vectors.dumps.words import is_number
+from refimpl.vectors.dumps.tokens import is_number
 
 ALL = "all"  # as a column: every one that holds values, row by row
 INDEX_NAMES = ("", "#", "i", "id", "idx", "index", "n", "no", "no.", "row", "unnamed: 0")

@@ -5,7 +5,7 @@ from itertools import islice
 
 from refimpl.vectors.dumps.base import Request
 from refimpl.vectors.dumps.packed import Packed
-from refimpl.vectors.dumps.words import DECIMAL_COMMA
+from refimpl.vectors.dumps.tokens import DECIMAL_COMMA
 
 _BETWEEN_DIGITS = re.compile(r",(?<=\d,)(?=\d)")
 _QUOTED = re.compile(r'"[^"\n]*"')

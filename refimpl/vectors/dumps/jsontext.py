@@ -11,7 +11,7 @@ from refimpl.vectors.dumps.base import JSON_SUFFIXES, Dump, Request, is_usual_na
 from refimpl.vectors.dumps.columns import ALL, INDEX_NAMES, index_order, refuse_mixed_types
 from refimpl.vectors.dumps.numbers import Tokens
 from refimpl.vectors.dumps.packed import Packed
-from refimpl.vectors.dumps.words import is_number
+from refimpl.vectors.dumps.tokens import is_number
 
 _OBJECT = re.compile(r'[\s\[]*+\{\s*+"[^"\n]*+"\s*+:')
 _PRINTED_LIST = re.compile(r"nan|inf|,\s*\]")  # as Python or a loop in C writes one: that is text

@@ -10,12 +10,12 @@ import numpy as np
 from refimpl.bits import Array
 from refimpl.causes import kinds
 from refimpl.causes.fitting import FEWEST, MINOR, STRIKING, Hypothesis, Reading, Sign, symptom_bits
-from refimpl.causes.flushing import least_unflushed
-from refimpl.causes.formulas import FORMULAS, GELU_SCALE
+from refimpl.causes.hypotheses.flushing import least_unflushed
 from refimpl.causes.leeway import ULPS, leeway, relative_leeway
 from refimpl.causes.observations import Observations
+from refimpl.causes.supposed_device import scales_by_exp
 from refimpl.formats import BF16, F16, F32, Format
-from refimpl.ops.catalogue.activations import GELU_CUBIC
+from refimpl.ops.catalogue.activations import GELU_CUBIC, GELU_SCALE
 from refimpl.ops.truth import ulp_of
 
 _ELSEWHERE = "(as it says beyond the threshold, and elsewhere within the rule)"
@@ -109,8 +109,8 @@ def _too_precise(seen: Observations, fmt: Format) -> bool:
 
 def _limits(seen: Observations, fmt: Format) -> Iterator[tuple[str, tuple[int, ...], float]]:
     """Each usual intermediate, and the signs and magnitude of x from which it overflows."""
-    name, is_gelu = seen.op.name, seen.op.name in ("gelu", "gelu_tanh")
-    has_exp = any(each.scales_by_exp for each in FORMULAS.get(name, ()))
+    is_gelu = seen.op.name in ("gelu", "gelu_tanh")
+    has_exp = any(map(scales_by_exp, seen.op.formulas))
     # In f16, x^2 and x^3 overflow at 256 and about 40, where anyone might put a threshold.
     if (is_gelu or not has_exp) and (fmt is seen.fmt or fmt is not F16):
         yield "x^2", (1, -1), fmt.largest**0.5

@@ -19,17 +19,23 @@ from refimpl.causes.fitting import (
     Sign,
     likelihood,
 )
-from refimpl.causes.formulas import FORMULAS, Formula
+from refimpl.causes.hypotheses.thresholds import onset
 from refimpl.causes.leeway import ULPS
-from refimpl.causes.machine import Machine
 from refimpl.causes.observations import Observations, apart, fits_in, is_narrower
-from refimpl.causes.thresholds import onset
+from refimpl.causes.supposed_device import SupposedDevice, scales_by_exp
 from refimpl.formats import F16, F32, Format
+from refimpl.ops.op import Flaw, Formula
 from refimpl.ops.truth import ulp_of
 
 _PLAIN = Arithmetic()
 _CHEAP = Arithmetic(mad="unfused", divide="reciprocal")
 _FLUSHING = Arithmetic(subnormals="flush", divide="reciprocal")
+_CAUSES = {
+    Flaw.OVERFLOW: kinds.OVERFLOW,
+    Flaw.CANCELLATION: kinds.CANCELLATION,
+    Flaw.MAGNIFIED_ROUNDING: kinds.MAGNIFIED,
+    Flaw.TANH_FORM: kinds.TANH_FORM,
+}
 _CORNERS = ((1, 1), (-1, -1), (1, -1), (-1, 1))
 _TOLERANCE = f"to within {ULPS} ULP and a driver's usual errors (as an equivalent spelling would)"
 
@@ -42,9 +48,9 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
     types = dict.fromkeys([seen.conditions.compute, storage, F32, F16])
     possible = [fmt for fmt in types if not is_narrower(fmt, storage) or _went_through(seen, fmt)]
     wild = (seen.error > np.abs(seen.truth) / 2).any() or np.isinf(seen.error).any()
-    for formula, fmt in itertools.product(FORMULAS.get(seen.op.name, ()), possible):
-        text = f"{seen.op.name} as {formula.text}" + ("" if fmt is storage else f", in {fmt}")
-        if formula.faults:
+    for formula, fmt in itertools.product(seen.op.formulas, possible):
+        text = f"{seen.op.name} as {formula}" + ("" if fmt is storage else f", in {fmt}")
+        if formula.flaws:
             yield Hypothesis(
                 text=text,
                 read=partial(_read, formula, fmt, ()),
@@ -52,7 +58,7 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
                 leftovers=", which a driver's usual errors or flushing would make",
                 predictors=list(_predictors(formula, fmt)),
             )
-        if wild and formula.scales_by_exp and fmt.size >= storage.size:
+        if wild and scales_by_exp(formula) and fmt.size >= storage.size:
             for ends in ((1, -1), (1,), (-1,)):
                 yield Hypothesis(
                     text=f"exp adds its scale to the bits unguarded, in {text}",
@@ -69,8 +75,8 @@ def _went_through(seen: Observations, fmt: Format) -> bool:
     return np.unique(seen.y[np.isfinite(seen.y) & ~fits_in(seen.truth, fmt)]).size >= 4
 
 
-def _predict(formula: Formula, inputs: Sequence[Array], **machine: Any) -> Array:
-    return Machine(**machine).run(formula.evaluate, inputs[0])
+def _predict(formula: Formula, inputs: Sequence[Array], **device: Any) -> Array:
+    return SupposedDevice(**device).run(formula, inputs[0])
 
 
 def _predictors(formula: Formula, fmt: Format) -> Iterator[Predict]:
@@ -82,40 +88,42 @@ def _predictors(formula: Formula, fmt: Format) -> Iterator[Predict]:
 def _read(
     formula: Formula, fmt: Format, wraps: tuple[int, ...], seen: Observations
 ) -> Reading | None:
-    def run(part: Observations, **machine: Any) -> Array:
-        return widen(_predict(formula, part.inputs, fmt=fmt, wraps=wraps, **machine))
+    def run(part: Observations, **device: Any) -> Array:
+        return widen(_predict(formula, part.inputs, fmt=fmt, wraps=wraps, **device))
 
     def tolerance(values: Array) -> Array:
         # In a narrower type the tolerance stays that of storage, so as not to swallow the evidence.
         own = ulp_of(values, seen.fmt)
         return np.asarray(own * (1 if fmt.size > seen.fmt.size else ULPS))
 
-    machine = Machine(fmt=fmt, wraps=wraps)
-    centre = widen(machine.run(formula.evaluate, seen.inputs[0]))
+    device = SupposedDevice(fmt=fmt, wraps=wraps)
+    centre = widen(device.run(formula, seen.inputs[0]))
     odds = likelihood(seen, centre, tolerance(centre))
-    if wraps and not (odds[machine.wrapped & ~machine.unknown] > 1).any():
+    if wraps and not (odds[device.wrapped & ~device.unknown] > 1).any():
         return None
     if not wraps and _too_good(seen, centre):
         return None
-    corners = _CORNERS[: 2 * machine.calls]
+    corners = _CORNERS[: 2 * device.calls]
 
     agrees = seen.distance(centre) <= tolerance(centre)
     # Whether the very largest inputs overflow depends on the order of the multiplications.
     huge = np.isinf(seen.y) & np.isfinite(seen.x) & (np.abs(seen.x) > seen.fmt.largest / 2)
-    doubtful = np.flatnonzero(~agrees & ~machine.unknown)
+    doubtful = np.flatnonzero(~agrees & ~device.unknown)
     early = np.zeros(seen.size, bool)  # a driver's error may bring an overflow forward
     if doubtful.size:
         part = seen.take(doubtful)
         ways = [(_PLAIN, (0, 0)), *itertools.product((_CHEAP, _FLUSHING), corners)]
-        worst = [Machine(fmt=fmt, wraps=wraps, fp=fp, errs=errs, far=True) for fp, errs in ways]
-        members = [widen(each.run(formula.evaluate, part.inputs[0])) for each in worst]
+        worst = [
+            SupposedDevice(fmt=fmt, wraps=wraps, fp=fp, errs=errs, far=True) for fp, errs in ways
+        ]
+        members = [widen(each.run(formula, part.inputs[0])) for each in worst]
         agrees[doubtful] = _among(part, members, fmt)
         early[doubtful] = np.logical_or.reduce([each.overflowed for each in worst])
-        if np.count_nonzero(~(agrees | machine.unknown | seen.exotic | huge)) > seen.size / 4:
+        if np.count_nonzero(~(agrees | device.unknown | seen.exotic | huge)) > seen.size / 4:
             return None
 
     # Cancellation turns a built-in's last bit into a whole step, so the next steps count as hits.
-    wrong = np.flatnonzero(((odds < 1) | seen.failing) & ~machine.unknown)
+    wrong = np.flatnonzero(((odds < 1) | seen.failing) & ~device.unknown)
     magnifies = np.zeros(seen.size, bool)
     if wrong.size and not wraps:
         part = seen.take(wrong)
@@ -129,28 +137,28 @@ def _read(
 
     bits = np.log2(odds)
     if wraps:
-        wrapped = machine.wrapped & ~machine.unknown
+        wrapped = device.wrapped & ~device.unknown
         sign = Sign(kinds.WRAP, np.where(wrapped, bits, 0), 0.8, wrapped)
-        return Reading(agrees, [sign], machine.unknown)
+        return Reading(agrees, [sign], device.unknown)
 
     # Zeros fit a dead zone or a table too, so the formula must also fit where digits remain.
-    partly = bits[(centre != 0) & np.isfinite(centre) & (kinds.CANCELLATION in formula.faults)]
+    partly = bits[(centre != 0) & np.isfinite(centre) & (Flaw.CANCELLATION in formula.flaws)]
     if np.count_nonzero(partly < 0) > FEW + 4 * np.count_nonzero(partly > 0):
         return None
-    if kinds.CANCELLATION in formula.faults and _lacks_steps(seen, centre, fmt, run):
+    if Flaw.CANCELLATION in formula.flaws and _lacks_steps(seen, centre, fmt, run):
         return None
 
     infinite = np.isinf(seen.x)
     # An overflow that is harmless, as in 1 / inf, leaves a wrong result to the other mechanism.
-    overflows = machine.overflowed & ~infinite & (~np.isfinite(centre) | (centre == 0))
-    broken = (machine.overflowed | early) & ~infinite & (~np.isfinite(seen.y) | (seen.y == 0))
+    overflows = device.overflowed & ~infinite & (~np.isfinite(centre) | (centre == 0))
+    broken = (device.overflowed | early) & ~infinite & (~np.isfinite(seen.y) | (seen.y == 0))
     signs = [
         Sign(cause, np.where(overflows, bits, 0), 0.9, broken)
         if cause is kinds.OVERFLOW
         else Sign(
             cause, np.where(overflows | infinite, 0, bits), 0, magnifies & ~broken & ~infinite
         )
-        for cause in formula.faults
+        for cause in map(_CAUSES.__getitem__, formula.flaws)
     ]
     flushing = run(seen, fp=_FLUSHING)
     lost = (flushing == 0) & (centre != 0) & (odds == 1) & ~seen.exotic

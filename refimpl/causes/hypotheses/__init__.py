@@ -1,0 +1,1 @@
+"""One module for each family of causes. `fitting` decides which of them fit."""
