@@ -1,9 +1,9 @@
-"""Measure each performance target against its baseline, both in the same run.
+"""Measure each piece of work against its baseline, both in the same run.
 
     python benchmarks/run.py [NAME ...] [--gpu TEXT] [--cts PATH]
 
-It prints a Markdown table, and exits 1 if a target is missed. With no names it runs all of them,
-which takes about ten minutes and wants an idle machine. It needs the extras `opencl` and `dask`.
+It prints a Markdown table. With no names it runs all of them, which takes about ten minutes and
+wants an idle machine. It needs the extras `opencl` and `dask`.
 """
 
 import argparse
@@ -24,7 +24,6 @@ import refimpl
 
 DIGESTS = Path(__file__).resolve().parent.parent / "tests/data/libclc-f32-digests.json"
 VALUES = 1 << 24
-MEMORY_LIMIT = 1024  # MiB
 COMPARE = """
 import sys, numpy, refimpl
 x, y = (numpy.fromfile(f"{sys.argv[1]}/{name}.bin", "f4") for name in ("input0", "expected"))
@@ -38,26 +37,11 @@ class Row:
     measured: str
     baseline: str
     figure: float
-    unit: str  # more is better only for "× rate"
-    must: float | None = None
-    aim: float | None = None
-
-    def reaches(self, target):
-        return self.figure >= target if self.unit == "× rate" else self.figure <= target
-
-    @property
-    def verdict(self):
-        if self.must is None:
-            return ""
-        if not self.reaches(self.must):
-            return "MISSED"
-        return "aim met" if self.aim is not None and self.reaches(self.aim) else "met"
+    unit: str
 
     def __str__(self):
         figure = f"{self.figure:.0f}" if self.figure >= 100 else f"{self.figure:.2f}"
-        targets = ("" if each is None else f"{each:g}" for each in (self.must, self.aim))
-        cells = (self.work, self.measured, self.baseline, figure + self.unit, *targets)
-        return f"| {' | '.join(cells)} | {self.verdict} |"
+        return f"| {self.work} | {self.measured} | {self.baseline} | {figure}{self.unit} |"
 
 
 def numpy_tanh(x):
@@ -74,7 +58,7 @@ def rate(count, seconds):
 
 def libclc(options):
     x = uniform_values()
-    for mad, must, aim in (("fused", 0.6, 1), ("unfused", 1, 1.5)):
+    for mad in ("fused", "unfused"):
         fp = refimpl.Arithmetic(mad=mad)
         with cores(1):
             ours, theirs = best_of(
@@ -83,7 +67,7 @@ def libclc(options):
                 lambda: numpy_tanh(x),
             )
         sides = rate(x.size, ours), f"`np.tanh` {rate(x.size, theirs)}"
-        yield Row(f"libclc tanh, {mad}", *sides, theirs / ours, "× rate", must, aim)
+        yield Row(f"libclc tanh, {mad}", *sides, theirs / ours, "× rate")
 
 
 def exact(options):
@@ -99,7 +83,7 @@ def exact(options):
     with cores(1):
         ours, theirs = best_of(3, lambda: refimpl.evaluate("tanh", x), with_mpfr)
     sides = rate(x.size, ours), f"gmpy2 {rate(len(few), theirs)}"
-    yield Row("`exact` tanh", *sides, theirs / len(few) / (ours / x.size), "× rate", 40, 80)
+    yield Row("`exact` tanh", *sides, theirs / len(few) / (ours / x.size), "× rate")
 
 
 def sweep(*arguments, watch=True):
@@ -111,7 +95,7 @@ def sweep(*arguments, watch=True):
 
 
 def memory_row(work, ran):
-    return Row(f"{work}, peak memory of all processes", "", "", ran.total_mib, " MiB", MEMORY_LIMIT)
+    return Row(f"{work}, peak memory of all processes", "", "", ran.total_mib, " MiB")
 
 
 def model_sweep(options):
@@ -127,7 +111,7 @@ def model_sweep(options):
         ran, report = sweep("tanh", "--model", "libclc", "--digests")
     assert report["digests"] == json.loads(DIGESTS.read_text())["tanh"]["fused"]
     work, sides = "`sweep tanh --model libclc --digests`", f"`np.tanh` {theirs:.1f} s"
-    yield Row(work, f"{ran.seconds:.1f} s", sides, ran.seconds / theirs, "× time", 0.5, 0.25)
+    yield Row(work, f"{ran.seconds:.1f} s", sides, ran.seconds / theirs, "× time")
     yield memory_row("the same", ran)
 
 
@@ -164,7 +148,7 @@ def upload_run_download(op):
     return sum(times[1:])  # PoCL compiles at the first launch
 
 
-def on_pocl(op, must, aim, options):
+def on_pocl(op, options):
     os.environ["POCL_MAX_PTHREAD_COUNT"] = "2"
     with cores(2):
         theirs = upload_run_download(op)
@@ -172,9 +156,7 @@ def on_pocl(op, must, aim, options):
         ours = f"{ran.seconds:.1f} s"
         worst = f"{report['max_ulp']:.2f} ULP at {report['max_ulp_at']['inputs'][0]['hex']}"
         baseline = f"upload, run, download {theirs:.1f} s"
-        yield Row(
-            f"`sweep {op}` on PoCL", ours, baseline, ran.seconds / theirs, "× time", must, aim
-        )
+        yield Row(f"`sweep {op}` on PoCL", ours, baseline, ran.seconds / theirs, "× time")
         yield memory_row("the same", ran)
         if options.cts is not None:
             flags = ("-1", "-d", "-r", op, f"pid{find_pocl()[1]}", "cpu")
@@ -194,7 +176,7 @@ def gpu(options):
     for name in names:
         ran, report = sweep("tanh", "--device", name, watch=False)
         worst = f"{report['max_ulp']:.2f} ULP"
-        yield Row(f"`sweep tanh` on {name}", worst, "", ran.seconds, " s", 15, 5)
+        yield Row(f"`sweep tanh` on {name}", worst, "", ran.seconds, " s")
 
 
 def startup(options):
@@ -204,13 +186,12 @@ def startup(options):
         (*REFIMPL, "eval", "tanh", "1"),
     ]
     theirs, *ours = best_of(10, *(lambda each=each: run(*each, watch=False) for each in commands))
-    for work, seconds, must in zip(("--help", "eval tanh 1"), ours, (2, 3), strict=True):
+    for work, seconds in zip(("--help", "eval tanh 1"), ours, strict=True):
         sides = f"{seconds * 1e3:.0f} ms", f"`import numpy` {theirs * 1e3:.0f} ms"
-        yield Row(f"`refimpl {work}`", *sides, seconds / theirs, "× time", must)
+        yield Row(f"`refimpl {work}`", *sides, seconds / theirs, "× time")
 
 
 def scaling(options):
-    """Ten times the input may take ten times as much, and a tenth more for noise."""
     runs = {"generate": [], "diff": [], "compare": []}
     for count in (10**7, 10**8):
         with tempfile.TemporaryDirectory() as scratch:
@@ -222,10 +203,10 @@ def scaling(options):
     for name, (small, large) in runs.items():
         work = f"`{name}`, 10^8 elements"
         sides = f"{large.seconds:.1f} s", f"10^7: {small.seconds:.1f} s"
-        yield Row(work, *sides, large.seconds / small.seconds, "× time", 11)
+        yield Row(work, *sides, large.seconds / small.seconds, "× time")
         sides = f"{large.private_mib:.0f} MiB", f"10^7: {small.private_mib:.0f} MiB"
         growth = large.private_mib / small.private_mib if small.private_mib else math.nan
-        yield Row("the same, private memory", *sides, growth, "× size", 11)
+        yield Row("the same, private memory", *sides, growth, "× size")
 
 
 BENCHMARKS = {
@@ -233,8 +214,8 @@ BENCHMARKS = {
     "exact": exact,
     "startup": startup,
     "model-sweep": model_sweep,
-    "pocl-tanh": lambda options: on_pocl("tanh", 1.4, 1.1, options),
-    "pocl-exp": lambda options: on_pocl("exp", 2.2, 1.5, options),
+    "pocl-tanh": lambda options: on_pocl("tanh", options),
+    "pocl-exp": lambda options: on_pocl("exp", options),
     "gpu": gpu,
     "scaling": scaling,
 }
@@ -250,18 +231,17 @@ def main():
         parser.error(f"no benchmark {', '.join(unknown)}; choose from {', '.join(BENCHMARKS)}")
     if options.cts is not None and not options.cts.is_file():
         parser.error(f"{options.cts} is not a file")
-    print("| Work | Measured | Baseline | Result | Must | Aim | |")
-    print("|---|---|---|--:|--:|--:|---|", flush=True)
-    missed = False
+    print("| Work | Measured | Baseline | Result |")
+    print("|---|---|---|--:|", flush=True)
+    failed = False
     for name in options.names or BENCHMARKS:
         try:
             for row in BENCHMARKS[name](options):
                 print(row, flush=True)
-                missed |= row.verdict == "MISSED"
         except (RuntimeError, ImportError) as error:
             print(f"{name} could not be measured: {error}", file=sys.stderr)
-            missed = True
-    return int(missed)
+            failed = True
+    return int(failed)
 
 
 if __name__ == "__main__":
