@@ -32,7 +32,9 @@ def lower(formula: Formula, dtype: DType, *, fuses: bool = False) -> StraightLin
     build.site = Site(function=formula.source)
     result = _inline(build, formula, build.argument(0, dtype))
     if fuses:
+        build.effect(Opcode.CHECK, result)  # for now, or the pass would drop it all as unused
         passes.contract(build.code)
+        build.block.operations.pop()
     return StraightLine(build.code, result)
 
 
