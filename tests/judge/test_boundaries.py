@@ -10,10 +10,10 @@ from judging import outcome, report_on
 from refimpl import InputError, compare, evaluate
 from refimpl.bits import as_uint
 from refimpl.formats import F16, F32, F64
+from refimpl.frontends.formula import lower
+from refimpl.ir.evaluators.intervals import Interval, Latitude
 from refimpl.judge import Block, Code, Conditions, default_rule, get_rule
-from refimpl.judge.rules.bounds import Ulps
-from refimpl.judge.rules.intervals import Interval, Primitives
-from refimpl.ops import OPS, Call
+from refimpl.ops import OPS, Call, Formula
 
 INF, LEAST_NORMAL = math.inf, 2.0**-126
 
@@ -114,27 +114,26 @@ def test_a_step_of_a_formula_may_flush(sign):
     assert outcome("asin", sign * 1e-37, sign * 1.1e-37, "vulkan") == "inaccurate"
 
 
-def interval(low, high=None):
-    ends = np.array([[low], [low if high is None else high]], np.float64)
-    return Interval(*ends, F32, Primitives({"divide": Ulps(0)}, (2.0**-4, 16.0)))
-
-
-def ends(outcomes):
-    low, high = (end.item() for end in outcomes.ends)
+@np.errstate(all="ignore")
+def ends(source, low, high=None):
+    """The outcomes for x from low to high, where division is exact for dividends in [1/16, 16]."""
+    x = Interval(*np.array([[low], [low if high is None else high]], np.float64))
+    latitude = Latitude(F32, lambda name, x, y: 0 * y, (2.0**-4, 16.0))
+    low, high = (end.item() for end in latitude.outcomes(lower(Formula(source), F64.dtype), x))
     return None if math.isnan(low) and math.isnan(high) else (low, high)
 
 
-@np.errstate(all="ignore")
 def test_the_steps_of_a_formula():
     for tiny, lost in ((1e-30, (1, 1 + 2**-23)), (-1e-30, (1 - 2**-24, 1))):
-        assert ends(interval(1) + interval(tiny)) == ends(interval(tiny) + interval(1)) == lost
-    assert ends(interval(1) + 2) == (3, 3)
-    assert ends(interval(LEAST_NORMAL) * 1) == (LEAST_NORMAL, LEAST_NORMAL)
-    assert ends(interval(-LEAST_NORMAL) * 1) == (-LEAST_NORMAL, -LEAST_NORMAL)
-    assert ends(interval(-F32.largest, F32.largest) * 1) == (-F32.largest, F32.largest)
-    assert ends(interval(1, F32.largest) * 2) is ends(interval(-F32.largest, 1) * 2) is None
-    assert ends(interval(2**-4, 16) / interval(2)) == (2**-5, 8)
-    assert ends(interval(1) / interval(-1, 1)) is ends(interval(17) / interval(1)) is None
+        assert ends("1 + x", tiny) == ends("x + 1", tiny) == lost
+    assert ends("x + 2", 1) == (3, 3)
+    assert ends("x * 1", LEAST_NORMAL) == (LEAST_NORMAL, LEAST_NORMAL)
+    assert ends("x * 1", -LEAST_NORMAL) == (-LEAST_NORMAL, -LEAST_NORMAL)
+    assert ends("x * 1", -F32.largest, F32.largest) == (-F32.largest, F32.largest)
+    assert ends("x * 2", 1, F32.largest) is ends("x * 2", -F32.largest, 1) is None
+    assert ends("x / 2", 2**-4, 16) == (2**-5, 8)
+    assert ends("1 / x", -1, 1) is ends("x / 1", 17) is None
+    assert ends("either(x + 1, -x)", 3) == (-3, 4)
 
 
 def test_formulas_end_where_their_steps_do():

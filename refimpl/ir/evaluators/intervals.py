@@ -35,13 +35,13 @@ class Latitude:
     radius: Callable[[str, Array, Array], Array]
     dividends: tuple[float, float] = (0.0, np.inf)  # the magnitudes for which division is bounded
 
-    def outcomes(self, function: StraightLine, *inputs: Array) -> Interval:
+    def outcomes(self, function: StraightLine, *inputs: Interval) -> Interval:
         """For code and inputs in float64, so that a constant may round either way."""
 
         def step(operation: Operation, *operands: Interval) -> Interval:
             return _TABLE[operation.opcode](self, operation.name, *operands)
 
-        return function.walk(step, self._rounded, *(Interval(x, x) for x in inputs))
+        return function.walk(step, self._rounded, *inputs)
 
     def _result(self, low: Array, high: Array) -> Interval:
         tiny = self.fmt.smallest_normal

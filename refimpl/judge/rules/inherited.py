@@ -32,12 +32,13 @@ class Inherited(Bound):
 
     def allowance(self, xs: Sequence[Array], value: Array, fmt: Format) -> Allowance:
         from refimpl.frontends.formula import lower
-        from refimpl.ir.evaluators.intervals import Latitude
+        from refimpl.ir.evaluators.intervals import Interval, Latitude
 
         def radius(name: str, x: Array, y: Array) -> Array:
             return self.steps[name].allowance([x], y, fmt).radius(y, fmt)
 
-        span = Latitude(fmt, radius, self.dividends).outcomes(lower(self.formula, F64.dtype), *xs)
+        latitude, points = Latitude(fmt, radius, self.dividends), map(Interval, xs, xs)
+        span = latitude.outcomes(lower(self.formula, F64.dtype), *points)
         judged = np.isfinite(span.low) & np.isfinite(span.high)
         if not self.symmetric:
             return Allowance(self.or_ulps, span=span, judged=judged)
