@@ -4,14 +4,15 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from refimpl.api.checking import compare, diff
-    from refimpl.api.explaining import explain
-    from refimpl.api.exports import export
-    from refimpl.api.kernels import load_kernel, trace
-    from refimpl.api.pairs import diff_pair
-    from refimpl.api.producing import evaluate, generate
-    from refimpl.api.running import devices, run, run_many
-    from refimpl.api.sweeps import merge_sweeps, sweep
+    from refimpl.api.diff import compare, diff, diff_pair
+    from refimpl.api.evaluate import evaluate
+    from refimpl.api.explain import explain
+    from refimpl.api.export import export
+    from refimpl.api.generate import generate
+    from refimpl.api.load_kernel import load_kernel
+    from refimpl.api.run import devices, run, run_many
+    from refimpl.api.sweep import merge_sweeps, sweep
+    from refimpl.api.trace import trace
     from refimpl.arithmetic import Arithmetic
     from refimpl.errors import DeviceError, InputError, RefimplError
     from refimpl.judge import Report
@@ -50,14 +51,15 @@ __all__ = [
 
 # Names load on first use, so that the command line and driver workers start quickly.
 _HOMES = {
-    "api.checking": ("compare", "diff"),
-    "api.explaining": ("explain",),
-    "api.exports": ("export",),
-    "api.kernels": ("load_kernel", "trace"),
-    "api.pairs": ("diff_pair",),
-    "api.producing": ("evaluate", "generate"),
-    "api.running": ("devices", "run", "run_many"),
-    "api.sweeps": ("merge_sweeps", "sweep"),
+    "api.diff": ("compare", "diff", "diff_pair"),
+    "api.evaluate": ("evaluate",),
+    "api.explain": ("explain",),
+    "api.export": ("export",),
+    "api.generate": ("generate",),
+    "api.load_kernel": ("load_kernel",),
+    "api.run": ("devices", "run", "run_many"),
+    "api.sweep": ("merge_sweeps", "sweep"),
+    "api.trace": ("trace",),
     "arithmetic": ("Arithmetic",),
     "errors": ("DeviceError", "InputError", "RefimplError"),
     "judge": ("Report",),

@@ -32,20 +32,21 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     if "refimpl_device" not in metafunc.fixturenames:
         return
     from refimpl import devices
+    from refimpl.device_kinds import DEVICE_KINDS
     from refimpl.errors import unknown
-    from refimpl.outcome import APIS
 
     config = metafunc.config
     if _DEVICES not in config.stash:
         config.stash[_DEVICES] = config.getoption("refimpl_device") or devices()
     marker = metafunc.definition.get_closest_marker("refimpl_api")
-    apis = marker.args if marker else APIS
+    apis = marker.args if marker else DEVICE_KINDS
     named = [name.partition(":")[0].lower() for name in config.stash[_DEVICES]]
     for api in (*apis, *named):
-        if api not in APIS:
-            pytest.fail(str(unknown("API", api, APIS)), pytrace=False)
+        if api not in DEVICE_KINDS:
+            pytest.fail(str(unknown("API", api, DEVICE_KINDS)), pytrace=False)
     chosen = [name for name, api in zip(config.stash[_DEVICES], named, strict=True) if api in apis]
-    reason = f"no {' or '.join(apis if marker else APIS[:2])} device; `refimpl list` says why"
+    drivers = [name for name, kind in DEVICE_KINDS.items() if kind.is_driver]
+    reason = f"no {' or '.join(apis if marker else drivers)} device; `refimpl list` says why"
     nothing = pytest.param(None, id="no-device", marks=pytest.mark.skip(reason=reason))
     metafunc.parametrize("refimpl_device", chosen or [nothing], indirect=True)
 

@@ -3,7 +3,7 @@
 import sys
 from typing import Any, Unpack
 
-from refimpl.api.checking import compare
+from refimpl.api.diff import compare
 from refimpl.api.options import CheckOptions
 from refimpl.judge import Report
 from refimpl.judge.results import Pair, Result, Summary

@@ -3,33 +3,36 @@
 import numpy as np
 
 from refimpl import Layout
-from refimpl.api.checking import judged
-from refimpl.api.problem import from_set
+from refimpl.api.diff import judged
+from refimpl.api.options import CheckOptions, parse
+from refimpl.api.targets import from_set
 from refimpl.formats import F32, U8
-from refimpl.judge import Conditions, Subject, default_rule, get_rules, judge
+from refimpl.judge import Conditions, Subject, Terms, default_rule, get_rules, judge
 from refimpl.ops import OPS, Call
 from refimpl.outcome import DeviceInfo, Outcome
 
 
 def judge_outcome(conditions, layout, inputs, outcome, rule=None):
-    subject = Subject(conditions=conditions, layout=layout, inputs=inputs, outcome=outcome)
-    return judge(subject, get_rules([rule or default_rule(conditions)], conditions))
+    terms = Terms(conditions, get_rules([rule or default_rule(conditions)], conditions))
+    return judge(Subject(terms=terms, layout=layout, inputs=inputs, outcome=outcome))
 
 
 def judged_set(vectors, **options):
     """The subject and the report that `diff` reaches for a set's own outputs."""
-    return judged(from_set(vectors, options), vectors.expected, options)
+    choices = parse(options, CheckOptions)
+    return judged(from_set(vectors, choices), vectors.expected, choices)
 
 
 def report_on(
     op, x, y, rule, fmt=F32, compute=None, *, allow_flush=False, composed=False, **device
 ):
     """`x` is a value, or a tuple of two. Other keywords describe the device."""
+    api = rule.partition("-")[0] if rule.startswith(("opencl", "vulkan")) else "c"
     conditions = Conditions(
         call=Call(OPS[op], fmt, compute or fmt),
         allow_flush=allow_flush,
         composed=composed,
-        device=DeviceInfo(**{"api": rule.partition("-")[0], "name": "mock", **device}),
+        device=DeviceInfo(**{"api": api, "name": "mock", **device}),
     )
     inputs = [np.array([each], fmt.dtype) for each in (x if isinstance(x, tuple) else [x])]
     output = np.array([y], (U8 if isinstance(x, tuple) else fmt).dtype)

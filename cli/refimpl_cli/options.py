@@ -154,12 +154,14 @@ def _numbers(flag: str, text: str) -> list[int]:
 
 def _stored_type(options: dict[str, Any]) -> Any:
     """A blob's alignment depends on its type, which the input file may be the one to give."""
-    from refimpl.api.problem import read_values
+    from refimpl.api.operands import read_values
+    from refimpl.api.options import ReadOptions, parse
     from refimpl.formats import format_of
 
     if "dtype" in options or "inputs" not in options or not Path(options["inputs"][0]).is_file():
         return options.get("dtype", "f32")
-    return format_of(read_values(options["inputs"][0], None, options, is_input=True).values)
+    choices = parse({name: options.get(name) for name in ReadOptions.__annotations__}, ReadOptions)
+    return format_of(read_values(options["inputs"][0], None, choices.reading, "input").values)
 
 
 def _layout(placing: dict[str, Any], options: dict[str, Any]) -> Any:

@@ -5,8 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from refimpl.api.options import Options
-from refimpl.api.problem import Problem, is_path
+from refimpl.api.choices import ReadChoice
+from refimpl.api.operands import Operands, is_path
+from refimpl.api.targets import Problem
 from refimpl.arithmetic import narrow, widen
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
@@ -19,11 +20,13 @@ _MANY = 8  # distinct values; fewer may be constants that the kernel returns
 _STEPS = 16  # across the range of an input that may have been cut
 
 
-def refuse_inputs_as_outputs(problem: Problem, output: Any, dump: Dump, options: Options) -> None:
+def refuse_inputs_as_outputs(
+    inputs: Operands, output: Any, dump: Dump, reading: ReadChoice
+) -> None:
     """A table that lacks its outputs has only one column to choose: the inputs."""
-    if dump.column is None or "column" in options:
+    if dump.column is None or reading.column:
         return
-    for source, given in problem.sources:
+    for source, given in zip(inputs.sources, inputs.dumps, strict=True):
         same_file = is_path(source) and os.path.realpath(source) == os.path.realpath(output)
         if (same_file and given.column == dump.column) or (
             is_usual_name(dump.column, "input") and given.values.tobytes() == dump.values.tobytes()
@@ -35,13 +38,10 @@ def refuse_inputs_as_outputs(problem: Problem, output: Any, dump: Dump, options:
             )
 
 
-def misreading(
-    problem: Problem, subject: Subject, output: Any, dump: Dump, options: Options
-) -> str | None:
+def misreading(subject: Subject, inputs: Operands, dump: Dump, reading: ReadChoice) -> str | None:
     """Why a failing dump may be right, but read as the wrong type or in the wrong byte order."""
     fmt = subject.conditions.output
-    inputs = [given for _, given in problem.sources]
-    if "dtype" not in options and dump.too_fine and any(given.too_fine for given in inputs):
+    if reading.dtype is None and dump.too_fine and any(given.too_fine for given in inputs.dumps):
         return (
             f"the inputs and outputs have more digits than {fmt} holds. Pass --dtype f64 if that "
             f"is their type, or --dtype {fmt} to round them"
@@ -55,8 +55,8 @@ def misreading(
             f"every value is the right one rounded to {places} decimal places, as by "
             f"np.round(y, {places}). Save the outputs as they are"
         )
-    if dump.is_bytes and problem.expected is None and fmt.is_float:
-        hint = hint or both_misread_hint(problem.op, block.inputs[0], block.output)
+    if dump.is_bytes and subject.expected is None and fmt.is_float:
+        hint = hint or both_misread_hint(subject.conditions.op, block.inputs[0], block.output)
     return hint
 
 
@@ -87,14 +87,14 @@ def doubted_outputs(problem: Problem, doubt: tuple[Array, Array]) -> tuple[Array
     What cut them may have cut a few inputs too, unseen. So each range also grows by as much as
     the true value moves while its input prints alike.
     """
-    given = problem.sources[0][1] if len(problem.sources) == 1 else None
+    given = problem.given.dumps[0] if len(problem.given.dumps) == 1 else None
     if not (given and given.doubt and given.values.size == doubt[0].size):
         return doubt
-    fmt = problem.storage
+    op, fmt = problem.call.op, problem.call.storage
     first, last = (widen(end).reshape(-1) for end in given.doubt)
-    least = most = centre = widen(rounded(problem.op, [given.values.reshape(-1)]))
+    least = most = centre = widen(rounded(op, [given.values.reshape(-1)]))
     for share in np.linspace(0, 1, _STEPS + 1):
-        truth = widen(rounded(problem.op, [narrow(first + (last - first) * share, fmt)]))
+        truth = widen(rounded(op, [narrow(first + (last - first) * share, fmt)]))
         least, most = np.fmin(least, truth), np.fmax(most, truth)
 
     def moved(end: Array, by: Array) -> Array:

@@ -1,39 +1,126 @@
-"""The keyword arguments that several functions share. None always means "not given"."""
+"""The keyword arguments that several functions share, each with its type and how it is parsed.
+
+None always means "not given". An option with no parser here is checked by whatever uses it.
+"""
 
 import numbers
 import os
 import shlex
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict
+from typing import Annotated, Any, TypedDict
 
+from refimpl.api.choices import Choices
 from refimpl.arithmetic import Arithmetic
 from refimpl.bits import Array
 from refimpl.errors import InputError, true_or_false, unknown
 from refimpl.files import PathLike
 from refimpl.formats import Format, get_format
 from refimpl.layout import Layout, Padding
-from refimpl.models import Model, Setting
-from refimpl.ops import Call, Op
+from refimpl.models import Model, get_model
 
-if TYPE_CHECKING:
-    from refimpl.harness.base import Job
+
+def parse(options: Mapping[str, object], allowed: Any) -> Choices:
+    """A public function's keyword arguments, which the TypedDict `allowed` lists, as records."""
+    known, parsed = allowed.__annotations__, {}
+    for name, value in options.items():
+        if name not in known:
+            raise unknown("argument", name, sorted(known))
+        if name in KernelOptions.__annotations__ and "\0" in "".join(map(str, listed(value))):
+            raise InputError(f"{name} cannot hold a NUL character, as {value!r} does")
+        if value is not None:
+            (parser,) = getattr(known[name], "__metadata__", [None])
+            parsed[name] = parser(name, value) if parser else value
+
+    def record(kind: Any) -> Any:
+        return kind(
+            **{each.name: parsed[each.name] for each in fields(kind) if each.name in parsed}
+        )
+
+    return Choices(*(record(each.type) for each in fields(Choices)))
+
+
+def listed(value: Any) -> tuple[Any, ...]:
+    """An option that takes one value or several."""
+    return tuple(value) if isinstance(value, list | tuple) else (value,)
+
+
+def _is(kind: str, wanted: Any, convert: Callable[[Any], Any] | None = None) -> Any:
+    def parser(name: str, value: Any) -> Any:
+        if not isinstance(value, wanted):
+            raise InputError(f"{name} must be {kind}, not {value!r}")
+        return convert(value) if convert else value
+
+    return parser
+
+
+def _format(name: str, value: Any) -> Format:
+    return get_format(value)
+
+
+def _arithmetic(name: str, value: Any) -> Mapping[str, str]:
+    if isinstance(value, Arithmetic):
+        return value.settings()
+    if not isinstance(value, Mapping) or value.keys() - Arithmetic().settings().keys():
+        raise InputError(f"arithmetic must be an Arithmetic, not {value!r}")
+    return value
+
+
+def _columns(name: str, value: Any) -> tuple[Any, ...]:
+    return listed(value)
+
+
+def _rules(name: str, value: Any) -> tuple[Any, ...]:
+    from refimpl.judge import get_rule
+
+    if not listed(value):
+        raise InputError("the list of rules is empty; name one, or leave it out")
+    return tuple(map(get_rule, listed(value)))
+
+
+def _waivers(path: PathLike) -> Sequence[Any]:
+    from refimpl.judge.waivers import load_waivers
+
+    return load_waivers(path)
+
+
+def _strings(name: str, value: Any) -> tuple[str, ...]:
+    parser = _is("a string", str | os.PathLike, str)
+    return tuple(parser(f"each of {name}", each) for each in listed(value))
+
+
+def _words(text: str) -> tuple[str, ...]:
+    try:
+        return tuple(shlex.split(text))
+    except ValueError as error:
+        raise InputError(f"cannot read the build options: {error}") from None
+
+
+def _constants(spec: Mapping[int, object]) -> tuple[tuple[int, str], ...]:
+    return tuple((number, str(value)) for number, value in spec.items())
+
+
+_Text = Annotated[str | None, _is("a string", str)]
+_Whole = Annotated[int | None, _is("a whole number", numbers.Integral)]
+_Flag = Annotated[bool | None, true_or_false]
+_Columns = Annotated[str | int | Sequence[str | int] | None, _columns]  # one for each file
 
 
 class ModelOptions(TypedDict, total=False):
-    model: str | Model | Callable[..., Array] | None
-    arithmetic: Arithmetic | Mapping[str, str] | None  # a mapping gives just some settings
+    model: Annotated[str | Model | Callable[..., Array] | None, lambda _, value: get_model(value)]
+    arithmetic: Annotated[Arithmetic | Mapping[str, str] | None, _arithmetic]
     builtins: str | None
-    dtype: Any
-    compute: Any
+    dtype: Annotated[Any, _format]
+    compute: Annotated[Any, _format]
 
 
 class LayoutOptions(TypedDict, total=False):
-    layout: Layout | None
+    layout: Annotated[Layout | None, _is("a Layout", Layout)]
     padding: Padding | None
 
 
-class ChoiceOptions(TypedDict, total=False):
+class InputOptions(LayoutOptions, total=False):
     inputs: Any
     count: int | None
     seed: int | None
@@ -41,122 +128,42 @@ class ChoiceOptions(TypedDict, total=False):
 
 class ReadOptions(TypedDict, total=False):
     byte_order: str | None
-    input_byte_order: str | None  # if it is not the outputs'
+    input_byte_order: str | None
     encoding: str | None
-    column: str | int | Sequence[str | int] | None  # one for each output file
-    input_column: str | int | Sequence[str | int] | None  # one for each input file
+    column: _Columns
+    input_column: _Columns
 
 
 class RuleOptions(TypedDict, total=False):
-    rule: str | Sequence[str] | None
-    allow_flush: bool | None
-    strict_nan: bool | None
-    waivers: PathLike | None
+    rule: Annotated[str | Sequence[str] | None, _rules]
+    allow_flush: _Flag
+    strict_nan: _Flag
+    waivers: Annotated[PathLike | None, _is("a path", str | os.PathLike, _waivers)]
 
 
 class KernelOptions(TypedDict, total=False):
-    kernel: PathLike | None
-    expr: str | None
-    entry: str | None
-    interface: str | None
-    width: int | None
-    defines: Sequence[str] | None
-    includes: Sequence[PathLike] | None
-    build_options: str | None
-    spec: Mapping[int, str | float] | None
-    timeout: float | None
-    step_limit: int | None
+    kernel: Annotated[PathLike | None, _is("a path", str | os.PathLike, Path)]
+    expr: _Text
+    entry: _Text
+    interface: _Text
+    width: _Whole
+    defines: Annotated[Sequence[str] | None, _strings]
+    includes: Annotated[Sequence[PathLike] | None, _strings]
+    build_options: Annotated[str | None, _is("a string", str, _words)]
+    spec: Annotated[
+        Mapping[int, str | float] | None, _is("a mapping from IDs to values", Mapping, _constants)
+    ]
+    timeout: Annotated[float | None, _is("a number of seconds", numbers.Real)]
+    step_limit: _Whole
 
 
 class CheckOptions(ModelOptions, LayoutOptions, ReadOptions, RuleOptions, total=False):
     pass
 
 
-class GenerateOptions(
-    ModelOptions, LayoutOptions, ChoiceOptions, ReadOptions, KernelOptions, total=False
-):
+class GenerateOptions(ModelOptions, InputOptions, ReadOptions, KernelOptions, total=False):
     pass
 
 
 class RunOptions(GenerateOptions, RuleOptions, total=False):
     pass
-
-
-Options = Mapping[str, Any]
-
-_KINDS: dict[str, tuple[Any, tuple[str, ...]]] = {
-    "a string": (str, ("expr", "entry", "interface", "build_options")),
-    "a path": (str | os.PathLike, ("kernel", "waivers")),
-    "a whole number": (numbers.Integral, ("width", "step_limit")),
-    "a number of seconds": (numbers.Real, ("timeout",)),
-    "a mapping from IDs to values": (Mapping, ("spec",)),
-}
-
-
-def given(options: Mapping[str, object], allowed: Any) -> dict[str, Any]:
-    """The options that were given, having refused any that the TypedDict `allowed` lacks."""
-    for name, value in options.items():
-        if name not in allowed.__optional_keys__:
-            raise unknown("argument", name, sorted(allowed.__optional_keys__))
-        for kind, (wanted, names) in _KINDS.items():
-            if name in names and value is not None and not isinstance(value, wanted):
-                raise InputError(f"{name} must be {kind}, not {value!r}")
-        if name in ("allow_flush", "strict_nan"):
-            true_or_false(name, value)
-        if name in ("defines", "includes") and value is not None:
-            for each in listed(value):
-                if not isinstance(each, str | os.PathLike):
-                    raise InputError(f"each of {name} must be a string, not {each!r}")
-        if name in KernelOptions.__optional_keys__ and "\0" in "".join(map(str, listed(value))):
-            raise InputError(f"{name} cannot hold a NUL character, as {value!r} does")
-    return {name: value for name, value in options.items() if value is not None}
-
-
-def listed(value: Any) -> list[Any]:
-    """An option that takes one value or several."""
-    return list(value) if isinstance(value, list | tuple) else [value]
-
-
-def arithmetic_settings(options: Options) -> Mapping[str, Any]:
-    arithmetic = options.get("arithmetic", {})
-    if isinstance(arithmetic, Arithmetic):
-        return arithmetic.settings()
-    if not isinstance(arithmetic, Mapping) or arithmetic.keys() - Arithmetic().settings().keys():
-        raise InputError(f"arithmetic must be an Arithmetic, not {arithmetic!r}")
-    return arithmetic
-
-
-def make_call(options: Options, op: Op, storage: Format) -> Call:
-    return Call(op, storage, get_format(options.get("compute", storage)))
-
-
-def make_setting(options: Options) -> Setting:
-    return Setting(Arithmetic(**arithmetic_settings(options)), options.get("builtins", "exact"))
-
-
-def make_job(options: Options, call: Call, setting: Setting) -> "Job":
-    from refimpl.harness.base import Job
-    from refimpl.toolchain import DEFAULT_TIMEOUT, Flags
-
-    try:
-        build_options = shlex.split(options.get("build_options", ""))
-    except ValueError as error:
-        raise InputError(f"cannot read the build options: {error}") from None
-    return Job(
-        call=call,
-        setting=setting,
-        named_compute=get_format(options["compute"]) if "compute" in options else None,
-        kernel=Path(options["kernel"]) if "kernel" in options else None,
-        expr=options.get("expr"),
-        entry=options.get("entry"),
-        interface=options.get("interface", "default"),
-        width=options.get("width", 1),
-        flags=Flags(
-            defines=tuple(listed(options.get("defines", ()))),
-            includes=tuple(map(str, listed(options.get("includes", ())))),
-            options=tuple(build_options),
-        ),
-        spec=tuple((number, str(value)) for number, value in options.get("spec", {}).items()),
-        timeout=options.get("timeout", DEFAULT_TIMEOUT),
-        step_limit=options.get("step_limit"),
-    )

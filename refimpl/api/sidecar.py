@@ -1,16 +1,14 @@
 """A run's saved outputs, and the file beside them that says what else the run showed."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from refimpl.api.options import Options
-from refimpl.api.problem import Problem
-from refimpl.api.verdicts import choose_rules, make_conditions, read_waivers
 from refimpl.bits import Array
 from refimpl.errors import InputError
 from refimpl.files import PathLike, atomic_file, explained, file_sha256, resolved, scratch_name
+from refimpl.judge import Subject
 from refimpl.judge.tails import TailResult, tail_faults
 from refimpl.outcome import DeviceInfo, KernelFault
 from refimpl.records import device_record, fault_record, fits_format_1, read_device, read_fault
@@ -30,24 +28,18 @@ class RunRecord:
     tails: tuple[TailResult, ...] = ()
     notes: tuple[str, ...] = ()  # for the report; they are not stored
 
-
-def shown_faults(run: RunRecord, problem: Problem, options: Options) -> tuple[KernelFault, ...]:
-    """The run's faults, and any that these options' rules find in its tails."""
-    if not run.tails:
-        return run.faults
-    conditions = make_conditions(problem, run.device, options)
-    if not all(each.fits(conditions) for each in run.tails):
-        raise InputError(
-            f"the dump's device file is not that of a run of {problem.op.name} on {problem.storage}"
-        )
-    rules = choose_rules(problem, conditions, options)
-    if problem.expected is not None and problem.model is None:
-        rules = [
-            rule for rule in rules if rule.name != "bits"
-        ]  # only the set's own places have bits
-    waivers = read_waivers(options)
-    found = tail_faults(run.tails, conditions, rules, waivers, problem.model, problem.setting)
-    return (*run.faults, *found)
+    def shown_in(self, subject: Subject) -> Subject:
+        """The subject with the run's faults, and any that its terms find in the run's tails."""
+        terms, call = subject.terms, subject.conditions.call
+        if not all(each.fits(terms.conditions) for each in self.tails):
+            raise InputError(
+                f"the dump's device file is not that of a run of {call.op.name} on {call.storage}"
+            )
+        if subject.expected is not None and subject.model is None:
+            # Only the set's own places have bits.
+            terms = replace(terms, rules=[rule for rule in terms.rules if rule.name != "bits"])
+        faults = (*self.faults, *tail_faults(self.tails, terms))
+        return replace(subject, outcome=replace(subject.outcome, faults=faults))
 
 
 def sidecar_path(dump: PathLike) -> Path:

@@ -11,7 +11,7 @@ from refimpl.bits import Array, as_uint
 from refimpl.formats import Format
 from refimpl.judge import FIRST_FAILURE, Code, Conditions, Report, Subject
 from refimpl.judge.engine import assess
-from refimpl.judge.tally import combine
+from refimpl.judge.terms import Reference
 from refimpl.layout import Layout, poison
 from refimpl.literals import decimal
 from refimpl.models import Model, Setting, Span, run_block
@@ -192,13 +192,11 @@ def observe(subject: Subject, report: Report, most: int) -> Observations:
     columns = indices % layout.row
     part = subject if layout.count <= most else _gathered(subject, indices, columns)
     nearest, expected, codes = [], [], []
-    for _, block, verdicts in assess(part, report.applied):
-        for waiver, _count in report.waivers:
-            for name, own in verdicts.items():
-                own[(own >= FIRST_FAILURE) & waiver.covers(name, block.inputs[0])] = Code.WAIVED
+    for _, assessed in assess(part):
+        block = assessed.block
         nearest.append(block.nearest)
         expected.append(block.nearest if block.expected is None else block.expected)
-        codes.append(combine(list(verdicts.values())))
+        codes.append(assessed.overall)
     code, output = np.concatenate(codes), np.asarray(part.elements(part.outcome.output))
     low, high = (widen(part.elements(end)) for end in part.bounds or [part.outcome.output] * 2)
     wanted = widen(np.concatenate(expected))
@@ -240,13 +238,13 @@ def _gathered(subject: Subject, indices: Array, columns: Array) -> Subject:
     inputs, output = [x[places] for x in subject.inputs], subject.outcome.output[places]
     expected = None if subject.expected is None else subject.expected[places]
     if model is not None:
-        call = conditions.call
+        call, setting = conditions.call, subject.terms.reference.setting
         tail = in_tail(model, call.storage, columns, layout.row)
         if expected is None:
-            expected = run_lanes(model, call, inputs, subject.setting)
+            expected = run_lanes(model, call, inputs, setting)
             if tail.any():
                 leftover = [x[tail] for x in inputs]
-                expected[tail] = run_lanes(model, call, leftover, subject.setting, tail=True)
+                expected[tail] = run_lanes(model, call, leftover, setting, tail=True)
         if model.unclaimed(call, Span(0, 1, 1)) is not None:
             expected = np.where(tail, output, expected)
     if subject.outcome.unwritten is not None:
@@ -261,6 +259,6 @@ def _gathered(subject: Subject, indices: Array, columns: Array) -> Subject:
         inputs=inputs,
         outcome=Outcome(output, unwritten),
         expected=expected,
-        model=None,
+        terms=replace(subject.terms, reference=Reference()),
         bounds=subject.bounds and (subject.bounds[0][places], subject.bounds[1][places]),
     )

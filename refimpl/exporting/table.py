@@ -1,7 +1,6 @@
 """What every export holds: one row for each place in the set's buffers."""
 
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +8,7 @@ import numpy as np
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
 from refimpl.exporting.accepted import accepted, extent
-from refimpl.judge import Rule, Subject
+from refimpl.judge import Subject
 from refimpl.vectors.sets import VectorSet
 
 FORMAT = 1
@@ -64,9 +63,9 @@ class Table:
         return text.translate({ord(mark): f"\\u{ord(mark):04x}" for mark in "*/?`"})
 
 
-def build_table(vectors: VectorSet, subject: Subject, rules: Sequence[Rule]) -> Table:
+def build_table(vectors: VectorSet, subject: Subject) -> Table:
     """`subject` is the set as the judge sees it, with any output."""
-    layout, fmt = vectors.layout, vectors.output
+    layout, fmt, rules = vectors.layout, vectors.output, subject.terms.rules
     least, most = as_uint(fmt.unrank(extent(fmt)))
     # Every place starts as padding, which must keep its poison or may hold anything.
     if layout.padding == "keep":

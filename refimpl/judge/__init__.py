@@ -1,4 +1,4 @@
-"""Rules, ULP errors and the report as data. The judge does not know where outputs came from."""
+"""Rules, ULP errors and the report as data."""
 
 from refimpl.judge.codes import FIRST_FAILURE, LAST_CHECKED, Code
 from refimpl.judge.conditions import Conditions
@@ -7,6 +7,7 @@ from refimpl.judge.measure import Block
 from refimpl.judge.report import Explanation, Report
 from refimpl.judge.rules import Rule, default_rule, get_rule, get_rules
 from refimpl.judge.subject import Subject
+from refimpl.judge.terms import Reference, Terms
 
 __all__ = [
     "FIRST_FAILURE",
@@ -15,9 +16,11 @@ __all__ = [
     "Code",
     "Conditions",
     "Explanation",
+    "Reference",
     "Report",
     "Rule",
     "Subject",
+    "Terms",
     "default_rule",
     "get_rule",
     "get_rules",

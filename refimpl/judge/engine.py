@@ -13,10 +13,8 @@ from refimpl.judge.measure import Block
 from refimpl.judge.place import diagnosis as placement
 from refimpl.judge.ranges import Census
 from refimpl.judge.report import Report, build_report
-from refimpl.judge.rules import Rule
 from refimpl.judge.subject import Subject
-from refimpl.judge.tally import Tally, combine, tally_block
-from refimpl.judge.waivers import Waiver
+from refimpl.judge.tally import Assessment, Tally
 from refimpl.judge.worst import Extremes
 from refimpl.outcome import UNDEFINED, WRONG_IN_TAIL, undefined_bits
 
@@ -25,20 +23,20 @@ _PLOTTED = 1 << 16
 _CENSUS_BLOCK = 1 << 20
 
 
-def judge(subject: Subject, rules: Sequence[Rule], waivers: Sequence[Waiver] = ()) -> Report:
-    conditions, count = subject.conditions, subject.layout.count
-    waivers = [waiver for waiver in waivers if waiver.applies(conditions)]
+def judge(subject: Subject, notes: Sequence[str] = ()) -> Report:
+    """The report's own notes follow those that are given."""
+    terms, conditions, count = subject.terms, subject.conditions, subject.layout.count
     tally, extremes = Tally(), Extremes()
     failing = np.zeros(count, bool) if count <= DIAGNOSED_UP_TO else None
     unwritten = np.zeros(count, bool) if failing is not None else None
     points = []
     undefined = [fault for fault in subject.outcome.faults if fault.kind == UNDEFINED]
     undefined_fails = False
-    for start, block, verdicts in assess(subject, rules):
-        stop = start + block.output.size
-        tally.merge(tally_waived(block, verdicts, start, waivers))
-        extremes.add(block, rules, verdicts, start)
-        codes = combine(list(verdicts.values()))
+    for start, assessed in assess(subject):
+        block, codes = assessed.block, assessed.overall
+        stop = start + codes.size
+        tally.merge(assessed.tally(start))
+        extremes.add(block, terms.rules, assessed.codes, start)
         failed = codes >= FIRST_FAILURE
         if undefined:
             marked = as_uint(block.output) == undefined_bits(conditions.output)
@@ -53,7 +51,7 @@ def judge(subject: Subject, rules: Sequence[Rule], waivers: Sequence[Waiver] = (
 
     undecided = tally.overall.counts[Code.UNDECIDED]
     faults = [*subject.outcome.faults, *placement.padding_faults(subject)]
-    notes = []
+    notes = list(notes)
     if not undefined_fails:
         faults = [fault for fault in faults if fault.kind != UNDEFINED]
         notes += [f"{fault.message} No rule fails those outputs." for fault in undefined]
@@ -61,86 +59,34 @@ def judge(subject: Subject, rules: Sequence[Rule], waivers: Sequence[Waiver] = (
         # Whatever fails the run's own elements may be what the extra launches saw too.
         faults = [fault for fault in faults if fault.kind != WRONG_IN_TAIL]
     if tally.overall.failed and failing is not None and unwritten is not None:
-        faults += placement.diagnose(subject, rules, failing, unwritten)
+        faults += placement.diagnose(subject, terms.rules, failing, unwritten)
     if undecided and not tally.overall.failed and not faults:
         raise InputError(
             f"the dump's decimals are too short to fix the bits: for {undecided:,} of {count:,} "
             "values they stand for both passing and failing results, and no value certainly fails. "
             "Print with %a or %.9g (%.17g for f64), dump the bits, or judge by ulp:N,abs:E"
         )
-    report = build_report(
-        tally,
-        conditions,
-        rules,
-        _census(subject),
-        waivers=waivers,
-        faults=faults,
-        extremes=extremes,
-    )
-    report = replace(report, notes=(*report.notes, *notes))
+    if terms.reads_bits and terms.reference.has_library_tail(conditions.call, subject.layout.row):
+        notes.append(
+            f"The tail of each row is the C library's {conditions.op.name}f, not "
+            f"{terms.reference.name}'s, so those elements are unjudged under bits."
+        )
+    report = build_report(tally, terms, _census(subject), faults, notes, extremes)
     if points:
         x, error, failed = (np.concatenate(column) for column in zip(*points, strict=True))
         report = replace(report, points=(x, error, failed))
     return report
 
 
-def assess(
-    subject: Subject, rules: Sequence[Rule]
-) -> Iterator[tuple[int, Block, dict[str, Array]]]:
-    """Each block with its first index, and each rule's codes for it."""
-    for start, block in subject.blocks(with_model=any(rule.name == "bits" for rule in rules)):
-        if subject.bounds is None:
-            verdicts = {rule.name: rule.assess(block) for rule in rules}
-        else:
-            low, high = (subject.elements(end, start, start + BLOCK) for end in subject.bounds)
-            block, verdicts = _assess_between(block, low, high, rules)
-        never = placement.never_written(subject, block, start, combine(list(verdicts.values())))
-        if never is not None:
-            for codes in verdicts.values():
-                codes[never] = Code.NEVER_WRITTEN
-        yield start, block, verdicts
+def assess(subject: Subject) -> Iterator[tuple[int, Assessment]]:
+    """What the terms say of each block, with its first index."""
+    for start, block in subject.blocks(with_model=subject.terms.reads_bits):
+        ends = [subject.elements(end, start, start + BLOCK) for end in subject.bounds or ()]
 
+        def unwritten(block: Block, codes: Array, start: int = start) -> Array | None:
+            return placement.never_written(subject, block, start, codes)
 
-def tally_waived(
-    block: Block, verdicts: dict[str, Array], start: int, waivers: Sequence[Waiver]
-) -> Tally:
-    """Apply waivers to the verdicts in place, and tally what results."""
-    waived = {}
-    for number, waiver in enumerate(waivers):
-        covered = np.zeros(block.output.size, bool)
-        for name, codes in verdicts.items():
-            lanes = np.flatnonzero((codes >= FIRST_FAILURE) & (codes != Code.NEVER_WRITTEN))
-            lanes = lanes[waiver.covers(name, block.inputs[0][lanes])]
-            codes[lanes], covered[lanes] = Code.WAIVED, True
-        if covered.any():
-            waived[number] = int(covered.sum())
-    tally = tally_block(block, verdicts, start)
-    tally.waived = waived
-    return tally
-
-
-def _assess_between(
-    block: Block, low: Array, high: Array, rules: Sequence[Rule]
-) -> tuple[Block, dict[str, Array]]:
-    """Judge outputs known only to lie in a range: fail them only if the best of it fails."""
-    fmt = block.conditions.output
-    known = (as_uint(low) == as_uint(high)) | fmt.is_nan(block.output)
-
-    def having(values: Array) -> Block:
-        return replace(block, output=np.where(known, block.output, values))
-
-    def closest_to(target: Array) -> Block:
-        return having(fmt.unrank(np.clip(fmt.rank(target), fmt.rank(low), fmt.rank(high))))
-
-    best, ends = closest_to(block.nearest), (having(low), having(high))
-    verdicts = {}
-    for rule in rules:
-        wanted = block.expected if rule.name == "bits" else None
-        codes = rule.assess(best if wanted is None else closest_to(wanted))
-        for end in ends:
-            codes[(codes < FIRST_FAILURE) & (rule.assess(end) >= FIRST_FAILURE)] = Code.UNDECIDED
-        verdicts[rule.name] = codes
-    return best, verdicts
+        yield start, subject.terms.assess(block, ends or None, unwritten)
 
 
 def _census(subject: Subject) -> Census:

@@ -1,5 +1,7 @@
 """Telling legal last-bit noise between two devices from real disagreement."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from refimpl.bits import Array, as_uint
@@ -8,7 +10,6 @@ from refimpl.judge.engine import assess
 from refimpl.judge.report import Report
 from refimpl.judge.results import Difference, Pair
 from refimpl.judge.subject import Subject
-from refimpl.judge.tally import combine
 
 _KINDS = ("identical", "noise", "first_fails", "second_fails", "both_fail", "unjudged")
 _EXAMPLES = 3
@@ -18,9 +19,10 @@ def pair(first: tuple[Subject, Report], second: tuple[Subject, Report]) -> Pair:
     fmt = first[0].conditions.output
     counts, largest = dict.fromkeys(_KINDS, 0), 0
     examples: dict[str, list[Difference]] = {kind: [] for kind in _KINDS[2:5]}
-    sides = (assess(subject, report.applied) for subject, report in (first, second))
-    for (start, one, by_rule), (_, other, other_by_rule) in zip(*sides, strict=True):
-        a, b = combine(list(by_rule.values())), combine(list(other_by_rule.values()))
+    # A waiver accepts a failure, but the two still disagree there.
+    sides = (assess(replace(each, terms=each.terms.unwaived())) for each, _ in (first, second))
+    for (start, left), (_, right) in zip(*sides, strict=True):
+        one, other, a, b = left.block, right.block, left.overall, right.overall
         same = as_uint(one.output) == as_uint(other.output)
         same |= fmt.is_nan(one.output) & fmt.is_nan(other.output)
         a_fails, b_fails = a >= FIRST_FAILURE, b >= FIRST_FAILURE

@@ -1,15 +1,18 @@
 """The report as data."""
 
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from refimpl.bits import Array
+from refimpl.judge.caveats import caveats
 from refimpl.judge.codes import Code
 from refimpl.judge.conditions import Conditions
 from refimpl.judge.ranges import Census, FailingRange, failing_ranges
 from refimpl.judge.rules import Rule
 from refimpl.judge.tally import Scores, Tally
+from refimpl.judge.terms import Terms
 from refimpl.judge.waivers import Waiver
 from refimpl.judge.worst import (
     LARGEST,
@@ -54,8 +57,20 @@ class Explanation:
     fix: str = ""
 
 
+class Conclusion:
+    """What a report has in common with the results that hold several."""
+
+    def __bool__(self: Any) -> bool:
+        """So that `assert compare(...)` cannot pass a failing kernel."""
+        return bool(self.passed)
+
+    def __str__(self) -> str:
+        """The public `render_report`, which the package loads on first use."""
+        return str(sys.modules["refimpl"].render_report(self))
+
+
 @dataclass(frozen=True, kw_only=True)
-class Report:
+class Report(Conclusion):
     """One verdict per rule, with failures grouped by kind and input range."""
 
     passed: bool
@@ -80,7 +95,6 @@ class Report:
     binades: Mapping[int, float] = field(repr=False)
     waivers: tuple[tuple[Waiver, int], ...] = field(repr=False, default=())
     points: tuple[Array, Array, Array] | None = field(repr=False, compare=False, default=None)
-    as_text: Callable[[Any], str] = field(repr=False, compare=False, default=repr)
 
     @property
     def worst_case(self) -> Case | None:
@@ -89,25 +103,18 @@ class Report:
         cases = [each.worst_case for each in verdicts if each.worst_case]
         return gravest(cases)
 
-    def __str__(self) -> str:
-        return self.as_text(self)
-
-    def __bool__(self) -> bool:
-        """So that `assert compare(...)` cannot pass a failing kernel."""
-        return self.passed
-
 
 def build_report(
     tally: Tally,
-    conditions: Conditions,
-    rules: Sequence[Rule],
+    terms: Terms,
     census: Census,
-    *,
-    waivers: Sequence[Waiver] = (),
-    faults: Sequence[KernelFault] = (),
+    faults: Sequence[KernelFault],
+    notes: Sequence[str],
     extremes: Extremes | None = None,
 ) -> Report:
-    overall = tally.overall
+    overall, conditions, rules = tally.overall, terms.conditions, terms.rules
+    name, setting = terms.reference.name, terms.reference.setting
+    model = {"name": name, **setting.arithmetic.settings(), "builtins": setting.builtins}
     return Report(
         passed=overall.checked > 0 and overall.failed == 0 and not faults,
         checked=overall.checked,
@@ -123,11 +130,13 @@ def build_report(
             for rule in rules
         },
         faults=tuple(faults),
+        notes=tuple(dict.fromkeys([*notes, *caveats(terms, tally)])),
+        model=None if name is None else model,
         conditions=conditions,
         applied=tuple(rules),
         histogram=tuple(tally.histogram),
         binades=dict(sorted(tally.binades.items())),
-        waivers=tuple((each, tally.waived.get(n, 0)) for n, each in enumerate(waivers)),
+        waivers=tuple((each, tally.waived.get(n, 0)) for n, each in enumerate(terms.waivers)),
     )
 
 

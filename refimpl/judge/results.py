@@ -4,11 +4,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from refimpl.errors import DeviceError
-from refimpl.judge.report import Report
+from refimpl.judge.report import Conclusion, Report
 
 
 @dataclass(frozen=True)
-class Summary:
+class Summary(Conclusion):
     """Several ops on one device. `errors` could not be run; `skipped` did not apply."""
 
     reports: tuple[Report, ...]
@@ -18,12 +18,6 @@ class Summary:
     @property
     def passed(self) -> bool:
         return bool(self.reports) and not self.errors and all(self.reports)
-
-    def __str__(self) -> str:
-        return self.reports[0].as_text(self)
-
-    def __bool__(self) -> bool:
-        return self.passed
 
 
 @dataclass(frozen=True)
@@ -38,7 +32,7 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Pair:
+class Pair(Conclusion):
     """Two dumps, each judged against the truth, and how their elements relate.
 
     `counts` has the keys identical, noise (they differ and both pass), first_fails, second_fails,
@@ -58,12 +52,6 @@ class Pair:
     @property
     def disagreements(self) -> int:
         return sum(self.counts[kind] for kind in ("first_fails", "second_fails", "both_fail"))
-
-    def __str__(self) -> str:
-        return self.first.as_text(self)
-
-    def __bool__(self) -> bool:
-        return self.passed
 
 
 Result = Report | Summary | Pair

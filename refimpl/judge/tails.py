@@ -9,13 +9,9 @@ import numpy as np
 from refimpl.bits import Array
 from refimpl.judge.codes import FIRST_FAILURE
 from refimpl.judge.conditions import Conditions
-from refimpl.judge.engine import tally_waived
-from refimpl.judge.measure import Block
-from refimpl.judge.rules import Rule
-from refimpl.judge.tally import combine
-from refimpl.judge.waivers import Waiver
+from refimpl.judge.terms import Terms
 from refimpl.literals import decimal
-from refimpl.models.base import Model, Setting, Span, run_block
+from refimpl.models import Span
 from refimpl.outcome import WRONG_IN_TAIL, KernelFault
 
 _SHOWN = 5
@@ -41,32 +37,19 @@ class TailResult:
         )
 
 
-def tail_faults(
-    results: Sequence[TailResult],
-    conditions: Conditions,
-    rules: Sequence[Rule],
-    waivers: Sequence[Waiver],
-    model: Model | None,
-    setting: Setting,
-) -> list[KernelFault]:
+def tail_faults(results: Sequence[TailResult], terms: Terms) -> list[KernelFault]:
     """One fault, if any of these inputs passes in the body and fails in the tail."""
-    if not (rules and results):
+    if not (terms.rules and results):
         return []
-    op, storage, output = conditions.op, conditions.storage, conditions.output
-    waivers = [waiver for waiver in waivers if waiver.applies(conditions)]
-    model = model if any(rule.name == "bits" for rule in rules) else None
+    op, storage, output = terms.conditions.op, terms.conditions.storage, terms.conditions.output
+    model = terms.reference.model if terms.reads_bits else None
 
     def failing(chosen: Sequence[TailResult], *, in_tail: bool) -> Array:
         inputs = [storage.from_bits(x) for x in zip(*(each.inputs for each in chosen), strict=True)]
         got = output.from_bits([each.tail if in_tail else each.body for each in chosen])
-        block = Block(conditions, inputs, got)
-        if model is not None:
-            span = Span(chosen[0].index if in_tail else 0, got.size, chosen[0].row)
-            expected = run_block(model, conditions.call, inputs, setting, span)
-            block = Block(conditions, inputs, got, expected, model.unclaimed(conditions.call, span))
-        verdicts = {rule.name: rule.assess(block) for rule in rules}
-        tally_waived(block, verdicts, 0, waivers)
-        return combine(list(verdicts.values())) >= FIRST_FAILURE
+        span = Span(chosen[0].index if in_tail else 0, got.size, chosen[0].row)
+        expected = terms.model_bits(inputs, span) if model else None
+        return terms.assess(terms.block(inputs, got, expected, span)).overall >= FIRST_FAILURE
 
     # A model with a tail of its own must be asked about each result in its place.
     by_place = model is not None and model.vector_length(storage) > 1

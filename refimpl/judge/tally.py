@@ -1,7 +1,8 @@
 """Running totals of verdicts. Tallies of parts merge, in any order, into that of the whole."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -11,17 +12,19 @@ from refimpl.bits import Array, as_uint
 from refimpl.formats import Format
 from refimpl.judge.codes import FIRST_FAILURE, LAST_CHECKED, Code
 from refimpl.judge.measure import LARGEST_ERROR, Block
+from refimpl.judge.patterns import cut
 
 WORST_KEPT = 3  # cases of each kind of failure
 HISTOGRAM_EDGES = tuple(2.0**n for n in range(-1, 25))  # upper edges in ULP; a last bin is open
-NAN_BUCKET = 1 << 16
+_BUCKET_BITS = 16
+NAN_BUCKET = 1 << _BUCKET_BITS
 
 
 class Sample(NamedTuple):
     """One element as bits. Sorting puts the worst first, and breaks ties by input."""
 
     negative_severity: float
-    rank: int
+    rank: int  # the ranks of its `_ordering`, side by side
     position: int
     inputs: tuple[int, ...]
     output: int
@@ -32,7 +35,7 @@ class Sample(NamedTuple):
 def buckets_of(x: Array, fmt: Format) -> tuple[Array, Array]:
     """The ranks of inputs, and their top 16 bits. NaNs have no order, and share one bucket."""
     ranks = fmt.rank(x).astype(np.uint64)
-    buckets = (ranks >> (fmt.width - 16)).astype(np.intp)
+    buckets = (ranks >> (fmt.width - _BUCKET_BITS)).astype(np.intp)
     buckets[fmt.is_nan(x)] = NAN_BUCKET
     return ranks, buckets
 
@@ -46,6 +49,21 @@ class Failures:
     firsts: Array = field(default_factory=lambda: np.empty(0, np.uint64))
     lasts: Array = field(default_factory=lambda: np.empty(0, np.uint64))
     worst: list[Sample] = field(default_factory=list)
+
+    @classmethod
+    def of_run(cls, ranks: range, fmt: Format, mask: Array | None = None) -> "Failures":
+        """The inputs that have these ranks, or those of them in the mask, with no worst cases."""
+        rows = []
+        for part in cut(ranks, 1 << fmt.width - _BUCKET_BITS):
+            within = slice(part.start - ranks.start, part.stop - ranks.start)
+            lanes = range(len(part)) if mask is None else np.flatnonzero(mask[within])
+            if len(lanes):
+                rows.append((len(lanes), part[lanes[0]], part[lanes[-1]]))
+        counts, firsts, lasts = np.array(rows, np.uint64).T
+        _, buckets = buckets_of(fmt.unrank(firsts), fmt)
+        failures = cls()
+        failures.merge(cls(buckets, counts.astype(np.int64), firsts, lasts))
+        return failures
 
     def merge(self, other: "Failures") -> None:
         buckets, counts, firsts, lasts = (
@@ -106,6 +124,56 @@ class Tally:
         for number, count in other.waived.items():
             self.waived[number] = self.waived.get(number, 0) + count
 
+    def add_alike(self, codes: Iterable[tuple[str, int]], count: int) -> None:
+        """Count elements that each rule, by name, either passes or leaves unjudged."""
+        overall = int(Code.UNJUDGED)
+        for name, code in codes:
+            self.rules.setdefault(name, Scores()).counts[code] += count
+            overall = min(overall, code)
+        self.overall.counts[overall] += count
+
+    def add_errors(self, count: int, above: Sequence[int]) -> None:
+        """Put errors in the histogram, given how many exceed each of its first edges."""
+        for number, (more, fewer) in enumerate(zip([count, *above], [*above, 0], strict=True)):
+            self.histogram[number] += more - fewer
+
+    def fail(self, masks: Mapping[str, Array], ranks: range, fmt: Format) -> None:
+        """Turn passes into plain numbers that are too far off: by rule, a mask over the ranks."""
+        codes = {name: Code.BITS_DIFFER if name == "bits" else Code.INACCURATE for name in masks}
+        counted = np.zeros(len(ranks), bool)
+        for name in sorted(masks, key=codes.__getitem__, reverse=True):
+            mask, code, scores = np.ascontiguousarray(masks[name]), codes[name], self.rules[name]
+            for counts, which in ((scores.counts, mask), (self.overall.counts, mask > counted)):
+                count = int(np.count_nonzero(which))
+                counts[code] += count
+                counts[Code.PASSED] -= count
+            counted |= mask
+            if mask.any():
+                scores.merge(Scores(failures={code: Failures.of_run(ranks, fmt, mask)}))
+
+    def standing_for(self, ranks: range, fmt: Format) -> "Tally":
+        """Make the tally of a few inputs that fare alike count all that have these ranks."""
+        count = len(ranks)
+        self.histogram = [count if each else 0 for each in self.histogram]
+        self.waived = dict.fromkeys(self.waived, count)
+        for scores in (self.overall, *self.rules.values()):
+            scores.counts = [count if each else 0 for each in scores.counts]
+            for code, failures in scores.failures.items():
+                scores.failures[code] = replace(Failures.of_run(ranks, fmt), worst=failures.worst)
+        return self
+
+    def indexed_by_input(self) -> "Tally":
+        """Give each case its input's bits as its index, whatever it was judged with."""
+
+        def moved(sample: Sample) -> Sample:
+            return sample._replace(position=sample.inputs[0])
+
+        for scores in (self.overall, *self.rules.values()):
+            scores.largest = scores.largest and moved(scores.largest)
+            for failures in scores.failures.values():
+                failures.worst = list(map(moved, failures.worst))
+        return self
+
 
 def combine(verdicts: Sequence[Array]) -> Array:
     """One code for all rules: failed or checked if any rule says so."""
@@ -118,26 +186,37 @@ def combine(verdicts: Sequence[Array]) -> Array:
     return np.asarray(np.where(overruled, checked, gravest), np.uint8)
 
 
-@np.errstate(all="ignore")
-def tally_block(block: Block, verdicts: dict[str, Array], start: int) -> Tally:
-    """The tally of one block, whose first element has the flat index `start`."""
-    overall = combine(list(verdicts.values()))
-    tally = Tally()
-    sizes = _finite_sizes(block)
-    for name, codes in verdicts.items():
-        scores = tally.rules[name] = _scores(block, codes, sizes, start)
-        wanted = block.expected if name == "bits" else None
-        for code in Code:
-            if code >= FIRST_FAILURE and scores.counts[code]:
-                lanes = np.flatnonzero(codes == int(code))
-                scores.failures[code] = _failures(block, lanes, wanted, start)
-    if len(verdicts) == 1:
-        tally.overall = Scores(list(scores.counts), scores.largest)
-    else:
-        tally.overall = _scores(block, overall, sizes, start)
-    if sizes is not None:
-        _add_distribution(tally, block, _measured(sizes, overall))
-    return tally
+@dataclass(frozen=True)
+class Assessment:
+    """What was said of each element of a block."""
+
+    block: Block
+    codes: Mapping[str, Array]  # by rule
+    waived: dict[int, int]  # how many elements each waiver covered, by its place in the list
+
+    @cached_property
+    def overall(self) -> Array:
+        return combine(list(self.codes.values()))
+
+    @np.errstate(all="ignore")
+    def tally(self, start: int) -> Tally:
+        """`start` is the flat index of the block's first element."""
+        block, tally = self.block, Tally(waived=self.waived)
+        sizes = _finite_sizes(block)
+        for name, codes in self.codes.items():
+            scores = tally.rules[name] = _scores(block, codes, sizes, start)
+            wanted = block.expected if name == "bits" else None
+            for code in Code:
+                if code >= FIRST_FAILURE and scores.counts[code]:
+                    lanes = np.flatnonzero(codes == int(code))
+                    scores.failures[code] = _failures(block, lanes, wanted, start)
+        if len(self.codes) == 1:
+            tally.overall = Scores(list(scores.counts), scores.largest)
+        else:
+            tally.overall = _scores(block, self.overall, sizes, start)
+        if sizes is not None:
+            _add_distribution(tally, block, _measured(sizes, self.overall))
+        return tally
 
 
 def _finite_sizes(block: Block) -> Array | None:
@@ -167,7 +246,7 @@ def _scores(block: Block, codes: Array, sizes: Array | None, start: int) -> Scor
         sizes = _measured(sizes, codes)
         if (largest := sizes.max()) >= 0:
             lanes = np.flatnonzero(sizes == largest)
-            lane = lanes[block.conditions.storage.rank(block.inputs[0][lanes]).argmin()]
+            lane = lanes[_least(_ordering(block, lanes))]
             scores.largest = sample_at(block, lane, largest, None, start)
     return scores
 
@@ -177,13 +256,13 @@ def _failures(block: Block, lanes: Array, wanted: Array | None, start: int) -> F
     severity = np.zeros(lanes.size)
     if block.conditions.has_true_value:
         severity = np.fmin(np.abs(block.error[lanes]), LARGEST_ERROR)
-    worst = []
+    worst, ordering = [], _ordering(block, lanes)
     for _ in range(WORST_KEPT):
         if (largest := severity.max()) >= 0:
             ties = np.flatnonzero(severity == largest)
-            chosen = ties[ranks[ties].argmin()]
+            chosen = ties[_least([own[ties] for own in ordering])]
             worst.append(sample_at(block, lanes[chosen], largest, wanted, start))
-            severity[ranks == ranks[chosen]] = -1
+            severity[reduce(np.logical_and, (own == own[chosen] for own in ordering))] = -1
     failures = Failures()
     if buckets.min() == buckets.max():
         ends = ranks.min(keepdims=True), ranks.max(keepdims=True)
@@ -191,6 +270,25 @@ def _failures(block: Block, lanes: Array, wanted: Array | None, start: int) -> F
     else:
         failures.merge(Failures(buckets, np.ones(lanes.size, np.int64), ranks, ranks, worst))
     return failures
+
+
+def _ordering(block: Block, lanes: Array) -> list[Array]:
+    """Each operand's ranks, by which cases are told apart and their ties are broken.
+
+    A comparison's cases go by the first operand alone.
+    """
+    call = block.conditions.call
+    operands = list(zip(call.inputs, block.inputs, strict=True))
+    return [fmt.rank(x[lanes]) for fmt, x in operands[: 1 if call.op.is_boolean else None]]
+
+
+def _least(ordering: Sequence[Array]) -> int:
+    """The first place with the least first operand, and of those the least second, and so on."""
+    first, *others = ordering
+    places = np.flatnonzero(first == first.min())
+    for own in others:
+        places = places[own[places] == own[places].min()]
+    return int(places[0])
 
 
 def sample_at(block: Block, lane: int, severity: float, wanted: Array | None, start: int) -> Sample:
@@ -201,9 +299,12 @@ def sample_at(block: Block, lane: int, severity: float, wanted: Array | None, st
     if block.conditions.has_true_value and np.isfinite(widen(block.output[lane : lane + 1]))[0]:
         finite = np.isfinite(block.truth.value[lane])
         error = float(np.clip(block.error[lane], -LARGEST_ERROR, LARGEST_ERROR)) if finite else None
+    rank = 0
+    for own in _ordering(block, np.array([lane])):
+        rank = rank << 8 * own.itemsize | int(own[0])
     return Sample(
         -float(severity),
-        int(block.conditions.storage.rank(block.inputs[0][lane : lane + 1])[0]),
+        rank,
         start + int(lane),
         tuple(map(bits, block.inputs)),
         bits(block.output),

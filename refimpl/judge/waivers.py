@@ -8,50 +8,22 @@ from typing import Any
 
 import numpy as np
 
-from refimpl.arithmetic import widen
-from refimpl.bits import Array, as_uint
+from refimpl.bits import Array
 from refimpl.decoding import decode_text
+from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.errors import InputError, unknown
 from refimpl.files import PathLike, explained
 from refimpl.formats import F32, Format, format_of, get_format
 from refimpl.judge.conditions import Conditions
+from refimpl.judge.patterns import parse_range
 from refimpl.judge.rules import get_rule
-from refimpl.literals import is_pattern, parse_bits, value_of
+from refimpl.literals import is_pattern
 from refimpl.ops import get_op
-from refimpl.outcome import APIS
 
 FORMAT_VERSION = 1
 _MAX_BYTES = 1 << 20
 _REQUIRED = ("op", "device", "range", "reason")
 _OPTIONAL = ("rule", "dtype")
-
-
-@dataclass(frozen=True)
-class InputRange:
-    """Inclusive: by value, or by bit pattern if both ends are patterns. `nan` is every NaN."""
-
-    low: float
-    high: float
-    by_pattern: bool = False
-
-    def holds(self, x: Array) -> Array:
-        if self.low != self.low:
-            return format_of(x).is_nan(x)
-        place = as_uint(x) if self.by_pattern else widen(x)
-        return np.asarray((place >= self.low) & (place <= self.high))
-
-
-def parse_range(text: str, fmt: Format) -> InputRange:
-    """LO:HI, or one value or pattern."""
-    ends = text.split(":")
-    if len(ends) > 2:
-        raise InputError(f"cannot read the range {text!r}; write LO:HI, as in -1:1 or 44.4:inf")
-    by_pattern = all(map(is_pattern, ends))
-    bits = [parse_bits(end, fmt) for end in (ends[0], ends[-1])]
-    low, high = bits if by_pattern else (value_of(each, fmt) for each in bits)
-    if not low <= high and not (len(ends) == 1 and low != low):
-        raise InputError(f"the range {text!r} is empty: its first end must not exceed its second")
-    return InputRange(low, high, by_pattern)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -121,7 +93,7 @@ def _waiver(number: int, entry: Any) -> Waiver:
             raise InputError(f"it lacks {', '.join(absent)}")
         waiver = Waiver(**{key: value.strip() for key, value in entry.items()})
         get_op(waiver.op)
-        apis = (*APIS, "*")
+        apis = (*DEVICE_KINDS, "*")
         if waiver.device.lower().partition(":")[0] not in apis:
             raise unknown("device", waiver.device, apis)
         if waiver.rule is not None:

@@ -2,9 +2,11 @@
 
 import base64
 import hashlib
+import itertools
 import json
+import os
 import zlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -16,7 +18,8 @@ from refimpl.files import PathLike, explained, write_text
 from refimpl.judge import Code
 from refimpl.judge.tally import NAN_BUCKET, Failures, Sample, Scores, Tally
 from refimpl.records import fault_record, fits_format_1, in_format_1, read_fault
-from refimpl.sweeping.work import Findings
+from refimpl.sweeping.settings import SweepSettings
+from refimpl.sweeping.unit import Findings
 
 # A checkpoint names units by number, so cutting inputs into other units is a new format too.
 # Format 2 is format 1 with a device that has later fields.
@@ -29,9 +32,6 @@ _CODES = {code.kind: code for code in Code}
 
 @dataclass
 class State:
-    """`settings` is JSON data: all that the report depends on, and nothing else."""
-
-    settings: Mapping[str, Any]
     shard: tuple[int, int] = (1, 1)
     done: set[int] = field(default_factory=set)  # units, by number
     findings: Findings = field(default_factory=Findings)
@@ -41,33 +41,105 @@ class State:
         return range(self.shard[0] - 1, units, self.shard[1])
 
 
+@dataclass(frozen=True)
+class Checkpointing:
+    """Where a sweep keeps its state: nowhere, in a file, or in a folder until the sweep ends."""
+
+    place: PathLike | None
+    resume: bool
+    shard: tuple[int, int]
+
+    def __post_init__(self) -> None:
+        """Refuse what can be refused before a driver starts."""
+        if self.shard[1] > 1 and (self.place is None or self.is_temporary):
+            raise InputError("a shard needs --checkpoint FILE, which is what the merge reads")
+        if self.place is None and self.resume:
+            raise InputError("resume needs the checkpoint to continue from")
+        if self.place and os.path.lexists(self.place) and not (self.is_temporary or self.resume):
+            raise InputError(
+                f"{self.place} exists; pass --resume to continue from it, or remove it"
+            )
+
+    @property
+    def is_temporary(self) -> bool:
+        return self.place is not None and os.path.isdir(self.place)  # noqa: PTH112
+
+    def start(self, settings: SweepSettings) -> tuple[State, Path | None]:
+        """The state to go on from, and the file to keep it in."""
+        units, ours = settings.coverage.units, _identifying(settings.to_json())
+        if self.place is None or (self.is_temporary and len(units) == 1 and not self.resume):
+            return State(self.shard), None
+        path = Path(self.place)
+        if self.is_temporary:
+            path /= f"{settings.coverage.op.name}-{fingerprint(ours)[:16]}.json"
+        if not self.resume:
+            return State(self.shard), path
+        if self.is_temporary and not path.exists():
+            raise InputError(
+                f"{path.parent} has no checkpoint of a sweep with these settings; repeat the "
+                "interrupted command exactly, or leave out --resume to start afresh"
+            )
+        stored, state = _load(path)
+        theirs = _identifying(stored) | {"shard": state.shard}
+        if how := "; ".join(_differences(ours | {"shard": self.shard}, theirs)):
+            raise InputError(f"cannot resume from {path}, which has other settings: its {how}")
+        _check_counts(state, units, path)
+        return state, path
+
+
+def merge(paths: Sequence[PathLike]) -> tuple[SweepSettings, State]:
+    """The whole of a sweep from each of its shards, finished and given just once."""
+    shards, whole, seen = list(map(_load, paths)), State(), dict[int, PathLike]()
+    first, count = shards[0][0], shards[0][1].shard[1]
+    settings = SweepSettings.from_json(first)
+    for path, (stored, state) in zip(paths, shards, strict=True):
+        index, units = state.shard[0], settings.coverage.units
+        if how := "; ".join(_differences(first, stored)):
+            raise InputError(f"{path} is from another sweep than {paths[0]}: its {how}")
+        if state.shard[1] != count:
+            raise InputError(
+                f"{path} is one of {state.shard[1]} shards, but {paths[0]} is one of {count}"
+            )
+        if index in seen:
+            raise InputError(f"shard {index}/{count} is repeated: {seen[index]} and {path}")
+        seen[index] = path
+        _check_counts(state, units, path)
+        if len(state.done) < len(state.assigned(len(units))):
+            raise InputError(f"{path} is unfinished; run its sweep again with --resume")
+        whole.findings.merge(state.findings)
+        whole.done |= state.done
+    if len(seen) < count:
+        absent = (f"{index}/{count}" for index in range(1, count + 1) if index not in seen)
+        listed = ", ".join(itertools.islice(absent, 10)) + ", ..." * (count - len(seen) > 10)
+        raise InputError(f"the sweep is incomplete; missing shards: {listed}")
+    return settings, whole
+
+
 def fingerprint(data: Any) -> str:
     return hashlib.sha256(json.dumps(data, sort_keys=True).encode()).hexdigest()
 
 
-def identifying(settings: Mapping[str, Any]) -> dict[str, Any]:
+def _identifying(settings: Mapping[str, Any]) -> dict[str, Any]:
     """The settings as format 1 has them. What format 2 adds follows from the kernel's hash."""
     return {**settings, "device": settings["device"] and in_format_1(settings["device"])}
 
 
-def differences(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> str:
-    """How other settings differ from ours, in words; empty if they do not."""
-    found = []
+def _differences(ours: Mapping[str, Any], theirs: Mapping[str, Any]) -> Iterator[str]:
+    """How other settings differ from ours, in words."""
     for key in {**ours, **theirs}:
         own, other = ours.get(key), theirs.get(key)
         if isinstance(own, dict) and isinstance(other, dict):
-            found += [f"{key} {inner}" for inner in differences(own, other).split("; ") if inner]
+            yield from (f"{key} {inner}" for inner in _differences(own, other))
         elif own != other and key.endswith("sha256"):
-            found.append(f"{key.removesuffix('_sha256')} is not the same")
+            yield f"{key.removesuffix('_sha256')} is not the same"
         elif own != other:
-            found.append(f"{key} is {json.dumps(other)}, not {json.dumps(own)}")
-    return "; ".join(found)
+            yield f"{key} is {json.dumps(other)}, not {json.dumps(own)}"
 
 
-def save(state: State, path: PathLike) -> None:
-    findings, tally = state.findings, state.findings.tally
+def save(settings: SweepSettings, state: State, path: PathLike) -> None:
+    stored, findings, tally = settings.to_json(), state.findings, state.findings.tally
     body = {
-        "settings": state.settings,
+        "settings": stored,
         "shard": state.shard,
         "done": sorted(state.done),
         "overall": _scores_data(tally.overall),
@@ -78,11 +150,12 @@ def save(state: State, path: PathLike) -> None:
         "faults": [(start, fault_record(fault)) for start, fault in findings.faults],
         "digests": sorted(findings.digests.items()),
     }
-    head = {"kind": _KIND, "format": _format(state.settings), "sha256": fingerprint(body)}
+    head = {"kind": _KIND, "format": _format(stored), "sha256": fingerprint(body)}
     write_text(path, json.dumps(head | body, allow_nan=False) + "\n")
 
 
-def load(path: PathLike) -> State:
+def _load(path: PathLike) -> tuple[dict[str, Any], State]:
+    """The settings as they are stored, which need not be any that this process can read."""
     with explained("read", path), Path(path).open("rb") as stream:
         raw = stream.read(_MAX_BYTES)
     try:
@@ -110,12 +183,12 @@ def load(path: PathLike) -> State:
         faults = [(start, read_fault(fault)) for start, fault in data["faults"]]
         index, count = data["shard"]
         findings = Findings(tally, faults, dict(data["digests"]))
-        return State(data["settings"], (index, count), set(data["done"]), findings)
+        return data["settings"], State((index, count), set(data["done"]), findings)
     except (ValueError, KeyError, TypeError, AttributeError, zlib.error) as error:
         raise InputError(f"{path} is damaged: {error}") from None
 
 
-def check_counts(state: State, units: Sequence[range], path: PathLike) -> None:
+def _check_counts(state: State, units: Sequence[range], path: PathLike) -> None:
     """Refuse a state that has not judged each input of the units that it claims, once."""
     if not state.done <= set(state.assigned(len(units))) or sum(
         state.findings.tally.overall.counts

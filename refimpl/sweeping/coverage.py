@@ -1,8 +1,8 @@
 """Which inputs a sweep takes, and how they are cut into units of work."""
 
 import math
-from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, fields
+from collections.abc import Collection
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,8 +11,8 @@ import numpy as np
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
 from refimpl.formats import F32, F64, Format
+from refimpl.judge.patterns import InputRange, Runs, cut, patterns, runs_of, size_of
 from refimpl.judge.ranges import Census
-from refimpl.judge.waivers import InputRange
 from refimpl.literals import decimal, hex_bits
 from refimpl.ops import AboutCall, Call
 from refimpl.vectors.counter import random_bits
@@ -23,44 +23,10 @@ CHUNK = 1 << 22  # one launch; it lies within one f32 binade
 DIGEST_BLOCK = 1 << 24
 SLOW_UNIT = 1 << 16  # where each true value may take MPFR
 
+_F64_SAMPLES = 1 << 20  # each takes MPFR
+_PAIR_SAMPLES = 1 << 24
 _HARD_SAMPLES = 1 << 14
 _WORKING = (2.0**-30, 2.0**10)  # the magnitudes at which most ops do anything
-
-Runs = tuple[range, ...]  # of consecutive bit patterns, ascending
-
-
-def size_of(runs: Sequence[range]) -> int:
-    return sum(run.stop - run.start for run in runs)  # len() stops at 2^63
-
-
-def runs_of(inputs: InputRange | None, fmt: Format) -> Runs:
-    """The bit patterns in a range. By value, one that reaches zero holds both zeros."""
-    sign = fmt.sign_mask
-    if inputs is None:
-        return (range(2 * sign),)
-    if inputs.by_pattern:
-        return (range(int(inputs.low), int(inputs.high) + 1),)
-    if math.isnan(inputs.low):
-        return tuple(range(half + fmt.infinity_bits + 1, half + sign) for half in (0, sign))
-    if fmt.is_float:
-        low, high = inputs.low or -0.0, inputs.high or 0.0
-    else:
-        low, high = int(inputs.low), int(inputs.high)
-    first, last = fmt.rank(np.array([low, high], fmt.dtype)).tolist()
-    halves = ((max(first, sign), last), (first, min(last, sign - 1)))
-    ends = [sorted(as_uint(fmt.unrank(half)).tolist()) for half in halves if half[0] <= half[1]]
-    return tuple(range(start, end + 1) for start, end in ends)
-
-
-def patterns(fmt: Format, start: int, stop: int) -> Array:
-    """The values that have these consecutive bit patterns."""
-    return fmt.from_bits(np.arange(stop - start, dtype=fmt.uint) + fmt.uint.type(start))
-
-
-def cut(run: range, step: int) -> Iterator[range]:
-    """The pieces of a run between multiples of `step`."""
-    for start in range(run.start - run.start % step, run.stop, step):
-        yield range(max(start, run.start), min(start + step, run.stop))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -94,7 +60,21 @@ class Coverage(AboutCall):
         runs = self.runs if self.samples is None else (range(self.samples),)
         return [unit for run in runs for unit in cut(run, step)]
 
-    def check_digests(self) -> None:
+    @staticmethod
+    def choose(
+        call: Call, inputs: InputRange | None, samples: int | None, seed: int, digests: bool
+    ) -> "Coverage":
+        """Every input, unless there are too many or `samples` asks for fewer."""
+        if samples is None and (call.op.arity > 1 or call.storage is F64):
+            samples = _PAIR_SAMPLES if call.op.arity > 1 else _F64_SAMPLES
+        if call.op.arity == 1 and samples and samples >= size_of(runs_of(inputs, call.storage)):
+            samples = None
+        seed = seed if samples else 0
+        return Coverage(call=call, inputs=inputs, samples=samples, seed=seed, digests=digests)
+
+    def __post_init__(self) -> None:
+        if not self.digests:
+            return
         if self.storage is not F32 or self.samples is not None:
             raise InputError("digests are defined for every f32 input of a one-input op")
         if any(end % DIGEST_BLOCK for run in self.runs for end in (run.start, run.stop)):
@@ -126,6 +106,10 @@ class Coverage(AboutCall):
             return f"all {self.total:,} {fmt} inputs"
         return f"only the {self.total:,} {fmt} inputs{where}, out of 2^{fmt.width}"
 
+    def sample(self, count: int) -> list[Array]:
+        """A few of the inputs, the hardest first."""
+        return replace(self, samples=count, digests=False).operands(range(count))
+
     def operands(self, unit: range) -> list[Array]:
         """The inputs of a unit, or of a part of one."""
         if self.samples is None:
@@ -144,8 +128,12 @@ class Coverage(AboutCall):
                 jitter = random_bits(self.seed, f"sweep-{name}", numbers[lanes])
                 first[lanes] = _stratified(runs, numbers[lanes] - np.uint64(start), count, jitter)
         operands = [first.view(fmt.dtype)]
-        if self.op.arity == 2:
-            operands.append(_partners(operands[0], numbers, self.seed, fmt))
+        for name in self.op.operands[1:]:
+            if self.op.is_boolean:
+                operands.append(_partners(operands[0], numbers, self.seed, fmt))
+            else:
+                noise = random_bits(self.seed, f"sweep-operand-{name}", numbers)
+                operands.append(fmt.from_bits(noise.astype(fmt.uint)))
         for operand, values in zip(operands, hard, strict=True):
             part = values[unit.start : unit.stop]
             as_uint(operand)[: part.size] = as_uint(part)
@@ -211,7 +199,7 @@ def _stratified(runs: Runs, strata: Array, count: int, jitter: Array) -> Array:
 
 
 def _partners(first: Array, numbers: Array, seed: int, fmt: Format) -> Array:
-    """Second operands: equal, a step to either side, of the other sign, nearby, or anything."""
+    """A comparison's second operands: equal, a step away, of the other sign, near, or anything."""
     bits, noise = as_uint(first), random_bits(seed, "sweep-partner", numbers)
     anything = (noise >> np.uint64(64 - fmt.width)).astype(fmt.uint)
     nearby = bits ^ (anything >> (fmt.width // 2))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from refimpl.bits import QNANBITPATT_SP32, Array
-from refimpl.sweeping.lines import WIDE_BLOCK, all_are
+from refimpl.judge.patterns import WIDE_BLOCK, all_are
 
 _DIGITS = 16
 

@@ -5,9 +5,9 @@ import pytest
 
 from refimpl.bits import as_uint
 from refimpl.formats import BF16, F16, F32, F64, I32
-from refimpl.judge.waivers import parse_range
+from refimpl.judge.patterns import parse_range, patterns, runs_of
 from refimpl.ops import OPS, Call
-from refimpl.sweeping.coverage import Coverage, patterns, runs_of
+from refimpl.sweeping.coverage import Coverage
 
 
 def coverage(op, fmt, text=None, **more):

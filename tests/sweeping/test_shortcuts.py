@@ -12,15 +12,16 @@ import pytest
 
 from refimpl.arithmetic import BLOCK
 from refimpl.formats import F32, F64
-from refimpl.judge import Code, Conditions, get_rule, get_rules
+from refimpl.judge import Code, Conditions, Terms, get_rule, get_rules
+from refimpl.judge.patterns import patterns
+from refimpl.judge.shortcuts import has_shortcuts, tally_consecutive
+from refimpl.judge.shortcuts.envelopes import IRREGULAR, envelopes
+from refimpl.judge.shortcuts.strip import Strip
 from refimpl.judge.waivers import Waiver
 from refimpl.ops import OPS, Call, rounded, true_values
 from refimpl.ops.catalogue import BUILT_IN
 from refimpl.outcome import DeviceInfo
-from refimpl.sweeping import judging
-from refimpl.sweeping.coverage import CHUNK, patterns
-from refimpl.sweeping.envelopes import IRREGULAR, envelopes
-from refimpl.sweeping.plain import Strip, Terms
+from refimpl.sweeping.coverage import CHUNK
 
 UNARY = [name for name in BUILT_IN if OPS[name].arity == 1]
 RULES = (
@@ -45,9 +46,10 @@ def plain_data(value):
 
 def both_ways(terms, start, output, expected=None):
     output = output.view(np.float32)
-    quick = judging.judge_strip(Strip(terms, start, output, expected))
+    assert has_shortcuts(terms)
+    quick = tally_consecutive(terms, start, output, expected)
     x = patterns(F32, start, start + output.size)
-    plain = judging.judge_plainly(terms, start, [x], output, expected)
+    plain = terms.tally(start, [x], output, expected)
     assert plain_data(asdict(quick)) == plain_data(asdict(plain))
     return quick
 
@@ -196,7 +198,7 @@ def test_one_wrong_output_is_found_in_any_lane(start, rule):
     for lane in (0, 1, BLOCK - 1, BLOCK, 40_001, count - 1):
         output = right.copy()
         output[lane] ^= 1 << 29
-        tally = judging.judge_strip(Strip(terms, start, output.view(np.float32)))
+        tally = tally_consecutive(terms, start, output.view(np.float32), None)
         (failures,) = tally.rules[rule].failures.values()
         assert tally.overall.failed == 1
         assert [case.inputs for case in failures.worst] == [(start + lane,)]
@@ -228,8 +230,8 @@ def test_overflow_is_unjudged_under_vulkan_from_the_same_input_on(op, edge, kern
 @pytest.mark.parametrize("mode", ["DenormFlushToZero", "RoundingModeRTZ"])
 def test_no_shortcut_is_taken_where_the_correctly_rounded_result_can_fail(mode):
     device = DeviceInfo(api="vulkan", name="mock", float_controls=((mode, "f32"),))
-    assert not judging.has_shortcuts(terms_for("square", "ulp:4", "vulkan", device=device))
-    assert judging.has_shortcuts(terms_for("square", "ulp:4", device=device))
+    assert not has_shortcuts(terms_for("square", "ulp:4", "vulkan", device=device))
+    assert has_shortcuts(terms_for("square", "ulp:4", device=device))
 
 
 @pytest.mark.parametrize("op", ["neg", "square", "reciprocal"])

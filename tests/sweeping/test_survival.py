@@ -82,14 +82,14 @@ def test_the_command_line_keeps_a_checkpoint_until_the_end(cache_folder, whole):
 
 SCRIPT = """
 import sys, time, refimpl
-from refimpl.sweeping import engine
+from refimpl.sweeping import dispatch
 
 def pause(done, total):
     if done > total / 4:
         print(flush=True)
         time.sleep(60)
 
-engine.SAVE_SECONDS = 0
+dispatch.SAVE_SECONDS = 0
 refimpl.sweep("exp", checkpoint=sys.argv[1], progress=pause, jobs=2, **{sweep})
 """
 

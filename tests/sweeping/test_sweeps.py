@@ -14,7 +14,7 @@ import refimpl
 from commandline import cli
 from devices import OPENCL, POCL, VULKAN, need_device
 from refimpl.formats import get_format
-from refimpl.sweeping.coverage import patterns
+from refimpl.judge.patterns import patterns
 from support import ROOT, need_programs
 
 

@@ -19,14 +19,15 @@ def command(op: str, values: tuple[str, ...], as_json: bool, **flags: Any) -> No
     A comparison takes pairs, written A,B. The values are one row.
     """
     from refimpl import evaluate
-    from refimpl.api.problem import choose
+    from refimpl.api.options import ModelOptions, parse
     from refimpl.bits import as_uint
     from refimpl.formats import F32
     from refimpl.literals import describe, parse_bits
 
     options.no_stray_flags([op, *values])
     chosen = options.library_options(flags)
-    function, model, fmt = choose(op, chosen)
+    choice = parse(chosen, ModelOptions).model
+    function, fmt = choice.resolve(op)
     fmt = fmt or F32
     rows = [value.split(",") for value in values]
     for value, row in zip(values, rows, strict=True):
@@ -47,7 +48,7 @@ def command(op: str, values: tuple[str, ...], as_json: bool, **flags: Any) -> No
     ]
     if as_json:
         entries = [{"inputs": inputs, "output": output} for inputs, output in results]
-        name = model.name if model else "exact"
+        name = choice.model.name if choice.model else "exact"
         print_json({"op": function.name, "dtype": fmt.name, "model": name, "results": entries})
         return
     calls = [f"{function.name}({', '.join(x['decimal'] for x in inputs)})" for inputs, _ in results]

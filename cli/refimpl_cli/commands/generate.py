@@ -22,7 +22,7 @@ def command(op: str, output: str, force: bool, as_json: bool, **flags: Any) -> N
     With --kernel or --expr the outputs are that kernel's own, from the interpreter, and the inputs
     include those at which its branches flip.
     """
-    from refimpl.api.producing import generate_with_notes
+    from refimpl.api.generate import generate_with_notes
 
     vectors, notes = generate_with_notes(op, output, force, options.library_options(flags))
     count, model = vectors.layout.count, vectors.model

@@ -2,8 +2,11 @@ from typing import Any
 
 import click
 
+from refimpl.device_kinds import DEVICE_KINDS
 from refimpl_cli import options
 from refimpl_cli.output import Outputs
+
+_APIS = " or ".join(", ".join(DEVICE_KINDS).rsplit(", ", 1))
 
 
 @click.command("run")
@@ -12,7 +15,7 @@ from refimpl_cli.output import Outputs
     "--device",
     metavar="API[:TEXT]",
     required=True,
-    help="opencl, vulkan, c or interp; TEXT is part of a platform's or device's name.",
+    help=f"{_APIS}; TEXT is part of a platform's or device's name.",
 )
 @click.option("-o", "--output", metavar="FILE", help="Save the outputs as .bin or .npy.")
 @options.kernel_options

@@ -4,16 +4,17 @@ import math
 import re
 from collections.abc import Iterable
 
+from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.errors import InputError, unknown
 from refimpl.judge.conditions import Conditions
 from refimpl.judge.rules.base import Rule
 from refimpl.judge.rules.bits import Bits
 from refimpl.judge.rules.budget import Budget
 from refimpl.judge.rules.opencl import RELAXING_OPTIONS, OpenCL
-from refimpl.judge.rules.specification import EXACT
 from refimpl.judge.rules.vulkan import Vulkan
 
 __all__ = [
+    "LIBRARY_TAIL",
     "RULES",
     "SUMMARIES",
     "Rule",
@@ -34,6 +35,8 @@ RULES: dict[str, Rule] = {
         Vulkan(),
     )
 }
+# Joins the default rule `bits` where a model leaves the tail of each row to a C library.
+LIBRARY_TAIL = Budget("ulp:2", 2, only_unclaimed=True)
 SUMMARIES = {
     "bits": "a model's bits, with no tolerance",
     "opencl": "OpenCL's full profile",
@@ -87,15 +90,14 @@ def default_rule(conditions: Conditions, *, model_bits: bool = False) -> str:
 
 
 def default_budget(conditions: Conditions) -> str:
-    return "ulp:0" if conditions.op.name in EXACT else "ulp:4"
+    return "ulp:0" if conditions.op.is_exact else "ulp:4"
 
 
 def api_rule(conditions: Conditions) -> str | None:
     """The rule that says what is legal for this driver and build, if it bounds the op."""
     device = conditions.device
-    if device is None or device.api not in ("opencl", "vulkan"):
+    if device is None or (name := DEVICE_KINDS[device.api].default_rule) is None:
         return None
-    name = device.api
     if name == "opencl" and conditions.built_with(*RELAXING_OPTIONS):
         name = "opencl-relaxed"
     elif name == "opencl" and device.embedded:

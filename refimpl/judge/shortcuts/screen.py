@@ -6,6 +6,7 @@ or to a record, and every special value.
 """
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from functools import reduce
 
@@ -14,12 +15,12 @@ import numpy as np
 from refimpl.arithmetic import BLOCK
 from refimpl.bits import Array, as_uint
 from refimpl.formats import F32
-from refimpl.judge import Code
-from refimpl.judge.tally import HISTOGRAM_EDGES, WORST_KEPT, Failures, Scores, Tally
+from refimpl.judge.codes import Code
+from refimpl.judge.patterns import RAMP
+from refimpl.judge.shortcuts.envelopes import IRREGULAR, Envelope
+from refimpl.judge.shortcuts.strip import Strip
+from refimpl.judge.tally import HISTOGRAM_EDGES, WORST_KEPT, Tally
 from refimpl.ops.truth import ulp_of
-from refimpl.sweeping.envelopes import IRREGULAR, Envelope
-from refimpl.sweeping.lines import RAMP
-from refimpl.sweeping.plain import Strip
 
 _KEPT_BACK = -1.0  # in place of a lane's error
 _UNFLUSHABLE = 2 * F32.smallest_normal
@@ -36,16 +37,17 @@ class Screen:
         self._slack = 4 * self._op.margin * 2.0**F32.precision + 2.0**-40  # in ULP
         self._records: dict[tuple[int, ...], float] = {}  # by which rules judge the cell
         self._third_worst = dict.fromkeys(envelopes, 0.0)  # among each rule's failures, at least
-        self._failures: dict[str, list[tuple[int, int, int, int]]] = {}  # the rows of `Failures`
+        # For each rule that has any, the lanes that were counted as passing but surely fail.
+        self._failing: dict[str, Array] = defaultdict(lambda: np.zeros(strip.output.size, bool))
         self._bits, self._wide, self._sizes = np.empty(BLOCK, np.uint32), *np.empty((2, BLOCK))
-        self._tally = Tally(rules={name: Scores() for name in envelopes})
+        self._tally = Tally()
 
     def tally(self) -> Tally:
         """The counts alone: every case worth showing was left to the judge."""
-        for name, rows in self._failures.items():
-            buckets, counts, firsts, lasts = np.array(rows).T
-            failures = self._tally.rules[name].failures[_failure_code(name)] = Failures()
-            failures.merge(Failures(buckets, counts, as_uint(firsts), as_uint(lasts)))
+        if self._failing:
+            strip = self._strip
+            masks = {name: strip.in_rank_order(mask) for name, mask in self._failing.items()}
+            self._tally.fail(masks, strip.ranks(range(strip.output.size)), F32)
         return self._tally
 
     @np.errstate(all="ignore")
@@ -55,7 +57,7 @@ class Screen:
         if IRREGULAR in bases:
             return np.arange(start, stop)
         if Code.PASSED not in bases:
-            self._count(bases, stop - start)
+            self._tally.add_alike(zip(self._envelopes, bases, strict=True), stop - start)
             return np.arange(0)
         sizes, ulp, kept = self._errors(start, stop)
         top = float(sizes.max())
@@ -76,11 +78,11 @@ class Screen:
         lanes = np.flatnonzero(sizes < 0) if any(map(len, kept)) else np.arange(0)
 
         settled = sizes.size - lanes.size
-        self._count(bases, settled)
-        for number, (more, fewer) in enumerate(zip([settled, *above], [*above, 0], strict=True)):
-            self._tally.histogram[number] += more - fewer
-        if failing:
-            self._count_failures(failing, start, lanes)
+        self._tally.add_alike(zip(self._envelopes, bases, strict=True), settled)
+        self._tally.add_errors(settled, above)
+        for name, mask in failing.items():
+            mask[lanes] = False
+            self._failing[name][start:stop] = mask
         return lanes + start
 
     def _errors(self, start: int, stop: int) -> tuple[Array, Array | float, list[Array]]:
@@ -202,34 +204,6 @@ class Screen:
 
     def _doubt(self, size: float) -> float:
         return self._slack + size * _ROUNDING
-
-    def _count(self, bases: tuple[int, ...], count: int) -> None:
-        self._tally.overall.counts[min(bases)] += count
-        for scores, base in zip(self._tally.rules.values(), bases, strict=True):
-            scores.counts[base] += count
-
-    def _count_failures(self, failing: Mapping[str, Array], start: int, kept: Array) -> None:
-        """Move lanes that `_count` took for passes to their failures."""
-        origin, overall = self._strip.start + start, self._tally.overall
-        flip = (1 << F32.width) - 1 if self._strip.is_negative else F32.sign_mask  # gives ranks
-        counted: Array = np.zeros((), bool)
-        for name in sorted(failing, key=_failure_code, reverse=True):
-            mask, code, scores = failing[name], _failure_code(name), self._tally.rules[name]
-            mask[kept] = False
-            for counts, which in ((scores.counts, mask), (overall.counts, mask & ~counted)):
-                count = int(np.count_nonzero(which))
-                counts[code] += count
-                counts[Code.PASSED] -= count
-            counted = counted | mask
-            lanes = np.flatnonzero(mask)
-            for part in np.split(lanes, [lanes.searchsorted(-origin % (1 << 16))]):
-                if part.size:
-                    low, high = sorted((origin + part.item(end)) ^ flip for end in (0, -1))
-                    self._failures.setdefault(name, []).append((low >> 16, part.size, low, high))
-
-
-def _failure_code(rule: str) -> Code:
-    return Code.BITS_DIFFER if rule == "bits" else Code.INACCURATE
 
 
 def _bound(ulps: float, absolute: float, ulp: Array | float) -> Array | float:

@@ -3,9 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from refimpl.api.problem import from_set, is_path
-from refimpl.api.verdicts import choose_rules, make_subject
-from refimpl.errors import InputError, true_or_false
+from refimpl.api.operands import is_path
+from refimpl.api.options import RuleOptions, parse
+from refimpl.api.targets import from_set
+from refimpl.errors import InputError
 from refimpl.exporting import build_table, check_target, write_export
 from refimpl.files import PathLike
 from refimpl.outcome import Outcome
@@ -31,9 +32,7 @@ def export(
         raise InputError("export takes a VectorSet or its folder, and then the path to write")
     check_target(Path(path), format, prefix)
     loaded = vectors if isinstance(vectors, VectorSet) else load_set(vectors)
-    allow_flush = true_or_false("allow_flush", allow_flush)
-    options = {"allow_flush": allow_flush, **({} if rule is None else {"rule": rule})}
-    problem = from_set(loaded, options)
-    subject = make_subject(problem, Outcome(loaded.expected), None, options)
-    table = build_table(loaded, subject, choose_rules(problem, subject.conditions, options))
-    return write_export(table, Path(path), format, prefix)
+    choices = parse({"rule": rule, "allow_flush": allow_flush}, RuleOptions)
+    problem = from_set(loaded, choices)
+    subject = problem.subject(problem.terms(choices.rules, None), Outcome(loaded.expected))
+    return write_export(build_table(loaded, subject), Path(path), format, prefix)

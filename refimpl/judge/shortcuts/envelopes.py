@@ -11,11 +11,13 @@ import numpy as np
 
 from refimpl.bits import Array
 from refimpl.formats import F32
-from refimpl.judge import Block, Code, Rule
+from refimpl.judge.codes import Code
+from refimpl.judge.measure import Block
+from refimpl.judge.rules import Rule
 from refimpl.judge.rules.bounds import Allowance
 from refimpl.judge.rules.tolerance import Tolerance
+from refimpl.judge.shortcuts.strip import Strip
 from refimpl.ops import Truth, true_values
-from refimpl.sweeping.plain import Strip
 
 IRREGULAR = -1  # the rule judges some of the cell's inputs and not others, or might
 

@@ -3,23 +3,23 @@
 from dataclasses import replace
 from typing import Any, Unpack
 
-from refimpl.api.checking import judged
-from refimpl.api.options import CheckOptions, given
-from refimpl.api.problem import from_recorded, from_set
+from refimpl.api.diff import judged
+from refimpl.api.options import CheckOptions, parse
+from refimpl.api.targets import Target, from_recorded, from_set
 from refimpl.bits import Array
 from refimpl.causes import FEW, explanations, search, separating_inputs, surrounding_inputs
 from refimpl.errors import InputError
 from refimpl.files import PathLike
 from refimpl.judge import Report, default_rule
 from refimpl.models import MODELS, Setting
-from refimpl.vectors.sets import VectorSet, build_set
+from refimpl.vectors.sets import build_set
 
 _MOST = 1 << 20  # elements; of more, a sample is explained
 _TOO_FEW = "There are too few values to tell the cause."
 
 
 def explain(
-    target: str | int | VectorSet | PathLike,
+    target: Target,
     /,
     *data: Any,
     follow_up: PathLike | None = None,
@@ -32,14 +32,14 @@ def explain(
     fits. If the best leave a choice, or the failures are unexplained, `follow_up` is written as a
     small set that would tell more; only `force` replaces a set that is there.
     """
-    chosen = given(options, CheckOptions)
+    choices = parse(options, CheckOptions)
     if len(data) == 2 and isinstance(target, str | int):
-        problem = from_recorded(target, data[0], chosen)
+        problem = from_recorded(target, data[0], choices)
     elif len(data) == 1 and not isinstance(target, int):
-        problem = from_set(target, chosen)
+        problem = from_set(target, choices)
     else:
         raise InputError("explain takes an op, its inputs and the output, or a set and the output")
-    subject, report = judged(problem, data[-1], chosen)
+    subject, report = judged(problem, data[-1], choices)
     ranking, seen = search(subject, report, _MOST)
     report = replace(report, explanations=explanations(ranking))
     unexplained = bool(report.failed) and not (ranking and ranking[0][0].leads)

@@ -1,66 +1,31 @@
-"""Judging a chunk of outputs by the quickest path that gives the plain path's tally."""
+"""Sorting a strip's lanes among the shortcuts and the full judge."""
 
 import itertools
-from collections.abc import Sequence
 
 import numpy as np
 
 from refimpl.arithmetic import BLOCK
-from refimpl.bits import Array
 from refimpl.formats import F32
-from refimpl.judge import Block
-from refimpl.judge.rules.tolerance import Tolerance
+from refimpl.judge.patterns import cut
+from refimpl.judge.shortcuts.envelopes import envelopes
+from refimpl.judge.shortcuts.screen import Screen
+from refimpl.judge.shortcuts.straight_outputs import Line, find_lines
+from refimpl.judge.shortcuts.stretches import is_monotonic, judge_stretch
+from refimpl.judge.shortcuts.strip import Strip
 from refimpl.judge.tally import Tally
-from refimpl.sweeping.coverage import cut
-from refimpl.sweeping.envelopes import envelopes
-from refimpl.sweeping.lines import Line, find_lines
-from refimpl.sweeping.plain import Strip, Terms
-from refimpl.sweeping.screen import Screen
-from refimpl.sweeping.stretches import is_monotonic, judge_stretch
 
 # Stretches that are not worth halving again. The screen is quick, but leaves special outputs alone.
 _LEAST_ORDINARY = 2 * BLOCK
 _LEAST_SPECIAL = 1 << 11
 
 
-def has_shortcuts(terms: Terms) -> bool:
-    op = terms.conditions.op
-    # Every shortcut takes for granted that the correctly rounded result passes.
-    tolerances = (rule for rule in terms.rules if isinstance(rule, Tolerance))
-    if any(rule.policy(terms.conditions).forbids_nearest for rule in tolerances):
-        return False
-    return terms.conditions.storage is F32 and op.arity == 1 and op.estimate is not None
-
-
-def judge_plainly(
-    terms: Terms,
-    start: int,
-    inputs: Sequence[Array],
-    output: Array,
-    expected: Array | None = None,
-    unwritten: Array | None = None,
-) -> Tally:
-    tally = Tally()
-    for first in range(0, output.size, BLOCK):
-        part = slice(first, first + BLOCK)
-        wanted, missed = (None if each is None else each[part] for each in (expected, unwritten))
-        block = Block(terms.conditions, [x[part] for x in inputs], output[part], wanted)
-        tally.merge(terms.tally(block, start + first, missed))
-    return tally
-
-
-def judge_strip(strip: Strip) -> Tally:
+class Sorter:
     """Every output is looked at: to see that it is on a line, by the screen, or by the judge."""
-    # A binade's first input is special: zero, infinity, one, or just where the ULP changes.
-    skipped = int(strip.start & F32.fraction_mask == 0)
-    if strip.output.size == skipped:
-        return strip.tally(np.arange(skipped))
-    edges = np.r_[skipped, BLOCK : strip.output.size : BLOCK, strip.output.size]
-    return _Sorter(strip, edges).run()
 
-
-class _Sorter:
-    def __init__(self, strip: Strip, edges: Array) -> None:
+    def __init__(self, strip: Strip) -> None:
+        # A binade's first input is special: zero, infinity, one, or just where the ULP changes.
+        skipped = int(strip.start & F32.fraction_mask == 0)
+        edges = np.r_[skipped, BLOCK : strip.output.size : BLOCK, strip.output.size]
         self._strip, self._edges = strip, edges
         self._envelopes = envelopes(strip, edges)
         self._screen = Screen(strip, self._envelopes)

@@ -10,18 +10,16 @@ from collections.abc import Mapping
 import numpy as np
 
 from refimpl.arithmetic import widen
-from refimpl.bits import Array, as_uint
+from refimpl.bits import Array
 from refimpl.formats import F32
-from refimpl.judge import FIRST_FAILURE, Block, Code
-from refimpl.judge.engine import tally_waived
-from refimpl.judge.measure import LARGEST_ERROR
-from refimpl.judge.tally import NAN_BUCKET, WORST_KEPT, Failures, Tally, histogram_bins
-from refimpl.judge.waivers import parse_range
+from refimpl.judge.codes import FIRST_FAILURE, Code
+from refimpl.judge.measure import LARGEST_ERROR, Block
+from refimpl.judge.patterns import parse_range, runs_of
+from refimpl.judge.shortcuts.envelopes import IRREGULAR, Envelope
+from refimpl.judge.shortcuts.straight_outputs import Line
+from refimpl.judge.shortcuts.strip import Strip, spread
+from refimpl.judge.tally import WORST_KEPT, Tally, histogram_bins
 from refimpl.literals import value_of
-from refimpl.sweeping.coverage import runs_of
-from refimpl.sweeping.envelopes import IRREGULAR, Envelope
-from refimpl.sweeping.lines import Line
-from refimpl.sweeping.plain import Strip, index_by_pattern, spread
 
 _UNFLUSHED = (Code.PASSED, Code.UNJUDGED)
 _DEPTH = 4  # at an asymptote's very end, a C library's float64 result may still wobble by a bit
@@ -66,8 +64,8 @@ def judge_stretch(
     sizes = _sizes(block)
     if not _is_even(block, sizes):
         return None
-    verdicts = strip.terms.assess(block)
-    for name, codes in verdicts.items():
+    assessed = strip.terms.unwaived().assess(block)
+    for name, codes in assessed.codes.items():
         if (codes != codes[0]).any() or not _is_clear(
             block, name, codes[0], envelopes[name], cells
         ):
@@ -75,12 +73,12 @@ def judge_stretch(
         if line.kind == "sloped" and strip.is_subnormal and codes[0] not in _UNFLUSHED:
             return None
     if sizes[-1] > sizes[0]:
-        kept = WORST_KEPT if any(codes[0] >= FIRST_FAILURE for codes in verdicts.values()) else 1
+        kept = WORST_KEPT if assessed.overall[0] >= FIRST_FAILURE else 1
         if sizes.size <= kept or (sizes[-kept - 1 : -1] == sizes[-kept:]).any():
             block = strip.block(_summit(strip, lanes, kept))
-            verdicts = strip.terms.assess(block)
-    tally = tally_waived(block, verdicts, 0, strip.terms.waivers)
-    return _scaled(index_by_pattern(tally), strip, lanes)
+    if block is not assessed.block or strip.terms.waivers:
+        assessed = strip.terms.assess(block)
+    return assessed.tally(0).indexed_by_input().standing_for(strip.ranks(lanes), F32)
 
 
 def _ends(lanes: range) -> tuple[int, int]:
@@ -167,26 +165,3 @@ def _summit(strip: Strip, lanes: range, kept: int) -> Array:
         found += ordered[high:stop][:kept]
         stop = high
     return np.array(found)
-
-
-def _scaled(tally: Tally, strip: Strip, lanes: range) -> Tally:
-    """The tally of some lanes that fare alike, made to count all of the stretch."""
-    count = len(lanes)
-    tally.histogram = [count if each else 0 for each in tally.histogram]
-    tally.waived = dict.fromkeys(tally.waived, count)
-    for scores in (tally.overall, *tally.rules.values()):
-        scores.counts = [count if each else 0 for each in scores.counts]
-        for code, failures in scores.failures.items():
-            scores.failures[code] = Failures(*_buckets(strip, lanes), failures.worst)
-    return tally
-
-
-def _buckets(strip: Strip, lanes: range) -> tuple[Array, Array, Array, Array]:
-    x = strip.inputs(np.array(_ends(lanes)))
-    low, high = sorted(F32.rank(x).tolist())
-    if F32.is_nan(x)[0]:
-        buckets, firsts, lasts = np.array([NAN_BUCKET]), np.array([low]), np.array([high])
-    else:
-        buckets = np.arange(low >> 16, (high >> 16) + 1)
-        firsts, lasts = np.maximum(buckets << 16, low), np.minimum(buckets << 16 | 0xFFFF, high)
-    return buckets, lasts - firsts + 1, as_uint(firsts), as_uint(lasts)

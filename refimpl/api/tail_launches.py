@@ -2,9 +2,9 @@
 
 from dataclasses import replace
 
-from refimpl.api.options import Options
-from refimpl.api.problem import Problem
+from refimpl.api.choices import InputChoice
 from refimpl.api.sidecar import RunRecord
+from refimpl.api.targets import Problem
 from refimpl.errors import DeviceError
 from refimpl.harness.base import Job, Program
 from refimpl.harness.tails import can_have_tail, try_tails
@@ -17,13 +17,15 @@ _LONGEST = 1 << 20  # elements; more would take too long to launch again and aga
 
 
 def examine_tail(
-    program: Program, job: Job, problem: Problem, outcome: Outcome, options: Options
+    program: Program, job: Job, problem: Problem, outcome: Outcome, chosen: InputChoice
 ) -> RunRecord:
     """All that a run showed besides its outputs. A length that the user chose is never changed."""
     own, record = problem.layout, RunRecord(faults=outcome.faults)
     if not can_have_tail(program, job):
         return record
-    is_chosen = problem.expected is not None or {"inputs", "count", "layout"} & options.keys()
+    is_chosen = (
+        problem.expected is not None or problem.given.sources or chosen.count or chosen.layout
+    )
     has_no_tail = own.size < DEFAULT_COUNT  # by default, every 16-bit pattern once
     may_shorten = job.interface == "default" and (program.length_unit == 1 or not has_no_tail)
     layout = Layout([_SHORT_ROW]) if may_shorten and not is_chosen else own

@@ -6,13 +6,11 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from refimpl.arithmetic import BLOCK
-from refimpl.bits import Array, as_uint
+from refimpl.bits import Array
 from refimpl.formats import F32
+from refimpl.judge.patterns import RAMP, WIDE_BLOCK, all_are
 
-# Where there is next to nothing to compute, Python's share of the time calls for larger blocks.
-_CELLS_AT_ONCE = 4
-WIDE_BLOCK = _CELLS_AT_ONCE * BLOCK
-RAMP = np.arange(WIDE_BLOCK, dtype=np.uint32)
+_CELLS_AT_ONCE = WIDE_BLOCK // BLOCK
 
 
 class Line(NamedTuple):
@@ -44,12 +42,6 @@ def find_lines(values: Array, edges: Array, *, any_nan: bool) -> list[Line | Non
     return lines
 
 
-def looks_straight(values: Array) -> bool:
-    """Whether the ends alone suggest a line."""
-    bits = as_uint(values)
-    return bits.item(-1) - bits.item(0) in (0, bits.size - 1)
-
-
 def _line(values: Array, start: int, stop: int, any_nan: bool, scratch: Array) -> Line | None:
     bits, size = values[start:stop].view(np.uint32), stop - start
     first, last = bits.item(0), bits.item(-1)
@@ -60,9 +52,3 @@ def _line(values: Array, start: int, stop: int, any_nan: bool, scratch: Array) -
     if last - first == size - 1 and all_are(np.subtract(bits, RAMP[:size], scratch[:size]), first):
         return Line("sloped", first - start)
     return None
-
-
-def all_are(bits: Array, value: int) -> bool:
-    # Without the Python layers of `all`, which would cost as much as the comparison.
-    same = np.equal(bits, np.uint32(value))
-    return bool(same[same.argmin()])

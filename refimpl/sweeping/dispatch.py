@@ -4,41 +4,26 @@ import itertools
 import pickle
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import Any
 
-from refimpl.errors import DeviceError, InputError
-from refimpl.formats import F32
+from refimpl.errors import DeviceError
 from refimpl.harness import Chunk, stream
+from refimpl.judge.patterns import cut
 from refimpl.outcome import Outcome
 from refimpl.sweeping import checkpoint
 from refimpl.sweeping.checkpoint import State
-from refimpl.sweeping.coverage import CHUNK, Coverage, cut
+from refimpl.sweeping.coverage import CHUNK
 from refimpl.sweeping.pool import Inline, Pool
-from refimpl.sweeping.programs import borrowed
-from refimpl.sweeping.work import Delivery, Findings, Kernel, Work, run_pickled, run_unit
+from refimpl.sweeping.program_cache import borrowed
+from refimpl.sweeping.unit import Delivery, Findings, Work, run_pickled, run_unit
 
 Progress = Callable[[int, int], object]  # takes the inputs done, and how many there are
 
 SAVE_SECONDS = 2.0
 _QUEUED = 256  # units handed out ahead; enough for any cluster that 2^32 inputs can keep busy
-
-
-def shares_device(kernel: Kernel | None, coverage: Coverage) -> bool:
-    """Whether one process should run the kernel for all of the workers on its machine.
-
-    A driver is parallel by itself and costly to open. C and the interpreter are neither.
-    """
-    return (
-        kernel is not None
-        and kernel.device.lower().partition(":")[0] in ("opencl", "vulkan")
-        and kernel.job.interface == "default"
-        and coverage.storage is F32
-        and coverage.samples is None
-    )
 
 
 @contextmanager
@@ -54,30 +39,26 @@ def worker_errors() -> Iterator[None]:
         raise
 
 
-class Run:
+class Dispatcher:
     """Brings a state to its end, saving it to `path` as it goes and whatever stops it."""
 
     def __init__(
         self, work: Work, state: State, path: Path | None, progress: Progress | None
     ) -> None:
         self._work, self._state, self._path, self._progress = work, state, path, progress
-        units = work.coverage.units
+        units = work.settings.coverage.units
         assigned = state.assigned(len(units))
         self._left = {number: units[number] for number in assigned if number not in state.done}
-        self.total = sum(len(units[number]) for number in assigned)
-        self.done = self.total - sum(map(len, self._left.values()))
+        self._total = sum(len(units[number]) for number in assigned)
+        self._done = self._total - sum(map(len, self._left.values()))
         self._is_whole = True  # false while findings are being merged
         self._saved_at = 0.0
 
-    @property
-    def failed(self) -> int:
-        return self._state.findings.tally.overall.failed
-
     def finish(self, executor: Executor, *, feeding: int = 0) -> None:
         """With `feeding`, this process runs the kernel for that many workers of its own."""
-        self._save()
-        self._report()
         try:
+            self._save()
+            self._report()
             with worker_errors():
                 task = self._task(executor)
                 if feeding:
@@ -85,9 +66,22 @@ class Run:
                 else:
                     ahead = 1 if isinstance(executor, Inline) else _QUEUED
                     self._collect(self._left, map(task, self._left.values()), ahead)
+        except KeyboardInterrupt:
+            raise KeyboardInterrupt(f"interrupted {self._how_far()}") from None
+        except DeviceError as error:
+            raise DeviceError(
+                f"{error}\nThe sweep stopped {self._how_far()}", error.kind
+            ) from error
         finally:
             if self._is_whole:
                 self._save()
+
+    def _how_far(self) -> str:
+        advice = "" if self._path is None else f"; --resume continues from {self._path}"
+        failed = self._state.findings.tally.overall.failed
+        inputs = f"{self._done:,} of {self._total:,} inputs"
+        inputs += f" ({failed:,} failed)" if failed else ""
+        return f"after {inputs}, so there is no verdict{advice}"
 
     def _task(self, executor: Executor) -> Callable[..., Future[Findings]]:
         if isinstance(executor, Pool):
@@ -109,7 +103,7 @@ class Run:
                 return Delivery(chunk.path, chunk.offset, outcome.unwritten, outcome.faults)
             return outcome
 
-        with borrowed(kernel.sweep, kernel.device, kernel.job) as program:
+        with borrowed(kernel) as program:
             for size, group in itertools.groupby(self._left.items(), lambda item: len(item[1])):
                 units = dict(group)
                 starts = [chunk.start for unit in units.values() for chunk in cut(unit, CHUNK)]
@@ -147,43 +141,16 @@ class Run:
         self._state.findings.merge(findings)
         self._state.done.add(number)
         self._is_whole = True
-        self.done += size
+        self._done += size
         if time.monotonic() - self._saved_at >= SAVE_SECONDS:
             self._save()
         self._report()
 
     def _save(self) -> None:
         if self._path is not None:
-            checkpoint.save(self._state, self._path)
+            checkpoint.save(self._work.settings, self._state, self._path)
         self._saved_at = time.monotonic()
 
     def _report(self) -> None:
         if self._progress is not None:
-            self._progress(self.done, self.total)
-
-
-def merge_states(states: Sequence[tuple[Any, State]], units: Sequence[range]) -> State:
-    """The whole of a sweep from each of its shards, by file, finished and given just once."""
-    (first_path, first), seen = states[0], dict[int, Any]()
-    count, whole = first.shard[1], State(first.settings)
-    for path, state in states:
-        index = state.shard[0]
-        if how := checkpoint.differences(first.settings, state.settings):
-            raise InputError(f"{path} is from another sweep than {first_path}: its {how}")
-        if state.shard[1] != count:
-            raise InputError(
-                f"{path} is one of {state.shard[1]} shards, but {first_path} is one of {count}"
-            )
-        if index in seen:
-            raise InputError(f"shard {index}/{count} is repeated: {seen[index]} and {path}")
-        seen[index] = path
-        checkpoint.check_counts(state, units, path)
-        if len(state.done) < len(state.assigned(len(units))):
-            raise InputError(f"{path} is unfinished; run its sweep again with --resume")
-        whole.findings.merge(state.findings)
-        whole.done |= state.done
-    if len(seen) < count:
-        absent = (f"{index}/{count}" for index in range(1, count + 1) if index not in seen)
-        listed = ", ".join(itertools.islice(absent, 10)) + ", ..." * (count - len(seen) > 10)
-        raise InputError(f"the sweep is incomplete; missing shards: {listed}")
-    return whole
+            self._progress(self._done, self._total)

@@ -1,0 +1,161 @@
+"""What a caller chose, as one typed record for each concern. A field is named for its option."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from refimpl.arithmetic import BLOCK, Arithmetic
+from refimpl.errors import InputError
+from refimpl.formats import F32, Format
+from refimpl.layout import Layout, Padding
+from refimpl.models import Model, Setting, resolve_op
+from refimpl.ops import Call, Op
+
+if TYPE_CHECKING:  # `evaluate` starts without the judge and the harness
+    from refimpl.harness import Job
+    from refimpl.judge import Reference, Rule, Terms
+    from refimpl.judge.waivers import Waiver
+    from refimpl.outcome import DeviceInfo
+
+
+class Choice:
+    def refuse(self, reason: str, *names: str) -> None:
+        """Raise if any of these options was given; with no names, if any at all was."""
+        for name in names or sorted(vars(self)):
+            if getattr(self, name) is not None:
+                raise InputError(f"{name} {reason}")
+
+
+@dataclass(frozen=True)
+class ModelChoice(Choice):
+    model: Model | None = None
+    arithmetic: Mapping[str, Any] | None = None  # just the settings that were given
+    builtins: str | None = None
+    dtype: Format | None = None
+    compute: Format | None = None
+
+    def resolve(self, name: str | int) -> tuple[Op, Format | None]:
+        """The op, and the type if the options or the op's name give one."""
+        op, implied = resolve_op(name, self.model)
+        if implied and self.dtype not in (None, implied):
+            raise InputError(f"{name} takes {implied}, not {self.dtype}")
+        return op, self.dtype or implied
+
+    def call(self, op: Op, storage: Format | None) -> Call:
+        call = Call(op, storage or F32, self.compute)
+        if self.model is not None:
+            self.model.require(call)
+        return call
+
+    def setting(self) -> Setting:
+        builtins = "exact" if self.builtins is None else self.builtins
+        return Setting(Arithmetic(**self.arithmetic or {}), builtins)
+
+    def wants_bits(self, op: Op) -> bool:
+        """Whether a model was named whose bits are all its own."""
+        return self.model is not None and not self.model.borrows_builtins(op)
+
+
+@dataclass(frozen=True)
+class InputChoice(Choice):
+    layout: Layout | None = None
+    padding: Padding | None = None
+    inputs: Any = None  # arrays, lists or paths
+    count: int | None = None
+    seed: int | None = None
+
+    def __post_init__(self) -> None:
+        if self.inputs is not None:
+            self.refuse("chooses among the default inputs, not given ones", "count", "seed")
+
+    @property
+    def seed_or_0(self) -> int:
+        return 0 if self.seed is None else self.seed
+
+
+@dataclass(frozen=True)
+class ReadChoice:
+    dtype: Format | None = None  # only a type that was stated may round what a file holds
+    byte_order: str | None = None
+    input_byte_order: str | None = None  # if it is not the outputs'
+    encoding: str | None = None
+    column: Sequence[str | int] = ()
+    input_column: Sequence[str | int] = ()
+
+
+@dataclass(frozen=True)
+class RuleChoice:
+    rule: "Sequence[Rule]" = ()
+    allow_flush: bool = False
+    strict_nan: bool = False
+    waivers: "Sequence[Waiver]" = ()
+
+    def terms(
+        self, call: Call, reference: "Reference", device: "DeviceInfo | None", row: int = BLOCK
+    ) -> "Terms":
+        """Refuses a rule that has nothing to say of the call. `row` is the length of the rows."""
+        from refimpl.judge import Conditions, Terms, default_rule, get_rules
+        from refimpl.judge.rules import LIBRARY_TAIL
+
+        uses_ncnn = reference.name == "ncnn" and (device is None or bool(device.kernel))
+        conditions = Conditions(
+            call=call,
+            device=device,
+            allow_flush=self.allow_flush,
+            strict_nan=self.strict_nan,
+            composed=uses_ncnn or (device is not None and device.interface == "ncnn"),
+        )
+        default = [default_rule(conditions, model_bits=reference.wants_bits)]
+        rules = get_rules(self.rule or default, conditions)
+        if not self.rule and reference.wants_bits and reference.has_library_tail(call, row):
+            rules.append(LIBRARY_TAIL)
+        waivers = [waiver for waiver in self.waivers if waiver.applies(conditions)]
+        return Terms(conditions, rules, waivers, reference, rules_named=bool(self.rule))
+
+
+@dataclass(frozen=True)
+class KernelChoice(Choice):
+    kernel: Path | None = None
+    expr: str | None = None
+    entry: str | None = None
+    interface: str | None = None
+    width: int | None = None
+    defines: tuple[str, ...] | None = None
+    includes: tuple[str, ...] | None = None
+    build_options: tuple[str, ...] | None = None
+    spec: tuple[tuple[int, str], ...] | None = None
+    timeout: float | None = None
+    step_limit: int | None = None
+
+    @property
+    def has_source(self) -> bool:
+        return self.kernel is not None or self.expr is not None
+
+    def job(self, call: Call, setting: Setting, named_compute: Format | None = None) -> "Job":
+        """Whatever was not given takes `Job`'s default."""
+        from refimpl.harness import Job
+        from refimpl.toolchain import Flags
+
+        given = {name: value for name, value in vars(self).items() if value is not None}
+        flags = Flags(
+            defines=given.pop("defines", ()),
+            includes=given.pop("includes", ()),
+            options=given.pop("build_options", ()),
+        )
+        return Job(call=call, setting=setting, named_compute=named_compute, flags=flags, **given)
+
+
+@dataclass(frozen=True)
+class Choices:
+    model: ModelChoice
+    inputs: InputChoice
+    reading: ReadChoice
+    rules: RuleChoice
+    kernel: KernelChoice
+
+    def adjusted(self, layout: Layout) -> Layout:
+        """With the user's padding policy, and in place if the interface works that way."""
+        padding = layout.padding if self.inputs.padding is None else self.inputs.padding
+        in_place = layout.in_place or self.kernel.interface == "ncnn"
+        return replace(layout, padding=padding, in_place=in_place)

@@ -1,0 +1,70 @@
+"""A vector set from a model or a kernel."""
+
+from collections.abc import Mapping
+from typing import Unpack
+
+from refimpl.api.operands import Operands, read_operands
+from refimpl.api.options import GenerateOptions, parse
+from refimpl.files import PathLike
+from refimpl.judge import Conditions, default_rule
+from refimpl.models import MODELS
+from refimpl.vectors.inputs import Arrangement
+from refimpl.vectors.sets import VectorSet, build_set
+
+
+def generate(
+    op: str | int,
+    /,
+    path: PathLike | None = None,
+    *,
+    force: bool = False,
+    **options: Unpack[GenerateOptions],
+) -> VectorSet:
+    """A vector set, in memory or streamed to the folder `path`, which only `force` replaces.
+
+    With `kernel` or `expr`, the expected outputs are that kernel's own, from the interpreter.
+    """
+    return generate_with_notes(op, path, force, options)[0]
+
+
+def generate_with_notes(
+    op: str | int, path: PathLike | None, force: bool, options: Mapping[str, object]
+) -> tuple[VectorSet, list[str]]:
+    """`generate`, with what was assumed of the inputs, missed by them or found in a kernel."""
+    choices = parse(options, GenerateOptions)
+    chosen, given = choices.model, Operands()
+    function, fmt = chosen.resolve(op)
+    if choices.inputs.inputs is not None:
+        given = read_operands(function, fmt, choices.inputs.inputs, choices.reading)
+        fmt = given.storage
+    if choices.kernel.has_source:
+        chosen.refuse("cannot go with a kernel, which is the model", "model")
+    else:
+        choices.kernel.refuse("needs a kernel to apply to")
+    call, setting, named = chosen.call(function, fmt), chosen.setting(), chosen.model
+    if choices.kernel.has_source:
+        from refimpl.harness.devices.interp import kernel_model
+
+        named = kernel_model(choices.kernel.job(call, setting, chosen.compute))
+    model = named or MODELS["exact"]
+    model.require(call)
+
+    layout, count = choices.inputs.layout, choices.inputs.count
+    if layout is None and not given.arrays and choices.inputs.padding is not None:
+        layout, count = Arrangement(call, count=count, model=model).layout, None
+    wants_bits = named is not None and not named.borrows_builtins(function)
+    vectors = build_set(
+        call,
+        model,
+        setting,
+        rules=[default_rule(Conditions(call=call), model_bits=wants_bits)],
+        inputs=given.arrays or None,
+        layout=layout and choices.adjusted(layout),
+        count=count,
+        seed=choices.inputs.seed_or_0,
+        source_sha256=model.source_sha256,
+        path=path,
+        force=force,
+    )
+    elements = [vectors.layout.view(x) for x in vectors.inputs]
+    return vectors, [*given.notes, *model.notes(call, elements, setting)]

@@ -1,0 +1,89 @@
+"""Reading what a caller gives as inputs or outputs: arrays, lists, or the paths of dumps."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, TypeGuard
+
+import numpy as np
+
+from refimpl.api.choices import ReadChoice
+from refimpl.bits import Array
+from refimpl.errors import InputError
+from refimpl.files import PathLike
+from refimpl.formats import Format, format_of
+from refimpl.ops import Op
+from refimpl.vectors.dumps import Dump, as_array, read_dump
+from refimpl.vectors.dumps.base import Role
+
+
+@dataclass(frozen=True)
+class Operands:
+    """Each input as it was given, as it was read, and as a typed array of their common shape."""
+
+    sources: Sequence[Any] = ()
+    dumps: Sequence[Dump] = ()
+    arrays: Sequence[Array] = ()
+
+    @property
+    def storage(self) -> Format:
+        return format_of(self.arrays[0])
+
+    @property
+    def notes(self) -> list[str]:
+        return [note for dump in self.dumps for note in dump.notes]
+
+
+def is_path(value: object) -> TypeGuard[PathLike]:
+    return isinstance(value, str | os.PathLike)
+
+
+def read_values(
+    source: Any, fmt: Format | None, reading: ReadChoice, role: Role, number: int = 0
+) -> Dump:
+    """A file or an array. `number` counts the inputs, or the outputs, from 0."""
+    if not is_path(source):
+        return Dump(as_array(source, fmt, f"the {role}"))
+    columns = reading.input_column if role == "input" else reading.column
+    return read_dump(
+        source,
+        fmt,
+        role=role,
+        byte_order=(role == "input" and reading.input_byte_order) or reading.byte_order,
+        column=columns[min(number, len(columns) - 1)] if columns else None,
+        encoding=reading.encoding,
+        type_is_stated=reading.dtype is not None,
+    )
+
+
+def require_arity(op: Op, count: int) -> None:
+    if count != op.arity == 1:
+        raise InputError(f"{op.name} takes one input, not {count}")
+    if count != op.arity:
+        raise InputError(f"{op.name} takes two inputs, not {count}; repeat --input, or pass both")
+
+
+def read_operands(op: Op, fmt: Format | None, inputs: Any, reading: ReadChoice) -> Operands:
+    """A lone value stands for a scalar operand."""
+    several = isinstance(inputs, tuple | list) and len(inputs) > 0
+    if several and op.arity == 1:
+        several = isinstance(inputs, tuple) and not isinstance(inputs[0], int | float | np.generic)
+    sources = list(inputs) if several else [inputs]
+    require_arity(op, len(sources))
+    read: dict[int, Dump] = {}
+    # Python numbers have no type of their own, so they are read last and take the other's.
+    for number in sorted(range(op.arity), key=lambda n: isinstance(sources[n], int | float | list)):
+        read[number] = read_values(sources[number], fmt, reading, "input", number)
+        fmt = format_of(read[number].values)
+    assert fmt is not None
+    op.require(fmt)
+    dumps = [read[number] for number in range(op.arity)]
+    shapes = [dump.values.shape for dump in dumps]
+    tensors = {shape for shape in shapes if shape not in ((), (1,))}
+    if len(tensors) > 1:
+        raise InputError(
+            f"the operands have unequal lengths or shapes, {' and '.join(map(str, shapes))}; "
+            "only a single value is broadcast"
+        )
+    arrays = [np.broadcast_to(dump.values, max(tensors or shapes)) for dump in dumps]
+    return Operands(sources, dumps, arrays)

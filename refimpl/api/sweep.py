@@ -1,0 +1,124 @@
+"""Every input through a device or a model, and the merging of a sweep's shards."""
+
+import numbers
+import os
+import re
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor
+from dataclasses import replace
+from typing import Unpack
+
+from refimpl.api.operands import is_path
+from refimpl.api.options import KernelOptions, ModelOptions, RuleOptions, listed, parse
+from refimpl.api.targets import reference_for
+from refimpl.device_kinds import kind_of
+from refimpl.errors import InputError, true_or_false, whole_number
+from refimpl.files import PathLike
+from refimpl.formats import Format
+from refimpl.judge import Report
+from refimpl.judge.patterns import InputRange, parse_range
+from refimpl.sweeping.checkpoint import Checkpointing, merge
+from refimpl.sweeping.coverage import Coverage
+from refimpl.sweeping.pool import core_count
+from refimpl.sweeping.program_cache import SweptKernel
+from refimpl.sweeping.report import report_of
+from refimpl.sweeping.session import Workers, run_sweep
+
+_MOST_SAMPLES = 1 << 34
+_MOST_JOBS = 1024
+
+
+class SweepOptions(ModelOptions, RuleOptions, KernelOptions, total=False):
+    pass
+
+
+def sweep(
+    op: str | int,
+    /,
+    *,
+    device: str | None = None,
+    range: str | tuple[float, float] | None = None,
+    samples: int | None = None,
+    seed: int | None = None,
+    digests: bool = False,
+    checkpoint: PathLike | None = None,
+    resume: bool = False,
+    shard: str | tuple[int, int] | None = None,
+    jobs: int | None = None,
+    executor: Executor | None = None,
+    scheduler: str | None = None,
+    progress: Callable[[int, int], object] | None = None,
+    **options: Unpack[SweepOptions],
+) -> Report:
+    """Judge a device, or else a model, on every input, or on every one in `range` ("LO:HI").
+
+    f64 and two-input ops are sampled instead. `checkpoint` is a file that `resume` continues from,
+    and that a `shard` ("I/N", from 1) leaves for `merge_sweeps`; a shard's own report never passes.
+    If it is a folder, the file is named after the settings and removed at the end. The work goes to
+    `jobs` processes (by default one a core), to `executor`, or to the Dask `scheduler`.
+    `progress(done, total)` is called in this thread with counts of inputs.
+    """
+    choices = parse(options, SweepOptions)
+    resume, digests = true_or_false("resume", resume), true_or_false("digests", digests)
+    call = choices.model.call(*choices.model.resolve(op))
+    reference, kernel = reference_for(call, choices.model), None
+    if device is None:
+        choices.kernel.refuse("needs a --device to run on")
+        if choices.model.model is None:
+            raise InputError("there is nothing to sweep; name a --device, or a --model")
+        reference = replace(reference, wants_bits=False)  # it is under test
+    else:
+        kind_of(device)
+        call = call.on_a_device()
+        job = choices.kernel.job(call, reference.setting, choices.model.compute)
+        # A worker may have another working folder.
+        kernel = SweptKernel(device, replace(job, kernel=job.kernel and job.kernel.absolute()))
+    coverage = Coverage.choose(
+        call,
+        None if range is None else _range(range, call.storage),
+        None if samples is None else whole_number("samples", samples, 1, _MOST_SAMPLES),
+        0 if seed is None else whole_number("seed", seed, 0, (1 << 64) - 1),
+        digests,
+    )
+    if checkpoint is not None and not is_path(checkpoint):
+        raise InputError(f"checkpoint is the path of a file, not {checkpoint!r}")
+    saving = Checkpointing(checkpoint, resume, _shard(shard))
+    workers = _workers(jobs, executor, scheduler, -(-len(coverage.units) // saving.shard[1]))
+    return run_sweep(coverage, kernel, reference, choices.rules.terms, saving, workers, progress)
+
+
+def merge_sweeps(paths: Iterable[PathLike], /) -> Report:
+    """The report of a whole sweep, from the checkpoint of each of its shards."""
+    several = [paths] if isinstance(paths, str | os.PathLike) else list(paths)
+    if not several:
+        raise InputError("there is nothing to merge; give each shard's checkpoint")
+    return report_of(*merge(several))
+
+
+def _range(inputs: object, fmt: Format) -> InputRange:
+    if isinstance(inputs, str):
+        return parse_range(inputs, fmt)
+    ends = listed(inputs)
+    if len(ends) != 2 or not all(isinstance(end, numbers.Real) for end in ends):
+        raise InputError(f"range is 'LO:HI' or a pair of values, not {inputs!r}")
+    words = (str(end) if isinstance(end, numbers.Integral) else float(end).hex() for end in ends)
+    return parse_range(":".join(words), fmt)
+
+
+def _shard(shard: object) -> tuple[int, int]:
+    if shard is None:
+        return 1, 1
+    text = shard if isinstance(shard, str) else "/".join(map(str, listed(shard)))
+    match = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", text)
+    if match is None or not 1 <= int(match[1]) <= int(match[2]):
+        raise InputError(f"cannot read the shard {text!r}; write I/N with I from 1 to N, as in 1/4")
+    return int(match[1]), int(match[2])
+
+
+def _workers(jobs: object, executor: Executor | None, scheduler: str | None, units: int) -> Workers:
+    if sum(each is not None for each in (jobs, executor, scheduler)) > 1:
+        raise InputError("give just one of jobs, executor and scheduler")
+    if executor is not None and not hasattr(executor, "submit"):
+        raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
+    most = core_count() if jobs is None else whole_number("jobs", jobs, 1, _MOST_JOBS)
+    return Workers(min(most, units), executor, scheduler)

@@ -1,0 +1,75 @@
+"""Each float step of a kernel or a model, for one input."""
+
+import os
+from pathlib import Path
+from typing import Any, Unpack
+
+from refimpl.api.choices import KernelChoice
+from refimpl.api.load_kernel import loaded
+from refimpl.api.options import KernelOptions, ModelOptions, parse
+from refimpl.bits import Array
+from refimpl.errors import InputError
+from refimpl.files import PathLike
+from refimpl.formats import F32, Format, format_of
+from refimpl.harness.devices.interp import kernel_model
+from refimpl.harness.kernel_model import Kernel
+from refimpl.literals import parse_bits
+from refimpl.models import MODELS
+from refimpl.ops import Op
+from refimpl.tracing import Trace, trace_kernel, trace_model
+from refimpl.vectors.dumps import as_array
+
+
+class TraceOptions(ModelOptions, KernelOptions, total=False):
+    pass
+
+
+def trace(
+    subject: PathLike | int | Kernel, /, *values: Any, **options: Unpack[TraceOptions]
+) -> Trace:
+    """Each float step for one input. Print the result, or read its `steps` and `first`.
+
+    `subject` is a kernel's file, a loaded kernel, or an op, to be computed by `model`, `kernel` or
+    `expr`. A value is a number, or text as on the command line. A comparison takes two.
+    """
+    choices = parse(options, TraceOptions)
+    chosen, building = choices.model, choices.kernel
+    if isinstance(subject, int) or _names_an_op(subject):
+        (op, fmt), model = chosen.resolve(str(subject)), chosen.model
+    else:
+        chosen.refuse("goes with an op's name, not with a kernel", "model")
+        if not isinstance(subject, Kernel):
+            subject, building = loaded(subject, building), KernelChoice()
+        op, fmt, model = subject.op_for(len(values)), chosen.dtype, subject
+    if fmt is None and isinstance(model, Kernel) and not any(hasattr(x, "dtype") for x in values):
+        fmt = model.declared_type()
+    inputs = _operands(op, values, fmt)
+    call, setting = chosen.call(op, format_of(inputs[0])), chosen.setting()
+    if model is None and building.has_source:
+        model = kernel_model(building.job(call, setting, chosen.compute))
+    else:
+        building.refuse("needs a kernel's file or an expression, and no model")
+    if isinstance(model, Kernel):
+        return trace_kernel(model, call, inputs, setting)
+    return trace_model(model or MODELS["exact"], call, inputs, setting)
+
+
+def _names_an_op(subject: object) -> bool:
+    """A kernel's file always has a suffix, and an op's name never does."""
+    return isinstance(subject, str) and not Path(subject).suffix and os.sep not in subject
+
+
+def _operands(op: Op, values: tuple[Any, ...], fmt: Format | None) -> list[Array]:
+    if len(values) != op.arity:
+        wanted = "one value" if op.arity == 1 else "two values (A,B)"
+        raise InputError(f"{op.name} takes {wanted}, not {len(values)}")
+    operands = []
+    for value in values:
+        if isinstance(value, str):
+            value = (fmt or F32).from_bits(parse_bits(value, fmt or F32))
+        array = as_array(value, fmt, "the value")
+        if array.size != 1:
+            raise InputError(f"trace follows one value, not {array.size}")
+        operands.append(array.reshape(()))
+        fmt = format_of(array)
+    return operands

@@ -1,0 +1,66 @@
+"""What a reader of a report needs in order not to misread its verdict."""
+
+from collections.abc import Iterator
+
+from refimpl.device_kinds import DEVICE_KINDS
+from refimpl.formats import F16
+from refimpl.frontends.spirv.controls import controls_note
+from refimpl.judge.rules import api_rule, default_budget
+from refimpl.judge.tally import Tally
+from refimpl.judge.terms import Terms
+from refimpl.outcome import DeviceInfo
+
+_C_LIKE = (".c", ".cl", ".so")
+
+
+def caveats(terms: Terms, tally: Tally) -> Iterator[str]:
+    call, device, reference = terms.conditions.call, terms.conditions.device, terms.reference
+    if terms.reads_bits and reference.model and reference.model.borrows_builtins(call.op):
+        yield (
+            f"Model {reference.name} takes {call.op.name} from the driver; here it has the "
+            f"{reference.setting.builtins} built-ins, so a legal driver may differ."
+        )
+    if device is not None and DEVICE_KINDS[device.api].interprets:
+        yield from controls_note(device.float_controls)
+    elif device is not None and device.kernel and call.converts and call.compute is F16:
+        yield from _doubt_about_halves(device)
+    yield from _advice_on_rules(terms, tally)
+    if not tally.overall.checked:
+        yield "No element could be judged, and with nothing judged nothing passes."
+    for number, each in enumerate(terms.waivers):
+        if not tally.waived.get(number):
+            yield f"The waiver for {each.op} on {each.device} in {each.range} matches no failure."
+
+
+def _doubt_about_halves(device: DeviceInfo) -> Iterator[str]:
+    """Only the interpreter, or the harness's own kernel, can be made to compute in f16."""
+    if device.relaxed_precision:
+        yield (
+            "This driver may have computed the mediump steps in f32, whatever --compute says. To "
+            "see them in f16, use --device interp."
+        )
+    elif DEVICE_KINDS[device.api].language != "glsl" and device.kernel.lower().endswith(_C_LIKE):
+        yield (
+            f"--compute f16 does not change {device.kernel}, and this device cannot tell whether "
+            "it computes in f16."
+        )
+
+
+def _advice_on_rules(terms: Terms, tally: Tally) -> Iterator[str]:
+    """Where another rule may be the one that was meant."""
+    conditions, bits = terms.conditions, tally.rules.get("bits")
+    on_driver = conditions.device is not None and DEVICE_KINDS[conditions.device.api].is_driver
+    if tally.overall.failed and not terms.rules_named and on_driver and "ulp:4" in tally.rules:
+        yield "ulp:4 is the default budget, not the driver's obligation; choose one with --rule."
+    if bits is None or not bits.failed or not conditions.storage.is_float:
+        return
+    if conditions.op.is_boolean and not terms.rules_named and (legal := api_rule(conditions)):
+        yield (
+            "bits makes no allowance for a driver that may flush subnormals or ignore NaN; for "
+            f"what is legal, use --rule {legal}."
+        )
+    if conditions.allow_flush:
+        yield (
+            "--allow-flush has no effect on the rule bits. To accept flushing, judge by "
+            f"--rule {default_budget(conditions)} instead, with --allow-flush."
+        )

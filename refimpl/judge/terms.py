@@ -1,0 +1,129 @@
+"""What outputs are held to, in `run`, `diff`, `sweep`, `explain` and `export` alike."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from refimpl.arithmetic import BLOCK
+from refimpl.bits import Array, as_uint
+from refimpl.judge.codes import FIRST_FAILURE, Code
+from refimpl.judge.conditions import Conditions
+from refimpl.judge.measure import Block
+from refimpl.judge.rules import Rule
+from refimpl.judge.tally import Assessment, Tally, combine
+from refimpl.judge.waivers import Waiver
+from refimpl.models import Model, Setting, Span, run_block
+from refimpl.ops import Call
+
+
+@dataclass(frozen=True)
+class Reference:
+    """Whose bits the rule `bits` asks for. With no model, they are a set's or the true value's."""
+
+    model: Model | None = None
+    setting: Setting = field(default_factory=Setting)
+    name: str | None = None  # of the model that a report names, which may not be at hand
+    wants_bits: bool = False  # all the bits are that model's own, so `bits` is the default rule
+
+    def has_library_tail(self, call: Call, row: int) -> bool:
+        """Whether the model leaves the end of so long a row to a C library."""
+        unclaimed = self.model.unclaimed(call, Span(row - 1, 1, row)) if self.model else None
+        return unclaimed is not None and bool(unclaimed.any())
+
+
+@dataclass(frozen=True)
+class Terms:
+    conditions: Conditions
+    rules: Sequence[Rule]
+    waivers: Sequence[Waiver] = ()  # those that apply under these conditions
+    reference: Reference = field(default_factory=Reference)
+    rules_named: bool = True  # by the user; otherwise they are the default
+
+    @property
+    def reads_bits(self) -> bool:
+        return any(rule.name == "bits" for rule in self.rules)
+
+    def unwaived(self) -> "Terms":
+        return replace(self, waivers=())
+
+    def model_bits(self, inputs: Sequence[Array], span: Span) -> Array | None:
+        model, setting = self.reference.model, self.reference.setting
+        return run_block(model, self.conditions.call, inputs, setting, span) if model else None
+
+    def block(
+        self, inputs: Sequence[Array], output: Array, expected: Array | None, span: Span
+    ) -> Block:
+        model = self.reference.model
+        unclaimed = model.unclaimed(self.conditions.call, span) if model else None
+        return Block(self.conditions, inputs, output, expected, unclaimed)
+
+    def assess(
+        self,
+        block: Block,
+        bounds: Sequence[Array] | None = None,
+        unwritten: Array | Callable[[Block, Array], Array | None] | None = None,
+    ) -> Assessment:
+        """Apply the rules, and then the waivers. No waiver covers an output that was not written.
+
+        `bounds` are the least and greatest value that each output may have had. `unwritten` is a
+        mask, or a function that tells one from the block and from the rules' combined codes.
+        """
+        if bounds is None:
+            codes = {rule.name: rule.assess(block) for rule in self.rules}
+        else:
+            block, codes = self._assess_between(block, *bounds)
+        if callable(unwritten):
+            unwritten = unwritten(block, combine(list(codes.values())))
+        if unwritten is not None:
+            for own in codes.values():
+                own[unwritten] = Code.NEVER_WRITTEN
+        waived = {}
+        for number, waiver in enumerate(self.waivers):
+            covered = np.zeros(block.output.size, bool)
+            for name, own in codes.items():
+                lanes = np.flatnonzero((own >= FIRST_FAILURE) & (own != Code.NEVER_WRITTEN))
+                lanes = lanes[waiver.covers(name, block.inputs[0][lanes])]
+                own[lanes], covered[lanes] = Code.WAIVED, True
+            if covered.any():
+                waived[number] = int(covered.sum())
+        return Assessment(block, codes, waived)
+
+    def tally(
+        self,
+        start: int,
+        inputs: Sequence[Array],
+        output: Array,
+        expected: Array | None = None,
+        unwritten: Array | None = None,
+    ) -> Tally:
+        """Judge any number of elements, which are numbered from `start` and lie in no row."""
+        tally = Tally()
+        for first in range(0, output.size, BLOCK):
+            part = slice(first, first + BLOCK)
+            wanted, missed = (None if v is None else v[part] for v in (expected, unwritten))
+            block = Block(self.conditions, [x[part] for x in inputs], output[part], wanted)
+            tally.merge(self.assess(block, unwritten=missed).tally(start + first))
+        return tally
+
+    def _assess_between(
+        self, block: Block, low: Array, high: Array
+    ) -> tuple[Block, dict[str, Array]]:
+        """Judge outputs known only to lie in a range: fail them only if the best of it fails."""
+        fmt = self.conditions.output
+        known = (as_uint(low) == as_uint(high)) | fmt.is_nan(block.output)
+
+        def having(values: Array) -> Block:
+            return replace(block, output=np.where(known, block.output, values))
+
+        def closest_to(target: Array) -> Block:
+            return having(fmt.unrank(np.clip(fmt.rank(target), fmt.rank(low), fmt.rank(high))))
+
+        best, ends = closest_to(block.nearest), (having(low), having(high))
+        codes = {}
+        for rule in self.rules:
+            wanted = block.expected if rule.name == "bits" else None
+            own = codes[rule.name] = rule.assess(best if wanted is None else closest_to(wanted))
+            for end in ends:
+                own[(own < FIRST_FAILURE) & (rule.assess(end) >= FIRST_FAILURE)] = Code.UNDECIDED
+        return best, codes

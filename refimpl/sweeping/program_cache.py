@@ -1,0 +1,93 @@
+"""Kernels built wherever units run. Each is kept from one unit to the next, until it is idle."""
+
+import secrets
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass, field
+from functools import lru_cache
+from pathlib import Path
+
+from refimpl.harness import Job, Program, open_device
+from refimpl.outcome import DeviceInfo
+from refimpl.sweeping.sources import source_digest, source_files
+
+_IDLE_SECONDS = 5.0  # nothing tells a worker of the user's own executor that the sweep is over
+
+
+@dataclass(frozen=True)
+class SweptKernel:
+    """What to build, and where. Copies of it are equal in any process, and no other sweep's is."""
+
+    device: str
+    job: Job = field(compare=False)
+    key: str = field(default_factory=lambda: secrets.token_hex(8))
+
+
+@dataclass(eq=False)
+class _Held:
+    kernel: SweptKernel
+    program: Program
+    resources: ExitStack
+    timer: threading.Timer = field(init=False)
+
+
+_idle: list[_Held] = []
+_lock = threading.Lock()
+
+
+@contextmanager
+def borrowed(kernel: SweptKernel) -> Iterator[Program]:
+    """A program for this thread alone."""
+    with _lock:
+        held = next((each for each in _idle if each.kernel == kernel), None)
+        if held is not None:
+            _idle.remove(held)
+            held.timer.cancel()
+    if held is None:
+        with ExitStack() as stack:
+            opened = stack.enter_context(closing(open_device(kernel.device)))
+            program = stack.enter_context(closing(opened.build(kernel.job)))
+            held = _Held(kernel, program, stack.pop_all())
+    try:
+        yield held.program
+    except BaseException:
+        held.resources.close()
+        raise
+    with _lock:
+        held.timer = threading.Timer(_IDLE_SECONDS, _close, [held])
+        held.timer.daemon = True
+        held.timer.start()
+        _idle.append(held)
+
+
+def identify(kernel: SweptKernel) -> tuple[DeviceInfo, str | None]:
+    """The device as it is here, and the kernel's hash."""
+    with borrowed(kernel) as program:
+        return program.info, source_hash(kernel, program.info)
+
+
+def source_hash(kernel: SweptKernel, device: DeviceInfo) -> str | None:
+    """Of the kernel's files as they are now."""
+    return source_digest(_sources(kernel, device.api))
+
+
+def release(kernel: SweptKernel) -> None:
+    """Close this process's idle programs for a sweep."""
+    for held in list(_idle):
+        if held.kernel == kernel:
+            _close(held)
+
+
+@lru_cache(maxsize=2)
+def _sources(kernel: SweptKernel, api: str) -> tuple[Path, ...]:
+    return source_files(kernel.job, api)
+
+
+def _close(held: _Held) -> None:
+    with _lock:
+        if held not in _idle:
+            return
+        _idle.remove(held)
+        held.timer.cancel()
+    held.resources.close()

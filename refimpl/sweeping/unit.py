@@ -1,0 +1,210 @@
+"""One unit of a sweep, as any process or machine carries it out."""
+
+import mmap
+import os
+import pickle
+from collections.abc import Iterable, Sequence
+from contextlib import closing
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from refimpl.arithmetic import BLOCK
+from refimpl.bits import Array, as_uint
+from refimpl.errors import DeviceError
+from refimpl.harness import stream
+from refimpl.harness.tails import special_operands, try_tails
+from refimpl.judge.patterns import RAMP, WIDE_BLOCK, cut, looks_straight
+from refimpl.judge.shortcuts import tally_consecutive
+from refimpl.judge.tails import tail_faults
+from refimpl.judge.tally import Tally
+from refimpl.layout import Layout
+from refimpl.literals import hex_bits
+from refimpl.models import Span
+from refimpl.outcome import UNDEFINED, DeviceInfo, KernelFault, Outcome
+from refimpl.sweeping.coverage import CHUNK, Coverage
+from refimpl.sweeping.digests import Digest
+from refimpl.sweeping.program_cache import SweptKernel, borrowed, source_hash
+from refimpl.sweeping.settings import SweepSettings
+
+_ODD_LENGTH = 191  # the longest tail for every vector length up to 64
+_TAIL_POOL = 1 << 12  # inputs from which the tail is filled
+_ENDLESS_ROW = 1 << 40  # so that a model takes every input through its vector loop, not its tail
+
+
+@dataclass(frozen=True)
+class Work:
+    """What travels to wherever a unit runs."""
+
+    settings: SweepSettings
+    kernel: SweptKernel | None
+
+
+@dataclass
+class Findings:
+    """What some units gave. Like tallies, findings merge in any order."""
+
+    tally: Tally = field(default_factory=Tally)
+    faults: list[tuple[int, KernelFault]] = field(default_factory=list)  # with where each was first
+    digests: dict[int, str] = field(default_factory=dict)  # by the block's first pattern
+
+    def merge(self, other: "Findings") -> None:
+        self.tally.merge(other.tally)
+        self.digests |= other.digests
+        merged: dict[object, tuple[int, KernelFault]] = {}
+        for start, fault in sorted([*self.faults, *other.faults], key=_fault_order):
+            key = fault.kind, fault.file, fault.line
+            if key in merged:
+                start, first = merged[key]
+                fault = replace(first, count=first.count + fault.count)
+            merged[key] = start, fault
+        self.faults = list(merged.values())
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """A chunk that another process on this machine has run, with its outputs in shared memory."""
+
+    path: str
+    offset: int
+    unwritten: Array | None
+    faults: tuple[KernelFault, ...]
+
+    def outcome(self, count: int) -> Outcome:
+        # A descriptor's path is used again for other memory, so the inode is part of the key.
+        memory = _mapped(self.path, Path(self.path).stat().st_ino)
+        output = np.frombuffer(memory, np.float32, count, self.offset)
+        return Outcome(output, self.unwritten, self.faults)
+
+
+def probe_tail(work: Work) -> Findings:
+    """The faults of short launches of an odd length, since a sweep's own are round numbers."""
+    kernel, coverage = work.kernel, work.settings.coverage
+    assert kernel is not None
+    specials = special_operands(kernel.job)
+    held = [any(bits in run for run in coverage.runs) for bits in as_uint(specials[0]).tolist()]
+    pairs = zip(specials, coverage.sample(_TAIL_POOL), strict=True)
+    inputs = [np.concatenate([x[held], rest])[:_TAIL_POOL] for x, rest in pairs]
+    with borrowed(kernel) as program:
+        try:
+            outputs = program.run(inputs, Layout([_TAIL_POOL]), probing=False).output
+        except DeviceError:
+            # Some input is fatal. The sweep will meet it too, and can say how far it got.
+            inputs = [np.resize(x, _TAIL_POOL) for x in coverage.operands(coverage.units[0][:64])]
+            outputs = program.run(inputs, Layout([_TAIL_POOL]), probing=False).output
+        results, faults = try_tails(program, kernel.job, Layout([_ODD_LENGTH]), inputs, outputs)
+    faults += tail_faults(results, work.settings.terms)
+    return Findings(faults=[(coverage.units[0].start, fault) for fault in faults])
+
+
+def run_pickled(
+    work: bytes, unit: range, delivered: Sequence[Delivery | Outcome] | None = None
+) -> Findings:
+    """`run_unit` for work that is pickled once, rather than for every unit."""
+    return run_unit(_unpickled(work), unit, delivered)
+
+
+def run_unit(
+    work: Work, unit: range, delivered: Sequence[Delivery | Outcome] | None = None
+) -> Findings:
+    """Judge a unit, running the kernel or the model unless its outputs are `delivered`."""
+    chunks, settings, kernel = list(cut(unit, CHUNK)), work.settings, work.kernel
+    if delivered is not None:
+        outcomes = (
+            each.outcome(len(chunk)) if isinstance(each, Delivery) else each
+            for chunk, each in zip(chunks, delivered, strict=True)
+        )
+        return _judge(settings, chunks, outcomes)
+    if kernel is None:
+        return _judge(settings, chunks, (Outcome(_model_bits(settings, each)) for each in chunks))
+    with borrowed(kernel) as program:
+        _require_the_same(kernel, program.info, settings)
+        if settings.coverage.samples is not None:
+            operands = settings.coverage.operands(unit)
+            outcome = program.run(operands, Layout([len(unit)]), probing=False)
+            return _judge(settings, [unit], [outcome])
+        starts = [chunk.start for chunk in chunks]
+        with closing(stream(program, kernel.job, starts, len(chunks[0]))) as results:
+            return _judge(settings, chunks, (result.outcome for result in results))
+
+
+def _model_bits(settings: SweepSettings, chunk: range) -> Array:
+    coverage, fmt = settings.coverage, settings.coverage.storage
+    output = np.empty(len(chunk), coverage.output.dtype)
+    start, step = chunk.start, BLOCK
+    while start < chunk.stop:
+        count = min(step, chunk.stop - start)
+        if coverage.samples is None and fmt.size == RAMP.itemsize:
+            inputs = [(RAMP[:count] + np.uint32(start)).view(fmt.dtype)]
+        else:
+            inputs = coverage.operands(range(start, start + count))
+        result = settings.terms.model_bits(inputs, Span(0, count, _ENDLESS_ROW))
+        assert result is not None
+        output[start - chunk.start :][:count] = result
+        start, step = start + count, WIDE_BLOCK if looks_straight(result) else BLOCK
+    return output
+
+
+def _judge(settings: SweepSettings, chunks: list[range], outcomes: Iterable[Outcome]) -> Findings:
+    coverage, findings, digest = settings.coverage, Findings(), Digest()
+    for chunk, outcome in zip(chunks, outcomes, strict=True):
+        tally = _tally(settings, chunk, outcome)
+        shown = [each for each in outcome.faults if each.kind != UNDEFINED or tally.overall.failed]
+        findings.merge(Findings(tally, [(chunk.start, _placed(f, coverage, chunk)) for f in shown]))
+        if coverage.digests:
+            digest.update(outcome.output)
+    if coverage.digests:
+        findings.digests[chunks[0].start] = digest.text()
+    return findings
+
+
+def _tally(settings: SweepSettings, chunk: range, outcome: Outcome) -> Tally:
+    terms, coverage, expected = settings.terms, settings.coverage, None
+    if terms.conditions.device and terms.reference.model and terms.reads_bits:
+        expected = _model_bits(settings, chunk)
+    if coverage.samples is None and outcome.unwritten is None:
+        return tally_consecutive(terms, chunk.start, outcome.output, expected)
+    inputs = coverage.operands(chunk)
+    return terms.tally(chunk.start, inputs, outcome.output, expected, outcome.unwritten)
+
+
+def _placed(fault: KernelFault, coverage: Coverage, chunk: range) -> KernelFault:
+    if coverage.samples is None:
+        where = f"the {len(chunk):,} inputs from {hex_bits(chunk.start, coverage.storage)}"
+    else:
+        where = f"the {len(chunk):,} samples from number {chunk.start:,}"
+    return replace(fault, message=f"{fault.message} First seen in the launch on {where}.")
+
+
+def _fault_order(entry: tuple[int, KernelFault]) -> tuple[int, str, str]:
+    return entry[0], entry[1].kind, entry[1].message
+
+
+def _require_the_same(kernel: SweptKernel, own: DeviceInfo, settings: SweepSettings) -> None:
+    """Wherever a kernel is built again, it must be what it was when the sweep began."""
+    first = settings.terms.conditions.device
+    assert first is not None
+    if source_hash(kernel, own) != settings.kernel_sha256:
+        raise DeviceError("the kernel's source changed during the sweep, or differs on a worker")
+    if (own.name, own.driver) != (first.name, first.driver):
+        raise DeviceError(
+            f"a worker has {own.name} (driver {own.driver}), but the sweep began on {first.name} "
+            f"(driver {first.driver}); one report cannot speak for both"
+        )
+
+
+@lru_cache(maxsize=2)
+def _unpickled(work: bytes) -> Work:
+    found: Work = pickle.loads(work)
+    return found
+
+
+@lru_cache(maxsize=1)
+def _mapped(path: str, inode: int) -> mmap.mmap:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        return mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
+    finally:
+        os.close(descriptor)
