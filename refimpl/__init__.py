@@ -4,50 +4,31 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from refimpl.api.diff import compare, diff, diff_pair
-    from refimpl.api.evaluate import evaluate
-    from refimpl.api.explain import explain
-    from refimpl.api.export import export
-    from refimpl.api.generate import generate
-    from refimpl.api.load_kernel import load_kernel
-    from refimpl.api.run import devices, run, run_many
-    from refimpl.api.sweep import merge_sweeps, sweep
-    from refimpl.api.trace import trace
-    from refimpl.arithmetic import Arithmetic
-    from refimpl.errors import DeviceError, InputError, RefimplError
-    from refimpl.judge import Report
-    from refimpl.layout import Layout
-    from refimpl.ops import register_op
-    from refimpl.render import render_report
-    from refimpl.vectors.sets import VectorSet, load_set, save_set
-
-__all__ = [
-    "Arithmetic",
-    "DeviceError",
-    "InputError",
-    "Layout",
-    "RefimplError",
-    "Report",
-    "VectorSet",
-    "compare",
-    "devices",
-    "diff",
-    "diff_pair",
-    "evaluate",
-    "explain",
-    "export",
-    "generate",
-    "load_kernel",
-    "load_set",
-    "merge_sweeps",
-    "register_op",
-    "render_report",
-    "run",
-    "run_many",
-    "save_set",
-    "sweep",
-    "trace",
-]
+    from refimpl.api.diff import compare as compare
+    from refimpl.api.diff import diff as diff
+    from refimpl.api.diff import diff_pair as diff_pair
+    from refimpl.api.evaluate import evaluate as evaluate
+    from refimpl.api.explain import explain as explain
+    from refimpl.api.export import export as export
+    from refimpl.api.generate import generate as generate
+    from refimpl.api.load_kernel import load_kernel as load_kernel
+    from refimpl.api.run import devices as devices
+    from refimpl.api.run import run as run
+    from refimpl.api.run import run_many as run_many
+    from refimpl.api.sweep import merge_sweeps as merge_sweeps
+    from refimpl.api.sweep import sweep as sweep
+    from refimpl.api.trace import trace as trace
+    from refimpl.arithmetic import Arithmetic as Arithmetic
+    from refimpl.errors import DeviceError as DeviceError
+    from refimpl.errors import InputError as InputError
+    from refimpl.errors import RefimplError as RefimplError
+    from refimpl.judge import Report as Report
+    from refimpl.layout import Layout as Layout
+    from refimpl.ops import register_op as register_op
+    from refimpl.render import render_report as render_report
+    from refimpl.vectors.sets import VectorSet as VectorSet
+    from refimpl.vectors.sets import load_set as load_set
+    from refimpl.vectors.sets import save_set as save_set
 
 # Names load on first use, so that the command line and driver workers start quickly.
 _HOMES = {
@@ -69,12 +50,11 @@ _HOMES = {
     "vectors.sets": ("VectorSet", "load_set", "save_set"),
 }
 
-
-def __dir__() -> list[str]:
-    return list(__all__)
-
-
 if not TYPE_CHECKING:
+    __all__ = sorted(name for names in _HOMES.values() for name in names)
+
+    def __dir__() -> list[str]:
+        return list(__all__)
 
     def __getattr__(name: str) -> Any:
         for home, names in _HOMES.items():

@@ -16,6 +16,7 @@ from refimpl.judge.waivers import Waiver
 from refimpl.outcome import DeviceInfo, KernelFault
 from refimpl.records import device_record, fault_record, read_device, read_fault
 from refimpl.sweeping.checkpoint import fingerprint
+from refimpl.sweeping.settings import SweepSettings
 from support import ROOT
 
 FIXTURES = ROOT / "tests/fixtures"
@@ -113,3 +114,13 @@ def test_a_damaged_device_file_is_refused(tmp_path, change):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(InputError, match=r"device file|device\.json"):
         refimpl.compare("neg", tmp_path / "x.npy", tmp_path / "y.npy")
+
+
+@pytest.mark.parametrize(
+    "path",
+    sorted(FIXTURES.glob("checkpoint-*/*.json")),
+    ids=lambda path: f"{path.parent.name}/{path.name}",
+)
+def test_a_checkpoints_settings_are_written_as_they_were_read(path):
+    stored = json.loads(path.read_text())["settings"]
+    assert json.dumps(SweepSettings.from_json(stored).to_json()) == json.dumps(stored)

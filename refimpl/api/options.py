@@ -1,27 +1,35 @@
-"""The keyword arguments that several functions share, each with its type and how it is parsed.
+"""The keyword arguments that several functions share.
 
-None always means "not given". An option with no parser here is checked by whatever uses it.
+Each is annotated with the steps that parse it, and lands in the field of its name in `Choices`.
+One with no steps is checked by whatever uses it. None always means "not given".
 """
 
 import numbers
 import os
 import shlex
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import fields
+from functools import partial
 from pathlib import Path
-from typing import Annotated, Any, TypedDict
+from typing import Annotated, Any, NamedTuple, TypedDict
 
 from refimpl.api.choices import Choices
 from refimpl.arithmetic import Arithmetic
 from refimpl.bits import Array
 from refimpl.errors import InputError, true_or_false, unknown
 from refimpl.files import PathLike
-from refimpl.formats import Format, get_format
+from refimpl.formats import get_format
 from refimpl.layout import Layout, Padding
 from refimpl.models import Model, get_model
 
 
-def parse(options: Mapping[str, object], allowed: Any) -> Choices:
+class _MustBe(NamedTuple):
+    """A step that refuses a value of another type."""
+
+    words: str
+    types: Any
+
+
+def parse(options: Mapping[str, Any], allowed: Any) -> Choices:
     """A public function's keyword arguments, which the TypedDict `allowed` lists, as records."""
     known, parsed = allowed.__annotations__, {}
     for name, value in options.items():
@@ -29,16 +37,19 @@ def parse(options: Mapping[str, object], allowed: Any) -> Choices:
             raise unknown("argument", name, sorted(known))
         if name in KernelOptions.__annotations__ and "\0" in "".join(map(str, listed(value))):
             raise InputError(f"{name} cannot hold a NUL character, as {value!r} does")
-        if value is not None:
-            (parser,) = getattr(known[name], "__metadata__", [None])
-            parsed[name] = parser(name, value) if parser else value
+        if value is None:
+            continue
+        for step in getattr(known[name], "__metadata__", ()):
+            if not isinstance(step, _MustBe):
+                value = step(value)
+            elif not isinstance(value, step.types):
+                raise InputError(f"{name} must be {step.words}, not {value!r}")
+        parsed[name] = value
 
     def record(kind: Any) -> Any:
-        return kind(
-            **{each.name: parsed[each.name] for each in fields(kind) if each.name in parsed}
-        )
+        return kind(**{name: parsed[name] for name in parsed.keys() & kind.__annotations__})
 
-    return Choices(*(record(each.type) for each in fields(Choices)))
+    return Choices(*map(record, Choices.__annotations__.values()))
 
 
 def listed(value: Any) -> tuple[Any, ...]:
@@ -46,20 +57,7 @@ def listed(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, list | tuple) else (value,)
 
 
-def _is(kind: str, wanted: Any, convert: Callable[[Any], Any] | None = None) -> Any:
-    def parser(name: str, value: Any) -> Any:
-        if not isinstance(value, wanted):
-            raise InputError(f"{name} must be {kind}, not {value!r}")
-        return convert(value) if convert else value
-
-    return parser
-
-
-def _format(name: str, value: Any) -> Format:
-    return get_format(value)
-
-
-def _arithmetic(name: str, value: Any) -> Mapping[str, str]:
+def _settings(value: Any) -> Mapping[str, str]:
     if isinstance(value, Arithmetic):
         return value.settings()
     if not isinstance(value, Mapping) or value.keys() - Arithmetic().settings().keys():
@@ -67,27 +65,25 @@ def _arithmetic(name: str, value: Any) -> Mapping[str, str]:
     return value
 
 
-def _columns(name: str, value: Any) -> tuple[Any, ...]:
-    return listed(value)
-
-
-def _rules(name: str, value: Any) -> tuple[Any, ...]:
+def _rules(names: tuple[Any, ...]) -> Sequence[object]:
     from refimpl.judge import get_rule
 
-    if not listed(value):
+    if not names:
         raise InputError("the list of rules is empty; name one, or leave it out")
-    return tuple(map(get_rule, listed(value)))
+    return tuple(map(get_rule, names))
 
 
-def _waivers(path: PathLike) -> Sequence[Any]:
+def _waivers(path: PathLike) -> Sequence[object]:
     from refimpl.judge.waivers import load_waivers
 
     return load_waivers(path)
 
 
-def _strings(name: str, value: Any) -> tuple[str, ...]:
-    parser = _is("a string", str | os.PathLike, str)
-    return tuple(parser(f"each of {name}", each) for each in listed(value))
+def _strings(name: str, values: tuple[Any, ...]) -> tuple[str, ...]:
+    for each in values:
+        if not isinstance(each, str | os.PathLike):
+            raise InputError(f"each of {name} must be a string, not {each!r}")
+    return tuple(map(str, values))
 
 
 def _words(text: str) -> tuple[str, ...]:
@@ -101,22 +97,22 @@ def _constants(spec: Mapping[int, object]) -> tuple[tuple[int, str], ...]:
     return tuple((number, str(value)) for number, value in spec.items())
 
 
-_Text = Annotated[str | None, _is("a string", str)]
-_Whole = Annotated[int | None, _is("a whole number", numbers.Integral)]
-_Flag = Annotated[bool | None, true_or_false]
-_Columns = Annotated[str | int | Sequence[str | int] | None, _columns]  # one for each file
+_TEXT = _MustBe("a string", str)
+_PATH = _MustBe("a path", str | os.PathLike)
+_WHOLE = _MustBe("a whole number", numbers.Integral)
+_BY_ID = _MustBe("a mapping from IDs to values", Mapping)
 
 
 class ModelOptions(TypedDict, total=False):
-    model: Annotated[str | Model | Callable[..., Array] | None, lambda _, value: get_model(value)]
-    arithmetic: Annotated[Arithmetic | Mapping[str, str] | None, _arithmetic]
+    model: Annotated[str | Model | Callable[..., Array] | None, get_model]
+    arithmetic: Annotated[Arithmetic | Mapping[str, str] | None, _settings]
     builtins: str | None
-    dtype: Annotated[Any, _format]
-    compute: Annotated[Any, _format]
+    dtype: Annotated[Any, get_format]
+    compute: Annotated[Any, get_format]
 
 
 class LayoutOptions(TypedDict, total=False):
-    layout: Annotated[Layout | None, _is("a Layout", Layout)]
+    layout: Annotated[Layout | None, _MustBe("a Layout", Layout)]
     padding: Padding | None
 
 
@@ -130,31 +126,29 @@ class ReadOptions(TypedDict, total=False):
     byte_order: str | None
     input_byte_order: str | None
     encoding: str | None
-    column: _Columns
-    input_column: _Columns
+    column: Annotated[str | int | Sequence[str | int] | None, listed]  # one for each file
+    input_column: Annotated[str | int | Sequence[str | int] | None, listed]
 
 
 class RuleOptions(TypedDict, total=False):
-    rule: Annotated[str | Sequence[str] | None, _rules]
-    allow_flush: _Flag
-    strict_nan: _Flag
-    waivers: Annotated[PathLike | None, _is("a path", str | os.PathLike, _waivers)]
+    rule: Annotated[str | Sequence[str] | None, listed, _rules]
+    allow_flush: Annotated[bool | None, partial(true_or_false, "allow_flush")]
+    strict_nan: Annotated[bool | None, partial(true_or_false, "strict_nan")]
+    waivers: Annotated[PathLike | None, _PATH, _waivers]
 
 
 class KernelOptions(TypedDict, total=False):
-    kernel: Annotated[PathLike | None, _is("a path", str | os.PathLike, Path)]
-    expr: _Text
-    entry: _Text
-    interface: _Text
-    width: _Whole
-    defines: Annotated[Sequence[str] | None, _strings]
-    includes: Annotated[Sequence[PathLike] | None, _strings]
-    build_options: Annotated[str | None, _is("a string", str, _words)]
-    spec: Annotated[
-        Mapping[int, str | float] | None, _is("a mapping from IDs to values", Mapping, _constants)
-    ]
-    timeout: Annotated[float | None, _is("a number of seconds", numbers.Real)]
-    step_limit: _Whole
+    kernel: Annotated[PathLike | None, _PATH, Path]
+    expr: Annotated[str | None, _TEXT]
+    entry: Annotated[str | None, _TEXT]
+    interface: Annotated[str | None, _TEXT]
+    width: Annotated[int | None, _WHOLE]
+    defines: Annotated[Sequence[str] | None, listed, partial(_strings, "defines")]
+    includes: Annotated[Sequence[PathLike] | None, listed, partial(_strings, "includes")]
+    build_options: Annotated[str | None, _TEXT, _words]
+    spec: Annotated[Mapping[int, str | float] | None, _BY_ID, _constants]
+    timeout: Annotated[float | None, _MustBe("a number of seconds", numbers.Real)]
+    step_limit: Annotated[int | None, _WHOLE]
 
 
 class CheckOptions(ModelOptions, LayoutOptions, ReadOptions, RuleOptions, total=False):

@@ -48,15 +48,7 @@ def run(
     choices = parse(options, RunOptions)
     problem = from_target(target, choices)
     if output is not None:
-        check_writable(output)
-        refuse_member(output)
-        sources = [
-            each for each in (*problem.given.sources, choices.kernel.kernel) if is_path(each)
-        ]
-        if resolved(output) in map(resolved, sources):
-            raise InputError(
-                f"{output} is one of this run's own inputs; save the outputs elsewhere"
-            )
+        _check_output(output, [*problem.given.sources, choices.kernel.kernel])
     with closing(open_device(device)) as opened:
         return _run(opened, problem, choices, output, explain)
 
@@ -95,6 +87,13 @@ def run_many(
     if not reports and (problems := {**errors, **skipped}):
         raise next(iter(problems.values()))
     return Summary(tuple(reports), errors, {name: str(why) for name, why in skipped.items()})
+
+
+def _check_output(output: PathLike, sources: Iterable[object]) -> None:
+    check_writable(output)
+    refuse_member(output)
+    if any(is_path(each) and resolved(each) == resolved(output) for each in sources):
+        raise InputError(f"{output} is one of this run's own inputs; save the outputs elsewhere")
 
 
 def _described(program: Program, job: Job) -> DeviceInfo:

@@ -46,11 +46,9 @@ class Problem(Tensors):
 def reference_for(call: Call, chosen: ModelChoice) -> Reference:
     """With no model, `bits` means the true value, which `exact` adapts to any other setting."""
     model, setting = chosen.model, chosen.setting()
-    if model is None:
-        return Reference(
-            MODELS["exact"] if call.converts or setting != Setting() else None, setting
-        )
-    return Reference(model, setting, model.name, chosen.wants_bits(call.op))
+    if model is not None:
+        return Reference(model, setting, model.name, chosen.wants_bits(call.op))
+    return Reference(MODELS["exact"] if call.converts or setting != Setting() else None, setting)
 
 
 def from_target(target: Any, choices: Choices) -> Problem:
@@ -60,8 +58,7 @@ def from_target(target: Any, choices: Choices) -> Problem:
     if choices.inputs.inputs is not None:
         return _from_inputs(target, choices.inputs.inputs, choices)
     call = choices.model.call(*choices.model.resolve(target))
-    reference = reference_for(call, choices.model)
-    return _problem(call, reference, *_default_inputs(call, choices), choices)
+    return _problem(call, *_default_inputs(call, choices), choices)
 
 
 def names_an_op(target: object, chosen: ModelChoice) -> TypeGuard[str | int]:
@@ -127,16 +124,14 @@ def _from_inputs(name: str | int, inputs: Any, choices: Choices) -> Problem:
     op, fmt = choices.model.resolve(name)
     given = read_operands(op, fmt, inputs, choices.reading)
     call = choices.model.call(op, given.storage)
-    reference = reference_for(call, choices.model)
     if given.arrays[0].size == 0:
         raise InputError("the input is empty, so there is nothing to judge")
     layout = choices.inputs.layout or Layout(given.arrays[0].shape or (1,))
-    return replace(_problem(call, reference, layout, given.arrays, choices), given=given)
+    return replace(_problem(call, layout, given.arrays, choices), given=given)
 
 
-def _problem(
-    call: Call, reference: Reference, layout: Layout, operands: Sequence[Array], choices: Choices
-) -> Problem:
+def _problem(call: Call, layout: Layout, operands: Sequence[Array], choices: Choices) -> Problem:
+    reference = reference_for(call, choices.model)
     inputs = tuple(_buffer(operand, layout) for operand in operands)
     return Problem(call=call, reference=reference, layout=choices.adjusted(layout), inputs=inputs)
 

@@ -11,10 +11,9 @@ from refimpl.errors import InputError
 from refimpl.judge.codes import FIRST_FAILURE, Code
 from refimpl.judge.measure import Block
 from refimpl.judge.place import diagnosis as placement
-from refimpl.judge.ranges import Census
 from refimpl.judge.report import Report, build_report
 from refimpl.judge.subject import Subject
-from refimpl.judge.tally import Assessment, Tally
+from refimpl.judge.tally import Assessment, Tally, count_below
 from refimpl.judge.worst import Extremes
 from refimpl.outcome import UNDEFINED, WRONG_IN_TAIL, undefined_bits
 
@@ -71,7 +70,13 @@ def judge(subject: Subject, notes: Sequence[str] = ()) -> Report:
             f"The tail of each row is the C library's {conditions.op.name}f, not "
             f"{terms.reference.name}'s, so those elements are unjudged under bits."
         )
-    report = build_report(tally, terms, _census(subject), faults, notes, extremes)
+
+    def census(ranks: Array, inclusive: bool) -> Array:
+        starts = range(0, count, _CENSUS_BLOCK)
+        parts = (subject.elements(subject.inputs[0], at, at + _CENSUS_BLOCK) for at in starts)
+        return count_below(parts, ranks, inclusive)
+
+    report = build_report(tally, terms, census, faults, notes, extremes)
     if points:
         x, error, failed = (np.concatenate(column) for column in zip(*points, strict=True))
         report = replace(report, points=(x, error, failed))
@@ -87,17 +92,3 @@ def assess(subject: Subject) -> Iterator[tuple[int, Assessment]]:
             return placement.never_written(subject, block, start, codes)
 
         yield start, subject.terms.assess(block, ends or None, unwritten)
-
-
-def _census(subject: Subject) -> Census:
-    fmt = subject.conditions.storage
-
-    def census(ranks: Array, inclusive: bool) -> Array:
-        totals = np.zeros(ranks.size, np.int64)
-        for start in range(0, subject.layout.count, _CENSUS_BLOCK):
-            own = fmt.rank(subject.elements(subject.inputs[0], start, start + _CENSUS_BLOCK))
-            own.sort()
-            totals += own.searchsorted(ranks.astype(fmt.uint), "right" if inclusive else "left")
-        return totals
-
-    return census

@@ -9,7 +9,7 @@ import numpy as np
 
 from refimpl.arithmetic import widen
 from refimpl.bits import Array, as_uint
-from refimpl.formats import Format
+from refimpl.formats import Format, format_of
 from refimpl.judge.codes import FIRST_FAILURE, LAST_CHECKED, Code
 from refimpl.judge.measure import LARGEST_ERROR, Block
 from refimpl.judge.patterns import cut
@@ -38,6 +38,15 @@ def buckets_of(x: Array, fmt: Format) -> tuple[Array, Array]:
     buckets = (ranks >> (fmt.width - _BUCKET_BITS)).astype(np.intp)
     buckets[fmt.is_nan(x)] = NAN_BUCKET
     return ranks, buckets
+
+
+def count_below(parts: Iterable[Array], ranks: Array, inclusive: bool) -> Array:
+    """How many of these values have a rank below each of `ranks`, or if told, up to it."""
+    totals = np.zeros(ranks.size, np.int64)
+    for x in parts:
+        own = np.sort(format_of(x).rank(x))
+        totals += own.searchsorted(ranks.astype(own.dtype), "right" if inclusive else "left")
+    return totals
 
 
 @dataclass

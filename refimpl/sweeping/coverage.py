@@ -13,6 +13,7 @@ from refimpl.errors import InputError
 from refimpl.formats import F32, F64, Format
 from refimpl.judge.patterns import InputRange, Runs, cut, patterns, runs_of, size_of
 from refimpl.judge.ranges import Census
+from refimpl.judge.tally import count_below
 from refimpl.literals import decimal, hex_bits
 from refimpl.ops import AboutCall, Call
 from refimpl.vectors.counter import random_bits
@@ -144,11 +145,7 @@ class Coverage(AboutCall):
         fmt, units = self.storage, [self.units[number] for number in done]
 
         def by_counting(ranks: Array, inclusive: bool) -> Array:
-            totals = np.zeros(ranks.size, np.int64)
-            for unit in units:
-                own = np.sort(fmt.rank(self.operands(unit)[0]))
-                totals += own.searchsorted(ranks.astype(fmt.uint), "right" if inclusive else "left")
-            return totals
+            return count_below((self.operands(unit)[0] for unit in units), ranks, inclusive)
 
         def by_arithmetic(ranks: Array, inclusive: bool) -> Array:
             halves = [half for unit in units for half in cut(unit, fmt.sign_mask)]

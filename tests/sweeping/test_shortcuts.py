@@ -19,11 +19,10 @@ from refimpl.judge.shortcuts.envelopes import IRREGULAR, envelopes
 from refimpl.judge.shortcuts.strip import Strip
 from refimpl.judge.waivers import Waiver
 from refimpl.ops import OPS, Call, rounded, true_values
-from refimpl.ops.catalogue import BUILT_IN
 from refimpl.outcome import DeviceInfo
 from refimpl.sweeping.coverage import CHUNK
 
-UNARY = [name for name in BUILT_IN if OPS[name].arity == 1]
+UNARY = [name for name, op in OPS.items() if op.arity == 1 and not op.is_users]
 RULES = (
     *("bits", "opencl", "opencl-embedded", "opencl-relaxed", "vulkan"),
     *("ulp:0", "ulp:1", "ulp:4", "ulp:0.75,abs:1e-7"),
