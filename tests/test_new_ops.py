@@ -85,7 +85,8 @@ def test_mishs_usual_formula_is_explained(refimpl, tmp_path):
 @pytest.mark.parametrize("op", ["mish", "hypot"])
 def test_a_set_is_exported(refimpl, op, tmp_path):
     refimpl(f"generate {op} --count 3000 -o set")
-    refimpl("export set --format npz --rule ulp:2 --allow-flush -o set.npz")
+    # Where the true value is a hair under a power of two, the next value up is over 2 ULP away.
+    refimpl("export set --format npz --rule ulp:3 --allow-flush -o set.npz")
     table = np.load(tmp_path / "set.npz")
     low, expected, high = (table[name].view(np.float32) for name in ("low", "expected", "high"))
     usual = (np.abs(expected) > 1e-30) & (np.abs(expected) < 1e30)

@@ -24,7 +24,7 @@ from refimpl.causes.observations import Observations, observe
 from refimpl.judge import Explanation, Report, Subject
 from refimpl.judge.place.diagnosis import SPOIL_EVERYTHING
 from refimpl.judge.place.fault import PlaceFault
-from refimpl.judge.place.vectors import VECTOR_LENGTHS
+from refimpl.judge.place.lanes import VECTOR_LENGTHS
 from refimpl.judge.rules import default_budget
 from refimpl.outcome import KernelFault
 from refimpl.vectors.inputs import default_inputs

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.ops import AboutCall, Call
 from refimpl.outcome import DeviceInfo
 
@@ -19,6 +20,11 @@ class Conditions(AboutCall):
     def has_true_value(self) -> bool:
         """Whether results are floats, so that an error can be measured."""
         return self.output.is_float
+
+    @property
+    def specification(self) -> str | None:
+        """The rule that the device must keep, if its kind has one."""
+        return DEVICE_KINDS[self.device.api].default_rule if self.device else None
 
     def built_with(self, *options: str) -> bool:
         return self.device is not None and not set(options).isdisjoint(self.device.build_options)

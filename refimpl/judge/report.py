@@ -9,7 +9,7 @@ from refimpl.bits import Array
 from refimpl.judge.caveats import caveats
 from refimpl.judge.codes import Code
 from refimpl.judge.conditions import Conditions
-from refimpl.judge.ranges import Census, FailingRange, failing_ranges
+from refimpl.judge.failing_ranges import Census, FailingRange, failing_ranges
 from refimpl.judge.rules import Rule
 from refimpl.judge.tally import Scores, Tally
 from refimpl.judge.terms import Terms

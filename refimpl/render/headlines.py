@@ -2,7 +2,7 @@
 
 from refimpl.judge import Code, Report
 from refimpl.judge.codes import PHRASES
-from refimpl.judge.ranges import FailingRange
+from refimpl.judge.failing_ranges import FailingRange
 from refimpl.judge.report import Verdict
 from refimpl.judge.worst import LARGEST, Case
 from refimpl.literals import decimal, describe

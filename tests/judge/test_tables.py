@@ -15,10 +15,10 @@ from gmpy2 import mpfr
 from refimpl.formats import F16, F32, F64
 from refimpl.judge import FIRST_FAILURE, Block, Code, Conditions, get_rule
 from refimpl.ops import OPS, Call, true_values
-from refimpl.ops.catalogue import BUILT_IN
 from refimpl.outcome import DeviceInfo
 
 CR = 0  # "correctly rounded", "correct result" and "0 ulp"
+BUILT_IN = [name for name, op in OPS.items() if not op.is_users]
 COMPARISONS = {name for name in BUILT_IN if OPS[name].arity == 2}
 # Neither language's tables need list negation: it has one right answer.
 UNROUNDED = dict.fromkeys(

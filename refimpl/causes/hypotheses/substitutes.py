@@ -23,7 +23,7 @@ _FP = Arithmetic()
 _TOLERANCE = "to within a driver's usual error"
 _TIE_RULES = {"round_even": "ties go to even", "round_away": "ties go away from zero"}
 
-Step = Callable[[Array], Array]
+_Transform = Callable[[Array], Array]
 
 
 def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
@@ -49,14 +49,14 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
 
 
 def _tie_rules(op: Op) -> Iterator[Hypothesis]:
-    def ties_to(choose: Step, x: Array) -> Array:
+    def ties_to(choose: _Transform, x: Array) -> Array:
         wide = widen(x)
         chosen = np.where(np.abs(wide - np.trunc(wide)) == 0.5, choose(wide), np.rint(wide))
         return narrow(chosen, format_of(x))
 
     for text, choose in (("up", np.ceil), ("down", np.floor), ("toward zero", np.trunc)):
         yield _literal(kinds.TIES, f"ties go {text}", partial(ties_to, choose))
-    sums: dict[tuple[str, str], Step] = {
+    sums: dict[tuple[str, str], _Transform] = {
         ("up", "floor(x + 0.5)"): lambda x: _FP.floor(_FP.add(x, 0.5)),
         ("down", "ceil(x - 0.5)"): lambda x: _FP.ceil(_FP.sub(x, 0.5)),
         ("away from zero", "trunc(x + copysign(0.5, x))"): lambda x: _FP.trunc(
@@ -67,7 +67,7 @@ def _tie_rules(op: Op) -> Iterator[Hypothesis]:
         yield _by_adding_half(way, f"{op.name} as {text}", function)
 
 
-def _by_adding_half(way: str, text: str, function: Step) -> Hypothesis:
+def _by_adding_half(way: str, text: str, function: _Transform) -> Hypothesis:
     """Such a formula may send ties the wrong way, and its sum may round. Each is a cause."""
     literal = _literal(
         replace(kinds.TIES, title=f"{kinds.TIES.title} (ties go {way})"), text, function
@@ -87,7 +87,7 @@ def _by_adding_half(way: str, text: str, function: Step) -> Hypothesis:
     return replace(literal, read=read)
 
 
-_WITHOUT_SIGN: dict[str, dict[str, Step]] = {
+_WITHOUT_SIGN: dict[str, dict[str, _Transform]] = {
     "neg": {"0 - x": lambda x: _FP.sub(0.0, x)},
     "abs": {
         "x < 0 ? -x : x": lambda x: _FP.select(_FP.lt(x, 0.0), _FP.neg(x), x),
@@ -96,7 +96,7 @@ _WITHOUT_SIGN: dict[str, dict[str, Step]] = {
 }
 
 
-def _literal(cause: Cause, text: str, function: Step) -> Hypothesis:
+def _literal(cause: Cause, text: str, function: _Transform) -> Hypothesis:
     """A function that leaves a driver no freedom."""
 
     def read(seen: Observations) -> Reading:
@@ -120,10 +120,14 @@ def _fixed_point(seen: Observations) -> Iterator[Hypothesis]:
     if places is None or places + 3 > seen.fmt.precision or seen.op.is_exact:
         return
 
-    def on_grid(whole: Step, values: Array) -> Array:
+    def on_grid(whole: _Transform, values: Array) -> Array:
         return narrow(whole(widen(values) * 2.0**places) * 2.0**-places, seen.fmt)
 
-    ways: dict[str, Step] = {"rounded": np.rint, "rounded down": np.floor, "truncated": np.trunc}
+    ways: dict[str, _Transform] = {
+        "rounded": np.rint,
+        "rounded down": np.floor,
+        "truncated": np.trunc,
+    }
     for verb, whole in ways.items():
         text = f"results are {verb} to multiples of 2^-{places}"
         yield _stand_in(kinds.FIXED_POINT, text, seen.op, after=partial(on_grid, whole))
@@ -162,8 +166,8 @@ def _stand_in(
     text: str,
     op: Op,
     *,
-    before: Step | None = None,
-    after: Step | None = None,
+    before: _Transform | None = None,
+    after: _Transform | None = None,
     narrower: Format | None = None,
 ) -> Hypothesis:
     """`op`, as a driver would compute it, between two conversions."""

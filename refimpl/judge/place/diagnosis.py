@@ -9,8 +9,8 @@ from refimpl.bits import Array, as_uint
 from refimpl.judge.codes import FIRST_FAILURE, LAST_CHECKED
 from refimpl.judge.measure import Block
 from refimpl.judge.place.fault import place_fault
+from refimpl.judge.place.lanes import by_position
 from refimpl.judge.place.strides import misplaced
-from refimpl.judge.place.vectors import by_position
 from refimpl.judge.rules import Rule
 from refimpl.judge.subject import Subject
 from refimpl.layout import poison

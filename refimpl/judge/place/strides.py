@@ -16,7 +16,7 @@ from refimpl.judge.tally import combine
 from refimpl.layout import Layout, poison
 from refimpl.outcome import KernelFault
 
-_Places: TypeAlias = Callable[[Array], Array]  # from flat indices to places in the buffer
+_Addressing: TypeAlias = Callable[[Array], Array]  # from flat indices to places in the buffer
 
 _GLANCE, _SAMPLE = 16, 1024
 _REVERSED = "in reverse order"
@@ -24,7 +24,7 @@ _REVERSED = "in reverse order"
 
 class _Indexing(NamedTuple):
     text: str
-    places: _Places
+    places: _Addressing
     variety: str = ""
 
 
@@ -57,7 +57,7 @@ def _on_one_side(
         block = Block(subject.conditions, inputs, subject.outcome.output[written], bits)
         return combine([rule.assess(block) for rule in rules])
 
-    ways: list[tuple[tuple[str, _Indexing], _Places, _Places]] = []
+    ways: list[tuple[tuple[str, _Indexing], _Addressing, _Addressing]] = []
     for other in (*_other_strides(layout), *_other_orders(layout)):
         if other.text != _REVERSED or not _is_mirrored(subject):
             ways.append((("written", other), layout.positions, other.places))
@@ -115,7 +115,7 @@ def _on_both_sides(subject: Subject, failing: Array) -> tuple[str, _Indexing] | 
     return None
 
 
-def _strided(layout: Layout, strides: Sequence[int], offset: int) -> _Places:
+def _strided(layout: Layout, strides: Sequence[int], offset: int) -> _Addressing:
     def place(index: Array) -> Array:
         axes = zip(np.unravel_index(index, layout.shape), strides, strict=True)
         return np.asarray(offset + sum(at * stride for at, stride in axes))
@@ -138,7 +138,7 @@ def _other_strides(layout: Layout) -> Iterator[_Indexing]:
 
 
 def _other_orders(layout: Layout) -> Iterator[_Indexing]:
-    def swapped(mask: int) -> _Places:
+    def swapped(mask: int) -> _Addressing:
         return lambda index: layout.positions(
             np.where(index ^ mask < layout.count, index ^ mask, index)
         )

@@ -4,14 +4,13 @@ import math
 import re
 from collections.abc import Iterable
 
-from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.errors import InputError, unknown
 from refimpl.judge.conditions import Conditions
 from refimpl.judge.rules.base import Rule
 from refimpl.judge.rules.bits import Bits
 from refimpl.judge.rules.budget import Budget
-from refimpl.judge.rules.opencl import RELAXING_OPTIONS, OpenCL
-from refimpl.judge.rules.vulkan import Vulkan
+from refimpl.judge.rules.opencl import RELAXING_OPTIONS, OpenCLRule
+from refimpl.judge.rules.vulkan import VulkanRule
 
 __all__ = [
     "LIBRARY_TAIL",
@@ -29,10 +28,10 @@ RULES: dict[str, Rule] = {
     rule.name: rule
     for rule in (
         Bits(),
-        OpenCL("opencl"),
-        OpenCL("opencl-embedded", embedded=True),
-        OpenCL("opencl-relaxed", relaxed=True),
-        Vulkan(),
+        OpenCLRule("opencl"),
+        OpenCLRule("opencl-embedded", embedded=True),
+        OpenCLRule("opencl-relaxed", relaxed=True),
+        VulkanRule(),
     )
 }
 # Joins the default rule `bits` where a model leaves the tail of each row to a C library.
@@ -95,8 +94,8 @@ def default_budget(conditions: Conditions) -> str:
 
 def api_rule(conditions: Conditions) -> str | None:
     """The rule that says what is legal for this driver and build, if it bounds the op."""
-    device = conditions.device
-    if device is None or (name := DEVICE_KINDS[device.api].default_rule) is None:
+    device, name = conditions.device, conditions.specification
+    if device is None or name is None:
         return None
     if name == "opencl" and conditions.built_with(*RELAXING_OPTIONS):
         name = "opencl-relaxed"

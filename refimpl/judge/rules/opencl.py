@@ -76,7 +76,7 @@ def _relaxed_table(embedded: bool) -> dict[str, Bound]:
 
 
 @dataclass(frozen=True)
-class OpenCL(Specification):
+class OpenCLRule(Specification):
     name: str
     embedded: bool = False
     relaxed: bool = False
@@ -108,8 +108,9 @@ class OpenCL(Specification):
         return [f"{caveat} kernel was built as 1.x, without -cl-std=CL{supported[1]}.0"]
 
     def policy(self, conditions: Conditions) -> Policy:
-        op, fmt, device = conditions.op.name, conditions.compute, conditions.device
-        device = device if device is not None and device.api == "opencl" else None
+        op, fmt = conditions.op.name, conditions.compute
+        # What a device of another API lacks is no excuse under this one's specification.
+        device = conditions.device if conditions.specification == "opencl" else None
         bound = self.bound(conditions)
         promised = conditions.built_with("-cl-fp32-correctly-rounded-divide-sqrt")
         if promised and fmt is F32 and op in ("sqrt", "reciprocal") and not self.relaxed:

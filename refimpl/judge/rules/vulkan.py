@@ -106,7 +106,7 @@ def _table(fmt: Format, composed: bool) -> dict[str, Bound]:
 
 
 @dataclass(frozen=True)
-class Vulkan(Specification):
+class VulkanRule(Specification):
     name: str = "vulkan"
     source: str = "Vulkan 1.4.360, Precision and Operation of SPIR-V Instructions"
 

@@ -9,7 +9,7 @@ from refimpl.formats import F32
 from refimpl.judge.patterns import cut
 from refimpl.judge.shortcuts.envelopes import envelopes
 from refimpl.judge.shortcuts.screen import Screen
-from refimpl.judge.shortcuts.straight_outputs import Line, find_lines
+from refimpl.judge.shortcuts.straight_outputs import OutputLine, find_lines
 from refimpl.judge.shortcuts.stretches import is_monotonic, judge_stretch
 from refimpl.judge.shortcuts.strip import Strip
 from refimpl.judge.tally import Tally
@@ -37,7 +37,7 @@ class Sorter:
         strip, edges = self._strip, self._edges
         any_nan = not strip.terms.conditions.strict_nan
         lines = find_lines(strip.output, edges, any_nan=any_nan)
-        wanted: list[Line | None] = [None] * len(lines)
+        wanted: list[OutputLine | None] = [None] * len(lines)
         if strip.expected is not None and any(lines):
             wanted = find_lines(strip.expected, edges, any_nan=any_nan)
         first = 0
@@ -49,7 +49,7 @@ class Sorter:
         self._tally.merge(self._screen.tally())
         return self._tally
 
-    def _settle(self, lanes: range, line: Line | None, wanted: Line | None) -> None:
+    def _settle(self, lanes: range, line: OutputLine | None, wanted: OutputLine | None) -> None:
         """Judge lanes that share a line as one stretch, or else as two, or else one by one."""
         strip, cells = self._strip, slice(lanes[0] // BLOCK, lanes[-1] // BLOCK + 1)
         if line is None or not is_monotonic(strip, lanes, line, wanted):

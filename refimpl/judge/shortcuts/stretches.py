@@ -16,7 +16,7 @@ from refimpl.judge.codes import FIRST_FAILURE, Code
 from refimpl.judge.measure import LARGEST_ERROR, Block
 from refimpl.judge.patterns import parse_range, runs_of
 from refimpl.judge.shortcuts.envelopes import IRREGULAR, Envelope
-from refimpl.judge.shortcuts.straight_outputs import Line
+from refimpl.judge.shortcuts.straight_outputs import OutputLine
 from refimpl.judge.shortcuts.strip import Strip, spread
 from refimpl.judge.tally import WORST_KEPT, Tally, histogram_bins
 from refimpl.literals import value_of
@@ -28,7 +28,7 @@ _SEARCH_PROBES = 256
 _CLEAR = 1 + 2.0**-10  # of a bound, by far more than any doubt in the true value
 
 
-def is_monotonic(strip: Strip, lanes: range, line: Line, wanted: Line | None) -> bool:
+def is_monotonic(strip: Strip, lanes: range, line: OutputLine, wanted: OutputLine | None) -> bool:
     """Whether the verdict and the error can only change one way along these lanes."""
     conditions = strip.terms.conditions
     op = conditions.op
@@ -49,7 +49,7 @@ def is_monotonic(strip: Strip, lanes: range, line: Line, wanted: Line | None) ->
 
 @np.errstate(all="ignore")
 def judge_stretch(
-    strip: Strip, lanes: range, line: Line, envelopes: Mapping[str, Envelope], cells: slice
+    strip: Strip, lanes: range, line: OutputLine, envelopes: Mapping[str, Envelope], cells: slice
 ) -> Tally | None:
     """The tally of a monotonic stretch, or None if its lanes may not all fare alike."""
     bases = [envelope.base[cells] for envelope in envelopes.values()]
@@ -85,7 +85,7 @@ def _ends(lanes: range) -> tuple[int, int]:
     return lanes[0], lanes[-1]
 
 
-def _never_cross(line: Line, wanted: Line) -> bool:
+def _never_cross(line: OutputLine, wanted: OutputLine) -> bool:
     return line.kind == wanted.kind or "sloped" not in (line.kind, wanted.kind)
 
 

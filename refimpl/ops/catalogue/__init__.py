@@ -25,7 +25,6 @@ _ENTRIES = {op.name: op for family in _FAMILIES for op in family.ENTRIES}
 
 CATALOGUE: dict[str, Op] = {name: _ENTRIES[name] for name in _RESERVED} | _ENTRIES
 OPS = dict(CATALOGUE)  # and the user's
-BUILT_IN = tuple(OPS)
 
 
 def _entry(name: str) -> Op:

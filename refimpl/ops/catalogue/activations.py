@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from refimpl.bits import Array
-from refimpl.ops.catalogue import parts
+from refimpl.ops.catalogue import shorthand
 from refimpl.ops.catalogue.hyperbolic import tanh_formulas
 from refimpl.ops.catalogue.landmarks import Landmarks, inputs_giving, mirrored
-from refimpl.ops.catalogue.parts import ABOVE, BELOW, beyond, real, up_to
+from refimpl.ops.catalogue.shorthand import ABOVE, BELOW, beyond, real, up_to
 from refimpl.ops.deferred import mp, special
 from refimpl.ops.op import CANCELS, MAGNIFIES, Flaw, Formula, KernelText, Leeway
 
@@ -23,8 +23,8 @@ _TWICE_GELU_SCALE = float.fromhex("0x1.9884533d43651p+0")
 _U = f"{GELU_SCALE} * (x + {GELU_CUBIC} * x * x * x)"
 _ROOT_HALF = math.sqrt(0.5)
 _FOCUS = ((-20.0, 20.0), (-4.0, 4.0), (-110.0, 110.0))
-_OVER_HALF_X = parts.near_zero(parts.SQUARE_IS_LOST, ABOVE, ABOVE, scale=0.5)
-_THROUGH_HALF = parts.near_zero(parts.SQUARE_IS_LOST, BELOW, ABOVE, level=0.5)
+_OVER_HALF_X = shorthand.near_zero(shorthand.SQUARE_IS_LOST, ABOVE, ABOVE, scale=0.5)
+_THROUGH_HALF = shorthand.near_zero(shorthand.SQUARE_IS_LOST, BELOW, ABOVE, level=0.5)
 _EXPONENTIAL = mirrored(lambda at: [1, *at.exponential, *at.lost_beside_one])
 _GELU = {
     "margin": 2.0**-41,  # in the far tail, the argument's rounding is magnified some hundredfold
@@ -32,7 +32,7 @@ _GELU = {
     "leeway": Leeway.GAUSSIAN | Leeway.BESIDE_X,
 }
 
-_exp = parts.clamped(np.exp)
+_exp = shorthand.clamped(np.exp)
 
 
 def _sigmoid(x: Array) -> Array:
@@ -118,11 +118,11 @@ ENTRIES = (
         estimate=lambda x: np.copysign(special.erf(x), x),
         margin=2.0**-46,
         asymptotes=(up_to(-6, ABOVE, level=-1), beyond(6, BELOW, level=1)),
-        focus=((-6.0, 6.0), *parts.UNIT),
+        focus=((-6.0, 6.0), *shorthand.UNIT),
         thresholds=mirrored(_erf_points),
         formulas=(Formula("1 - erfc(x)", flaws=CANCELS),),
         leeway=Leeway.BESIDE_ONE,
-        kernel=parts.not_in_glsl("erf"),
+        kernel=shorthand.not_in_glsl("erf"),
     ),
     real(
         "sigmoid",
@@ -139,7 +139,7 @@ ENTRIES = (
     real(
         "silu",
         "x * sigmoid(x)",
-        estimate=_gated(_sigmoid, -parts.EXP_REACH),
+        estimate=_gated(_sigmoid, -shorthand.EXP_REACH),
         precise=_precisely_gated(_precise_sigmoid),
         asymptotes=(*_OVER_HALF_X, up_to(-150, BELOW), beyond(40, BELOW, scale=1)),
         turning_points=(-1.2784645427610738,),

@@ -10,7 +10,7 @@ from refimpl.arithmetic.rounding import ties_away
 from refimpl.bits import Array
 from refimpl.formats import FLOATS, I32, U8
 from refimpl.ops.catalogue.landmarks import Landmarks, mirrored
-from refimpl.ops.catalogue.parts import built_in
+from refimpl.ops.catalogue.shorthand import built_in
 from refimpl.ops.op import KernelText, Op
 
 _NUMBERS = (*FLOATS, I32)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from refimpl.ops.catalogue import parts
+from refimpl.ops.catalogue import shorthand
 from refimpl.ops.catalogue.landmarks import mirrored
-from refimpl.ops.catalogue.parts import ABOVE, BELOW, PAST_X, SHORT_OF_X, built_in, real
+from refimpl.ops.catalogue.shorthand import ABOVE, BELOW, PAST_X, SHORT_OF_X, built_in, real
 from refimpl.ops.deferred import mp
 from refimpl.ops.op import CANCELS, MAGNIFIES, Formula, Leeway
 
@@ -45,9 +45,9 @@ ENTRIES = (
     real(
         "sinh",
         "hyperbolic sine",
-        estimate=parts.clamped(np.sinh),
+        estimate=shorthand.clamped(np.sinh),
         asymptotes=PAST_X,
-        focus=parts.EXP_RANGE,
+        focus=shorthand.EXP_RANGE,
         thresholds=_GROWING,
         formulas=(
             Formula("(exp(x) - exp(-x)) * 0.5", "(exp(x) - exp(-x)) / 2", CANCELS),
@@ -59,9 +59,9 @@ ENTRIES = (
     real(
         "cosh",
         "hyperbolic cosine",
-        estimate=parts.clamped(np.cosh),
-        asymptotes=parts.near_zero(parts.CUBE_IS_LOST, ABOVE, ABOVE, level=1),
-        focus=parts.EXP_RANGE,
+        estimate=shorthand.clamped(np.cosh),
+        asymptotes=shorthand.near_zero(shorthand.CUBE_IS_LOST, ABOVE, ABOVE, level=1),
+        focus=shorthand.EXP_RANGE,
         thresholds=_GROWING,
         formulas=(Formula("(exp(x) + exp(-x)) * 0.5", "(exp(x) + exp(-x)) / 2", MAGNIFIES),),
         leeway=Leeway.EXPONENTIAL,
@@ -73,8 +73,8 @@ ENTRIES = (
         estimate=np.tanh,
         asymptotes=(
             *SHORT_OF_X,
-            parts.up_to(-20, ABOVE, level=-1),
-            parts.beyond(20, BELOW, level=1),
+            shorthand.up_to(-20, ABOVE, level=-1),
+            shorthand.beyond(20, BELOW, level=1),
         ),
         thresholds=mirrored(lambda at: [1, *at.exponential, *at.lost_beside_one]),
         formulas=(
@@ -116,7 +116,7 @@ ENTRIES = (
         "inverse hyperbolic tangent",
         estimate=np.arctanh,
         asymptotes=PAST_X,
-        focus=parts.UNIT,
+        focus=shorthand.UNIT,
         thresholds=mirrored(lambda at: [0.5, mp.sqrt(0.5), 1, *at.lost_beside_one]),
         formulas=(
             Formula("log((1 + x) / (1 - x)) * 0.5", "log((1 + x) / (1 - x)) / 2", CANCELS),

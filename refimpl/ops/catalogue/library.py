@@ -10,7 +10,7 @@ import numpy as np
 
 from refimpl.bits import Array
 from refimpl.ops.catalogue import CATALOGUE
-from refimpl.ops.catalogue.parts import in_mpfr
+from refimpl.ops.catalogue.shorthand import in_mpfr
 from refimpl.ops.deferred import mp, special
 from refimpl.ops.op import Leeway, Op
 

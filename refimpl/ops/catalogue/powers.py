@@ -3,7 +3,7 @@
 import numpy as np
 
 from refimpl.ops.catalogue.landmarks import both_signs, landmarks, mirrored
-from refimpl.ops.catalogue.parts import (
+from refimpl.ops.catalogue.shorthand import (
     ABOVE,
     BELOW,
     EXP_RANGE,

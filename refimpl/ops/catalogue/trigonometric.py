@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from refimpl.formats import F32, F64
-from refimpl.ops.catalogue import parts
+from refimpl.ops.catalogue import shorthand
 from refimpl.ops.catalogue.landmarks import Landmarks, mirrored
-from refimpl.ops.catalogue.parts import BELOW, PAST_X, SHORT_OF_X, UNIT, built_in, real
+from refimpl.ops.catalogue.shorthand import BELOW, PAST_X, SHORT_OF_X, UNIT, built_in, real
 from refimpl.ops.deferred import mp
 from refimpl.ops.op import CANCELS, Asymptote, Formula, Leeway, Op
 
@@ -40,7 +40,10 @@ def _periodic(name: str, summary: str, asymptotes: tuple[Asymptote, ...], leeway
 ENTRIES = (
     _periodic("sin", "sine", SHORT_OF_X, Leeway.REDUCED),
     _periodic(
-        "cos", "cosine", parts.near_zero(parts.CUBE_IS_LOST, BELOW, BELOW, level=1), Leeway.REDUCED
+        "cos",
+        "cosine",
+        shorthand.near_zero(shorthand.CUBE_IS_LOST, BELOW, BELOW, level=1),
+        Leeway.REDUCED,
     ),
     _periodic("tan", "tangent", PAST_X, Leeway.REDUCED | Leeway.POLES),
     real(

@@ -1,4 +1,4 @@
-"""What entries are written with."""
+"""The shorthand in which entries state their facts."""
 
 import math
 import sys
