@@ -10,7 +10,7 @@ from refimpl.errors import InputError, import_extra
 from refimpl.formats import F32, Format, get_format
 from refimpl.models import Model, get_model, resolve_op
 from refimpl.ops import Call, Op
-from refimpl.vectors import hard
+from refimpl.vectors.hard_values import hard_inputs, patterns, specials
 
 if TYPE_CHECKING:
     from hypothesis import strategies as st
@@ -24,7 +24,7 @@ def bit_patterns(dtype: object = "f32") -> st.SearchStrategy[int]:
     """Any pattern of a type, as an integer, with the special ones likely. It shrinks toward 0."""
     fmt = get_format(dtype)
     anything = st.integers(0, (1 << fmt.width) - 1)
-    special = st.sampled_from(sorted(hard.specials(fmt).tolist()))
+    special = st.sampled_from(sorted(specials(fmt).tolist()))
     if not fmt.is_float:
         return anything | special
 
@@ -72,7 +72,7 @@ def arrays(
 def _elements(call: Call, model: Model | None) -> st.SearchStrategy[tuple[int, ...]]:
     """One pattern for each operand. Hypothesis shrinks toward the earlier alternatives."""
     op, fmt = call.op, call.storage
-    hardest = st.sampled_from([tuple(row) for row in hard.hard_inputs(call, model).T.tolist()])
+    hardest = st.sampled_from([tuple(row) for row in hard_inputs(call, model).T.tolist()])
     value = _plain(op, fmt) | bit_patterns(fmt)
     if op.arity == 1:
         return st.tuples(value) | hardest
@@ -90,4 +90,4 @@ def _plain(op: Op, fmt: Format) -> st.SearchStrategy[int]:
         return whole.map(lambda number: number % (1 << fmt.width))
     ranges = [(-fmt.largest, fmt.largest), *op.focus]
     numbers = st.one_of([st.floats(low, high) for low, high in ranges])
-    return numbers.map(lambda number: int(hard.patterns([number], fmt)[0]))
+    return numbers.map(lambda number: int(patterns([number], fmt)[0]))

@@ -8,14 +8,14 @@ import click
 
 from refimpl.errors import InputError
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+_Callback = TypeVar("_Callback", bound=Callable[..., Any])
 
 # For commands whose values may be negative numbers. Pass what comes through to `no_stray_flags`.
 NEGATIVE_VALUES = {"ignore_unknown_options": True}
 
 
-def _together(*decorators: Any) -> Callable[[Function], Function]:
-    def apply(function: Function) -> Function:
+def _together(*decorators: Any) -> Callable[[_Callback], _Callback]:
+    def apply(function: _Callback) -> _Callback:
         for decorator in reversed(decorators):
             function = decorator(function)
         return function
@@ -23,7 +23,7 @@ def _together(*decorators: Any) -> Callable[[Function], Function]:
     return apply
 
 
-def _option(*names: str, text: str, **more: Any) -> Callable[[Function], Function]:
+def _option(*names: str, text: str, **more: Any) -> Callable[[_Callback], _Callback]:
     return click.option(*names, help=text, **more)
 
 

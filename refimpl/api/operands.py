@@ -14,7 +14,7 @@ from refimpl.files import PathLike
 from refimpl.formats import Format, format_of
 from refimpl.ops import Op
 from refimpl.vectors.dumps import Dump, as_array, read_dump
-from refimpl.vectors.dumps.base import Role
+from refimpl.vectors.dumps.request import Role
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from refimpl.harness.base import Job, Program
 from refimpl.judge.tails import TailResult
 from refimpl.layout import Layout
 from refimpl.outcome import UNDEFINED, KernelFault
-from refimpl.vectors import hard
+from refimpl.vectors import hard_values
 
 _PAIRED = 10  # specials that are crossed with each other for a comparison
 _PLACES = 15  # at the end of the last row, which each launch fills anew
@@ -23,7 +23,7 @@ _ELEMENTS = 1 << 22  # in all launches together, unless the specials alone need 
 
 def special_operands(job: Job) -> list[Array]:
     """Zeros, infinities, NaNs, ±1 and the ends of each range: all that have prescribed results."""
-    values = hard.specials(job.storage).tolist()
+    values = hard_values.specials(job.storage).tolist()
     rows = itertools.product(values[: None if job.op.arity == 1 else _PAIRED], repeat=job.op.arity)
     return [job.storage.from_bits(column) for column in zip(*rows, strict=True)]
 

@@ -6,7 +6,7 @@ from typing import Literal
 from refimpl.errors import InputError, unknown
 from refimpl.judge.results import Result
 
-_MODULES = {"text": "text", "json": "data", "junit": "junit", "html": "page"}
+_MODULES = {"text": "text", "json": "json_data", "junit": "junit", "html": "page"}
 
 
 def render_report(

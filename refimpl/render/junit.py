@@ -5,7 +5,8 @@ from xml.etree.ElementTree import Element, SubElement
 
 from refimpl.judge import Report
 from refimpl.judge.results import Pair, Result, Summary
-from refimpl.render import headlines, text, words
+from refimpl.render import headlines, phrases, text
+from refimpl.render.phrases import printable
 
 _TOTALS = {"tests": "testcase", "failures": "failure", "errors": "error", "skipped": "skipped"}
 
@@ -34,7 +35,7 @@ def render(result: Result) -> str:
 
 
 def _add_suite(root: Element, name: str) -> Element:
-    return SubElement(root, "testsuite", name=words.printable(name))
+    return SubElement(root, "testsuite", name=printable(name))
 
 
 def _add_case(
@@ -42,18 +43,18 @@ def _add_case(
 ) -> None:
     case = SubElement(suite, "testcase", classname=f"refimpl.{suite.get('name')}", name=name)
     if outcome is not None:
-        SubElement(case, outcome, message=words.printable(message)).text = words.printable(details)
+        SubElement(case, outcome, message=printable(message)).text = printable(details)
 
 
 def _add_report(root: Element, report: Report, suffix: str = "") -> None:
-    suite, whole = _add_suite(root, words.title(report) + suffix), text.render(report)
+    suite, whole = _add_suite(root, phrases.title(report) + suffix), text.render(report)
     properties = SubElement(suite, "properties")
-    for name, value in words.facts(report):
-        SubElement(properties, "property", name=name, value=words.printable(value))
+    for name, value in phrases.facts(report):
+        SubElement(properties, "property", name=name, value=printable(value))
     for verdict in headlines.verdicts_in_order(report):
         outcome = "failure" if verdict.failed else None if verdict.checked else "skipped"
         ranges = headlines.ranges_in_order(verdict)[:3]
-        message = "; ".join([words.counts(verdict), *(each.message for each in ranges)])
+        message = "; ".join([phrases.counts(verdict), *(each.message for each in ranges)])
         _add_case(suite, f"rule {verdict.name}", outcome, message, whole if verdict.failed else "")
     for fault in report.faults:
         _add_case(suite, fault.kind, "failure", fault.message, whole)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from refimpl.judge import Report
 from refimpl.judge.results import Pair, Result, Summary
-from refimpl.render import headlines, plots, words
+from refimpl.render import headlines, phrases, plots
 
 _MOST_CASES = 12
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -30,11 +30,11 @@ def render(result: Result) -> str:
     if isinstance(result, Summary):
         title, sections = "several ops", [_summary(result), *map(_report, result.reports)]
     elif isinstance(result, Pair):
-        title = f"two dumps of {words.title(result.first)}"
+        title = f"two dumps of {phrases.title(result.first)}"
         dumps = _report(result.first, "First dump: "), _report(result.second, "Second dump: ")
         sections = [_pair(result, title), *dumps]
     else:
-        title, sections = words.title(result), [_report(result, heading="h1")]
+        title, sections = phrases.title(result), [_report(result, heading="h1")]
     body = "\n".join("<section>\n" + "\n".join(parts) + "\n</section>" for parts in sections)
     return f"""<!DOCTYPE html>
 <html lang="en">
@@ -42,7 +42,7 @@ def render(result: Result) -> str:
 <meta charset="utf-8">
 <meta http-equiv="Content-Security-Policy" content="{_POLICY}">
 <meta name="viewport" content="width=device-width, initial-scale=1">
-{_tag("title", f"{words.word(result.passed)}: {title} (refimpl)")}
+{_tag("title", f"{phrases.word(result.passed)}: {title} (refimpl)")}
 <style>{_STYLE}</style>
 </head>
 <body>
@@ -53,7 +53,7 @@ def render(result: Result) -> str:
 
 
 def _escape(text: str) -> str:
-    return html.escape(words.printable(text))
+    return html.escape(phrases.printable(text))
 
 
 def _tag(name: str, text: str, style: str = "") -> str:
@@ -61,7 +61,7 @@ def _tag(name: str, text: str, style: str = "") -> str:
 
 
 def _verdict(heading: str, passed: bool, text: str) -> str:
-    badge = _tag("span", words.word(passed), words.word(passed))
+    badge = _tag("span", phrases.word(passed), phrases.word(passed))
     return f"<{heading}>{badge} {_escape(text)}</{heading}>"
 
 
@@ -91,14 +91,14 @@ def _image(heading: str, png: bytes | None, caption: str) -> Iterator[str]:
 
 
 def _report(report: Report, prefix: str = "", heading: str = "h2") -> Iterator[str]:
-    yield _verdict(heading, report.passed, prefix + words.title(report))
-    yield _tag("p", words.counts(report))
-    yield _table(words.facts(report))
+    yield _verdict(heading, report.passed, prefix + phrases.title(report))
+    yield _tag("p", phrases.counts(report))
+    yield _table(phrases.facts(report))
     yield from _list([fault.message for fault in report.faults], "Faults")
     yield from _causes(report)
     for verdict in report.rules.values():
         yield _verdict("h3", verdict.passed, f"Rule {verdict.name}")
-        yield _tag("p", f"{verdict.bound}. {words.counts(verdict)}.", "quiet")
+        yield _tag("p", f"{verdict.bound}. {phrases.counts(verdict)}.", "quiet")
         yield from _list([each.message for each in headlines.ranges_in_order(verdict)])
     yield from _image(
         "Error against input",
@@ -115,17 +115,17 @@ def _report(report: Report, prefix: str = "", heading: str = "h2") -> Iterator[s
         if verdict.worst:
             yield _tag("h3", f"Worst cases under {verdict.name}")
             yield _table(
-                words.case_rows(report, verdict, _MOST_CASES), words.CASE_COLUMNS, "numbers"
+                phrases.case_rows(report, verdict, _MOST_CASES), phrases.CASE_COLUMNS, "numbers"
             )
-    yield from _list(words.waiver_lines(report), "Waived")
+    yield from _list(phrases.waiver_lines(report), "Waived")
     yield from _list(report.notes, "Notes")
 
 
 def _causes(report: Report) -> Iterator[str]:
-    best = words.best_explanations(report)
-    if best or words.is_unexplained(report):
+    best = phrases.best_explanations(report)
+    if best or phrases.is_unexplained(report):
         yield _tag("h3", "Cause" if len(best) < 2 else f"Cause: {len(best)} fit equally well")
-        yield from [] if best else [_tag("p", words.UNEXPLAINED.capitalize() + ".")]
+        yield from [] if best else [_tag("p", phrases.UNEXPLAINED.capitalize() + ".")]
     for each in best:
         fix = _tag("p", f"Usual fix: {each.fix}") if each.fix else ""
         evidence = _tag("p", f"Evidence: {each.evidence}")
@@ -133,16 +133,16 @@ def _causes(report: Report) -> Iterator[str]:
 
 
 def _summary(summary: Summary) -> Iterator[str]:
-    yield _verdict("h1", summary.passed, words.share_passed(summary))
-    yield _table(words.summary_rows(summary), words.SUMMARY_COLUMNS)
+    yield _verdict("h1", summary.passed, phrases.share_passed(summary))
+    yield _table(phrases.summary_rows(summary), phrases.SUMMARY_COLUMNS)
     for name, error in summary.errors.items():
         yield _tag("h3", f"Error in {name}") + _tag("pre", str(error), "scroll")
 
 
 def _pair(pair: Pair, title: str) -> Iterator[str]:
     yield _verdict("h1", pair.passed, title.capitalize())
-    yield _tag("p", words.disagreements(pair))
-    yield _table((f"{count:,}", phrase) for phrase, count in words.difference_rows(pair))
+    yield _tag("p", phrases.disagreements(pair))
+    yield _table((f"{count:,}", phrase) for phrase, count in phrases.difference_rows(pair))
     if pair.examples:
         yield _tag("h3", "Disagreements")
-        yield _table(words.example_rows(pair), words.CASE_COLUMNS, "numbers")
+        yield _table(phrases.example_rows(pair), phrases.CASE_COLUMNS, "numbers")

@@ -13,8 +13,8 @@ from refimpl.formats import Format
 from refimpl.judge import Report
 from refimpl.judge.rules.tolerance import Tolerance
 from refimpl.ops import true_values
-from refimpl.render import words
-from refimpl.render.data import binade_ends
+from refimpl.render import phrases
+from refimpl.render.json_data import binade_ends
 
 _PASSING, _FAILING, _BOUNDS = "#3b6ea5", "#c62828", ("#111111", "#b26a00", "#2e7d32", "#6a1b9a")
 _GRID = 1500
@@ -61,7 +61,7 @@ def error_plot(report: Report) -> bytes | None:
 
 
 def histogram_plot(report: Report) -> bytes | None:
-    rows = words.histogram_rows(report)
+    rows = phrases.histogram_rows(report)
     if not rows:
         return None
     figure = _figure(11, 2.6)

@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from refimpl.judge import Explanation, Report
 from refimpl.judge.results import Pair, Result, Summary
 from refimpl.literals import decimal
-from refimpl.render import headlines, words
-from refimpl.render.data import binade_ends
+from refimpl.render import headlines, phrases
+from refimpl.render.json_data import binade_ends
+from refimpl.render.phrases import table
 
 _MOST_CASES = 4
 _MOST_RANGES = 12
@@ -20,7 +21,7 @@ def render(result: Result) -> str:
         lines = _summary(result)
     else:
         lines = _pair(result) if isinstance(result, Pair) else _report(result)
-    return words.printable("\n".join(lines))
+    return phrases.printable("\n".join(lines))
 
 
 def explanation_lines(explanation: Explanation, indent: str = "  ") -> Iterator[str]:
@@ -31,22 +32,22 @@ def explanation_lines(explanation: Explanation, indent: str = "  ") -> Iterator[
 
 
 def _report(report: Report) -> Iterator[str]:
-    yield f"{words.word(report.passed)}  {words.title(report)}: {words.counts(report)}"
-    yield from words.table(list(words.facts(report)), "  ")
+    yield f"{phrases.word(report.passed)}  {phrases.title(report)}: {phrases.counts(report)}"
+    yield from table(list(phrases.facts(report)), "  ")
     for verdict in report.rules.values():
         yield ""
-        yield f"{words.word(verdict.passed)}  rule {verdict.name}: {verdict.bound}"
+        yield f"{phrases.word(verdict.passed)}  rule {verdict.name}: {verdict.bound}"
         if len(report.rules) > 1 or verdict.permitted_flushes:
-            yield f"  {words.counts(verdict)}"
+            yield f"  {phrases.counts(verdict)}"
         ranges = headlines.ranges_in_order(verdict)
         yield from (f"  - {each.message}" for each in ranges[:_MOST_RANGES])
         if len(verdict.ranges) > _MOST_RANGES:
             yield f"  - and {len(verdict.ranges) - _MOST_RANGES} more ranges, which --json lists"
         if verdict.worst:
-            rows = words.case_rows(report, verdict, _MOST_CASES)
-            yield from words.table([words.CASE_COLUMNS, *rows], "    ")
+            rows = phrases.case_rows(report, verdict, _MOST_CASES)
+            yield from table([phrases.CASE_COLUMNS, *rows], "    ")
     yield from _section("Faults", [f"  - {fault.message}" for fault in report.faults])
-    yield from _section("Waived", [f"  - {line}" for line in words.waiver_lines(report)])
+    yield from _section("Waived", [f"  - {line}" for line in phrases.waiver_lines(report)])
     if report.sweep is not None:
         yield from _distribution(report)
     if report.explanations is not None:
@@ -59,9 +60,9 @@ def _section(heading: str, lines: Sequence[str]) -> list[str]:
 
 
 def _causes(report: Report) -> list[str]:
-    best = words.best_explanations(report)
+    best = phrases.best_explanations(report)
     if not best:
-        return ["", f"Cause: {words.UNEXPLAINED}"] if words.is_unexplained(report) else []
+        return ["", f"Cause: {phrases.UNEXPLAINED}"] if phrases.is_unexplained(report) else []
     lines = [line for each in best[:_MOST_TIES] for line in explanation_lines(each)]
     if len(best) > _MOST_TIES:
         lines.append(f"  and {len(best) - _MOST_TIES} more; refimpl explain lists them")
@@ -69,8 +70,8 @@ def _causes(report: Report) -> list[str]:
 
 
 def _distribution(report: Report) -> Iterator[str]:
-    rows = [(label, f"{count:,}") for label, count in words.histogram_rows(report)]
-    yield from _section("Errors in ULP", words.table(rows, "  "))
+    rows = [(label, f"{count:,}") for label, count in phrases.histogram_rows(report)]
+    yield from _section("Errors in ULP", table(rows, "  "))
     fmt = report.conditions.storage
     worst = sorted(report.binades.items(), key=lambda item: -item[1])[:_MOST_BINADES]
     rows = [
@@ -80,28 +81,28 @@ def _distribution(report: Report) -> Iterator[str]:
         )
         for binade, error in sorted(worst)
     ]
-    yield from _section("Worst binades (--json has all)", words.table(rows, "  "))
+    yield from _section("Worst binades (--json has all)", table(rows, "  "))
     digests = report.digests or ()
     lines = ["  " + " ".join(digests[start : start + 4]) for start in range(0, len(digests), 4)]
     yield from _section("Digests", lines)
 
 
 def _summary(summary: Summary) -> Iterator[str]:
-    yield f"{words.word(summary.passed)}  {words.share_passed(summary)}"
+    yield f"{phrases.word(summary.passed)}  {phrases.share_passed(summary)}"
     for report in summary.reports[:1]:
-        yield from words.table([fact for fact in words.facts(report) if fact[0] == "device"], "  ")
+        yield from table([fact for fact in phrases.facts(report) if fact[0] == "device"], "  ")
     yield ""
-    yield from words.table([words.SUMMARY_COLUMNS, *words.summary_rows(summary)])
+    yield from table([phrases.SUMMARY_COLUMNS, *phrases.summary_rows(summary)])
     causes = [
-        f"  - {words.title(report)}: {' or '.join(each.name for each in best[:_MOST_TIES])}"
+        f"  - {phrases.title(report)}: {' or '.join(each.name for each in best[:_MOST_TIES])}"
         for report in summary.reports
-        if (best := words.best_explanations(report))
+        if (best := phrases.best_explanations(report))
     ]
     yield from _section("Causes", causes)
     waived = [
-        f"  - {words.title(report)}: {line}"
+        f"  - {phrases.title(report)}: {line}"
         for report in summary.reports
-        for line in words.waiver_lines(report)
+        for line in phrases.waiver_lines(report)
     ]
     yield from _section("Waived", waived)
     notes = dict.fromkeys(itertools.chain(*(report.notes for report in summary.reports)))
@@ -111,10 +112,10 @@ def _summary(summary: Summary) -> Iterator[str]:
 
 
 def _pair(pair: Pair) -> Iterator[str]:
-    yield f"{words.word(pair.passed)}  two dumps: {words.disagreements(pair)}"
-    rows = [(f"{count:,}", phrase) for phrase, count in words.difference_rows(pair) if count]
-    yield from words.table(rows, "  ")
+    yield f"{phrases.word(pair.passed)}  two dumps: {phrases.disagreements(pair)}"
+    rows = [(f"{count:,}", phrase) for phrase, count in phrases.difference_rows(pair) if count]
+    yield from table(rows, "  ")
     if pair.examples:
-        yield from words.table([words.CASE_COLUMNS, *words.example_rows(pair)], "    ")
+        yield from table([phrases.CASE_COLUMNS, *phrases.example_rows(pair)], "    ")
     for heading, report in (("First dump", pair.first), ("Second dump", pair.second)):
         yield from _section(f"== {heading} ==", list(_report(report)))

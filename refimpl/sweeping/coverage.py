@@ -16,8 +16,8 @@ from refimpl.judge.patterns import InputRange, Runs, cut, patterns, runs_of, siz
 from refimpl.judge.tally import count_below
 from refimpl.literals import decimal, hex_bits
 from refimpl.ops import AboutCall, Call
-from refimpl.vectors.counter import random_bits
 from refimpl.vectors.inputs import default_inputs
+from refimpl.vectors.random_bits import random_bits
 
 # Checkpoints list units by number, so these sizes and the sampling are part of their format.
 CHUNK = 1 << 22  # one launch; it lies within one f32 binade

@@ -8,8 +8,17 @@ import numpy as np
 from refimpl.bits import Array, as_uint
 from refimpl.models.base import Model
 from refimpl.ops import Call
-from refimpl.vectors import hard
-from refimpl.vectors.counter import random_bits, shuffle_keys
+from refimpl.vectors.hard_values import (
+    SMALL,
+    around,
+    binade_starts,
+    both_signs,
+    distinct,
+    hard_inputs,
+    patterns,
+    ties,
+)
+from refimpl.vectors.random_bits import random_bits, shuffle_keys
 
 RECIPE_VERSION = 1  # raise it when a release changes any default input
 PATTERNS_16 = 1 << 16
@@ -23,7 +32,7 @@ class InputSequence:
     def __init__(self, call: Call, seed: int, model: Model | None) -> None:
         op, fmt = call.op, call.storage
         self.op, self.fmt, self.seed = op, fmt, seed
-        first = hard.hard_inputs(call, model)
+        first = hard_inputs(call, model)
         self.hard_count = first.shape[1]
         if fmt.size == 2:
             self.head = self._with_every_pattern(first)
@@ -48,20 +57,20 @@ class InputSequence:
         order = np.argsort(shuffle_keys(self.seed, "patterns", PATTERNS_16), kind="stable")
         every = order.astype(np.uint16)
         if self.op.arity == 1:
-            return hard.distinct(first[0], every)[None]
+            return distinct(first[0], every)[None]
         return np.concatenate([first, self._with_others(every, np.arange(PATTERNS_16))], axis=1)
 
     def _with_coverage(self, first: Array) -> Array:
         """The hard values, the lane patterns, then ties and binades among as many drawn values."""
         fmt = self.fmt
-        starts = hard.binade_starts(fmt)
-        edges = hard.both_signs(hard.around(starts, fmt, steps=(0, -1)), fmt)
-        signed = hard.both_signs(starts, fmt)
+        starts = binade_starts(fmt)
+        edges = both_signs(around(starts, fmt, steps=(0, -1)), fmt)
+        signed = both_signs(starts, fmt)
         spread = np.minimum((signed & fmt.magnitude_mask) - 1, fmt.fraction_mask)
         inside = signed | (
             shuffle_keys(self.seed, "binades", signed.size).astype(fmt.uint) & spread
         )
-        coverage = hard.distinct(hard.ties(fmt), edges, inside)
+        coverage = distinct(ties(fmt), edges, inside)
         # Drawn from negative positions, which the rest of the sequence never uses.
         rest = np.concatenate([coverage, self._drawn(-1 - np.arange(coverage.size))])
         rest = rest[np.argsort(shuffle_keys(self.seed, "order", rest.size), kind="stable")]
@@ -71,9 +80,9 @@ class InputSequence:
     def _lane_patterns(self) -> Array:
         """One vector of small values alone, then the same ones between each kind of bully."""
         fmt = self.fmt
-        calm = hard.patterns([hard.SMALL * (-2.0) ** (k - 3) for k in range(_WIDEST)], fmt)
+        calm = patterns([SMALL * (-2.0) ** (k - 3) for k in range(_WIDEST)], fmt)
         huge = [1.5 * 2.0**fmt.precision, -fmt.largest, np.inf]
-        bullies = [*hard.patterns(huge, fmt), fmt.nan_bits]
+        bullies = [*patterns(huge, fmt), fmt.nan_bits]
         mixed = [np.stack([calm, np.full_like(calm, bully)], axis=1).ravel() for bully in bullies]
         return np.concatenate([calm, *mixed])
 
@@ -95,7 +104,7 @@ class InputSequence:
         ranges = np.clip(np.array(self.op.focus or [(-10.0, 10.0)], np.float64), -reach, reach)
         which = (pick % len(ranges)).astype(np.intp)
         low, width = ranges[:, 0][which], (ranges[:, 1] - ranges[:, 0])[which]
-        focused = hard.patterns(low + width * ((noise >> 11).astype(np.float64) * 2.0**-53), fmt)
+        focused = patterns(low + width * ((noise >> 11).astype(np.float64) * 2.0**-53), fmt)
         return np.where(kind < 2, focused, np.where(kind == 2, moderate, anything))
 
     def _with_others(self, first: Array, positions: Array) -> Array:

@@ -20,10 +20,10 @@ from refimpl.vectors import manifest
 from refimpl.vectors.folders import member, staged_set
 from refimpl.vectors.inputs import Arrangement, allocate
 from refimpl.vectors.manifest import Description, Recipe, SetSetting
-from refimpl.vectors.raw import map_raw, write_raw
+from refimpl.vectors.raw_files import map_raw, write_raw
 from refimpl.vectors.sequence import RECIPE_VERSION
 
-Source = Callable[[int, int], list[Array]]  # each operand's elements from a start up to a stop
+_Feed = Callable[[int, int], list[Array]]  # each operand's elements from a start up to a stop
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -75,7 +75,7 @@ def build_set(
     model.require(call)
     if inputs is None:
         arrangement = Arrangement(call, count=count, seed=seed, model=model, layout=layout)
-        source: Source = arrangement.block
+        source: _Feed = arrangement.block
         layout, recipe = arrangement.layout, Recipe(RECIPE_VERSION, arrangement.seed)
     elif count is not None:
         raise InputError("count chooses among the default inputs, so it cannot go with given ones")
@@ -141,7 +141,7 @@ def load_set(path: PathLike) -> VectorSet:
 
 def _given(
     op: Op, fmt: Format, inputs: Sequence[Array], layout: Layout | None
-) -> tuple[Source, Layout]:
+) -> tuple[_Feed, Layout]:
     if len(inputs) != op.arity:
         raise InputError(f"{op.name} takes {op.arity} inputs, not {len(inputs)}")
     operands = [typed(operand, fmt, "an input") for operand in inputs]
@@ -163,7 +163,7 @@ def _given(
     return (lambda start, stop: [flat_slice(x, start, stop) for x in operands]), layout
 
 
-def _blocks(about: Description, model: Model, source: Source) -> Iterator[list[Array]]:
+def _blocks(about: Description, model: Model, source: _Feed) -> Iterator[list[Array]]:
     """Consecutive elements of every buffer, in the order of `files()`."""
     layout = about.layout
     for start in range(0, layout.count, BLOCK):

@@ -12,7 +12,7 @@ from refimpl.layout import poison
 from refimpl.models import MODELS
 from refimpl.models.exact import Exact
 from refimpl.ops import OPS, Call, Op
-from refimpl.vectors import hard
+from refimpl.vectors import hard_values
 from refimpl.vectors.inputs import Arrangement, default_inputs
 from support import assert_same_bits, missing, need_module
 
@@ -82,7 +82,7 @@ def test_each_hard_value_lies_in_both_body_and_tail(width, model):
     op, layout = OPS["exp"], Layout((600, width), strides=(24, 1), offset=5)
     vectors = refimpl.generate("exp", layout=layout, model=model)
     rows = layout.view(vectors.inputs[0])
-    values = F32.from_bits(hard.hard_inputs(Call(op, F32), MODELS.get(model))[0])
+    values = F32.from_bits(hard_values.hard_inputs(Call(op, F32), MODELS.get(model))[0])
     assert contains(rows[:, : width - width % 4], values)
     assert contains(rows[:, -1], values)
     gaps = np.flatnonzero(layout.is_padding(np.arange(layout.size)))
@@ -114,7 +114,7 @@ def test_pocls_vector_sin_fault_shows_at_width_4():
 def test_comparisons_cross_the_specials_and_add_adjacent_pairs(fmt):
     a, b = default_inputs(OPS["less"], fmt, count=2000)
     pairs = set(zip(as_uint(a).tolist(), as_uint(b).tolist(), strict=True))
-    specials = hard.specials(fmt).tolist()
+    specials = hard_values.specials(fmt).tolist()
     assert {(first, second) for first in specials for second in specials} <= pairs
     edge = 2**24 if fmt is I32 else 0x3F800000  # integers that collide as floats, or 1 and the next
     assert {(edge, edge + 1), (edge + 1, edge)} <= pairs

@@ -12,7 +12,7 @@ from refimpl.formats import BF16, F16, F32, F64, FLOATS, I32, U8
 from refimpl.judge.waivers import load_waivers
 from refimpl.literals import decimal, parse_bits
 from refimpl.ops import get_op
-from refimpl.vectors.dumps import base, decoding, read_dump
+from refimpl.vectors.dumps import characters, read_dump, request
 from refimpl.vectors.inputs import default_inputs
 from support import assert_same_bits
 
@@ -319,7 +319,7 @@ def test_numpy_printing_is_too_short_for_small_values(read):
 
 
 def test_limits_on_text(read, monkeypatch):
-    monkeypatch.setattr(decoding, "MAX_LINE_CHARACTERS", 100)
+    monkeypatch.setattr(characters, "MAX_LINE_CHARACTERS", 100)
     assert read("0.5\n" * 100).values.size == 100
     with pytest.raises(InputError, match="line 2: the line is over the limit"):
         read("0.5\n" + "0.5 " * 100)
@@ -351,7 +351,7 @@ def test_a_long_table_takes_little_more_memory_than_its_file(tmp_path, read):
 
 def test_a_huge_text_file_is_refused_unread(tmp_path):
     with (tmp_path / "y.txt").open("wb") as stream:
-        stream.truncate(base.MAX_TEXT_BYTES + 1)
+        stream.truncate(request.MAX_TEXT_BYTES + 1)
     with pytest.raises(InputError, match="over the limit of 256 MiB"):
         read_dump(tmp_path / "y.txt", F32)
 

@@ -29,7 +29,7 @@ def command(files: tuple[str, ...], op: str | None, **flags: Any) -> None:
     cut-offs, flushing and faults of place. The exit status is 0 whether the dump passes or fails.
     """
     import refimpl
-    from refimpl.render import words
+    from refimpl.render import phrases
 
     outputs = Outputs.take(flags)
     chosen = options.library_options(flags)
@@ -39,19 +39,19 @@ def command(files: tuple[str, ...], op: str | None, **flags: Any) -> None:
     if outputs.as_json:
         outputs.show(report)
     else:
-        click.echo(words.printable("\n".join(_lines(report))))
+        click.echo(phrases.printable("\n".join(_lines(report))))
         outputs.write_files(report)
 
 
 def _lines(report: "Report") -> Iterator[str]:
-    from refimpl.render import words
+    from refimpl.render import phrases
     from refimpl.render.text import explanation_lines
 
-    verdict = f"{words.word(report.passed)} under {', '.join(report.rules)}"
-    yield f"{words.title(report)}: {verdict}, {words.counts(report)}"
+    verdict = f"{phrases.word(report.passed)} under {', '.join(report.rules)}"
+    yield f"{phrases.title(report)}: {verdict}, {phrases.counts(report)}"
     yield from (f"  - {fault.message}" for fault in report.faults)
     if not report.explanations:
-        yield from ("", words.UNEXPLAINED)
+        yield from ("", phrases.UNEXPLAINED)
     elif report.explanations[0].rank > 1:
         yield from ("", "unexplained: no known cause accounts for more than a few of the failures")
     for rank, group in itertools.groupby(report.explanations or (), lambda each: each.rank):

@@ -14,7 +14,7 @@ _TOPICS = ("ops", "models", "rules", "devices")
 @json_option
 def command(topics: tuple[str, ...], as_json: bool) -> None:
     """List the ops, models, rules and devices."""
-    from refimpl.render.words import printable, table
+    from refimpl.render.phrases import printable, table
 
     data: dict[str, Any] = {}
     for topic in topics or _TOPICS:

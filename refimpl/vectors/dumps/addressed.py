@@ -12,10 +12,10 @@ from itertools import islice, pairwise
 import numpy as np
 
 from refimpl.formats import F32
-from refimpl.vectors.dumps.base import MAX_TEXT_BYTES, Dump, Request, over_limit
 from refimpl.vectors.dumps.binary import read_raw
-from refimpl.vectors.dumps.numbers import Tokens
+from refimpl.vectors.dumps.numerals import Numerals
 from refimpl.vectors.dumps.packed import Packed, each_line
+from refimpl.vectors.dumps.request import MAX_TEXT_BYTES, Dump, Request, over_limit
 from refimpl.vectors.dumps.tokens import is_number
 
 _LINE = re.compile(
@@ -32,7 +32,7 @@ _LOOKED_AT = 100  # lines, to tell whether this is such a dump
 
 
 @dataclass(slots=True)
-class _Line:
+class _Memory:
     number: int
     address: str
     style: str  # what follows the address: "symbol", "colon" or "space"
@@ -43,11 +43,11 @@ class _Line:
 
 
 @dataclass(frozen=True)
-class _Reading:
+class _Units:
     base: int  # of the addresses
     size: int | None  # of a word in bytes, if they are decimals
 
-    def length(self, line: _Line) -> int:
+    def length(self, line: _Memory) -> int:
         return len(line.words) * self.size if self.size else len(line.data or b"")
 
 
@@ -87,7 +87,7 @@ def read_addressed(request: Request, text: str) -> Dump | None:
         for line, count in zip(lines, counts, strict=True)
         for at in range(count)
     )
-    tokens = Tokens(
+    tokens = Numerals(
         replace(request, encoding="bits" if request.encoding == "bits" else "decimal"),
         Packed(words),
         lambda why, at: request.error(why, lines[np.searchsorted(ends, at, side="right")].number),
@@ -95,7 +95,7 @@ def read_addressed(request: Request, text: str) -> Dump | None:
     return replace(tokens.parse(), column="")
 
 
-def _lines(texts: Iterator[str]) -> Iterator[_Line]:
+def _lines(texts: Iterator[str]) -> Iterator[_Memory]:
     """The lines that have an address. No other can hide a value: the addresses would show it."""
     line = None
     for number, text in enumerate(texts, 1):
@@ -103,7 +103,7 @@ def _lines(texts: Iterator[str]) -> Iterator[_Line]:
             line.repeats = True
         elif len(text) <= _LONGEST and (match := _LINE.fullmatch(text)):
             style = "colon" if match["pointer"] or match["colon"] else "space"
-            line = _Line(
+            line = _Memory(
                 number,
                 match["pointer"] or match["offset"],
                 "symbol" if match["symbol"] else style,
@@ -146,7 +146,7 @@ def _swapped(words: list[str]) -> bytes:
     return b"".join(bytes.fromhex(word.lower().removeprefix("0x"))[::-1] for word in words)
 
 
-def _is_addressed(lines: list[_Line], size: int) -> bool:
+def _is_addressed(lines: list[_Memory], size: int) -> bool:
     """Whether the first column counts bytes. One that counts values is an index."""
     if not lines or not lines[0].words:
         return False
@@ -170,7 +170,7 @@ def _is_addressed(lines: list[_Line], size: int) -> bool:
     )
 
 
-def _readings(first: _Line, usual_size: int) -> list[_Reading]:
+def _readings(first: _Memory, usual_size: int) -> list[_Units]:
     """Each base and word size that these tools could have meant, the likeliest first."""
     sizes: list[int | None] = [*dict.fromkeys((usual_size, 2, 4, 8))]
     if first.data is not None:
@@ -183,10 +183,10 @@ def _readings(first: _Line, usual_size: int) -> list[_Reading]:
         bases = [16]
     else:
         bases = [8, 10, 16] if first.data is not None else [8, 10]
-    return [_Reading(base, size) for size in sizes for base in bases]
+    return [_Units(base, size) for size in sizes for base in bases]
 
 
-def _lengths(lines: list[_Line], reading: _Reading) -> Iterator[int]:
+def _lengths(lines: list[_Memory], reading: _Units) -> Iterator[int]:
     """The bytes that each line stands for. It stops at a line that the next does not follow."""
     for line, following in pairwise(lines):
         own = reading.length(line)
@@ -210,11 +210,11 @@ def _lengths(lines: list[_Line], reading: _Reading) -> Iterator[int]:
         yield reading.length(lines[-1])
 
 
-def _first_break(lines: list[_Line], reading: _Reading) -> int:
+def _first_break(lines: list[_Memory], reading: _Units) -> int:
     return sum(1 for _ in _lengths(lines, reading))
 
 
-def _broken(request: Request, lines: list[_Line], at: int) -> Exception:
+def _broken(request: Request, lines: list[_Memory], at: int) -> Exception:
     line = lines[at]
     if line.data is None and (lines[0].data is not None or not all(map(is_number, line.words))):
         shown = " ".join(line.words)[:60]
@@ -230,7 +230,7 @@ def _broken(request: Request, lines: list[_Line], at: int) -> Exception:
     )
 
 
-def _in_memory_order(request: Request, lines: list[_Line]) -> list[bytes]:
+def _in_memory_order(request: Request, lines: list[_Memory]) -> list[bytes]:
     written = [line.data or b"" for line in lines]
     # A debugger's words are in the target's order; those of od and hexdump, in a PC's.
     orders = {request.byte_order or "little" if lines[0].style != "space" else "little"}

@@ -15,8 +15,8 @@ from numpy.lib import format as npy
 
 from refimpl.bits import Array, native
 from refimpl.formats import F32, typed
-from refimpl.vectors.dumps.base import MAX_UNPACKED_BYTES, Dump, Request, over_limit
-from refimpl.vectors.raw import CHUNK
+from refimpl.vectors.dumps.request import MAX_UNPACKED_BYTES, Dump, Request, over_limit
+from refimpl.vectors.raw_files import CHUNK
 
 NPY_MAGIC = b"\x93NUMPY"
 

@@ -2,8 +2,8 @@
 
 import re
 
-from refimpl.vectors.dumps.base import Request
-from refimpl.vectors.dumps.decoding import line_at
+from refimpl.vectors.dumps.characters import line_at
+from refimpl.vectors.dumps.request import Request
 from refimpl.vectors.dumps.tokens import census
 
 _TIME = r"(?:(?:\d{4}-)?\d\d-\d\d \d\d:\d\d:\d\d| *\d+)\.\d{3,9}(?: [+-]\d{4})? +"

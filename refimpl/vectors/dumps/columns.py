@@ -9,8 +9,8 @@ from itertools import chain, islice
 import numpy as np
 
 from refimpl.bits import Array
-from refimpl.vectors.dumps.base import Request, is_usual_name
 from refimpl.vectors.dumps.packed import Packed
+from refimpl.vectors.dumps.request import Request, is_usual_name
 from refimpl.vectors.dumps.rows import Rows
 from refimpl.vectors.dumps.tokens import is_number
 

@@ -3,8 +3,8 @@
 import re
 from itertools import islice
 
-from refimpl.vectors.dumps.base import Request
 from refimpl.vectors.dumps.packed import Packed
+from refimpl.vectors.dumps.request import Request
 from refimpl.vectors.dumps.tokens import DECIMAL_COMMA
 
 _BETWEEN_DIGITS = re.compile(r",(?<=\d,)(?=\d)")

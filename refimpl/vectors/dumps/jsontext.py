@@ -7,10 +7,10 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from refimpl.errors import InputError
-from refimpl.vectors.dumps.base import JSON_SUFFIXES, Dump, Request, is_usual_name
 from refimpl.vectors.dumps.columns import ALL, INDEX_NAMES, index_order, refuse_mixed_types
-from refimpl.vectors.dumps.numbers import Tokens
+from refimpl.vectors.dumps.numerals import Numerals
 from refimpl.vectors.dumps.packed import Packed
+from refimpl.vectors.dumps.request import JSON_SUFFIXES, Dump, Request, is_usual_name
 from refimpl.vectors.dumps.tokens import is_number
 
 _OBJECT = re.compile(r'[\s\[]*+\{\s*+"[^"\n]*+"\s*+:')
@@ -54,7 +54,7 @@ def read_json(request: Request, text: str) -> Dump:
             "Python's json does, or as strings",
             values.index("null"),
         )
-    dump = Tokens(request, Packed(values), error_at, is_json=True).parse()
+    dump = Numerals(request, Packed(values), error_at, is_json=True).parse()
     return replace(dump, notes=(*notes, *dump.notes), column=name)
 
 

@@ -17,8 +17,8 @@ from refimpl.arithmetic import narrow, widen
 from refimpl.bits import Array, as_uint
 from refimpl.formats import Format, format_of
 from refimpl.literals import parse_bits, value_of
-from refimpl.vectors.dumps.base import Dump, Request
 from refimpl.vectors.dumps.packed import Packed
+from refimpl.vectors.dumps.request import Dump, Request
 
 # How a token is written.
 SPELLING = np.dtype(

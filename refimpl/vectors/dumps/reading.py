@@ -14,7 +14,8 @@ from refimpl.errors import InputError
 from refimpl.files import PathLike, atomic_file, explained
 from refimpl.formats import BF16, Format, find_format
 from refimpl.vectors.dumps import binary
-from refimpl.vectors.dumps.base import (
+from refimpl.vectors.dumps.characters import decode, looks_like_text
+from refimpl.vectors.dumps.request import (
     JSON_SUFFIXES,
     MAX_TEXT_BYTES,
     MAX_UNPACKED_BYTES,
@@ -23,10 +24,9 @@ from refimpl.vectors.dumps.base import (
     Role,
     over_limit,
 )
-from refimpl.vectors.dumps.decoding import decode, looks_like_text
 from refimpl.vectors.dumps.safetensors import read_safetensors
 from refimpl.vectors.dumps.tensorproto import read_tensorproto
-from refimpl.vectors.raw import CHUNK, write_raw
+from refimpl.vectors.raw_files import CHUNK, write_raw
 
 _KINDS = {
     **dict.fromkeys((".bin", ".raw"), "raw"),

@@ -11,9 +11,9 @@ from itertools import islice
 import numpy as np
 
 from refimpl.bits import Array
-from refimpl.vectors.dumps.base import Request
 from refimpl.vectors.dumps.commas import protect_decimal_commas
 from refimpl.vectors.dumps.packed import Packed, each_line
+from refimpl.vectors.dumps.request import Request
 from refimpl.vectors.dumps.tokens import census, is_number, split_loosely
 
 _DELIMITERS = ";\t|,"

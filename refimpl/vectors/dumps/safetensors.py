@@ -5,7 +5,7 @@ import numpy as np
 from refimpl.bits import Array
 from refimpl.errors import import_extra
 from refimpl.formats import BF16, typed
-from refimpl.vectors.dumps.base import MAX_UNPACKED_BYTES, Dump, Request, over_limit
+from refimpl.vectors.dumps.request import MAX_UNPACKED_BYTES, Dump, Request, over_limit
 
 _TYPES = {
     **{f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "FU" for size in (2, 4, 8)},

@@ -8,7 +8,7 @@ import numpy as np
 from refimpl.bits import Array
 from refimpl.errors import import_extra
 from refimpl.formats import BF16, typed
-from refimpl.vectors.dumps.base import MAX_UNPACKED_BYTES, Dump, Request, over_limit
+from refimpl.vectors.dumps.request import MAX_UNPACKED_BYTES, Dump, Request, over_limit
 
 
 def read_tensorproto(request: Request, data: Array) -> Dump:

@@ -4,13 +4,13 @@ import re
 from dataclasses import replace
 
 from refimpl.vectors.dumps.addressed import read_addressed
-from refimpl.vectors.dumps.base import Dump, Request
+from refimpl.vectors.dumps.characters import line_at
 from refimpl.vectors.dumps.cleaning import clean
 from refimpl.vectors.dumps.columns import choose_cells
 from refimpl.vectors.dumps.commas import restore_decimal_points
-from refimpl.vectors.dumps.decoding import line_at
 from refimpl.vectors.dumps.jsontext import is_json, read_json
-from refimpl.vectors.dumps.numbers import Tokens
+from refimpl.vectors.dumps.numerals import Numerals
+from refimpl.vectors.dumps.request import Dump, Request
 from refimpl.vectors.dumps.rows import filled_lines, find_rows
 
 _ADDRESS = re.compile(r"(?<!\S)@([0-9a-fA-F]{1,16})(?!\S)")
@@ -29,7 +29,7 @@ def read_text(request: Request, text: str) -> Dump:
     cells = choose_cells(request, find_rows(request, lines, numbers, comments, notes), notes)
     lines.keep(())
     restore_decimal_points(request, cells.tokens)
-    tokens = Tokens(request, cells.tokens, lambda why, at: request.error(why, cells.line_of(at)))
+    tokens = Numerals(request, cells.tokens, lambda why, at: request.error(why, cells.line_of(at)))
     dump = tokens.parse()
     return replace(dump, notes=(*notes, *dump.notes), column=cells.column)
 

@@ -12,9 +12,9 @@ from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
 from refimpl.formats import F32, F64, U8
 from refimpl.literals import parse_bits, value_of
-from refimpl.vectors.dumps.base import Dump, Request
 from refimpl.vectors.dumps.packed import Packed
 from refimpl.vectors.dumps.precision import SPELLING, spellings, with_bounds
+from refimpl.vectors.dumps.request import Dump, Request
 
 MAX_TOKEN_CHARACTERS = 2000
 
@@ -32,7 +32,7 @@ _HEX_FLOAT = re.compile(r"([-+]?0x[0-9a-f]*+\.?[0-9a-f]*p[-+]?\d+)f?")
 _WHOLE = re.compile(r"([-+]?\d{1,20})(?:\.0*|u)?")
 
 
-class Tokens:
+class Numerals:
     """One dump's values as text, and the means to say which of them is wrong."""
 
     def __init__(
