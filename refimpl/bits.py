@@ -1,6 +1,6 @@
 """Floats as bit patterns and back, with libclc's masks under libclc's names."""
 
-from typing import Any
+from typing import Any, TypeVar, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -76,6 +76,15 @@ _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 _FLOAT_SIZES = {"f16": 2, "bf16": 2, "f32": 4, "f64": 8}
 
 
+class Symbolic:
+    """Stands for an array while a model is traced. NumPy leaves operators to it."""
+
+    __array_ufunc__ = None
+
+
+_S = TypeVar("_S", bound=Symbolic)
+
+
 def float_dtype(name: str) -> np.dtype[Any]:
     """NumPy's type for f16, bf16, f32 or f64. Only bf16 pays for importing ml_dtypes."""
     if name == "bf16":
@@ -94,15 +103,23 @@ def native(values: ArrayLike) -> Array:
     return array.byteswap().view(array.dtype.newbyteorder("="))
 
 
-def as_uint(values: ArrayLike) -> Array:
+@overload
+def as_uint(values: _S) -> _S: ...
+@overload
+def as_uint(values: ArrayLike) -> Array: ...
+def as_uint(values: Any) -> Any:
     """The bits of `values` as unsigned integers of the same width; a view where possible."""
-    array = native(values)
-    if array.itemsize not in _UNSIGNED or array.dtype.kind not in "fiubV":
+    array: Any = values if isinstance(values, Symbolic) else native(values)
+    if array.dtype.itemsize not in _UNSIGNED or array.dtype.kind not in "fiubV":
         raise InputError(f"as_uint needs floats or integers of up to 64 bits, not {array.dtype}")
-    return array.view(_UNSIGNED[array.itemsize])
+    return array.view(_UNSIGNED[array.dtype.itemsize])
 
 
-def as_float(bits: ArrayLike, dtype: str | None = None) -> Array:
+@overload
+def as_float(bits: _S, dtype: str | None = None) -> _S: ...
+@overload
+def as_float(bits: ArrayLike, dtype: str | None = None) -> Array: ...
+def as_float(bits: Any, dtype: str | None = None) -> Any:
     """The floats that have these bits; a view where possible.
 
     An array's width picks f16, f32 or f64; pass `dtype="bf16"` for bfloat16. Python integers have
@@ -110,7 +127,7 @@ def as_float(bits: ArrayLike, dtype: str | None = None) -> Array:
     """
     if dtype is not None and dtype not in _FLOAT_SIZES:
         raise InputError(f"as_float makes {', '.join(_FLOAT_SIZES)}, not {dtype!r}")
-    if not isinstance(bits, np.ndarray | np.generic):
+    if not isinstance(bits, np.ndarray | np.generic | Symbolic):
         dtype = dtype or "f32"
         patterns = np.array(bits, dtype=object)
         size = _FLOAT_SIZES[dtype]
@@ -118,9 +135,9 @@ def as_float(bits: ArrayLike, dtype: str | None = None) -> Array:
             if not isinstance(pattern, int | np.integer) or not 0 <= pattern < 1 << 8 * size:
                 raise InputError(f"{pattern!r} is not an {dtype} bit pattern")
         bits = patterns.astype(_UNSIGNED[size])
-    array = native(bits)
-    name = dtype or f"f{8 * array.itemsize}"
-    if array.dtype.kind not in "iuV" or _FLOAT_SIZES.get(name) != array.itemsize:
+    array: Any = bits if isinstance(bits, Symbolic) else native(bits)
+    name = dtype or f"f{8 * array.dtype.itemsize}"
+    if array.dtype.kind not in "iuV" or _FLOAT_SIZES.get(name) != array.dtype.itemsize:
         raise InputError(
             f"as_float needs integers as wide as {dtype or 'f16, f32 or f64'}, not {array.dtype}"
         )

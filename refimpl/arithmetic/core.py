@@ -26,7 +26,7 @@ from refimpl.errors import InputError, unknown
 from refimpl.formats import F32, F64, Format, find_format, get_format
 
 Operand: TypeAlias = Array | np.generic | float
-Kernel: TypeAlias = Callable[..., Array]
+ArrayFunction: TypeAlias = Callable[..., Array]
 
 SETTINGS = {
     "mad": ("fused", "unfused"),
@@ -54,17 +54,17 @@ def _operands(values: tuple[Operand, ...]) -> tuple[Format, list[Array]]:
             raise InputError(f"operands are NumPy arrays or numbers, not {type(value).__name__}")
     fmt = fmt or F32
     return fmt, [
-        native(value) if isinstance(value, _ARRAYS) else _constant(value, fmt) for value in values
+        native(value) if isinstance(value, _ARRAYS) else constant(value, fmt) for value in values
     ]
 
 
-def _constant(value: float, fmt: Format) -> Array:
+def constant(value: float, fmt: Format) -> Array:
     if fmt.size == 2:
         return narrow(np.asarray(value, np.float64), fmt)
     return np.asarray(value, fmt.dtype)
 
 
-def _elementwise(kernel: Kernel, arrays: list[Array]) -> Array:
+def _elementwise(kernel: ArrayFunction, arrays: list[Array]) -> Array:
     """Run a kernel that wants small 1-D arrays (and 0-D constants) on anything that broadcasts."""
     shapes = {array.shape for array in arrays if array.ndim}
     if len(shapes) == 1:
@@ -81,7 +81,7 @@ def _elementwise(kernel: Kernel, arrays: list[Array]) -> Array:
     return lanes.map_blocks(kernel, *spread)
 
 
-def _once(function: Kernel) -> Kernel:
+def _once(function: ArrayFunction) -> ArrayFunction:
     """An IEEE operation in any format. For 16 bits, rounding by way of float64 is harmless."""
 
     def kernel(fmt: Format, *arrays: Array) -> Array:
@@ -98,7 +98,7 @@ def _extreme(a: Array, b: Array, *, greatest: bool) -> Array:
 
 
 # Each operation that rounds: its kernel, and its exact value if a tiny one can round to a normal.
-_ROUNDED: dict[str, tuple[Kernel, Callable[..., Fraction] | None]] = {
+_ROUNDED: dict[str, tuple[ArrayFunction, Callable[..., Fraction] | None]] = {
     "add": (_once(np.add), None),
     "sub": (_once(np.subtract), None),
     "mul": (_once(np.multiply), operator.mul),
@@ -113,7 +113,12 @@ _ROUNDED: dict[str, tuple[Kernel, Callable[..., Fraction] | None]] = {
     "min": (_once(partial(_extreme, greatest=False)), None),
     "max": (_once(partial(_extreme, greatest=True)), None),
 }
-_TO_WHOLE: dict[str, Kernel] = {"rte": np.rint, "rtz": np.trunc, "rtp": np.ceil, "rtn": np.floor}
+_TO_WHOLE: dict[str, ArrayFunction] = {
+    "rte": np.rint,
+    "rtz": np.trunc,
+    "rtp": np.ceil,
+    "rtn": np.floor,
+}
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -249,9 +254,10 @@ class Arithmetic:
         mask = np.asarray(mask, bool)
         return self._seen("select", [mask, a, b], lanes.blend(mask, a, b))
 
-    def branch(self, mask: Array, if_true: Kernel, if_false: Kernel, *operands: Array) -> Array:
+    def branch(
+        self, mask: Array, if_true: ArrayFunction, if_false: ArrayFunction, *operands: Array
+    ) -> Array:
         """`mask ? if_true(*operands) : if_false(*operands)`, each on just its own lanes."""
-        self._seen("branch", [mask], mask)
         flat = (operand.reshape(-1) for operand in operands)
         return lanes.split(mask.reshape(-1), if_true, if_false, *flat).reshape(mask.shape)
 

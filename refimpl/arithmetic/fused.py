@@ -5,6 +5,7 @@ Operands are 1-D arrays of one length, or 0-D. NaN bits are the host's; the call
 
 import numpy as np
 
+from refimpl.arithmetic.lanes import aligned
 from refimpl.arithmetic.rounding import narrow, to_odd, two_product, two_sum, widen
 from refimpl.bits import Array
 from refimpl.formats import F32, F64, Format
@@ -30,36 +31,28 @@ def _by_way_of_odd(fmt: Format, a: Array, b: Array, c: Array) -> Array:
     return narrow(to_odd(*two_sum(widen(a) * widen(b), widen(c))), fmt)
 
 
-def single_fma(a: Array, b: Array, c: Array, wide_a: Array | None = None) -> Array:
-    """Round twice, then repair the lanes where that can be wrong: midpoints and subnormals."""
-    wide = _wide_sum(a if wide_a is None else wide_a, b, c)
+def single_fma(a: Array, b: Array, c: Array) -> Array:
+    """Round twice, then repair the lanes where that can be wrong: midpoints and subnormals.
+
+    The factors may already be in float64.
+    """
+    wide = aligned(max(a.size, b.size, c.size), F64.dtype)
+    narrower, wider = sorted((a, b), key=lambda x: x.itemsize if x.ndim else 16)
+    wide[:] = narrower
+    wide *= wider.astype(np.float64, copy=False)
+    wide += c.astype(np.float64)
     result: Array = wide.astype(np.float32)
     # Shifting leaves just the sign bit of a midpoint's low word, and a minimum finds that fast.
     words = wide.view(np.int32)
     words <<= 3
-    midpoints = np.minimum.reduce(words) == _INT32_MIN
-    if _tiny_sums_are_exact(a, b, c) or np.abs(result).min() > F32.smallest_normal:
-        if not midpoints:
-            return result
-        doubtful = words[_LOW_WORD::2] == _INT32_MIN
-    else:
-        doubtful = (np.abs(result) <= F32.smallest_normal) & (_wide_sum(a, b, c) != 0)
-        doubtful |= words[_LOW_WORD::2] == _INT32_MIN
-    lanes = np.flatnonzero(doubtful)
-    if lanes.size:
+    doubtful = words[_LOW_WORD::2] == _INT32_MIN if words[words.argmin()] == _INT32_MIN else None
+    if not _tiny_sums_are_exact(a, b, c):
+        # A sum that rounds to zero has cancelled, or had no addend, and either way was exact.
+        tiny = (np.abs(result) <= F32.smallest_normal) & (result != 0)
+        doubtful = tiny if doubtful is None else doubtful | tiny
+    if doubtful is not None and (lanes := doubtful.nonzero()[0]).size:
         result[lanes] = _by_way_of_odd(F32, *(v[lanes] if v.ndim else v for v in (a, b, c)))
     return result
-
-
-def _wide_sum(a: Array, b: Array, c: Array) -> Array:
-    """a * b + c in a new float64 array, which is reused in place to stay in cache."""
-    if b.ndim:
-        wide = b.astype(np.float64)
-        wide *= a.astype(np.float64, copy=False)
-    else:
-        wide = a.astype(np.float64, copy=False) * float(b)
-    wide += c.astype(np.float64)  # if the product is a constant, this makes an array
-    return wide
 
 
 def _tiny_sums_are_exact(a: Array, b: Array, c: Array) -> bool:

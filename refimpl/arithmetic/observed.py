@@ -9,7 +9,7 @@ from refimpl.bits import Array
 
 @dataclass(frozen=True)
 class Step:
-    name: str  # the method: "add", "fma", "lt", "select", "branch", "convert", ...
+    name: str  # the method: "add", "fma", "lt", "select", "convert", ...
     operands: list[Array]
     result: Array
 

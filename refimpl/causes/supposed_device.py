@@ -17,8 +17,7 @@ from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.numpy.table import bind
 from refimpl.ir.opcodes import SUMS_AND_PRODUCTS, Opcode
 from refimpl.ir.routine import Operation, Routine
-from refimpl.models import Setting
-from refimpl.models.builtins import call_builtin
+from refimpl.models.builtins import BUILTINS
 from refimpl.ops import Formula
 from refimpl.ops.catalogue import CATALOGUE
 from refimpl.ops.catalogue.library import FUNCTIONS
@@ -60,7 +59,7 @@ class SupposedDevice:
             return self._call(operation.name, *operands)
         if operation.opcode is Opcode.DIV:
             return self._divide(*operands)
-        result: Array = bind(code, operation)(Environment(self.fp, call_builtin), *operands)
+        result: Array = bind(code, operation)(Environment(self.fp, BUILTINS["exact"]), *operands)
         if operation.opcode in SUMS_AND_PRODUCTS:
             self.overflowed |= reduce(np.logical_and, map(np.isfinite, operands), np.isinf(result))
         return result
@@ -69,7 +68,7 @@ class SupposedDevice:
         direction = self.errs[self.calls % 2]
         self.calls += 1
         if self.builtins == "libclc" and name in _IN_LIBCLC:
-            return call_builtin(name, x, Setting(self.fp, "libclc"))
+            return BUILTINS["libclc"](name, self.fp, x)
         wide = widen(flushed(x) if self.fp.flushes else x)
         if self.wraps and name in ("exp", "exp2"):
             return self._unguarded(wide if name == "exp2" else wide * math.log2(math.e), direction)

@@ -32,10 +32,8 @@ def lower(formula: Formula, dtype: DType, *, fuses: bool = False) -> StraightLin
     build.site = Site(function=formula.source)
     result = _inline(build, formula, build.argument(0, dtype))
     if fuses:
-        build.effect(Opcode.CHECK, result)  # for now, or the pass would drop it all as unused
         passes.contract(build.code)
-        build.block.operations.pop()
-    return StraightLine(build.code, result)
+    return StraightLine(build.code, build.block.operations, result).pruned()
 
 
 def _inline(build: Builder, formula: Formula, x: Register) -> Register:

@@ -26,8 +26,8 @@ from refimpl.ir.undefined import Origin, Trial, dependents, division_faults
 from refimpl.layout import Layout, poison
 from refimpl.literals import decimal
 from refimpl.models import MODELS, Model, Setting, Span, run_model
-from refimpl.models.library import SUPPLIED
 from refimpl.ops import Call, Op
+from refimpl.ops.catalogue.library import SUPPLIED
 from refimpl.outcome import KernelFault
 from refimpl.vectors.dumps import as_array
 

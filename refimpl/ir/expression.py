@@ -2,12 +2,18 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from refimpl.ir.builder import Builder
+import numpy as np
+from numpy.typing import DTypeLike
+
+from refimpl.bits import Symbolic
 from refimpl.ir.opcodes import EXACT_COMPARISONS, Opcode
 from refimpl.ir.routine import DType, Register, kind_of, unsigned
 from refimpl.ir.undefined import STAND_INS
+
+if TYPE_CHECKING:  # it loads the evaluator, which merely defining a model must not
+    from refimpl.ir.builder import Builder
 
 
 def _operator(exact: Opcode, step: Opcode | None = None) -> Callable[..., "Expr"]:
@@ -26,18 +32,19 @@ def _reflected(method: Callable[..., "Expr"]) -> Callable[..., "Expr"]:
 
 
 @dataclass(eq=False, slots=True)
-class Expr:
+class Expr(Symbolic):
     """Each operator appends one operation. A Python number takes the other operand's type."""
 
-    build: Builder
+    build: "Builder"
     register: Register
     signed: bool = False
 
     __add__, __sub__ = _operator(Opcode.IADD, Opcode.ADD), _operator(Opcode.ISUB, Opcode.SUB)
     __mul__, __neg__ = _operator(Opcode.IMUL, Opcode.MUL), _operator(Opcode.INEG, Opcode.NEG)
     __truediv__, __mod__ = _operator(Opcode.IDIV, Opcode.DIV), _operator(Opcode.IREM)
-    __rsub__, __rmul__, __rtruediv__ = map(_reflected, (__sub__, __mul__, __truediv__))
     __and__, __or__, __xor__ = map(_operator, (Opcode.AND, Opcode.OR, Opcode.XOR))
+    __radd__, __rsub__, __rmul__ = map(_reflected, (__add__, __sub__, __mul__))
+    __rtruediv__, __rand__, __ror__ = map(_reflected, (__truediv__, __and__, __or__))
     __invert__, __lshift__, __rshift__ = map(_operator, (Opcode.NOT, Opcode.SHL, Opcode.SHR))
     __lt__, __le__ = _operator(Opcode.LESS, Opcode.LT), _operator(Opcode.LESS_EQUAL, Opcode.LE)
     __gt__ = _operator(Opcode.GREATER, Opcode.GT)
@@ -47,10 +54,14 @@ class Expr:
 
     def __abs__(self) -> "Expr":
         if kind_of(self.dtype) != "f":
-            return apply(Opcode.IMAX, self, -self) if self.signed else self
+            has_sign = self.signed or self.dtype.kind == "i"
+            return apply(Opcode.IMAX, self, -self) if has_sign else self
         if self.build.is_auxiliary:
-            return (self.bits << 1 >> 1).bitcast(self.dtype)
+            return (self.bits << 1 >> 1).view(self.dtype)
         return apply(Opcode.ABS, self)
+
+    def __bool__(self) -> bool:
+        raise TypeError("an expression is neither true nor false; select on it")
 
     @property
     def dtype(self) -> DType:
@@ -70,7 +81,7 @@ class Expr:
 
     @property
     def bits(self) -> "Expr":
-        return self.bitcast(unsigned(self.dtype.itemsize))
+        return self.view(unsigned(self.dtype.itemsize))
 
     @property
     def with_sign(self) -> "Expr":
@@ -81,8 +92,14 @@ class Expr:
             return value
         return Expr(self.build, self.build.like(self.register, value), self.signed)
 
-    def bitcast(self, dtype: DType) -> "Expr":
-        return Expr(self.build, self.build.bitcast(self.register, dtype))
+    def view(self, dtype: DTypeLike) -> "Expr":
+        """The same bits as another type."""
+        return Expr(self.build, self.build.bitcast(self.register, np.dtype(dtype)))
+
+    def to(self, dtype: DTypeLike) -> "Expr":
+        """C's cast: to the nearest float, or from a float to the integer toward zero."""
+        truncates = (kind_of(self.dtype), kind_of(np.dtype(dtype))) == ("f", "i")
+        return self.convert(np.dtype(dtype), rounding="rtz" if truncates else "rte")
 
     def convert(self, dtype: DType, **attributes: Any) -> "Expr":
         return Expr(self.build, self.build.convert(self.register, dtype, **attributes))

@@ -144,7 +144,10 @@ def stay_in_half(code: Routine) -> None:
 
 
 def contract(code: Routine) -> None:
-    """Fuse each add or subtract with a product that feeds it; with two, the first."""
+    """Fuse each add or subtract with a product that feeds it; with two, the first.
+
+    The products stay, even if nothing reads them any more.
+    """
     assignments = code.assignments()
     products: dict[Register | None, tuple[tuple[Register, ...], bool]] = {}  # factors, negated
     for block in code.blocks:
@@ -169,7 +172,6 @@ def contract(code: Routine) -> None:
                 operation.opcode, operation.operands = Opcode.FMA, (a, b, c)
             operations.append(operation)
         block.operations = operations
-    remove_dead(code)
 
 
 def _negated(code: Routine, x: Register, user: Operation, operations: list[Operation]) -> Register:

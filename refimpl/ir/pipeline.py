@@ -11,4 +11,5 @@ def finish(code: Routine, *, fuses: bool) -> None:
         passes.stay_in_half(code)
     if fuses and any(operation.attributes.contracts for operation in code.operations()):
         passes.contract(code)
+        passes.remove_dead(code)
     uninitialised.add_shadows(code)

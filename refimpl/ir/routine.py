@@ -6,7 +6,7 @@ casts on it need no special treatment.
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any, NamedTuple, TypeAlias
 
@@ -144,6 +144,10 @@ class Routine:
         if dtype not in self.unset:
             self.unset[dtype] = self.register(dtype)
         return self.unset[dtype]
+
+    def scratch_copy(self) -> "Routine":
+        """One to which registers and constants can be added without this one's seeing them."""
+        return replace(self, dtypes=list(self.dtypes), constants=dict(self.constants), _interned={})
 
     def operations(self) -> Iterator[Operation]:
         for block in self.blocks:

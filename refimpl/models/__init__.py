@@ -11,7 +11,7 @@ from refimpl.models.acl.neon import OP_NUMBERS, AclNeon, AclNeon2024
 from refimpl.models.base import Model, Setting, Span, run_block, run_model
 from refimpl.models.exact import Exact
 from refimpl.models.function import FunctionModel
-from refimpl.models.libclc import Libclc
+from refimpl.models.libclc.model import Libclc
 from refimpl.models.ncnn import OP_TYPES, Ncnn
 from refimpl.models.nnacl import UPSTREAM_NAMES, Nnacl
 from refimpl.ops import Op

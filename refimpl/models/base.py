@@ -1,8 +1,9 @@
 """What a model is, and how one is run over arrays of any size."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -10,10 +11,14 @@ from refimpl.arithmetic import BLOCK, Arithmetic, flat_slice
 from refimpl.bits import Array
 from refimpl.errors import InputError, unknown
 from refimpl.formats import Format, format_of
+from refimpl.ir.environment import Environment
+from refimpl.ir.expression import Expr
 from refimpl.layout import Layout
+from refimpl.models.builtins import BUILTINS
 from refimpl.ops import Call, Op
 
-BUILTINS = ("exact", "libclc")
+if TYPE_CHECKING:
+    from refimpl.ir.straight import StraightLine
 
 
 @dataclass(frozen=True)
@@ -26,8 +31,18 @@ class Setting:
     def __post_init__(self) -> None:
         if not isinstance(self.arithmetic, Arithmetic):
             raise InputError(f"arithmetic must be an Arithmetic, not {self.arithmetic!r}")
-        if self.builtins not in BUILTINS:
+        if not isinstance(self.builtins, str) or self.builtins not in BUILTINS:
             raise unknown("source of built-ins", self.builtins, BUILTINS)
+
+    @property
+    def environment(self) -> Environment:
+        return Environment(self.arithmetic, BUILTINS[self.builtins])
+
+    def run(self, line: "StraightLine", *inputs: Array) -> Array:
+        """One block of results. Only a command that needs the evaluator imports it."""
+        from refimpl.ir.evaluators.numpy.plan import run_line
+
+        return run_line(line, self.environment, *inputs)
 
 
 @dataclass(frozen=True)
@@ -57,6 +72,10 @@ class Model(ABC):
     @abstractmethod
     def compute(self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
         """One block: 1-D native arrays of the compute type, which must not be modified."""
+
+    def code(self, call: Call, setting: Setting) -> "StraightLine | None":
+        """What it does to an element, as the IR, if that is known."""
+        return None
 
     def thresholds(self, call: Call) -> Sequence[float]:
         """The inputs at which its code takes another path."""
@@ -94,6 +113,26 @@ class Model(ABC):
         if call.compute not in supported[name]:
             names = ", ".join(each.name for each in supported[name])
             raise InputError(f"model {self.name} computes {name} in {names}, not in {call.compute}")
+
+
+class TracedModel(Model):
+    """Each op is a function of traced values, which the IR's evaluator runs."""
+
+    @abstractmethod
+    def function(self, call: Call) -> Callable[..., Expr]:
+        """The same object each time, so that it is traced only once."""
+
+    def code(self, call: Call, setting: Setting) -> "StraightLine":
+        return trace_function(self.function(call), call)
+
+    def compute(self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
+        return setting.run(self.code(call, setting), *inputs)
+
+
+def trace_function(function: Callable[..., Expr], call: Call) -> "StraightLine":
+    from refimpl.frontends.python.tracer import traced
+
+    return traced(function, *[call.compute.dtype] * call.op.arity)
 
 
 def run_block(

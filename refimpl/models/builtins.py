@@ -1,37 +1,47 @@
-"""exp, sin and the rest, for kernels that leave them to a driver."""
+"""exp, sin and the rest, for kernels that leave them to a driver: who may supply them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable
+
+import numpy as np
 
 from refimpl import ops
+from refimpl.arithmetic import Arithmetic, map_blocks
 from refimpl.bits import Array
 from refimpl.errors import InputError
-from refimpl.formats import F32, Format, format_of
-from refimpl.models.base import Setting, run_model
-from refimpl.models.exact import Exact
-from refimpl.models.libclc import Libclc
-
-_EXACT, _LIBCLC = Exact(), Libclc()
+from refimpl.formats import F32, format_of
+from refimpl.ir.environment import Environment
+from refimpl.models import libclc
+from refimpl.ops.catalogue import CATALOGUE
 
 
-def call_builtin(name: str, x: Array, setting: Setting) -> Array:
-    """The op `name` of a float array of any shape, from the source that `setting` names.
+def _exact(name: str, fp: Arithmetic, *operands: Array) -> Array:
+    from refimpl.ops.catalogue.library import FUNCTIONS
 
-    libclc has no 16-bit algorithms, so it computes those types in f32 and rounds once more.
-    """
-    op, fmt = ops.get_op(name), format_of(x)
-    if setting.builtins == "exact":
-        result = run_model(_EXACT, op, [x], Setting(setting.arithmetic))
-        return setting.arithmetic._seen(op.name, [x], result)
-    compute = F32 if fmt.size == 2 else fmt
-    offered = [each for each, types in _LIBCLC.supported().items() if compute in types]
-    if op.name not in offered:
+    op, spread = FUNCTIONS.get(name) or CATALOGUE[name], np.broadcast_arrays(*operands)
+    signed = (x.view(f"i{x.itemsize}") if x.dtype.kind == "u" else x for x in spread)
+    return map_blocks(lambda *lanes: ops.rounded(op, lanes, flushes=fp.flushes), *signed)
+
+
+def _libclc(name: str, fp: Arithmetic, *operands: Array) -> Array:
+    """The catalogue's ops only. It has no 16-bit algorithms, so those types go by way of f32."""
+    from refimpl.frontends.python.tracer import traced
+    from refimpl.ir.evaluators.numpy.plan import run_line
+
+    if name not in CATALOGUE:
+        return _exact(name, fp, *operands)
+    x, memory = np.asarray(operands[0]), Arithmetic()
+    if x.itemsize == 2 and name in libclc.FUNCTIONS:
+        return memory.convert(_libclc(name, fp, memory.convert(x, F32)), x.dtype)
+    fmt = F32 if x.itemsize == 2 else format_of(x)
+    offered = [each for each, by_type in libclc.FUNCTIONS.items() if fmt in by_type]
+    if name not in offered:
         raise InputError(
-            f"the libclc built-ins have no {fmt} {name}; they have {', '.join(offered)}. "
+            f"the libclc built-ins have no {format_of(x)} {name}; they have {', '.join(offered)}. "
             "Use --builtins exact"
         )
-    return run_model(_LIBCLC, op, [x], Setting(setting.arithmetic), compute)
+    line, environment = traced(libclc.FUNCTIONS[name][fmt], x.dtype), Environment(fp, _libclc)
+    return map_blocks(lambda lanes: run_line(line, environment, lanes), x)
 
 
-def builtin_thresholds(name: str, fmt: Format) -> Sequence[float]:
-    """Where libclc's version takes another path; the exact one has no paths."""
-    return _LIBCLC.thresholds(ops.Call(ops.get_op(name), fmt))
+# Each takes a function's name, the arithmetic, and operands that broadcast.
+BUILTINS: dict[str, Callable[..., Array]] = {"exact": _exact, "libclc": _libclc}

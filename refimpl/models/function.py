@@ -1,17 +1,22 @@
 """A user's Python function as a model."""
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from functools import lru_cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from refimpl import ops
 from refimpl.arithmetic import Arithmetic, Observed, Step, widen
-from refimpl.bits import Array, native
+from refimpl.bits import Array, as_uint, native
 from refimpl.errors import InputError
 from refimpl.formats import Format
 from refimpl.models.base import Model, Setting, Span
 from refimpl.ops import Call
+
+if TYPE_CHECKING:
+    from refimpl.ir.straight import StraightLine
 
 _COMPARING = ("eq", "ne", "lt", "le", "gt", "ge", "min", "max")
 
@@ -40,13 +45,28 @@ class FunctionModel(Model):
         if call.converts:
             super().require(call)
 
+    def code(self, call: Call, setting: Setting) -> "StraightLine | None":
+        from refimpl.frontends.python.user_functions import state_of
+
+        try:
+            state = state_of(self.function)
+        except (TypeError, ValueError, RecursionError):
+            return None
+        is_plain = type(setting.arithmetic) is Arithmetic
+        return _traced(self.function, state, call, setting) if is_plain else None
+
     def compute(self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
+        line = self.code(call, setting)
+        return setting.run(line, *inputs) if line else self.called(call, inputs, setting.arithmetic)
+
+    def called(self, call: Call, inputs: Sequence[Array], fp: Arithmetic) -> Array:
+        """What the function itself makes of these arrays."""
         views = [x.view() for x in inputs]
         for view in views:
             view.flags.writeable = False
         try:
             with np.errstate(all="ignore"):
-                result = self.function(setting.arithmetic, *views)
+                result = self.function(fp, *views)
         except Exception as error:
             raise InputError(f"model {self.name} raised {type(error).__name__}: {error}") from error
         if not isinstance(result, np.ndarray) or result.shape != inputs[0].shape:
@@ -73,12 +93,28 @@ class FunctionModel(Model):
             if step.name in _COMPARING:
                 found.update(float(widen(v)) for v in step.operands if v.ndim == 0)
 
-        spread = call.compute.from_bits(
-            np.arange(1 << 12, dtype=call.compute.uint) << (call.compute.width - 12)
-        )
-        setting = Setting(Observed(Arithmetic(), note))
-        self.compute(call, [spread] * call.op.arity, setting, Span(0, spread.size, spread.size))
+        self.called(call, [_spread(call.compute)] * call.op.arity, Observed(Arithmetic(), note))
         return sorted({sign * x for x in found if np.isfinite(x) for sign in (1, -1)})
+
+
+def _spread(fmt: Format) -> Array:
+    return fmt.from_bits(np.arange(1 << 12, dtype=fmt.uint) << (fmt.width - 12))
+
+
+@lru_cache(maxsize=64)
+def _traced(
+    function: Callable[..., Array], state: Hashable, call: Call, setting: Setting
+) -> "StraightLine | None":
+    """Only if the function and its trace agree on a sample. Its faults are for a call to report."""
+    from refimpl.frontends.python.user_functions import traced_over
+
+    sample = [np.roll(_spread(call.compute), n) for n in range(call.op.arity)]
+    try:
+        expected = FunctionModel(function).called(call, sample, setting.arithmetic)
+        line = traced_over(setting.arithmetic, function, *(x.dtype for x in sample))
+        return line if (as_uint(setting.run(line, *sample)) == as_uint(expected)).all() else None
+    except Exception:
+        return None
 
 
 def _accepts(function: Callable[..., Array], count: int) -> bool:

@@ -5,17 +5,21 @@ composed as in the shader at a4d2ea1d4422 (2026). Built-ins come from `Setting.b
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TypeAlias
+from functools import partial
+from typing import TYPE_CHECKING
 
-from refimpl.arithmetic import Arithmetic
-from refimpl.bits import Array
 from refimpl.errors import InputError
 from refimpl.formats import F16, F32, Format, get_format
+from refimpl.ir.expression import Expr
+from refimpl.ir.expression import call as library_call
 from refimpl.layout import Layout, Padding
-from refimpl.models.base import Model, Setting, Span
-from refimpl.models.builtins import builtin_thresholds, call_builtin
-from refimpl.models.simple import SIMPLE
+from refimpl.models import libclc
+from refimpl.models.base import Setting, TracedModel
+from refimpl.models.basic_ops import BASIC
 from refimpl.ops import Call, Op
+
+if TYPE_CHECKING:
+    from refimpl.ir.straight import StraightLine
 
 __all__ = ["OP_TYPES", "blob_layout"]
 
@@ -26,28 +30,15 @@ OP_TYPES = (
     *("cosh", "acosh", "atanh", "log1p"),
 )
 
-LOG10_E = 0.434294481903  # as the shader spells it
 CHANNEL_ALIGNMENT = 16  # bytes
 
 # Vulkan fixes these bits. It leaves sqrt, division and the ties of round to the driver.
 _FIXED_BY_VULKAN = ("abs", "neg", "floor", "ceil", "square", "trunc")
 
-_Formula: TypeAlias = Callable[[Arithmetic, Callable[[Array], Array], Array], Array]
-
-# Each composed op: the one built-in that it calls, and the formula around it.
-_COMPOSED: dict[str, tuple[str, _Formula]] = {
-    "log10": ("log", lambda fp, log, x: fp.mul(log(x), LOG10_E)),
-    "expm1": ("exp", lambda fp, exp, x: fp.sub(exp(x), 1.0)),
-    "sinh": ("exp", lambda fp, exp, x: fp.mul(fp.sub(exp(x), exp(fp.neg(x))), 0.5)),
-    "cosh": ("exp", lambda fp, exp, x: fp.mul(fp.add(exp(x), exp(fp.neg(x))), 0.5)),
-    "asinh": ("log", lambda fp, log, x: log(fp.add(x, fp.sqrt(fp.mad(x, x, 1.0))))),
-    "acosh": (
-        "log",
-        lambda fp, log, x: log(fp.mad(fp.sqrt(fp.sub(x, 1.0)), fp.sqrt(fp.add(x, 1.0)), x)),
-    ),
-    "atanh": ("log", lambda fp, log, x: fp.mul(log(fp.div(fp.add(1.0, x), fp.sub(1.0, x))), 0.5)),
-    "log1p": ("log", lambda fp, log, x: log(fp.add(x, 1.0))),
-}
+_FUNCTIONS = {name: partial(library_call, name) for name in OP_TYPES} | BASIC
+# The ops that the shader composes, and which of each one's usual formulas it takes.
+_COMPOSED = dict.fromkeys(("log10", "expm1", "sinh", "cosh", "asinh", "atanh", "log1p"), 0)
+_COMPOSED["acosh"] = 1
 
 
 def blob_layout(
@@ -70,7 +61,7 @@ def blob_layout(
     )
 
 
-class Ncnn(Model):
+class Ncnn(TracedModel):
     name = "ncnn"
     summary = "ncnn's UnaryOp shader, over exact or libclc built-ins"
 
@@ -85,24 +76,25 @@ class Ncnn(Model):
                 "it computes f32 as f32, and f16 as f16 or f32"
             )
 
-    def compute(self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
-        (x,) = inputs
-        if call.op.name in SIMPLE:
-            return SIMPLE[call.op.name](setting.arithmetic, x)
-        if call.op.name in _COMPOSED:
-            builtin, formula = _COMPOSED[call.op.name]
-            return formula(setting.arithmetic, lambda v: call_builtin(builtin, v, setting), x)
-        return call_builtin(call.op.name, x, setting)
+    def function(self, call: Call) -> Callable[..., Expr]:
+        return _FUNCTIONS[call.op.name]
+
+    def code(self, call: Call, setting: Setting) -> "StraightLine":
+        from refimpl.frontends.formula import lower
+
+        if call.op.name not in _COMPOSED:
+            return super().code(call, setting)
+        formula = call.op.formulas[_COMPOSED[call.op.name]]
+        return lower(formula, call.compute.dtype, fuses=setting.arithmetic.fuses)
 
     def thresholds(self, call: Call) -> Sequence[float]:
         if call.op.name not in _COMPOSED:
-            return builtin_thresholds(call.op.name, call.compute)
+            return libclc.thresholds(call.op.name, call.compute)
         # Where 1 + x and 1 + x^2 lose x, and x^2 or x + x overflows.
         lost = 2.0**-call.compute.precision
         edges = [lost, lost**0.5, lost**-0.5, call.compute.largest**0.5, call.compute.largest / 2]
-        inner = (
-            builtin_thresholds("exp", call.compute) if _COMPOSED[call.op.name][0] == "exp" else ()
-        )
+        uses_exp = "exp" in self.code(call, Setting()).calls
+        inner = libclc.thresholds("exp", call.compute) if uses_exp else ()
         return [*inner, *edges, *(-x for x in edges)]
 
     def borrows_builtins(self, op: Op) -> bool:

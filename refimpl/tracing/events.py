@@ -7,7 +7,7 @@ from refimpl.arithmetic import widen
 from refimpl.bits import Array
 from refimpl.formats import Format, find_format
 
-_MOVE_BITS = ("abs", "neg", "copysign", "select")
+_MOVE_BITS = ("abs", "neg", "copysign", "select", "as_float", "lookup")
 # Where a function is truly infinite, as opposed to too large.
 _POLES = {"atanh": (1.0, -1.0), "log1p": (-1.0,)}
 _POLE_AT_ZERO = ("log", "log2", "log10", "logb", "rsqrt", "reciprocal", "tgamma", "lgamma")

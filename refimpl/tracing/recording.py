@@ -1,12 +1,10 @@
 """Running one input, and writing down each step with the line that it came from."""
 
-import inspect
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -14,26 +12,28 @@ from refimpl.arithmetic import Arithmetic, Observed, Step
 from refimpl.bits import Array
 from refimpl.decoding import decode_text
 from refimpl.errors import InputError
+from refimpl.frontends.python.tracer import calling_site
 from refimpl.frontends.spirv.controls import controls_note
 from refimpl.harness.kernel_model import Kernel
 from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.numpy.launch import Watcher
-from refimpl.ir.evaluators.numpy.table import TABLE
-from refimpl.ir.opcodes import Opcode
-from refimpl.ir.routine import Operation, Site
+from refimpl.ir.evaluators.numpy.table import TABLE, bind
+from refimpl.ir.opcodes import PLAIN, Attributes, Opcode
+from refimpl.ir.routine import Operation, Register, Site
+from refimpl.ir.straight import StraightLine
 from refimpl.models.base import Model, Setting, run_model
 from refimpl.models.environment import environment
 from refimpl.ops import Call
 from refimpl.tracing.events import event_of
 from refimpl.tracing.steps import Trace, TraceStep
 
-_PLUMBING = ("refimpl.tracing", "refimpl.arithmetic", "refimpl.models.builtins", "numpy")
+_CASTS = {"u": "as_uint", "i": "as_int"}
 
 
 def trace_kernel(kernel: Kernel, call: Call, inputs: Sequence[Array], setting: Setting) -> Trace:
     """`inputs` are 0-D."""
     kernel.require(call)
-    recorder = _KernelRecorder(environment(setting), kernel.step(call) > 1)
+    recorder = _Recorder(environment(setting), kernel.step(call) > 1)
     result, faults = kernel.run(call, [x.reshape(1) for x in inputs], setting, recorder)
     # A file that a binary module names is not ours to open.
     steps = _with_source(recorder.steps) if kernel.has_source_text else recorder.steps
@@ -44,35 +44,34 @@ def trace_kernel(kernel: Kernel, call: Call, inputs: Sequence[Array], setting: S
 
 def trace_model(model: Model, call: Call, inputs: Sequence[Array], setting: Setting) -> Trace:
     """The lines are those of the model's Python source."""
-    steps = []
+    recorder = _Recorder(setting.environment)
 
     def observe(step: Step) -> None:
-        if step.name != "branch" and step.result.size:
-            steps.append(_arithmetic_step(step, _python_site(), setting, _keeping(setting)))
+        if step.result.size:
+            operation = Operation(Opcode[step.name.upper()], (), None, PLAIN, calling_site())
+            recorder.show(operation, list(map(_first, step.operands)), _first(step.result))
 
     # A whole vector's worth, or a SIMD model would send the value to its scalar tail.
-    op, length = call.op, model.vector_length(call.compute)
-    lanes = [np.repeat(x, length) for x in inputs]
+    lanes = [np.repeat(x, model.vector_length(call.compute)) for x in inputs]
     observed = replace(setting, arithmetic=Observed(setting.arithmetic, observe))
-    result = run_model(model, op, lanes, observed, call.compute)
+    line = model.code(call, observed)
+    result = run_model(model, call.op, lanes, setting if line else observed, call.compute)
+    if line:
+        widened = [Arithmetic().convert(x, call.compute) if call.converts else x for x in inputs]
+        recorder.follow(line, widened)
+    steps = recorder.steps
     if not steps:
-        redo = partial(run_model, model, op, lanes, _keeping(setting), call.compute)
-        steps.append(
-            _step(
-                op.name,
-                lanes,
-                result,
-                Site(function=model.name),
-                redo if setting.arithmetic.flushes else None,
-            )
-        )
-    return _trace(f"{op.name} in model {model.name}", inputs, setting, result, _with_source(steps))
+        keeping = setting.environment.arithmetic_for(Attributes(flushes=False))
+        redo = partial(run_model, model, call.op, lanes, Setting(keeping), call.compute)
+        steps = [_step(call.op.name, lanes, result, Site(), redo)]
+    steps = [replace(step, function=step.function or model.name) for step in _with_source(steps)]
+    return _trace(f"{call.op.name} in model {model.name}", inputs, setting, result, steps)
 
 
-class _KernelRecorder(Watcher):
+class _Recorder(Watcher):
     """Follows invocation 0."""
 
-    def __init__(self, environment: Environment, is_vectorised: bool) -> None:
+    def __init__(self, environment: Environment, is_vectorised: bool = False) -> None:
         self.steps: list[TraceStep] = []
         self._environment = environment
         self._seen: set[object] | None = set() if is_vectorised else None
@@ -90,6 +89,31 @@ class _KernelRecorder(Watcher):
         elif opcode is Opcode.UNDEFINED and values[1]:
             self._mark_undefined(_step("undefined", values[2:], result, site, None))
 
+    @np.errstate(all="ignore")
+    def follow(self, line: StraightLine, inputs: Sequence[Array]) -> None:
+        """A model's steps, those on bits included. A select's other side is left out."""
+        seen: dict[Operation, tuple[list[Array], Array]] = {}
+
+        def evaluate(operation: Operation, *values: Array) -> Array:
+            result = _first(bind(line.code, operation)(self._environment, *values))
+            seen[operation] = list(values), result
+            return result
+
+        def reads(operation: Operation) -> Sequence[Register]:
+            if operation.opcode is not Opcode.SELECT:
+                return operation.operands
+            return operation.operands[0], operation.operands[1 if seen[operation][0][0] else 2]
+
+        line.walk(evaluate, np.asarray, *inputs)
+        for operation in line.pruned(reads).operations:
+            values, result = seen[operation]
+            if operation.opcode.is_step:
+                self._roundings(operation, values, result)
+            else:
+                is_cast = operation.opcode is Opcode.BITCAST
+                name = _CASTS.get(result.dtype.kind, "as_float") if is_cast else operation.name
+                self.steps.append(_step(name, values, result, operation.site, None))
+
     def _roundings(self, operation: Operation, values: list[Array], result: Array) -> None:
         """One step for each time that the device rounds."""
         fp = self._environment.arithmetic_for(operation.attributes)
@@ -97,7 +121,7 @@ class _KernelRecorder(Watcher):
         def part(opcode: Opcode, *values: Array) -> Array:
             attributes = operation.attributes._replace(divides_exactly=True)
             step = replace(operation, opcode=opcode, attributes=attributes)
-            return self._show(step, values, self._evaluate(step, values, result))
+            return self.show(step, values, self._evaluate(step, values, result))
 
         if operation.opcode is Opcode.MAD and fp.fuses:
             part(Opcode.FMA, *values)
@@ -106,12 +130,12 @@ class _KernelRecorder(Watcher):
         elif operation.opcode is Opcode.DIV and fp.divides_by_reciprocal:
             part(Opcode.MUL, values[0], part(Opcode.DIV, np.ones_like(result), values[1]))
         else:
-            self._show(operation, values, result)
+            self.show(operation, values, result)
 
     def _evaluate(self, operation: Operation, values: Sequence[Array], like: Array) -> Array:
         return _first(TABLE[operation.opcode](self._environment, operation, like.dtype, *values))
 
-    def _show(self, operation: Operation, values: Sequence[Array], result: Array) -> Array:
+    def show(self, operation: Operation, values: Sequence[Array], result: Array) -> Array:
         opcode, keeping = operation.opcode, operation.attributes._replace(flushes=False)
         may_flush = self._environment.arithmetic_for(operation.attributes).flushes
         if opcode is Opcode.CONVERT:
@@ -145,24 +169,6 @@ def _first(lanes: Array) -> Array:
     return np.asarray(lanes).reshape(-1)[:1].reshape(()).copy()
 
 
-def _keeping(setting: Setting) -> Setting:
-    choices: dict[str, Any] = setting.arithmetic.settings() | {"subnormals": "keep"}
-    return replace(setting, arithmetic=Arithmetic(**choices))
-
-
-def _arithmetic_step(step: Step, site: Site, setting: Setting, keeping: Setting) -> TraceStep:
-    redo = None
-    if step.name == "convert":
-        redo = partial(Arithmetic().convert, _first(step.operands[0]), step.result.dtype)
-    elif step.name not in ("to_int", "from_int") and hasattr(Arithmetic, step.name):
-        redo = partial(getattr(keeping.arithmetic, step.name), *map(_first, step.operands))
-    if step.name == "convert" and _first(step.result).astype(np.float64) != 0:
-        redo = None  # it was not flushed, and may have been rounded in another direction
-    return _step(
-        step.name, step.operands, step.result, site, redo if setting.arithmetic.flushes else None
-    )
-
-
 def _step(
     name: str,
     operands: Sequence[Array],
@@ -194,13 +200,6 @@ def _with_source(steps: list[TraceStep]) -> list[TraceStep]:
 
     texts = (lines(step.file).get(step.line, "") if step.file else "" for step in steps)
     return [replace(s, source=" ".join(text.split())) for s, text in zip(steps, texts, strict=True)]
-
-
-def _python_site() -> Site:
-    frame = inspect.currentframe()
-    while frame is not None and frame.f_globals.get("__name__", "").startswith(_PLUMBING):
-        frame = frame.f_back
-    return Site(frame.f_code.co_filename, frame.f_lineno, frame.f_code.co_name) if frame else Site()
 
 
 def _trace(

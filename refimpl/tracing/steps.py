@@ -86,10 +86,7 @@ class Trace:
         choices = ", ".join(f"{name} {value}" for name, value in self.setting.items())
         lines = [f"{self.subject} at {', '.join(map(_shown, self.inputs))}", f"with {choices}"]
         marked, heading = self._marked(), None
-        calls = [
-            f"{step.name}({', '.join(_described(x)['decimal'] for x in step.operands)})"
-            for step in self.steps
-        ]
+        calls = [f"{step.name}({', '.join(map(_brief, step.operands))})" for step in self.steps]
         width = min(max(map(len, calls), default=0), 48)
         for index, (step, call) in enumerate(zip(self.steps, calls, strict=True)):
             if step.place != heading:
@@ -118,7 +115,14 @@ def _described(value: Array) -> dict[str, str]:
     return {"decimal": text, "hex": text, "bits": f"0x{bits:0{2 * value.itemsize}x}"}
 
 
+def _is_pattern(value: Array) -> bool:
+    return value.dtype.kind == "u" and value.itemsize > 1
+
+
+def _brief(value: Array) -> str:
+    return _described(value)["bits" if _is_pattern(value) else "decimal"]
+
+
 def _shown(value: Array) -> str:
-    described = _described(value)
-    bits = "" if value.dtype.kind == "b" else f" [{described['bits']}]"
-    return described["decimal"] + bits
+    is_plain = value.dtype.kind == "b" or _is_pattern(value)
+    return _brief(value) + ("" if is_plain else f" [{_described(value)['bits']}]")

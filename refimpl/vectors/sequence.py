@@ -95,7 +95,8 @@ class InputSequence:
         kind, pick = choice & 3, choice >> 32
         if not fmt.is_float:
             shift = np.where(kind < 2, pick % fmt.width, 0).astype(fmt.sint)
-            return as_uint(anything.view(fmt.sint) >> shift)
+            shifted: Array = anything.view(fmt.sint) >> shift
+            return as_uint(shifted)
         lowest = max(1, fmt.emax - fmt.precision - 2)
         highest = min(2 * fmt.emax, fmt.emax + fmt.precision + 2)
         exponent = (lowest + pick % (highest - lowest + 1)).astype(fmt.uint)

@@ -7,6 +7,7 @@ from refimpl.arithmetic import Arithmetic
 from refimpl.bits import as_float, as_uint
 from refimpl.errors import InputError
 from refimpl.formats import F16, F32, F64, get_format
+from refimpl.frontends.python.tracer import traced
 from refimpl.literals import round_fraction
 from refimpl.models import MODELS, Setting, Span, resolve_op, run_model
 from refimpl.models.acl import ElementWiseUnary, NEElementwiseUnaryKernel, Window
@@ -65,8 +66,12 @@ def test_known_vector_results(name, x, bits):
     assert as_uint(acl(name, np.full(4, x, np.float32))).tolist() == [bits] * 4
 
 
+def run(instruction, *operands):
+    return Setting().run(traced(instruction, *(x.dtype for x in operands)), *operands)
+
+
 def test_frsqrte_check_values():
-    assert as_uint(frsqrte(Arithmetic(), np.float32([1, 2]))).tolist() == [0x3F7F8000, 0x3F348000]
+    assert as_uint(run(frsqrte, np.float32([1, 2]))).tolist() == [0x3F7F8000, 0x3F348000]
 
 
 @pytest.mark.parametrize("fmt", [F16, F32])
@@ -76,8 +81,8 @@ def test_frsqrts_rounds_once(fmt):
     a[:500], b[:500] = rng.uniform(1.6, 1.8, (2, 500))
     exact = [(3 - Fraction(float(p)) * Fraction(float(q))) / 2 for p, q in zip(a, b, strict=True)]
     expected = [round_fraction(abs(v), fmt) | fmt.sign_mask * (v < 0) for v in exact]
-    assert as_uint(frsqrts(Arithmetic(), a, b)).tolist() == expected
-    assert frsqrts(Arithmetic(), *np.array([[0, -np.inf], [np.inf, 0]], fmt.dtype)).tolist() == [
+    assert as_uint(run(frsqrts, a, b)).tolist() == expected
+    assert run(frsqrts, *np.array([[0, -np.inf], [np.inf, 0]], fmt.dtype)).tolist() == [
         1.5,
         1.5,
     ]

@@ -1,13 +1,16 @@
 import json
+import re
 import runpy
 
 import numpy as np
 import pytest
 
-from refimpl.arithmetic import Arithmetic, Observed
+import refimpl
+from refimpl.arithmetic import Arithmetic
 from refimpl.bits import as_float, as_uint
 from refimpl.formats import F32, F64
 from refimpl.models import MODELS, Setting, run_model
+from refimpl.models.libclc import FUNCTIONS
 from refimpl.ops import Call, get_op, rounded, true_values
 from support import ROOT, assert_same_bits, shared
 
@@ -73,58 +76,42 @@ def test_samples_match_real_libclc(name, fmt, mad):
     assert_same_bits(actual, data[f"{name}.{mad}"])
 
 
-@pytest.mark.parametrize(
-    ("name", "mad", "bits", "ulp"),
-    [
-        ("tanh", "fused", 0x41051593, 2.000),
-        ("exp", "unfused", 0xC2171ADB, 0.910),
-        ("log", "fused", 0x3F8782AF, 1.291),
-        ("log", "unfused", 0x3F8E8116, 1.298),
-        ("sin", "fused", 0x4A04F83D, 2.478),
-        ("sin", "unfused", 0x4A80CCA2, 2.410),
-        ("cos", "fused", 0x49899C66, 2.374),
-        ("tan", "fused", 0x4AB66E20, 3.471),
-        ("tan", "unfused", 0x4AB40E92, 3.563),
-        ("asin", "fused", 0x3F01C8DF, 0.852),
-        ("asin", "unfused", 0x3F0042C1, 0.858),
-        ("acos", "fused", 0xBF0354E2, 1.257),
-        ("acos", "unfused", 0xBF0101FE, 1.256),
-        ("atan", "fused", 0x3F329EC3, 1.216),
-    ],
-)
-def test_the_worst_errors_are_as_the_headers_say(name, mad, bits, ulp):
-    x = as_float([bits])
-    truth = true_values(get_op(name), [x])
-    error = abs(libclc(name, x, Arithmetic(mad=mad)) - truth.value) / truth.ulp
-    assert error[0] == pytest.approx(ulp, abs=6e-4)
+CLAIM = r"(\w+) +([\d.]+) ULP at (\S+):\s+got (\S+), want (\S+)"
 
 
-@pytest.mark.parametrize("divide", ["exact", "reciprocal"])
-@pytest.mark.parametrize("mad", MODES)
 @pytest.mark.parametrize(("name", "fmt"), ALGORITHMS)
-def test_the_fast_path_and_the_observed_one_agree(name, fmt, mad, divide):
-    rng = np.random.default_rng(1)
-    bits = [
-        near_thresholds(name, fmt, 2),
-        rng.integers(0, 1 << fmt.width, 1000, fmt.uint),
-        as_uint(rng.uniform(-3, 3, 1000).astype(fmt.dtype)),
-    ]
-    x = fmt.from_bits(np.concatenate(bits))
-    x.flags.writeable = False
-    fp, steps = Arithmetic(mad=mad, divide=divide), []
-    observed = Observed(fp, steps.append)
-    few_at_a_time = [libclc(name, part, observed) for part in np.array_split(x, 10)]
-    assert_same_bits(np.concatenate(few_at_a_time), libclc(name, x, fp))
-    assert {"branch", "mul"} <= {step.name for step in steps}
+def test_the_worst_errors_are_as_the_headers_say(name, fmt):
+    op, modes = get_op(name), []
+    for mode, ulp, *numbers in re.findall(CLAIM, FUNCTIONS[name][fmt].__doc__):
+        x, got, want = (np.array([float.fromhex(each)], fmt.dtype) for each in numbers)
+        truth = true_values(op, [x])
+        assert want == rounded(op, [x])
+        error = abs((got - truth.value) / truth.ulp - truth.offset)
+        assert error[0] == pytest.approx(float(ulp), abs=6e-4)
+        for mad in MODES if mode == "either" else [mode]:
+            assert libclc(name, x, Arithmetic(mad=mad)) == got
+            modes.append(mad)
+    assert tuple(modes) == MODES
 
 
-def test_one_input_can_be_followed_step_by_step():
-    steps = []
-    y = libclc("tanh", np.float32([0.5]), Observed(Arithmetic(mad="unfused"), steps.append))
-    names = [step.name for step in steps]
-    assert names[:3] == ["branch", "branch", "mul"]
-    assert names.count("div") == 1
-    assert_same_bits(steps[-1].result, y)
+def test_a_trace_shows_the_kernels_steps_and_its_sign_handling():
+    trace = refimpl.trace("tanh", -2.0, model="libclc")
+    own = [step for step in trace.steps if step.function == "tanh"]
+    assert [step.name for step in own[:5]] == ["as_uint", "and", "xor", "as_float", "mul"]
+    assert own[1].operands[1] == 0x7FFFFFFF and "EXSIGNBIT_SP32" in own[1].source
+    assert own[3].result == 2
+    signed = next(step for step in own if step.name == "or")
+    assert signed.operands[0] == 0x80000000
+    assert signed.result == as_uint(trace.result) == as_uint(trace.steps[-1].result)
+    assert "and(0xc0000000, 0x7fffffff)" in str(trace)
+    assert json.dumps(trace.to_dict())
+
+
+def test_a_trace_leaves_out_what_a_select_discards():
+    assert refimpl.trace("tanh", 1e30, model="libclc").first is None  # y * y overflows, unused
+    steps = refimpl.trace("tanh", 0.5, model="libclc", arithmetic={"mad": "unfused"}).steps
+    assert {step.function for step in steps} == {"tanh"}
+    assert [step.name for step in steps if step.name in ("div", "fma")] == ["div"]
 
 
 @pytest.mark.parametrize("name", ["tanh", "exp"])

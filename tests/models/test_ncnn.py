@@ -15,6 +15,7 @@ from refimpl.bits import as_float
 from refimpl.errors import InputError
 from refimpl.formats import BF16, F16, F32
 from refimpl.models import MODELS, Setting, run_model
+from refimpl.models.builtins import BUILTINS
 from refimpl.models.ncnn import OP_TYPES, blob_layout
 from refimpl.ops import get_op, rounded
 from support import ROOT, assert_same_bits, missing, need_module, shared
@@ -120,7 +121,7 @@ def test_elements_lie_where_mat_puts_them(ncnn, elempack):
 
 @pytest.mark.parametrize("name", NO_BUILT_IN + COMPOSED)
 def test_given_the_drivers_built_ins_the_bits_are_the_real_shaders(shader, monkeypatch, name):
-    monkeypatch.setattr("refimpl.models.ncnn.call_builtin", lambda op, x, _: shader(op, x))
+    monkeypatch.setitem(BUILTINS, "exact", lambda op, _, x: shader(op, x))
     unfused = Arithmetic(mad="unfused")
     for x in (SPREAD, EVERY_F16):
         assert_same_bits(model(name, x, arithmetic=unfused), shader(name, x), any_nan=True)
@@ -129,7 +130,7 @@ def test_given_the_drivers_built_ins_the_bits_are_the_real_shaders(shader, monke
 
 
 def test_log10_is_within_rounding_of_the_real_shaders(shader, monkeypatch):
-    monkeypatch.setattr("refimpl.models.ncnn.call_builtin", lambda op, x, _: shader(op, x))
+    monkeypatch.setitem(BUILTINS, "exact", lambda op, _, x: shader(op, x))
     x = np.abs(SPREAD)
     np.testing.assert_array_max_ulp(model("log10", x), shader("log10", x), 2)
 

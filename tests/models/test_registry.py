@@ -13,7 +13,7 @@ from refimpl.bits import as_float
 from refimpl.errors import InputError
 from refimpl.formats import BF16, F16, F32, F64, FLOATS, I32
 from refimpl.models import MODELS, Setting, get_model, resolve_op, run_model
-from refimpl.models.builtins import call_builtin
+from refimpl.models.builtins import BUILTINS
 from refimpl.models.nnacl import UPSTREAM_NAMES
 from refimpl.ops import Call, get_op
 from support import assert_same_bits, need_programs, shared
@@ -131,14 +131,14 @@ def test_exact_flushes_what_is_subnormal_before_rounding(fmt):
 
 def test_built_ins_come_from_the_chosen_source():
     x = as_float([[0x41051593]])
-    libclc = Setting(builtins="libclc")
-    assert call_builtin("tanh", x, libclc) == 1 > call_builtin("tanh", x, Setting())
+    exact, libclc, fp = BUILTINS["exact"], BUILTINS["libclc"], Arithmetic()
+    assert libclc("tanh", fp, x) == 1 > exact("tanh", fp, x)
     for fmt in (F16, BF16):
         short = np.linspace(-4, 4, 99).astype(fmt.dtype)
         by_f32 = run("libclc", "exp", short.astype(np.float32)).astype(fmt.dtype)
-        assert_same_bits(call_builtin("exp", short, libclc), by_f32)
+        assert_same_bits(libclc("exp", fp, short), by_f32)
     with pytest.raises(InputError, match="no f64 sin; they have tanh, exp"):
-        call_builtin("sin", np.ones(1), libclc)
+        libclc("sin", fp, np.ones(1))
 
 
 def test_nnacl_matches_its_compiled_source(tmp_path):

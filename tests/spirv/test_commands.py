@@ -61,7 +61,7 @@ def test_a_pole_is_not_an_overflow_and_a_vector_is_shown_once(tmp_path):
 def test_trace_takes_a_model_and_an_op():
     data = cli("trace", "tanh", "0.5", "--model", "libclc", "--mad", "unfused", "--json").json
     assert {"mul", "add", "div"} <= {step["name"] for step in data["steps"]}
-    assert "libclc" in data["steps"][0]["file"] and "fp.mul(" in data["steps"][0]["source"]
+    assert "libclc" in data["steps"][0]["file"] and "as_uint(x)" in data["steps"][0]["source"]
     unfused = refimpl.Arithmetic(mad="unfused")
     expected = refimpl.evaluate("tanh", np.float32([0.5]), model="libclc", arithmetic=unfused)
     assert int(data["result"]["bits"], 16) == expected.view(np.uint32)[0]

@@ -14,7 +14,7 @@ from refimpl.causes.observations import Observations, in_tail, run_lanes
 from refimpl.errors import InputError
 from refimpl.formats import F32, format_of
 from refimpl.models import MODELS, Model, Setting, Span
-from refimpl.models.base import BUILTINS
+from refimpl.models.builtins import BUILTINS
 from refimpl.ops import Call
 
 MODEL = "model"
@@ -119,7 +119,7 @@ def _variants(
         Arithmetic(**dict(zip(SETTINGS, values, strict=True)))  # type: ignore[arg-type]
         for values in itertools.product(*SETTINGS.values())
     ]
-    sources = BUILTINS if model.borrows_builtins(seen.op) else BUILTINS[:1]
+    sources = list(BUILTINS) if model.borrows_builtins(seen.op) else ["exact"]
     for compute, builtins in itertools.product(
         (None, F32) if seen.fmt.size == 2 else (None,), sources
     ):

@@ -1,21 +1,20 @@
 """The A64 instructions that ACL leans on, where they go beyond IEEE 754."""
 
 from functools import cache
-from math import isqrt
+from math import inf, isqrt
 
 import numpy as np
 
-from refimpl.arithmetic import Arithmetic, widen
-from refimpl.arithmetic.special import flushed
-from refimpl.bits import Array, as_uint
-from refimpl.formats import format_of
+from refimpl.bits import EXPBIAS_DP64, EXPSHIFTBITS_DP64, Array, as_float
+from refimpl.frontends.python.intrinsics import as_int, fma, lookup, select, sqrt
+from refimpl.ir.expression import Expr
 
-_INT32 = np.iinfo(np.int32)
+_INT32_MIN, _INT32_MAX = -(2**31), 2**31 - 1
 
 
-def saturate(values: Array) -> Array:
-    """Exact int64 values clamped to the int32 range, as SQADD and SQSHL do."""
-    return np.clip(values, _INT32.min, _INT32.max)
+def saturate(n: Expr) -> Expr:
+    """An exact int64 clamped to the int32 range, as SQADD and SQSHL do."""
+    return select(n < _INT32_MIN, _INT32_MIN, select(n > _INT32_MAX, _INT32_MAX, n))
 
 
 @cache
@@ -26,37 +25,26 @@ def _estimates() -> Array:
         midpoint = 2 * index + 1 if index < 256 else 2 * ((index & ~1) + 1)
         return (isqrt((2**28 - 1) // midpoint) + 1) // 2 - 256
 
-    return np.array([0] * 128 + [estimate(index) for index in range(128, 512)])
+    return np.array([0] * 128 + [estimate(index) for index in range(128, 512)], np.int64)
 
 
-def frsqrte(fp: Arithmetic, x: Array) -> Array:
+def frsqrte(x: Expr) -> Expr:
     """An 8-bit estimate of 1 / sqrt(x)."""
-    fmt = format_of(x)
-    x = flushed(x) if fp.flushes else x
-    bits = as_uint(x)
-    ordinary = (bits > 0) & (bits < fmt.infinity_bits)
-    # frexp normalises subnormals too. Its fraction is in [1/2, 1); an odd exponent halves that.
-    fraction, exponent = np.frexp(widen(np.where(ordinary, x, 1)))
+    # In f64 even a subnormal is a fraction in [1/2, 1) times 2^exponent. An odd one halves that.
+    bits, below_estimate = as_int(x.to("float64")), EXPSHIFTBITS_DP64 - 8
+    exponent = (bits >> EXPSHIFTBITS_DP64) - (EXPBIAS_DP64 - 1)
     is_odd = exponent & 1
-    index = np.ldexp(fraction, 9 - is_odd).astype(np.intp)
-    field = fmt.emax - (exponent + is_odd) // 2
-    estimate = field << fmt.fraction_bits | _estimates()[index] << (fmt.fraction_bits - 8)
-    special = np.select(
-        [fmt.is_nan(x), (bits & fmt.magnitude_mask) == 0, bits == fmt.infinity_bits],
-        [bits | fmt.quiet_bit, bits | fmt.infinity_bits, np.zeros_like(bits)],
-        np.full_like(bits, fmt.nan_bits),
-    )
-    return fmt.from_bits(np.where(ordinary, estimate, special))
+    index = (0x100 | ((bits >> below_estimate) & 0xFF)) >> is_odd
+    field = EXPBIAS_DP64 - ((exponent + is_odd) >> 1)
+    estimate = field << EXPSHIFTBITS_DP64 | lookup(_estimates(), index) << below_estimate
+    return select((x > 0.0) & (x < inf), as_float(estimate).to(x.dtype), 1.0 / sqrt(x))
 
 
-def frsqrts(fp: Arithmetic, a: Array, b: Array) -> Array:
+def frsqrts(a: Expr, b: Expr) -> Expr:
     """(3 - a * b) / 2 with one rounding. It negates `a` first, even a NaN; 0 * inf gives 1.5."""
     # Halving the larger factor is exact, unless the product is far too small to matter.
-    a_is_larger = fp.gt(fp.abs(a), fp.abs(b))
-    minus_a = fp.neg(a)
-    left = fp.select(a_is_larger, fp.mul(minus_a, 0.5), minus_a)
-    right = fp.select(a_is_larger, b, fp.mul(b, 0.5))
-    zero_by_infinity = (fp.eq(a, 0.0) & fp.eq(fp.abs(b), np.inf)) | (
-        fp.eq(b, 0.0) & fp.eq(fp.abs(a), np.inf)
-    )
-    return fp.select(zero_by_infinity, 1.5, fp.fma(left, right, 1.5))
+    a_is_larger = abs(a) > abs(b)
+    left = select(a_is_larger, -a * 0.5, -a)
+    right = select(a_is_larger, b, b * 0.5)
+    zero_by_infinity = ((a == 0.0) & (abs(b) == inf)) | ((b == 0.0) & (abs(a) == inf))
+    return select(zero_by_infinity, 1.5, fma(left, right, 1.5))

@@ -1,16 +1,19 @@
 """ACL's OpenCL kernel `elementwise_unary` (v19.08): what it computes, and how it is launched."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from refimpl.bits import Array
 from refimpl.errors import InputError
-from refimpl.formats import F16, F32, Format, format_of, get_format
+from refimpl.formats import F16, F32, I32, Format, get_format
+from refimpl.ir.expression import Expr
+from refimpl.ir.expression import call as library_call
 from refimpl.layout import Layout
-from refimpl.models.base import Model, Setting, Span
-from refimpl.models.builtins import builtin_thresholds, call_builtin
-from refimpl.models.simple import SIMPLE
+from refimpl.models import libclc
+from refimpl.models.base import TracedModel
+from refimpl.models.basic_ops import BASIC
 from refimpl.ops import Call, Op
 
 __all__ = ["OPERATIONS", "build_defines", "vector_starts", "work_items"]
@@ -27,6 +30,12 @@ OPERATIONS = {
 _DATA_TYPES = {F16: "half", F32: "float"}
 _VECTOR_BYTES = 16
 _BUILT_IN = ("rsqrt", "exp", "sin", "log")
+_FUNCTIONS: dict[str, Callable[..., Expr]] = {
+    **BASIC,
+    **{name: partial(library_call, name) for name in _BUILT_IN},
+    # By way of int32, so -0 and NaN give +0, and the result stops at 2^31.
+    "round_even": lambda x: x.convert(I32.dtype, rounding="rte").to(x.dtype),
+}
 
 
 def work_items(fmt: Format | str, row: int) -> tuple[int, int]:
@@ -57,26 +66,20 @@ def build_defines(op: Op | str, fmt: Format | str, row: int) -> tuple[str, ...]:
     return (*defines, f"VEC_SIZE={step}", f"LAST_ACCESSED_X={row - step}")
 
 
-class AclCl(Model):
+class AclCl(TracedModel):
     name = "acl-cl"
     summary = "Arm Compute Library's OpenCL unary kernel (v19.08), over exact or libclc built-ins"
 
     def supported(self) -> Mapping[str, tuple[Format, ...]]:
         return dict.fromkeys(OPERATIONS, tuple(_DATA_TYPES))
 
-    def compute(self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
-        (x,), fp = inputs, setting.arithmetic
-        if call.op.name in _BUILT_IN:
-            return call_builtin(call.op.name, x, setting)
-        if call.op.name == "round_even":
-            # By way of int32, so -0 and NaN give +0, and the result stops at 2^31.
-            return fp.from_int(fp.to_int(x, np.int32, "rte"), format_of(x))
-        return SIMPLE[call.op.name](fp, x)
+    def function(self, call: Call) -> Callable[..., Expr]:
+        return _FUNCTIONS[call.op.name]
 
     def thresholds(self, call: Call) -> Sequence[float]:
         if call.op.name == "round_even":
             return (-0.5, -(2.0**31), 2.0**31)
-        return builtin_thresholds(call.op.name, call.compute)
+        return libclc.thresholds(call.op.name, call.compute)
 
     def borrows_builtins(self, op: Op) -> bool:
         return op.name in _BUILT_IN

@@ -1,20 +1,20 @@
 """ACL's NEON kernel: vector routines on the body of each row, and scalar code on its tail."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import ClassVar
 
-from refimpl import ops
-from refimpl.arithmetic import Arithmetic
+from refimpl.arithmetic.lanes import split
 from refimpl.bits import Array
 from refimpl.errors import InputError
-from refimpl.formats import F16, F32, F64, I32, Format, format_of
+from refimpl.formats import F16, F32, I32, Format
+from refimpl.frontends.python.intrinsics import sqrt
+from refimpl.ir.expression import Expr
+from refimpl.ir.expression import call as library_call
 from refimpl.models.acl import routines
-from refimpl.models.base import Model, Setting, Span
-from refimpl.models.exact import correctly_rounded
-from refimpl.models.pieces import Routine
-from refimpl.models.simple import SIMPLE
+from refimpl.models.base import Setting, Span, TracedModel, trace_function
+from refimpl.models.basic_ops import BASIC
 from refimpl.ops import Call
 
 OP_NUMBERS = ("rsqrt", "exp", "neg", "log", "abs", "sin", "round_even")
@@ -23,27 +23,21 @@ _VECTOR_BYTES = 16
 _FROM_THE_C_LIBRARY = ("exp", "log", "sin")
 
 
-def _in_f32(routine: Routine) -> Routine:
-    def widened(fp: Arithmetic, x: Array) -> Array:
-        if format_of(x) is F32:
-            return routine(fp, x)
-        return fp.convert(routine(fp, fp.convert(x, F32)), F16)
-
-    return widened
+def _in_f32(routine: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
+    return lambda x: routine(x) if x.dtype == F32.dtype else routine(x.to("float32")).to(x.dtype)
 
 
-def _scalar(name: str, fp: Arithmetic, x: Array) -> Array:
-    if name == "rsqrt":
-        return fp.convert(fp.div(1.0, fp.sqrt(fp.convert(x, F64))), format_of(x))
-    # The correctly rounded f32 stands in for the C library's expf, logf or sinf.
-    return _in_f32(lambda fp, x: correctly_rounded(ops.get_op(name), [x], fp))(fp, x)
+_SCALAR = {
+    "rsqrt": lambda x: (1.0 / sqrt(x.to("float64"))).to(x.dtype),
+    **{name: _in_f32(partial(library_call, name)) for name in _FROM_THE_C_LIBRARY},
+}
 
 
-class AclNeon(Model):
+class AclNeon(TracedModel):
     name = "acl-neon"
     summary = "Arm Compute Library's NEON unary kernel (v19.08)"
 
-    _vector: ClassVar[dict[str, Routine]] = {
+    _vector: ClassVar[dict[str, Callable[..., Expr]]] = {
         "rsqrt": routines.rsqrt,
         "exp": _in_f32(routines.exp_2019),
         "log": _in_f32(routines.log),
@@ -64,12 +58,17 @@ class AclNeon(Model):
                 "the kernel has one routine for each of f16, f32 and i32"
             )
 
+    def function(self, call: Call) -> Callable[..., Expr]:
+        return self._vector.get(call.op.name) or BASIC[call.op.name]
+
     def compute(self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
-        (x,), fp = inputs, setting.arithmetic
-        if call.op.name not in self._vector:
-            return SIMPLE[call.op.name](fp, x)
-        scalar, vector = partial(_scalar, call.op.name, fp), partial(self._vector[call.op.name], fp)
-        return fp.branch(self._in_tail(format_of(x), span), scalar, vector, x)
+        vector = partial(setting.run, self.code(call, setting))
+        if call.op.name not in _SCALAR:
+            return vector(*inputs)
+        # The correctly rounded f32 stands in for the C library's expf, logf or sinf.
+        exactly = Setting(setting.arithmetic, "exact")
+        scalar = partial(exactly.run, trace_function(_SCALAR[call.op.name], call))
+        return split(self._in_tail(call.compute, span), scalar, vector, *inputs)
 
     def thresholds(self, call: Call) -> Sequence[float]:
         edges = {
@@ -97,5 +96,8 @@ class AclNeon2024(AclNeon):
     name = "acl-neon-2024"
     summary = "the same kernel at v24.11, with its reworked exp"
 
-    _vector: ClassVar[dict[str, Routine]] = {**AclNeon._vector, "exp": _in_f32(routines.exp_2024)}
+    _vector: ClassVar[dict[str, Callable[..., Expr]]] = {
+        **AclNeon._vector,
+        "exp": _in_f32(routines.exp_2024),
+    }
     _exp_limits = (routines.EXP_2024_LEAST, routines.EXP_2024_GREATEST)

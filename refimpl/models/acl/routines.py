@@ -4,21 +4,20 @@ They are fast rather than careful: log has no special cases, the 2019 exp overfl
 patterns, and sin reduces its argument by a single f32 pi.
 """
 
+import math
 from collections.abc import Sequence
 
-import numpy as np
-
-from refimpl.arithmetic import Arithmetic
 from refimpl.bits import (
     EXPBIAS_SP32,
     EXPSHIFTBITS_SP32,
     MANTBITS_SP32,
     ONEEXPBITS_SP32,
-    Array,
     as_float,
     as_uint,
 )
 from refimpl.formats import F32
+from refimpl.frontends.python.intrinsics import as_int, fma, mad, select
+from refimpl.ir.expression import Expr
 from refimpl.models.acl.a64 import frsqrte, frsqrts, saturate
 
 
@@ -44,58 +43,58 @@ MINUS_LN2_HEAD, MINUS_LN2_TAIL = _floats(0xBF317200, 0xB5BFBE8E)
 EXP_2024_LEAST, EXP_2024_GREATEST = _floats(0xC2AD47AE, 0x42B0BD71)  # -86.64, 88.37
 
 
-def _estrin(fp: Arithmetic, t: Array, k: Sequence[float]) -> Array:
-    p01, p23, p45, p67 = (fp.mad(t, k[power + 1], k[power]) for power in (0, 2, 4, 6))
-    t2 = fp.mul(t, t)
-    return fp.mad(fp.mad(p67, t2, p45), fp.mul(t2, t2), fp.mad(p23, t2, p01))
+def _estrin(t: Expr, k: Sequence[float]) -> Expr:
+    p01, p23, p45, p67 = (mad(t, k[power + 1], k[power]) for power in (0, 2, 4, 6))
+    t2 = t * t
+    return mad(mad(p67, t2, p45), t2 * t2, mad(p23, t2, p01))
 
 
-def exp_2019(fp: Arithmetic, x: Array) -> Array:
-    m = fp.to_int(fp.mul(x, INVERSE_LN2))
-    t = fp.mad(fp.neg(fp.from_int(m, F32)), LN2, x)
-    scale = saturate(m.astype(np.int64) << EXPSHIFTBITS_SP32)
-    bits = saturate(_estrin(fp, t, EXP_POLYNOMIAL).view(np.int32) + scale)
-    return fp.select(m < F32.emin, 0.0, as_float(bits.astype(np.int32)))
+def exp_2019(x: Expr) -> Expr:
+    m = (x * INVERSE_LN2).to("int32")
+    t = mad(-m.to("float32"), LN2, x)
+    scale = saturate(m.to("int64") << EXPSHIFTBITS_SP32)
+    bits = saturate(as_int(_estrin(t, EXP_POLYNOMIAL)).to("int64") + scale)
+    return select(m < F32.emin, 0.0, as_float(bits.to("int32")))
 
 
-def exp_2024(fp: Arithmetic, x: Array) -> Array:
+def exp_2024(x: Expr) -> Expr:
     d1, d2, d3, d4, d5 = EXP_2024_POLYNOMIAL
-    shifted = fp.fma(x, INVERSE_LN2, ROUNDING_SHIFT)
-    n = fp.sub(shifted, ROUNDING_SHIFT)
+    shifted = fma(x, INVERSE_LN2, ROUNDING_SHIFT)
+    n = shifted - ROUNDING_SHIFT
     scale = as_float(as_uint(shifted) << EXPSHIFTBITS_SP32)
-    t = fp.fma(n, MINUS_LN2_TAIL, fp.fma(n, MINUS_LN2_HEAD, x))
-    t2 = fp.mul(t, t)
-    expm1 = fp.fma(fp.fma(fp.fma(t, d5, d4), t2, fp.fma(t, d3, d2)), t2, fp.mul(t, d1))
-    y = fp.select(fp.lt(x, EXP_2024_LEAST), 0.0, fp.fma(expm1, scale, scale))
-    return fp.select(fp.gt(x, EXP_2024_GREATEST), np.inf, y)
+    t = fma(n, MINUS_LN2_TAIL, fma(n, MINUS_LN2_HEAD, x))
+    t2 = t * t
+    expm1 = fma(fma(fma(t, d5, d4), t2, fma(t, d3, d2)), t2, t * d1)
+    y = select(x < EXP_2024_LEAST, 0.0, fma(expm1, scale, scale))
+    return select(x > EXP_2024_GREATEST, math.inf, y)
 
 
-def log(fp: Arithmetic, x: Array) -> Array:
+def log(x: Expr) -> Expr:
     bits = as_uint(x)
     # The sign bit is not masked, so it adds 256 to the exponent.
-    m = (bits >> EXPSHIFTBITS_SP32).astype(np.int32) - EXPBIAS_SP32
+    m = as_int(bits >> EXPSHIFTBITS_SP32) - EXPBIAS_SP32
     t = as_float(bits & MANTBITS_SP32 | ONEEXPBITS_SP32)
-    return fp.mad(fp.from_int(m, F32), LN2, _estrin(fp, t, LOG_POLYNOMIAL))
+    return mad(m.to("float32"), LN2, _estrin(t, LOG_POLYNOMIAL))
 
 
-def sin(fp: Arithmetic, x: Array) -> Array:
+def sin(x: Expr) -> Expr:
     s1, s2, s3, s4 = SINE_RATIOS
-    n = np.abs(fp.to_int(fp.mul(x, INVERSE_PI)))  # -2^31 wraps to itself
-    flip = ((n & 1) == 1) ^ fp.le(x, 0.0)
-    a = fp.mad(fp.neg(fp.from_int(n, F32)), PI, fp.abs(x))
-    a = fp.select(fp.ge(a, HALF_PI), fp.sub(PI, a), a)
-    square = fp.mul(a, a)
+    n = abs((x * INVERSE_PI).to("int32"))  # -2^31 wraps to itself
+    flip = ((n & 1) == 1) ^ (x <= 0.0)
+    a = mad(-n.to("float32"), PI, abs(x))
+    a = select(a >= HALF_PI, PI - a, a)
+    square = a * a
     # Each term is needed again for the next, so a compiler can fuse only the last.
-    third = fp.mul(fp.mul(a, square), s1)
-    fifth = fp.mul(fp.mul(third, square), s2)
-    seventh = fp.mul(fp.mul(fifth, square), s3)
-    y = fp.mad(fp.mul(seventh, square), s4, fp.sub(fp.add(fp.sub(a, third), fifth), seventh))
-    return fp.select(flip, fp.neg(y), y)
+    third = a * square * s1
+    fifth = third * square * s2
+    seventh = fifth * square * s3
+    y = mad(seventh * square, s4, a - third + fifth - seventh)
+    return select(flip, -y, y)
 
 
-def rsqrt(fp: Arithmetic, x: Array) -> Array:
+def rsqrt(x: Expr) -> Expr:
     """Two Newton steps in x's own type. The order of each product gives GCC's NaN signs."""
-    estimate = frsqrte(fp, x)
+    estimate = frsqrte(x)
     for _ in range(2):
-        estimate = fp.mul(estimate, frsqrts(fp, fp.mul(x, estimate), estimate))
+        estimate = estimate * frsqrts(x * estimate, estimate)
     return estimate

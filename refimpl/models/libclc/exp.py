@@ -1,112 +1,95 @@
-"""libclc's exp (generic/lib/math/exp.cl and exp_helper.cl).
-
-f32, over all inputs with a normal result: 0.910 ULP at 0xC2171ADB, fused or not. It returns 0
-wherever the true result is subnormal. f64 has no `mad`, and so one answer.
-"""
+"""libclc's exp (generic/lib/math/exp.cl and exp_helper.cl)."""
 
 import math
 
-import numpy as np
-
-from refimpl.arithmetic import Arithmetic
-from refimpl.bits import (
-    EXPBIAS_DP64,
-    EXPSHIFTBITS_DP64,
-    EXPSHIFTBITS_SP32,
-    ONEEXPBITS_SP32,
-    PINFBITPATT_DP64,
-    PINFBITPATT_SP32,
-    Array,
-)
+from refimpl.bits import EXPBIAS_DP64, EXPSHIFTBITS_DP64, EXPSHIFTBITS_SP32, as_float
 from refimpl.formats import F32, F64
+from refimpl.frontends.python.intrinsics import as_int, fma, isnan, lookup, mad, select
+from refimpl.ir.expression import Expr
+from refimpl.models.constants import above, both_signs, hex_float, hex_floats
 from refimpl.models.libclc.tables import powers_of_two
-from refimpl.models.pieces import Piecewise, constant, hex_floats, horner, unchanged
 
-INVERSE_LN2, LN2_HEAD, LN2_TAIL = hex_floats("0x1.715476p+0 0x1.62e3p-1 0x1.2fefa2p-17")
-# The kernel negates this polynomial's value; negating each coefficient rounds alike.
-MINUS_REMEZ = hex_floats(
-    "-0x1.637698p-25 0x1.bbd41cp-20 -0x1.1566aap-14 0x1.6c16c2p-9 -0x1.555556p-3"
-)
+LN2_HEAD, LN2_TAIL = hex_floats("0x1.62e3p-1 0x1.2fefa2p-17")
+INVERSE_LN2 = hex_float("0x1.715476p+0")
+# A fit of (t - v) / t^2, where e^t = 1 + 2t / (2 - v). Item k goes with (t^2)^k.
+P = hex_floats("0x1.555556p-3 -0x1.6c16c2p-9 0x1.1566aap-14 -0x1.bbd41cp-20 0x1.637698p-25")
+UPPER_LIMIT = hex_float("0x1.62e43p+6")  # ln of the largest f32
+LOWER_LIMIT = hex_float("-0x1.5d589ep+6")  # ln of the smallest normal one
 
-STEPS_PER_LN2, STEP_HEAD, STEP_TAIL = hex_floats(
-    "0x1.71547652b82fep+6 0x1.62e42fefap-7 0x1.cf79abc9e3b39p-46"
-)
-TAYLOR = hex_floats(
-    "0x1.6c16c16c16c17p-10 0x1.1111111111111p-7 0x1.5555555555555p-5 0x1.5555555555555p-3"
-    " 0x1p-1 0x1p+0"
-)
-LARGEST_ARGUMENT = float.fromhex("0x1.62e42fefa39efp+9")  # 1024 ln 2
+FIRST_STEPS = both_signs(math.log(2) / 64, math.log(2) / 2)  # of n in f64, and of p in f32
+# Below 2^-26 the result is 1.
+THRESHOLDS = both_signs(0.0, 2.0**-26, above(-LOWER_LIMIT, F32), UPPER_LIMIT) + FIRST_STEPS
 
 
-def exp_in_range(fp: Arithmetic, x: Array, half: Array | float) -> Array:
-    """e^x in f32 as 2^p * e^t, where the result is normal. `half` is 0.5 with the sign of x."""
-    p = fp.to_int(fp.mad(x, INVERSE_LN2, half))
-    whole = fp.from_int(p, F32)
-    high = fp.mad(whole, -LN2_HEAD, x)
-    minus_low = fp.mul(whole, LN2_TAIL)
-    t = fp.sub(high, minus_low)
-    square = fp.mul(t, t)
-    v = fp.mad(square, horner(fp.mad, square, MINUS_REMEZ), t)
-    correction = fp.sub(minus_low, fp.div(fp.mul(t, v), fp.sub(2.0, v)))
-    y = fp.sub(1.0, fp.sub(correction, high))
-    return (y.view(np.int32) + (p << EXPSHIFTBITS_SP32)).view(np.float32)
+def exp(x: Expr) -> Expr:
+    """2^p * e^t in f32, where p is the whole number nearest x / ln 2.
+
+    Worst error over all inputs whose true result is normal:
+      either   0.910 ULP at -0x1.2e35b6p+5: got 0x1.6a2544p-55, want 0x1.6a2546p-55
+    It gives 0 wherever that is subnormal, and at -inf. Zeros give 1, and +inf and NaNs come
+    back as they are.
+    """
+    half = select(x < 0.0, -0.5, 0.5)
+    p = mad(x, INVERSE_LN2, half).to("int32")
+    whole = p.to("float32")
+    high = mad(whole, -LN2_HEAD, x)  # the head is short, so its product is exact
+    low = -whole * LN2_TAIL
+
+    t = high + low
+    tt = t * t
+    v = mad(tt, -mad(tt, mad(tt, mad(tt, mad(tt, P[4], P[3]), P[2]), P[1]), P[0]), t)
+
+    y = 1.0 - ((-low - t * v / (2.0 - v)) - high)
+
+    r = as_float(as_int(y) + (p << EXPSHIFTBITS_SP32))
+
+    r = select(x < LOWER_LIMIT, 0.0, r)
+    r = select(x < UPPER_LIMIT, r, math.inf)
+    return select(isnan(x), x, r)
 
 
-def _ordinary(fp: Arithmetic, x: Array) -> Array:
-    return exp_in_range(fp, x, fp.copysign(0.5, x))
+X_MIN = hex_float("-0x1.74910d52d3051p+9")  # ln(2^-1075), half the smallest subnormal
+X_MAX = hex_float("0x1.62e42fefa39efp+9")  # ln(2^1024)
+STEPS_PER_UNIT = hex_float("0x1.71547652b82fep+6")  # a step is ln(2) / 64
+STEP_HEAD, STEP_TAIL = hex_floats("0x1.62e42fefap-7 0x1.cf79abc9e3b39p-46")
+T = tuple(1 / math.factorial(k) for k in range(7))  # the Taylor series of e^r
+THRESHOLDS_F64 = both_signs(0.0, above(X_MAX, F64), above(-X_MIN, F64)) + FIRST_STEPS
 
 
-def _zero_if_negative(fp: Arithmetic, x: Array) -> Array:
-    return fp.select(fp.lt(x, 0.0), 0.0, _ordinary(fp, x))
+def exp_f64(x: Expr) -> Expr:
+    """2^m * 2^(j/64) * e^r in f64, with the middle factor from a table. It has no `mad`.
+
+    Worst error among 100,000 evenly spaced inputs within +-700:
+      either   0.541 ULP at 0x1.0402b6b0449bp+5:
+               got 0x1.da3fb3a3eb85p+46, want 0x1.da3fb3a3eb851p+46
+    Subnormal results are kept. Zeros give 1, -inf gives 0, and +inf and NaNs come back as they are.
+    """
+    n = (x * STEPS_PER_UNIT).to("int32")
+    r = fma(-STEP_TAIL, n.to("float64"), fma(-STEP_HEAD, n.to("float64"), x))
+    return exp_helper(x, r, n)
 
 
-def _saturated(fp: Arithmetic, x: Array) -> Array:
-    return fp.select(fp.lt(x, 0.0), 0.0, x.dtype.type(math.inf))
-
-
-exp_f32 = Piecewise(
-    F32,
-    {
-        0: constant(ONEEXPBITS_SP32),  # what the next piece would give, sooner
-        0x32800000: _ordinary,  # 2^-26
-        0x42AEAC4F + 1: _zero_if_negative,  # past -ln(smallest normal)
-        0x42B17218: _saturated,  # ln(largest)
-        PINFBITPATT_SP32 + 1: unchanged,
-    },
-)
-
-
-def _power_of_two(exponent: Array) -> Array:
-    return ((exponent.astype(np.int64) + EXPBIAS_DP64) << EXPSHIFTBITS_DP64).view(np.float64)
-
-
-def exp_by_table(fp: Arithmetic, x: Array) -> Array:
-    """e^x in f64 as 2^m * 2^(j/64) * e^r, for |x| up to 1075 ln 2."""
-    n = fp.to_int(fp.mul(x, STEPS_PER_LN2))
-    steps = fp.from_int(n, F64)
-    r = fp.fma(steps, -STEP_TAIL, fp.fma(steps, -STEP_HEAD, x))
-    expm1 = fp.mul(r, horner(fp.fma, r, TAYLOR))
-    head, tail = (column[n & 63] for column in powers_of_two())
-    z = fp.add(fp.fma(fp.add(head, tail), expm1, tail), head)
-    # The kernel scales a normal result by ldexp, and a subnormal one in two steps, as here. Both
-    # steps are exact for a normal result.
+def exp_helper(x: Expr, r: Expr, n: Expr) -> Expr:
+    j = n & 0x3F
     m = n >> 6
-    return fp.mul(fp.mul(z, _power_of_two(m >> 2)), _power_of_two(m - (m >> 2)))
 
+    z = r * fma(r, fma(r, fma(r, fma(r, fma(r, T[6], T[5]), T[4]), T[3]), T[2]), T[1])
 
-def _by_table_unless_too_large(fp: Arithmetic, x: Array) -> Array:
-    def by_table(x: Array) -> Array:
-        return exp_by_table(fp, x)
+    head, tail = (lookup(column, j) for column in powers_of_two())
+    z = fma(head + tail, z, tail) + head
 
-    return fp.branch(fp.gt(x, LARGEST_ARGUMENT), lambda x: _saturated(fp, x), by_table, x)
+    is_subnormal = (m < F64.emin) | ((m == F64.emin) & (z < 1.0))
 
+    # 2^m itself may be out of range, so scale in two steps. Only the second rounds.
+    m1 = m >> 2
+    m2 = m - m1
+    subnormal = z * as_float((m1.to("int64") + EXPBIAS_DP64) << EXPSHIFTBITS_DP64)
+    subnormal = subnormal * as_float((m2.to("int64") + EXPBIAS_DP64) << EXPSHIFTBITS_DP64)
 
-exp_f64 = Piecewise(
-    F64,
-    {
-        0: exp_by_table,
-        0x40862E42FEFA39EF + 1: _by_table_unless_too_large,  # past 1024 ln 2
-        0x40874910D52D3051 + 1: _saturated,  # past 1075 ln 2
-        PINFBITPATT_DP64 + 1: unchanged,
-    },
-)
+    z = as_float(as_int(z) + (m.to("int64") << EXPSHIFTBITS_DP64))  # ldexp, for a normal result
+    z = select(is_subnormal, subnormal, z)
+
+    z = select(isnan(x), x, z)
+
+    z = select(x > X_MAX, math.inf, z)
+    return select(x < X_MIN, 0.0, z)

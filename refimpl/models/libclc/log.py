@@ -1,87 +1,96 @@
-"""libclc's f32 log2, and log, which scales it (generic/lib/math/log_base.h and log.cl).
+"""libclc's f32 log2, and log, which scales it (generic/lib/math/log_base.h and log.cl)."""
 
-log, over all inputs: 1.291 ULP at 0x3F8782AF fused, 1.298 ULP at 0x3F8E8116 unfused.
-"""
+import math
 
-import numpy as np
-
-from refimpl.arithmetic import Arithmetic
 from refimpl.bits import (
     EXPBIAS_SP32,
     EXPSHIFTBITS_SP32,
+    EXSIGNBIT_SP32,
     HALFEXPBITS_SP32,
-    IMPBIT_SP32,
     MANTBITS_SP32,
-    NINFBITPATT_SP32,
     ONEEXPBITS_SP32,
     PINFBITPATT_SP32,
-    QNANBITPATT_SP32,
-    SIGNBIT_SP32,
-    Array,
     as_float,
     as_uint,
 )
 from refimpl.formats import F32
+from refimpl.frontends.python.intrinsics import as_int, lookup, mad, select
+from refimpl.ir.expression import Expr
+from refimpl.models.constants import above, hex_float, hex_floats
 from refimpl.models.libclc.tables import logarithms, reciprocals
-from refimpl.models.pieces import Piecewise, Routine, constant, hex_floats, unchanged
 
 LOG2E, LOG2E_HEAD, LOG2E_TAIL = hex_floats("0x1.715476p+0 0x1.7p+0 0x1.547652p-8")
-LN2 = float.fromhex("0x1.62e43p-1")
+LN2 = hex_float("0x1.62e43p-1")
 THIRD, TWELFTH, EIGHTIETH = hex_floats("0x1.555556p-2 0x1.555556p-4 0x1.99999ap-7")
+NEAR = hex_float("0x1p-4")  # any nearer to 1, the table's entry would cancel the exponent
+
+SUBNORMALS = (F32.smallest_subnormal, F32.smallest_normal)
+THRESHOLDS = (0.0, *SUBNORMALS, above(1 - NEAR, F32), 1 + NEAR, -0.0, -F32.smallest_subnormal)
 
 
-def _near_one(fp: Arithmetic, x: Array) -> Array:
-    """The series of 2 atanh(r / (2 + r)), where the table would cancel."""
-    r = fp.sub(x, 1.0)
-    half_u = fp.div(r, fp.add(2.0, r))
-    u = fp.add(half_u, half_u)
-    v = fp.mul(u, u)
-    rest = fp.mad(u, fp.mul(fp.mad(v, EIGHTIETH, TWELFTH), v), fp.neg(fp.mul(half_u, r)))
-    head = as_float(as_uint(r) & 0xFFFF0000)
-    tail = fp.add(rest, fp.sub(r, head))
-    low = fp.mad(tail, LOG2E_HEAD, fp.mad(head, LOG2E_TAIL, fp.mul(tail, LOG2E_TAIL)))
-    return fp.mad(head, LOG2E_HEAD, low)
+def log2(x: Expr) -> Expr:
+    """The exponent, plus the nearest of 129 tabled logarithms, less a cubic (Tang's method).
+
+    Near 1 it is a series instead. Worst error over all inputs:
+      fused    0.586 ULP at 0x1.1107a2p+0: got 0x1.7c942p-4, want 0x1.7c941ep-4
+      unfused  0.593 ULP at 0x1.16f54cp+0: got 0x1.fb83ecp-4, want 0x1.fb83eap-4
+    Zeros give -inf, and all else with a sign bit gives NaN. +inf and NaN come back as they are.
+    """
+    bits = as_uint(x)
+    magnitude = bits & EXSIGNBIT_SP32
+
+    # ln(1 + r) = 2 atanh(u / 2), where u = 2r / (2 + r) = r - correction.
+    r = x - 1.0
+    is_near_one = abs(r) < NEAR
+    half_u = r / (2.0 + r)
+    correction = half_u * r
+    u = half_u + half_u
+    v = u * u
+
+    z2 = mad(u, mad(v, EIGHTIETH, TWELFTH) * v, -correction)
+
+    z1 = as_float(as_uint(r) & 0xFFFF0000)
+    z2 = z2 + (r - z1)
+    near_one = mad(z1, LOG2E_HEAD, mad(z2, LOG2E_HEAD, mad(z1, LOG2E_TAIL, z2 * LOG2E_TAIL)))
+
+    m = as_int(bits >> EXPSHIFTBITS_SP32) - EXPBIAS_SP32
+
+    # This multiplies a subnormal by 2^126, and cannot be flushed.
+    scaled_bits = as_uint(as_float(bits | ONEEXPBITS_SP32) - 1.0)
+    scaled_m = as_int(scaled_bits >> EXPSHIFTBITS_SP32) - (EXPBIAS_SP32 + 126)
+    is_subnormal = m == -EXPBIAS_SP32
+    m = select(is_subnormal, scaled_m, m)
+    normal_bits = select(is_subnormal, scaled_bits, bits)
+
+    exponent = m.to("float32")
+    index = (normal_bits & 0x007F0000) + ((normal_bits & 0x00008000) << 1)  # rounded to 7 bits
+
+    tabled = as_float(HALFEXPBITS_SP32 | index)
+    f = tabled - as_float(HALFEXPBITS_SP32 | (normal_bits & MANTBITS_SP32))
+
+    index = index >> 16
+    r = f * lookup(reciprocals(), index)
+
+    cubic = mad(mad(r, THIRD, 0.5), r * r, r)  # -ln(1 - r)
+
+    head, tail = (lookup(column, index) for column in logarithms())
+    z1 = head + exponent
+    z2 = mad(cubic, -LOG2E, tail)
+
+    z = z1 + z2
+    z = select(is_near_one, near_one, z)
+
+    z = select(magnitude >= PINFBITPATT_SP32, x, z)
+    z = select(bits != magnitude, math.nan, z)
+    return select(magnitude == 0, -math.inf, z)
 
 
-def _by_table(fp: Arithmetic, x: Array, bias: int = EXPBIAS_SP32) -> Array:
-    """The exponent, plus the nearest of 129 tabled logarithms, less a cubic in what is left."""
-    bits = x.view(np.int32)
-    exponent = fp.from_int((bits >> EXPSHIFTBITS_SP32) - bias, F32)
-    fraction = bits & MANTBITS_SP32
-    index = (fraction + 0x8000) >> 16
-    gap = fp.sub(as_float(HALFEXPBITS_SP32 | index << 16), as_float(HALFEXPBITS_SP32 | fraction))
-    index = index.astype(np.intp)
-    head, tail = (column.take(index) for column in logarithms())
-    r = fp.mul(gap, reciprocals().take(index))
-    cubic = fp.mad(fp.mad(r, THIRD, 0.5), fp.mul(r, r), r)
-    return fp.add(fp.add(head, exponent), fp.mad(cubic, -LOG2E, tail))
+def log(x: Expr) -> Expr:
+    """log2(x) * ln 2.
 
-
-def _subnormal(fp: Arithmetic, x: Array) -> Array:
-    scaled = fp.sub(as_float(as_uint(x) | ONEEXPBITS_SP32), 1.0)  # x * 2^126
-    return _by_table(fp, scaled, EXPBIAS_SP32 + 126)
-
-
-def _logarithm(from_log2: Routine, of_nan: Routine) -> Piecewise:
-    def scaled(log2: Routine) -> Routine:
-        return lambda fp, x: from_log2(fp, log2(fp, x))
-
-    pieces = {
-        0: constant(NINFBITPATT_SP32),
-        1: scaled(_subnormal),
-        IMPBIT_SP32: scaled(_by_table),
-        0x3F700000 + 1: scaled(_near_one),  # past 15/16
-        0x3F880000: scaled(_by_table),  # 17/16
-        PINFBITPATT_SP32: unchanged,
-        PINFBITPATT_SP32 + 1: of_nan,
-        SIGNBIT_SP32: constant(NINFBITPATT_SP32),
-        SIGNBIT_SP32 + 1: constant(QNANBITPATT_SP32),
-    }
-    return Piecewise(F32, pieces, signed=True)
-
-
-log2_f32 = _logarithm(lambda fp, y: y, unchanged)
-# Scaling quiets a NaN.
-log_f32 = _logarithm(
-    lambda fp, y: fp.mul(y, LN2), lambda fp, x: as_float(as_uint(x) | F32.quiet_bit)
-)
+    Worst error over all inputs:
+      fused    1.291 ULP at 0x1.0f055ep+0: got 0x1.d318f8p-5, want 0x1.d318f6p-5
+      unfused  1.298 ULP at 0x1.1d022cp+0: got 0x1.b7abbcp-4, want 0x1.b7abbap-4
+    Zeros, infinities and NaNs give what they do in log2, but a NaN is quieted.
+    """
+    return log2(x) * LN2

@@ -75,7 +75,7 @@ def _float_to_integer(kind: str, inst: Decoded) -> Results:
 def _from_integer(
     build: SpirvBuilder, n: Expr, kind: str, dtype: DType, rounding: Rounding = "rte"
 ) -> Expr:
-    result = n.bitcast(np.dtype(f"{kind}{n.dtype.itemsize}")).convert(dtype, rounding=rounding)
+    result = n.view(np.dtype(f"{kind}{n.dtype.itemsize}")).convert(dtype, rounding=rounding)
     return Expr(build, build.relaxed(result.register))
 
 
@@ -123,7 +123,7 @@ def _recut(sources: Sequence[Expr], dtype: DType) -> list[Expr]:
             reduce(operator.or_, (sources[first + n].bits.resize(cut) << n * have for n in places))
             for first in range(0, len(sources), len(places))
         ]
-    return [x.bitcast(dtype) for x in sources]
+    return [x.view(dtype) for x in sources]
 
 
 @handles("Bitcast gl:PackDouble2x32 gl:UnpackDouble2x32")

@@ -225,7 +225,7 @@ def _upsample(high: Expr, low: Expr) -> Expr:
 
 @per_component("cl:bitselect", 3, "if")
 def _bit_select(a: Expr, b: Expr, mask: Expr) -> Expr:
-    return ((a.bits & ~mask.bits) | (b.bits & mask.bits)).bitcast(a.dtype)
+    return ((a.bits & ~mask.bits) | (b.bits & mask.bits)).view(a.dtype)
 
 
 @handles("cl:select")

@@ -96,7 +96,7 @@ def _sincos(inst: Decoded, x: Expr) -> tuple[Expr, Expr]:
 
 
 def _lgamma(inst: Decoded, x: Expr) -> tuple[Expr, Expr]:
-    return call("lgamma", x), call("sign", x, dtype=U32)
+    return call("lgamma", x), call("gamma_sign", x, dtype=U32)
 
 
 def _remquo(inst: Decoded, x: Expr, y: Expr) -> tuple[Expr, Expr]:

@@ -78,7 +78,7 @@ def _normalize(fp: Arithmetic, *vector: Array, component: int) -> Array:
 DEFINED: dict[str, Callable[..., Array]] = {
     "ilogb": _integer_of(_ilogb),
     "exponent": _integer_of(_exponent),  # the second results of frexp, lgamma_r and remquo
-    "sign": _integer_of(_gamma_sign),
+    "gamma_sign": _integer_of(_gamma_sign),
     "quotient": _integer_of(_quotient),
     "nextafter": _next_after,
     "length": _length,  # OpenCL C's, whose parts may neither overflow nor underflow

@@ -15,15 +15,15 @@ import numpy as np
 
 from refimpl.bits import Array
 from refimpl.errors import DeviceError
-from refimpl.ir import flow, passes, sinking
+from refimpl.ir import flattening, flow, passes
 from refimpl.ir.evaluators.numpy.faults import Faults
 from refimpl.ir.evaluators.numpy.invocations import Invocations
 from refimpl.ir.evaluators.numpy.launch import DEFAULT_STEP_LIMIT as DEFAULT_STEP_LIMIT
 from refimpl.ir.evaluators.numpy.launch import MOST_LANES as MOST_LANES
 from refimpl.ir.evaluators.numpy.launch import Launch as Launch
 from refimpl.ir.evaluators.numpy.launch import Watcher as Watcher
-from refimpl.ir.evaluators.numpy.lazy_select import bind
 from refimpl.ir.evaluators.numpy.memory import private_bytes
+from refimpl.ir.evaluators.numpy.plan import bind, steps_in
 from refimpl.ir.evaluators.numpy.table import Evaluate, chosen
 from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import BasicBlock, Operation, Register, Routine
@@ -56,11 +56,11 @@ class Executable:
 
     @cached_property
     def _doubting(self) -> "_Schedule":
-        return _Schedule(sinking.sunk(self._code))
+        return _Schedule(flattening.flattened(self._code))
 
     @cached_property
     def _trusting(self) -> "_Schedule":
-        return _Schedule(sinking.sunk(passes.without_undefined(self._code)))
+        return _Schedule(flattening.flattened(passes.without_undefined(self._code)))
 
 
 @dataclass
@@ -110,7 +110,7 @@ class _Schedule:
                     live_in[block],
                     [numbers[target] for target in block.targets],
                     all(operation.opcode is Opcode.COPY for operation in block.operations),
-                    1 + sum(not each.attributes.auxiliary for each in block.operations),
+                    1 + sum(map(steps_in, block.operations)),
                 )
             )
         room = _PRIVATE_BUDGET // max(private_bytes(code.segments), 1)

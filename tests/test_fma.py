@@ -1,19 +1,27 @@
-"""The faster arithmetic that libclc's algorithms run on, and the shortcuts of f32 fma."""
+"""The shortcuts of f32 fma, through an Arithmetic and through the evaluator."""
 
 import gmpy2
 import numpy as np
 import pytest
 
-from refimpl.arithmetic import Arithmetic, Observed
-from refimpl.arithmetic.unchecked import without_nans
+from refimpl.arithmetic import Arithmetic
+from refimpl.frontends.python.intrinsics import fma
+from refimpl.frontends.python.tracer import traced
+from refimpl.models import Setting
 from support import assert_same_bits
 
 SINGLE = gmpy2.ieee(32)
 
 
-def both_fmas(a, b, c):
-    with without_nans(Arithmetic()) as fast:
-        return fast.fma(a, b, c), Arithmetic().fma(a, b, c)
+def both_fmas(*operands):
+    arrays = [each for each in operands if np.ndim(each)]
+
+    def function(*values):
+        given = iter(values)
+        return fma(*(next(given) if np.ndim(each) else each for each in operands))
+
+    line = traced(function, *(each.dtype for each in arrays))
+    return Setting().run(line, *arrays), Arithmetic().fma(*operands)
 
 
 @pytest.mark.parametrize("constant", [None, 1, 2])
@@ -44,7 +52,14 @@ def test_fma_of_subnormals_by_a_large_constant(factor):
         assert_same_bits(actual, np.float32(expected))
 
 
-def test_flushing_and_observing_are_never_bypassed():
-    for fp in (Arithmetic(subnormals="flush"), Observed(Arithmetic(), print)):
-        with without_nans(fp) as used:
-            assert used is fp
+def test_fma_whose_sum_is_near_half_of_the_smallest_subnormal():
+    rng = np.random.default_rng(1)
+    a = (rng.uniform(1, 2, 4000) * 2.0**-75).astype(np.float32)
+    c = np.float32(rng.integers(-2, 3, a.size) * 2.0**-149)
+    b = ((2.0**-150 - c.astype(float)) / a).astype(np.float32)
+    expected = [
+        float(SINGLE.fma(*each)) for each in zip(*(v.tolist() for v in (a, b, c)), strict=True)
+    ]
+    assert {0.0, 2.0**-149} == set(expected)
+    for actual in both_fmas(a, b, c):
+        assert_same_bits(actual, np.float32(expected))

@@ -1,31 +1,25 @@
-"""Computing each side of a choice on just the lanes that choose it.
+"""Turning as much of a routine as possible into straight lines, which an evaluator can rearrange.
 
-Kernels compute every formula first and select afterwards. Small branches become selects here, and
-whatever only one side of a select needs moves inside it. The bits stay the same, but the steps do
-not, so a run that is being watched uses the code as it was.
+Small branches become selects, and whatever leads to just one value becomes a `Nest`. The bits stay
+the same, but the steps do not, so a run that is being watched uses the code as it was.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
 from refimpl.ir import flow
-from refimpl.ir.evaluators.numpy.lazy_select import LazySelect, Side
+from refimpl.ir.nests import Nest, grouped
 from refimpl.ir.opcodes import PLAIN, Opcode
 from refimpl.ir.passes import remove_dead
 from refimpl.ir.routine import BasicBlock, Operation, Register, Routine
 from refimpl.ir.strided_access import mark_strided
 
-# Roughly, in passes over the lanes. Gathering and scattering costs about `_WORTH_SPLITTING`.
-_COSTS = {opcode: 3 if opcode.is_step else 1 for opcode in Opcode if opcode.is_self_contained}
-_COSTS |= {Opcode.COPY: 0, Opcode.SELECT: 3, Opcode.CONVERT: 30, Opcode.CALL: 30}
-_WORTH_SPLITTING = 12
-_MAX_NESTING = 24
 _MAX_ROUNDS = 8
+_LARGEST_NEST = 2000  # operations; planning one takes more than linear time
 
 
-def sunk(code: Routine) -> Routine:
-    """A copy that shares the original's constants and segments."""
-    code = flow.copied(code)
+def flattened(code: Routine) -> Routine:
+    code = flow.copied(code).scratch_copy()
     mark_strided(code)
     for _ in range(_MAX_ROUNDS):
         if not _branches_to_selects(code):
@@ -36,8 +30,16 @@ def sunk(code: Routine) -> Routine:
         _assign_once(code, block, flow.live_after(block, live_in))
     remove_dead(code)
     for block in code.blocks:
-        block.operations = _sink(code, block, flow.live_after(block, live_in))
+        groups = grouped(block.operations, _may_join)
+        block.operations = [Nest.of(code, each) if each[1:] else each[0] for each in groups]
     return code
+
+
+def _may_join(operation: Operation, group: list[Operation]) -> bool:
+    """A copy sets a register that lives on, so it stays where it is."""
+    opcodes = (operation.opcode, group[0].opcode)
+    computes = all(each.is_self_contained and each is not Opcode.COPY for each in opcodes)
+    return computes and len(group) < _LARGEST_NEST
 
 
 def _renamed(
@@ -63,7 +65,7 @@ def _branches_to_selects(code: Routine) -> bool:
         arms = [
             target
             if len(sources[target]) == len(target.targets) == 1
-            and all(operation.opcode in _COSTS for operation in target.operations)
+            and all(operation.opcode.is_self_contained for operation in target.operations)
             else BasicBlock(targets=[target])
             for target in block.targets
         ]
@@ -101,59 +103,3 @@ def _assign_once(code: Routine, block: BasicBlock, live: set[Register]) -> None:
     for register in sorted(latest.keys() & {*live, block.condition}):
         value = sources.get(latest[register], latest[register])
         block.operations.append(Operation.copy(value, register, block.site))
-
-
-@dataclass(eq=False)
-class _Arm:
-    """One side of a select, or at the root the block itself."""
-
-    parent: "_Arm | None" = None
-    depth: int = 0
-    operations: list[Operation] = field(default_factory=list)  # last first
-
-
-def _common(a: _Arm, b: _Arm) -> _Arm:
-    while a is not b:
-        a, b = (a, b) if a.depth >= b.depth else (b, a)
-        assert a.parent is not None
-        a = a.parent
-    return a
-
-
-def _sink(code: Routine, block: BasicBlock, live: set[Register]) -> list[Operation]:
-    root = _Arm()
-    homes: dict[Register | None, _Arm] = dict.fromkeys([*live, block.condition], root)
-    arms: dict[Operation, list[_Arm]] = {}
-    for operation in reversed(block.operations):
-        home = homes.get(operation.result, root) if operation.opcode in _COSTS else root
-        home.operations.append(operation)
-        users = [home] * len(operation.operands)
-        if operation.opcode is Opcode.SELECT and home.depth < _MAX_NESTING:
-            users[1:] = arms[operation] = [_Arm(home, home.depth + 1) for _ in range(2)]
-        for operand, user in zip(operation.operands, users, strict=True):
-            homes[operand] = _common(homes.get(operand, user), user)
-    return _assemble(code, root, arms)[0]
-
-
-def _assemble(
-    code: Routine, arm: _Arm, arms: dict[Operation, list[_Arm]]
-) -> tuple[list[Operation], int]:
-    """An arm's operations in order, and their cost. A cheap inner arm is left inline."""
-    operations, total = [], 0
-    for operation in reversed(arm.operations):
-        total += _COSTS.get(operation.opcode, 0)
-        sides = []
-        for inner, result in zip(arms.get(operation, ()), operation.operands[1:], strict=False):
-            steps, cost = _assemble(code, inner, arms)
-            total += cost
-            if cost < _WORTH_SPLITTING:
-                operations += steps
-                steps = []
-            sides.append(Side(code, steps, result))
-        if any(side.steps for side in sides):
-            operands = (operation.operands[0], *sides[0].inputs, *sides[1].inputs)
-            operation = LazySelect(
-                Opcode.SELECT, operands, operation.result, PLAIN, operation.site, sides
-            )
-        operations.append(operation)
-    return operations, total
