@@ -17,7 +17,7 @@ from refimpl.judge import Report, Subject, judge
 from refimpl.judge.pairing import pair
 from refimpl.judge.results import Pair
 from refimpl.outcome import Outcome
-from refimpl.vectors.dumps import wrong_length
+from refimpl.vectors.dumps.hints import wrong_length
 from refimpl.vectors.sets import VectorSet
 
 

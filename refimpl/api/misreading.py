@@ -14,7 +14,8 @@ from refimpl.errors import InputError
 from refimpl.formats import format_of
 from refimpl.judge import Subject
 from refimpl.ops import rounded
-from refimpl.vectors.dumps import Dump, both_misread_hint, is_usual_name, misread_hint
+from refimpl.vectors.dumps.hints import both_misread_hint, misread_hint
+from refimpl.vectors.dumps.request import Dump, is_usual_name
 
 _MANY = 8  # distinct values; fewer may be constants that the kernel returns
 _STEPS = 16  # across the range of an input that may have been cut

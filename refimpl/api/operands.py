@@ -13,8 +13,9 @@ from refimpl.errors import InputError
 from refimpl.files import PathLike
 from refimpl.formats import Format, format_of
 from refimpl.ops import Op
-from refimpl.vectors.dumps import Dump, as_array, read_dump
-from refimpl.vectors.dumps.request import Role
+from refimpl.vectors.dumps.arrays import as_array
+from refimpl.vectors.dumps.reading import read_dump
+from refimpl.vectors.dumps.request import Dump, Role
 
 
 @dataclass(frozen=True)

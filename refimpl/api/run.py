@@ -21,7 +21,7 @@ from refimpl.judge import Report, judge
 from refimpl.judge.results import Summary
 from refimpl.ops import OPS
 from refimpl.outcome import DeviceInfo
-from refimpl.vectors.dumps import check_writable
+from refimpl.vectors.dumps.reading import check_writable
 from refimpl.vectors.manifest import refuse_member
 
 

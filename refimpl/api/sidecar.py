@@ -13,7 +13,7 @@ from refimpl.judge.tails import TailResult, tail_faults
 from refimpl.outcome import DeviceInfo, KernelFault
 from refimpl.records import device_record, fault_record, fits_format_1, read_device, read_fault
 from refimpl.schema import check_fields
-from refimpl.vectors.dumps import write_dump
+from refimpl.vectors.dumps.reading import write_dump
 
 _MAX_BYTES = 1 << 20
 _TAIL_2: dict[str, Any] = {"inputs": [int], "body": int, "tail": int, "index": int, "row": int}

@@ -17,7 +17,7 @@ from refimpl.literals import parse_bits
 from refimpl.models import MODELS
 from refimpl.ops import Op
 from refimpl.tracing import Trace, trace_kernel, trace_model
-from refimpl.vectors.dumps import as_array
+from refimpl.vectors.dumps.arrays import as_array
 
 
 class TraceOptions(ModelOptions, KernelOptions, total=False):

@@ -29,7 +29,7 @@ from refimpl.models import MODELS, Model, Setting, Span, run_model
 from refimpl.ops import Call, Op
 from refimpl.ops.catalogue.library import SUPPLIED
 from refimpl.outcome import KernelFault
-from refimpl.vectors.dumps import as_array
+from refimpl.vectors.dumps.arrays import as_array
 
 # What a kernel computes when nobody has said which op it is meant to be, by number of inputs.
 UNNAMED = {

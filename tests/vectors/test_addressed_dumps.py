@@ -8,7 +8,7 @@ import pytest
 from refimpl import InputError
 from refimpl.arithmetic import narrow
 from refimpl.formats import BF16, F16, F32, F64, I32, U8
-from refimpl.vectors.dumps import read_dump
+from refimpl.vectors.dumps.reading import read_dump
 from support import assert_same_bits, need_programs
 
 HEX_TOOLS = [

@@ -14,15 +14,10 @@ from refimpl.bits import as_uint
 from refimpl.formats import BF16, F16, F32, F64, FLOATS, I32, U8
 from refimpl.layout import poison
 from refimpl.ops import OPS
-from refimpl.vectors.dumps import (
-    as_array,
-    binary,
-    misread_hint,
-    read_dump,
-    reading,
-    write_dump,
-    wrong_length,
-)
+from refimpl.vectors.dumps import binary, reading
+from refimpl.vectors.dumps.arrays import as_array
+from refimpl.vectors.dumps.hints import misread_hint, wrong_length
+from refimpl.vectors.dumps.reading import read_dump, write_dump
 from refimpl.vectors.inputs import default_inputs
 from support import assert_same_bits, need_module
 

@@ -12,7 +12,7 @@ from refimpl.bits import as_uint
 from refimpl.exporting.table import ANY_NAN, PADDING, UNJUDGED
 from refimpl.judge import FIRST_FAILURE, Code
 from refimpl.layout import poison
-from refimpl.vectors.dumps import read_dump
+from refimpl.vectors.dumps.reading import read_dump
 from refimpl_cli.main import invoke
 from support import ROOT, assert_same_bits, need_programs
 

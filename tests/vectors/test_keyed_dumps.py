@@ -10,7 +10,7 @@ import refimpl
 from refimpl import DeviceError, InputError
 from refimpl.bits import as_uint
 from refimpl.formats import BF16, F16, F32, F64, I32, U8
-from refimpl.vectors.dumps import read_dump
+from refimpl.vectors.dumps.reading import read_dump
 from support import assert_same_bits, need_module
 
 X = np.linspace(-3, 3, 12, dtype=np.float32)

@@ -12,7 +12,8 @@ from refimpl.formats import BF16, F16, F32, F64, FLOATS, I32, U8
 from refimpl.judge.waivers import load_waivers
 from refimpl.literals import decimal, parse_bits
 from refimpl.ops import get_op
-from refimpl.vectors.dumps import characters, read_dump, request
+from refimpl.vectors.dumps import characters, request
+from refimpl.vectors.dumps.reading import read_dump
 from refimpl.vectors.inputs import default_inputs
 from support import assert_same_bits
 

@@ -5,9 +5,9 @@ lie. Both are checked on every line, and a dump that can be read in two ways is 
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice, pairwise
+from itertools import cycle, islice, pairwise, product
 
 import numpy as np
 
@@ -15,7 +15,7 @@ from refimpl.formats import F32
 from refimpl.vectors.dumps.binary import read_raw
 from refimpl.vectors.dumps.numerals import Numerals
 from refimpl.vectors.dumps.packed import Packed, each_line
-from refimpl.vectors.dumps.request import MAX_TEXT_BYTES, Dump, Request, over_limit
+from refimpl.vectors.dumps.request import MAX_TEXT_BYTES, Dump, Request
 from refimpl.vectors.dumps.tokens import is_number
 
 _LINE = re.compile(
@@ -32,7 +32,7 @@ _LOOKED_AT = 100  # lines, to tell whether this is such a dump
 
 
 @dataclass(slots=True)
-class _Memory:
+class _MemoryLine:
     number: int
     address: str
     style: str  # what follows the address: "symbol", "colon" or "space"
@@ -47,7 +47,7 @@ class _Units:
     base: int  # of the addresses
     size: int | None  # of a word in bytes, if they are decimals
 
-    def length(self, line: _Memory) -> int:
+    def length(self, line: _MemoryLine) -> int:
         return len(line.words) * self.size if self.size else len(line.data or b"")
 
 
@@ -57,45 +57,38 @@ def read_addressed(request: Request, text: str) -> Dump | None:
     if not _is_addressed(list(_lines(islice(each_line(text), _LOOKED_AT))), fmt.size):
         return None
     lines = list(_lines(each_line(text)))
-    tried = {reading: _first_break(lines, reading) for reading in _readings(lines[0], fmt.size)}
-    reading = max(tried, key=tried.__getitem__)
-    if tried[reading] < len(lines):
-        raise _broken(request, lines, tried[reading])
-    lengths = list(_lengths(lines, reading))
-    for other, fitted in tried.items() if any(line.repeats for line in lines) else ():
-        is_rival = fitted == len(lines) and other.size == reading.size
-        if is_rival and list(_lengths(lines, other)) != lengths:
-            raise request.error(
-                "the addresses may be octal, decimal or hex, so the lines that * stands for "
-                "cannot be counted. Dump every line, with -v"
-            )
-    if sum(lengths) > MAX_TEXT_BYTES:
-        raise over_limit(request, "a dump", sum(lengths), MAX_TEXT_BYTES)
-    if reading.size is None:
+    tried = {units: list(_lengths(lines, units)) for units in _possible_units(lines[0], fmt.size)}
+    units, lengths = max(tried.items(), key=lambda each: len(each[1]))
+    if len(lengths) < len(lines):
+        raise _broken(request, lines, len(lengths))
+    rivals = (own for each, own in tried.items() if each.size == units.size and own != lengths)
+    if any(line.repeats for line in lines) and len(lines) in map(len, rivals):
+        raise request.error(
+            "the addresses may be octal, decimal or hex, so the lines that * stands for "
+            "cannot be counted. Dump every line, with -v"
+        )
+    request.limit("a dump", sum(lengths), MAX_TEXT_BYTES)
+    if units.size is None:
         parts = zip(_in_memory_order(request, lines), lengths, strict=True)
         data = b"".join((part * -(-length // len(part)))[:length] for part, length in parts if part)
         return replace(read_raw(request, np.frombuffer(data, np.uint8)), column="")
-    if reading.size != fmt.size or sum(lengths) % fmt.size:
+    if units.size != fmt.size or sum(lengths) % fmt.size:
         raise request.error(
-            f"it has {sum(lengths):,} bytes as numbers of {reading.size}, but an {fmt} value has "
+            f"it has {sum(lengths):,} bytes as numbers of {units.size}, but an {fmt} value has "
             f"{fmt.size} bytes. Pass its type with --dtype, or dump it in hex"
         )
-    counts = [length // fmt.size for length in lengths]
-    ends = np.cumsum(counts)
-    words = (
-        line.words[at % len(line.words)]
+    counts = np.array(lengths) // fmt.size
+    words = Packed(
+        word
         for line, count in zip(lines, counts, strict=True)
-        for at in range(count)
+        for word in islice(cycle(line.words), count)
     )
-    tokens = Numerals(
-        replace(request, encoding="bits" if request.encoding == "bits" else "decimal"),
-        Packed(words),
-        lambda why, at: request.error(why, lines[np.searchsorted(ends, at, side="right")].number),
-    )
-    return replace(tokens.parse(), column="")
+    numbers = np.array([line.number for line in lines])
+    encoding = "bits" if request.encoding == "bits" else "decimal"
+    return Numerals(replace(request, encoding=encoding), words, numbers, counts).parse()
 
 
-def _lines(texts: Iterator[str]) -> Iterator[_Memory]:
+def _lines(texts: Iterator[str]) -> Iterator[_MemoryLine]:
     """The lines that have an address. No other can hide a value: the addresses would show it."""
     line = None
     for number, text in enumerate(texts, 1):
@@ -103,7 +96,7 @@ def _lines(texts: Iterator[str]) -> Iterator[_Memory]:
             line.repeats = True
         elif len(text) <= _LONGEST and (match := _LINE.fullmatch(text)):
             style = "colon" if match["pointer"] or match["colon"] else "space"
-            line = _Memory(
+            line = _MemoryLine(
                 number,
                 match["pointer"] or match["offset"],
                 "symbol" if match["symbol"] else style,
@@ -146,7 +139,7 @@ def _swapped(words: list[str]) -> bytes:
     return b"".join(bytes.fromhex(word.lower().removeprefix("0x"))[::-1] for word in words)
 
 
-def _is_addressed(lines: list[_Memory], size: int) -> bool:
+def _is_addressed(lines: list[_MemoryLine], size: int) -> bool:
     """Whether the first column counts bytes. One that counts values is an index."""
     if not lines or not lines[0].words:
         return False
@@ -163,14 +156,11 @@ def _is_addressed(lines: list[_Memory], size: int) -> bool:
         is_table = len(first.words) < 4 and bool(lines[-1].words) and len(first.address) != 7
         if is_table or len(first.address) > 8 or first.address[0] != "0":
             return False
-    return any(
-        _first_break(pair, reading) > 0
-        for pair in map(list, pairwise(lines[:4]))
-        for reading in _readings(first, size)
-    )
+    tried = product(pairwise(lines[:4]), _possible_units(first, size))
+    return any(list(_lengths(pair, units)) for pair, units in tried)
 
 
-def _readings(first: _Memory, usual_size: int) -> list[_Units]:
+def _possible_units(first: _MemoryLine, usual_size: int) -> list[_Units]:
     """Each base and word size that these tools could have meant, the likeliest first."""
     sizes: list[int | None] = [*dict.fromkeys((usual_size, 2, 4, 8))]
     if first.data is not None:
@@ -186,12 +176,12 @@ def _readings(first: _Memory, usual_size: int) -> list[_Units]:
     return [_Units(base, size) for size in sizes for base in bases]
 
 
-def _lengths(lines: list[_Memory], reading: _Units) -> Iterator[int]:
+def _lengths(lines: Sequence[_MemoryLine], units: _Units) -> Iterator[int]:
     """The bytes that each line stands for. It stops at a line that the next does not follow."""
     for line, following in pairwise(lines):
-        own = reading.length(line)
+        own = units.length(line)
         try:
-            step = int(following.address, reading.base) - int(line.address, reading.base)
+            step = int(following.address, units.base) - int(line.address, units.base)
         except ValueError:
             return
         if not own or step <= 0:
@@ -201,20 +191,16 @@ def _lengths(lines: list[_Memory], reading: _Units) -> Iterator[int]:
         elif following.words or step >= own:
             fits = step == own
         else:  # the last address alone gives the size, and the word before it is padded with zeros
-            padding = b"" if reading.size else _swapped(line.words)[step:]
+            padding = b"" if units.size else _swapped(line.words)[step:]
             fits = own - step < own / len(line.words) and not any(padding)
         if not fits:
             return
         yield step
-    if not lines[-1].repeats and (reading.length(lines[-1]) or not lines[-1].words):
-        yield reading.length(lines[-1])
+    if not lines[-1].repeats and (units.length(lines[-1]) or not lines[-1].words):
+        yield units.length(lines[-1])
 
 
-def _first_break(lines: list[_Memory], reading: _Units) -> int:
-    return sum(1 for _ in _lengths(lines, reading))
-
-
-def _broken(request: Request, lines: list[_Memory], at: int) -> Exception:
+def _broken(request: Request, lines: list[_MemoryLine], at: int) -> Exception:
     line = lines[at]
     if line.data is None and (lines[0].data is not None or not all(map(is_number, line.words))):
         shown = " ".join(line.words)[:60]
@@ -230,7 +216,7 @@ def _broken(request: Request, lines: list[_Memory], at: int) -> Exception:
     )
 
 
-def _in_memory_order(request: Request, lines: list[_Memory]) -> list[bytes]:
+def _in_memory_order(request: Request, lines: list[_MemoryLine]) -> list[bytes]:
     written = [line.data or b"" for line in lines]
     # A debugger's words are in the target's order; those of od and hexdump, in a PC's.
     orders = {request.byte_order or "little" if lines[0].style != "space" else "little"}

@@ -8,14 +8,14 @@ import warnings
 import zipfile
 import zlib
 from collections.abc import Iterable
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
 
 from refimpl.bits import Array, native
 from refimpl.formats import F32, typed
-from refimpl.vectors.dumps.request import MAX_UNPACKED_BYTES, Dump, Request, over_limit
+from refimpl.vectors.dumps.request import Dump, Request
 from refimpl.vectors.raw_files import CHUNK
 
 NPY_MAGIC = b"\x93NUMPY"
@@ -37,38 +37,35 @@ def read_raw(request: Request, data: Array) -> Dump:
 
 def read_npy(request: Request, data: Array) -> Dump:
     stream = io.BytesIO(data[: 2 * _MAX_HEADER_BYTES].tobytes())
-    shape, order, dtype = _header(request, stream, data.size)
-    return Dump(_shaped(request, data[stream.tell() :], shape, order, dtype))
+    header = _header(request, stream, data.size)
+    return Dump(_shaped(request, data[stream.tell() :], *header))
 
 
-def read_npz(request: Request, stream: IO[bytes]) -> Dump:
+def read_npz(request: Request, data: Array) -> Dump:
+    source = request.path if request.path.is_file() else io.BytesIO(data.data)
     try:
-        with zipfile.ZipFile(stream) as archive:
+        with zipfile.ZipFile(source) as archive:
             members = [each for each in archive.infolist() if each.filename.endswith(".npy")]
             if not members:
                 raise request.error("the archive holds no .npy arrays")
             names = [member.filename.removesuffix(".npy") for member in members]
-            chosen = request.choose(names, list(range(len(names))), "array")
+            chosen = request.choose("array", names)
             member = members[chosen]
-            if member.file_size > MAX_UNPACKED_BYTES:
-                raise over_limit(
-                    request, "a decompressed array", member.file_size, MAX_UNPACKED_BYTES
-                )
+            request.limit("a decompressed array", member.file_size)
             if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
                 raise request.error("the archive uses a compression that NumPy never writes")
             with archive.open(member) as packed:
                 start = io.BytesIO(packed.read(2 * _MAX_HEADER_BYTES))
-                shape, order, dtype = _header(request, start, member.file_size)
-                packed.seek(start.tell())
-                size = member.file_size - start.tell()
-                data = _gathered(iter(lambda: packed.read(CHUNK), b""), size)
+                header = _header(request, start, member.file_size)
+                size = member.file_size - packed.seek(start.tell())
+                body = _gathered(iter(lambda: packed.read(CHUNK), b""), size)
     except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError, UnicodeError) as error:
         raise request.error(f"not a readable .npz archive ({error})") from None
-    if data.size != size:
-        raise request.error(f"the archive claims {size:,} bytes of data, but has {data.size:,}")
-    notes = [f"{request.path}: took the array {names[chosen]!r}."] if len(names) > 1 else []
-    values = _shaped(request, data, shape, order, dtype)
-    return Dump(values, notes=tuple(notes), column=names[chosen])
+    if body.size != size:
+        raise request.error(f"the archive claims {size:,} bytes of data, but has {body.size:,}")
+    if len(names) > 1:
+        request.note(f"took the array {names[chosen]!r}")
+    return Dump(_shaped(request, body, *header), column=names[chosen])
 
 
 def _header(

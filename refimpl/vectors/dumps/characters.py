@@ -4,7 +4,9 @@ import re
 
 from refimpl.decoding import decode_text
 from refimpl.errors import InputError
-from refimpl.vectors.dumps.request import MAX_LINE_CHARACTERS, Request
+from refimpl.vectors.dumps.request import Request
+
+MAX_LINE_CHARACTERS = 64 << 20
 
 _CONTROL = re.compile("[\x01-\x08\x0e-\x19\x1c-\x1f]")
 _COLOUR = re.compile("\x1b\\[[0-9;]*[mK]")

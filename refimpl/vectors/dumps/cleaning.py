@@ -37,13 +37,14 @@ _TIMESTAMP = re.compile(
 _MAPPING = re.compile(r"^ {0,20}(?:\w+\( *([-+.\w]+) *\) *=|([-+.\w]+) +->)", re.MULTILINE)
 _CUT_MAPPING = re.compile(r"^ {0,20}\w+\((?: *([-+.\w]+) *\)?)?\s*\Z", re.MULTILINE)
 _OPEN_QUOTE = re.compile(r'^(?:[^"\n]*+"[^"\n]*+")*+[^"\n]*+"', re.MULTILINE)
+_ADDRESS = re.compile(r"(?<!\S)@([0-9a-fA-F]{1,16})(?!\S)")
 _SAMPLED_LINES = 200
 _LINES_IN_A_CELL = 10
 
 
-def clean(request: Request, text: str, notes: list[str]) -> tuple[str, list[str]]:
-    """The text without log prefixes, comments and array syntax; and its first comments."""
-    text = _without_logcat(request, text, notes)
+def clean(request: Request, text: str) -> tuple[str, list[str]]:
+    """The text without prefixes, comments, addresses and array syntax; and its first comments."""
+    text = _without_logcat(request, text)
     if '"' in text and _OPEN_QUOTE.search(text):
         text = _with_cells_on_one_line(text)
     text = _without_block_comments(request, text)
@@ -72,7 +73,7 @@ def clean(request: Request, text: str, notes: list[str]) -> tuple[str, list[str]
             text = bare
     if "};" in text or "];" in text:
         text = text.replace("};", "}").replace("];", "]")
-    return text, comments
+    return _without_addresses(request, text), comments
 
 
 def _newlines(match: re.Match[str]) -> str:
@@ -103,7 +104,25 @@ def _without_block_comments(request: Request, text: str) -> str:
     return "".join([*kept, text[position:]])
 
 
-def _without_logcat(request: Request, text: str, notes: list[str]) -> str:
+def _without_addresses(request: Request, text: str) -> str:
+    """Take out `$readmemh`'s @addresses, which must leave no gap between the words."""
+    if "@" not in text:
+        return text
+    following, position = None, 0
+    for match in _ADDRESS.finditer(text):
+        address = int(match[1], 16)
+        if following is not None:
+            following += len(text[position : match.start()].split())
+            if address != following:
+                raise request.error(
+                    f"{match[0]} should be @{following:x}, so words are missing or repeated",
+                    line_at(text, match.start()),
+                )
+        following, position = address, match.end()
+    return _ADDRESS.sub("", text)
+
+
+def _without_logcat(request: Request, text: str) -> str:
     """The messages of the one tag that prints numbers."""
     first_lines = text[:100_000].split("\n")[:_SAMPLED_LINES]
     form = next((f for f in _LOGCAT_FORMS if any(map(f.match, first_lines))), None)
@@ -133,7 +152,7 @@ def _without_logcat(request: Request, text: str, notes: list[str]) -> str:
         if not match and _is_data(line):
             raise request.error("this line has numbers, but not the others' logcat prefix", number)
     if len(by_tag) > 1:
-        notes.append(f"{request.path}: took the lines with the logcat tag {wanted!r}.")
+        request.note(f"took the lines with the logcat tag {wanted!r}")
     return "\n".join(m[2] if m and m[1].strip() == wanted else "" for m in matches)
 
 

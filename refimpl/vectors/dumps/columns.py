@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
 from itertools import chain, islice
 
 import numpy as np
 
 from refimpl.bits import Array
+from refimpl.vectors.dumps.numerals import Numerals
 from refimpl.vectors.dumps.packed import Packed
 from refimpl.vectors.dumps.request import Request, is_usual_name
 from refimpl.vectors.dumps.rows import Rows
@@ -21,18 +21,11 @@ _WIDEST_TABLE = 64  # a longer row is a list of values, perhaps after a label
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}(?: \d{3})+(?:[.\x01]\d+)?")
 
 
-@dataclass(frozen=True)
-class Cells:
-    tokens: Packed
-    line_of: Callable[[int], int]  # from a token's position
-    column: str = ""
-
-
-def choose_cells(request: Request, rows: Rows, notes: list[str]) -> Cells:
+def choose_cells(request: Request, rows: Rows) -> Numerals:
     widths = np.fromiter((len(row) if row[-1] else len(_trimmed(row)) for row in rows), np.int32)
     width = int(widths.max())
     header = _trimmed(rows.header) if rows.header else None
-    if header and len(header) == width - 1 and _has_index(rows):
+    if header and len(header) == width - 1 and index_order(rows.column(0), named=True) is not None:
         header = ["", *header]  # the index has no name
     if header and len(header) == 1 < width:
         header = None  # it is a title
@@ -43,8 +36,8 @@ def choose_cells(request: Request, rows: Rows, notes: list[str]) -> Cells:
     elif width == 1:
         name = header[0] if header else ""
         if request.column not in (None, ALL):
-            request.choose([name or "0"], [0], "column")
-        return Cells(Packed(_column(rows, 0)), lambda at: int(rows.lines[at]), name)
+            request.choose("column", [name or "0"])
+        return Numerals(request, Packed(rows.column(0)), rows.lines.numbers, column=name)
     elif (widths != width).any() and not _has_empty_last_cells(rows, widths):
         return _flattened(request, rows, widths)
     if widths.size == 1 and not header and request.column is None:
@@ -52,8 +45,8 @@ def choose_cells(request: Request, rows: Rows, notes: list[str]) -> Cells:
         row = row[not row[0] :]
         if width > _WIDEST_TABLE or "" in row or all(map(is_number, row)):
             row = row[next((at for at, cell in enumerate(row) if is_number(cell)), 0) :]
-            return Cells(Packed(row), lambda _: int(rows.lines[0]))
-    return _from_table(request, rows, width, header, notes)
+            return Numerals(request, Packed(row), rows.lines.numbers, len(row))
+    return _from_table(request, rows, width, header)
 
 
 def index_order(column: Iterable[str], *, named: bool) -> Array | None:
@@ -68,11 +61,11 @@ def index_order(column: Iterable[str], *, named: bool) -> Array | None:
     order = np.full(indices.size, -1, np.int32)
     order[indices - first] = np.arange(indices.size, dtype=np.int32)
     # A few small whole numbers are more likely data that count by chance.
-    enough = named or indices.size >= (8 if is_shuffled(order) else 3)
+    enough = named or indices.size >= (8 if _is_shuffled(order) else 3)
     return order if enough and order.min() == 0 else None
 
 
-def is_shuffled(order: Array) -> bool:
+def _is_shuffled(order: Array) -> bool:
     return bool((order[1:] < order[:-1]).any())
 
 
@@ -92,14 +85,6 @@ def _has_empty_last_cells(rows: Rows, widths: Array) -> bool:
     return bool(widths[:-1].min() < width) and all(len(row) == width for row in rows)
 
 
-def _has_index(rows: Rows) -> bool:
-    return index_order(_column(rows, 0), named=True) is not None
-
-
-def _column(rows: Iterable[list[str]], at: int) -> Iterator[str]:
-    return (row[at] if at < len(row) else "" for row in rows)
-
-
 def _trimmed(row: list[str]) -> list[str]:
     end = len(row)
     while end > 1 and not row[end - 1]:
@@ -110,11 +95,11 @@ def _trimmed(row: list[str]) -> list[str]:
 def _ragged(request: Request, rows: Rows, at: int, others: str) -> Exception:
     found = len(_trimmed(rows[at]))
     return request.error(
-        f"this row has {found} cell{'s' * (found > 1)}, but {others}", rows.lines[at]
+        f"this row has {found} cell{'s' * (found > 1)}, but {others}", rows.lines.numbers[at]
     )
 
 
-def _flattened(request: Request, rows: Rows, widths: Array) -> Cells:
+def _flattened(request: Request, rows: Rows, widths: Array) -> Numerals:
     """Values that run on from line to line."""
     odd_one, least = int((widths != np.median(widths)).argmax()), int(widths.min())
     if request.column not in (None, ALL):
@@ -123,24 +108,19 @@ def _flattened(request: Request, rows: Rows, widths: Array) -> Cells:
     grouped = [at for at in wide if _GROUPED.fullmatch(" ".join(_trimmed(rows[at])[least - 1 :]))]
     if len(grouped) == len(wide) and (widths[:-1] != widths[0]).any():
         raise _ragged(request, rows, grouped[0], "others have fewer: remove thousands separators")
-    if widths.size > 3 and list(islice(_column(rows, 0), 3)) in (list("012"), list("123")):
+    if widths.size > 3 and list(islice(rows.column(0), 3)) in (list("012"), list("123")):
         raise _ragged(request, rows, odd_one, "others of this table do not")
     label = rows[0][0]  # or an empty first column
     skipped = not is_number(label) and all(row[0] == label for row in rows)
-    ends = np.cumsum(widths - skipped)
-    return Cells(
-        Packed(chain.from_iterable(_trimmed(row)[skipped:] for row in rows)),
-        lambda position: int(rows.lines[np.searchsorted(ends, position, side="right")]),
-    )
+    tokens = Packed(chain.from_iterable(_trimmed(row)[skipped:] for row in rows))
+    return Numerals(request, tokens, rows.lines.numbers, widths - skipped)
 
 
-def _from_table(
-    request: Request, rows: Rows, width: int, header: list[str] | None, notes: list[str]
-) -> Cells:
+def _from_table(request: Request, rows: Rows, width: int, header: list[str] | None) -> Numerals:
     samples = _samples(rows, width)
     if header:
         names = dict(enumerate(header))
-        refuse_mixed_types(request, header, lambda at: _column(rows, at))
+        refuse_mixed_types(request, header, rows.column)
     else:
         names = _labelled(request, rows, samples)
     # An empty column of the usual name is the one that is meant, and is refused as empty.
@@ -155,18 +135,16 @@ def _from_table(
     order = None
     index_name = names[numeric[0]].lower() if header else None
     if len(numeric) > 1 and (index_name is None or index_name in INDEX_NAMES):
-        order = index_order(_column(rows, numeric[0]), named=index_name is not None)
+        order = index_order(rows.column(numeric[0]), named=index_name is not None)
         if order is not None and not header and request.column is None and request.role == "input":
             raise request.error(
                 f"the first column may be an index or the inputs; choose one with {request.flag}"
             )
         if order is not None or index_name is not None:
             numeric = numeric[1:]
-    lines = rows.lines
-    if order is not None and is_shuffled(order):
-        rows.cells.keep(map(list(rows.cells).__getitem__, order))
-        lines = lines[order]
-        notes.append(f"{request.path}: put the rows in the order of their indices.")
+    if order is not None and _is_shuffled(order):
+        rows.lines.reorder(order)
+        request.note("put the rows in the order of their indices")
 
     # Without names, columns that are spelt alike are one matrix.
     alike = len({names[at] for at in numeric}) == 1 and not header
@@ -181,9 +159,9 @@ def _from_table(
         if not header:
             shown = [each if uses[each] == 1 else str(n) for n, each in enumerate(shown)]
         wanted = set(numeric)
-        chosen = request.choose(shown, [n for n, at in enumerate(places) if at in wanted], "column")
+        chosen = request.choose("column", shown, [n for n, at in enumerate(places) if at in wanted])
         numeric, name = [places[chosen]], shown[chosen] or str(chosen)
-        notes.append(f"{request.path}: took column {shown[chosen] or chosen!r}.")
+        request.note(f"took column {shown[chosen] or chosen!r}")
         if not samples[numeric[0]]:
             raise request.error(
                 f"the column {name!r}, which should hold the {request.role}s, is empty"
@@ -196,14 +174,14 @@ def _from_table(
                 rows.stray,
             )
     elif order is not None:
-        notes.append(f"{request.path}: took the first column as an index.")
+        request.note("took the first column as an index")
     tokens = Packed(row[at] if at < len(row) else "" for row in rows for at in numeric)
-    return Cells(tokens, lambda position: int(lines[position // len(numeric)]), name)
+    return Numerals(request, tokens, rows.lines.numbers, len(numeric), name)
 
 
 def _samples(rows: Rows, width: int) -> list[list[str]]:
     """A few of each column's cells that are not empty."""
-    count = len(rows.cells)
+    count = len(rows.lines)
     samples: list[list[str]] = [[] for _ in range(width)]
     for row in (rows[at] for at in range(0, count, max(1, count // 8))):
         for sample, cell in zip(samples, row, strict=False):
@@ -227,12 +205,12 @@ def _labelled(request: Request, rows: Rows, samples: list[list[str]]) -> dict[in
             names[at] = label
         else:
             label = labels[at] = first[at].rstrip("0123456789")
-    for line, row in zip(rows.lines, rows if labels else (), strict=False):
+    for line, row in zip(rows.lines.numbers, rows if labels else (), strict=False):
         for at, label in labels.items():
             if row[at].rstrip("0123456789") != label:
                 place = "starts with" if at == 0 else "has"
                 raise request.error(
-                    f"this line {place} {row[at][:40]!r}, but line {rows.lines[0]} {place} "
+                    f"this line {place} {row[at][:40]!r}, but line {rows.lines.numbers[0]} {place} "
                     f"{first[at][:40]!r}. Keep one kind of line, or give the table a header",
                     line,
                 )

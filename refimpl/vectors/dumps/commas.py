@@ -5,7 +5,8 @@ from itertools import islice
 
 from refimpl.vectors.dumps.packed import Packed
 from refimpl.vectors.dumps.request import Request
-from refimpl.vectors.dumps.tokens import DECIMAL_COMMA
+
+DECIMAL_COMMA = "\x01"  # stands for a comma inside a number while a line is being split
 
 _BETWEEN_DIGITS = re.compile(r",(?<=\d,)(?=\d)")
 _QUOTED = re.compile(r'"[^"\n]*"')

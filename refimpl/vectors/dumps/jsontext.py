@@ -3,10 +3,9 @@
 import json
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
-from refimpl.errors import InputError
 from refimpl.vectors.dumps.columns import ALL, INDEX_NAMES, index_order, refuse_mixed_types
 from refimpl.vectors.dumps.numerals import Numerals
 from refimpl.vectors.dumps.packed import Packed
@@ -43,19 +42,15 @@ def read_json(request: Request, text: str) -> Dump:
         _gather(_with_positions(request, _parsed(request, text)), (), columns, in_list=False)
     except RecursionError:
         raise request.error("the JSON is nested too deeply") from None
-    name, values, notes = _choose(request, columns)
-
-    def error_at(problem: str, position: int) -> InputError:
-        return request.error(f"value {position}{f' of {name!r}' if name else ''}: {problem}")
-
+    name, values = _choose(request, columns)
+    numerals = Numerals(request, Packed(values), lines=None, column=name)
     if "null" in values:
-        raise error_at(
+        raise numerals.error_at(
             "null may stand for NaN, an infinity or a missing value. Write NaN and Infinity as "
             "Python's json does, or as strings",
             values.index("null"),
         )
-    dump = Numerals(request, Packed(values), error_at, is_json=True).parse()
-    return replace(dump, notes=(*notes, *dump.notes), column=name)
+    return numerals.parse()
 
 
 def _parsed(request: Request, text: str) -> Any:
@@ -136,8 +131,8 @@ def _gather(node: Any, keys: tuple[str, ...], columns: _Columns, *, in_list: boo
         column.is_list |= in_list
 
 
-def _choose(request: Request, columns: _Columns) -> tuple[str, list[str], list[str]]:
-    """The name and values of the column that is meant, and any notes."""
+def _choose(request: Request, columns: _Columns) -> tuple[str, list[str]]:
+    """The name and values of the column that is meant."""
     # A column goes by its last key, unless another ends in the same.
     uses = Counter(keys[-1:] for keys in columns)
     names = [".".join(keys[-1:] if uses[keys[-1:]] == 1 else keys) for keys in columns]
@@ -158,15 +153,16 @@ def _choose(request: Request, columns: _Columns) -> tuple[str, list[str], list[s
     if request.column == ALL and len(numeric) == 1:
         (chosen,) = numeric
     else:
-        chosen = request.choose(names, numeric, "key")
+        chosen = request.choose("key", names, numeric)
     name, values, path = names[chosen], found[chosen].values, list(columns)[chosen]
     for depth in range(len(path)):
         if (outer := columns.get(path[: depth + 1])) and outer.lacking is not None:
             raise request.error(f"record {outer.lacking} has no {path[depth]!r}, but others do")
     if not values:
         raise request.error(f"the list {name!r} is empty")
-    notes = [f"{request.path}: took the key {name!r}."] if len(numeric) > 1 else []
+    if len(numeric) > 1:
+        request.note(f"took the key {name!r}")
     if indices and len(found[indices[0]].values) == len(values) and chosen not in indices:
         order = index_order((each.rstrip(".") for each in found[indices[0]].values), named=True)
         values = values if order is None else [values[at] for at in order]
-    return name, values, notes
+    return name, values

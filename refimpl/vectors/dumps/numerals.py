@@ -1,7 +1,8 @@
 """A text dump's tokens as values, each rounded once."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from itertools import chain
 from typing import NoReturn
 
@@ -16,7 +17,7 @@ from refimpl.vectors.dumps.packed import Packed
 from refimpl.vectors.dumps.precision import SPELLING, spellings, with_bounds
 from refimpl.vectors.dumps.request import Dump, Request
 
-MAX_TOKEN_CHARACTERS = 2000
+_MAX_TOKEN_CHARACTERS = 2000
 
 _HEX_SUFFIXES = (".hex", ".mem", ".memh")
 _NOT_HEX = re.compile(r"[^0-9a-fxz_\n]", re.IGNORECASE)
@@ -28,29 +29,34 @@ _NOT_FINITE = re.compile(
     r"([-+]?)(?:(1\.#inf|\.?inf|infinity)|1\.#(?:ind|[qs]nan)|\.?[qs]?nan[qs]?)0*(?:e\+0+|f)?"
 )
 _SUFFIXED = re.compile(r"([-+]?(?:\d++\.?\d*|\.\d+))(?:[ed]([-+]?\d+))?[fh]?")
-_HEX_FLOAT = re.compile(r"([-+]?0x[0-9a-f]*+\.?[0-9a-f]*p[-+]?\d+)f?")
+_HEX_FLOAT = re.compile(r"([-+]?0x(?=\.?[0-9a-f])[0-9a-f]*+\.?[0-9a-f]*p[-+]?\d+)f?")
 _WHOLE = re.compile(r"([-+]?\d{1,20})(?:\.0*|u)?")
 
 
+@dataclass
 class Numerals:
-    """One dump's values as text, and the means to say which of them is wrong."""
+    """One dump's values as text, and where in the file they are."""
 
-    def __init__(
-        self,
-        request: Request,
-        tokens: Packed,
-        error_at: Callable[[str, int], InputError],  # from a problem and a token's position
-        *,
-        is_json: bool = False,
-    ) -> None:
-        self.request, self.fmt, self.is_json = request, request.fmt or F32, is_json
-        self.tokens, self.error_at = tokens, error_at
+    request: Request
+    tokens: Packed
+    lines: Array | None  # those that they are on; None for JSON, whose values go by position
+    per_line: Array | int = 1
+    column: str = ""
+
+    def __post_init__(self) -> None:
+        self.fmt = self.request.fmt or F32
+
+    def error_at(self, problem: str, position: int) -> InputError:
+        if self.lines is not None:
+            return self.request.error(problem, self.lines.repeat(self.per_line)[position])
+        key = f" of {self.column!r}" if self.column else ""
+        return self.request.error(f"value {position}{key}: {problem}")
 
     def parse(self) -> Dump:
         lengths = np.fromiter(map(len, self.tokens), np.int32, len(self.tokens))
         longest = int(lengths.max())
-        if longest > MAX_TOKEN_CHARACTERS:
-            problem = f"is over the limit of {MAX_TOKEN_CHARACTERS} characters for a number"
+        if longest > _MAX_TOKEN_CHARACTERS:
+            problem = f"is over the limit of {_MAX_TOKEN_CHARACTERS} characters for a number"
             self._refuse(int(lengths.argmax()), problem)
         if lengths.min() == 0:
             problem = "a cell is empty. If that is how a NaN was written, write nan instead"
@@ -59,14 +65,16 @@ class Numerals:
         if (position := self.tokens.find(r"[^\x00-\x7f]")) is not None:
             self._refuse(position)
         if self.request.encoding == "bits":
-            return Dump(self._integers(-self.fmt.sign_mask, (1 << self.fmt.width) - 1))
-        if self._is_hex(longest):
-            return Dump(self._patterns())
-        if self.fmt is U8:
-            return Dump(self._integers(-1, 255))  # SIMD comparisons give -1, which the judge fails
-        if not self.fmt.is_float:
-            return Dump(self._integers(-self.fmt.sign_mask, self.fmt.magnitude_mask))
-        return self._floats()
+            values = self._integers(-self.fmt.sign_mask, (1 << self.fmt.width) - 1)
+        elif self._is_hex(longest):
+            values = self._patterns()
+        elif self.fmt is U8:
+            values = self._integers(-1, 255)  # SIMD comparisons give -1, which the judge fails
+        elif not self.fmt.is_float:
+            values = self._integers(-self.fmt.sign_mask, self.fmt.magnitude_mask)
+        else:
+            return replace(self._floats(), column=self.column)
+        return Dump(values, column=self.column)
 
     def _words(self) -> Iterator[str]:
         return chain.from_iterable(block.lower().split("\n") for block in self.tokens.blocks)
@@ -176,7 +184,7 @@ class Numerals:
             part = slice(start, start + len(words))
             values[part] = self._rounded(words, start, written[part])
             start = part.stop
-        dump = with_bounds(self.request, values, written, self.tokens, is_json=self.is_json)
+        dump = with_bounds(self.request, values, written, self.tokens, is_json=self.lines is None)
         overflows = written["is_decimal"] & (
             (as_uint(values) & self.fmt.magnitude_mask) == self.fmt.infinity_bits
         )
@@ -226,16 +234,11 @@ class Numerals:
                 raise self.error_at(str(error), position) from None
         if (match := _HEX_FLOAT.fullmatch(token)) is None:
             self._refuse(position)
-        try:
-            wide = float.fromhex(match[1])
-        except ValueError:
-            self._refuse(position)
-        except OverflowError:
-            self._beyond_range(position)
         bits = parse_bits(match[1], fmt)
         if bits & fmt.magnitude_mask == fmt.infinity_bits:
             self._beyond_range(position)
-        if not self.request.type_is_stated and value_of(bits, fmt) != wide:
+        may_round = self.request.fmt is not None and self.request.type_is_stated
+        if not may_round and value_of(bits, fmt) != float.fromhex(match[1]):
             self._refuse(
                 position,
                 f"has more bits than {fmt} holds. Pass --dtype {F64} if that is its type, "

@@ -51,7 +51,7 @@ class _Cut:
     scientific: bool | None = None  # it holds only for the tokens with an exponent, or without
 
 
-def digits_needed(fmt: Format) -> int:
+def _digits_needed(fmt: Format) -> int:
     """The significant decimal digits that tell any two values apart."""
     return 1 + math.ceil(fmt.precision * 0.30103)
 
@@ -90,18 +90,17 @@ def with_bounds(
         if zeros.any():
             doubt = doubt or (values.copy(), values.copy())
             as_uint(doubt[0])[zeros] = fmt.sign_mask
-    notes = []
     if bounds is not None:
         loose = as_uint(bounds[0]) != as_uint(bounds[1])
         effect = "each stands for every value that would print so"
         if is_input:
             effect = "a device's outputs cannot be judged by them, unless it read this very text"
-        notes.append(
-            f"{request.path}: {loose.sum():,} of {values.size:,} decimals, such as "
+        request.note(
+            f"{loose.sum():,} of {values.size:,} decimals, such as "
             f"{tokens[int(loose.argmax())]}, are too short to fix the bits of {fmt}; {effect}. "
-            f"Print with %a or %.{digits_needed(fmt)}g."
+            f"Print with %a or %.{_digits_needed(fmt)}g"
         )
-    return Dump(values, bounds, tuple(notes), doubt, too_fine=_is_too_fine(decimals, fmt))
+    return Dump(values, bounds, doubt=doubt, too_fine=_is_too_fine(decimals, fmt))
 
 
 def _evident_cuts(decimals: Array, fmt: Format, *, is_input: bool) -> list[_Cut]:
@@ -110,7 +109,7 @@ def _evident_cuts(decimals: Array, fmt: Format, *, is_input: bool) -> list[_Cut]
     People type inputs far more often than outputs, so an input needs more evidence.
     """
     count, padding, last = decimals["count"], decimals["padding"], decimals["last"]
-    needed, most, finest = digits_needed(fmt), int(count.max()), int(last.min())
+    needed, most, finest = _digits_needed(fmt), int(count.max()), int(last.min())
     nonzero = count > 0
 
     def inexact(where: Array) -> int:
@@ -155,7 +154,7 @@ def _evident_cuts(decimals: Array, fmt: Format, *, is_input: bool) -> list[_Cut]
 def _possible_cuts(decimals: Array, fmt: Format, *, is_input: bool, is_json: bool) -> list[_Cut]:
     """The coarsest ways of printing that could have written this file."""
     count, padding, last = decimals["count"], decimals["padding"], decimals["last"]
-    needed, size = digits_needed(fmt), decimals["wide"]
+    needed, size = _digits_needed(fmt), decimals["wide"]
     # The zero of 2.0 says nothing. Any other trailing zero shows a digit that was computed.
     is_padded = ((padding > 0) & (decimals["scientific"] | (last != -1))).any()
     if not is_padded:
@@ -245,7 +244,7 @@ def _printing_alike(values: Array, decimals: Array, cuts: list[_Cut]) -> tuple[A
 def _is_too_fine(decimals: Array, fmt: Format) -> bool:
     """Whether some long decimal is further from every value of `fmt` than its last digit."""
     long = decimals[:: max(1, decimals.size // _BLOCK)]
-    long = long[long["count"] > digits_needed(fmt)]
+    long = long[long["count"] > _digits_needed(fmt)]
     wide = long["wide"]
     slack = np.maximum(_power(long["last"] + long["padding"]), np.abs(wide) * 2.0**-48)
     is_whole = long["last"] + long["padding"] >= 0  # 1e20 may be written out with zeros

@@ -1,10 +1,10 @@
 """Finding out what kind of file a dump is, and writing one."""
 
-import io
 import re
 import stat
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from numpy.lib import format as npy
@@ -15,15 +15,7 @@ from refimpl.files import PathLike, atomic_file, explained
 from refimpl.formats import BF16, Format, find_format
 from refimpl.vectors.dumps import binary
 from refimpl.vectors.dumps.characters import decode, looks_like_text
-from refimpl.vectors.dumps.request import (
-    JSON_SUFFIXES,
-    MAX_TEXT_BYTES,
-    MAX_UNPACKED_BYTES,
-    Dump,
-    Request,
-    Role,
-    over_limit,
-)
+from refimpl.vectors.dumps.request import JSON_SUFFIXES, MAX_TEXT_BYTES, Dump, Request
 from refimpl.vectors.dumps.safetensors import read_safetensors
 from refimpl.vectors.dumps.tensorproto import read_tensorproto
 from refimpl.vectors.raw_files import CHUNK, write_raw
@@ -33,8 +25,8 @@ _KINDS = {
     **dict.fromkeys((".txt", ".csv", ".tsv", ".log", ".hex", ".mem", ".memh"), "text"),
     **dict.fromkeys(JSON_SUFFIXES, "text"),
     **dict.fromkeys((".pb", ".onnx"), "protobuf"),
-    **dict.fromkeys((".gz", ".xz", ".bz2", ".zst", ".xlsx", ".xls", ".ods"), "packed"),
-    **dict.fromkeys((".pt", ".pth", ".pkl", ".pickle", ".h5", ".mat"), "packed"),
+    **dict.fromkeys((".gz", ".xz", ".bz2", ".zst", ".xlsx", ".xls", ".ods"), "unread"),
+    **dict.fromkeys((".pt", ".pth", ".pkl", ".pickle", ".h5", ".mat"), "unread"),
     ".npy": "npy",
     ".npz": "npz",
     ".safetensors": "safetensors",
@@ -46,8 +38,7 @@ _MAPPED_FROM = 16 << 20  # bytes
 def _read_text(request: Request, data: Array) -> Dump:
     from refimpl.vectors.dumps.text import read_text  # its patterns are slow to compile
 
-    if data.size > MAX_TEXT_BYTES:
-        raise over_limit(request, "a text file", data.size, MAX_TEXT_BYTES)
+    request.limit("a text file", data.size, MAX_TEXT_BYTES)
     # Copying from a mapping would hold the file in memory twice.
     read = request.path.read_bytes if isinstance(data.base, np.memmap) else data.tobytes
     return read_text(request, decode(request, read()))
@@ -57,52 +48,26 @@ _NUMBERS_AS_TEXT = re.compile(rb"(?=.*[0-9][\s,;])[-+.,;#()\w\s]{16,}", re.DOTAL
 _READERS = {
     "raw": binary.read_raw,
     "npy": binary.read_npy,
+    "npz": binary.read_npz,
     "protobuf": read_tensorproto,
     "safetensors": read_safetensors,
     "text": _read_text,
 }
 
 
-def read_dump(
-    path: PathLike,
-    fmt: Format | None,
-    *,
-    role: Role = "output",
-    byte_order: str | None = None,
-    column: str | int | None = None,
-    encoding: str | None = None,
-    type_is_stated: bool = True,
-) -> Dump:
+def read_dump(path: PathLike, fmt: Format | None, **options: Any) -> Dump:
     """Read a file of values of `fmt`; if that is None, of the file's own type, or else f32.
 
-    `byte_order` is for raw files. `column` picks a table's column or an archive's array, by name
-    or by position from 0; without it, `role` picks one with a usual name. `encoding` settles what
-    a file leaves open: it is one of `ENCODINGS`. Hex floats are rounded to `fmt` only if
-    `type_is_stated`.
+    The options are the other fields of a `Request`.
     """
-    request = Request(
-        path=Path(path),
-        fmt=fmt,
-        role=role,
-        byte_order=byte_order,
-        column=column,
-        encoding=encoding,
-        type_is_stated=type_is_stated and fmt is not None,
-    )
+    request = Request(Path(path), fmt, **options)
     with explained("read", path):
         data = _contents(request)
-        kind = _kind(request, data[:_START].tobytes())
-        if kind == "npz":
-            with (
-                request.path.open("rb") if request.path.is_file() else io.BytesIO(data.data) as file
-            ):
-                dump = binary.read_npz(request, file)
-        else:
-            dump = _READERS[kind](request, data)
-    if byte_order == "big" and not dump.is_bytes:
+        dump = _READERS[_kind(request, data[:_START].tobytes())](request, data)
+    if request.byte_order == "big" and not dump.is_bytes:
         note = f"{path}: only a dump of bytes takes a byte order, so this one was read as it is."
-        dump = replace(dump, notes=(*dump.notes, note))
-    return dump
+        request.notes.append(note)
+    return replace(dump, notes=tuple(request.notes))
 
 
 def write_dump(path: PathLike, values: Array) -> None:
@@ -135,8 +100,7 @@ def _contents(request: Request) -> Array:
     with request.path.open("rb") as stream:
         while block := stream.read(CHUNK):
             data += block
-            if len(data) > MAX_UNPACKED_BYTES:
-                raise over_limit(request, "a stream", len(data), MAX_UNPACKED_BYTES)
+            request.limit("a stream", len(data))
     if not data:
         raise request.error("the file is empty")
     return np.frombuffer(data, np.uint8)
@@ -154,7 +118,7 @@ def _kind(request: Request, start: bytes) -> str:
     # One flag serves every file of a command, so it leaves alone what is plainly text.
     if request.encoding == "raw" and not (named == "text" and looks_like_text(start)):
         return "raw"
-    if named == "packed":
+    if named == "unread":
         raise request.error(f"{suffix} files are not read; unpack it, or save .npy, .bin or .csv")
     if start.startswith(b"PK\3\4") and b".npy" in start:
         return "npz"

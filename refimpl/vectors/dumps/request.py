@@ -1,7 +1,8 @@
 """What reading a dump takes and gives, and the limits on it."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
@@ -11,14 +12,13 @@ from refimpl.formats import Format
 
 Role = Literal["output", "input"]
 
-BYTE_ORDERS = ("little", "big")
-ENCODINGS = ("raw", "hex", "bits", "decimal", "decimal-comma", "exact")
+_BYTE_ORDERS = ("little", "big")
+_ENCODINGS = ("raw", "hex", "bits", "decimal", "decimal-comma", "exact")
 
 JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 
 MAX_TEXT_BYTES = 256 << 20
-MAX_LINE_CHARACTERS = 64 << 20
-MAX_UNPACKED_BYTES = 2 << 30  # whatever is unpacked in memory, or comes through a pipe
+_MAX_UNPACKED_BYTES = 2 << 30  # whatever is unpacked in memory, or comes through a pipe
 
 _USUAL_NAMES = {
     "output": ("output", "outputs", "out", "y", "actual", "got", "result", "results", "output0"),
@@ -43,23 +43,23 @@ class Dump:
     column: str | None = None  # the column or array that was taken; "" for the only one of a text
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Request:
-    """One call of `read_dump`."""
+    """One call of `read_dump`, and the notes that it has gathered."""
 
     path: Path
     fmt: Format | None
-    role: Role
-    byte_order: str | None
-    column: str | int | None
-    encoding: str | None
-    type_is_stated: bool  # by the user, and not by another file or by default
+    role: Role = "output"  # without a `column`, one with a usual name for this is taken
+    byte_order: str | None = None  # of a raw file
+    column: str | int | None = None  # of a table, or an archive's array: a name or a place from 0
+    encoding: str | None = None  # settles what a file leaves open
+    type_is_stated: bool = True  # by the user, and not by another file or by default
+    notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         for what, value, known in (
-            ("role", self.role, tuple(_USUAL_NAMES)),
-            ("byte order", self.byte_order, BYTE_ORDERS),
-            ("encoding", self.encoding, ENCODINGS),
+            ("byte order", self.byte_order, _BYTE_ORDERS),
+            ("encoding", self.encoding, _ENCODINGS),
         ):
             if value is not None and value not in known:
                 raise unknown(what, value, known)
@@ -71,13 +71,24 @@ class Request:
     def error(self, problem: str, line: int | None = None) -> InputError:
         return InputError(f"{self.path}{'' if line is None else f', line {line}'}: {problem}")
 
+    def note(self, what: str) -> None:
+        self.notes.append(f"{self.path}: {what}.")
+
+    def limit(self, what: str, size: int, most: int = _MAX_UNPACKED_BYTES) -> None:
+        if size > most:
+            raise self.error(
+                f"{what} of {size:,} bytes is over the limit of {most >> 20:,} MiB; "
+                "raw .bin and .npy files have no limit"
+            )
+
     def recognises(self, name: str) -> bool:
         """Whether this is the column asked for, or a usual name for inputs or outputs."""
         asked = _key(name) == _key(str(self.column))
         return asked or is_usual_name(name, "input") or is_usual_name(name, "output")
 
-    def choose(self, names: list[str], candidates: list[int], what: str) -> int:
-        """Which of a file's columns or arrays is meant. Only `candidates` are chosen unasked."""
+    def choose(self, what: str, names: list[str], candidates: Sequence[int] = ()) -> int:
+        """Which of a file's columns or arrays is meant. Unasked, it is one of any `candidates`."""
+        candidates = candidates or range(len(names))
         keys = [_key(name) for name in names]
         listed = ", ".join(repr(name[:40]) for name in names[:20])
         if self.column is not None:
@@ -107,10 +118,3 @@ def is_usual_name(name: str, role: Role) -> bool:
 def _key(name: str) -> str:
     """A name without its letter case and its unit, as in "Output (f32)"."""
     return re.sub(r"(?<=\w)\s*[(\[].*", "", name).strip().lower()
-
-
-def over_limit(request: Request, what: str, size: int, limit: int) -> InputError:
-    return request.error(
-        f"{what} of {size:,} bytes is over the limit of {limit >> 20:,} MiB; "
-        "raw .bin and .npy files have no limit"
-    )

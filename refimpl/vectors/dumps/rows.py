@@ -31,37 +31,46 @@ _IN_PARENTHESES = re.compile(r'(?:^|[,;\t])[ "]*\([\d.\x01]+\)', re.MULTILINE)
 _FRACTIONS_AT_END = re.compile(r"(?:[\s,;\[][-+]?\d+\.\d+(?:e[-+]?\d+)?[,;\]]?){2}\s*$")
 
 
+class Lines(Packed):
+    """The lines of a text that are not blank, and their `numbers` in it."""
+
+    def __init__(self, text: str) -> None:
+        numbers = array("i")
+
+        def filled() -> Iterator[str]:
+            for number, line in enumerate(each_line(text), 1):
+                # A lone "" is not a blank row: it is how pandas writes a NaN.
+                if line.strip(' \t\f,;|"[]{}') or line == '""':
+                    numbers.append(number)
+                    yield line.lstrip(" ")
+
+        super().__init__(filled())
+        self.numbers = np.asarray(numbers)
+
+    def reorder(self, order: Array) -> None:
+        self.keep(map(list(self).__getitem__, order))
+        self.numbers = self.numbers[order]
+
+
 @dataclass(frozen=True)
 class Rows:
-    cells: Packed  # a string for each row
-    lines: Array  # each row's line in the file
+    lines: Lines  # each with a mark between its cells
     header: list[str] | None
     stray: int | None  # a line that was skipped as text, though it starts like a row
 
     def __iter__(self) -> Iterator[list[str]]:
-        return (row.split(_BETWEEN_CELLS) for row in self.cells)
+        return (row.split(_BETWEEN_CELLS) for row in self.lines)
 
     def __getitem__(self, at: int) -> list[str]:
-        return self.cells[at].split(_BETWEEN_CELLS)
+        return self.lines[at].split(_BETWEEN_CELLS)
+
+    def column(self, at: int) -> Iterator[str]:
+        return (row[at] if at < len(row) else "" for row in self)
 
 
-def filled_lines(text: str) -> tuple[Packed, Array]:
-    """The lines that are not blank, and their numbers."""
-    numbers = array("i")
-
-    def kept() -> Iterator[str]:
-        for number, line in enumerate(each_line(text), 1):
-            # A lone "" is not a blank row: it is how pandas writes a NaN.
-            if line.strip(' \t\f,;|"[]{}') or line == '""':
-                numbers.append(number)
-                yield line.lstrip(" ")
-
-    return Packed(kept()), np.asarray(numbers)
-
-
-def find_rows(
-    request: Request, lines: Packed, numbers: Array, comments: list[str], notes: list[str]
-) -> Rows:
+def find_rows(request: Request, lines: Lines, comments: list[str]) -> Rows:
+    """Leave in `lines` just the data, split into cells."""
+    numbers = lines.numbers
     sample = _typical_lines(request, lines)
     usual = census(sample[0])
     everywhere = range(len(lines))
@@ -89,22 +98,23 @@ def find_rows(
             if not stray and _labels(lines[at], delimiter) == _labels(sample[0], delimiter):
                 stray = numbers[at]
     if skipped:
-        notes.append(
-            f"{request.path}: skipped {len(skipped)} line{'s' * (len(skipped) > 1)} of text, "
-            f"starting with line {numbers[skipped[0]]}, {lines[skipped[0]].strip()[:40]!r}."
+        request.note(
+            f"skipped {len(skipped)} line{'s' * (len(skipped) > 1)} of text, "
+            f"starting with line {numbers[skipped[0]]}, {lines[skipped[0]].strip()[:40]!r}"
         )
 
-    titles, numbers = list(islice(lines, first)), numbers[first:last]
+    titles = list(islice(lines, first))
     lines.keep(islice(lines, first, last))
+    lines.numbers = numbers[first:last]
     protect_decimal_commas(request, lines, sample, titles)
-    numbers = _remove_indices(request, lines, numbers, notes)
-    delimiter = _split(request, lines, numbers, has_header=header_at is not None)
+    _remove_indices(request, lines)
+    delimiter = _split(request, lines, has_header=header_at is not None)
     if header_at is not None:
-        return Rows(lines, numbers, _fields(titles[header_at], delimiter), stray)
+        return Rows(lines, _fields(titles[header_at], delimiter), stray)
     width = lines[0].count(_BETWEEN_CELLS) + 1
     named = (_fields(comment, delimiter) for comment in reversed(comments))
     fitting = (f for f in named if len(f) == width and any(map(request.recognises, f)))
-    return Rows(lines, numbers, next(fitting, None), stray)
+    return Rows(lines, next(fitting, None), stray)
 
 
 def _typical_lines(request: Request, lines: Packed) -> list[str]:
@@ -180,10 +190,10 @@ def _fields(line: str, delimiter: str | None) -> list[str]:
     return [cell.strip() for cell in next(reader, [])]
 
 
-def _remove_indices(request: Request, body: Packed, numbers: Array, notes: list[str]) -> Array:
+def _remove_indices(request: Request, body: Lines) -> None:
     """Take `y[7] =` or `0010:` off each line, and put the lines in the order that these give."""
     if not (_INDEX.match(body[0]) and _INDEX.match(body[-1])):
-        return numbers
+        return
 
     def label(line: str, number: int) -> str:
         if match := _INDEX.match(line):
@@ -194,7 +204,7 @@ def _remove_indices(request: Request, body: Packed, numbers: Array, notes: list[
         after = _INDEX.sub("", line, count=1)
         return line if "[" in after else after  # a name stays if it tells two values apart
 
-    labels = Packed(map(label, body, numbers))
+    labels = Packed(map(label, body, body.numbers))
     body.keep(map(rest, body))
     problem = None
     for base in (10, 16):
@@ -207,23 +217,23 @@ def _remove_indices(request: Request, body: Packed, numbers: Array, notes: list[
         uneven = np.flatnonzero((steps != steps[:1]) | (steps == 0))
         if uneven.size == 0:
             if (order[1:] < order[:-1]).any():
-                notes.append(f"{request.path}: put the lines in the order of their indices.")
-                body.keep(map(list(body).__getitem__, order))
-            return np.asarray(numbers[order])
+                request.note("put the lines in the order of their indices")
+                body.reorder(order)
+            return
         problem = problem or order[uneven[0] : uneven[0] + 2].tolist()
     before, after = problem or (0, 0)
     raise request.error(
         f"index {labels[after]} follows index {labels[before]}, so lines are missing or repeated",
-        numbers[after],
+        body.numbers[after],
     )
 
 
-def _split(request: Request, body: Packed, numbers: Array, *, has_header: bool) -> str | None:
+def _split(request: Request, body: Lines, *, has_header: bool) -> str | None:
     """Split each line into cells. Returns the delimiter of a table, where a cell can be empty."""
 
     def refuse(pattern: re.Pattern[str], problem: str) -> None:
         if (at := body.find(pattern)) is not None:
-            raise request.error(problem, numbers[at])
+            raise request.error(problem, body.numbers[at])
 
     if body.has("("):
         refuse(_IN_PARENTHESES, "a number in parentheses may be negative; write it with its sign")
@@ -241,16 +251,14 @@ def _split(request: Request, body: Packed, numbers: Array, *, has_header: bool) 
             refuse(_EMPTY_BETWEEN, "a value is missing between two separators")
         rows = map(split_loosely if body.matches(r"[^-+.\w\s]") else str.split, body)
     elif body.has('"'):
-        rows = _quoted_rows(request, body, numbers, delimiter)
+        rows = _quoted_rows(request, body, delimiter)
     else:
         rows = (line.split(delimiter) for line in body)
     body.keep(_BETWEEN_CELLS.join(map(str.strip, row)) for row in rows)
     return delimiter
 
 
-def _quoted_rows(
-    request: Request, body: Packed, numbers: Array, delimiter: str
-) -> Iterator[list[str]]:
+def _quoted_rows(request: Request, body: Lines, delimiter: str) -> Iterator[list[str]]:
     reader = csv.reader(body, delimiter=delimiter, skipinitialspace=delimiter != "\t")
     done = 0
     try:
@@ -260,4 +268,4 @@ def _quoted_rows(
             done += 1
             yield row
     except csv.Error as error:
-        raise request.error(f"not valid CSV: {error}", numbers[done]) from None
+        raise request.error(f"not valid CSV: {error}", body.numbers[done]) from None

@@ -5,7 +5,7 @@ import numpy as np
 from refimpl.bits import Array
 from refimpl.errors import import_extra
 from refimpl.formats import BF16, typed
-from refimpl.vectors.dumps.request import MAX_UNPACKED_BYTES, Dump, Request, over_limit
+from refimpl.vectors.dumps.request import Dump, Request
 
 _TYPES = {
     **{f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "FU" for size in (2, 4, 8)},
@@ -18,8 +18,7 @@ _TYPES = {
 
 
 def read_safetensors(request: Request, data: Array) -> Dump:
-    if data.size > MAX_UNPACKED_BYTES:
-        raise over_limit(request, "a safetensors file", data.size, MAX_UNPACKED_BYTES)
+    request.limit("a safetensors file", data.size)
     library = import_extra("safetensors", "safetensors")
     try:
         # The library's NumPy loader has no bf16, so take the bytes.
@@ -29,7 +28,7 @@ def read_safetensors(request: Request, data: Array) -> Dump:
     if not tensors:
         raise request.error("the file holds no tensors")
     names = sorted(tensors)
-    name = names[request.choose(names, [*range(len(names))], "tensor")]
+    name = names[request.choose("tensor", names)]
     tensor = tensors[name]
     if tensor["dtype"] not in _TYPES:
         raise request.error(
@@ -40,5 +39,6 @@ def read_safetensors(request: Request, data: Array) -> Dump:
     values = np.frombuffer(tensor["data"], _TYPES[tensor["dtype"]]).reshape(tensor["shape"])
     if tensor["dtype"] == "BF16":
         values = BF16.from_bits(values)
-    notes = (f"{request.path}: took the tensor {name!r}.",) if len(names) > 1 else ()
-    return Dump(typed(values, request.fmt, str(request.path)), notes=notes, column=name)
+    if len(names) > 1:
+        request.note(f"took the tensor {name!r}")
+    return Dump(typed(values, request.fmt, str(request.path)), column=name)

@@ -8,12 +8,11 @@ import numpy as np
 from refimpl.bits import Array
 from refimpl.errors import import_extra
 from refimpl.formats import BF16, typed
-from refimpl.vectors.dumps.request import MAX_UNPACKED_BYTES, Dump, Request, over_limit
+from refimpl.vectors.dumps.request import Dump, Request
 
 
 def read_tensorproto(request: Request, data: Array) -> Dump:
-    if data.size > MAX_UNPACKED_BYTES:
-        raise over_limit(request, "a protobuf file", data.size, MAX_UNPACKED_BYTES)
+    request.limit("a protobuf file", data.size)
     onnx = import_extra("onnx", "onnx")
     tensor = _tensor(request, onnx, data.tobytes())
     if tensor.external_data or tensor.data_location == onnx.TensorProto.EXTERNAL:
@@ -56,7 +55,7 @@ def _tensor(request: Request, onnx: Any, data: bytes) -> Any:
             if not tensors:
                 raise request.error("this is an ONNX model with no tensor data, not a dump")
             names = [str(name) for name in tensors]
-            return list(tensors.values())[request.choose(names, [*range(len(names))], "tensor")]
+            return list(tensors.values())[request.choose("tensor", names)]
     with suppress(DecodeError):
         tensor = onnx.TensorProto.FromString(data)
         if tensor.data_type != onnx.TensorProto.UNDEFINED:

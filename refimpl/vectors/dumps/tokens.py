@@ -2,8 +2,6 @@
 
 import re
 
-DECIMAL_COMMA = "\x01"  # stands for a comma inside a number while a line is being split
-
 # Spaces, and whatever else separates values and their labels on a line that is not a table's row.
 _PUNCTUATION = str.maketrans(dict.fromkeys(",;|=:()[]{}\"'>", " "))
 _DATE_OR_VERSION = re.compile(
