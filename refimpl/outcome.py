@@ -60,12 +60,16 @@ class KernelFault:
     file: str | None = None
     line: int | None = None
     invocation: int | None = None
-    # What went wrong, less the numbers: faults with one kind, line and topic are the same fault.
-    # It is no field, so that reports and stored files do not hold it.
+    # What went wrong, less the numbers. It is no field, so reports and stored files leave it out.
     topic: InitVar[str] = ""
 
     def __post_init__(self, topic: str) -> None:
         vars(self)["topic"] = topic
+
+    @property
+    def identity(self) -> tuple[object, ...]:
+        """Faults that share this are one fault, seen in several launches."""
+        return self.kind, self.file, self.line, vars(self)["topic"]
 
 
 @dataclass(frozen=True)

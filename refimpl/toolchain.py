@@ -21,6 +21,14 @@ _GLSL_COMPILERS = ("glslangValidator", "glslang", "glslc")
 _LINE_MARKER = re.compile(rb'^#(?:line)? \d+ "(.*)"(?: [124])*\r?$', re.MULTILINE)
 
 
+class ToolError(DeviceError):
+    """A compiler or a driver failed. `log` is what it said in its own words."""
+
+    def __init__(self, message: str, kind: str | None = None, log: str = "") -> None:
+        super().__init__(message, kind)
+        self.log = log
+
+
 @dataclass(frozen=True, kw_only=True)
 class Flags:
     """What a user passes to the compiler."""
@@ -49,8 +57,8 @@ def compile_glsl(
     command = [compiler, *mode, *(["-g"] if lines else [])]
     try:
         return _build(command, source, flags, timeout)
-    except DeviceError as error:
-        if "requires SPIR-V 1.3" not in str(error):
+    except ToolError as error:
+        if "requires SPIR-V 1.3" not in error.log:
             raise
     # Subgroup operations, for one, need this; most shaders are better off with the oldest version.
     newer = ["--target-env=vulkan1.1"] if "-O0" in mode else ["--target-env", "vulkan1.1"]
@@ -169,7 +177,7 @@ def _build(
         if done.returncode != 0 or not output.exists():
             log = done.stdout.decode(errors="replace").strip()
             _check_encoding(source, takes_mark=not tool.startswith("glsl"))
-            raise DeviceError(f"{tool} could not build {source.name}:\n{log}", "build")
+            raise ToolError(f"{tool} could not build {source.name}:\n{log}", "build", log)
         return output.read_bytes()
 
 

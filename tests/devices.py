@@ -7,6 +7,7 @@ from contextlib import closing
 from refimpl.errors import DeviceError
 from refimpl.formats import format_of
 from refimpl.harness import Job, open_device
+from refimpl.harness.interfaces import get_interface
 from refimpl.layout import Layout
 from refimpl.ops import Call, get_op
 from support import missing, need_programs
@@ -46,8 +47,9 @@ def need_device(name):
     return name
 
 
-def run_on(name, op, *inputs, layout=None, compute=None, **options):
+def run_on(name, op, *inputs, layout=None, compute=None, interface="default", **options):
     """The `Outcome` of one `Job` on whole 1-D buffers."""
-    job = Job(call=Call(get_op(op), format_of(inputs[0]), compute), **options)
+    call = Call(get_op(op), format_of(inputs[0]), compute)
+    job = Job(call=call, interface=get_interface(interface), **options)
     with closing(get_device(name).build(job)) as program:
         return program.run(inputs, layout or Layout([inputs[0].size]))

@@ -14,6 +14,7 @@ from refimpl.ops import Call, Op
 
 if TYPE_CHECKING:  # `evaluate` starts without the judge and the harness
     from refimpl.harness import Job
+    from refimpl.harness.interfaces import Interface
     from refimpl.judge import Reference, Rule, Terms
     from refimpl.judge.waivers import Waiver
     from refimpl.outcome import DeviceInfo
@@ -104,7 +105,7 @@ class RuleChoice:
             device=device,
             allow_flush=self.allow_flush,
             strict_nan=self.strict_nan,
-            composed=uses_ncnn or (device is not None and device.interface == "ncnn"),
+            composed=uses_ncnn or (device is not None and _composes_formulas(device.interface)),
         )
         default = [default_rule(conditions, model_bits=reference.wants_bits)]
         rules = get_rules(self.rule or default, conditions)
@@ -114,12 +115,19 @@ class RuleChoice:
         return Terms(conditions, rules, waivers, reference, rules_named=bool(self.rule))
 
 
+def _composes_formulas(interface: str) -> bool:
+    """The name may come from a stored file, and so be one that this version does not know."""
+    from refimpl.harness.interfaces import INTERFACES
+
+    return interface in INTERFACES and INTERFACES[interface].composes_formulas
+
+
 @dataclass(frozen=True)
 class KernelChoice(Choice):
     kernel: Path | None = None
     expr: str | None = None
     entry: str | None = None
-    interface: str | None = None
+    interface: "Interface | None" = None
     width: int | None = None
     defines: tuple[str, ...] | None = None
     includes: tuple[str, ...] | None = None
@@ -157,5 +165,6 @@ class Choices:
     def adjusted(self, layout: Layout) -> Layout:
         """With the user's padding policy, and in place if the interface works that way."""
         padding = layout.padding if self.inputs.padding is None else self.inputs.padding
-        in_place = layout.in_place or self.kernel.interface == "ncnn"
+        interface = self.kernel.interface
+        in_place = layout.in_place or (interface is not None and interface.in_place)
         return replace(layout, padding=padding, in_place=in_place)

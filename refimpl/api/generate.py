@@ -43,7 +43,7 @@ def generate_with_notes(
         choices.kernel.refuse("needs a kernel to apply to")
     call, setting, named = chosen.call(function, fmt), chosen.setting(), chosen.model
     if choices.kernel.has_source:
-        from refimpl.harness.devices.interp import kernel_model
+        from refimpl.harness.kernel_model import kernel_model
 
         named = kernel_model(choices.kernel.job(call, setting, chosen.compute))
     model = named or MODELS["exact"]

@@ -10,7 +10,6 @@ from refimpl.api.options import KernelOptions, parse
 from refimpl.errors import InputError
 from refimpl.files import PathLike
 from refimpl.formats import F32
-from refimpl.harness.devices.interp import KernelSource
 from refimpl.harness.kernel_model import UNNAMED, Kernel
 from refimpl.models import Setting, resolve_op
 from refimpl.ops import Call
@@ -33,6 +32,6 @@ def loaded(path: PathLike, chosen: KernelChoice, op: str | int | None = None) ->
         raise InputError(f"a kernel is named by a path, not by {path!r}")
     function = UNNAMED[1] if op is None else resolve_op(op)[0]
     job = replace(chosen, kernel=Path(path)).job(Call(function, F32), Setting())
-    kernel = Kernel(job, KernelSource(job))
+    kernel = Kernel(job)
     kernel.declared_type()  # compiles it, so that what is wrong with the file is said now
     return kernel

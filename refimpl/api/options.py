@@ -79,6 +79,12 @@ def _waivers(path: PathLike) -> Sequence[object]:
     return load_waivers(path)
 
 
+def _interface(name: str) -> object:
+    from refimpl.harness.interfaces import get_interface
+
+    return get_interface(name)
+
+
 def _strings(name: str, values: tuple[Any, ...]) -> tuple[str, ...]:
     for each in values:
         if not isinstance(each, str | os.PathLike):
@@ -141,7 +147,7 @@ class KernelOptions(TypedDict, total=False):
     kernel: Annotated[PathLike | None, _PATH, Path]
     expr: Annotated[str | None, _TEXT]
     entry: Annotated[str | None, _TEXT]
-    interface: Annotated[str | None, _TEXT]
+    interface: Annotated[str | None, _TEXT, _interface]
     width: Annotated[int | None, _WHOLE]
     defines: Annotated[Sequence[str] | None, listed, partial(_strings, "defines")]
     includes: Annotated[Sequence[PathLike] | None, listed, partial(_strings, "includes")]

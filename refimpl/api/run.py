@@ -15,12 +15,10 @@ from refimpl.api.targets import Problem, Target, from_target, names_an_op
 from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.errors import DeviceError, InputError
 from refimpl.files import PathLike, resolved
-from refimpl.harness import list_devices, open_device
-from refimpl.harness.base import Device, Job, Program
+from refimpl.harness import Device, list_devices, open_device
 from refimpl.judge import Report, judge
 from refimpl.judge.results import Summary
 from refimpl.ops import OPS
-from refimpl.outcome import DeviceInfo
 from refimpl.vectors.dumps.reading import check_writable
 from refimpl.vectors.manifest import refuse_member
 
@@ -96,28 +94,21 @@ def _check_output(output: PathLike, sources: Iterable[object]) -> None:
         raise InputError(f"{output} is one of this run's own inputs; save the outputs elsewhere")
 
 
-def _described(program: Program, job: Job) -> DeviceInfo:
-    """The device's properties, with all of the job that a later `diff` needs."""
-    compute = program.info.compute if job.compute is job.storage else job.compute.name
-    return replace(program.info, interface=job.interface, compute=compute)
-
-
 def _run(
     device: Device, problem: Problem, choices: Choices, output: PathLike | None, explain: bool
 ) -> Report:
     problem, layout = replace(problem, call=problem.call.on_a_device()), problem.layout
     job = choices.kernel.job(problem.call, problem.reference.setting, choices.model.compute)
     with closing(device.build(job)) as program:
+        info = program.describe(layout)
         # A rule that does not apply is refused before anything is run or written.
-        terms = problem.terms(choices.rules, _described(program, job))
+        terms = problem.terms(choices.rules, info)
         if program.covers_padding and choices.inputs.padding is None:
             problem = replace(problem, layout=replace(layout, padding="ignore"))
         outcome = program.run(problem.inputs, layout)
-        info = _described(program, job)  # again: a run adds its interface's macros
         record = replace(examine_tail(program, job, problem, outcome, choices.inputs), device=info)
     if output is not None:
         save_run(output, outcome.output.reshape(layout.shape if layout.is_dense else -1), record)
-    terms = replace(terms, conditions=replace(terms.conditions, device=info))
     subject = record.shown_in(problem.subject(terms, outcome))
     report = judge(subject, [*problem.given.notes, *record.notes])
     return with_causes(subject, report) if explain else report

@@ -6,7 +6,7 @@ from refimpl.api.choices import InputChoice
 from refimpl.api.sidecar import RunRecord
 from refimpl.api.targets import Problem
 from refimpl.errors import DeviceError
-from refimpl.harness.base import Job, Program
+from refimpl.harness import Job, Program
 from refimpl.harness.tails import can_have_tail, try_tails
 from refimpl.layout import Layout
 from refimpl.outcome import Outcome
@@ -27,7 +27,7 @@ def examine_tail(
         problem.expected is not None or problem.given.sources or chosen.count or chosen.layout
     )
     has_no_tail = own.size < DEFAULT_COUNT  # by default, every 16-bit pattern once
-    may_shorten = job.interface == "default" and (program.length_unit == 1 or not has_no_tail)
+    may_shorten = job.interface.is_flat and (program.length_unit == 1 or not has_no_tail)
     layout = Layout([_SHORT_ROW]) if may_shorten and not is_chosen else own
     if layout.size > _LONGEST:
         note = f"With over {_LONGEST:,} elements, no extra launches put other inputs in the tail."

@@ -16,7 +16,6 @@ from refimpl.judge import Reference, Subject, Terms
 from refimpl.judge.subject import Tensors
 from refimpl.layout import Layout
 from refimpl.models import MODELS, Setting, resolve_op
-from refimpl.models.ncnn import blob_layout
 from refimpl.ops import Call
 from refimpl.outcome import DeviceInfo, Outcome
 from refimpl.vectors.inputs import Arrangement, allocate
@@ -138,12 +137,11 @@ def _problem(call: Call, layout: Layout, operands: Sequence[Array], choices: Cho
 
 def _default_inputs(call: Call, choices: Choices) -> tuple[Layout, list[Array]]:
     model, kernel, chosen, fmt = choices.model.model, choices.kernel, choices.inputs, call.storage
-    layout = chosen.layout
-    if model is None and kernel.interface not in (None, "default"):
-        model = MODELS["ncnn" if kernel.interface == "ncnn" else "acl-cl"]
-    if layout is None and chosen.count is None and kernel.interface == "ncnn":
-        # A flat blob would hide a wrong cstep. These extents are odd, so channels are padded.
-        layout = blob_layout(43, 41, 39, fmt, elempack=4 if kernel.width == 4 else 1)
+    layout, interface = chosen.layout, kernel.interface
+    if model is None and interface and interface.model:
+        model = MODELS[interface.model]
+    if layout is None and chosen.count is None and interface and interface.default_layout:
+        layout = interface.default_layout(fmt, kernel.width or 1)
     arrangement = Arrangement(
         call, count=chosen.count, seed=chosen.seed_or_0, model=model, layout=layout
     )

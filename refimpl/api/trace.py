@@ -11,8 +11,7 @@ from refimpl.bits import Array
 from refimpl.errors import InputError
 from refimpl.files import PathLike
 from refimpl.formats import F32, Format, format_of
-from refimpl.harness.devices.interp import kernel_model
-from refimpl.harness.kernel_model import Kernel
+from refimpl.harness.kernel_model import Kernel, kernel_model
 from refimpl.literals import parse_bits
 from refimpl.models import MODELS
 from refimpl.ops import Op

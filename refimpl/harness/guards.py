@@ -1,6 +1,5 @@
 """Running a plan on poisoned buffers between guard bands, and reading the damage."""
 
-import struct
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
@@ -9,8 +8,10 @@ import numpy as np
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
 from refimpl.formats import Format
-from refimpl.harness.base import Job
-from refimpl.harness.launch import GUARD, Batch, Limits, Signature, flat_batch, plan
+from refimpl.harness.interfaces.default import flat_batch
+from refimpl.harness.interfaces.interface import COUNT, Launcher
+from refimpl.harness.job import Job
+from refimpl.harness.launch import GUARD, Batch
 from refimpl.layout import Layout, poison
 from refimpl.outcome import KernelFault, Outcome
 
@@ -33,8 +34,7 @@ class _Attempt:
 def run_guarded(
     execute: Execute,
     job: Job,
-    signature: Signature,
-    limits: Limits,
+    launcher: Launcher,
     inputs: Sequence[Array],
     layout: Layout,
     *,
@@ -45,13 +45,14 @@ def run_guarded(
     if layout.in_place and job.op.is_boolean:
         raise InputError(f"{job.op.name} has a uint8 result, so it cannot run in place")
     if job.kernel is None and (layout.in_place or not layout.is_dense):
-        return _run_gathered(execute, job, signature, limits, inputs, layout)
+        return _run_gathered(execute, job, launcher, inputs, layout)
     probing &= job.kernel is not None
-    in_place = layout.in_place or job.interface == "ncnn"
-    output = inputs[0].copy() if in_place else _poisoned(job.output, 0, layout.size)
+    probes_count = probing and launcher.interface.is_flat and launcher.takes(COUNT)
+    in_place = layout.in_place or launcher.interface.in_place
+    output = inputs[0].copy() if in_place else poisoned(job.output, 0, layout.size)
     unwritten = None if in_place else np.ones(layout.size, bool)
     faults: list[KernelFault] = []
-    for batch in plan(job, signature, layout, limits):
+    for batch in launcher.plan(layout):
         part = slice(batch.start, batch.start + batch.count)
         values = [x[part] for x in inputs]
         first = _attempt(execute, job, batch, values, output[part])
@@ -61,11 +62,11 @@ def run_guarded(
             if probing or unwritten[part].any():
                 unwritten[part], found = _vary_output(execute, job, batch, values, first)
         as_uint(output)[part] = first.after
-        if probing and not found:
-            found = _probe_bounds(execute, job, signature, limits, batch, values)
+        if probes_count and not found and batch.length > batch.count:
+            found = _probe_bounds(execute, job, launcher, values)
         faults += found
-    if probing and job.interface == "default" and signature.takes_count and not faults:
-        faults = _probe_check(execute, job, signature, limits, inputs)
+    if probes_count and not faults:
+        faults = _probe_check(execute, job, launcher, inputs)
     return Outcome(output, unwritten, _merged(faults))
 
 
@@ -112,7 +113,7 @@ def _vary_output(
 def _spoiling(fmt: Format, batch: Batch) -> Array:
     """Bits for the output that spoil any result computed from them: NaN and infinity in turn."""
     if not fmt.is_float:
-        return as_uint(_poisoned(fmt, batch.start, batch.start + batch.count, second=True))
+        return as_uint(poisoned(fmt, batch.start, batch.start + batch.count, second=True))
     return np.resize(np.array([fmt.nan_bits, fmt.infinity_bits], fmt.uint), batch.count)
 
 
@@ -128,18 +129,13 @@ def _check_inputs(job: Job, inputs: Sequence[Array], layout: Layout) -> None:
 
 
 def _run_gathered(
-    execute: Execute,
-    job: Job,
-    signature: Signature,
-    limits: Limits,
-    inputs: Sequence[Array],
-    layout: Layout,
+    execute: Execute, job: Job, launcher: Launcher, inputs: Sequence[Array], layout: Layout
 ) -> Outcome:
     """A generated kernel honours any layout because it is handed only the elements, in order."""
     elements = [layout.view(x).reshape(-1) for x in inputs]
-    dense = run_guarded(execute, job, signature, limits, elements, Layout([layout.count]))
+    dense = run_guarded(execute, job, launcher, elements, Layout([layout.count]))
     assert dense.unwritten is not None
-    output = inputs[0].copy() if layout.in_place else _poisoned(job.output, 0, layout.size)
+    output = inputs[0].copy() if layout.in_place else poisoned(job.output, 0, layout.size)
     unwritten = np.ones(layout.size, bool)
     missed = dense.unwritten.reshape(layout.shape)
     layout.view(unwritten)[...] = missed
@@ -149,40 +145,28 @@ def _run_gathered(
 
 
 def _probe_bounds(
-    execute: Execute,
-    job: Job,
-    signature: Signature,
-    limits: Limits,
-    batch: Batch,
-    values: Sequence[Array],
+    execute: Execute, job: Job, launcher: Launcher, values: Sequence[Array]
 ) -> list[KernelFault]:
     """Slack hides a write just past n, so try once more with an n that needs none."""
-    if job.interface != "default" or not signature.takes_count or batch.length == batch.count:
-        return []
-    group = signature.step * (signature.local_size or (1,))[0]
-    probe = flat_batch(job, signature, 0, group, limits)
+    group = launcher.group
+    probe = flat_batch(launcher, 0, group)
     inputs = [np.resize(x[:group], group) for x in values]
-    faults = _attempt(execute, job, probe, inputs, _poisoned(job.output, 0, group)).faults
+    faults = _attempt(execute, job, probe, inputs, poisoned(job.output, 0, group)).faults
     return [replace(fault, message=f"With n = {group}: {fault.message}") for fault in faults]
 
 
 def _probe_check(
-    execute: Execute, job: Job, signature: Signature, limits: Limits, inputs: Sequence[Array]
+    execute: Execute, job: Job, launcher: Launcher, inputs: Sequence[Array]
 ) -> list[KernelFault]:
     """Launch past n. Stopping there is right and so is not checking, but stopping late is not."""
-    if signature.language == "c":
+    if launcher.signature.language == "c":
         return []
-    group = signature.step * (signature.local_size or (1,))[0]
+    group = launcher.group
     n, total = 16 * group, 18 * group
-    whole = flat_batch(job, signature, 0, total, limits)
-    (dispatch,) = whole.dispatches
-    told = replace(
-        dispatch,
-        arguments=(*dispatch.arguments[:-1], n),
-        push=dispatch.push and struct.pack("I", n),
-    )
+    whole = flat_batch(launcher, 0, total)
+    (told,) = (launcher.bind(dispatch, False, n=n) for dispatch in whole.dispatches)
     values = [np.resize(x[:total], total) for x in inputs]
-    before = _poisoned(job.output, 0, total)
+    before = poisoned(job.output, 0, total)
     attempt = _attempt(execute, job, replace(whole, dispatches=(told,)), values, before)
     written = (attempt.after != attempt.before)[n:]
     if not written.any() or written[group:].any():
@@ -219,12 +203,13 @@ def _attempt(
 def _guarded(values: Array, fmt: Format, batch: Batch, second: bool) -> Array:
     guard = GUARD // fmt.size
     stop = batch.start + batch.count
-    front = _poisoned(fmt, batch.start - guard, batch.start, second=second)
-    back = _poisoned(fmt, stop, batch.start + batch.length + guard, second=second)
+    front = poisoned(fmt, batch.start - guard, batch.start, second=second)
+    back = poisoned(fmt, stop, batch.start + batch.length + guard, second=second)
     return np.concatenate([as_uint(front), as_uint(values), as_uint(back)])
 
 
-def _poisoned(fmt: Format, start: int, stop: int, *, second: bool = False) -> Array:
+def poisoned(fmt: Format, start: int, stop: int, *, second: bool = False) -> Array:
+    """What these places of an output start as. One that keeps both poisons was never written."""
     buffer = np.empty(stop - start, fmt.dtype)
     for first in range(start, stop, _POISON_BLOCK):
         positions = np.arange(first, min(first + _POISON_BLOCK, stop))
@@ -247,16 +232,15 @@ def _damage(name: str, places: Array, batch: Batch) -> list[KernelFault]:
             what = "1 element" if count == 1 else f"{count:,} elements"
             at = f"index {first}" if count == 1 else f"indices {first} to {last}"
             message = f"The kernel {verb} {what} {where} buffer, at {at}."
-            faults.append(KernelFault(kind, message, count))
+            faults.append(KernelFault(kind, message, count, topic=where))
     return faults
 
 
 def _merged(faults: Sequence[KernelFault]) -> tuple[KernelFault, ...]:
-    """One fault for each kind and source line, however many batches showed it."""
+    """Each fault once, however many launches showed it."""
     merged: dict[object, KernelFault] = {}
     for fault in faults:
-        wording = "".join(letter for letter in fault.message if letter.isalpha())
-        key = (fault.kind, fault.file, fault.line, wording)
-        first = merged.get(key)
-        merged[key] = fault if first is None else replace(first, count=first.count + fault.count)
+        if first := merged.get(fault.identity):
+            fault = replace(first, count=first.count + fault.count)
+        merged[fault.identity] = fault
     return tuple(merged.values())

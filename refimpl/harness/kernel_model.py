@@ -1,9 +1,10 @@
 """An interpreted kernel, or an exported function, as a model and as a callable on arrays."""
 
+import hashlib
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -14,20 +15,20 @@ from refimpl.bits import Array, as_uint, native
 from refimpl.errors import InputError, RefimplError
 from refimpl.formats import BY_DTYPE, F32, TYPES, U8, Format, format_of, get_format, typed
 from refimpl.frontends.spirv.controls import controls_note
-from refimpl.frontends.spirv.program import Program, overload, prepare
-from refimpl.harness.base import Job
-from refimpl.harness.devices.interp import LIMITS, InterpProgram, KernelSource
-from refimpl.harness.launch import NCNN_LOCAL_SIZE_IDS, Batch, plan
+from refimpl.frontends.spirv.entry_point import EntryPoint, overload, prepare
+from refimpl.harness.devices.interp import InterpProgram, interpretable
+from refimpl.harness.guards import poisoned
+from refimpl.harness.job import Job
+from refimpl.harness.launch import Batch
 from refimpl.harness.undefined import describe, has_finite_value
 from refimpl.ir import probing
-from refimpl.ir.code import Kind
-from refimpl.ir.evaluators.numpy.machine import DEFAULT_STEP_LIMIT, MOST_LANES, Launch, Watcher
+from refimpl.ir.evaluators.numpy.launch import DEFAULT_STEP_LIMIT, MOST_LANES, Launch, Watcher
 from refimpl.ir.undefined import Origin, Trial, dependents, division_faults
-from refimpl.layout import Layout, poison
+from refimpl.layout import Layout
 from refimpl.literals import decimal
 from refimpl.models import MODELS, Model, Setting, Span, run_model
+from refimpl.models.environment import environment
 from refimpl.ops import Call, Op
-from refimpl.ops.catalogue.library import SUPPLIED
 from refimpl.outcome import KernelFault
 from refimpl.vectors.dumps.arrays import as_array
 
@@ -38,14 +39,6 @@ UNNAMED = {
 }
 
 _LONGEST_LAUNCH = 1 << 24  # elements; beyond, positions start again, as in a device's next batch
-_ACL_VECTOR_BYTES = 16
-_ACL_SHORTEST_ROW = 1 << 12
-
-
-@cache
-def _marker(fmt: Format, second: bool) -> Any:
-    """What an output starts as. One that keeps both markers was never written."""
-    return as_uint(poison(fmt, np.zeros(1), second=second))[0]
 
 
 class KernelFaultError(RefimplError):
@@ -65,13 +58,13 @@ class Kernel(Model):
     summary = "a kernel, interpreted"
     converts_itself = True
 
-    def __init__(self, job: Job, source: KernelSource, *, storage: Format | None = None) -> None:
+    def __init__(self, job: Job, *, storage: Format | None = None) -> None:
         """Any op and type may replace the job's, unless the harness generated the kernel."""
-        self._job, self._source, self._storage = job, source, storage
+        self._job, self._source, self._storage = job, interpretable(job), storage
         self.name = f"kernel:{job.kernel.name if job.kernel else job.expr or job.op.name}"
-        self.source_sha256 = source.sha256
+        self.source_sha256 = hashlib.sha256(self._source.contents).hexdigest()
         self._programs: dict[object, InterpProgram] = {}
-        self._function: Program | None = None
+        self._function: EntryPoint | None = None
         self._thresholds: dict[object, list[float]] = {}
 
     def __repr__(self) -> str:
@@ -106,7 +99,7 @@ class Kernel(Model):
 
     @property
     def has_source_text(self) -> bool:
-        return self._job.kernel is not None and self._source.language != "spirv"
+        return self._job.kernel is not None and not self._source.is_compiled
 
     def op_for(self, arity: int) -> Op:
         if arity not in UNNAMED:
@@ -116,7 +109,7 @@ class Kernel(Model):
     def declared_type(self) -> Format:
         """The type of the first input, where the kernel says so; otherwise f32."""
         job, source = self._job, self._source
-        if self._storage is not None or job.interface == "acl":
+        if self._storage is not None or job.interface.defines:
             return self._storage or F32
         module = source.module()
         overloads = (overload(module, job.entry or "", fmt.dtype, 1) for fmt in TYPES.values())
@@ -138,7 +131,7 @@ class Kernel(Model):
 
     def compute(self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
         fmt = call.storage
-        start = span.start % _LONGEST_LAUNCH if self._job.interface == "default" else 0
+        start = span.start % _LONGEST_LAUNCH if self._job.interface.is_flat else 0
         result, faults = self.run(call, inputs, setting, start=start)
         if faults:
             first, step = faults[0], self.step(call)
@@ -155,13 +148,11 @@ class Kernel(Model):
 
     def borrows_builtins(self, op: Op) -> bool:
         call = Call(op, self._storage or self.declared_type())
-        code = self.program(call, self._job.setting).code
-        return any(
-            each.kind is Kind.BUILTIN and each.name in SUPPLIED for each in code.operations()
-        )
+        return self.program(call, self._job.setting).borrows_builtins
 
     def default_layout(self, count: int, fmt: Format) -> Layout | None:
-        return MODELS["acl-cl"].default_layout(count, fmt) if self._job.interface == "acl" else None
+        model = self._job.interface.model
+        return None if model is None else MODELS[model].default_layout(count, fmt)
 
     def thresholds(self, call: Call) -> Sequence[float]:
         """Both neighbours of each input where a branch flips or an intermediate first overflows."""
@@ -172,17 +163,17 @@ class Kernel(Model):
 
     def unreached(self, call: Call, inputs: Sequence[Array], setting: Setting) -> list[str]:
         """The ways of its branches that none of these inputs take."""
-        coverage = probing.Coverage()
+        coverage = probing.BranchCoverage()
         for start in range(0, inputs[0].size, BLOCK):
             block = [flat_slice(x, start, start + BLOCK) for x in inputs]
-            self._run(call, block, setting, coverage)
+            self._run(call, block, setting, watcher=coverage)
         return coverage.unreached()
 
     def notes(self, call: Call, inputs: Sequence[Array], setting: Setting) -> list[str]:
         """What a user should know of its outputs for these inputs."""
         program = self.program(call, setting)
         undefined: dict[Origin, str] = {}
-        if any(each.kind is Kind.UNDEFINED for each in program.code.operations()):
+        if program.has_undefined_results:
             for start in range(0, inputs[0].size, BLOCK):
                 block = [flat_slice(x, start, start + BLOCK) for x in inputs]
                 undefined = self._undefined(call, block, setting) | undefined
@@ -196,9 +187,9 @@ class Kernel(Model):
     def _undefined(
         self, call: Call, inputs: Sequence[Array], setting: Setting
     ) -> dict[Origin, str]:
-        trial = Trial.of(setting)
-        output, _ = self._run(call, inputs, trial)
-        found = dependents(trial, output, lambda each: self._run(call, inputs, each)[0])
+        trial = Trial()
+        output, _ = self._run(call, inputs, setting, trial)
+        found = dependents(trial, output, lambda each: self._run(call, inputs, setting, each)[0])
         finite = has_finite_value(call.op, inputs) if found else False
         reached = {origin: lanes & finite for origin, lanes in found.items()}
         return {o: describe(o, inputs, lanes) for o, lanes in reached.items() if lanes.any()}
@@ -210,9 +201,9 @@ class Kernel(Model):
 
     def step(self, call: Call) -> int:
         """How many elements one invocation handles."""
-        if self._job.interface == "acl":
-            return _ACL_VECTOR_BYTES // call.storage.size
-        return self.built(call).signature.step
+        if vector_bytes := self._job.interface.vector_bytes:
+            return vector_bytes // call.storage.size
+        return self.built(call).launcher.step
 
     def run(
         self,
@@ -223,11 +214,10 @@ class Kernel(Model):
         start: int = 0,
     ) -> tuple[Array, list[KernelFault]]:
         """The outputs for the block from element `start`, where undefined values are C's."""
-        trial = Trial.of(setting, only_faults=True)
-        output, faults = self._run(call, inputs, trial, watcher, start)
-        found = dependents(
-            trial, output, lambda each: self._run(call, inputs, each, None, start)[0]
-        )
+        run = partial(self._run, call, inputs, setting, start=start)
+        trial = Trial(only_faults=True)
+        output, faults = run(trial, watcher)
+        found = dependents(trial, output, lambda each: run(each)[0])
         return output, faults + division_faults(found, self.step(call), start)
 
     def _run(
@@ -235,6 +225,7 @@ class Kernel(Model):
         call: Call,
         inputs: Sequence[Array],
         setting: Setting,
+        trial: Trial | None = None,
         watcher: Watcher | None = None,
         start: int = 0,
     ) -> tuple[Array, list[KernelFault]]:
@@ -249,14 +240,15 @@ class Kernel(Model):
             bits = [np.pad(x, (block.start, batch.length - start - count), "edge") for x in bits]
         if batch.in_place:
             output = bits[0].copy()
-            faults = program.execute(batch, [output.view(np.uint8)], setting, watcher)
+            faults = program.execute(batch, [output.view(np.uint8)], setting, trial, watcher)
             return output[block].view(fmt.dtype), faults
         result, kept = call.output, np.asarray(True)
         for second in (False, True):
-            marker = _marker(result, second)
+            (marker,) = as_uint(poisoned(result, 0, 1, second=second))
             output = np.full(batch.length - skip, marker)
             buffers = [each.view(np.uint8) for each in (*bits, output)]
-            faults = program.execute(batch, buffers, setting, None if second else watcher, skip)
+            faults = program.execute(batch, buffers, setting, trial, watcher, skip)
+            watcher = None  # it has seen every step once
             kept = (output[block] == marker) & kept if second else output[block] == marker
             if faults or not kept.any():
                 return output[block].view(result.dtype), faults
@@ -266,25 +258,13 @@ class Kernel(Model):
         return output[block].view(result.dtype), [unwritten]
 
     def _batch(self, call: Call, count: int) -> Batch:
-        program, step = self.built(call), self.step(call)
-        job, signature = program.job, program.signature
-        if job.interface == "acl":
-            # Each length of row is another compilation.
-            layout = Layout([max(1 << (count - 1).bit_length(), _ACL_SHORTEST_ROW)])
-        elif job.interface == "ncnn":
-            ones = {id: "1" for id in NCNN_LOCAL_SIZE_IDS if id in signature.local_size_ids}
-            job = replace(job, spec=tuple((ones | dict(job.spec)).items()))
-            layout = Layout([-(-count // step), step] if step > 1 else [count])
-        else:
-            group = step * (signature.local_size or (1,))[0]
-            layout = Layout([-(-count // group) * group])
-        batch, *others = plan(job, signature, layout, LIMITS)
+        batch, *others = self._job.interface.block(self.built(call).launcher, count)
         assert not others, "a block is far smaller than a batch may be"
         return batch
 
-    def program(self, call: Call, setting: Setting) -> Program:
+    def program(self, call: Call, setting: Setting) -> EntryPoint:
         batch = self._batch(call, 1)
-        return self.built(call).program(batch.defines, batch.spec, setting)
+        return self.built(call).entry_point(batch.defines, batch.spec, setting)
 
     def _probe(self, call: Call, position: int) -> Array:
         """Vary one input, with any other held at 1."""
@@ -293,21 +273,21 @@ class Kernel(Model):
         def run(values: Array, watcher: Watcher) -> None:
             inputs = [np.ones(values.size * step, call.storage.dtype)] * call.op.arity
             inputs[position] = np.repeat(values, step)
-            self._run(call, inputs, setting, watcher)
+            self._run(call, inputs, setting, watcher=watcher)
 
         return probing.find_thresholds(run, self.program(call, setting).code, call.storage)
 
-    def _exported(self) -> Program | None:
+    def _exported(self) -> EntryPoint | None:
         """The function, if the entry is exactly an export, which may then have any signature."""
         job, source = self._job, self._source
-        if self._function is None and job.kernel is not None and job.interface == "default":
+        if self._function is None and job.kernel is not None and job.interface.is_flat:
             module = source.module()
             only = job.entry is None and not module.entry_points and len(module.exports) == 1
             if only or (job.entry in module.exports and job.entry not in module.entry_points):
                 self._function = prepare(module, source.name, job.entry)
         return self._function
 
-    def _call_function(self, function: Program, arrays: list[Array], setting: Setting) -> Array:
+    def _call_function(self, function: EntryPoint, arrays: list[Array], setting: Setting) -> Array:
         *takes, gives = (np.dtype(slot.dtype) for slot in function.slots.values())
         given = [np.dtype(x.dtype.str.replace("i", "u")) for x in arrays]
         if given != takes:
@@ -323,19 +303,26 @@ class Kernel(Model):
         for buffer in buffers:
             buffer.flags.writeable = False
 
-        def run(setting: Setting) -> tuple[Array, list[KernelFault]]:
+        def run(trial: Trial) -> tuple[Array, list[KernelFault]]:
             output = np.empty(length, gives)
             launch = Launch(
                 grid=(length // width, 1, 1),
                 buffers=dict(enumerate(each.view(np.uint8) for each in (*buffers, output))),
-                setting=setting,
+                environment=environment(setting, trial),
                 step_limit=self._job.step_limit or DEFAULT_STEP_LIMIT,
             )
             return output[:count], function.run(launch)
 
-        trial = Trial.of(setting, only_faults=True)
+        trial = Trial(only_faults=True)
         output, faults = run(trial)
         faults += division_faults(dependents(trial, output, lambda each: run(each)[0]), width)
         if faults:
             raise KernelFaultError(faults[0].message, faults)
         return output.reshape(shape)
+
+
+def kernel_model(job: Job) -> Kernel:
+    """The job's kernel, standing as a model."""
+    kernel = Kernel(job, storage=job.storage)
+    kernel.require(job.call)
+    return kernel

@@ -8,7 +8,8 @@ import numpy as np
 
 from refimpl.bits import Array, as_uint
 from refimpl.formats import format_of
-from refimpl.harness.base import Job, Program
+from refimpl.harness.device import Program
+from refimpl.harness.job import Job
 from refimpl.judge.tails import TailResult
 from refimpl.layout import Layout
 from refimpl.outcome import UNDEFINED, KernelFault
@@ -30,8 +31,8 @@ def special_operands(job: Job) -> list[Array]:
 
 def can_have_tail(program: Program, job: Job) -> bool:
     """A kernel that is not told its length treats every place alike, and so do generated ones."""
-    is_told = job.interface == "default" and program.length_unit is not None
-    return job.kernel is not None and (is_told or job.interface == "acl")
+    is_told = job.interface.is_flat and program.length_unit is not None
+    return job.kernel is not None and (is_told or job.interface.vector_bytes is not None)
 
 
 def try_tails(

@@ -7,20 +7,19 @@ import numpy as np
 
 from refimpl.bits import Array, as_uint
 from refimpl.formats import format_of
-from refimpl.harness.base import Job
+from refimpl.harness.job import Job
 from refimpl.ir.undefined import Origin, Trial, dependents, division_faults
 from refimpl.layout import Layout
 from refimpl.literals import decimal
-from refimpl.models.base import Setting
 from refimpl.ops import Op, rounded
 from refimpl.outcome import UNDEFINED, KernelFault, Outcome, undefined_bits
 
 
 def run_marking_undefined(
-    run: Callable[[Setting], Outcome], job: Job, inputs: Sequence[Array], layout: Layout, step: int
+    run: Callable[[Trial], Outcome], job: Job, inputs: Sequence[Array], layout: Layout, step: int
 ) -> Outcome:
     """The verdict is left in the outputs themselves, so a dump or a sweep reaches the same one."""
-    trial = Trial.of(job.setting)
+    trial = Trial()
     outcome = run(trial)
     if not trial.met:
         return outcome
@@ -33,7 +32,7 @@ def run_marking_undefined(
     if not finite.any() and not any(origin.is_fault for origin in trial.met):
         return outcome
     found = dependents(trial, elements(outcome.output), lambda each: elements(run(each).output))
-    in_order = job.interface == "default" and layout.is_dense
+    in_order = job.interface.is_flat and layout.is_dense
     faults = [*outcome.faults, *division_faults(found, step if in_order else None)]
     for origin, reached in found.items():
         if not origin.is_fault and (lanes := reached & finite).any():

@@ -82,10 +82,6 @@ class Operation:
         """What a trace calls it."""
         return self.attributes.name or self.opcode.name.lower()
 
-    @property
-    def kind(self) -> Opcode:  # until the harness asks the entry point
-        return self.opcode
-
 
 @dataclass(slots=True, eq=False)
 class BasicBlock:

@@ -1,38 +1,26 @@
-"""The executors that a sweep makes for itself.
-
-Unlike those of `multiprocessing`, these workers never import the user's main script, end when their
-parent does however it ends, and are replaced if they die.
-"""
+"""The executors that a sweep makes for itself."""
 
 import contextlib
 import importlib.machinery
 import io
-import json
 import math
 import os
 import pickle
 import queue
-import shutil
-import signal
-import subprocess
 import sys
-import tempfile
 import threading
-import traceback
 import types
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
-from refimpl.errors import DeviceError, RefimplError, import_extra
+from refimpl.errors import DeviceError, import_extra
+from refimpl.process import Child
 
 _ATTEMPTS = 3
 _CONNECT_SECONDS = 10
-_BOOT = (
-    "import json, sys; sys.path[:] = json.loads(sys.argv[1]); "
-    "from refimpl.sweeping.pool import serve; serve()"
-)
 
 
 def core_count() -> int:
@@ -100,14 +88,17 @@ class Inline(Executor):
 
 
 class Pool(Executor):
-    """Worker processes, each waited on by a thread. Shutting down abandons what is in progress."""
+    """Worker processes, each waited on by a thread, and replaced if it dies.
+
+    Each imports `preload` while its parent gets ready. Shutting down abandons what is in progress.
+    """
 
     def __init__(self, size: int, preload: str | None = None) -> None:
-        self._threads = ThreadPoolExecutor(size)
+        self._threads, self._preload = ThreadPoolExecutor(size), preload
         self._lock = threading.Lock()
         self._closed = False
-        self._processes: list[subprocess.Popen[bytes]] = []
-        self._idle: queue.SimpleQueue[subprocess.Popen[bytes]] = queue.SimpleQueue()
+        self._children: list[Child] = []
+        self._idle: queue.SimpleQueue[Child] = queue.SimpleQueue()
         try:
             for _ in range(size):
                 self._idle.put(self._start())
@@ -116,106 +107,44 @@ class Pool(Executor):
             raise
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        return self._threads.submit(self._call, pickle.dumps((fn, args, kwargs)))
+        return self._threads.submit(self._call, partial(fn, *args, **kwargs))
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = True) -> None:
         with self._lock:
             self._closed = True
         self._threads.shutdown(wait=False, cancel_futures=True)
-        for process in self._processes:
-            process.terminate()
-        for process in self._processes:
-            try:
-                process.wait(2)
-            except subprocess.TimeoutExpired:
-                process.kill()
-                process.wait()
+        for child in self._children:
+            child.dismiss()
+        for child in self._children:
+            child.stop()
         self._threads.shutdown()
-        for process in self._processes:
-            with contextlib.suppress(OSError), process:
-                pass  # leaving it closes the pipes
 
-    def _start(self) -> subprocess.Popen[bytes]:
+    def _start(self) -> Child:
         with self._lock:
             if self._closed:
                 raise DeviceError("the sweep has ended", "worker")
             try:
-                # In a session of its own, Ctrl-C reaches only the parent, which saves its place.
-                process = subprocess.Popen(
-                    [sys.executable, "-P", "-c", _BOOT, json.dumps(list(map(str, sys.path)))],
-                    stdin=subprocess.PIPE,
-                    stdout=subprocess.PIPE,
-                    start_new_session=True,
-                    env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
-                )
+                child = Child(__name__)
             except OSError as error:
                 raise DeviceError(f"cannot start a worker: {error}", "worker") from error
-            self._processes.append(process)
-        return process
+            self._children.append(child)
+        if self._preload is not None:
+            child.submit(_load, self._preload)
+        return child
 
-    def _call(self, request: bytes) -> Any:
-        process = self._idle.get()
+    def _call(self, task: Callable[[], Any]) -> Any:
+        child = self._idle.get()
         try:
             for _ in range(_ATTEMPTS):
-                if process.poll() is not None:
-                    process = self._start()
-                assert process.stdin is not None and process.stdout is not None
+                child = child if child.alive else self._start()
                 try:
-                    pickle.dump(request, process.stdin)
-                    process.stdin.flush()
-                    reply = pickle.load(process.stdout)
-                except (OSError, EOFError, pickle.UnpicklingError):
-                    process.kill()
-                    code = process.wait()
-                    continue
-                succeeded, value = pickle.loads(reply)
-                if not succeeded:
-                    raise value
-                return value
+                    return child.result(child.submit(task))
+                except ChildProcessError as error:
+                    cause = str(error)
         finally:
-            self._idle.put(process)
-        cause = signal.strsignal(-code) if code < 0 else f"exit status {code}"
+            self._idle.put(child)
         raise DeviceError(f"a worker died {_ATTEMPTS} times on the same inputs ({cause})", "worker")
 
 
-def serve() -> None:
-    """A worker's life. Only the parent holds its stdin, which so closes however the parent ends."""
-    incoming, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
-    os.dup2(2, 1)  # a model that prints must not spoil the replies
-    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    scratch = Path(tempfile.gettempdir(), f"refimpl-worker-{os.getpid()}-{os.urandom(4).hex()}")
-
-    def leave(*_: object) -> None:
-        shutil.rmtree(scratch, ignore_errors=True)
-        os._exit(0)
-
-    def listen() -> None:
-        with contextlib.suppress(OSError, EOFError, pickle.UnpicklingError):
-            while True:
-                requests.put(pickle.load(incoming))
-        leave()
-
-    signal.signal(signal.SIGTERM, leave)
-    scratch.mkdir(mode=0o700)
-    tempfile.tempdir = str(scratch)
-    threading.Thread(target=listen, daemon=True).start()
-    with contextlib.suppress(ImportError):
-        importlib.import_module("refimpl.sweeping.work")  # while the parent is getting ready
-    with contextlib.suppress(OSError):
-        while True:
-            pickle.dump(_answer(requests.get()), replies)
-            replies.flush()
-    leave()
-
-
-def _answer(request: bytes) -> bytes:
-    try:
-        function, args, kwargs = pickle.loads(request)
-        return pickle.dumps((True, function(*args, **kwargs)))
-    except (RefimplError, MemoryError) as error:
-        return pickle.dumps((False, error))
-    except Exception as error:
-        failure = RuntimeError(f"{type(error).__name__} in a worker: {error}")
-        failure.add_note(traceback.format_exc())
-        return pickle.dumps((False, failure))
+def _load(module: str) -> None:
+    importlib.import_module(module)

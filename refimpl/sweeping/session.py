@@ -46,7 +46,7 @@ class Workers:
         """
         are_own = self.executor is None and self.scheduler is None
         streams = coverage.storage is F32 and coverage.samples is None
-        is_flat = kernel.job.interface == "default"
+        is_flat = kernel.job.interface.is_flat
         return are_own and streams and is_flat and kind_of(kernel.device).is_driver
 
 

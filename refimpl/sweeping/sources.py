@@ -6,13 +6,13 @@ import os
 import re
 from pathlib import Path
 
+from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.errors import DeviceError
 from refimpl.files import explained, file_sha256, resolved
 from refimpl.harness import Job
+from refimpl.harness.source import is_compiled, meant_for
 from refimpl.toolchain import included_files
 
-_LANGUAGES = {".c": "c", ".cl": "opencl", ".comp": "glsl", ".glsl": "glsl"}
-_COMPILED = {".so", ".dylib", ".spv"}
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*(?:["<]([^">\n]+)[">]|\w)', re.MULTILINE)
 
 
@@ -25,9 +25,9 @@ def source_files(job: Job, api: str) -> tuple[Path, ...]:
     if job.kernel is None:
         return ()
     files, by_macro = _named_outright(job)
-    if _COMPILED.isdisjoint(map(str.lower, job.kernel.suffixes)):
-        language = {"opencl": "opencl", "vulkan": "glsl", "c": "c"}.get(api)
-        language = language or _LANGUAGES[job.kernel.suffix.lower()]
+    kind = DEVICE_KINDS[api]
+    language = kind.language or (meant_for(job.kernel) or kind).language
+    if language is not None and not is_compiled(job.kernel):
         try:
             files += included_files(job.kernel, job.flags, language, job.timeout)
         except DeviceError as error:

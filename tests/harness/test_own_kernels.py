@@ -5,12 +5,14 @@ import re
 import numpy as np
 import pytest
 
+import refimpl
 from devices import LAVAPIPE, OPENCL, POCL, RUSTICL, VULKAN, get_device, run_on
 from judging import judge_outcome
 from refimpl.arithmetic import Arithmetic
 from refimpl.errors import DeviceError, InputError
 from refimpl.formats import BF16, F16, F32, F64, I32
 from refimpl.harness import Job
+from refimpl.harness.interfaces import NCNN
 from refimpl.harness.kernels import opencl_source
 from refimpl.judge import Conditions
 from refimpl.layout import Layout, poison
@@ -181,11 +183,15 @@ def test_lavapipe_exp_is_over_the_bound_at_a_known_input():
         (POCL, "exp", F32, {"timeout": 0}, "positive"),
         (POCL, "exp", F32, {"expr": " "}, "empty"),
         (POCL, "exp", F32, {"spec": ((0, "1"),)}, "use -D"),
-        (POCL, "exp", F32, {"interface": "ncnn"}, "GLSL shader"),
-        (POCL, "exp", F32, {"interface": "alc"}, "Did you mean 'acl'"),
+        (POCL, "exp", F32, {"interface": NCNN}, "GLSL shader"),
         ("c", "exp", F32, {}, "give --kernel"),
     ],
 )
 def test_what_cannot_run_is_refused_with_what_can(device, op, fmt, options, message):
     with pytest.raises(InputError, match=message):
         get_device(device).build(Job(call=Call(get_op(op), fmt), **options))
+
+
+def test_a_misspelt_interface_is_refused_with_the_nearest():
+    with pytest.raises(InputError, match="Did you mean 'acl'"):
+        refimpl.run("exp", device=POCL, interface="alc")

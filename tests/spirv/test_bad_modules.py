@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from interpreting import need_compiler, need_libclc, run, write
-from refimpl.api.kernels import load_kernel
+from refimpl.api.load_kernel import load_kernel
 from refimpl.errors import DeviceError, InputError, RefimplError
 from refimpl.toolchain import Flags, compile_glsl, compile_opencl
 from support import ROOT

@@ -8,11 +8,12 @@ import numpy as np
 import pytest
 
 from interpreting import need_compiler, outputs, run, write
-from refimpl.api.kernels import load_kernel
+from refimpl.api.load_kernel import load_kernel
 from refimpl.errors import InputError
 from refimpl.formats import BF16, F16, F32, F64, I32
 from refimpl.harness import Job
-from refimpl.harness.devices.interp import InterpDevice, kernel_model
+from refimpl.harness.devices.interp import InterpDevice
+from refimpl.harness.kernel_model import kernel_model
 from refimpl.layout import Layout
 from refimpl.models import MODELS, Setting, run_model
 from refimpl.ops import Call, get_op

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from interpreting import line_of, outputs, run, write
-from refimpl.api.kernels import load_kernel
+from refimpl.api.load_kernel import load_kernel
 from refimpl.errors import DeviceError, RefimplError
 
 X = np.arange(48, dtype=np.float32)

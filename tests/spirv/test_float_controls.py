@@ -8,7 +8,7 @@ import refimpl
 from devices import LAVAPIPE
 from interpreting import outputs, with_controls, write
 from refimpl import Arithmetic, load_kernel
-from refimpl.api.producing import generate_with_notes
+from refimpl.api.generate import generate_with_notes
 from refimpl.errors import InputError
 from refimpl.formats import F16
 from refimpl.models import Setting

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from interpreting import line_of, need_compiler, need_libclc, write
-from refimpl.api.kernels import load_kernel
+from refimpl.api.load_kernel import load_kernel
 from refimpl.formats import F32, F64, I32
 from refimpl.harness import Job
-from refimpl.harness.devices.interp import kernel_model
+from refimpl.harness.kernel_model import kernel_model
 from refimpl.models import Setting
 from refimpl.ops import Call, get_op
 from refimpl.vectors.inputs import default_inputs

@@ -6,7 +6,7 @@ import pytest
 import refimpl
 from devices import POCL
 from interpreting import outputs, write
-from refimpl.api.kernels import load_kernel
+from refimpl.api.load_kernel import load_kernel
 from refimpl.arithmetic import Arithmetic
 from refimpl.bits import as_uint
 from refimpl.errors import InputError

@@ -6,7 +6,7 @@ import pytest
 import refimpl
 from devices import LAVAPIPE, POCL
 from interpreting import line_of, outputs, run, write
-from refimpl.api.producing import generate_with_notes
+from refimpl.api.generate import generate_with_notes
 from refimpl.errors import RefimplError
 from support import assert_same_bits
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from interpreting import need_compiler, need_libclc, run
-from refimpl.api.kernels import load_kernel
+from refimpl.api.load_kernel import load_kernel
 from refimpl.arithmetic import Arithmetic
 from refimpl.bits import as_float, as_uint
 from refimpl.formats import F32

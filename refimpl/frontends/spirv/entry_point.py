@@ -3,7 +3,7 @@
 import difflib
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 from refimpl.errors import InputError
@@ -68,12 +68,6 @@ class EntryPoint:
         return Executable(self.code)
 
     def run(self, launch: Launch) -> list[KernelFault]:
-        if launch.setting is not None:  # until the harness gives an environment
-            from refimpl.models.environment import environment
-
-            trial = launch.setting if hasattr(launch.setting, "met") else None
-            given = environment(trial.setting if trial else launch.setting, trial)
-            launch = replace(launch, environment=given)
         return self._executable.run(launch)
 
 

@@ -6,7 +6,7 @@ from importlib import resources
 
 from refimpl.errors import InputError
 from refimpl.formats import BF16, F16, F32, F64, I32, Format
-from refimpl.harness.base import Job
+from refimpl.harness.job import Job
 from refimpl.ops import OPS
 from refimpl.ops.op import KernelText, Op
 

@@ -6,7 +6,7 @@ Types narrower than 32 bits travel packed in words, so a device needs no 8- or 1
 import math
 
 from refimpl.formats import BF16, F16, F32, F64, I32, Format
-from refimpl.harness.base import Job
+from refimpl.harness.job import Job
 from refimpl.harness.kernels import common
 from refimpl.harness.kernels.common import Source, compute_type, library
 

@@ -1,7 +1,7 @@
 """OpenCL C for an op or an expression, at any width."""
 
 from refimpl.formats import BF16, F16, F32, F64, I32, U8, Format
-from refimpl.harness.base import Job
+from refimpl.harness.job import Job
 from refimpl.harness.kernels import common
 from refimpl.harness.kernels.common import ENTRY, Source, compute_type, library
 

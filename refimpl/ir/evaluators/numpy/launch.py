@@ -3,7 +3,6 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 from refimpl.arithmetic import BLOCK
 from refimpl.bits import Array
@@ -39,8 +38,7 @@ class Launch:
     local_size: Triple = (1, 1, 1)
     buffers: Mapping[int | str, Array]
     scalars: Mapping[int, int] = field(default_factory=dict)
-    environment: Environment = None  # type: ignore[assignment]
-    setting: Any = None  # until the harness gives an environment
+    environment: Environment
     step_limit: int = DEFAULT_STEP_LIMIT
     timeout: float = math.inf
     first_invocation: int = 0  # added to the numbers in faults

@@ -1,4 +1,4 @@
-"""Vulkan, through the `vulkan` bindings."""
+"""Vulkan in the worker, through the `vulkan` bindings."""
 
 import contextlib
 import os
@@ -13,9 +13,8 @@ import numpy as np
 
 from refimpl.bits import Array
 from refimpl.errors import InputError
-from refimpl.harness.backends.base import Backend, Built, Feeder, Recipe
-from refimpl.harness.backends.feeding import macros, shares_memory
-from refimpl.harness.backends.vulkan_device import (
+from refimpl.harness.device import Unusable
+from refimpl.harness.devices.vulkan.objects import (
     FAILURES,
     Buffer,
     Logical,
@@ -24,8 +23,11 @@ from refimpl.harness.backends.vulkan_device import (
     barrier,
     vk,
 )
-from refimpl.harness.base import Unusable
 from refimpl.harness.launch import GUARD, Batch, Limits
+from refimpl.harness.reflection import Shader
+from refimpl.harness.signature import Signature
+from refimpl.harness.worker.backend import BuildRequest, Feeder
+from refimpl.harness.worker.feeding import macros, shares_memory
 from refimpl.outcome import DeviceInfo
 from refimpl.toolchain import Flags, compile_glsl
 
@@ -47,11 +49,7 @@ _FEEDING_GROUPS = 4096
 _COPIERS = 4
 
 
-def load() -> Backend:
-    return Vulkan()
-
-
-class Vulkan:
+class VulkanBackend:
     def __init__(self) -> None:
         self._owner = ExitStack()
         self._physical: list[Physical | Unusable] = []
@@ -88,18 +86,18 @@ class Vulkan:
             group_size=limits.maxComputeWorkGroupInvocations,
         )
 
-    def build(self, recipe: Recipe) -> "VulkanKernel":
-        return VulkanKernel(self._device, recipe)
+    def build(self, request: BuildRequest) -> "VulkanKernel":
+        return VulkanKernel(self._device, request)
 
     def close(self) -> None:
         self._owner.close()
 
 
 class VulkanKernel:
-    def __init__(self, device: Logical, recipe: Recipe) -> None:
-        assert recipe.shader is not None
-        self.device, self._code, self._shader = device, recipe.code, recipe.shader
-        self.built = Built(entry=recipe.shader.entry)
+    def __init__(self, device: Logical, request: BuildRequest) -> None:
+        assert isinstance(request.signature, Shader)
+        self.device, self._shader = device, request.signature
+        self.signature: Signature = self._shader
         self._owner = ExitStack()
         self._pipelines: dict[object, Pipeline] = {}
         physical = device.physical
@@ -108,12 +106,12 @@ class VulkanKernel:
         for capability, feature in _FEATURE_FOR_CAPABILITY.items():
             if capability in self._shader.capabilities and feature not in physical.features:
                 raise InputError(
-                    f"{recipe.name} needs {feature}, which {physical.properties.deviceName} "
+                    f"{request.name} needs {feature}, which {physical.properties.deviceName} "
                     f"lacks; it has {', '.join(sorted(physical.features))}"
                 )
         if lacking := physical.lacks(self._shader.float_controls):
             raise InputError(
-                f"{recipe.name} declares {lacking}, which {physical.properties.deviceName} does "
+                f"{request.name} declares {lacking}, which {physical.properties.deviceName} does "
                 "not offer. Try another device, or --device interp"
             )
 
@@ -140,9 +138,7 @@ class VulkanKernel:
         self, owner: ExitStack, batch: Batch, buffers: Sequence[Buffer]
     ) -> Callable[[Any], None]:
         """What records all of a batch's dispatches on these buffers."""
-        if batch.in_place:
-            buffers = [*buffers] * (1 + max(each.number for each in self._shader.bindings))
-        pipeline = self._pipeline(batch, len(buffers))
+        pipeline = self._pipeline(batch, len(batch.dispatches[0].bindings))
         most = self.device.physical.properties.limits.maxComputeWorkGroupSize
         launches = []
         for dispatch in batch.dispatches:
@@ -150,7 +146,7 @@ class VulkanKernel:
             if any(size > limit for size, limit in zip(local, most, strict=True)):
                 raise InputError(f"a work-group of {local} is over the device's {tuple(most)}")
             views = []
-            for buffer in buffers:
+            for buffer in (buffers[each.buffer] for each in dispatch.bindings):
                 size = (buffer.size - 2 * GUARD) // batch.length
                 offset = GUARD + dispatch.offset * size
                 visible = dispatch.visible and -(-dispatch.visible * size // 4) * 4
@@ -165,7 +161,7 @@ class VulkanKernel:
         return record
 
     def feeder(self, batch: Batch, slots: list[Array]) -> Feeder | None:
-        return None if self._shares_memory else DeviceFeeder(self, batch, slots)
+        return None if self._shares_memory else VulkanFeeder(self, batch, slots)
 
     def close(self) -> None:
         self._owner.close()
@@ -175,12 +171,12 @@ class VulkanKernel:
             types = self._shader.constants
             constants = {i: types[i].encode(text) for i, text in batch.spec if i in types}
             self._pipelines[batch.spec] = self.device.pipeline(
-                self._owner, self._code, self._shader.entry, bindings, constants
+                self._owner, self._shader.code, self._shader.entry, bindings, constants
             )
         return self._pipelines[batch.spec]
 
 
-class DeviceFeeder:
+class VulkanFeeder:
     """Inputs never leave the device, and outputs go straight to the shared memory if they can."""
 
     def __init__(self, kernel: VulkanKernel, batch: Batch, slots: list[Array]) -> None:

@@ -1,15 +1,13 @@
 """In place, a load through one pointer sees what was stored through the other."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
 
 from interpreting import write
 from refimpl.formats import F32
 from refimpl.harness import Job
-from refimpl.harness.devices.interp import LIMITS, InterpDevice
-from refimpl.harness.launch import Pointer, flat_batch
+from refimpl.harness.devices.interp import InterpDevice
+from refimpl.harness.interfaces.default import flat_batch
 from refimpl.ops import Call, get_op
 
 X = np.arange(1, 2049, dtype=np.float32)
@@ -29,8 +27,6 @@ def test_both_pointers_show_one_buffer(tmp_path, suffix, body, expected):
     costly = "float same(float x) { return (x * 2.0f + 1.0f - 1.0f) * 0.5f * 1.0f; }"
     job = Job(call=Call(get_op("neg"), F32), kernel=write(tmp_path, suffix, body, functions=costly))
     program = InterpDevice().build(job)
-    batch = flat_batch(job, program.signature, 0, X.size, LIMITS)
-    dispatch = replace(batch.dispatches[0], arguments=(Pointer(0), Pointer(0), X.size))
-    batch, buffer = replace(batch, in_place=True, dispatches=(dispatch,)), X.copy()
+    batch, buffer = flat_batch(program.launcher, 0, X.size, in_place=True), X.copy()
     assert program.execute(batch, [buffer.view(np.uint8)], job.setting) == []
     assert np.array_equal(buffer, expected)

@@ -1,34 +1,35 @@
-"""OpenCL, through pyopencl."""
+"""OpenCL in the worker, through pyopencl."""
 
 import contextlib
 import os
+import re
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from refimpl.bits import Array
 from refimpl.errors import DeviceError, InputError, import_extra, unknown
-from refimpl.harness.backends.base import Backend, Built, Feeder, Parameter, Recipe
-from refimpl.harness.backends.feeding import GUARD_WORDS, macros, shares_memory
-from refimpl.harness.base import Unusable
+from refimpl.harness.device import Unusable
 from refimpl.harness.kernels.common import library
 from refimpl.harness.launch import GUARD, Batch, Limits, Pointer
+from refimpl.harness.signature import OPENCL_SCALARS, Parameter, Place, Signature
+from refimpl.harness.worker.backend import BuildRequest, Feeder
+from refimpl.harness.worker.feeding import GUARD_WORDS, macros, shares_memory
 from refimpl.outcome import DeviceInfo
+from refimpl.toolchain import ToolError
 
 # Its caches would write to the user's home, and could serve a kernel whose header has changed.
 os.environ["PYOPENCL_NO_CACHE"] = "1"
 cl = import_extra("pyopencl", "opencl")
 warnings.simplefilter("ignore", cl.CompilerWarning)
 
-_LONG = ("long", "ulong", "unsigned long")
+_SCALARS = {name: scalar for scalar, name in OPENCL_SCALARS.items()}
+_TYPE = re.compile(rf"(?:u|unsigned )?({'|'.join(_SCALARS)})(\d*)")
 
 
-def load() -> Backend:
-    return OpenCL()
-
-
-class OpenCL:
+class OpenCLBackend:
     def __init__(self) -> None:
         self._devices: list[Any] = []
         with contextlib.suppress(cl.Error):
@@ -44,7 +45,13 @@ class OpenCL:
         self.shares_memory = shares_memory(bool(self.device.type & cl.device_type.CPU))
         self.context = cl.Context([self.device])
         self.queue = cl.CommandQueue(self.context)
-        self.compile("an empty kernel", "__kernel void empty(__global int *out) {}", ())
+        try:
+            self.compile("an empty kernel", "__kernel void empty(__global int *out) {}", ())
+        except ToolError as error:
+            why = ". Its compiler is older than this CPU" * ("unknown target CPU" in error.log)
+            raise DeviceError(
+                f"could not build an empty kernel: {error.log.rstrip('.')}{why}"
+            ) from None
         most = min(self.device.max_mem_alloc_size, self.device.global_mem_size // 4, 1 << 29)
         return Limits(buffer_bytes=most, group_size=self.device.max_work_group_size)
 
@@ -70,42 +77,48 @@ class OpenCL:
         try:
             program._build(options=" ".join(options).encode(), devices=[self.device])
         except cl.Error as error:
-            log = program.get_build_info(self.device, cl.program_build_info.LOG).strip()
-            message = f"{self.device.name} could not build {name}:\n{log or error}"
-            raise DeviceError(message, "build") from None
+            log = program.get_build_info(self.device, cl.program_build_info.LOG).strip() or str(
+                error
+            )
+            raise ToolError(
+                f"{self.device.name} could not build {name}:\n{log}", "build", log
+            ) from None
         return program
 
-    def build(self, recipe: Recipe) -> "OpenCLKernel":
-        options = (*recipe.options, "-cl-kernel-arg-info")
-        program = self.compile(recipe.name, recipe.code.decode(), options)
+    def build(self, request: BuildRequest) -> "OpenCLKernel":
+        options = (*request.options, "-cl-kernel-arg-info")
+        program = self.compile(request.name, request.code.decode(), options)
         names = [name for name in program.get_info(cl.program_info.KERNEL_NAMES).split(";") if name]
         if not names:
-            raise InputError(f"{recipe.name} defines no __kernel function; does it need a -D?")
-        if recipe.entry is None and len(names) > 1:
-            raise InputError(f"{recipe.name} has kernels {', '.join(names)}; pick one with --entry")
-        if recipe.entry is not None and recipe.entry not in names:
-            raise unknown("kernel", recipe.entry, names)
-        return OpenCLKernel(self, cl.Kernel(program, recipe.entry or names[0]))
+            raise InputError(f"{request.name} defines no __kernel function; does it need a -D?")
+        if request.entry is None and len(names) > 1:
+            raise InputError(
+                f"{request.name} has kernels {', '.join(names)}; pick one with --entry"
+            )
+        if request.entry is not None and request.entry not in names:
+            raise unknown("kernel", request.entry, names)
+        return OpenCLKernel(self, cl.Kernel(program, request.entry or names[0]))
 
     def close(self) -> None:
         pass
 
 
 class OpenCLKernel:
-    def __init__(self, backend: OpenCL, kernel: Any) -> None:
+    def __init__(self, backend: OpenCLBackend, kernel: Any) -> None:
         self.backend, self._kernel = backend, kernel
         query = cl.kernel_work_group_info
         x, y, z = kernel.get_work_group_info(query.COMPILE_WORK_GROUP_SIZE, backend.device)
         parameters = tuple(_parameter(kernel, index) for index in range(kernel.num_args))
         constants = sum(each.is_constant for each in parameters)
-        self.built = Built(
-            entry=kernel.function_name,
+        self.signature = Signature(
+            name=kernel.function_name,
+            language="opencl",
             parameters=parameters,
             # Some devices have one such memory for all parameters together.
             constant_bytes=backend.device.max_constant_buffer_size // constants
             if constants
             else None,
-            required_size=(x, y, z) if x else None,
+            local_size=(x, y, z) if x else None,
             largest_group=kernel.get_work_group_info(query.WORK_GROUP_SIZE, backend.device),
         )
 
@@ -116,7 +129,7 @@ class OpenCLKernel:
         constant = {
             argument.buffer
             for argument, parameter in zip(
-                batch.dispatches[0].arguments, self.built.parameters, strict=True
+                batch.dispatches[0].arguments, self.signature.at(Place.POSITION), strict=True
             )
             if parameter.is_constant and isinstance(argument, Pointer)
         }
@@ -137,11 +150,8 @@ class OpenCLKernel:
     def enqueue(self, batch: Batch, pointers: list[Any]) -> None:
         for dispatch in batch.dispatches:
             for index, argument in enumerate(dispatch.arguments):
-                if isinstance(argument, Pointer):
-                    self._kernel.set_arg(index, pointers[argument.buffer])
-                else:
-                    is_long = self.built.parameters[index].type in _LONG
-                    self._kernel.set_arg(index, (np.uint64 if is_long else np.uint32)(argument))
+                value = pointers[argument.buffer] if isinstance(argument, Pointer) else argument
+                self._kernel.set_arg(index, value)
             axes = 1 if dispatch.grid[1:] == (1, 1) else 3
             local = dispatch.local_size and dispatch.local_size[:axes]
             cl.enqueue_nd_range_kernel(
@@ -149,13 +159,13 @@ class OpenCLKernel:
             )
 
     def feeder(self, batch: Batch, slots: list[Array]) -> Feeder | None:
-        return None if self.backend.shares_memory else DeviceFeeder(self, batch, slots)
+        return None if self.backend.shares_memory else OpenCLFeeder(self, batch, slots)
 
     def close(self) -> None:
         del self._kernel
 
 
-class DeviceFeeder:
+class OpenCLFeeder:
     """Inputs never leave the device, and outputs go straight to the shared memory."""
 
     def __init__(self, kernel: OpenCLKernel, batch: Batch, slots: list[Array]) -> None:
@@ -208,12 +218,17 @@ def _parameter(kernel: Any, index: int) -> Parameter:
         name = kernel.get_arg_info(index, cl.kernel_arg_info.TYPE_NAME)
         space = kernel.get_arg_info(index, cl.kernel_arg_info.ADDRESS_QUALIFIER)
     except cl.Error:
-        return Parameter()
-    spaces = cl.kernel_arg_address_qualifier
-    is_constant = space == spaces.CONSTANT
-    return Parameter(
-        name.rstrip("* \0") or None, is_constant or space == spaces.GLOBAL, is_constant
-    )
+        return Parameter(Place.POSITION, index)
+    is_constant = space == cl.kernel_arg_address_qualifier.CONSTANT
+    is_buffer = is_constant or space == cl.kernel_arg_address_qualifier.GLOBAL
+    name = name.rstrip("* \0")
+    known = Parameter(Place.POSITION, index, is_buffer, type=name or None, is_constant=is_constant)
+    # A number called float_t is no count, but a buffer's items are sized only by a certain name.
+    if not (match := _TYPE.fullmatch(name) if is_buffer else _TYPE.match(name)):
+        return known
+    scalar, count = _SCALARS[match[1]], int(match[2] or 1)
+    stride = scalar.bits // 8 * (4 if count == 3 else count)
+    return replace(known, scalar=scalar, components=count, stride=stride)
 
 
 def _describe_or_excuse(device: Any) -> DeviceInfo | Unusable:

@@ -6,19 +6,21 @@ import pytest
 import refimpl
 from interpreting import outputs, with_controls, write
 from refimpl.errors import InputError
+from refimpl.frontends.spirv.binary import read_module
 from refimpl.harness.reflection import reflect
 from refimpl.toolchain import Flags, compile_glsl
 
 
 def reflected(path):
-    return reflect(path.read_bytes() if path.suffix == ".spv" else compile_glsl(path, Flags()), "k")
+    code = path.read_bytes() if path.suffix == ".spv" else compile_glsl(path, Flags())
+    return reflect(read_module(code, "k"), "k")
 
 
 def test_a_big_endian_shader_is_read(tmp_path):
     little = compile_glsl(write(tmp_path, ".comp", "outputs[i] = -x;"), Flags())
     path = tmp_path / "big.spv"
     path.write_bytes(np.frombuffer(little, "<u4").astype(">u4").tobytes())
-    assert reflected(path) == reflect(little, "k")
+    assert reflected(path) == reflect(read_module(little, "k"), "k")
     assert reflected(path).code == np.frombuffer(little, "<u4").astype(np.uint32).tobytes()
     assert outputs(path, [2.0]).tolist() == [-2]
     assert refimpl.trace(path, 1.0).result == -1

@@ -5,8 +5,8 @@ import os
 import numpy as np
 
 from refimpl.bits import EXSIGNBIT_SP32, SIGNBIT_SP32, Array
-from refimpl.harness.backends.base import Kernel
 from refimpl.harness.launch import GUARD, Batch
+from refimpl.harness.worker.backend import BuiltKernel
 
 # A signalling NaN, which no arithmetic produces. Only a kernel that is given it can hand it back,
 # so opposite that one input, of either sign, the poison is POISON ^ TWIST.
@@ -37,7 +37,13 @@ def macros(batch: Batch) -> tuple[str, ...]:
 
 class HostFeeder:
     def __init__(
-        self, kernel: Kernel, batch: Batch, source: Array, slots: list[Array], *, check_input: bool
+        self,
+        kernel: BuiltKernel,
+        batch: Batch,
+        source: Array,
+        slots: list[Array],
+        *,
+        check_input: bool,
     ) -> None:
         self._kernel, self._batch = kernel, batch
         self._source, self._slots = source, slots

@@ -1,1 +1,0 @@
-from refimpl.api.load_kernel import load_kernel as load_kernel

@@ -1,0 +1,57 @@
+"""What a device is asked to build."""
+
+import math
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from refimpl.errors import InputError
+from refimpl.formats import Format
+from refimpl.harness.interfaces import DEFAULT, Interface
+from refimpl.models.base import Setting
+from refimpl.ops import AboutCall, Call
+from refimpl.toolchain import DEFAULT_TIMEOUT, Flags
+
+_WIDTHS = (1, 2, 3, 4, 8, 16)
+_KERNEL_IN = {"glsl": "a GLSL shader", "opencl": "an OpenCL kernel", "c": "a C function"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job(AboutCall):
+    """The harness's own kernel for `op`, unless `kernel` or `expr` is given."""
+
+    call: Call
+    setting: Setting = field(default_factory=Setting)  # for the interpreter
+    named_compute: Format | None = None  # the compute type, if the user named it at all
+    kernel: Path | None = None
+    expr: str | None = None  # in x, or in a and b (also x and y) for two inputs
+    entry: str | None = None
+    interface: Interface = DEFAULT
+    width: int = 1
+    flags: Flags = field(default_factory=Flags)
+    spec: tuple[tuple[int, str], ...] = ()  # specialization constants: id, value as typed
+    timeout: float = DEFAULT_TIMEOUT  # seconds for the build, and for each launch
+    step_limit: int | None = None  # for the interpreter; None is its default
+
+    def check(self, language: str) -> None:
+        """Refuse options that contradict each other, or that mean nothing in this language."""
+        interface, op = self.interface, self.op
+        if self.width not in _WIDTHS:
+            widths = ", ".join(map(str, _WIDTHS))
+            raise InputError(f"the width is one of {widths}, not {self.width}")
+        if not 0 < self.timeout < math.inf:
+            raise InputError(f"the timeout is a positive number of seconds, not {self.timeout}")
+        if self.kernel is not None and self.expr is not None:
+            raise InputError("give --kernel or --expr, not both")
+        if self.expr is not None and not self.expr.strip():
+            raise InputError("the expression is empty; write one in x, such as 'tanh(x)'")
+        if self.entry is not None and self.kernel is None:
+            raise InputError("--entry names a function in a file; give that file with --kernel")
+        if self.spec and language != "glsl":
+            raise InputError(
+                "--spec sets a shader's specialization constants; use -D for C or OpenCL"
+            )
+        if interface.language and (self.kernel is None or language != interface.language):
+            what = _KERNEL_IN[interface.language]
+            raise InputError(f"--interface {interface.name} calls {what}, given with --kernel")
+        if interface.is_unary and op.arity != 1:
+            raise InputError(f"--interface {interface.name} has one input; {op.name} takes two")

@@ -1,0 +1,87 @@
+"""What a built kernel declares, in one form whether a driver or its SPIR-V says so."""
+
+import struct
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import Enum, auto
+
+from refimpl.errors import InputError
+from refimpl.formats import F16, F32, F64
+from refimpl.harness.launch import Triple
+from refimpl.literals import parse_bits
+
+FLOATS = {16: F16, 32: F32, 64: F64}
+
+
+class Place(Enum):
+    """The ways in which a value reaches a kernel."""
+
+    POSITION = auto()  # a parameter of an OpenCL kernel or a C function
+    BINDING = auto()  # a shader's resource
+    PUSH = auto()  # a shader's push constant
+
+
+@dataclass(frozen=True)
+class Scalar:
+    kind: str  # bool, int, uint or float
+    bits: int
+
+    @property
+    def is_integer(self) -> bool:
+        return self.kind in ("int", "uint")
+
+    def encode(self, text: str) -> bytes:
+        """A value as typed, as a specialization constant's bytes."""
+        if self.kind == "float":
+            return parse_bits(text, FLOATS[self.bits]).to_bytes(self.bits // 8, "little")
+        try:
+            if self.kind == "bool":
+                return struct.pack("I", {"0": 0, "false": 0, "1": 1, "true": 1}[text.lower()])
+            value = int(text, 16 if "x" in text.lower() else 10)
+            return value.to_bytes(self.bits // 8, "little", signed=self.kind == "int")
+        except (KeyError, ValueError, OverflowError):
+            raise InputError(f"{text!r} is not a value of the constant's type, {self}") from None
+
+    def __str__(self) -> str:
+        return "bool" if self.kind == "bool" else f"{self.bits}-bit {self.kind}"
+
+
+OPENCL_SCALARS = {
+    **{Scalar("int", 8 << n): name for n, name in enumerate(("char", "short", "int", "long"))},
+    **{Scalar("float", 16 << n): name for n, name in enumerate(("half", "float", "double"))},
+}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """One thing that a kernel takes. What is not known of it is None."""
+
+    place: Place
+    number: int  # its position, its binding, or a push constant's offset in bytes
+    is_buffer: bool | None = None  # for a binding: whether it is a storage buffer in set 0
+    scalar: Scalar | None = None  # what it is, or what its items are made of
+    components: int = 1  # scalars in each of a buffer's items
+    stride: int | None = None  # bytes from one item to the next
+    type: str | None = None  # as OpenCL C spells it, without its star
+    is_constant: bool = False  # a pointer to __constant memory
+
+
+@dataclass(frozen=True, kw_only=True)
+class Signature:
+    name: str  # for messages
+    language: str  # opencl, glsl or c
+    parameters: tuple[Parameter, ...] | None = None  # None if it does not say, as in C
+    local_size: Triple | None = None  # None leaves it to the driver
+    local_size_ids: tuple[int | None, ...] = (None, None, None)  # specializations that set it
+    largest_group: int = 1  # the most invocations that a work-group may have, if it has no size
+    constant_bytes: int | None = None  # the room for each __constant parameter, if it has any
+    measures_arrays: bool = False  # it asks for a buffer's `.length()`
+    constants: Mapping[int, Scalar] = field(default_factory=dict)  # by specialization id
+    constant_names: Mapping[int, str] = field(default_factory=dict)  # if it has debug names
+    # The ids of constants that only choose a path, as an op type does and a count does not.
+    selectors: frozenset[int] = frozenset()
+    float_controls: tuple[tuple[str, str], ...] = ()  # as in DeviceInfo
+    relaxed_precision: bool = False
+
+    def at(self, place: Place) -> list[Parameter]:
+        return [each for each in self.parameters or () if each.place is place]

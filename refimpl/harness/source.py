@@ -1,0 +1,85 @@
+"""A job's kernel as every device gets it: read or generated, and if need be compiled to SPIR-V."""
+
+import tempfile
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from refimpl.device_kinds import DEVICE_KINDS, DeviceKind
+from refimpl.errors import InputError
+from refimpl.files import explained
+from refimpl.frontends.spirv.binary import Module, read_module
+from refimpl.harness.job import Job
+from refimpl.harness.kernels import glsl_source, opencl_source
+from refimpl.toolchain import compile_glsl, compile_opencl
+
+_LARGEST = 1 << 26
+
+
+def meant_for(kernel: Path) -> DeviceKind | None:
+    """The kind of device that a file's suffix goes with."""
+    return next((k for k in DEVICE_KINDS.values() if kernel.suffix.lower() in k.suffixes), None)
+
+
+def is_compiled(kernel: Path) -> bool:
+    """Whether it is SPIR-V or a shared library, whose name may end with a version."""
+    return kernel.suffix.lower() == ".spv" or not {".so", ".dylib"}.isdisjoint(kernel.suffixes)
+
+
+class KernelSource:
+    """A pickle carries the SPIR-V that has been made, and so needs no compiler for it.
+
+    `language` is opencl, glsl or c. With `lines`, a shader's SPIR-V has line information.
+    """
+
+    def __init__(self, job: Job, language: str, *, lines: bool = False) -> None:
+        self.path, self.language, self.flags = job.kernel, language, job.flags
+        self.name = job.kernel.name if job.kernel else f"the kernel for {job.expr or job.op.name}"
+        self.is_compiled = job.kernel is not None and is_compiled(job.kernel)
+        self.width = job.width
+        self._timeout, self._lines = job.timeout, lines
+        self._binaries: dict[tuple[str, ...], bytes] = {}  # by the interface's macros
+        self._modules: dict[tuple[str, ...], Module] = {}
+        if job.kernel is None:
+            own = (glsl_source if language == "glsl" else opencl_source)(job)
+            self.contents, self.width = own.text.encode(errors="replace"), own.step
+        elif self.is_compiled and job.flags.arguments():
+            raise InputError(
+                f"{self.name} is already compiled, so -D, -I and --build-options cannot apply"
+            )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_modules": {}}
+
+    @cached_property
+    def contents(self) -> bytes:
+        path = self.path
+        assert path is not None
+        with explained("read", path), path.open("rb") as stream:
+            data = stream.read(min(path.stat().st_size or _LARGEST, _LARGEST) + 1)
+        if not 0 < len(data) <= _LARGEST:
+            size = f"over {_LARGEST >> 20} MiB" if data else "empty"
+            raise InputError(f"{path} is {size}, so it is not a kernel")
+        return data
+
+    def module(self, defines: tuple[str, ...] = ()) -> Module:
+        """Its SPIR-V, with these macros before the job's."""
+        if defines not in self._modules:
+            if defines not in self._binaries:
+                self._binaries[defines] = self._spirv(defines)
+            self._modules[defines] = read_module(self._binaries[defines], self.name)
+        return self._modules[defines]
+
+    def _spirv(self, defines: tuple[str, ...]) -> bytes:
+        if self.is_compiled:
+            return self.contents
+        flags = replace(self.flags, defines=defines + self.flags.defines)
+        is_glsl = self.language == "glsl"
+        with tempfile.TemporaryDirectory(prefix="refimpl-") as folder:
+            path = self.path or Path(folder, "kernel.comp" if is_glsl else "kernel.cl")
+            if self.path is None:
+                path.write_bytes(self.contents)
+            if is_glsl:
+                return compile_glsl(path, flags, lines=self._lines, timeout=self._timeout)
+            return compile_opencl(path, flags, timeout=self._timeout)

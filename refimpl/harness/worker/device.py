@@ -1,0 +1,219 @@
+"""A device whose driver lives in a worker, and a program that outlives that worker."""
+
+import itertools
+import tempfile
+from abc import abstractmethod
+from collections import deque
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, ClassVar
+
+import numpy as np
+
+from refimpl.bits import Array
+from refimpl.device_kinds import DEVICE_KINDS
+from refimpl.errors import DeviceError, InputError
+from refimpl.formats import F16, F32, F64
+from refimpl.harness.device import Chunk, Device, Program, Unusable
+from refimpl.harness.guards import run_guarded
+from refimpl.harness.interfaces.default import flat_batch
+from refimpl.harness.job import Job
+from refimpl.harness.kernels import compute_type
+from refimpl.harness.launch import GUARD, Batch
+from refimpl.harness.matching import match
+from refimpl.harness.signature import Signature
+from refimpl.harness.source import KernelSource, meant_for
+from refimpl.harness.worker.backend import BuildRequest
+from refimpl.harness.worker.client import Worker
+from refimpl.harness.worker.discovery import Driver
+from refimpl.harness.worker.memory import Region
+from refimpl.layout import Layout
+from refimpl.outcome import DeviceInfo, KernelFault, Outcome
+from refimpl.process import Ticket
+
+Scratch = Callable[[], Path]  # gives a folder that lasts as long as the program
+
+_KEYS = itertools.count()
+
+
+class DriverDevice(Device):
+    """A subclass names its driver, and says what that is given to build."""
+
+    driver: ClassVar[Driver]
+    also_takes: ClassVar[tuple[str, ...]] = ()  # other kinds, whose files it will try to build
+    is_exclusive: ClassVar[bool] = False  # each program needs a worker of its own
+
+    def __init__(self, text: str = "") -> None:
+        self.worker, self.info, self.limits = self.driver.connect(text)
+
+    @classmethod
+    def survey(cls) -> Iterator[DeviceInfo | Unusable]:
+        for attempt in cls.driver.try_each(lambda _: True):
+            if not isinstance(attempt, Unusable):
+                attempt.worker.close()
+            yield attempt if isinstance(attempt, Unusable) else attempt.info
+
+    def build(self, job: Job) -> "DriverProgram":
+        api, language = self.info.api, DEVICE_KINDS[self.info.api].language
+        assert language is not None
+        job.check(language)
+        if job.kernel is None:
+            self.check_own_kernel(job)
+        elif (kind := meant_for(job.kernel)) and kind.name not in (api, *self.also_takes):
+            raise InputError(f"{job.kernel.name} is a kernel for --device {kind.name}, not {api}")
+        return DriverProgram(self, job, KernelSource(job, language))
+
+    def check_own_kernel(self, job: Job) -> None:
+        """Refuse to generate a kernel in a type that this device lacks."""
+        name, types = self.info.name, self.info.types
+        for fmt in (compute_type(job), *([F64] if job.storage is F64 else [])):
+            if fmt.name not in types:
+                hint = f". For {job.storage} in memory, add --compute f32" if fmt is F16 else ""
+                raise InputError(f"{name} has no {fmt}; it has {', '.join(types)}{hint}")
+
+    @abstractmethod
+    def request(
+        self, job: Job, source: KernelSource, defines: tuple[str, ...], scratch: Scratch
+    ) -> BuildRequest:
+        """What its backend builds, with an interface's macros before the job's."""
+
+    def explain(self, error: DeviceError) -> DeviceError:
+        """A better error for a failure of the driver, if its cause is known."""
+        return error
+
+    def live_worker(self) -> Worker:
+        """Its worker, or a new one on the same device if that has ended or is taken."""
+        if not self.worker.child.alive or self.worker.is_taken:
+            self.worker, _, self.limits = self.driver.connect(self.info)
+        self.worker.is_taken = self.is_exclusive
+        return self.worker
+
+    def close(self) -> None:
+        self.worker.close()
+
+
+class DriverProgram(Program):
+    """A kernel in a worker. If that dies, the next call builds it again in a new one."""
+
+    def __init__(self, device: DriverDevice, job: Job, source: KernelSource) -> None:
+        self._device, self.job, self._source = device, job, source
+        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._is_closed = False
+        self._requests: dict[tuple[str, ...], BuildRequest] = {}  # by the interface's macros
+        self._built: dict[tuple[str, ...], tuple[int, Signature]] = {}  # with its key in the worker
+        self._worker: Worker | None = None
+        try:
+            unbuilt = Signature(name=source.name, language=source.language)
+            signature = unbuilt if job.interface.defines else self._kernel(())[2]
+            self._launcher = match(job, signature, device.limits, source.width)
+        except BaseException:
+            self.close()
+            raise
+        super().__init__(job, replace(device.info, interface=job.interface.name), self._launcher)
+
+    def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:
+        return run_guarded(self._execute, self.job, self._launcher, inputs, layout, probing=probing)
+
+    def stream(
+        self, starts: Iterable[int], count: int, *, hold: int = 1
+    ) -> Generator[Chunk, None, None]:
+        """Outputs are read-only views of hold + 2 shared buffers; the device runs a chunk ahead.
+
+        In f32 the inputs are made, the outputs poisoned, and both checked with their guard bands
+        beside the kernel: on a GPU nothing is uploaded, and the host touches no element. A chunk
+        that shows any damage is run again as `run` would, which names the fault.
+        """
+        job, launcher = self.job, self._launcher
+        is_plain = launcher.interface.is_flat and not launcher.signature.constant_bytes
+        batch = flat_batch(launcher, 0, count) if is_plain and job.storage is F32 else None
+        if batch is None or batch.length > launcher.room:
+            yield from super().stream(starts, count)
+            return
+        (worker, kernel, _), key = self._kernel(()), next(_KEYS)
+        region = Region.create([2 * GUARD + 4 * batch.length] * (hold + 2))
+        trusted = job.kernel is None and job.expr is None
+        try:
+            ticket = worker.submit("open_stream", key, kernel, batch, trusted, region=region)
+            self._result(worker, ticket, "preparing to run")
+            pending: deque[tuple[Ticket, int, int]] = deque()
+            for start, slot in zip(starts, itertools.cycle(range(hold + 1))):
+                pending.append((worker.submit("feed", key, start % 2**32, slot), start, slot))
+                if len(pending) > 1:
+                    yield self._collect(worker, region, count, *pending.popleft())
+            if pending:
+                yield self._collect(worker, region, count, *pending.popleft())
+        finally:
+            worker.submit("release", key)
+
+    def close(self) -> None:
+        if self._worker is not None:
+            if self._device.is_exclusive:
+                self._worker.close()
+            for key, _ in self._built.values():
+                self._worker.submit("release", key)
+        self._built.clear()
+        self._requests.clear()
+        self._is_closed = True
+        if self._folder is not None:
+            self._folder.cleanup()
+
+    def _scratch(self) -> Path:
+        """Few programs need this folder, and a kill would leave it, so it is made on demand."""
+        self._folder = self._folder or tempfile.TemporaryDirectory(prefix="refimpl-")
+        return Path(self._folder.name)
+
+    def _kernel(self, defines: tuple[str, ...]) -> tuple[Worker, int, Signature]:
+        """A live worker, the key of this kernel in it, and what the kernel declares."""
+        if self._is_closed:
+            raise DeviceError("the program has been closed")
+        if defines not in self._requests:
+            request = self._device.request(self.job, self._source, defines, self._scratch)
+            self._requests[defines] = request
+        if self._worker is None or not self._worker.child.alive:
+            self._built.clear()
+            self._worker = self._device.live_worker()
+        if defines not in self._built:
+            key = next(_KEYS)
+            ticket = self._worker.submit("build", key, self._requests[defines])
+            self._built[defines] = key, self._result(self._worker, ticket, "building")
+        return self._worker, *self._built[defines]
+
+    def _execute(self, batch: Batch, buffers: list[Array]) -> Sequence[KernelFault]:
+        worker, key, signature = self._kernel(batch.defines)
+        if self._launcher.interface.defines:  # only now is there a signature to check
+            match(self.job, signature, self._launcher.limits, self._source.width)
+        region = Region.create([buffer.size for buffer in buffers])
+        for shared, buffer in zip(region.buffers, buffers, strict=True):
+            shared[:] = buffer
+        self._result(worker, worker.submit("execute", key, batch, region=region), "running")
+        for shared, buffer in zip(region.buffers, buffers, strict=True):
+            buffer[:] = shared
+        return ()
+
+    def _collect(
+        self, worker: Worker, region: Region, count: int, ticket: Ticket, start: int, slot: int
+    ) -> Chunk:
+        output = region.buffers[1 + slot][GUARD:][: 4 * count].view(np.float32)
+        outcome = Outcome(output)
+        if not self._result(worker, ticket, "running"):
+            again = self.run_patterns(start, count)
+            # A race may not strike twice, but the first run stays damaged.
+            is_clean = not again.faults and again.unwritten is None
+            if is_clean and (again.output.view(np.uint32) != output.view(np.uint32)).any():
+                message = f"Two runs on the {count:,} inputs from {start:#010x} disagree."
+                again = replace(again, faults=(KernelFault("not-repeatable", message),))
+            output[:] = again.output
+            outcome = replace(again, output=output)
+        output.flags.writeable = False
+        return Chunk(start, outcome, region.path, region.extents[1 + slot][0] + GUARD)
+
+    def _result(self, worker: Worker, ticket: Ticket, verb: str) -> Any:
+        what = self.job.kernel.name if self.job.kernel else "the kernel"
+        try:
+            return worker.result(ticket, self.job.timeout, f"{verb} {what}")
+        except DeviceError as error:
+            if error.kind != "driver":
+                raise
+            worker.child.stop()  # a device that is lost stays lost to its process
+            raise self._device.explain(error) from None

@@ -1,3 +1,0 @@
-"""The module that the pool preloads is now `unit`."""
-
-import refimpl.sweeping.unit  # noqa: F401
