@@ -5,7 +5,6 @@ Operands are 1-D arrays of one length, or 0-D. NaN bits are the host's; the call
 
 import numpy as np
 
-from refimpl.arithmetic.lanes import aligned
 from refimpl.arithmetic.rounding import narrow, to_odd, two_product, two_sum, widen
 from refimpl.bits import Array
 from refimpl.formats import F32, F64, Format
@@ -36,7 +35,7 @@ def single_fma(a: Array, b: Array, c: Array) -> Array:
 
     The factors may already be in float64.
     """
-    wide = aligned(max(a.size, b.size, c.size), F64.dtype)
+    wide = np.empty(max(a.size, b.size, c.size))
     narrower, wider = sorted((a, b), key=lambda x: x.itemsize if x.ndim else 16)
     wide[:] = narrower
     wide *= wider.astype(np.float64, copy=False)

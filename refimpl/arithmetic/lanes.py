@@ -1,8 +1,6 @@
 """Moving lanes about quickly: blocks that stay in cache, selects, and branches."""
 
-import ctypes
 from collections.abc import Callable
-from typing import Any
 
 import numpy as np
 
@@ -10,19 +8,11 @@ from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
 
 BLOCK = 1 << 15
-_CACHE_LINE = 64
 
 # glibc hands freed blocks back to the system, and faults them in again for the next operation,
 # which costs more than the arithmetic. Freeing one large allocation, never touched, raises the
 # size from which it does so (see "dynamic mmap threshold" in mallopt(3)).
 np.empty(1 << 24, np.uint8)
-
-
-def aligned(count: int, dtype: np.dtype[Any]) -> Array:
-    """`np.empty` from the start of a cache line, so that no SIMD load or store straddles two."""
-    raw = np.empty(count * dtype.itemsize + _CACHE_LINE, np.uint8)
-    address = ctypes.addressof(ctypes.c_char.from_buffer(raw.data))  # faster than `raw.ctypes`
-    return np.ndarray(count, dtype, raw, -address % _CACHE_LINE)
 
 
 def map_blocks(function: Callable[..., Array], *arrays: Array) -> Array:

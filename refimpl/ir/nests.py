@@ -10,6 +10,8 @@ from refimpl.ir.opcodes import PLAIN, Opcode
 from refimpl.ir.routine import Operation, Register, Routine
 from refimpl.ir.straight import StraightLine
 
+_WORTH = 8  # how much work may be split between two sides, for each unit that they can then skip
+
 
 @dataclass(slots=True, eq=False)
 class Nest(Operation):
@@ -76,7 +78,7 @@ def _shared_choices(
 ) -> dict[Register | None, Register]:
     """Each condition that several selects use, by the register in which their results meet.
 
-    What lies between is computed on both sides, so the choice has to skip enough to pay for that.
+    What lies between is split between both sides, so the choice has to skip enough to pay for it.
     """
     position = {each.result: index for index, each in enumerate(line.operations)}
     through: dict[int, int] = {}  # the first operation by which all of one's uses reach the result
@@ -99,6 +101,6 @@ def _shared_choices(
     spent, shared = list(accumulate(map(cost, line.operations))), {}
     for condition in sorted(selects, key=skipped.__getitem__):
         first, last = selects[condition][-1], reduce(meeting, selects[condition])
-        if first < last and 2 * skipped[condition] > spent[last] - spent[first]:
+        if first < last and _WORTH * skipped[condition] > spent[last] - spent[first]:
             shared[line.operations[last].result] = condition
     return shared

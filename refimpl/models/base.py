@@ -128,6 +128,9 @@ class TracedModel(Model):
     def compute(self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
         return setting.run(self.code(call, setting), *inputs)
 
+    def block_size(self, setting: Setting) -> int:
+        return 4 * BLOCK  # each side of a select gets only part of a block
+
 
 def trace_function(function: Callable[..., Expr], call: Call) -> "StraightLine":
     from refimpl.frontends.python.tracer import traced

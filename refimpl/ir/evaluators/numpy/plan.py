@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from refimpl.arithmetic.lanes import aligned, blend
+from refimpl.arithmetic.lanes import blend
 from refimpl.bits import Array, as_uint
 from refimpl.formats import format_of
 from refimpl.ir.environment import Environment
@@ -124,7 +124,7 @@ class _Plan:
             for each in self._operations
             if isinstance(each, Nest) and each.condition is not None
         }
-        self.cost = sum(cost(each) for each in self._operations if not isinstance(each, Nest))
+        self.cost = sum(map(cost, line.operations))  # at most
         read = {line.result, *(r for each in self._operations for r in each.operands)}
         self._constants = {r: line.code.constants[r] for r in read if r in line.code.constants}
         self._hasty = instructions(line, self._operations, environment, is_hasty=True)
@@ -147,7 +147,7 @@ class _Plan:
             elif step.into and (lanes := operands[0] if operands[0].ndim else operands[-1]).ndim:
                 out = registers.get(step.overwrites)
                 if out is None or not out.ndim:
-                    out = aligned(lanes.size, step.dtype)
+                    out = np.empty(lanes.size, step.dtype)
                 value = step.into(*operands, out=out)
             else:
                 value = step.evaluate(environment, *operands)

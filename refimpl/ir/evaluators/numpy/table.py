@@ -19,7 +19,7 @@ from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.numpy.defined_functions import DEFINED
 from refimpl.ir.evaluators.numpy.invocations import Invocations
 from refimpl.ir.opcodes import EXACT_COMPARISONS, SUMS_AND_PRODUCTS, Family, Opcode
-from refimpl.ir.routine import DType, Operation, Register, Routine
+from refimpl.ir.routine import U32, DType, Operation, Register, Routine
 from refimpl.ir.undefined import Origin
 
 Evaluate = Callable[..., Any]
@@ -76,9 +76,9 @@ def _lookup(_: object, operation: Operation, dtype: DType, index: Any) -> Any:
 
 
 def _multiply_high(a: Any, b: Any) -> Any:
-    roomy = f"{a.dtype.kind}8" if a.itemsize < 8 else object
-    product = np.asarray(a).astype(roomy) * np.asarray(b).astype(roomy)
-    return np.asarray(product >> 8 * a.itemsize).astype(a.dtype)
+    product = np.multiply(a, b, dtype=f"{a.dtype.kind}8" if a.itemsize < 8 else object)
+    product >>= 8 * a.itemsize
+    return np.asarray(product).astype(a.dtype)
 
 
 def _popcount(n: Any) -> Any:
@@ -86,6 +86,8 @@ def _popcount(n: Any) -> Any:
 
 
 def _leading_zeros(n: Any) -> Any:
+    if n.dtype == U32:  # by its exponent as a float64; adding a half makes zero come out as 32
+        return 1023 + 31 - ((n + 0.5).view(np.uint64) >> 52).astype(U32)
     for power in range((8 * n.itemsize).bit_length() - 1):
         n = n | (n >> (1 << power))
     return _popcount(~n)
