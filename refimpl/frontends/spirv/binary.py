@@ -9,7 +9,7 @@ import numpy as np
 
 from refimpl.errors import InputError
 from refimpl.frontends.spirv.names import CORE
-from refimpl.ir.errors import Malformed as Malformed
+from refimpl.ir.errors import Malformed
 
 MAX_BYTES = 32 << 20  # all of libclc is 2.5 MB
 
@@ -19,6 +19,8 @@ _COMPUTE_MODELS = (5, 6)  # GLCompute and Kernel
 _OPENCL_MEMORY_MODEL = 2
 _EXPORT = 0
 _NUMBERS = {name: number for number, name in CORE.items()}
+
+_Target = tuple[int, int | None]  # an id, and perhaps one of its members
 
 
 class Decoration(IntEnum):
@@ -52,7 +54,7 @@ class Mode(IntEnum):
     FPFastMathDefault = 6028
 
 
-class Instruction(NamedTuple):
+class RawInstruction(NamedTuple):
     name: str  # without the leading "Op"
     words: Sequence[int]
 
@@ -64,10 +66,8 @@ class Module:
     words: list[int]
     is_shader: bool | None = None
     capabilities: set[int] = field(default_factory=set)
-    declarations: dict[int, Instruction] = field(default_factory=dict)
-    decorations: dict[tuple[int, int | None], dict[int, Sequence[int]]] = field(
-        default_factory=dict
-    )
+    declarations: dict[int, RawInstruction] = field(default_factory=dict)
+    decorations: dict[_Target, dict[int, Sequence[int]]] = field(default_factory=dict)
     functions: dict[int, tuple[int, int]] = field(default_factory=dict)
     entry_points: dict[str, int] = field(default_factory=dict)
     exports: dict[str, int] = field(default_factory=dict)
@@ -96,7 +96,7 @@ class Module:
         """The module as a driver takes it."""
         return np.array(self.words, np.uint32).tobytes()
 
-    def reachable(self, entry: int) -> list[Instruction]:
+    def reachable(self, entry: int) -> list[RawInstruction]:
         """The bodies of a function and of all that it calls."""
         functions, instructions = [entry], []
         for function in functions:
@@ -106,7 +106,7 @@ class Module:
             instructions += body
         return instructions
 
-    def body(self, function: int) -> list[Instruction]:
+    def body(self, function: int) -> list[RawInstruction]:
         """From OpFunction up to, but without, OpFunctionEnd."""
         if function not in self.functions:
             raise Malformed(f"%{function} is called, but is not a function")
@@ -117,10 +117,10 @@ class Module:
             position += self.words[position] >> 16
         return instructions
 
-    def instruction_at(self, position: int) -> Instruction:
+    def instruction_at(self, position: int) -> RawInstruction:
         length, opcode = divmod(self.words[position], 1 << 16)
         name = CORE.get(opcode) or f"code {opcode}"  # after "Op", this reads "Opcode 9999"
-        return Instruction(name, self.words[position + 1 : position + length])
+        return RawInstruction(name, self.words[position + 1 : position + length])
 
 
 def read_module(binary: bytes, name: str) -> Module:
@@ -179,7 +179,7 @@ def _scan(module: Module) -> None:
         raise Malformed("it is cut short inside a function")
 
 
-def _declare(module: Module, instruction: Instruction) -> None:
+def _declare(module: Module, instruction: RawInstruction) -> None:
     name, words = instruction
     match name:
         case "Name":
@@ -205,9 +205,7 @@ def _declare(module: Module, instruction: Instruction) -> None:
             known = {key: group[key] for key in Decoration if key in group}
             for target in words[1:]:
                 module.decorations.setdefault((target, None), {}).update(known.items())
-        case "Variable" | "Undef":
-            module.declarations[words[1]] = instruction
-        case _ if name.startswith(("Constant", "SpecConstant")):
+        case _ if name in ("Variable", "Undef") or name.startswith(("Constant", "SpecConstant")):
             module.declarations[words[1]] = instruction
         case _ if name.startswith("Type") and name != "TypeForwardPointer":
             module.declarations[words[0]] = instruction

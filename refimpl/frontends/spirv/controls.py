@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
-from refimpl.frontends.spirv.binary import Instruction, Mode, Module
+from refimpl.frontends.spirv.binary import Mode, Module, RawInstruction
 from refimpl.ir.errors import Malformed
 
 ALLOW_RECIPROCAL, ALLOW_CONTRACTION = 0x8, 0x10000  # two of the fast-math flags
@@ -28,10 +28,8 @@ class Controls:
 
     @classmethod
     def read(cls, module: Module, entry: int, constant: Callable[[int], int]) -> "Controls":
-        declared, defaults = (
-            declared_controls(module, entry),
-            module.mode(entry, Mode.FPFastMathDefault),
-        )
+        declared = declared_controls(module, entry)
+        defaults = module.mode(entry, Mode.FPFastMathDefault)
         return cls(declared, {_float_width(module, type): constant(id) for type, id in defaults})
 
     def has(self, mode: Mode, width: int) -> bool:
@@ -77,7 +75,7 @@ def declared_controls(module: Module, entry: int) -> tuple[tuple[str, str], ...]
     return tuple(found)
 
 
-def has_relaxed_precision(module: Module, body: Sequence[Instruction]) -> bool:
+def has_relaxed_precision(module: Module, body: Sequence[RawInstruction]) -> bool:
     """Whether some f32 result, variable or member of a buffer is `mediump`."""
     types = []
     for name, words in (*module.declarations.values(), *body):

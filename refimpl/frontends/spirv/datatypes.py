@@ -1,7 +1,7 @@
 """SPIR-V's types, as the scalars that they hold and where those lie in memory."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from functools import cached_property
 from typing import NamedTuple
@@ -14,10 +14,8 @@ _MAX_SCALARS = 1 << 16
 
 class Storage(IntEnum):
     UNIFORM_CONSTANT = 0
-    INPUT = 1
     UNIFORM = 2
     WORKGROUP = 4
-    CROSS_WORKGROUP = 5
     PRIVATE = 6
     FUNCTION = 7
     PUSH_CONSTANT = 9
@@ -31,7 +29,6 @@ class Type:
     alignment: int = 1
     count: int = 0  # scalars in all
     dtype: DType | None = None  # of a scalar or a pointer, or of a vector's components
-    signed: bool = False
     members: tuple["Type", ...] = ()  # a vector or an array lists its element once
     offsets: tuple[int, ...] = ()
     length: int = 0  # 0 for an array whose length comes with the buffer
@@ -85,25 +82,16 @@ class Typed(NamedTuple):
     registers: Sequence[Register]
 
 
-def scalar_type(dtype: DType, *, signed: bool = False) -> Type:
-    return Type("scalar", dtype.itemsize, dtype.itemsize, 1, dtype, signed)
+def scalar_type(dtype: DType) -> Type:
+    return Type("scalar", dtype.itemsize, dtype.itemsize, 1, dtype)
 
 
 def vector_type(element: Type, length: int) -> Type:
     if element.kind != "scalar" or length not in (2, 3, 4, 8, 16):
         raise Malformed(f"a vector cannot be {length} of a {element.kind}")
     size = element.size * (4 if length == 3 else length)
-    return Type(
-        "vector",
-        size,
-        size,
-        length,
-        element.dtype,
-        element.signed,
-        (element,),
-        length=length,
-        stride=element.size,
-    )
+    array = array_type(element, length, None)
+    return replace(array, kind="vector", size=size, alignment=size, dtype=element.dtype)
 
 
 def array_type(element: Type, length: int, stride: int | None) -> Type:

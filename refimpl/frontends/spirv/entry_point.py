@@ -8,9 +8,9 @@ from functools import cached_property
 
 from refimpl.errors import InputError
 from refimpl.frontends.spirv.binary import Mode, Module
-from refimpl.frontends.spirv.controls import Controls, has_relaxed_precision
+from refimpl.frontends.spirv.controls import Controls
 from refimpl.frontends.spirv.datatypes import Storage, Type, Typed
-from refimpl.frontends.spirv.handlers import HANDLERS
+from refimpl.frontends.spirv.handlers.registry import HANDLERS
 from refimpl.frontends.spirv.lowering import Lowering, Refusal, mangled, placed
 from refimpl.frontends.spirv.symbols import Symbols
 from refimpl.ir import pipeline
@@ -44,7 +44,6 @@ class EntryPoint:
     slots: Mapping[int, Slot]
     required_size: Triple | None  # an OpenCL kernel's reqd_work_group_size
     float_controls: tuple[tuple[str, str], ...]  # as in DeviceInfo
-    relaxed_precision: bool
     code: Routine
 
     @cached_property
@@ -58,10 +57,6 @@ class EntryPoint:
     def borrows_builtins(self) -> bool:
         """Whether it calls a function whose bits a real driver would choose."""
         return any(each.attributes.name in SUPPLIED for each in self.code.operations())
-
-    @property
-    def has_undefined_results(self) -> bool:
-        return any(each.opcode is Opcode.UNDEFINED for each in self.code.operations())
 
     @cached_property
     def _executable(self) -> Executable:
@@ -141,7 +136,6 @@ def _prepare(symbols: Symbols, name: str, id: int, fuses: bool, halves: bool) ->
         slots=slots,
         required_size=(size[0], size[1], size[2]) if size else None,
         float_controls=build.controls.declared,
-        relaxed_precision=build.is_shader and has_relaxed_precision(module, module.reachable(id)),
         code=build.code,
     )
 

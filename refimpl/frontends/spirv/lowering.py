@@ -6,12 +6,11 @@ from dataclasses import dataclass, field
 
 from refimpl.errors import InputError
 from refimpl.frontends.spirv import names
-from refimpl.frontends.spirv.binary import Decoration, Instruction, text
+from refimpl.frontends.spirv.binary import Decoration, RawInstruction, text
 from refimpl.frontends.spirv.builder import MAX_WORK
 from refimpl.frontends.spirv.controls import ALLOW_CONTRACTION, ALLOW_RECIPROCAL
 from refimpl.frontends.spirv.datatypes import Type, Typed
-from refimpl.frontends.spirv.handlers import STATEMENTS
-from refimpl.frontends.spirv.symbols import Decoded, Symbols
+from refimpl.frontends.spirv.symbols import Decoded, Symbols, UnsupportedName
 from refimpl.ir.errors import Malformed, Unsupported
 from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import BasicBlock, DType, Register, Site
@@ -20,19 +19,11 @@ from refimpl.ops.catalogue.library import SUPPLIED
 _MAX_CALL_DEPTH = 60
 _BY_VALUE = 2
 _IGNORED = ("Nop", "LoopMerge", "SelectionMerge", "LifetimeStart", "LifetimeStop")
+_WITHOUT_RESULT = ("Store", "CopyMemory", "CopyMemorySized")
 _TERMINATORS = ("Branch", "BranchConditional", "Switch", "Return", "ReturnValue", "Unreachable")
 _INSTRUCTION_SETS = {"GLSL.std.450": names.GLSL, "OpenCL.std": names.OPENCL}
 _COMMENTARY = ("NonSemantic.", "OpenCL.DebugInfo.", "DebugInfo", "SPIRV.debug")
 _MANGLED = {"float16": "Dh", "float32": "f", "float64": "d", "int32": "i"}
-_FAMILIES = {
-    "Barrier": "barriers",
-    "Atomic": "atomics",
-    "Image": "images",
-    "Sampler": "images",
-    "Group": "subgroup and work-group operations",
-    "Subgroup": "subgroup and work-group operations",
-    "Matrix": "matrices",
-}
 
 
 @dataclass
@@ -40,7 +31,7 @@ class Definition:
     name: str
     result: int  # a type's id
     parameters: list[Sequence[int]] = field(default_factory=list)  # type and id of each
-    blocks: dict[int, list[Instruction]] = field(default_factory=dict)
+    blocks: dict[int, list[RawInstruction]] = field(default_factory=dict)
 
 
 @dataclass
@@ -65,12 +56,10 @@ def placed(symbols: Symbols, what: str) -> Iterator[None]:
     try:
         yield
     except Unsupported as error:
-        found = str(error)
-        family = next((kind for word, kind in _FAMILIES.items() if word in found), None)
+        family = error.family if isinstance(error, UnsupportedName) else None
         why = f"{family} are" if family else "it is"
-        raise Refusal(
-            f"{symbols.build.site} uses {found}; {why} not supported by the interpreter", error.kind
-        ) from None
+        message = f"{symbols.build.site} uses {error}; {why} not supported by the interpreter"
+        raise Refusal(message, error.kind) from None
     except Malformed as error:
         raise Refusal(f"corrupt SPIR-V: {what} in {symbols.build.site}: {error}") from None
     except InputError:
@@ -116,7 +105,8 @@ class Lowering:
     def call(self, id: int, arguments: Sequence[Typed]) -> Typed:
         symbols, build, function = self.symbols, self.build, self.function(id)
         if not function.blocks:
-            raise Unsupported(f"{function.name}, a function that the module does not define")
+            what = f"{function.name}, a function that the module does not define"
+            raise UnsupportedName(what, function.name)
         if id in self._stack:
             raise Unsupported(f"recursion, in {function.name}")
         if len(self._stack) >= _MAX_CALL_DEPTH:
@@ -162,10 +152,8 @@ class Lowering:
         """A struct passed by value comes as a pointer, and the callee gets a copy."""
         if self.module.decoration(id, Decoration.PARAMETER) != [_BY_VALUE]:
             return argument
-        contents = self.symbols.pointee(argument)
-        copy = Typed(argument.type, [self.symbols.private(id, contents)])
-        self.symbols.write(copy, self.symbols.read(argument.registers[0], contents))
-        return copy
+        contents = self.symbols.read(argument.registers[0], self.symbols.pointee(argument))
+        return self.symbols.private(id, argument.type, contents)
 
     def _reach(self, frame: _Frame, label: int) -> BasicBlock:
         if label not in frame.function.blocks:
@@ -199,15 +187,15 @@ class Lowering:
                 self._instruction(frame, instruction)
         raise Malformed(f"block %{label} does not end in a branch")
 
-    def _instruction(self, frame: _Frame, instruction: Instruction) -> None:
+    def _instruction(self, frame: _Frame, instruction: RawInstruction) -> None:
         symbols, build = self.symbols, self.build
         name, words = instruction
         if name == "Line":
             build.site = Site(self.module.strings.get(words[0]), words[1], frame.function.name)
         elif name in _IGNORED or name == "NoLine":
             pass  # after OpNoLine, the line before is still the best guide
-        elif name in STATEMENTS:
-            STATEMENTS[name](Decoded(symbols, Type("void"), 0, words))
+        elif name in _WITHOUT_RESULT:
+            symbols.handler(name)(Decoded(symbols, Type("void"), 0, words))
         elif name == "Phi":
             if words[1] not in frame.arriving:
                 raise Malformed("no branch leads to it")
@@ -216,8 +204,7 @@ class Lowering:
                 build.assign(register, arrived)
             symbols.locals[words[1]] = value
         elif name == "FunctionCall":
-            returned = self.call(words[2], [symbols.value(id) for id in words[3:]])
-            symbols.locals[words[1]] = symbols.typed(symbols.type(words[0]), returned.registers)
+            self._inline(words[0], words[1], words[2], *words[3:])
         elif name == "ExtInst":
             self._extended(words)
         else:
@@ -247,21 +234,21 @@ class Lowering:
             raise Unsupported(f"instruction {number} of the set {family}")
         name = _INSTRUCTION_SETS[family].get(number, f"instruction {number}")
         type = self.symbols.type(type_id)
-        own = self._own_definition(name, type, len(operands))
-        if own is None:
-            whole = self._own_definition(name, type, len(operands), type.count)
-            if whole is None:
-                self._evaluate(f"{family} {name}", type_id, id, operands)
-            else:
-                returned = self.call(whole, [self.symbols.value(each) for each in operands])
-                self.symbols.locals[id] = self.symbols.typed(type, returned.registers)
-            return
-        scalar = type.members[0] if type.members else type
-        results = [
-            self.call(own, [Typed(scalar, [part.register]) for part in parts]).registers[0]
-            for parts in Decoded(self.symbols, type, id, operands).scalars(len(operands))
-        ]
-        self.symbols.locals[id] = self.symbols.typed(type, results)
+        if (own := self._own_definition(name, type, len(operands))) is not None:
+            scalar = type.members[0] if type.members else type
+            results = [
+                self.call(own, [Typed(scalar, [part.register]) for part in parts]).registers[0]
+                for parts in Decoded(self.symbols, type, id, operands).scalars(len(operands))
+            ]
+            self.symbols.locals[id] = self.symbols.typed(type, results)
+        elif (own := self._own_definition(name, type, len(operands), type.count)) is not None:
+            self._inline(type_id, id, own, *operands)
+        else:
+            self._evaluate(f"{family} {name}", type_id, id, operands)
+
+    def _inline(self, type_id: int, id: int, function: int, /, *arguments: int) -> None:
+        returned = self.call(function, list(map(self.symbols.value, arguments)))
+        self.symbols.locals[id] = self.symbols.typed(self.symbols.type(type_id), returned.registers)
 
     def _own_definition(self, name: str, type: Type, arity: int, length: int = 1) -> int | None:
         """The module's own `exp`, say: llvm-spirv makes a built-in of every call to that name."""
@@ -270,7 +257,7 @@ class Lowering:
         own = self.module.exports.get(mangled(name, type.scalar, arity, length))
         return None if own in self._stack else own
 
-    def _terminate(self, frame: _Frame, label: int, instruction: Instruction) -> None:
+    def _terminate(self, frame: _Frame, label: int, instruction: RawInstruction) -> None:
         symbols, build = self.symbols, self.build
         name, words = instruction
         build.block.label = label

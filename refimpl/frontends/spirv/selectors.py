@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from refimpl.frontends.spirv.binary import Instruction, Module
+from refimpl.frontends.spirv.binary import Module, RawInstruction
 from refimpl.frontends.spirv.names import CORE
 
 # From conversions to bit counts, every operand is an id and none is a literal.
@@ -15,7 +15,7 @@ _ORDERINGS = tuple(name for name in _COMPUTING if "Than" in name)
 
 
 def find_selectors(
-    module: Module, body: Sequence[Instruction], constants: Iterable[int]
+    module: Module, body: Sequence[RawInstruction], constants: Iterable[int]
 ) -> Iterator[int]:
     """Those of `constants` that are switched on or tested for equality, and never computed with.
 
@@ -53,11 +53,11 @@ def find_selectors(
             yield constant
 
 
-def _unwrapped(instruction: Instruction) -> Instruction:
+def _unwrapped(instruction: RawInstruction) -> RawInstruction:
     name, words = instruction
     if name != "SpecConstantOp":
         return instruction
-    return Instruction(CORE.get(words[2], name), [*words[:2], *words[3:]])
+    return RawInstruction(CORE.get(words[2], name), [*words[:2], *words[3:]])
 
 
 def _literal(module: Module, id: int) -> int | None:

@@ -9,7 +9,7 @@ import numpy as np
 from refimpl.errors import InputError
 from refimpl.formats import BY_DTYPE
 from refimpl.frontends.spirv import datatypes
-from refimpl.frontends.spirv.binary import Decoration, Instruction, Module
+from refimpl.frontends.spirv.binary import Decoration, Module, RawInstruction
 from refimpl.frontends.spirv.builder import SpirvBuilder
 from refimpl.frontends.spirv.datatypes import Storage, Type, Typed
 from refimpl.frontends.spirv.names import CORE
@@ -37,6 +37,23 @@ _BUILT_INS = {
     34: "global_index",
 }
 _SUBGROUP_BUILT_INS = (*range(36, 42), *range(4416, 4421))
+_FAMILIES = {
+    "Barrier": "barriers",
+    "Atomic": "atomics",
+    "Image": "images",
+    "Sampler": "images",
+    "Group": "subgroup and work-group operations",
+    "Subgroup": "subgroup and work-group operations",
+    "Matrix": "matrices",
+}
+
+
+class UnsupportedName(Unsupported):
+    """An instruction, a variable or a function, whose name may show a whole family to be so."""
+
+    def __init__(self, what: str, name: str) -> None:
+        super().__init__(what)
+        self.family = next((family for word, family in _FAMILIES.items() if word in name), None)
 
 
 @dataclass(frozen=True)
@@ -138,7 +155,7 @@ class Symbols:
 
     def handler(self, name: str) -> Handler:
         if name not in self.handlers:
-            raise Unsupported(name if "." in name else f"Op{name}")
+            raise UnsupportedName(name if "." in name else f"Op{name}", name)
         return self.handlers[name]
 
     def evaluate(self, name: str, type_id: int, id: int, words: Sequence[int]) -> Typed:
@@ -156,11 +173,14 @@ class Symbols:
         for (at, _), register in zip(type.leaves, registers, strict=True):
             self.build.store(self.build.offset(pointer.registers[0], at), register)
 
-    def private(self, id: int, type: Type) -> Register:
-        """The address of a new variable, one for each invocation."""
-        name = self.module.names.get(id)
-        segment = Segment(f"variable {name!r}" if name else "a private variable", _sized(type))
-        return self.build.segment(segment)
+    def private(self, id: int, type: Type, initial: Sequence[Register] | None) -> Typed:
+        """A pointer, of this type, to a new variable, of which each invocation has one."""
+        name, size = self.module.names.get(id), _sized(self.pointee(Typed(type, ())))
+        segment = Segment(f"variable {name!r}" if name else "a private variable", size)
+        pointer = Typed(type, [self.build.segment(segment)])
+        if initial is not None:
+            self.write(pointer, initial)
+        return pointer
 
     def table(self, id: int, contents: Typed) -> Register:
         """The address of a constant."""
@@ -173,7 +193,7 @@ class Symbols:
         return self.build.segment(Segment(label, data.size, data))
 
     @contextmanager
-    def _declaration(self, id: int) -> Iterator[Instruction]:
+    def _declaration(self, id: int) -> Iterator[RawInstruction]:
         if id not in self.module.declarations:
             raise Malformed(f"%{id} is used, but not defined")
         if self._nesting >= _MAX_NESTING:
@@ -182,7 +202,7 @@ class Symbols:
         yield self.module.declarations[id]
         self._nesting -= 1
 
-    def _read_type(self, id: int, instruction: Instruction) -> Type:
+    def _read_type(self, id: int, instruction: RawInstruction) -> Type:
         name, words = instruction.name, instruction.words[1:]
         match name:
             case "TypeVoid":
@@ -190,7 +210,7 @@ class Symbols:
             case "TypeBool":
                 return datatypes.scalar_type(BOOL)
             case "TypeInt" if words[0] in (8, 16, 32, 64):
-                return datatypes.scalar_type(unsigned(words[0] // 8), signed=bool(words[1]))
+                return datatypes.scalar_type(unsigned(words[0] // 8))
             case "TypeFloat" if words[0] in (16, 32, 64) and len(words) == 1:
                 return datatypes.scalar_type(np.dtype(f"f{words[0] // 8}"))
             case "TypeInt" | "TypeFloat":
@@ -214,10 +234,10 @@ class Symbols:
                     "pointer", 8, 8, 1, U64, stride=stride, storage=words[0], pointee=words[1]
                 )
         if name.startswith("Type") and name != "TypeFunction":
-            raise Unsupported(f"Op{name}")
+            raise UnsupportedName(f"Op{name}", name)
         raise Malformed(f"%{id} is not the type of a value")
 
-    def _read_value(self, id: int, instruction: Instruction) -> Typed:
+    def _read_value(self, id: int, instruction: RawInstruction) -> Typed:
         name, words = instruction.name, instruction.words[2:]
         if name.startswith("Type"):
             raise Malformed(f"%{id} is a type, not a value")
@@ -239,7 +259,7 @@ class Symbols:
             case "Constant":
                 bits = words[0] | (words[1] << 32 if type.size == 8 else 0)
             case _:
-                raise Unsupported(f"Op{name}")
+                raise UnsupportedName(f"Op{name}", name)
         spec_id = self.module.literal(id, Decoration.SPEC_ID)
         if spec_id is not None and spec_id in self.spec:
             bits = _specialized(spec_id, self.spec[spec_id], type.scalar)
@@ -251,27 +271,22 @@ class Symbols:
 
     def _global_variable(self, id: int, type: Type, words: Sequence[int]) -> Typed:
         build, contents = self.build, self.pointee(Typed(type, ()))
-        storage, initial = words[0], self.value(words[1]) if len(words) > 1 else None
+        storage, initial = words[0], self.value(words[1]).registers if len(words) > 1 else None
         name = self.module.names.get(id, "")
         binding = self.module.literal(id, Decoration.BINDING)
         built_in = self.module.literal(id, Decoration.BUILT_IN)
         if built_in in _SUBGROUP_BUILT_INS:
-            raise Unsupported(f"subgroup variable {name or built_in}")
+            raise UnsupportedName(f"subgroup variable {name or built_in}", name)
         if built_in is not None:
             if built_in not in _BUILT_INS:
-                raise Unsupported(f"built-in variable {name or built_in}")
-            pointer = Typed(type, [self.private(id, contents)])
+                raise UnsupportedName(f"built-in variable {name or built_in}", name)
             parts = [
                 build.emit(Opcode.QUERY, U64, name=_BUILT_INS[built_in], component=axis)
                 for axis in range(min(contents.count, 3))
             ]
-            self.write(pointer, [build.resize(part, contents.scalar) for part in parts])
-            return pointer
+            return self.private(id, type, [build.resize(part, contents.scalar) for part in parts])
         if storage == Storage.PRIVATE:
-            pointer = Typed(type, [self.private(id, contents)])
-            if initial is not None:
-                self.write(pointer, initial.registers)
-            return pointer
+            return self.private(id, type, initial)
         if storage == Storage.PUSH_CONSTANT:
             return Typed(type, [build.segment(Segment("the push constants", key=PUSH_CONSTANTS))])
         if storage in (Storage.UNIFORM, Storage.STORAGE_BUFFER) and binding is not None:
@@ -280,8 +295,8 @@ class Symbols:
             self.bindings.setdefault(binding, contents)
             return Typed(type, [build.segment(Segment(f"binding {binding}", key=binding))])
         if storage == Storage.UNIFORM_CONSTANT and initial is not None:
-            return Typed(type, [self.table(id, self.typed(contents, initial.registers))])
-        raise Unsupported(f"global variable {name or id} of storage class {storage}")
+            return Typed(type, [self.table(id, self.typed(contents, initial))])
+        raise UnsupportedName(f"global variable {name or id} of storage class {storage}", name)
 
 
 def _sized(type: Type) -> int:
@@ -303,7 +318,6 @@ def _specialized(spec_id: int, text: str, dtype: DType) -> int:
             return number
     except (KeyError, ValueError):
         pass
-    wanted = {"b": "true or false", "f": "a float"}.get(
-        dtype.kind, f"a {8 * dtype.itemsize}-bit integer"
-    )
+    kinds = {"b": "true or false", "f": "a float"}
+    wanted = kinds.get(dtype.kind, f"a {8 * dtype.itemsize}-bit integer")
     raise InputError(f"specialization constant {spec_id} takes {wanted}, not {text!r}")

@@ -1,6 +1,7 @@
 """One handler for each instruction: it turns the instruction into operations on scalars."""
 
-from refimpl.frontends.spirv.handlers import (
+# Importing a module registers its handlers.
+from refimpl.frontends.spirv.handlers import (  # noqa: F401
     composites,
     conversions,
     floats,
@@ -9,16 +10,3 @@ from refimpl.frontends.spirv.handlers import (
     maths,
     memory,
 )
-from refimpl.frontends.spirv.handlers.registry import HANDLERS, STATEMENTS
-
-__all__ = [
-    "HANDLERS",
-    "STATEMENTS",
-    "composites",
-    "conversions",
-    "floats",
-    "geometry",
-    "integers",
-    "maths",
-    "memory",
-]

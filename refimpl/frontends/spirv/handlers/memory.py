@@ -7,7 +7,7 @@ from refimpl.arithmetic import Rounding
 from refimpl.frontends.spirv.datatypes import Type, Typed
 from refimpl.frontends.spirv.handlers.composites import check_index
 from refimpl.frontends.spirv.handlers.conversions import ROUNDINGS
-from refimpl.frontends.spirv.handlers.registry import STATEMENTS, handles
+from refimpl.frontends.spirv.handlers.registry import handles
 from refimpl.frontends.spirv.symbols import Decoded, Results
 from refimpl.ir.errors import Malformed, Unsupported
 from refimpl.ir.expression import Expr
@@ -22,11 +22,8 @@ def _address(inst: Decoded, position: int) -> Register:
 
 @handles("Variable")
 def _variable(inst: Decoded) -> Results:
-    contents = inst.symbols.pointee(Typed(inst.type, ()))
-    pointer = Typed(inst.type, [inst.symbols.private(inst.id, contents)])
-    if len(inst.words) > 1:
-        inst.symbols.write(pointer, inst.operand(1).registers)
-    return pointer.registers
+    initial = inst.operand(1).registers if len(inst.words) > 1 else None
+    return inst.symbols.private(inst.id, inst.type, initial).registers
 
 
 @handles("Load")
@@ -34,26 +31,27 @@ def _load(inst: Decoded) -> Results:
     return [inst.build.relaxed(x) for x in inst.symbols.read(_address(inst, 0), inst.type)]
 
 
-def _store(inst: Decoded) -> None:
+@handles("Store")
+def _store(inst: Decoded) -> Results:
     symbols, pointer, value = inst.symbols, inst.operand(0), inst.operand(1)
     constant = all(register in inst.build.code.constants for register in value.registers)
-    if (
-        constant
-        and symbols.module.names.get(inst.words[0]) == "indexable"
-        and symbols.module.is_shader
-    ):
+    if constant and inst.build.is_shader and symbols.module.names.get(inst.words[0]) == "indexable":
         # To index a constant table, glslang copies all of it to a temporary of this name.
         symbols.locals[inst.words[0]] = Typed(pointer.type, [symbols.table(inst.words[0], value)])
     else:
         symbols.write(pointer, value.registers)
+    return ()
 
 
-def _copy(inst: Decoded) -> None:
+@handles("CopyMemory")
+def _copy(inst: Decoded) -> Results:
     source = inst.symbols.read(_address(inst, 1), inst.symbols.pointee(inst.operand(1)))
     inst.symbols.write(inst.operand(0), source)
+    return ()
 
 
-def _copy_sized(inst: Decoded) -> None:
+@handles("CopyMemorySized")
+def _copy_sized(inst: Decoded) -> Results:
     build, size = inst.build, inst.symbols.integer(inst.words[2])
     build.spend(size // 8)
     origins = (inst.symbols.uncast.get(id) for id in inst.words[:2])
@@ -61,6 +59,7 @@ def _copy_sized(inst: Decoded) -> None:
     for offset, dtype, padding in _pieces(size, shape):
         value = build.load(build.offset(_address(inst, 1), offset), dtype)
         build.store(build.offset(_address(inst, 0), offset), value, padding=padding)
+    return ()
 
 
 def _pieces(size: int, shape: Type | None) -> Iterator[tuple[int, DType, bool]]:
@@ -75,9 +74,6 @@ def _pieces(size: int, shape: Type | None) -> Iterator[tuple[int, DType, bool]]:
         yield offset, dtype, False
         end = offset + dtype.itemsize
     yield from ((gap, U8, True) for gap in range(end, size))
-
-
-STATEMENTS.update({"Store": _store, "CopyMemory": _copy, "CopyMemorySized": _copy_sized})
 
 
 def _descend(inst: Decoded, address: Register, indices: Sequence[int]) -> Results:
@@ -166,8 +162,7 @@ handles("cl:vloadn")(partial(_vload, half=False))
 handles("cl:vload_half cl:vload_halfn")(partial(_vload, half=True))
 handles("cl:vloada_halfn")(partial(_vload, half=True, aligned=True))
 handles("cl:vstoren")(partial(_vstore, half=False))
-handles("cl:vstore_half cl:vstore_half_r cl:vstore_halfn cl:vstore_halfn_r")(
-    partial(_vstore, half=True)
-)
+handles("cl:vstore_half cl:vstore_half_r")(partial(_vstore, half=True))
+handles("cl:vstore_halfn cl:vstore_halfn_r")(partial(_vstore, half=True))
 handles("cl:vstorea_halfn cl:vstorea_halfn_r")(partial(_vstore, half=True, aligned=True))
 handles("cl:prefetch")(lambda inst: ())

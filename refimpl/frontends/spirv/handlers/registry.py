@@ -1,14 +1,13 @@
-"""The tables of handlers, by instruction name, and the ways into them."""
+"""The table of handlers, by instruction name, and the ways into it."""
 
 from collections.abc import Callable
 
-from refimpl.frontends.spirv.symbols import Decoded, Handler
+from refimpl.frontends.spirv.symbols import Handler
 from refimpl.ir.expression import Expr
 
 OfScalars = Callable[..., Expr]
 
 HANDLERS: dict[str, Handler] = {}
-STATEMENTS: dict[str, Callable[[Decoded], None]] = {}  # instructions without a result
 
 _PREFIXES = {"gl:": "GLSL.std.450 ", "cl:": "OpenCL.std "}
 
