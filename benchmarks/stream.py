@@ -10,7 +10,7 @@ import time
 from contextlib import closing
 
 from refimpl.formats import F32
-from refimpl.harness import Job, open_device, stream
+from refimpl.harness import Job, open_device
 from refimpl.ops import Call, get_op
 
 
@@ -26,7 +26,7 @@ def main():
         began = time.perf_counter()
         with closing(open_device(name)) as device, closing(device.build(job)) as program:
             times = [time.perf_counter()]
-            for chunk in stream(program, job, range(0, 1 << options.total, count), count):
+            for chunk in program.stream(range(0, 1 << options.total, count), count):
                 assert not chunk.outcome.faults and chunk.outcome.unwritten is None
                 times.append(time.perf_counter())
         print(

@@ -4,17 +4,13 @@ from dataclasses import InitVar, asdict, dataclass
 from typing import Any
 
 from refimpl.bits import Array
-from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.formats import Format
-
-APIS = tuple(DEVICE_KINDS)
 
 # The one kind of fault that does not fail a run by itself: it names the line behind outputs that
 # hold `undefined_bits`, and counts only if a rule fails one of those.
 UNDEFINED = "undefined"
-WRONG_IN_TAIL = (
-    "wrong-in-tail"  # seen in extra launches, and shown if the run itself has no failure
-)
+# Seen in extra launches, and shown if the run itself has no failure.
+WRONG_IN_TAIL = "wrong-in-tail"
 
 
 def undefined_bits(fmt: Format) -> int:

@@ -68,7 +68,7 @@ class Child:
         finally:
             for descriptor in theirs:
                 os.close(descriptor)
-        self._process, self._lock = process, threading.RLock()
+        self.process, self._lock = process, threading.RLock()
         self._end = weakref.finalize(
             self, _end, process, os.getpid(), native, [process.stdin.raw, *ours]
         )
@@ -80,16 +80,12 @@ class Child:
         self._logger = _in_background(_take_log, process.stderr, self.log) if native else None
 
     @property
-    def pid(self) -> int:
-        return int(self._process.pid)
-
-    @property
     def is_stopped(self) -> bool:
         return not self._end.alive
 
     @property
     def alive(self) -> bool:
-        return not self.is_stopped and self._process.poll() is None
+        return not self.is_stopped and self.process.poll() is None
 
     def submit(self, function: Callable[..., Any], *args: Any, fds: Sequence[int] = ()) -> Ticket:
         """Queue a call. The child's own copies of the descriptors follow the arguments."""
@@ -99,7 +95,7 @@ class Child:
             self._tickets.put(ticket)
             if fds:
                 socket.send_fds(self._descriptors, [b"."], fds)
-            _send(self._process.stdin, request)
+            _send(self.process.stdin, request)
         return ticket
 
     def result(self, ticket: Ticket, timeout: float = threading.TIMEOUT_MAX) -> Any:
@@ -120,14 +116,10 @@ class Child:
             if not succeeded:
                 raise value
             return value
-        _waits_for(self._process)
+        _waits_for(self.process)
         self.stop()
-        code = self._process.returncode or 0
+        code = self.process.returncode or 0
         raise ChildProcessError(signal.strsignal(-code) if code < 0 else f"exit status {code}")
-
-    def dismiss(self) -> None:
-        """Ask it to end, without waiting."""
-        self._process.terminate()
 
     def stop(self) -> None:
         """End it, abandoning whatever it is doing."""

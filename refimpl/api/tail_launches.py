@@ -6,7 +6,7 @@ from refimpl.api.choices import InputChoice
 from refimpl.api.sidecar import RunRecord
 from refimpl.api.targets import Problem
 from refimpl.errors import DeviceError
-from refimpl.harness import Job, Program
+from refimpl.harness import Program
 from refimpl.harness.tails import can_have_tail, try_tails
 from refimpl.layout import Layout
 from refimpl.outcome import Outcome
@@ -17,17 +17,18 @@ _LONGEST = 1 << 20  # elements; more would take too long to launch again and aga
 
 
 def examine_tail(
-    program: Program, job: Job, problem: Problem, outcome: Outcome, chosen: InputChoice
+    program: Program, problem: Problem, outcome: Outcome, chosen: InputChoice
 ) -> RunRecord:
     """All that a run showed besides its outputs. A length that the user chose is never changed."""
     own, record = problem.layout, RunRecord(faults=outcome.faults)
-    if not can_have_tail(program, job):
+    if not can_have_tail(program):
         return record
     is_chosen = (
         problem.expected is not None or problem.given.sources or chosen.count or chosen.layout
     )
     has_no_tail = own.size < DEFAULT_COUNT  # by default, every 16-bit pattern once
-    may_shorten = job.interface.is_flat and (program.length_unit == 1 or not has_no_tail)
+    is_flat = program.job.interface.is_flat
+    may_shorten = is_flat and (program.length_unit == 1 or not has_no_tail)
     layout = Layout([_SHORT_ROW]) if may_shorten and not is_chosen else own
     if layout.size > _LONGEST:
         note = f"With over {_LONGEST:,} elements, no extra launches put other inputs in the tail."
@@ -36,9 +37,7 @@ def examine_tail(
     advice = f"If the kernel needs a length of {own.size:,}, give --count {own.size}."
     inputs = [own.view(x).reshape(-1) for x in problem.inputs]
     try:
-        tails, faults = try_tails(
-            program, job, layout, inputs, own.view(outcome.output).reshape(-1)
-        )
+        tails, faults = try_tails(program, layout, inputs, own.view(outcome.output).reshape(-1))
     except DeviceError as error:
         where = f"That was an extra launch on {layout.size:,} elements, to try the tail."
         message = f"{error}\n{where} {advice if layout is not own else ''}".rstrip()

@@ -3,18 +3,19 @@
 import pkgutil
 from typing import NamedTuple
 
-from refimpl.device_kinds import DEVICE_KINDS, DeviceKind, kind_of
+from refimpl.device_kinds import DEVICE_KINDS, kind_of
 from refimpl.errors import DeviceError
-from refimpl.harness.device import Chunk, Device, Program, Unusable, stream
+from refimpl.harness.device import Chunk, Device, Program, Unusable
 from refimpl.harness.job import Job
 from refimpl.outcome import DeviceInfo
 
-__all__ = ["Chunk", "Device", "Job", "Program", "list_devices", "open_device", "stream"]
+__all__ = ["Chunk", "Device", "Job", "Program", "list_devices", "open_device"]
 
 
 def open_device(name: str) -> Device:
     """The device for "API[:TEXT]": the first usable one with TEXT in its platform or name."""
-    return _load(kind_of(name))(name.partition(":")[2])
+    kind: type[Device] = pkgutil.resolve_name(kind_of(name).device)
+    return kind(name.partition(":")[2])
 
 
 class Survey(NamedTuple):
@@ -28,7 +29,7 @@ def list_devices() -> Survey:
     for api, kind in DEVICE_KINDS.items():
         why = "none of its devices is usable"
         try:
-            for found in _load(kind).survey():
+            for found in pkgutil.resolve_name(kind.device).survey():
                 if isinstance(found, Unusable):
                     survey.unusable.append(found)
                 else:
@@ -38,8 +39,3 @@ def list_devices() -> Survey:
         if not any(info.api == api for info in survey.usable):
             survey.unavailable[api] = why
     return survey
-
-
-def _load(kind: DeviceKind) -> type[Device]:
-    found: type[Device] = pkgutil.resolve_name(kind.device)
-    return found

@@ -53,10 +53,13 @@ class Program(ABC):
             float_controls=signature.float_controls,
             relaxed_precision=signature.relaxed_precision,
         )
+        takes_count = launcher is not None and launcher.takes(COUNT)
         # The elements in each item of its buffers, or None if it is not told their length.
-        self.length_unit = launcher.length_unit if launcher else None
+        self.length_unit: int | None = None
+        if launcher and (takes_count or signature.measures_arrays):
+            self.length_unit = launcher.step if launcher.whole_steps else 1
         # A kernel whose interface knows the layout, but passes just a count, is handed the gaps.
-        self.covers_padding = bool(launcher and launcher.takes(COUNT)) and not job.interface.is_flat
+        self.covers_padding = takes_count and not job.interface.is_flat
 
     def describe(self, layout: Layout) -> DeviceInfo:
         """`info` for a run on this layout, with the macros that the interface defines for it."""
@@ -76,7 +79,15 @@ class Program(ABC):
     def stream(
         self, starts: Iterable[int], count: int, *, hold: int = 1
     ) -> Generator[Chunk, None, None]:
-        """As the function `stream`. A device with a faster way than `run` overrides this."""
+        """Run a one-input kernel on the `count` bit patterns from each start, in order.
+
+        Patterns wrap round at the type's width. Only the outputs of the latest `hold` chunks are
+        sure to stay as they are. A CPU device likes about 2^20 to 2^22 a chunk; a GPU, 2^24.
+        """
+        if (op := self.job.op).arity != 1:
+            raise InputError(f"{op.name} takes two inputs, so consecutive patterns cannot feed it")
+        if count < 1 or hold < 1:
+            raise InputError(f"count and hold must be at least 1, not {count} and {hold}")
         return (Chunk(start, self.run_patterns(start, count)) for start in starts)
 
     def run_patterns(self, start: int, count: int) -> Outcome:
@@ -111,18 +122,3 @@ class Device(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Free what it holds."""
-
-
-def stream(
-    program: Program, job: Job, starts: Iterable[int], count: int, *, hold: int = 1
-) -> Generator[Chunk, None, None]:
-    """Run a one-input kernel on the `count` bit patterns from each start, in order.
-
-    Patterns wrap round at the type's width. Only the outputs of the latest `hold` chunks are sure
-    to stay as they are. A CPU device likes about 2^20 to 2^22 a chunk; a GPU, 2^24.
-    """
-    if job.op.arity != 1:
-        raise InputError(f"{job.op.name} takes two inputs, so consecutive patterns cannot feed it")
-    if count < 1 or hold < 1:
-        raise InputError(f"count and hold must be at least 1, not {count} and {hold}")
-    return program.stream(starts, count, hold=hold)

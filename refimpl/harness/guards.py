@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
-from refimpl.formats import Format
+from refimpl.formats import Format, format_of
 from refimpl.harness.interfaces.default import flat_batch
 from refimpl.harness.interfaces.interface import COUNT, Launcher
 from refimpl.harness.job import Job
@@ -21,8 +22,7 @@ Execute = Callable[[Batch, list[Array]], Sequence[KernelFault]]
 _POISON_BLOCK = 1 << 16
 
 
-@dataclass(frozen=True)
-class _Attempt:
+class _Attempt(NamedTuple):
     """One run of a batch."""
 
     before: Array  # the bits that the output started with
@@ -31,83 +31,154 @@ class _Attempt:
     faults: list[KernelFault]
 
 
-def run_guarded(
-    execute: Execute,
-    job: Job,
-    launcher: Launcher,
-    inputs: Sequence[Array],
-    layout: Layout,
-    *,
-    probing: bool = True,
-) -> Outcome:
-    """What `Program.run` returns, for any device that can execute a batch."""
-    _check_inputs(job, inputs, layout)
-    if layout.in_place and job.op.is_boolean:
-        raise InputError(f"{job.op.name} has a uint8 result, so it cannot run in place")
-    if job.kernel is None and (layout.in_place or not layout.is_dense):
-        return _run_gathered(execute, job, launcher, inputs, layout)
-    probing &= job.kernel is not None
-    probes_count = probing and launcher.interface.is_flat and launcher.takes(COUNT)
-    in_place = layout.in_place or launcher.interface.in_place
-    output = inputs[0].copy() if in_place else poisoned(job.output, 0, layout.size)
-    unwritten = None if in_place else np.ones(layout.size, bool)
-    faults: list[KernelFault] = []
-    for batch in launcher.plan(layout):
-        part = slice(batch.start, batch.start + batch.count)
-        values = [x[part] for x in inputs]
-        first = _attempt(execute, job, batch, values, output[part])
-        found = first.faults
-        if unwritten is not None:
-            unwritten[part] = first.after == first.before
-            if probing or unwritten[part].any():
-                unwritten[part], found = _vary_output(execute, job, batch, values, first)
-        as_uint(output)[part] = first.after
-        if probes_count and not found and batch.length > batch.count:
-            found = _probe_bounds(execute, job, launcher, values)
-        faults += found
-    if probes_count and not faults:
-        faults = _probe_check(execute, job, launcher, inputs)
-    return Outcome(output, unwritten, _merged(faults))
+@dataclass(frozen=True)
+class GuardedKernel:
+    """A kernel on any device that can execute a batch."""
 
+    execute: Execute
+    job: Job
+    launcher: Launcher
 
-def _vary_output(
-    execute: Execute, job: Job, batch: Batch, inputs: Sequence[Array], first: _Attempt
-) -> tuple[Array, list[KernelFault]]:
-    """Run again on an output that starts otherwise: the unwritten places, and all the faults."""
-    fmt = job.output
+    def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:
+        """As `Program.run`."""
+        job, launcher = self.job, self.launcher
+        self._check_inputs(inputs, layout)
+        if layout.in_place and job.op.is_boolean:
+            raise InputError(f"{job.op.name} has a uint8 result, so it cannot run in place")
+        if job.kernel is None and (layout.in_place or not layout.is_dense):
+            return self._run_gathered(inputs, layout)
+        probing &= job.kernel is not None
+        probes_count = probing and launcher.interface.is_flat and launcher.takes(COUNT)
+        in_place = layout.in_place or launcher.interface.in_place
+        output = inputs[0].copy() if in_place else poisoned(job.output, 0, layout.size)
+        unwritten = None if in_place else np.ones(layout.size, bool)
+        faults: list[KernelFault] = []
+        for batch in launcher.plan(layout):
+            part = slice(batch.start, batch.start + batch.count)
+            values = [x[part] for x in inputs]
+            first = self._attempt(batch, values, output[part])
+            found = first.faults
+            if unwritten is not None:
+                unwritten[part] = first.after == first.before
+                if probing or unwritten[part].any():
+                    unwritten[part], found = self._vary_output(batch, values, first)
+            as_uint(output)[part] = first.after
+            if probes_count and not found and batch.length > batch.count:
+                found = self._probe_bounds(values)
+            faults += found
+        if probes_count and not faults:
+            faults = self._probe_check(inputs)
+        return Outcome(output, unwritten, _merged(faults))
 
-    def again(before: Array) -> _Attempt:
-        return _attempt(execute, job, batch, inputs, before.view(fmt.dtype))
+    def _check_inputs(self, inputs: Sequence[Array], layout: Layout) -> None:
+        job = self.job
+        if len(inputs) != job.op.arity:
+            raise InputError(f"{job.op.name} takes {job.op.arity} input(s), not {len(inputs)}")
+        for x in inputs:
+            if x.dtype != job.storage.dtype or x.shape != (layout.size,):
+                raise InputError(
+                    f"the kernel takes buffers of {layout.size} {job.storage} values, "
+                    f"not {x.dtype} of shape {x.shape}"
+                )
 
-    def is_nan(bits: Array) -> Array:
-        return fmt.is_nan(bits.view(fmt.dtype))
+    def _run_gathered(self, inputs: Sequence[Array], layout: Layout) -> Outcome:
+        """A generated kernel honours any layout, since it is handed only the elements, in order."""
+        elements = [layout.view(x).reshape(-1) for x in inputs]
+        dense = self.run(elements, Layout([layout.count]))
+        assert dense.unwritten is not None
+        output = inputs[0].copy() if layout.in_place else poisoned(self.job.output, 0, layout.size)
+        unwritten = np.ones(layout.size, bool)
+        missed = dense.unwritten.reshape(layout.shape)
+        layout.view(unwritten)[...] = missed
+        written = as_uint(dense.output).reshape(layout.shape)
+        np.copyto(layout.view(as_uint(output)), written, where=~missed)
+        return Outcome(output, unwritten, dense.faults)
 
-    second = again(_spoiling(fmt, batch))
-    kept = first.after == first.before
-    kept &= (second.after == second.before) | (is_nan(second.after) & is_nan(second.before))
-    if kept.all() and len(inputs) == 1 and (first.inputs[0] != second.inputs[0]).any():
+    def _vary_output(
+        self, batch: Batch, inputs: Sequence[Array], first: _Attempt
+    ) -> tuple[Array, list[KernelFault]]:
+        """Run again on an output that starts otherwise: the unwritten places, and all faults."""
+        fmt = self.job.output
+
+        def again(before: Array) -> _Attempt:
+            return self._attempt(batch, inputs, before.view(fmt.dtype))
+
+        def is_nan(bits: Array) -> Array:
+            return fmt.is_nan(bits.view(fmt.dtype))
+
+        second = again(_spoiling(fmt, batch))
+        kept = first.after == first.before
+        kept &= (second.after == second.before) | (is_nan(second.after) & is_nan(second.before))
+        if kept.all() and len(inputs) == 1 and (first.inputs[0] != second.inputs[0]).any():
+            message = (
+                "The buffers are swapped: the kernel reads the output buffer and writes the input "
+                "buffer. The input is the first argument, or binding 0, and the output the second."
+            )
+            return kept, [KernelFault("buffers-swapped", message, batch.count)]
+
+        depends = ~kept & (first.after != second.after)
+        if fmt.is_float:
+            # Two invocations that race to write sound results differ too, but stay finite.
+            depends &= (second.after & fmt.magnitude_mask) >= fmt.infinity_bits
+        if kept.any() and not depends.any():
+            # Every poison so far would have absorbed a small addend.
+            depends = kept & ((again(np.zeros_like(first.before)).after << 1) != 0)
+        if not depends.any() or (again(first.before).after != first.after).any():
+            return kept, first.faults
         message = (
-            "The buffers are swapped: the kernel reads the output buffer and writes the input "
-            "buffer. The input is the first argument, or binding 0, and the output the second."
+            "The result depends on what the output buffer held before the launch, first at index "
+            f"{batch.start + int(depends.argmax())}. Write the output without reading it: even 0 "
+            "times an old NaN or infinity is NaN."
         )
-        return kept, [KernelFault("buffers-swapped", message, batch.count)]
+        fault = KernelFault("reads-output", message, int(depends.sum()))
+        return np.zeros_like(kept), [*first.faults, fault]
 
-    depends = ~kept & (first.after != second.after)
-    if fmt.is_float:
-        # Two invocations that race to write sound results differ too, but stay finite.
-        depends &= (second.after & fmt.magnitude_mask) >= fmt.infinity_bits
-    if kept.any() and not depends.any():
-        # Every poison so far would have absorbed a small addend.
-        depends = kept & ((again(np.zeros_like(first.before)).after << 1) != 0)
-    if not depends.any() or (again(first.before).after != first.after).any():
-        return kept, first.faults
-    message = (
-        "The result depends on what the output buffer held before the launch, first at index "
-        f"{batch.start + int(depends.argmax())}. Write the output without reading it: even 0 times "
-        "an old NaN or infinity is NaN."
-    )
-    fault = KernelFault("reads-output", message, int(depends.sum()))
-    return np.zeros_like(kept), [*first.faults, fault]
+    def _probe_bounds(self, values: Sequence[Array]) -> list[KernelFault]:
+        """Slack hides a write just past n, so try once more with an n that needs none."""
+        group = self.launcher.group
+        probe = flat_batch(self.launcher, 0, group)
+        inputs = [np.resize(x[:group], group) for x in values]
+        faults = self._attempt(probe, inputs, poisoned(self.job.output, 0, group)).faults
+        return [replace(fault, message=f"With n = {group}: {fault.message}") for fault in faults]
+
+    def _probe_check(self, inputs: Sequence[Array]) -> list[KernelFault]:
+        """Launch past n. Stopping there is right, as is not checking, but stopping late is not."""
+        if self.launcher.signature.language == "c":
+            return []
+        group = self.launcher.group
+        n, total = 16 * group, 18 * group
+        whole = flat_batch(self.launcher, 0, total)
+        (told,) = (self.launcher.bind(dispatch, False, n=n) for dispatch in whole.dispatches)
+        values = [np.resize(x[:total], total) for x in inputs]
+        before = poisoned(self.job.output, 0, total)
+        attempt = self._attempt(replace(whole, dispatches=(told,)), values, before)
+        written = (attempt.after != attempt.before)[n:]
+        if not written.any() or written[group:].any():
+            return []
+        message = (
+            f"The kernel's bounds check stops too late: with n = {n} and more invocations than it "
+            f"needs, it wrote index {n + int(written.argmax())}."
+        )
+        return [KernelFault("wrote-outside", message, int(written.sum()))]
+
+    def _attempt(self, batch: Batch, inputs: Sequence[Array], output: Array) -> _Attempt:
+        """Run a batch whose output starts as given."""
+        # Inputs get the other poison, so that copying one's guard band to the output's shows.
+        before = [] if batch.in_place else [_guarded(x, batch, second=True) for x in inputs]
+        before.append(_guarded(output, batch, second=False))
+        after = [buffer.copy() for buffer in before]
+        faults = list(self.execute(batch, [buffer.view(np.uint8) for buffer in after]))
+        for index, (old, new) in enumerate(zip(before, after, strict=True)):
+            guard = GUARD // old.itemsize
+            changed = old != new
+            is_output = index == len(before) - 1
+            if is_output:
+                changed[guard : guard + batch.length] = False
+            if changed.any():
+                name = "output" if is_output else "input" if len(inputs) == 1 else f"input {index}"
+                faults += _damage(name, np.flatnonzero(changed) - guard, batch)
+        elements = slice(guard, guard + batch.count)
+        return _Attempt(before[-1][elements], after[-1][elements], after[:-1], faults)
 
 
 def _spoiling(fmt: Format, batch: Batch) -> Array:
@@ -117,91 +188,8 @@ def _spoiling(fmt: Format, batch: Batch) -> Array:
     return np.resize(np.array([fmt.nan_bits, fmt.infinity_bits], fmt.uint), batch.count)
 
 
-def _check_inputs(job: Job, inputs: Sequence[Array], layout: Layout) -> None:
-    if len(inputs) != job.op.arity:
-        raise InputError(f"{job.op.name} takes {job.op.arity} input(s), not {len(inputs)}")
-    for x in inputs:
-        if x.dtype != job.storage.dtype or x.shape != (layout.size,):
-            raise InputError(
-                f"the kernel takes buffers of {layout.size} {job.storage} values, "
-                f"not {x.dtype} of shape {x.shape}"
-            )
-
-
-def _run_gathered(
-    execute: Execute, job: Job, launcher: Launcher, inputs: Sequence[Array], layout: Layout
-) -> Outcome:
-    """A generated kernel honours any layout because it is handed only the elements, in order."""
-    elements = [layout.view(x).reshape(-1) for x in inputs]
-    dense = run_guarded(execute, job, launcher, elements, Layout([layout.count]))
-    assert dense.unwritten is not None
-    output = inputs[0].copy() if layout.in_place else poisoned(job.output, 0, layout.size)
-    unwritten = np.ones(layout.size, bool)
-    missed = dense.unwritten.reshape(layout.shape)
-    layout.view(unwritten)[...] = missed
-    written = as_uint(dense.output).reshape(layout.shape)
-    np.copyto(layout.view(as_uint(output)), written, where=~missed)
-    return Outcome(output, unwritten, dense.faults)
-
-
-def _probe_bounds(
-    execute: Execute, job: Job, launcher: Launcher, values: Sequence[Array]
-) -> list[KernelFault]:
-    """Slack hides a write just past n, so try once more with an n that needs none."""
-    group = launcher.group
-    probe = flat_batch(launcher, 0, group)
-    inputs = [np.resize(x[:group], group) for x in values]
-    faults = _attempt(execute, job, probe, inputs, poisoned(job.output, 0, group)).faults
-    return [replace(fault, message=f"With n = {group}: {fault.message}") for fault in faults]
-
-
-def _probe_check(
-    execute: Execute, job: Job, launcher: Launcher, inputs: Sequence[Array]
-) -> list[KernelFault]:
-    """Launch past n. Stopping there is right and so is not checking, but stopping late is not."""
-    if launcher.signature.language == "c":
-        return []
-    group = launcher.group
-    n, total = 16 * group, 18 * group
-    whole = flat_batch(launcher, 0, total)
-    (told,) = (launcher.bind(dispatch, False, n=n) for dispatch in whole.dispatches)
-    values = [np.resize(x[:total], total) for x in inputs]
-    before = poisoned(job.output, 0, total)
-    attempt = _attempt(execute, job, replace(whole, dispatches=(told,)), values, before)
-    written = (attempt.after != attempt.before)[n:]
-    if not written.any() or written[group:].any():
-        return []
-    message = (
-        f"The kernel's bounds check stops too late: with n = {n} and more invocations than it "
-        f"needs, it wrote index {n + int(written.argmax())}."
-    )
-    return [KernelFault("wrote-outside", message, int(written.sum()))]
-
-
-def _attempt(
-    execute: Execute, job: Job, batch: Batch, inputs: Sequence[Array], output: Array
-) -> _Attempt:
-    """Run a batch whose output starts as given."""
-    # Inputs get the other poison, so that copying one's guard band to the output's shows.
-    before = [] if batch.in_place else [_guarded(x, job.storage, batch, True) for x in inputs]
-    before.append(_guarded(output, job.output, batch, False))
-    after = [buffer.copy() for buffer in before]
-    faults = list(execute(batch, [buffer.view(np.uint8) for buffer in after]))
-    for index, (old, new) in enumerate(zip(before, after, strict=True)):
-        guard = GUARD // old.itemsize
-        changed = old != new
-        is_output = index == len(before) - 1
-        if is_output:
-            changed[guard : guard + batch.length] = False
-        if changed.any():
-            name = "output" if is_output else "input" if len(inputs) == 1 else f"input {index}"
-            faults += _damage(name, np.flatnonzero(changed) - guard, batch)
-    elements = slice(guard, guard + batch.count)
-    return _Attempt(before[-1][elements], after[-1][elements], after[:-1], faults)
-
-
-def _guarded(values: Array, fmt: Format, batch: Batch, second: bool) -> Array:
-    guard = GUARD // fmt.size
+def _guarded(values: Array, batch: Batch, *, second: bool) -> Array:
+    fmt, guard = format_of(values), GUARD // values.itemsize
     stop = batch.start + batch.count
     front = poisoned(fmt, batch.start - guard, batch.start, second=second)
     back = poisoned(fmt, stop, batch.start + batch.length + guard, second=second)

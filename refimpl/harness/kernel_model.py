@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -22,6 +22,7 @@ from refimpl.harness.job import Job
 from refimpl.harness.launch import Batch
 from refimpl.harness.undefined import describe, has_finite_value
 from refimpl.ir import probing
+from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.numpy.launch import DEFAULT_STEP_LIMIT, MOST_LANES, Launch, Watcher
 from refimpl.ir.undefined import Origin, Trial, dependents, division_faults
 from refimpl.layout import Layout
@@ -39,6 +40,8 @@ UNNAMED = {
 }
 
 _LONGEST_LAUNCH = 1 << 24  # elements; beyond, positions start again, as in a device's next batch
+
+_Ran = tuple[Array, list[KernelFault]]
 
 
 class KernelFaultError(RefimplError):
@@ -147,7 +150,7 @@ class Kernel(Model):
         return MOST_LANES
 
     def borrows_builtins(self, op: Op) -> bool:
-        call = Call(op, self._storage or self.declared_type())
+        call = Call(op, self.declared_type())
         return self.program(call, self._job.setting).borrows_builtins
 
     def default_layout(self, count: int, fmt: Format) -> Layout | None:
@@ -161,38 +164,22 @@ class Kernel(Model):
             self._thresholds[call] = sorted(set(widen(np.concatenate(found)).tolist()))
         return self._thresholds[call]
 
-    def unreached(self, call: Call, inputs: Sequence[Array], setting: Setting) -> list[str]:
-        """The ways of its branches that none of these inputs take."""
-        coverage = probing.BranchCoverage()
-        for start in range(0, inputs[0].size, BLOCK):
-            block = [flat_slice(x, start, start + BLOCK) for x in inputs]
-            self._run(call, block, setting, watcher=coverage)
-        return coverage.unreached()
-
     def notes(self, call: Call, inputs: Sequence[Array], setting: Setting) -> list[str]:
-        """What a user should know of its outputs for these inputs."""
-        program = self.program(call, setting)
-        undefined: dict[Origin, str] = {}
-        if program.has_undefined_results:
-            for start in range(0, inputs[0].size, BLOCK):
-                block = [flat_slice(x, start, start + BLOCK) for x in inputs]
-                undefined = self._undefined(call, block, setting) | undefined
+        """Its float controls, the undefined values that these inputs meet, and branches missed."""
+        coverage, undefined = probing.BranchCoverage(), dict[Origin, str]()
+        for start in range(0, inputs[0].size, BLOCK):
+            block, trial = [flat_slice(x, start, start + BLOCK) for x in inputs], Trial()
+            _, _, found = _followed(partial(self._run, call, block, 0), setting, trial, coverage)
+            finite = has_finite_value(call.op, block) if found else False
+            reached = {origin: lanes & finite for origin, lanes in found.items()}
+            here = {o: describe(o, block, lanes) for o, lanes in reached.items() if lanes.any()}
+            undefined = here | undefined
         advice = "The set holds what C would give there, but a driver may return anything."
         return [
-            *controls_note(program.float_controls),
+            *controls_note(self.program(call, setting).float_controls),
             *(f"{each} {advice}" for each in undefined.values()),
-            *self.unreached(call, inputs, setting),
+            *coverage.unreached(),
         ]
-
-    def _undefined(
-        self, call: Call, inputs: Sequence[Array], setting: Setting
-    ) -> dict[Origin, str]:
-        trial = Trial()
-        output, _ = self._run(call, inputs, setting, trial)
-        found = dependents(trial, output, lambda each: self._run(call, inputs, setting, each)[0])
-        finite = has_finite_value(call.op, inputs) if found else False
-        reached = {origin: lanes & finite for origin, lanes in found.items()}
-        return {o: describe(o, inputs, lanes) for o, lanes in reached.items() if lanes.any()}
 
     def built(self, call: Call) -> InterpProgram:
         if call not in self._programs:
@@ -214,21 +201,18 @@ class Kernel(Model):
         start: int = 0,
     ) -> tuple[Array, list[KernelFault]]:
         """The outputs for the block from element `start`, where undefined values are C's."""
-        run = partial(self._run, call, inputs, setting, start=start)
-        trial = Trial(only_faults=True)
-        output, faults = run(trial, watcher)
-        found = dependents(trial, output, lambda each: run(each)[0])
+        run = partial(self._run, call, inputs, start)
+        output, faults, found = _followed(run, setting, Trial(only_faults=True), watcher)
         return output, faults + division_faults(found, self.step(call), start)
 
     def _run(
         self,
         call: Call,
         inputs: Sequence[Array],
-        setting: Setting,
-        trial: Trial | None = None,
-        watcher: Watcher | None = None,
-        start: int = 0,
-    ) -> tuple[Array, list[KernelFault]]:
+        start: int,
+        on: Environment,
+        watcher: Watcher | None,
+    ) -> _Ran:
         """The block is filled out to whole work-groups with its own ends."""
         fmt, count = format_of(inputs[0]), inputs[0].size
         program, batch = self.built(call), self._batch(call, start + count)
@@ -240,14 +224,14 @@ class Kernel(Model):
             bits = [np.pad(x, (block.start, batch.length - start - count), "edge") for x in bits]
         if batch.in_place:
             output = bits[0].copy()
-            faults = program.execute(batch, [output.view(np.uint8)], setting, trial, watcher)
+            faults = program.execute(batch, [output.view(np.uint8)], on, watcher)
             return output[block].view(fmt.dtype), faults
         result, kept = call.output, np.asarray(True)
         for second in (False, True):
             (marker,) = as_uint(poisoned(result, 0, 1, second=second))
             output = np.full(batch.length - skip, marker)
             buffers = [each.view(np.uint8) for each in (*bits, output)]
-            faults = program.execute(batch, buffers, setting, trial, watcher, skip)
+            faults = program.execute(batch, buffers, on, watcher, skip)
             watcher = None  # it has seen every step once
             kept = (output[block] == marker) & kept if second else output[block] == marker
             if faults or not kept.any():
@@ -264,7 +248,7 @@ class Kernel(Model):
 
     def program(self, call: Call, setting: Setting) -> EntryPoint:
         batch = self._batch(call, 1)
-        return self.built(call).entry_point(batch.defines, batch.spec, setting)
+        return self.built(call).entry_point(batch.defines, batch.spec, setting.arithmetic)
 
     def _probe(self, call: Call, position: int) -> Array:
         """Vary one input, with any other held at 1."""
@@ -273,7 +257,7 @@ class Kernel(Model):
         def run(values: Array, watcher: Watcher) -> None:
             inputs = [np.ones(values.size * step, call.storage.dtype)] * call.op.arity
             inputs[position] = np.repeat(values, step)
-            self._run(call, inputs, setting, watcher=watcher)
+            self._run(call, inputs, 0, environment(setting), watcher)
 
         return probing.find_thresholds(run, self.program(call, setting).code, call.storage)
 
@@ -303,22 +287,30 @@ class Kernel(Model):
         for buffer in buffers:
             buffer.flags.writeable = False
 
-        def run(trial: Trial) -> tuple[Array, list[KernelFault]]:
+        def run(on: Environment, _: Watcher | None) -> _Ran:
             output = np.empty(length, gives)
             launch = Launch(
                 grid=(length // width, 1, 1),
                 buffers=dict(enumerate(each.view(np.uint8) for each in (*buffers, output))),
-                environment=environment(setting, trial),
+                environment=on,
                 step_limit=self._job.step_limit or DEFAULT_STEP_LIMIT,
             )
             return output[:count], function.run(launch)
 
-        trial = Trial(only_faults=True)
-        output, faults = run(trial)
-        faults += division_faults(dependents(trial, output, lambda each: run(each)[0]), width)
+        output, faults, found = _followed(run, setting, Trial(only_faults=True))
+        faults += division_faults(found, width)
         if faults:
             raise KernelFaultError(faults[0].message, faults)
         return output.reshape(shape)
+
+
+def _followed(
+    run: Callable[..., _Ran], setting: Setting, trial: Trial, watcher: Watcher | None = None
+) -> tuple[Array, list[KernelFault], dict[Origin, Array]]:
+    """A run's outputs and faults, and the outputs that each undefined value reaches."""
+    output, faults = run(environment(setting, trial), watcher)
+    found = dependents(trial, output, lambda each: run(environment(setting, each), None)[0])
+    return output, faults, found
 
 
 def kernel_model(job: Job) -> Kernel:

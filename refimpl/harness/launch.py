@@ -1,6 +1,6 @@
 """Launches, as plain data that every device carries out the same way.
 
-An interface cuts a buffer into batches. `guards.run_guarded` gives each batch its poisoned memory,
+An interface cuts a buffer into batches. A `GuardedKernel` gives each batch its poisoned memory,
 hands it to a device's `execute`, and reads the damage. A batch's buffers are its inputs and then
 its output, or just one that serves as both if it is in place. Each is `GUARD` bytes,
 `Batch.length` elements and `GUARD` bytes more; a kernel's pointer or binding starts after the first
@@ -39,8 +39,7 @@ class Dispatch:
 
     grid: Triple  # invocations, not work-groups
     local_size: Triple | None = None
-    arguments: tuple[Pointer | np.integer[Any], ...] = ()  # for OpenCL and C
-    bindings: tuple[Pointer, ...] = ()  # for a shader, from binding 0
+    arguments: tuple[Pointer | np.integer[Any], ...] = ()  # or a shader's bindings, from 0
     push: bytes = b""
     offset: int = 0  # elements that bindings skip; only a stream's large batches have any
     visible: int | None = None  # elements that a binding shows; None is all, and the guard band
@@ -57,7 +56,3 @@ class Batch:
     in_place: bool = False
     spec: tuple[tuple[int, str], ...] = ()  # specialization constants, the job's included
     defines: tuple[str, ...] = ()  # macros that the interface adds to the job's
-
-
-def round_up(value: int, multiple: int) -> int:
-    return -(-value // multiple) * multiple

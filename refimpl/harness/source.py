@@ -1,4 +1,4 @@
-"""A job's kernel as every device gets it: read or generated, and if need be compiled to SPIR-V."""
+"""A job's kernel as every device gets it: read or generated, and if need be compiled."""
 
 import tempfile
 from dataclasses import replace
@@ -11,8 +11,9 @@ from refimpl.errors import InputError
 from refimpl.files import explained
 from refimpl.frontends.spirv.binary import Module, read_module
 from refimpl.harness.job import Job
-from refimpl.harness.kernels import glsl_source, opencl_source
-from refimpl.toolchain import compile_glsl, compile_opencl
+from refimpl.harness.kernels.glsl import glsl_source
+from refimpl.harness.kernels.opencl import opencl_source
+from refimpl.toolchain import compile_c, compile_glsl, compile_opencl
 
 _LARGEST = 1 << 26
 
@@ -42,8 +43,8 @@ class KernelSource:
         self._binaries: dict[tuple[str, ...], bytes] = {}  # by the interface's macros
         self._modules: dict[tuple[str, ...], Module] = {}
         if job.kernel is None:
-            own = (glsl_source if language == "glsl" else opencl_source)(job)
-            self.contents, self.width = own.text.encode(errors="replace"), own.step
+            text, self.width = (glsl_source if language == "glsl" else opencl_source)(job)
+            self.contents = text.encode(errors="replace")
         elif self.is_compiled and job.flags.arguments():
             raise InputError(
                 f"{self.name} is already compiled, so -D, -I and --build-options cannot apply"
@@ -67,11 +68,12 @@ class KernelSource:
         """Its SPIR-V, with these macros before the job's."""
         if defines not in self._modules:
             if defines not in self._binaries:
-                self._binaries[defines] = self._spirv(defines)
+                self._binaries[defines] = self.binary(defines)
             self._modules[defines] = read_module(self._binaries[defines], self.name)
         return self._modules[defines]
 
-    def _spirv(self, defines: tuple[str, ...]) -> bytes:
+    def binary(self, defines: tuple[str, ...]) -> bytes:
+        """SPIR-V, or for C a shared library."""
         if self.is_compiled:
             return self.contents
         flags = replace(self.flags, defines=defines + self.flags.defines)
@@ -82,4 +84,5 @@ class KernelSource:
                 path.write_bytes(self.contents)
             if is_glsl:
                 return compile_glsl(path, flags, lines=self._lines, timeout=self._timeout)
-            return compile_opencl(path, flags, timeout=self._timeout)
+            compiler = compile_c if self.language == "c" else compile_opencl
+            return compiler(path, flags, timeout=self._timeout)

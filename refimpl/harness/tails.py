@@ -29,14 +29,15 @@ def special_operands(job: Job) -> list[Array]:
     return [job.storage.from_bits(column) for column in zip(*rows, strict=True)]
 
 
-def can_have_tail(program: Program, job: Job) -> bool:
+def can_have_tail(program: Program) -> bool:
     """A kernel that is not told its length treats every place alike, and so do generated ones."""
+    job = program.job
     is_told = job.interface.is_flat and program.length_unit is not None
     return job.kernel is not None and (is_told or job.interface.vector_bytes is not None)
 
 
 def try_tails(
-    program: Program, job: Job, layout: Layout, inputs: Sequence[Array], outputs: Array
+    program: Program, layout: Layout, inputs: Sequence[Array], outputs: Array
 ) -> tuple[list[TailResult], list[KernelFault]]:
     """Launch on `layout` again and again, with others of the elements `inputs` at its end.
 
@@ -45,8 +46,8 @@ def try_tails(
     results: dict[object, TailResult] = {}
     faults: list[KernelFault] = []
     places = min(_PLACES, layout.row)
-    schedule = _schedule(job, inputs, layout)
-    for number, chosen in enumerate(schedule if can_have_tail(program, job) else schedule[:1]):
+    schedule = _schedule(program.job, inputs, layout)
+    for number, chosen in enumerate(schedule if can_have_tail(program) else schedule[:1]):
         sources = np.arange(layout.count) % outputs.size
         sources[-places:] = chosen[-places:]
         buffers = [layout.embed(x[sources], format_of(x)) for x in inputs]

@@ -10,7 +10,7 @@ from contextlib import closing, contextmanager
 from pathlib import Path
 
 from refimpl.errors import DeviceError
-from refimpl.harness import Chunk, stream
+from refimpl.harness import Chunk
 from refimpl.judge.patterns import cut
 from refimpl.outcome import Outcome
 from refimpl.sweeping import checkpoint
@@ -109,7 +109,7 @@ class Dispatcher:
                 starts = [chunk.start for unit in units.values() for chunk in cut(unit, CHUNK)]
                 each = len(starts) // len(units)
                 hold = min(ahead, len(units)) * each
-                with closing(stream(program, kernel.job, starts, size // each, hold=hold)) as ring:
+                with closing(program.stream(starts, size // each, hold=hold)) as ring:
                     futures = (
                         task(unit, [hand_over(next(ring)) for _ in range(each)])
                         for unit in units.values()

@@ -114,7 +114,7 @@ class Pool(Executor):
             self._closed = True
         self._threads.shutdown(wait=False, cancel_futures=True)
         for child in self._children:
-            child.dismiss()
+            child.process.terminate()  # all at once, since `stop` waits
         for child in self._children:
             child.stop()
         self._threads.shutdown()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from refimpl.device_kinds import kind_of
 from refimpl.formats import F32
@@ -69,8 +69,6 @@ def run_sweep(
             stack.callback(release, kernel)
             with worker_errors():
                 device, source = with_device.submit(identify, kernel).result()
-            compute = coverage.compute.name if coverage.call.converts else device.compute
-            device = replace(device, compute=compute)
         settings = SweepSettings(
             coverage=coverage,
             terms=choose_terms(coverage.call, reference, device),

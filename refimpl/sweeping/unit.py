@@ -14,7 +14,6 @@ import numpy as np
 from refimpl.arithmetic import BLOCK
 from refimpl.bits import Array, as_uint
 from refimpl.errors import DeviceError
-from refimpl.harness import stream
 from refimpl.harness.tails import special_operands, try_tails
 from refimpl.judge.patterns import RAMP, WIDE_BLOCK, cut, looks_straight
 from refimpl.judge.shortcuts import tally_consecutive
@@ -94,7 +93,7 @@ def probe_tail(work: Work) -> Findings:
             # Some input is fatal. The sweep will meet it too, and can say how far it got.
             inputs = [np.resize(x, _TAIL_POOL) for x in coverage.operands(coverage.units[0][:64])]
             outputs = program.run(inputs, Layout([_TAIL_POOL]), probing=False).output
-        results, faults = try_tails(program, kernel.job, Layout([_ODD_LENGTH]), inputs, outputs)
+        results, faults = try_tails(program, Layout([_ODD_LENGTH]), inputs, outputs)
     faults += tail_faults(results, work.settings.terms)
     return Findings(faults=[(coverage.units[0].start, fault) for fault in faults])
 
@@ -126,7 +125,7 @@ def run_unit(
             outcome = program.run(operands, Layout([len(unit)]), probing=False)
             return _judge(settings, [unit], [outcome])
         starts = [chunk.start for chunk in chunks]
-        with closing(stream(program, kernel.job, starts, len(chunks[0]))) as results:
+        with closing(program.stream(starts, len(chunks[0]))) as results:
             return _judge(settings, chunks, (result.outcome for result in results))
 
 

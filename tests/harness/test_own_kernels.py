@@ -13,7 +13,7 @@ from refimpl.errors import DeviceError, InputError
 from refimpl.formats import BF16, F16, F32, F64, I32
 from refimpl.harness import Job
 from refimpl.harness.interfaces import NCNN
-from refimpl.harness.kernels import opencl_source
+from refimpl.harness.kernels.opencl import opencl_source
 from refimpl.judge import Conditions
 from refimpl.layout import Layout, poison
 from refimpl.models.base import Setting

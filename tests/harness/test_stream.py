@@ -10,7 +10,7 @@ import pytest
 from devices import OPENCL, VULKAN, get_device, need_device
 from refimpl.errors import InputError
 from refimpl.formats import F16, F32
-from refimpl.harness import Job, open_device, stream
+from refimpl.harness import Job, open_device
 from refimpl.harness.interfaces import NCNN
 from refimpl.harness.worker.feeding import POISON
 from refimpl.layout import Layout
@@ -108,11 +108,11 @@ def test_own_kernel_streams_what_it_runs_and_survives_being_left(device):
 def test_other_types_stream_too_but_not_two_inputs():
     job = Job(call=Call(NEG, F16, F32))
     with closing(get_device(VULKAN).build(job)) as program:
-        (chunk,) = stream(program, job, [0x3C00], 3)
+        (chunk,) = program.stream([0x3C00], 3)
     assert chunk.outcome.output.view(np.uint16).tolist() == [0xBC00, 0xBC01, 0xBC02]
     job = Job(call=Call(get_op("less"), F32))
     with closing(get_device(VULKAN).build(job)) as program, pytest.raises(InputError, match="two"):
-        next(stream(program, job, [0], 3))
+        next(program.stream([0], 3))
 
 
 @pytest.mark.parametrize("feed", ["host", "device"])

@@ -114,7 +114,7 @@ def test_runs_leak_no_memory_on_either_side():
         def mappings():
             program.run([X], Layout([3]))
             device.worker.ask("devices", doing="listing")
-            pids = (os.getpid(), device.worker.child.pid)
+            pids = (os.getpid(), device.worker.process.pid)
             return sum(Path(f"/proc/{p}/maps").read_text().count("memfd:refimpl") for p in pids)
 
         before = mappings()

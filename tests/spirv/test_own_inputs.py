@@ -31,7 +31,7 @@ def test_the_inputs_include_the_first_that_overflows(suffix):
     assert {float(below(first)), float(first)} <= set(kernel.thresholds(Call(TANH, F32)))
     (inputs,) = default_inputs(TANH, F32, model=kernel)
     assert np.isin([below(first), first], inputs).all()
-    assert kernel.unreached(Call(TANH, F32), [inputs], Setting()) == []
+    assert kernel.notes(Call(TANH, F32), [inputs], Setting()) == []
 
 
 @pytest.mark.parametrize("suffix", [".cl", ".comp"])
@@ -87,12 +87,12 @@ def test_a_branch_that_no_input_reaches_is_named(tmp_path, suffix):
         f"{path.name}:{line_of(path, word)}: the condition was never true"
         for word in ("impossible", "rare")
     )
-    assert set(kernel.unreached(Call(TANH, F32), [np.float32([1, 20])], Setting())) == {
+    assert set(kernel.notes(Call(TANH, F32), [np.float32([1, 20])], Setting())) == {
         impossible,
         rare,
     }
     found = np.float32(kernel.thresholds(Call(TANH, F32)))
-    assert kernel.unreached(Call(TANH, F32), [found], Setting()) == [impossible]
+    assert kernel.notes(Call(TANH, F32), [found], Setting()) == [impossible]
 
 
 def test_an_integer_kernels_own_inputs_reach_its_set(tmp_path):

@@ -6,6 +6,7 @@ import platform
 import re
 import shutil
 from collections.abc import Iterator
+from contextlib import ExitStack
 from pathlib import Path
 
 from refimpl.bits import Array
@@ -16,11 +17,11 @@ from refimpl.harness.job import Job
 from refimpl.harness.launch import GUARD, Batch, Limits, Pointer
 from refimpl.harness.signature import Signature
 from refimpl.harness.source import KernelSource
-from refimpl.harness.worker.backend import BuildRequest
+from refimpl.harness.worker.backend import Backend, BuildRequest, BuiltKernel
 from refimpl.harness.worker.device import DriverDevice, Scratch
 from refimpl.harness.worker.discovery import Driver
 from refimpl.outcome import DeviceInfo
-from refimpl.toolchain import compile_c, run_tool
+from refimpl.toolchain import run_tool
 
 
 class CDevice(DriverDevice):
@@ -45,7 +46,7 @@ class CDevice(DriverDevice):
                 path.open("rb").close()
         else:
             path = scratch() / "kernel.so"
-            path.write_bytes(compile_c(job.kernel, job.flags, timeout=job.timeout))
+            path.write_bytes(source.binary(defines))
         names = _exports(path, job.timeout)
         if job.entry is None and len(names) != 1:
             known = f": one of {', '.join(names[:40])}" if names else ""
@@ -65,7 +66,7 @@ def _exports(library: Path, timeout: float) -> list[str]:
     return [name for name in names if name not in ("_init", "_fini")]
 
 
-class CBackend:
+class CBackend(Backend):
     def devices(self) -> list[DeviceInfo | Unusable]:
         host = DeviceInfo(
             api="c",
@@ -79,14 +80,11 @@ class CBackend:
     def open(self, index: int) -> Limits:
         return Limits()
 
-    def build(self, request: BuildRequest) -> "CFunction":
+    def build(self, owner: ExitStack, request: BuildRequest) -> "CFunction":
         return CFunction(request)
 
-    def close(self) -> None:
-        pass
 
-
-class CFunction:
+class CFunction(BuiltKernel):
     def __init__(self, request: BuildRequest) -> None:
         assert request.entry is not None
         try:
@@ -112,9 +110,3 @@ class CFunction:
                 )
             )
         ctypes.CDLL(None).fflush(None)  # what the function printed
-
-    def feeder(self, batch: Batch, slots: list[Array]) -> None:
-        return None
-
-    def close(self) -> None:
-        pass

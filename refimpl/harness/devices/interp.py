@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from refimpl.arithmetic import Arithmetic
 from refimpl.bits import Array
 from refimpl.errors import DeviceError, InputError
 from refimpl.files import resolved
@@ -13,7 +14,7 @@ from refimpl.frontends.spirv.controls import Controls
 from refimpl.frontends.spirv.entry_point import EntryPoint, Slot, overload, prepare
 from refimpl.frontends.spirv.symbols import PUSH_CONSTANTS
 from refimpl.harness.device import Device, Program
-from refimpl.harness.guards import run_guarded
+from refimpl.harness.guards import GuardedKernel
 from refimpl.harness.interfaces.interface import Launcher
 from refimpl.harness.job import Job
 from refimpl.harness.launch import GUARD, Batch, Limits, Pointer
@@ -22,10 +23,10 @@ from refimpl.harness.reflection import reflect
 from refimpl.harness.signature import OPENCL_SCALARS, Parameter, Place, Scalar, Signature
 from refimpl.harness.source import KernelSource
 from refimpl.harness.undefined import run_marking_undefined
+from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.numpy.launch import DEFAULT_STEP_LIMIT, Launch, Watcher
 from refimpl.ir.undefined import Trial
 from refimpl.layout import Layout
-from refimpl.models.base import Setting
 from refimpl.models.environment import environment
 from refimpl.outcome import DeviceInfo, KernelFault, Outcome
 
@@ -97,10 +98,10 @@ class InterpProgram(Program):
             unbuilt = Signature(name=source.name, language=source.language)
             self.launcher = match(job, unbuilt, _LIMITS, source.width)
         else:
-            entry = self.entry_point((), job.spec, job.setting)
+            entry = self.entry_point((), job.spec, job.setting.arithmetic)
             self.launcher = self._match(entry)
             if job.interface.is_flat:  # another may choose the kernel's steps by a constant
-                self._check_setting(entry, job.setting)
+                self._check_setting(entry, job.setting.arithmetic)
         if self.launcher.step > _MAX_STEP:
             raise InputError(f"{source.name} has buffers whose items are over {_MAX_STEP} elements")
         super().__init__(job, _describe(job, self.launcher.signature), self.launcher)
@@ -111,9 +112,10 @@ class InterpProgram(Program):
         def run(trial: Trial) -> Outcome:
             # The interpreter checks every access, so the kernel never gets to see a guard band.
             def execute(batch: Batch, buffers: list[Array]) -> list[KernelFault]:
-                return self.execute(batch, [x[GUARD:-GUARD] for x in buffers], job.setting, trial)
+                return self.execute(batch, [x[GUARD:-GUARD] for x in buffers], on)
 
-            return run_guarded(execute, job, launcher, inputs, layout, probing=probing)
+            on = environment(job.setting, trial)
+            return GuardedKernel(execute, job, launcher).run(inputs, layout, probing=probing)
 
         return run_marking_undefined(run, job, inputs, layout, launcher.step)
 
@@ -121,9 +123,9 @@ class InterpProgram(Program):
         self._prepared.clear()
 
     def entry_point(
-        self, defines: tuple[str, ...], spec: tuple[tuple[int, str], ...], setting: Setting
+        self, defines: tuple[str, ...], spec: tuple[tuple[int, str], ...], arithmetic: Arithmetic
     ) -> EntryPoint:
-        job, fuses = self.job, setting.arithmetic.fuses
+        job, fuses = self.job, arithmetic.fuses
         halves = (job.compute if job.call.converts else job.named_compute) is F16
         key = (defines, spec, fuses)
         if key not in self._prepared:
@@ -145,8 +147,7 @@ class InterpProgram(Program):
         self,
         batch: Batch,
         buffers: Sequence[Array],
-        setting: Setting,
-        trial: Trial | None = None,
+        on: Environment,
         watcher: Watcher | None = None,
         skip: int = 0,
     ) -> list[KernelFault]:
@@ -155,8 +156,8 @@ class InterpProgram(Program):
         The first `skip` elements are left out, both of the buffers and of the grid.
         """
         job, step, faults = self.job, self.launcher.step, []
-        entry = self.entry_point(batch.defines, batch.spec, setting)
-        self._check_setting(entry, setting)
+        entry = self.entry_point(batch.defines, batch.spec, on.arithmetic)
+        self._check_setting(entry, on.arithmetic)
         sizes = [job.storage.size] * (len(buffers) - 1) + [job.output.size]
         for dispatch in batch.dispatches:
             views = [
@@ -165,7 +166,7 @@ class InterpProgram(Program):
             ]
             for view in views[:-1]:
                 view.flags.writeable = False
-            passed = dict(enumerate(dispatch.bindings or dispatch.arguments))
+            passed = dict(enumerate(dispatch.arguments))
             pointers = {key: x.buffer for key, x in passed.items() if isinstance(x, Pointer)}
             bound: dict[int | str, Array] = {key: views[index] for key, index in pointers.items()}
             before = batch.start + dispatch.offset if job.interface.is_flat else 0
@@ -174,7 +175,7 @@ class InterpProgram(Program):
                 local_size=dispatch.local_size or (1, 1, 1),
                 buffers=bound | {PUSH_CONSTANTS: np.frombuffer(dispatch.push, np.uint8)},
                 scalars={key: int(x) for key, x in passed.items() if not isinstance(x, Pointer)},
-                environment=environment(setting, trial),
+                environment=on,
                 step_limit=job.step_limit or DEFAULT_STEP_LIMIT,
                 timeout=job.timeout,
                 first_invocation=before // step,
@@ -185,11 +186,11 @@ class InterpProgram(Program):
             faults += entry.run(launch)
         return faults
 
-    def _check_setting(self, entry: EntryPoint, setting: Setting) -> None:
+    def _check_setting(self, entry: EntryPoint, arithmetic: Arithmetic) -> None:
         """Refuse a flag that says of a kernel what its source contradicts."""
         job, name, used = self.job, self.source.name, entry.float_types
         compute = job.compute
-        if setting.arithmetic.flushes and ("DenormPreserve", compute.name) in entry.float_controls:
+        if arithmetic.flushes and ("DenormPreserve", compute.name) in entry.float_controls:
             raise InputError(
                 f"{name} declares DenormPreserve for {compute}, so no device may flush its "
                 "subnormals; leave out --subnormals flush"

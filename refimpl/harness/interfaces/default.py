@@ -5,8 +5,9 @@ from collections.abc import Iterator
 import numpy as np
 
 from refimpl.harness.interfaces.interface import COUNT, OPERANDS, OUT, Argument, Interface, Launcher
-from refimpl.harness.launch import Batch, Dispatch, round_up
+from refimpl.harness.launch import Batch, Dispatch
 from refimpl.harness.signature import Place
+from refimpl.ir.routine import round_up
 from refimpl.layout import Layout
 
 _OFFSET_ALIGNMENT = 256  # the most that Vulkan lets a device demand of a binding's offset

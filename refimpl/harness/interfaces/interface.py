@@ -87,13 +87,6 @@ class Launcher:
         room = self.limits.buffer_bytes - 2 * GUARD
         return min(room, self.signature.constant_bytes or room) // self.call.storage.size
 
-    @property
-    def length_unit(self) -> int | None:
-        """As `Program.length_unit`."""
-        if not (self.takes(COUNT) or self.signature.measures_arrays):
-            return None
-        return self.step if self.whole_steps else 1
-
     def takes(self, source: str) -> bool:
         return any(argument.source == source for argument in self.arguments)
 
@@ -106,19 +99,16 @@ class Launcher:
     def bind(self, dispatch: Dispatch, in_place: bool, /, **numbers: int) -> Dispatch:
         """The dispatch with every argument in its place, given the values of the sources."""
         buffers = (*self.call.op.operands, OUT)
-        passed: dict[Place, list[Any]] = {place: [] for place in Place}
+        passed: list[Any] = []
+        push = b""
         for place, type, source in self.arguments:
             if source in buffers:
-                passed[place].append(Pointer(0 if in_place else buffers.index(source)))
+                passed.append(Pointer(0 if in_place else buffers.index(source)))
+            elif place is Place.PUSH:
+                push += np.array(numbers[source], type).tobytes()
             else:
-                assert type is not None
-                passed[place].append(type(numbers[source]))
-        return replace(
-            dispatch,
-            arguments=tuple(passed[Place.POSITION]),
-            bindings=tuple(passed[Place.BINDING]),
-            push=b"".join(number.tobytes() for number in passed[Place.PUSH]),
-        )
+                passed.append(np.dtype(type).type(numbers[source]))
+        return replace(dispatch, arguments=tuple(passed), push=push)
 
     def _check_padding_lanes(self, layout: Layout) -> None:
         """A float3 takes the room of four floats. Only a layout with gaps there suits it."""

@@ -8,8 +8,9 @@ import numpy as np
 from refimpl.errors import InputError
 from refimpl.formats import Format
 from refimpl.harness.interfaces.interface import COUNT, OUT, Argument, Interface, Launcher
-from refimpl.harness.launch import Batch, Dispatch, Triple, round_up
+from refimpl.harness.launch import Batch, Dispatch, Triple
 from refimpl.harness.signature import Place, Signature
+from refimpl.ir.routine import round_up
 from refimpl.layout import Layout
 from refimpl.models.ncnn import OP_TYPES, blob_layout
 

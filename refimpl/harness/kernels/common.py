@@ -1,8 +1,8 @@
 """What the two languages' generators share."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from importlib import resources
+from typing import NamedTuple
 
 from refimpl.errors import InputError
 from refimpl.formats import BF16, F16, F32, F64, I32, Format
@@ -10,15 +10,12 @@ from refimpl.harness.job import Job
 from refimpl.ops import OPS
 from refimpl.ops.op import KernelText, Op
 
-ENTRY = "refimpl_kernel"  # in OpenCL; a shader's is main
-
 LOADED = "xyz"  # the names of a kernel's operands. An op with several has its own names too.
 
 _COMPUTE_TYPES = {F16: (F16, F32), BF16: (F32,), F32: (F16, F32, F64), F64: (F32, F64), I32: (I32,)}
 
 
-@dataclass(frozen=True)
-class Source:
+class OwnKernel(NamedTuple):
     """A kernel of the default interface, with no `n`. Each invocation handles `step` elements."""
 
     text: str

@@ -8,7 +8,7 @@ import math
 from refimpl.formats import BF16, F16, F32, F64, I32, Format
 from refimpl.harness.job import Job
 from refimpl.harness.kernels import common
-from refimpl.harness.kernels.common import Source, compute_type, library
+from refimpl.harness.kernels.common import OwnKernel, compute_type, library
 
 LOCAL_SIZE = 128  # the most that every Vulkan device must allow
 
@@ -25,7 +25,7 @@ _LIFT_SUBNORMALS = """    ivec2 bits = floatBitsToInt(vec2(x, y));
     }"""
 
 
-def glsl_source(job: Job) -> Source:
+def glsl_source(job: Job) -> OwnKernel:
     """The shader for `job.expr`, or else for `job.op`."""
     compute = compute_type(job)
     formula = common.expression(
@@ -78,7 +78,7 @@ def glsl_source(job: Job) -> Source:
         results += [f"r{first}" if lanes == 1 else f"r{first}[{k}]" for k in range(lanes)]
     words = _packed(results, job.output, compute)
     lines += [f"    results[i * {len(words)}u + {k}u] = {word};" for k, word in enumerate(words)]
-    return Source("\n".join([*lines, "}", ""]), step)
+    return OwnKernel("\n".join([*lines, "}", ""]), step)
 
 
 def _word(fmt: Format) -> str:

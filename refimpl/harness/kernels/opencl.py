@@ -3,12 +3,12 @@
 from refimpl.formats import BF16, F16, F32, F64, I32, U8, Format
 from refimpl.harness.job import Job
 from refimpl.harness.kernels import common
-from refimpl.harness.kernels.common import ENTRY, Source, compute_type, library
+from refimpl.harness.kernels.common import OwnKernel, compute_type, library
 
 C_TYPES = {F16: "half", BF16: "ushort", F32: "float", F64: "double", I32: "int", U8: "uchar"}
 
 
-def opencl_source(job: Job) -> Source:
+def opencl_source(job: Job) -> OwnKernel:
     """The kernel for `job.expr`, or else for `job.op`."""
     compute = compute_type(job)
     n = "" if job.width == 1 else str(job.width)
@@ -30,7 +30,7 @@ def opencl_source(job: Job) -> Source:
         formula = f"convert_half{n}(widened(convert_{wide}(x)))" if compute is F16 else "widened(x)"
     parameters = [f"__global const {C_TYPES[job.storage]} *in_{name}" for name in names]
     parameters.append(f"__global {C_TYPES[job.output]} *out")
-    lines += [f"__kernel void {ENTRY}({', '.join(parameters)})", "{"]
+    lines += [f"__kernel void refimpl_kernel({', '.join(parameters)})", "{"]
     lines.append("    const size_t i = get_global_id(0);")
     lines += [f"    const V {x} = {_load(f'in_{x}', job.storage, compute, n)};" for x in names]
     if job.op.arity > 1:
@@ -41,7 +41,7 @@ def opencl_source(job: Job) -> Source:
         lines.append(f"    {_put(f'convert_uchar{n}(RESULT != (char)0) & (uchar)1', n)};")
     else:
         lines += [f"    const V result = ({formula}\n    );", *_store(job.storage, compute, n)]
-    return Source("\n".join([*lines, "}", ""]), job.width)
+    return OwnKernel("\n".join([*lines, "}", ""]), job.width)
 
 
 def _load(pointer: str, storage: Format, compute: Format, n: str) -> str:

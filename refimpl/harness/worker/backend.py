@@ -1,13 +1,23 @@
-"""What the worker asks of a backend, the code that calls one API's driver."""
+"""The worker's end: a backend, the code that calls one API's driver, and what it has built."""
 
+import pkgutil
+from abc import ABC, abstractmethod
+from collections import defaultdict
+from collections.abc import Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Protocol
+from functools import cache
+from typing import Any
 
 from refimpl.bits import Array
+from refimpl.errors import RefimplError
 from refimpl.harness.device import Unusable
 from refimpl.harness.launch import Batch, Limits
 from refimpl.harness.signature import Signature
+from refimpl.harness.worker.feeding import Feed, host_feeder
+from refimpl.harness.worker.memory import Extent, Region
 from refimpl.outcome import DeviceInfo
+from refimpl.toolchain import ToolError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,33 +31,81 @@ class BuildRequest:
     signature: Signature | None = None  # if the driver will not be the one to say
 
 
-class Feeder(Protocol):
-    """Runs one kernel on consecutive f32 patterns, again and again."""
-
-    def feed(self, start: int, slot: int) -> bool:
-        """Put the outputs in this slot, after its guard band. Returns whether all looked intact."""
-
-    def close(self) -> None: ...
-
-
-class BuiltKernel(Protocol):
+class BuiltKernel(ABC):
     signature: Signature
 
+    @abstractmethod
     def execute(self, batch: Batch, buffers: list[Array]) -> None:
         """Carry out a batch on page-aligned uint8 buffers, leaving them as the kernel did."""
 
-    def feeder(self, batch: Batch, slots: list[Array]) -> Feeder | None:
+    def feeder(self, owner: ExitStack, batch: Batch, slots: list[Array]) -> Feed | None:
         """A feeder that works on the device, or None where the host's memory is the device's."""
+        return None
 
-    def close(self) -> None: ...
 
+class Backend(ABC):
+    """The parent asks for its methods by name. Kernels and streams go by keys that it picks.
 
-class Backend(Protocol):
+    An `owner` frees what was made for one kernel or stream, or for the backend itself.
+    """
+
+    def __init__(self) -> None:
+        self.owner = ExitStack()
+        self._made: dict[int, Any] = {}
+        self._owners: dict[int, ExitStack] = defaultdict(ExitStack)
+
+    @abstractmethod
     def devices(self) -> list[DeviceInfo | Unusable]: ...
 
+    @abstractmethod
     def open(self, index: int) -> Limits:
         """Raises unless the device can build a kernel."""
 
-    def build(self, request: BuildRequest) -> BuiltKernel: ...
+    @abstractmethod
+    def build(self, owner: ExitStack, request: BuildRequest) -> BuiltKernel: ...
 
-    def close(self) -> None: ...
+    def load(self, key: int, request: BuildRequest) -> Signature:
+        kernel = self._made[key] = self.build(self._owners[key], request)
+        return kernel.signature
+
+    def execute(self, key: int, batch: Batch, buffers: list[Array]) -> None:
+        self._made[key].execute(batch, buffers)
+
+    def open_stream(
+        self, key: int, kernel: int, batch: Batch, trusted: bool, buffers: list[Array]
+    ) -> None:
+        built = self._made[kernel]
+        on_device = built.feeder(self._owners[key], batch, buffers[1:])
+        self._made[key] = on_device or host_feeder(built.execute, batch, buffers, trusted)
+
+    def feed(self, key: int, start: int, slot: int) -> bool:
+        return bool(self._made[key](start, slot))
+
+    def release(self, key: int) -> None:
+        self._owners.pop(key, ExitStack()).close()
+        self._made.pop(key, None)
+
+    def close(self) -> None:
+        for key in reversed(list(self._owners)):  # a stream before its kernel
+            self.release(key)
+        self.owner.close()
+
+
+@cache
+def _backend(name: str) -> Any:
+    return pkgutil.resolve_name(name)()
+
+
+def answer(
+    backend: str, method: str, arguments: Sequence[Any], extents: Sequence[Extent] = (), *fds: int
+) -> Any:
+    """With extents and a descriptor, that region's buffers are the method's last argument."""
+    try:
+        buffers = [Region(descriptor, extents).buffers for descriptor in fds]
+        return getattr(_backend(backend), method)(*arguments, *buffers)
+    except RefimplError:
+        raise
+    except Exception as error:
+        # Bindings have exception classes of their own, which the parent should not have to import.
+        message = f"the driver failed: {type(error).__name__} {error}".strip()
+        raise ToolError(message, log=str(error)) from None

@@ -5,53 +5,53 @@ import os
 from typing import Any
 
 from refimpl.errors import DeviceError
+from refimpl.harness.worker.backend import answer
 from refimpl.harness.worker.memory import Region
-from refimpl.harness.worker.server import answer
 from refimpl.process import Child, Ticket
 from refimpl.toolchain import DEFAULT_TIMEOUT, ToolError
 
 
-class Worker:
+class Worker(Child):
     """One process that holds a backend, named as MODULE:NAME. Once it has ended, start another."""
 
     def __init__(self, api: str, backend: str) -> None:
         if os.name != "posix":
             raise DeviceError(f"the {api} harness needs Linux or macOS; use WSL", "missing")
         try:
-            self.child = Child(backend, native=True)
+            super().__init__(backend, native=True)
         except OSError as error:
             raise DeviceError(f"cannot start a process for the driver: {error}") from error
         self._backend = backend
         self.is_taken = False  # by one program, which shares it with no other
 
-    def submit(self, method: str, *arguments: object, region: Region | None = None) -> Ticket:
-        """Queue a call of `Service`, with the region's buffers as its last argument."""
+    def send(self, method: str, *arguments: object, region: Region | None = None) -> Ticket:
+        """Queue a call of the `Backend`, with the region's buffers as its last argument."""
         extents, fds = (region.extents, [region.descriptor]) if region else ((), [])
-        return self.child.submit(answer, self._backend, method, arguments, extents, fds=fds)
+        return self.submit(answer, self._backend, method, arguments, extents, fds=fds)
 
-    def result(self, ticket: Ticket, timeout: float, doing: str) -> Any:
+    def receive(self, ticket: Ticket, timeout: float, doing: str) -> Any:
         """A call's answer. `doing` completes "the driver crashed while ..."."""
-        if self.child.is_stopped and not ticket.done():
+        if self.is_stopped and not ticket.done():
             raise DeviceError(f"the driver's process was stopped before {doing}")
         try:
-            return self.child.result(ticket, timeout)
+            return self.result(ticket, timeout)
         except TimeoutError:
             advice = "If it is slow rather than stuck, raise --timeout"
             raise DeviceError(
                 f"gave up after {timeout:g} s of {doing}. {advice}", "timeout"
             ) from None
         except ChildProcessError as cause:
-            log = self.child.log.decode(errors="replace").strip()
+            log = self.log.decode(errors="replace").strip()
             said = f". Its last output:\n{log}" if log else ""
             message = f"the device's process crashed ({cause}) while {doing}{said}"
             raise ToolError(message, log=log) from None
 
     def ask(self, method: str, *arguments: object, doing: str) -> Any:
-        return self.result(self.submit(method, *arguments), DEFAULT_TIMEOUT, doing)
+        return self.receive(self.send(method, *arguments), DEFAULT_TIMEOUT, doing)
 
     def close(self) -> None:
         """Let the driver free what it holds, unless it is stuck, and end the process."""
-        if self.child.alive:
+        if self.alive:
             with contextlib.suppress(DeviceError):
-                self.result(self.submit("close"), 2.0, "closing")
-        self.child.stop()
+                self.receive(self.send("close"), 2.0, "closing")
+        self.stop()

@@ -5,6 +5,7 @@ import tempfile
 from abc import abstractmethod
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
@@ -16,10 +17,10 @@ from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.errors import DeviceError, InputError
 from refimpl.formats import F16, F32, F64
 from refimpl.harness.device import Chunk, Device, Program, Unusable
-from refimpl.harness.guards import run_guarded
+from refimpl.harness.guards import GuardedKernel
 from refimpl.harness.interfaces.default import flat_batch
 from refimpl.harness.job import Job
-from refimpl.harness.kernels import compute_type
+from refimpl.harness.kernels.common import compute_type
 from refimpl.harness.launch import GUARD, Batch
 from refimpl.harness.matching import match
 from refimpl.harness.signature import Signature
@@ -84,7 +85,7 @@ class DriverDevice(Device):
 
     def live_worker(self) -> Worker:
         """Its worker, or a new one on the same device if that has ended or is taken."""
-        if not self.worker.child.alive or self.worker.is_taken:
+        if not self.worker.alive or self.worker.is_taken:
             self.worker, _, self.limits = self.driver.connect(self.info)
         self.worker.is_taken = self.is_exclusive
         return self.worker
@@ -98,7 +99,7 @@ class DriverProgram(Program):
 
     def __init__(self, device: DriverDevice, job: Job, source: KernelSource) -> None:
         self._device, self.job, self._source = device, job, source
-        self._folder: tempfile.TemporaryDirectory[str] | None = None
+        self._folders = ExitStack()
         self._is_closed = False
         self._requests: dict[tuple[str, ...], BuildRequest] = {}  # by the interface's macros
         self._built: dict[tuple[str, ...], tuple[int, Signature]] = {}  # with its key in the worker
@@ -113,7 +114,8 @@ class DriverProgram(Program):
         super().__init__(job, replace(device.info, interface=job.interface.name), self._launcher)
 
     def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:
-        return run_guarded(self._execute, self.job, self._launcher, inputs, layout, probing=probing)
+        guarded = GuardedKernel(self._execute, self.job, self._launcher)
+        return guarded.run(inputs, layout, probing=probing)
 
     def stream(
         self, starts: Iterable[int], count: int, *, hold: int = 1
@@ -125,43 +127,42 @@ class DriverProgram(Program):
         that shows any damage is run again as `run` would, which names the fault.
         """
         job, launcher = self.job, self._launcher
+        by_run = super().stream(starts, count, hold=hold)  # checks the arguments, and runs nothing
         is_plain = launcher.interface.is_flat and not launcher.signature.constant_bytes
         batch = flat_batch(launcher, 0, count) if is_plain and job.storage is F32 else None
         if batch is None or batch.length > launcher.room:
-            yield from super().stream(starts, count)
+            yield from by_run
             return
         (worker, kernel, _), key = self._kernel(()), next(_KEYS)
         region = Region.create([2 * GUARD + 4 * batch.length] * (hold + 2))
         trusted = job.kernel is None and job.expr is None
         try:
-            ticket = worker.submit("open_stream", key, kernel, batch, trusted, region=region)
+            ticket = worker.send("open_stream", key, kernel, batch, trusted, region=region)
             self._result(worker, ticket, "preparing to run")
             pending: deque[tuple[Ticket, int, int]] = deque()
             for start, slot in zip(starts, itertools.cycle(range(hold + 1))):
-                pending.append((worker.submit("feed", key, start % 2**32, slot), start, slot))
+                pending.append((worker.send("feed", key, start % 2**32, slot), start, slot))
                 if len(pending) > 1:
                     yield self._collect(worker, region, count, *pending.popleft())
             if pending:
                 yield self._collect(worker, region, count, *pending.popleft())
         finally:
-            worker.submit("release", key)
+            worker.send("release", key)
 
     def close(self) -> None:
         if self._worker is not None:
             if self._device.is_exclusive:
                 self._worker.close()
             for key, _ in self._built.values():
-                self._worker.submit("release", key)
+                self._worker.send("release", key)
         self._built.clear()
         self._requests.clear()
         self._is_closed = True
-        if self._folder is not None:
-            self._folder.cleanup()
+        self._folders.close()
 
     def _scratch(self) -> Path:
-        """Few programs need this folder, and a kill would leave it, so it is made on demand."""
-        self._folder = self._folder or tempfile.TemporaryDirectory(prefix="refimpl-")
-        return Path(self._folder.name)
+        """Few programs need a folder, and a kill would leave it, so it is made on demand."""
+        return Path(self._folders.enter_context(tempfile.TemporaryDirectory(prefix="refimpl-")))
 
     def _kernel(self, defines: tuple[str, ...]) -> tuple[Worker, int, Signature]:
         """A live worker, the key of this kernel in it, and what the kernel declares."""
@@ -170,12 +171,12 @@ class DriverProgram(Program):
         if defines not in self._requests:
             request = self._device.request(self.job, self._source, defines, self._scratch)
             self._requests[defines] = request
-        if self._worker is None or not self._worker.child.alive:
+        if self._worker is None or not self._worker.alive:
             self._built.clear()
             self._worker = self._device.live_worker()
         if defines not in self._built:
             key = next(_KEYS)
-            ticket = self._worker.submit("build", key, self._requests[defines])
+            ticket = self._worker.send("load", key, self._requests[defines])
             self._built[defines] = key, self._result(self._worker, ticket, "building")
         return self._worker, *self._built[defines]
 
@@ -186,7 +187,7 @@ class DriverProgram(Program):
         region = Region.create([buffer.size for buffer in buffers])
         for shared, buffer in zip(region.buffers, buffers, strict=True):
             shared[:] = buffer
-        self._result(worker, worker.submit("execute", key, batch, region=region), "running")
+        self._result(worker, worker.send("execute", key, batch, region=region), "running")
         for shared, buffer in zip(region.buffers, buffers, strict=True):
             buffer[:] = shared
         return ()
@@ -211,9 +212,9 @@ class DriverProgram(Program):
     def _result(self, worker: Worker, ticket: Ticket, verb: str) -> Any:
         what = self.job.kernel.name if self.job.kernel else "the kernel"
         try:
-            return worker.result(ticket, self.job.timeout, f"{verb} {what}")
+            return worker.receive(ticket, self.job.timeout, f"{verb} {what}")
         except DeviceError as error:
             if error.kind != "driver":
                 raise
-            worker.child.stop()  # a device that is lost stays lost to its process
+            worker.stop()  # a device that is lost stays lost to its process
             raise self._device.explain(error) from None

@@ -80,7 +80,7 @@ class Driver(NamedTuple):
                 try:
                     limits = worker.ask("open", index, doing="opening it")
                 except DeviceError as error:
-                    worker.child.stop()
+                    worker.stop()
                     why = " ".join(str(error).split()).rstrip(".")
                     reason = f"{why}. Install another driver {install}"
                     yield Unusable(api, device.name, device.platform, reason)
@@ -88,7 +88,7 @@ class Driver(NamedTuple):
                     yield Connection(worker, device, limits)
         finally:
             if spare is not None:
-                spare.child.stop()
+                spare.stop()
 
 
 def _title(device: DeviceInfo | Unusable) -> str:

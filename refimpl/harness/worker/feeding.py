@@ -1,12 +1,16 @@
 """Feeding a kernel consecutive f32 patterns from the host, for devices that share its memory."""
 
 import os
+from collections.abc import Callable
 
 import numpy as np
 
 from refimpl.bits import EXSIGNBIT_SP32, SIGNBIT_SP32, Array
 from refimpl.harness.launch import GUARD, Batch
-from refimpl.harness.worker.backend import BuiltKernel
+
+# Runs a kernel on the patterns from a start, and puts the outputs in the slot of that number, after
+# its guard band. Returns whether all looked intact.
+Feed = Callable[[int, int], bool]
 
 # A signalling NaN, which no arithmetic produces. Only a kernel that is given it can hand it back,
 # so opposite that one input, of either sign, the poison is POISON ^ TWIST.
@@ -35,32 +39,31 @@ def macros(batch: Batch) -> tuple[str, ...]:
     return tuple(f"{name}={value}u" for name, value in values.items())
 
 
-class HostFeeder:
-    def __init__(
-        self,
-        kernel: BuiltKernel,
-        batch: Batch,
-        source: Array,
-        slots: list[Array],
-        *,
-        check_input: bool,
-    ) -> None:
-        self._kernel, self._batch = kernel, batch
-        self._source, self._slots = source, slots
-        self._check_input = check_input
-        self._ramp = np.arange(_BLOCK, dtype=np.uint32)
+def host_feeder(
+    execute: Callable[[Batch, list[Array]], None], batch: Batch, buffers: list[Array], trusted: bool
+) -> Feed:
+    """`buffers` are the input and then the slots. A `trusted` kernel never writes its input."""
+    source, ramp = buffers[0].view(np.uint32), np.arange(_BLOCK, dtype=np.uint32)
+    parts = {at - GUARD_WORDS: source[at : at + _BLOCK] for at in range(0, source.size, _BLOCK)}
 
-    def feed(self, start: int, slot: int) -> bool:
-        source, whole = self._source.view(np.uint32), self._slots[slot].view(np.uint32)
-        output = whole[GUARD_WORDS:][: self._batch.count]
+    def patterns(first: int, out: Array) -> Array:
+        return np.add(ramp[: out.size], np.uint32(first % 2**32), out=out)
+
+    def is_unmodified(start: int) -> bool:
+        scratch = np.empty(_BLOCK, np.uint32)
+        return all((x == patterns(start + at, scratch[: x.size])).all() for at, x in parts.items())
+
+    def feed(start: int, slot: int) -> bool:
+        whole = buffers[1 + slot].view(np.uint32)
+        output = whole[GUARD_WORDS:][: batch.count]
         places = ((POISON | sign) - start for sign in (0, SIGNBIT_SP32))
         twisted = [place % 2**32 for place in places if place % 2**32 < output.size]
-        for first in range(0, source.size, _BLOCK):
-            self._patterns(start, first, source[first : first + _BLOCK])
+        for at, part in parts.items():
+            patterns(start + at, part)
         whole.fill(POISON)
         output[twisted] ^= TWIST
 
-        self._kernel.execute(self._batch, [self._source, self._slots[slot]])
+        execute(batch, [buffers[0], buffers[1 + slot]])
 
         output[twisted] ^= TWIST
         blocks = range(0, output.size, _BLOCK)
@@ -68,19 +71,6 @@ class HostFeeder:
         output[twisted] ^= TWIST
         guards = (whole[:GUARD_WORDS], whole[-GUARD_WORDS:])
         intact = all((guard == POISON).all() for guard in guards) and not unwritten
-        return intact and (not self._check_input or self._is_unmodified(source, start))
+        return intact and (trusted or is_unmodified(start))
 
-    def close(self) -> None:
-        pass
-
-    def _patterns(self, start: int, first: int, out: Array) -> Array:
-        base = np.uint32((start + first - GUARD_WORDS) % 2**32)
-        return np.add(self._ramp[: out.size], base, out=out)
-
-    def _is_unmodified(self, source: Array, start: int) -> bool:
-        scratch = np.empty(_BLOCK, np.uint32)
-        for first in range(0, source.size, _BLOCK):
-            block = source[first : first + _BLOCK]
-            if (block != self._patterns(start, first, scratch[: block.size])).any():
-                return False
-        return True
+    return feed

@@ -1,9 +1,10 @@
 """OpenCL in the worker, through pyopencl."""
 
-import contextlib
 import os
 import re
 import warnings
+from collections.abc import Iterable
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,8 +16,9 @@ from refimpl.harness.device import Unusable
 from refimpl.harness.kernels.common import library
 from refimpl.harness.launch import GUARD, Batch, Limits, Pointer
 from refimpl.harness.signature import OPENCL_SCALARS, Parameter, Place, Signature
-from refimpl.harness.worker.backend import BuildRequest, Feeder
-from refimpl.harness.worker.feeding import GUARD_WORDS, macros, shares_memory
+from refimpl.harness.worker.backend import Backend, BuildRequest, BuiltKernel
+from refimpl.harness.worker.feeding import GUARD_WORDS, Feed, macros, shares_memory
+from refimpl.ir.routine import round_up
 from refimpl.outcome import DeviceInfo
 from refimpl.toolchain import ToolError
 
@@ -29,12 +31,13 @@ _SCALARS = {name: scalar for scalar, name in OPENCL_SCALARS.items()}
 _TYPE = re.compile(rf"(?:u|unsigned )?({'|'.join(_SCALARS)})(\d*)")
 
 
-class OpenCLBackend:
+class OpenCLBackend(Backend):
     def __init__(self) -> None:
+        super().__init__()
         self._devices: list[Any] = []
-        with contextlib.suppress(cl.Error):
+        with suppress(cl.Error):
             for platform in cl.get_platforms():
-                with contextlib.suppress(cl.Error):
+                with suppress(cl.Error):
                     self._devices += platform.get_devices()
 
     def devices(self) -> list[DeviceInfo | Unusable]:
@@ -71,21 +74,24 @@ class OpenCLBackend:
         cl.enqueue_copy(self.queue, buffer, array)
         return buffer
 
+    def launch(self, kernel: Any, values: Iterable[Any], grid: Any, local: Any = None) -> None:
+        for index, value in enumerate(values):
+            kernel.set_arg(index, value)
+        cl.enqueue_nd_range_kernel(self.queue, kernel, grid, local)
+
     def compile(self, name: str, source: str, options: tuple[str, ...]) -> Any:
         # The raw class, unlike its wrapper, adds no options and keeps the log after a failure.
         program = cl._cl._Program(self.context, source)
         try:
             program._build(options=" ".join(options).encode(), devices=[self.device])
         except cl.Error as error:
-            log = program.get_build_info(self.device, cl.program_build_info.LOG).strip() or str(
-                error
-            )
-            raise ToolError(
-                f"{self.device.name} could not build {name}:\n{log}", "build", log
-            ) from None
+            said = program.get_build_info(self.device, cl.program_build_info.LOG).strip()
+            log = said or str(error)
+            message = f"{self.device.name} could not build {name}:\n{log}"
+            raise ToolError(message, "build", log) from None
         return program
 
-    def build(self, request: BuildRequest) -> "OpenCLKernel":
+    def build(self, owner: ExitStack, request: BuildRequest) -> "OpenCLKernel":
         options = (*request.options, "-cl-kernel-arg-info")
         program = self.compile(request.name, request.code.decode(), options)
         names = [name for name in program.get_info(cl.program_info.KERNEL_NAMES).split(";") if name]
@@ -99,25 +105,21 @@ class OpenCLBackend:
             raise unknown("kernel", request.entry, names)
         return OpenCLKernel(self, cl.Kernel(program, request.entry or names[0]))
 
-    def close(self) -> None:
-        pass
 
-
-class OpenCLKernel:
+class OpenCLKernel(BuiltKernel):
     def __init__(self, backend: OpenCLBackend, kernel: Any) -> None:
         self.backend, self._kernel = backend, kernel
         query = cl.kernel_work_group_info
         x, y, z = kernel.get_work_group_info(query.COMPILE_WORK_GROUP_SIZE, backend.device)
         parameters = tuple(_parameter(kernel, index) for index in range(kernel.num_args))
         constants = sum(each.is_constant for each in parameters)
+        room = backend.device.max_constant_buffer_size
         self.signature = Signature(
             name=kernel.function_name,
             language="opencl",
             parameters=parameters,
             # Some devices have one such memory for all parameters together.
-            constant_bytes=backend.device.max_constant_buffer_size // constants
-            if constants
-            else None,
+            constant_bytes=room // constants if constants else None,
             local_size=(x, y, z) if x else None,
             largest_group=kernel.get_work_group_info(query.WORK_GROUP_SIZE, backend.device),
         )
@@ -149,60 +151,40 @@ class OpenCLKernel:
 
     def enqueue(self, batch: Batch, pointers: list[Any]) -> None:
         for dispatch in batch.dispatches:
-            for index, argument in enumerate(dispatch.arguments):
-                value = pointers[argument.buffer] if isinstance(argument, Pointer) else argument
-                self._kernel.set_arg(index, value)
+            passed = dispatch.arguments
+            values = (pointers[x.buffer] if isinstance(x, Pointer) else x for x in passed)
             axes = 1 if dispatch.grid[1:] == (1, 1) else 3
             local = dispatch.local_size and dispatch.local_size[:axes]
-            cl.enqueue_nd_range_kernel(
-                self.backend.queue, self._kernel, dispatch.grid[:axes], local
-            )
+            self.backend.launch(self._kernel, values, dispatch.grid[:axes], local)
 
-    def feeder(self, batch: Batch, slots: list[Array]) -> Feeder | None:
-        return None if self.backend.shares_memory else OpenCLFeeder(self, batch, slots)
-
-    def close(self) -> None:
-        del self._kernel
-
-
-class OpenCLFeeder:
-    """Inputs never leave the device, and outputs go straight to the shared memory."""
-
-    def __init__(self, kernel: OpenCLKernel, batch: Batch, slots: list[Array]) -> None:
-        self._kernel, self._batch = kernel, batch
-        backend = kernel.backend
-        self._queue = backend.queue
+    def feeder(self, owner: ExitStack, batch: Batch, slots: list[Array]) -> Feed | None:
+        """Inputs never leave the device, and outputs go straight to the shared memory."""
+        backend, queue = self.backend, self.backend.queue
+        if backend.shares_memory:
+            return None
         options = tuple(f"-D{macro}" for macro in macros(batch))
         program = backend.compile("the feeding kernels", library("feeding.cl"), options)
-        self._prepare, self._check = cl.Kernel(program, "prepare"), cl.Kernel(program, "check")
-        sizes = (slots[0].size, slots[0].size, 4)
-        self._buffers = [backend.allocate(size) for size in sizes]
-        self._pointers = [_past_guard(whole) for whole in self._buffers[:2]]
-        self._grid = (-(-(batch.length + 2 * GUARD_WORDS) // 1024) * 1024,)
-        self._outputs = [slot[GUARD:][: 4 * batch.count] for slot in slots]
+        prepare, check = cl.Kernel(program, "prepare"), cl.Kernel(program, "check")
+        source, output, flag = map(backend.allocate, (slots[0].size, slots[0].size, 4))
+        pointers = [_past_guard(source), _past_guard(output)]
+        grid = (round_up(batch.length + 2 * GUARD_WORDS, 1024),)
+        targets = [slot[GUARD:][: 4 * batch.count] for slot in slots]
+        owner.callback(queue.finish)
         # While it is mapped like this the memory is pinned, and copies to it are four times faster.
-        self._pins = [
-            _map(self._queue, backend.lend(output), cl.map_flags.WRITE) for output in self._outputs
-        ]
-        self._damaged = np.zeros(1, np.uint32)
+        for target in targets:
+            pin = _map(queue, backend.lend(target), cl.map_flags.WRITE)
+            owner.callback(pin.base.release, queue)
 
-    def feed(self, start: int, slot: int) -> bool:
-        self._launch(self._prepare, start)
-        self._kernel.enqueue(self._batch, self._pointers)
-        self._launch(self._check, start)
-        cl.enqueue_copy(self._queue, self._outputs[slot], self._buffers[1], src_offset=GUARD)
-        cl.enqueue_copy(self._queue, self._damaged, self._buffers[2])
-        return not self._damaged[0]
+        def feed(start: int, slot: int) -> bool:
+            values, damaged = (source, output, flag, np.uint32(start)), np.zeros(1, np.uint32)
+            backend.launch(prepare, values, grid)
+            self.enqueue(batch, pointers)
+            backend.launch(check, values, grid)
+            cl.enqueue_copy(queue, targets[slot], output, src_offset=GUARD)
+            cl.enqueue_copy(queue, damaged, flag)
+            return not damaged[0]
 
-    def close(self) -> None:
-        for pin in self._pins:
-            pin.base.release(self._queue)
-        self._queue.finish()
-
-    def _launch(self, kernel: Any, start: int) -> None:
-        for index, argument in enumerate([*self._buffers, np.uint32(start)]):
-            kernel.set_arg(index, argument)
-        cl.enqueue_nd_range_kernel(self._queue, kernel, self._grid, None)
+        return feed
 
 
 def _past_guard(whole: Any) -> Any:

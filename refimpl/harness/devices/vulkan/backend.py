@@ -15,19 +15,18 @@ from refimpl.bits import Array
 from refimpl.errors import InputError
 from refimpl.harness.device import Unusable
 from refimpl.harness.devices.vulkan.objects import (
-    FAILURES,
     Buffer,
     Logical,
     Physical,
     Pipeline,
     barrier,
+    examine,
     vk,
 )
-from refimpl.harness.launch import GUARD, Batch, Limits
+from refimpl.harness.launch import GUARD, Batch, Limits, Pointer
 from refimpl.harness.reflection import Shader
-from refimpl.harness.signature import Signature
-from refimpl.harness.worker.backend import BuildRequest, Feeder
-from refimpl.harness.worker.feeding import macros, shares_memory
+from refimpl.harness.worker.backend import Backend, BuildRequest, BuiltKernel
+from refimpl.harness.worker.feeding import Feed, macros, shares_memory
 from refimpl.outcome import DeviceInfo
 from refimpl.toolchain import Flags, compile_glsl
 
@@ -49,9 +48,9 @@ _FEEDING_GROUPS = 4096
 _COPIERS = 4
 
 
-class VulkanBackend:
+class VulkanBackend(Backend):
     def __init__(self) -> None:
-        self._owner = ExitStack()
+        super().__init__()
         self._physical: list[Physical | Unusable] = []
         minor = min(vk.VK_VERSION_MINOR(vk.vkEnumerateInstanceVersion()), _NEWEST_MINOR)
         application = vk.VkApplicationInfo(
@@ -67,17 +66,17 @@ class VulkanBackend:
                 ppEnabledExtensionNames=[_PORTABILITY] if portable else None,
             )
             instance = vk.vkCreateInstance(info, None)
-            self._owner.callback(vk.vkDestroyInstance, instance, None)
+            self.owner.callback(vk.vkDestroyInstance, instance, None)
             handles = vk.vkEnumeratePhysicalDevices(instance)
-            self._physical = [_examine(handle, minor) for handle in handles]
+            self._physical = [examine(handle, minor) for handle in handles]
 
     def devices(self) -> list[DeviceInfo | Unusable]:
-        return [each if isinstance(each, Unusable) else _describe(each) for each in self._physical]
+        return [each if isinstance(each, Unusable) else each.describe() for each in self._physical]
 
     def open(self, index: int) -> Limits:
         physical = self._physical[index]
         assert isinstance(physical, Physical)
-        self._device = Logical(physical, self._owner)
+        self._device = Logical(physical, self.owner)
         limits = physical.properties.limits
         x, y, z = limits.maxComputeWorkGroupCount
         return Limits(
@@ -86,19 +85,15 @@ class VulkanBackend:
             group_size=limits.maxComputeWorkGroupInvocations,
         )
 
-    def build(self, request: BuildRequest) -> "VulkanKernel":
-        return VulkanKernel(self._device, request)
-
-    def close(self) -> None:
-        self._owner.close()
+    def build(self, owner: ExitStack, request: BuildRequest) -> "VulkanKernel":
+        return VulkanKernel(self._device, owner, request)
 
 
-class VulkanKernel:
-    def __init__(self, device: Logical, request: BuildRequest) -> None:
+class VulkanKernel(BuiltKernel):
+    def __init__(self, device: Logical, owner: ExitStack, request: BuildRequest) -> None:
         assert isinstance(request.signature, Shader)
-        self.device, self._shader = device, request.signature
-        self.signature: Signature = self._shader
-        self._owner = ExitStack()
+        self.device, self._owner = device, owner
+        self.signature = self._shader = request.signature
         self._pipelines: dict[object, Pipeline] = {}
         physical = device.physical
         is_cpu = physical.properties.deviceType == vk.VK_PHYSICAL_DEVICE_TYPE_CPU
@@ -138,7 +133,7 @@ class VulkanKernel:
         self, owner: ExitStack, batch: Batch, buffers: Sequence[Buffer]
     ) -> Callable[[Any], None]:
         """What records all of a batch's dispatches on these buffers."""
-        pipeline = self._pipeline(batch, len(batch.dispatches[0].bindings))
+        pipeline = self._pipeline(batch, len(batch.dispatches[0].arguments))
         most = self.device.physical.properties.limits.maxComputeWorkGroupSize
         launches = []
         for dispatch in batch.dispatches:
@@ -146,7 +141,7 @@ class VulkanKernel:
             if any(size > limit for size, limit in zip(local, most, strict=True)):
                 raise InputError(f"a work-group of {local} is over the device's {tuple(most)}")
             views = []
-            for buffer in (buffers[each.buffer] for each in dispatch.bindings):
+            for buffer in (buffers[x.buffer] for x in dispatch.arguments if isinstance(x, Pointer)):
                 size = (buffer.size - 2 * GUARD) // batch.length
                 offset = GUARD + dispatch.offset * size
                 visible = dispatch.visible and -(-dispatch.visible * size // 4) * 4
@@ -160,11 +155,42 @@ class VulkanKernel:
 
         return record
 
-    def feeder(self, batch: Batch, slots: list[Array]) -> Feeder | None:
-        return None if self._shares_memory else VulkanFeeder(self, batch, slots)
+    def feeder(self, owner: ExitStack, batch: Batch, slots: list[Array]) -> Feed | None:
+        """Inputs never leave the device, and outputs go straight to shared memory if they can."""
+        device = self.device
+        if self._shares_memory:
+            return None
+        source, output = (device.local_buffer(owner, slots[0].size) for _ in range(2))
+        flag = device.mapped_buffer(owner, 4)
+        with resources.as_file(resources.files("refimpl.harness.kernels") / "feeding.comp") as path:
+            code = compile_glsl(path, Flags(defines=macros(batch)))
+        views = [(buffer, 0, buffer.size) for buffer in (source, output, flag)]
+        pipeline = device.pipeline(owner, code, "main", len(views), {})
+        helper = device.launcher(owner, pipeline, views, (_FEEDING_GROUPS, 1, 1))
+        record = self.recorder(owner, batch, [source, output])
+        outputs = [slot[GUARD:][: 4 * batch.count] for slot in slots]
+        targets = [each for x in outputs if (each := device.imported_buffer(owner, x))]
+        if len(targets) < len(slots):
+            targets = [device.mapped_buffer(owner, 4 * batch.count)] * len(slots)
+        copiers = owner.enter_context(ThreadPoolExecutor(min(_COPIERS, os.cpu_count() or 1)))
 
-    def close(self) -> None:
-        self._owner.close()
+        def feed(start: int, slot: int) -> bool:
+            target, damaged = targets[slot], flag.mapped
+            assert damaged is not None
+            damaged[:] = 0
+            with device.submission() as commands:
+                helper(commands, struct.pack("II", start, False))
+                record(commands)
+                helper(commands, struct.pack("II", start, True))
+                region = vk.VkBufferCopy(srcOffset=GUARD, dstOffset=0, size=target.size)
+                vk.vkCmdCopyBuffer(commands, output.handle, target.handle, 1, [region])
+                barrier(commands)
+            if target.mapped is not None:
+                parts = (np.array_split(a, _COPIERS) for a in (outputs[slot], target.mapped))
+                list(copiers.map(np.copyto, *parts))
+            return not damaged.any()
+
+        return feed
 
     def _pipeline(self, batch: Batch, bindings: int) -> Pipeline:
         if batch.spec not in self._pipelines:
@@ -174,72 +200,3 @@ class VulkanKernel:
                 self._owner, self._shader.code, self._shader.entry, bindings, constants
             )
         return self._pipelines[batch.spec]
-
-
-class VulkanFeeder:
-    """Inputs never leave the device, and outputs go straight to the shared memory if they can."""
-
-    def __init__(self, kernel: VulkanKernel, batch: Batch, slots: list[Array]) -> None:
-        device = self._device = kernel.device
-        owner = self._owner = ExitStack()
-        source, self._output = (device.local_buffer(owner, slots[0].size) for _ in range(2))
-        flag = device.mapped_buffer(owner, 4)
-        assert flag.mapped is not None
-        self._damaged = flag.mapped
-        with resources.as_file(resources.files("refimpl.harness.kernels") / "feeding.comp") as path:
-            code = compile_glsl(path, Flags(defines=macros(batch)))
-        views = [(buffer, 0, buffer.size) for buffer in (source, self._output, flag)]
-        pipeline = device.pipeline(owner, code, "main", len(views), {})
-        self._helper = device.launcher(owner, pipeline, views, (_FEEDING_GROUPS, 1, 1))
-        self._record = kernel.recorder(owner, batch, [source, self._output])
-        self._outputs = [slot[GUARD:][: 4 * batch.count] for slot in slots]
-        imported = [device.imported_buffer(owner, output) for output in self._outputs]
-        self._targets = [each for each in imported if each is not None]
-        if len(self._targets) < len(slots):
-            self._targets = [device.mapped_buffer(owner, 4 * batch.count)] * len(slots)
-        self._copiers = owner.enter_context(ThreadPoolExecutor(min(_COPIERS, os.cpu_count() or 1)))
-
-    def feed(self, start: int, slot: int) -> bool:
-        target = self._targets[slot]
-        self._damaged[:] = 0
-        with self._device.submission() as commands:
-            self._helper(commands, struct.pack("II", start, False))
-            self._record(commands)
-            self._helper(commands, struct.pack("II", start, True))
-            region = vk.VkBufferCopy(srcOffset=GUARD, dstOffset=0, size=target.size)
-            vk.vkCmdCopyBuffer(commands, self._output.handle, target.handle, 1, [region])
-            barrier(commands)
-        if target.mapped is not None:
-            parts = (np.array_split(a, _COPIERS) for a in (self._outputs[slot], target.mapped))
-            list(self._copiers.map(np.copyto, *parts))
-        return not self._damaged.any()
-
-    def close(self) -> None:
-        self._owner.close()
-
-
-def _examine(handle: Any, minor: int) -> Physical | Unusable:
-    name = vk.vkGetPhysicalDeviceProperties(handle).deviceName
-    try:
-        physical = Physical(handle, minor)
-    except FAILURES as error:
-        return Unusable("vulkan", name, "", f"it fails a query: {error!r}")
-    if physical.family is None:
-        return Unusable("vulkan", name, "", "it has no queue for compute shaders")
-    return physical
-
-
-def _describe(physical: Physical) -> DeviceInfo:
-    needs = {"f16": "shaderFloat16", "f32": None, "f64": "shaderFloat64"}
-    floats = tuple(name for name, need in needs.items() if not need or need in physical.features)
-    version = physical.properties.apiVersion
-    platform, driver = physical.driver()
-    return DeviceInfo(
-        api="vulkan",
-        name=physical.properties.deviceName,
-        platform=platform,
-        driver=driver,
-        version=f"Vulkan {version >> 22 & 0x7F}.{version >> 12 & 0x3FF}.{version & 0xFFF}",
-        types=(*floats, "i32"),
-        flushes=floats,  # only a shader that declares DenormPreserve is promised anything else
-    )

@@ -10,7 +10,9 @@ import numpy as np
 
 from refimpl.bits import Array
 from refimpl.errors import DeviceError, import_extra
+from refimpl.harness.device import Unusable
 from refimpl.harness.launch import GUARD, Triple
+from refimpl.outcome import DeviceInfo
 
 try:
     vk = import_extra("vulkan", "vulkan")
@@ -21,8 +23,8 @@ except OSError:
         "missing",
     ) from None
 
-PUSH_BYTES = 32
-FAILURES = (vk.VkError, vk.VkException, KeyError)  # the last is a result that the bindings lack
+_PUSH_BYTES = 32
+_FAILURES = (vk.VkError, vk.VkException, KeyError)  # the last is a result that the bindings lack
 
 _CORE_FEATURES = ("robustBufferAccess", "shaderFloat64", "shaderInt64", "shaderInt16")
 # Structure: the minor version that has it, the extension that has it before, what to enable of it.
@@ -126,13 +128,35 @@ class Physical:
                 structure = getattr(vk, f"VkPhysicalDevice{name}Features")
                 yield structure, extension if self.minor < minor else "", fields
 
-    def driver(self) -> tuple[str, str]:
-        """The driver's name and version."""
-        if self.minor < 2:
-            return "", hex(self.properties.driverVersion)
-        found = self._query(vk.VkPhysicalDeviceDriverProperties())
-        name, version = (vk.ffi.string(text) for text in (found.driverName, found.driverInfo))
-        return name.decode(errors="replace"), version.decode(errors="replace")
+    def describe(self) -> DeviceInfo:
+        needs = {"f16": "shaderFloat16", "f32": None, "f64": "shaderFloat64"}
+        floats = tuple(name for name, need in needs.items() if not need or need in self.features)
+        version = self.properties.apiVersion
+        platform, driver = "", hex(self.properties.driverVersion)
+        if self.minor >= 2:
+            found = self._query(vk.VkPhysicalDeviceDriverProperties())
+            texts = map(vk.ffi.string, (found.driverName, found.driverInfo))
+            platform, driver = (text.decode(errors="replace") for text in texts)
+        return DeviceInfo(
+            api="vulkan",
+            name=self.properties.deviceName,
+            platform=platform,
+            driver=driver,
+            version=f"Vulkan {version >> 22 & 0x7F}.{version >> 12 & 0x3FF}.{version & 0xFFF}",
+            types=(*floats, "i32"),
+            flushes=floats,  # only a shader that declares DenormPreserve is promised anything else
+        )
+
+
+def examine(handle: Any, minor: int) -> Physical | Unusable:
+    name = vk.vkGetPhysicalDeviceProperties(handle).deviceName
+    try:
+        physical = Physical(handle, minor)
+    except _FAILURES as error:
+        return Unusable("vulkan", name, "", f"it fails a query: {error!r}")
+    if physical.family is None:
+        return Unusable("vulkan", name, "", "it has no queue for compute shaders")
+    return physical
 
 
 class Logical:
@@ -189,7 +213,7 @@ class Logical:
             return None
         pointer = vk.ffi.cast("void *", array.ctypes.data)
         query = vk.vkGetDeviceProcAddr(self.handle, "vkGetMemoryHostPointerPropertiesEXT")
-        with contextlib.suppress(*FAILURES, DeviceError), ExitStack() as attempt:
+        with contextlib.suppress(*_FAILURES, DeviceError), ExitStack() as attempt:
             found = vk.VkMemoryHostPointerPropertiesEXT()
             query(self.handle, _HOST_HANDLE, pointer, vk.ffi.addressof(found))
             external = vk.VkExternalMemoryBufferCreateInfo(handleTypes=_HOST_HANDLE)
@@ -220,7 +244,7 @@ class Logical:
             for number in range(bindings)
         ]
         set_layout = self._make(owner, "DescriptorSetLayout", pBindings=slots)
-        push = vk.VkPushConstantRange(stageFlags=_COMPUTE, offset=0, size=PUSH_BYTES)
+        push = vk.VkPushConstantRange(stageFlags=_COMPUTE, offset=0, size=_PUSH_BYTES)
         layout = self._make(
             owner, "PipelineLayout", pSetLayouts=[set_layout], pPushConstantRanges=[push]
         )
@@ -242,7 +266,7 @@ class Logical:
             handles = vk.vkCreateComputePipelines(self.handle, vk.VK_NULL_HANDLE, 1, [info], None)
         except vk.VkErrorDeviceLost:
             raise
-        except FAILURES as error:
+        except _FAILURES as error:
             name = self.physical.properties.deviceName
             raise DeviceError(f"{name} refused the shader: {error!r}", "build") from None
         owner.callback(vk.vkDestroyPipeline, self.handle, handles[0], None)
@@ -278,8 +302,8 @@ class Logical:
             point, layout = vk.VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.layout
             vk.vkCmdBindPipeline(commands, point, pipeline.handle)
             vk.vkCmdBindDescriptorSets(commands, point, layout, 0, 1, [sets[0]], 0, None)
-            data = vk.ffi.from_buffer(push.ljust(PUSH_BYTES, b"\0"))
-            vk.vkCmdPushConstants(commands, layout, _COMPUTE, 0, PUSH_BYTES, data)
+            data = vk.ffi.from_buffer(push.ljust(_PUSH_BYTES, b"\0"))
+            vk.vkCmdPushConstants(commands, layout, _COMPUTE, 0, _PUSH_BYTES, data)
             vk.vkCmdDispatch(commands, *groups)
             barrier(commands)
 
