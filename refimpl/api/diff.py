@@ -118,7 +118,8 @@ def with_causes(subject: Subject, report: Report) -> Report:
     """A failing report, with its likeliest causes."""
     if not (report.failed or report.faults):
         return report
-    from refimpl.causes import FEW, find_causes
+    from refimpl.causes.fitting import FEW
+    from refimpl.causes.search import find_causes
 
     report = replace(report, explanations=find_causes(subject, report))
     if report.explanations or report.faults or report.checked >= FEW:

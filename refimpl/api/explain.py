@@ -7,7 +7,9 @@ from refimpl.api.diff import judged
 from refimpl.api.options import CheckOptions, parse
 from refimpl.api.targets import Target, from_recorded, from_set
 from refimpl.bits import Array
-from refimpl.causes import FEW, explanations, search, separating_inputs, surrounding_inputs
+from refimpl.causes.fitting import FEW
+from refimpl.causes.follow_up import separating_inputs, surrounding_inputs
+from refimpl.causes.search import explanations, search
 from refimpl.errors import InputError
 from refimpl.files import PathLike
 from refimpl.judge import Report, default_rule

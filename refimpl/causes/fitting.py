@@ -45,11 +45,11 @@ class Reading:
 
     agrees: Array
     signs: Sequence[Sign]  # the most telling first
-    silent: Array | None = None  # where it predicts nothing
+    silent: Array | np.bool_ = np.False_  # where it predicts nothing
     detail: str = ""
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Hypothesis:
     text: str
     read: Callable[[Observations], Reading | None]
@@ -57,7 +57,6 @@ class Hypothesis:
     # Ways to compute its outputs, the likeliest first. None, if it describes only a symptom.
     predictors: Sequence[Predict] = ()
     local: bool = False  # it speaks of some inputs only, so other failures do not refute it
-    fix: str = ""
     leftovers: str = ""  # what to say of failures that agree with it, but that it does not cause
 
 
@@ -67,7 +66,6 @@ class Fit:
 
     name: str
     cause: Cause
-    fix: str
     exact: bool
     complete: bool  # it leaves no failures worth mentioning
     leads: bool = True  # it is no minor cause
@@ -101,13 +99,13 @@ def symptom_bits(seen: Observations, where: Array, shows: Array, chance: float) 
     return np.where(where & ~seen.accounted, bits, 0.0)
 
 
-def fit(hypothesis: Hypothesis, seen: Observations, sample: Observations) -> Fit | None:
-    if not hypothesis.local and sample is not seen and not _promising(hypothesis, sample):
+def fit(hypothesis: Hypothesis, seen: Observations) -> Fit | None:
+    if not hypothesis.local and seen.few is not seen and not _promising(hypothesis, seen.few):
         return None
     reading = hypothesis.read(seen)
     if reading is None:
         return None
-    silent = np.zeros(seen.size, bool) if reading.silent is None else reading.silent
+    silent = reading.silent
     agrees, differs = reading.agrees & ~silent, ~reading.agrees & ~silent
     if (differs & seen.passing & ~seen.exotic).any():
         return None
@@ -120,7 +118,7 @@ def fit(hypothesis: Hypothesis, seen: Observations, sample: Observations) -> Fit
     shown = _shown(reading, seen, ENOUGH if complete else CONVINCING)
     if not shown:
         return None
-    own = _exact_predictor(hypothesis, seen, sample)
+    own = _exact_predictor(hypothesis, seen)
     if own:
         agrees, differs, silent = np.ones(seen.size, bool), *np.zeros((2, seen.size), bool)
     shares = _shares([sign for sign, _ in shown], agrees & seen.failing)
@@ -150,7 +148,6 @@ def fit(hypothesis: Hypothesis, seen: Observations, sample: Observations) -> Fit
     return Fit(
         name=f"{first.title}: {hypothesis.text}{also}",
         cause=first,
-        fix=hypothesis.fix or first.fix,
         exact=own is not None,
         complete=bool(complete),
         # What a whole formula leaves over is within a driver's usual error, and no rival cause.
@@ -194,9 +191,7 @@ def _promising(hypothesis: Hypothesis, sample: Observations) -> bool:
     reading = hypothesis.read(sample)
     if reading is None or not any((sign.bits > 0).any() for sign in reading.signs):
         return False
-    differs = ~reading.agrees & ~sample.exotic
-    if reading.silent is not None:
-        differs &= ~reading.silent
+    differs = ~reading.agrees & ~sample.exotic & ~reading.silent
     strays = np.count_nonzero(differs & sample.failing)
     return not (differs & sample.passing).any() and bool(strays <= 0.3 * sample.failing.sum())
 
@@ -227,12 +222,10 @@ def _shown(reading: Reading, seen: Observations, needed: float) -> list[tuple[Si
     return [] if (reading.agrees & seen.failing & ~seen.accounted).any() else harmless
 
 
-def _exact_predictor(
-    hypothesis: Hypothesis, seen: Observations, sample: Observations
-) -> Predict | None:
+def _exact_predictor(hypothesis: Hypothesis, seen: Observations) -> Predict | None:
     if seen.blur.any():
         return None
     for predict in hypothesis.predictors:
-        if all(part.has_bits(predict(part.inputs)).all() for part in (sample, seen)):
+        if all(part.has_bits(predict(part.inputs)).all() for part in (seen.few, seen)):
             return predict
     return None

@@ -18,7 +18,10 @@ from refimpl.models import Model, Setting, Span, run_block
 from refimpl.ops import Call, Op
 from refimpl.ops.truth import ulp_of
 from refimpl.outcome import Outcome
+from refimpl.vectors.inputs import default_inputs
 
+_SAMPLE = 40  # of each sort of element
+_PROBE = 2048
 _AROUND_WORST = np.arange(-128, 129)
 _WHOLE_VECTORS = 1 << 40  # a row so long that no element of a block is in its tail
 
@@ -96,6 +99,21 @@ class Observations:
         default = (bits & fmt.magnitude_mask) == fmt.nan_bits
         return np.asarray(default | (bits == fmt.magnitude_mask))
 
+    @cached_property
+    def tiny(self) -> Array:
+        """Where the operand or the correct result is subnormal."""
+        return self.fmt.is_subnormal(self.inputs[0]) | self.fmt.is_subnormal(self.nearest)
+
+    @cached_property
+    def few(self) -> "Observations":
+        """Enough elements to refute most candidates on."""
+        return self.sample(_SAMPLE)
+
+    @cached_property
+    def probe(self) -> Sequence[Array]:
+        """Inputs on which two causes must agree to be called the same."""
+        return default_inputs(self.op, self.fmt, count=_PROBE)
+
     def written(self, lane: int, values: Array | None = None) -> str:
         """One input, or one of these typed values, as a decimal."""
         return decimal(int(as_uint(self.inputs[0] if values is None else values)[lane]), self.fmt)
@@ -138,7 +156,7 @@ class Observations:
         return np.asarray(lanes[np.unique(key, return_index=True)[1]])
 
     def sample(self, each: int) -> "Observations":
-        """A few elements to refute most candidates on: some of every sort that looks wrong."""
+        """Up to so many elements of each sort that looks wrong, and of all."""
         if self.size <= 4 * each:
             return self
         gross = self.error > 16 * self.ulp

@@ -1,15 +1,14 @@
 """Trying every hypothesis, and ranking those that fit."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cache
 
 import numpy as np
 
 from refimpl.arithmetic import widen
 from refimpl.bits import Array, as_uint
 from refimpl.causes import kinds
-from refimpl.causes.fitting import FEW, MINOR, Fit, fit, too_few
+from refimpl.causes.fitting import FEW, MINOR, Fit, Hypothesis, fit, too_few
 from refimpl.causes.hypotheses import (
     comparisons,
     flushing,
@@ -27,12 +26,10 @@ from refimpl.judge.place.fault import PlaceFault
 from refimpl.judge.place.lanes import VECTOR_LENGTHS
 from refimpl.judge.rules import default_budget
 from refimpl.outcome import KernelFault
-from refimpl.vectors.inputs import default_inputs
 
 Ranking = list[list[Fit]]  # best first; each inner list is a tie
 
-_SAMPLE = 40  # of each sort of element
-_PROBE = 2048  # default inputs on which two causes must agree to be called the same
+_MOST = 1 << 17  # elements; of more, `find_causes` explains a sample
 # With one of these faults, an output is no function of its input, so no cause of value is tried.
 _NOT_BY_VALUE = {
     *SPOIL_EVERYTHING,
@@ -46,7 +43,6 @@ _NOT_BY_VALUE = {
 @np.errstate(all="ignore")
 def search(subject: Subject, report: Report, most: int) -> tuple[Ranking, Observations]:
     seen = observe(subject, report, most)
-    probe = cache(lambda: default_inputs(seen.op, seen.fmt, count=_PROBE))
     placed = [fault for fault in report.faults if _is_cause(fault)]
     names = {fault.kind for fault in placed}
     if any(f.kind == "depends-on-neighbours" and f.count < report.failed for f in placed):
@@ -54,19 +50,19 @@ def search(subject: Subject, report: Report, most: int) -> tuple[Ranking, Observ
 
     fits: list[Fit] = []
     if names.isdisjoint(SPOIL_EVERYTHING) and not (report.failed and too_few(seen, seen.failing)):
-        fits += model_fits(seen, seen.sample(_SAMPLE), probe, subject.model)
+        fits += model_fits(seen, subject.model)
     part, prefix = _by_value_alone(seen, subject, names)
     if part.size:
-        found = _with_cut_off(list(_fault_fits(part)), part)
+        found = _fits_by_value(part)
         if part.failing.any():
             # Flushing that the rule permits still describes the device.
             found = [f for f in found if f.reproduced.any() or f.kind == kinds.FLUSH.kind]
         if not any(each.leads for each in found) and not _otherwise_near(found, part):
             found = []
         fits += [replace(each, name=prefix + each.name) for each in found]
+    ranking = _ranked(fits, seen)
     if "bits" in report.rules and report.rules["bits"].failed:
-        fits = [_advised_under_bits(each, report) for each in fits]
-    ranking = _ranked(fits, probe)
+        ranking = [[_advised_under_bits(each, report) for each in tie] for tie in ranking]
     if subject.layout.count > seen.size:
         note = f"; all this is of a sample, {seen.size:,} of the {subject.layout.count:,} elements"
         ranking = [
@@ -80,6 +76,20 @@ def search(subject: Subject, report: Report, most: int) -> tuple[Ranking, Observ
     return sorted(ranking, key=lambda tie: not tie[0].leads), seen
 
 
+def find_causes(subject: Subject, report: Report) -> tuple[Explanation, ...]:
+    """What accounts for a report's failures, best first."""
+    ranking, _ = search(subject, report, _MOST)
+    kept = []
+    for tie in ranking:
+        # Flushing that the rule permits describes the device, but is no cause of these failures.
+        causes = [each for each in tie if each.reproduced.any() or not each.reproduced.size]
+        # A model that merely has a fault says less than the fault does.
+        kept.append([each for each in causes if each.kind != MODEL] or causes)
+    kept = [tie for tie in kept if tie]
+    # A report shows only the first, and a minor cause there would pass for the cause.
+    return explanations(kept) if kept and kept[0][0].leads else ()
+
+
 def explanations(ranking: Ranking) -> tuple[Explanation, ...]:
     """If all are minor causes, none has rank 1."""
     return tuple(
@@ -90,7 +100,7 @@ def explanations(ranking: Ranking) -> tuple[Explanation, ...]:
             matches=each.matches,
             kind=each.kind,
             evidence=each.evidence,
-            fix=each.fix,
+            fix=each.cause.fix,
         )
         for rank, tie in enumerate(ranking, 1 if ranking and ranking[0][0].leads else 2)
         for each in tie
@@ -103,7 +113,8 @@ def _advised_under_bits(each: Fit, report: Report) -> Fit:
         return each
     flags = f"--rule {default_budget(report.conditions)}"
     flags += "" if report.conditions.allow_flush else " --allow-flush"
-    return replace(each, fix=f"turn off flush-to-zero and fast-math, or accept it with {flags}")
+    fix = f"turn off flush-to-zero and fast-math, or accept it with {flags}"
+    return replace(each, cause=replace(each.cause, fix=fix))
 
 
 def _is_cause(fault: KernelFault) -> bool:
@@ -123,7 +134,6 @@ def _layout_fit(fault: KernelFault, report: Report) -> Fit:
     return Fit(
         name=name,
         cause=cause,
-        fix=cause.fix,
         exact=False,
         complete=True,
         leads=fault.kind in SPOIL_EVERYTHING or count >= MINOR * report.failed,
@@ -154,23 +164,21 @@ def _by_value_alone(
     return seen if keep.all() else seen.take(np.flatnonzero(keep)), prefix
 
 
-def _fault_fits(seen: Observations) -> Iterator[Fit]:
-    if seen.op.arity > 1 and seen.conditions.has_true_value:
-        return  # every hypothesis below is of one operand
+def _fitting(hypotheses: Iterable[Hypothesis], seen: Observations) -> list[Fit]:
+    return [found for each in hypotheses if (found := fit(each, seen))]
+
+
+def _fits_by_value(seen: Observations) -> list[Fit]:
     if not seen.conditions.has_true_value:
-        if seen.failing.any():
-            sample = seen.sample(_SAMPLE)
-            yield from filter(
-                None, (fit(each, seen, sample) for each in comparisons.hypotheses(seen))
-            )
-        return
-    sample = seen.sample(_SAMPLE)
-    flushes = list(filter(None, (fit(each, seen, sample) for each in flushing.hypotheses(seen))))
-    tiny = seen.fmt.is_subnormal(seen.inputs[0]) | seen.fmt.is_subnormal(seen.nearest)
+        return _fitting(comparisons.hypotheses(seen), seen) if seen.failing.any() else []
+    return _with_cut_off(list(_of_one_operand(seen)), seen) if seen.op.arity == 1 else []
+
+
+def _of_one_operand(seen: Observations) -> Iterator[Fit]:
+    flushes, tiny = _fitting(flushing.hypotheses(seen), seen), seen.tiny
     if flushes:
-        tiny &= (seen.y == 0) | flushes[-1].reproduced
+        tiny = tiny & ((seen.y == 0) | flushes[-1].reproduced)
         seen = replace(seen, accounted=seen.accounted | tiny)
-        sample = seen.sample(_SAMPLE)
     families = (
         substitutes.hypotheses,
         formulas.hypotheses,
@@ -178,7 +186,7 @@ def _fault_fits(seen: Observations) -> Iterator[Fit]:
         symptoms.hypotheses,
     )
     tried = [each for family in families for each in family(seen)]
-    found = [(each, own) for each in tried if (own := fit(each, seen, sample))]
+    found = [(each, own) for each in tried if (own := fit(each, seen))]
     yield from (own for _, own in found)
     # A formula that turns tiny values into zero by itself leaves nothing for flushing to explain.
     flushed = seen.take(np.flatnonzero(tiny & (seen.error > 0)))
@@ -195,10 +203,8 @@ def _with_cut_off(fits: list[Fit], seen: Observations) -> list[Fit]:
 
     If they do, whatever explains only failures that lie within the cut-off was a coincidence.
     """
-    if not seen.conditions.has_true_value or seen.op.arity > 1:
-        return fits
-    explained = _reproduced(fits, seen)
-    cut_off = next((fit(each, seen, seen) for each in thresholds.cut_offs(seen, explained)), None)
+    hypothesis = thresholds.cut_off(seen, _reproduced(fits, seen))
+    cut_off = fit(hypothesis, seen) if hypothesis else None
     if cut_off is None:
         return fits
     outside = ~cut_off.reproduced & ~np.isinf(seen.x)
@@ -224,7 +230,7 @@ def _standing(each: Fit) -> tuple[bool, bool, bool]:
     return each.exact or each.kind == MODEL, each.complete, bool(each.predictors) and each.complete
 
 
-def _ranked(fits: Sequence[Fit], probe: Callable[[], Sequence[Array]]) -> Ranking:
+def _ranked(fits: Sequence[Fit], seen: Observations) -> Ranking:
     def count(each: Fit) -> int:
         return int(np.count_nonzero(each.reproduced))
 
@@ -245,7 +251,8 @@ def _ranked(fits: Sequence[Fit], probe: Callable[[], Sequence[Array]]) -> Rankin
             return False
         if kept.name == other.name or not (kept.predictors and other.predictors):
             return True
-        return behaviour(kept.predictors[0](probe())) == behaviour(other.predictors[0](probe()))
+        one, another = (behaviour(each.predictors[0](seen.probe)) for each in (kept, other))
+        return one == another
 
     ranking: Ranking = []
     for each in sorted(fits, key=order, reverse=True):

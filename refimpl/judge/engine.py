@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -9,7 +10,6 @@ from refimpl.arithmetic import BLOCK
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
 from refimpl.judge.codes import FIRST_FAILURE, Code
-from refimpl.judge.measure import Block
 from refimpl.judge.place import diagnosis as placement
 from refimpl.judge.report import Report, build_report
 from refimpl.judge.subject import Subject
@@ -26,23 +26,19 @@ def judge(subject: Subject, notes: Sequence[str] = ()) -> Report:
     """The report's own notes follow those that are given."""
     terms, conditions, count = subject.terms, subject.conditions, subject.layout.count
     tally, extremes = Tally(), Extremes()
-    failing = np.zeros(count, bool) if count <= DIAGNOSED_UP_TO else None
-    unwritten = np.zeros(count, bool) if failing is not None else None
-    points = []
+    verdicts, points = [], []
     undefined = [fault for fault in subject.outcome.faults if fault.kind == UNDEFINED]
     undefined_fails = False
     for start, assessed in assess(subject):
         block, codes = assessed.block, assessed.overall
-        stop = start + codes.size
         tally.merge(assessed.tally(start))
         extremes.add(block, terms.rules, assessed.codes, start)
         failed = codes >= FIRST_FAILURE
         if undefined:
             marked = as_uint(block.output) == undefined_bits(conditions.output)
             undefined_fails |= bool((failed & marked).any())
-        if failing is not None and unwritten is not None:
-            failing[start:stop] = failed
-            unwritten[start:stop] = codes == Code.NEVER_WRITTEN
+        if count <= DIAGNOSED_UP_TO:
+            verdicts.append(codes)
         if conditions.has_true_value:
             every = slice(None, None, -(-count // _PLOTTED))
             shown = ((codes == Code.PASSED) | (codes == Code.WAIVED) | failed)[every]
@@ -57,8 +53,8 @@ def judge(subject: Subject, notes: Sequence[str] = ()) -> Report:
     if tally.overall.failed:
         # Whatever fails the run's own elements may be what the extra launches saw too.
         faults = [fault for fault in faults if fault.kind != WRONG_IN_TAIL]
-    if tally.overall.failed and failing is not None and unwritten is not None:
-        faults += placement.diagnose(subject, terms.rules, failing, unwritten)
+    if tally.overall.failed and verdicts:
+        faults += placement.diagnose(subject, np.concatenate(verdicts))
     if undecided and not tally.overall.failed and not faults:
         raise InputError(
             f"the dump's decimals are too short to fix the bits: for {undecided:,} of {count:,} "
@@ -87,8 +83,5 @@ def assess(subject: Subject) -> Iterator[tuple[int, Assessment]]:
     """What the terms say of each block, with its first index."""
     for start, block in subject.blocks(with_model=subject.terms.reads_bits):
         ends = [subject.elements(end, start, start + BLOCK) for end in subject.bounds or ()]
-
-        def unwritten(block: Block, codes: Array, start: int = start) -> Array | None:
-            return placement.never_written(subject, block, start, codes)
-
+        unwritten = partial(placement.never_written, subject, start)
         yield start, subject.terms.assess(block, ends or None, unwritten)

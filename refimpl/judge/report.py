@@ -121,14 +121,9 @@ def build_report(
         failed=overall.failed,
         unjudged=overall.unjudged,
         waived=overall.counts[Code.WAIVED],
-        max_ulp=_max_ulp(overall),
+        max_ulp=overall.max_ulp,
         max_ulp_at=overall.largest and plain_case(LARGEST, overall.largest),
-        rules={
-            rule.name: _verdict(
-                rule, tally.rules.get(rule.name, Scores()), conditions, census, extremes
-            )
-            for rule in rules
-        },
+        rules={rule.name: _verdict(rule, tally, conditions, census, extremes) for rule in rules},
         faults=tuple(faults),
         notes=tuple(dict.fromkeys([*notes, *caveats(terms, tally)])),
         model=None if name is None else model,
@@ -140,13 +135,10 @@ def build_report(
     )
 
 
-def _max_ulp(scores: Scores) -> float | None:
-    return None if scores.largest is None else abs(scores.largest.negative_severity)
-
-
 def _verdict(
-    rule: Rule, scores: Scores, conditions: Conditions, census: Census, extremes: Extremes | None
+    rule: Rule, tally: Tally, conditions: Conditions, census: Census, extremes: Extremes | None
 ) -> Verdict:
+    scores = tally.rules.get(rule.name, Scores())
     kinds = sorted(scores.failures.items(), key=lambda item: (-scores.counts[item[0]], item[0]))
     return Verdict(
         name=rule.name,
@@ -157,7 +149,7 @@ def _verdict(
         unjudged=scores.unjudged,
         waived=scores.counts[Code.WAIVED],
         permitted_flushes=scores.counts[Code.PERMITTED_FLUSH],
-        max_ulp=_max_ulp(scores),
+        max_ulp=scores.max_ulp,
         ranges=tuple(
             each
             for code, failures in kinds

@@ -108,6 +108,10 @@ class Scores:
     def checked(self) -> int:
         return sum(self.counts) - self.unjudged
 
+    @property
+    def max_ulp(self) -> float | None:
+        return None if self.largest is None else abs(self.largest.negative_severity)
+
     def merge(self, other: "Scores") -> None:
         self.counts = [a + b for a, b in zip(self.counts, other.counts, strict=True)]
         self.largest = min(filter(None, (self.largest, other.largest)), default=None)

@@ -116,10 +116,9 @@ def worst_case(
     case = measured_case(LARGEST, scores.largest, rule, conditions)
     if case.unit == "ulp":
         return case
-    all_rounded_correctly = abs(scores.largest.negative_severity) <= 0.5
-    return (
-        replace(case, error=case.ulp, unit="ulp", allowed=None) if all_rounded_correctly else None
-    )
+    if abs(scores.largest.negative_severity) > 0.5:
+        return None
+    return replace(case, error=case.ulp, unit="ulp", allowed=None)  # all are correctly rounded
 
 
 def gravest(cases: Iterable[Case]) -> Case | None:

@@ -94,10 +94,8 @@ def _flush_tiny(op: Op, inputs: Sequence[Array], nearest: Array) -> Array:
         operands, place = _distinct([x[lanes] for x in inputs])
         # Enough for tanh(x) to differ from x at the smallest normal f64.
         with mp.context(precision=2400):
-            sizes = [abs(_precisely(op, row)) for row in _rows(operands)]
-        bits[lanes[np.array([size < fmt.smallest_normal for size in sizes])[place]]] &= (
-            fmt.sign_mask
-        )
+            tiny = [abs(_precisely(op, row)) < fmt.smallest_normal for row in _rows(operands)]
+        bits[lanes[np.array(tiny)[place]]] &= fmt.sign_mask
     return result
 
 

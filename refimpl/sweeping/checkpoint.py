@@ -190,9 +190,9 @@ def _load(path: PathLike) -> tuple[dict[str, Any], State]:
 
 def _check_counts(state: State, units: Sequence[range], path: PathLike) -> None:
     """Refuse a state that has not judged each input of the units that it claims, once."""
-    if not state.done <= set(state.assigned(len(units))) or sum(
-        state.findings.tally.overall.counts
-    ) != sum(len(units[number]) for number in state.done):
+    are_its_own = state.done <= set(state.assigned(len(units)))
+    judged = sum(state.findings.tally.overall.counts)
+    if not are_its_own or judged != sum(len(units[number]) for number in state.done):
         raise InputError(f"{path} is damaged: its counts do not match the inputs that it covers")
 
 

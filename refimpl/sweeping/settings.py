@@ -39,19 +39,15 @@ class SweepSettings:
     spec: list[tuple[int, str]] | None = None
 
     def to_json(self) -> dict[str, Any]:
-        terms, inputs = self.terms, self.coverage.inputs
-        conditions, model, setting = (
-            terms.conditions,
-            terms.reference.model,
-            terms.reference.setting,
-        )
+        terms, inputs, reference = self.terms, self.coverage.inputs, self.terms.reference
+        conditions, model, setting = terms.conditions, reference.model, reference.setting
         data = {
             "op": conditions.op.name,
             "dtype": conditions.storage.name,
             "compute": conditions.compute.name,
             "range": inputs and [repr(inputs.low), repr(inputs.high), inputs.by_pattern],
             **_fields(self.coverage, _SAMPLING_1),
-            "model": model.name if model else terms.reference.name,
+            "model": model.name if model else reference.name,
             "arithmetic": arithmetic_record(setting.arithmetic),
             "builtins": setting.builtins,
             "function_sha256": self.function_sha256,

@@ -1,7 +1,6 @@
 """One unit of a sweep, as any process or machine carries it out."""
 
 import mmap
-import os
 import pickle
 from collections.abc import Iterable, Sequence
 from contextlib import closing
@@ -202,8 +201,5 @@ def _unpickled(work: bytes) -> Work:
 
 @lru_cache(maxsize=1)
 def _mapped(path: str, inode: int) -> mmap.mmap:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        return mmap.mmap(descriptor, 0, access=mmap.ACCESS_READ)
-    finally:
-        os.close(descriptor)
+    with Path(path).open("rb") as file:
+        return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)

@@ -7,7 +7,7 @@ import pytest
 
 import refimpl
 from judging import judged_set
-from refimpl.causes import find_causes
+from refimpl.causes.search import find_causes
 from refimpl.layout import poison
 from refimpl.outcome import KernelFault
 from support import need_programs

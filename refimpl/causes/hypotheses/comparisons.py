@@ -1,6 +1,7 @@
 """Hypotheses for comparisons and integer ops, whose results are right or wrong outright."""
 
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -49,8 +50,9 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
         return rounded(op, [gap, np.zeros_like(gap)])
 
     yield _exactly(kinds.MASK, "true is 0xFF", lambda inputs: rounded(op, inputs) * np.uint8(0xFF))
-    cause = kinds.WRONG_ORDER if fmt.is_float else kinds.OVERFLOW
-    yield _exactly(cause, "it compares a - b with zero", by_difference, kinds.WRONG_ORDER.fix)
+    wraps = replace(kinds.OVERFLOW, fix=kinds.WRONG_ORDER.fix)
+    cause = kinds.WRONG_ORDER if fmt.is_float else wraps
+    yield _exactly(cause, "it compares a - b with zero", by_difference)
     for each in [own for own in FLOATS if is_narrower(own, fmt)] if fmt.is_float else [F32]:
         yield _exactly(kinds.NARROW, f"operands are rounded to {each}", on(partial(_as, each)))
     if not fmt.is_float:
@@ -84,7 +86,7 @@ def _by_way_of_f32(op: Op, inputs: Sequence[Array]) -> Array:
     return Arithmetic().to_int(rounded(op, [_as(F32, inputs[0])]))
 
 
-def _exactly(cause: Cause, text: str, predict: Predict, fix: str = "") -> Hypothesis:
+def _exactly(cause: Cause, text: str, predict: Predict) -> Hypothesis:
     def read(seen: Observations) -> Reading | None:
         values = predict(seen.inputs)
         agrees, telling = seen.output == values, values != seen.nearest
@@ -98,7 +100,7 @@ def _exactly(cause: Cause, text: str, predict: Predict, fix: str = "") -> Hypoth
         fewest = 1 if cause is kinds.NAN_ABSENT else FEWEST
         return Reading(agrees, [Sign(cause, bits, 0.98, fewest=fewest)])
 
-    return Hypothesis(text=text, read=read, tolerance="exactly", predictors=[predict], fix=fix)
+    return Hypothesis(text=text, read=read, tolerance="exactly", predictors=[predict])
 
 
 def _read_nans(seen: Observations) -> Reading | None:

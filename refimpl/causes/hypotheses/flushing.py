@@ -19,10 +19,7 @@ _CONTROLS = 16
 
 def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
     """Only those that these inputs can tell apart."""
-    fmt = seen.fmt
-    tiny = seen.take(
-        np.flatnonzero(fmt.is_subnormal(seen.inputs[0]) | fmt.is_subnormal(seen.nearest))
-    )
+    tiny = seen.take(np.flatnonzero(seen.tiny))
     if not tiny.size:
         return
     operands, results, both = (
@@ -62,8 +59,7 @@ def _predict(op: Op, operands: bool, results: bool, inputs: Sequence[Array]) -> 
 
 
 def _read(operands: bool, results: bool, seen: Observations) -> Reading | None:
-    fmt = seen.fmt
-    lanes = np.flatnonzero(fmt.is_subnormal(seen.inputs[0]) | fmt.is_subnormal(seen.nearest))
+    fmt, lanes = seen.fmt, np.flatnonzero(seen.tiny)
     part = seen.take(lanes)
     value = widen(_predict(seen.op, operands, results, part.inputs))
     changed = apart(value, part.truth) > 0

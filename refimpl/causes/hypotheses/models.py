@@ -1,7 +1,7 @@
 """Finding the models, and their arithmetics, that give the outputs bit for bit."""
 
 import itertools
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -52,29 +52,21 @@ class _Variant:
         values = self(seen.inputs)
         tail = np.flatnonzero(in_tail(self.model, seen.fmt, seen.columns, seen.row))
         same = seen.has_bits(values)
-        near = (
-            same | (seen.blur > 0) & (seen.distance(widen(values)) == 0)
-            if seen.blur.any()
-            else same.copy()
-        )
+        near = same.copy()
+        if seen.blur.any():
+            near |= (seen.blur > 0) & (seen.distance(widen(values)) == 0)
         if tail.size and not self.scalar:
             # A flat dump may have come from rows of another length, so either code will do.
             part = seen.take(tail)
             values = run_lanes(self.model, self.call, part.inputs, self.setting, tail=True)
             same[tail] |= part.has_bits(values)
             room = _LIBRARY_ULPS * part.ulp if _has_library(self.model, seen) else 0.0
-            near[tail] |= same[tail] | (part.distance(widen(values)) <= room) & (
-                room + part.blur > 0
-            )
+            close = (part.distance(widen(values)) <= room) & (room + part.blur > 0)
+            near[tail] |= same[tail] | close
         return same & (seen.blur == 0), near
 
 
-def model_fits(
-    seen: Observations,
-    sample: Observations,
-    probe: Callable[[], Sequence[Array]],
-    own: Model | None,
-) -> list[Fit]:
+def model_fits(seen: Observations, own: Model | None) -> list[Fit]:
     """One fit for each model and way of fusing, with any settings left open folded in."""
     fits: list[Fit] = []
     suppliers: set[bytes] = set()
@@ -85,8 +77,8 @@ def model_fits(
         if scalar and any(each.cause.title == model.name for each in fits):
             continue
         alike: dict[bytes, list[_Variant]] = {}
-        for variant in _variants(model, scalar, seen, sample):
-            alike.setdefault(behaviour(variant(probe())), []).append(variant)
+        for variant in _variants(model, scalar, seen):
+            alike.setdefault(behaviour(variant(seen.probe)), []).append(variant)
         if model.name in BUILTINS:
             suppliers |= alike.keys()
         elif model.borrows_builtins(seen.op):
@@ -111,10 +103,8 @@ def _has_library(model: Model, seen: Observations) -> bool:
     return model.unclaimed(seen.conditions.call, Span(0, 1, 1)) is not None
 
 
-def _variants(
-    model: Model, scalar: bool, seen: Observations, sample: Observations
-) -> Iterator[_Variant]:
-    """Those that the sample does not refute."""
+def _variants(model: Model, scalar: bool, seen: Observations) -> Iterator[_Variant]:
+    """Those that a few elements do not refute."""
     arithmetics = [
         Arithmetic(**dict(zip(SETTINGS, values, strict=True)))  # type: ignore[arg-type]
         for values in itertools.product(*SETTINGS.values())
@@ -126,11 +116,11 @@ def _variants(
         try:
             call, plain = Call(seen.op, seen.fmt, compute), Setting(builtins=builtins)
             model.require(call)
-            if model.name in MODELS and _far_off(_Variant(model, call, plain, scalar), sample):
+            if model.name in MODELS and _far_off(_Variant(model, call, plain, scalar), seen.few):
                 continue
             for fp in arithmetics:
                 variant = _Variant(model, call, Setting(fp, builtins), scalar)
-                if variant.compare(sample)[1].all():
+                if variant.compare(seen.few)[1].all():
                     yield variant
         except InputError:
             continue  # the model, or its source of built-ins, lacks this op or type
@@ -186,8 +176,7 @@ def _describe(groups: list[tuple[list[_Variant], Array]], seen: Observations) ->
     fix = f"if that is the code meant, judge by its bits: {command}"
     return Fit(
         name=", ".join([first.model.name, *words]),
-        cause=Cause(MODEL, first.model.name, fix),
-        fix=fix if seen.failing.any() else "",
+        cause=Cause(MODEL, first.model.name, fix if seen.failing.any() else ""),
         exact=exact,
         complete=True,
         matches=seen.size,

@@ -1,7 +1,7 @@
 """Kinds of fault that show in their symptom alone, however a kernel spells its formula."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -30,35 +30,27 @@ _ESTIMATES = {
     "rsqrt": "a Newton step multiplies x by its rsqrt estimate",
     "reciprocal": "a Newton step multiplies x by its reciprocal estimate",
 }
+_POLES = {"0 and infinity": (0, math.inf), "0": (0,), "infinity": (math.inf,)}
 
 
 def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
-    def symptom(
-        text: str, read: Callable[[Observations], Reading | None], how: str = _ELSEWHERE
-    ) -> Hypothesis:
-        return Hypothesis(text=text, read=read, tolerance=how, local=True)
-
+    symptom = partial(Hypothesis, tolerance=_ELSEWHERE, local=True)
     name = seen.op.name
     if not (seen.error > ULPS * seen.ulp).any():
         return
     yield symptom("a NaN input gives a number, as after a min or max", _read_lost_nan)
     text = "small results come in steps, as the difference of two larger values would"
+    how = "to within a few steps, or within the rule"
     for relative in (False, True):
-        yield symptom(
-            text, partial(_read_steps, relative), "to within a few steps, or within the rule"
-        )
+        yield symptom(text, partial(_read_steps, relative), tolerance=how)
     if name in _ESTIMATES:
-        for where, values in (
-            ("0 and infinity", (0, math.inf)),
-            ("0", (0,)),
-            ("infinity", (math.inf,)),
-        ):
-            yield symptom(
-                f"{_ESTIMATES[name]}, which is NaN at {where}", partial(_read_estimate, values)
-            )
+        for where, values in _POLES.items():
+            text = f"{_ESTIMATES[name]}, which is NaN at {where}"
+            yield symptom(text, partial(_read_estimate, values))
     if name in ("sin", "cos", "tan"):
         text = f"{name}'s error grows with the argument, as when pi is subtracted too roughly"
-        yield symptom(text, _read_reduction, "to within an angle that is a small fraction of x")
+        how = "to within an angle that is a small fraction of x"
+        yield symptom(text, _read_reduction, tolerance=how)
     yield symptom(f"some outputs are {name}({name}(x))", _read_twice)
 
 

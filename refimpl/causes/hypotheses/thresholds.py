@@ -45,7 +45,7 @@ def overflows(seen: Observations) -> Iterator[Hypothesis]:
         yield local(text="a denominator, the reciprocal of the result", read=read)
 
 
-def cut_offs(seen: Observations, explained: Array) -> Iterator[Hypothesis]:
+def cut_off(seen: Observations, explained: Array) -> Hypothesis | None:
     """One hypothesis for all the zones that have unexplained failures, since a clamp makes two."""
     unexplained = seen.failing & ~explained
     zones = list(_zones(seen)) if unexplained.any() else []
@@ -54,7 +54,7 @@ def cut_offs(seen: Observations, explained: Array) -> Iterator[Hypothesis]:
         elsewhere[zone.lanes] = False
     zones = [zone for zone in zones if unexplained[zone.lanes].any()]
     if not zones or not _is_sound(seen.take(np.flatnonzero(elsewhere)), zones, seen):
-        return
+        return None
     inside, telling = np.zeros((2, seen.size), bool)
     for zone in zones:
         inside[zone.lanes], telling[zone.telling] = True, True
@@ -75,7 +75,7 @@ def cut_offs(seen: Observations, explained: Array) -> Iterator[Hypothesis]:
         detail=detail,
     )
     text = _described(zones, seen)
-    yield Hypothesis(text=text, read=lambda _: reading, tolerance=_ELSEWHERE, local=True)
+    return Hypothesis(text=text, read=lambda _: reading, tolerance=_ELSEWHERE, local=True)
 
 
 def onset(seen: Observations, overflows: Array) -> str:

@@ -1,17 +1,16 @@
 """Faults of place rather than of value. Each is claimed only on evidence that excludes chance."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import numpy as np
 
 from refimpl.arithmetic import BLOCK, widen
 from refimpl.bits import Array, as_uint
-from refimpl.judge.codes import FIRST_FAILURE, LAST_CHECKED
+from refimpl.judge.codes import FIRST_FAILURE, LAST_CHECKED, Code
 from refimpl.judge.measure import Block
 from refimpl.judge.place.fault import place_fault
 from refimpl.judge.place.lanes import by_position
 from refimpl.judge.place.strides import misplaced
-from refimpl.judge.rules import Rule
 from refimpl.judge.subject import Subject
 from refimpl.layout import poison
 from refimpl.ops import rounded
@@ -24,7 +23,7 @@ _SAMPLE = 2048
 _STRETCH = 8  # failures in a row that no noise leaves as they were
 
 
-def never_written(subject: Subject, block: Block, start: int, codes: Array) -> Array | None:
+def never_written(subject: Subject, start: int, block: Block, codes: Array) -> Array | None:
     """Which elements of an out-of-place block the kernel left alone, if any."""
     layout, fmt = subject.layout, subject.conditions.output
     stop = start + codes.size
@@ -100,13 +99,12 @@ def padding_faults(subject: Subject) -> Iterator[KernelFault]:
         )
 
 
-def diagnose(
-    subject: Subject, rules: Sequence[Rule], failing: Array, unwritten: Array
-) -> list[KernelFault]:
+def diagnose(subject: Subject, codes: Array) -> list[KernelFault]:
     """What the places of the failing elements say about their cause."""
     if any(fault.kind in SPOIL_EVERYTHING for fault in subject.outcome.faults):
         return []
-    if whole := _reads_output(subject) or misplaced(subject, rules, failing):
+    failing, unwritten = codes >= FIRST_FAILURE, codes == Code.NEVER_WRITTEN
+    if whole := _reads_output(subject) or misplaced(subject, failing):
         return [whole]
     faults: list[KernelFault] = []
     held = "their input" if subject.layout.in_place else "what the buffer started with"
@@ -127,10 +125,8 @@ def diagnose(
         count = (
             "1 element still holds" if places.size == 1 else f"{places.size:,} elements still hold"
         )
-        finding, variety = (
-            f"{count} {held} ({extent or f'first at {first}'})",
-            extent and "nothing ran",
-        )
+        finding = f"{count} {held} ({extent or f'first at {first}'})"
+        variety = extent and "nothing ran"
         faults.append(
             place_fault("never-written", "never written", finding, places.size, variety=variety)
         )

@@ -10,7 +10,6 @@ from refimpl.bits import Array, as_uint
 from refimpl.judge.codes import FIRST_FAILURE, LAST_CHECKED
 from refimpl.judge.measure import Block
 from refimpl.judge.place.fault import place_fault
-from refimpl.judge.rules import Rule
 from refimpl.judge.subject import Subject
 from refimpl.judge.tally import combine
 from refimpl.layout import Layout, poison
@@ -26,26 +25,25 @@ class _Indexing(NamedTuple):
     text: str
     places: _Addressing
     variety: str = ""
+    verb: str = "read and written"  # what is done with these places
 
 
-def misplaced(subject: Subject, rules: Sequence[Rule], failing: Array) -> KernelFault | None:
-    way = _on_one_side(subject, rules, failing) or _on_both_sides(subject, failing)
+def misplaced(subject: Subject, failing: Array) -> KernelFault | None:
+    way = _on_one_side(subject, failing) or _on_both_sides(subject, failing)
     if way is None:
         return None
-    finding, variety = f"elements are {way[0]} {way[1].text}", way[1].variety
+    finding, count = f"elements are {way.verb} {way.text}", int(failing.sum())
     return place_fault(
-        "wrong-place", "right value, wrong place", finding, int(failing.sum()), variety=variety
+        "wrong-place", "right value, wrong place", finding, count, variety=way.variety
     )
 
 
-def _on_one_side(
-    subject: Subject, rules: Sequence[Rule], failing: Array
-) -> tuple[str, _Indexing] | None:
+def _on_one_side(subject: Subject, failing: Array) -> _Indexing | None:
     layout, wrong = subject.layout, np.flatnonzero(failing)
     if wrong.size < 2:
         return None
     expected = subject.expected
-    if expected is None and subject.model is not None and any(r.name == "bits" for r in rules):
+    if expected is None and subject.model is not None and subject.terms.reads_bits:
         parts = [block.expected for _, block in subject.blocks(with_model=True)]
         elements = np.concatenate([part for part in parts if part is not None])
         expected = layout.embed(elements, subject.conditions.output)
@@ -55,13 +53,13 @@ def _on_one_side(
         inputs = [x[read] for x in subject.inputs]
         bits = None if expected is None else expected[read]
         block = Block(subject.conditions, inputs, subject.outcome.output[written], bits)
-        return combine([rule.assess(block) for rule in rules])
+        return combine([rule.assess(block) for rule in subject.terms.rules])
 
-    ways: list[tuple[tuple[str, _Indexing], _Addressing, _Addressing]] = []
+    ways: list[tuple[_Indexing, _Addressing, _Addressing]] = []
     for other in (*_other_strides(layout), *_other_orders(layout)):
         if other.text != _REVERSED or not _is_mirrored(subject):
-            ways.append((("written", other), layout.positions, other.places))
-            ways.append((("read", other), other.places, layout.positions))
+            ways.append((other._replace(verb="written"), layout.positions, other.places))
+            ways.append((other._replace(verb="read"), other.places, layout.positions))
     few = wrong[:: -(-wrong.size // _GLANCE)]
     reads = np.concatenate([reading(few) for _, reading, _ in ways])
     writes = np.concatenate([writing(few) for _, _, writing in ways])
@@ -92,7 +90,7 @@ def _is_mirrored(subject: Subject) -> bool:
     return bool(np.isclose(x[::-1], -x, rtol=1e-2, atol=0).mean() > 0.5)
 
 
-def _on_both_sides(subject: Subject, failing: Array) -> tuple[str, _Indexing] | None:
+def _on_both_sides(subject: Subject, failing: Array) -> _Indexing | None:
     """A kernel that reads where it writes shows its strides in the places that it changed."""
     layout, fmt = subject.layout, subject.conditions.output
     if layout.is_dense or layout.size > 4 * failing.size + (1 << 20):
@@ -111,7 +109,7 @@ def _on_both_sides(subject: Subject, failing: Array) -> tuple[str, _Indexing] | 
             and changed[visited & padding].all()
             and not visited[missed].all()
         ):
-            return "read and written", other
+            return other
     return None
 
 

@@ -6,23 +6,11 @@ from collections.abc import Iterable
 
 from refimpl.errors import InputError, unknown
 from refimpl.judge.conditions import Conditions
-from refimpl.judge.rules.base import Rule
+from refimpl.judge.rules.base import Rule as Rule
 from refimpl.judge.rules.bits import Bits
-from refimpl.judge.rules.budget import Budget
+from refimpl.judge.rules.budget import Budget, within
 from refimpl.judge.rules.opencl import RELAXING_OPTIONS, OpenCLRule
 from refimpl.judge.rules.vulkan import VulkanRule
-
-__all__ = [
-    "LIBRARY_TAIL",
-    "RULES",
-    "SUMMARIES",
-    "Rule",
-    "api_rule",
-    "default_budget",
-    "default_rule",
-    "get_rule",
-    "get_rules",
-]
 
 RULES: dict[str, Rule] = {
     rule.name: rule
@@ -35,7 +23,7 @@ RULES: dict[str, Rule] = {
     )
 }
 # Joins the default rule `bits` where a model leaves the tail of each row to a C library.
-LIBRARY_TAIL = Budget("ulp:2", 2, only_unclaimed=True)
+LIBRARY_TAIL = Budget("ulp:2", within(2), only_unclaimed=True)
 SUMMARIES = {
     "bits": "a model's bits, with no tolerance",
     "opencl": "OpenCL's full profile",
@@ -50,11 +38,9 @@ SUMMARIES = {
 def get_rule(name: str | Rule) -> Rule:
     if isinstance(name, Rule):
         return name
-    if not isinstance(name, str):
-        raise unknown("rule", name, SUMMARIES)
-    if name in RULES:
+    if isinstance(name, str) and name in RULES:
         return RULES[name]
-    if not name.startswith(("ulp", "abs:")):
+    if not isinstance(name, str) or not name.startswith(("ulp", "abs:")):
         raise unknown("rule", name, SUMMARIES)
     match = re.fullmatch(r"ulp:([^,]+)(?:, ?abs:([^,]+))?", name)
     try:
@@ -66,7 +52,7 @@ def get_rule(name: str | Rule) -> Rule:
             f"cannot read the rule {name!r}; write ulp:N or ulp:N,abs:E with finite numbers from 0 "
             "up, as in ulp:4 or ulp:2.5,abs:1e-6"
         )
-    return Budget(name, limits[0], limits[1])
+    return Budget(name, within(*limits))
 
 
 def get_rules(names: Iterable[str | Rule], conditions: Conditions) -> list[Rule]:

@@ -3,7 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -26,6 +26,11 @@ class Allowance:
         """The tolerance around `value` as an absolute error; NaN where nothing is promised."""
         radius = np.maximum(self.ulps * ulp_of(value, fmt), self.absolute)
         return np.asarray(radius if self.judged is None else np.where(self.judged, radius, np.nan))
+
+    def take(self, lanes: Array) -> "Allowance":
+        arrays = {name: v[lanes] for name, v in vars(self).items() if isinstance(v, np.ndarray)}
+        span = self.span and (self.span[0][lanes], self.span[1][lanes])
+        return replace(self, **arrays, span=span)
 
 
 class Bound(ABC):
@@ -75,25 +80,30 @@ NEAREST = Ulps(0)
 
 
 @dataclass(frozen=True)
-class Absolute(Bound):
-    error: float
-    strict: bool = False
-    is_in_ulps = False
+class Fixed(Bound):
+    """The same for every input: so many ULP, or an absolute error where that is more."""
+
+    text: str
+    ulps: float = 0.0
+    absolute: float = 0.0
+
+    @property
+    def is_in_ulps(self) -> bool:
+        return not self.absolute
 
     def __str__(self) -> str:
-        return f"absolute error {'<' if self.strict else '≤'} {spell(self.error)}"
+        return self.text
 
     def allowance(self, xs: Sequence[Array], value: Array, fmt: Format) -> Allowance:
-        return Allowance(absolute=math.nextafter(self.error, 0) if self.strict else self.error)
+        return Allowance(self.ulps, self.absolute)
 
 
-@dataclass(frozen=True)
-class EitherNeighbour(Bound):
-    def __str__(self) -> str:
-        return "either neighbour of the true value"
+EITHER_NEIGHBOUR = Fixed("either neighbour of the true value", math.nextafter(1, 0))
 
-    def allowance(self, xs: Sequence[Array], value: Array, fmt: Format) -> Allowance:
-        return Allowance(math.nextafter(1, 0))
+
+def absolute(error: float, *, strict: bool = False) -> Bound:
+    text = f"absolute error {'<' if strict else '≤'} {spell(error)}"
+    return Fixed(text, absolute=math.nextafter(error, 0) if strict else error)
 
 
 @dataclass(frozen=True)
@@ -146,7 +156,7 @@ class Within(Bound):
         near = self.inside.allowance(xs, value, fmt)
         if self.outside is None:
             judged = inside if near.judged is None else inside & near.judged
-            return Allowance(near.ulps, near.absolute, near.span, near.also, judged)
+            return replace(near, judged=judged)
         far = self.outside.allowance(xs, value, fmt)
         return Allowance(
             np.where(inside, near.ulps, far.ulps),

@@ -11,7 +11,7 @@ from functools import cache
 
 from refimpl.formats import F16, F32, F64, Format
 from refimpl.judge.conditions import Conditions
-from refimpl.judge.rules.bounds import NEAREST, Absolute, Bound, TowardZero, Ulps, Within
+from refimpl.judge.rules.bounds import NEAREST, Bound, TowardZero, Ulps, Within, absolute
 from refimpl.judge.rules.inherited import Inherited, textbook
 from refimpl.judge.rules.specification import EXACT, Specification
 from refimpl.judge.rules.tolerance import Policy
@@ -50,8 +50,8 @@ def _relaxed_table(embedded: bool) -> dict[str, Bound]:
     division, ulps = (Ulps(3), 4) if embedded else (Ulps(2.5), 3)
     table["reciprocal"] = Within(2.0**-126, 2.0**126, division, magnitude=True)
     table["exp"] = table["exp2"] = Ulps(ulps, 2, floored=True)
-    table["log"] = table["log2"] = table["log10"] = Within(0.5, 2, Absolute(2.0**-21), Ulps(ulps))
-    table["sin"] = table["cos"] = Within(-math.pi, math.pi, Absolute(2.0**-11))
+    table["log"] = table["log2"] = table["log10"] = Within(0.5, 2, absolute(2.0**-21), Ulps(ulps))
+    table["sin"] = table["cos"] = Within(-math.pi, math.pi, absolute(2.0**-11))
     table["asin"] = table["acos"] = table["atan"] = Ulps(4096)
 
     operands = (2.0**-62, 2.0**62)

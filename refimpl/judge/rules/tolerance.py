@@ -122,7 +122,7 @@ class Tolerance(Rule):
             wrong &= judged
         lanes = np.flatnonzero(wrong)
         if lanes.size and conditions.has_true_value:
-            codes[lanes] = _inexact(block.take(lanes), _take(allowance, lanes), policy)
+            codes[lanes] = _inexact(block.take(lanes), allowance.take(lanes), policy)
         elif lanes.size:
             codes[lanes] = name_mismatch(block.take(lanes), block.nearest[lanes], Code.WRONG_RESULT)
         return codes
@@ -184,7 +184,7 @@ def _inexact(block: Block, allowance: Allowance, policy: Policy) -> Array:
     accepted, doubtful = _within(block.output, truth, allowance)
     if doubtful.size:
         sure = settled(conditions.op, [x[doubtful] for x in block.inputs])
-        accepted[doubtful] = _within(block.output[doubtful], sure, _take(allowance, doubtful))[0]
+        accepted[doubtful] = _within(block.output[doubtful], sure, allowance.take(doubtful))[0]
     if policy.saturates:
         at_the_end = got * np.sign(truth.value) >= conditions.storage.largest
         accepted |= at_the_end & _may_overflow(allowance, truth.value, conditions.storage)
@@ -253,19 +253,6 @@ def _can_be_under(limit: float, truth: Truth, radius: Array | float) -> Array:
     """Whether a conforming result can be nonzero and smaller than `limit` before rounding."""
     excess = (np.abs(truth.value) - limit - radius) / truth.ulp
     return np.asarray((excess + truth.offset * np.sign(truth.value) < 0) & ~truth.is_zero)
-
-
-def _take(allowance: Allowance, lanes: Array) -> Allowance:
-    def pick(field: Array | float) -> Array | float:
-        return field[lanes] if isinstance(field, np.ndarray) else field
-
-    span, also = allowance.span, allowance.also
-    return Allowance(
-        pick(allowance.ulps),
-        pick(allowance.absolute),
-        None if span is None else (span[0][lanes], span[1][lanes]),
-        None if also is None else also[lanes],
-    )
 
 
 def _stored(

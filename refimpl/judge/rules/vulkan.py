@@ -14,15 +14,15 @@ from refimpl.bits import Array
 from refimpl.formats import F32, F64, Format
 from refimpl.judge.conditions import Conditions
 from refimpl.judge.rules.bounds import (
+    EITHER_NEIGHBOUR,
     NEAREST,
-    Absolute,
     Allowance,
     Bound,
-    EitherNeighbour,
     TiesEitherWay,
     TowardZero,
     Ulps,
     Within,
+    absolute,
 )
 from refimpl.judge.rules.inherited import Inherited, textbook
 from refimpl.judge.rules.specification import EXACT, Specification
@@ -93,12 +93,12 @@ def _table(fmt: Format, composed: bool) -> dict[str, Bound]:
         (3, 2.0**-21, 2.0**-11, 4096) if fmt is F32 else (1, 2.0**-7, 2.0**-7, 5)
     )
     divisors = fmt.smallest_normal, 1 / fmt.smallest_normal
-    table["square"] = EitherNeighbour()
+    table["square"] = EITHER_NEIGHBOUR
     table["reciprocal"] = Within(*divisors, Ulps(2.5), magnitude=True)
     table["rsqrt"] = Ulps(2)
     table["exp"] = table["exp2"] = Ulps(exp, 2)
-    table["log"] = table["log2"] = Within(0.5, 2, Absolute(log, strict=True), Ulps(3))
-    table["sin"] = table["cos"] = Within(-math.pi, math.pi, Absolute(circle))
+    table["log"] = table["log2"] = Within(0.5, 2, absolute(log, strict=True), Ulps(3))
+    table["sin"] = table["cos"] = Within(-math.pi, math.pi, absolute(circle))
     table["atan"] = Ulps(atan)
     steps = {**table, "div": table["reciprocal"], "atan2": table["atan"]}
     formulas = _INHERITED | (_COMPOSED if composed else {})

@@ -38,8 +38,7 @@ class Strip:
         return Block(self.terms.conditions, [self.inputs(lanes)], self.output[lanes], expected)
 
     def tally(self, lanes: Array) -> Tally:
-        block = self.block(lanes)
-        return self.terms.tally(0, block.inputs, block.output, block.expected).indexed_by_input()
+        return self.terms.assess(self.block(lanes)).tally(0).indexed_by_input()
 
     def ranks(self, lanes: range) -> range:
         low, high = sorted(F32.rank(self.inputs(np.array([lanes[0], lanes[-1]]))).tolist())

@@ -4,7 +4,7 @@ import numpy as np
 
 from refimpl.ops.catalogue import shorthand
 from refimpl.ops.catalogue.landmarks import mirrored
-from refimpl.ops.catalogue.shorthand import ABOVE, BELOW, PAST_X, SHORT_OF_X, built_in, real
+from refimpl.ops.catalogue.shorthand import ABOVE, BELOW, PAST_X, SHORT_OF_X, real
 from refimpl.ops.deferred import mp
 from refimpl.ops.op import CANCELS, MAGNIFIES, Formula, Leeway
 
@@ -54,7 +54,6 @@ ENTRIES = (
             Formula("E = exp(x); (E - 1 / E) * 0.5", "(E - 1 / E) / 2, E = exp(x)", CANCELS),
         ),
         leeway=Leeway.EXPONENTIAL | Leeway.BESIDE_ONE,
-        kernel=built_in("sinh"),
     ),
     real(
         "cosh",
@@ -65,12 +64,10 @@ ENTRIES = (
         thresholds=_GROWING,
         formulas=(Formula("(exp(x) + exp(-x)) * 0.5", "(exp(x) + exp(-x)) / 2", MAGNIFIES),),
         leeway=Leeway.EXPONENTIAL,
-        kernel=built_in("cosh"),
     ),
     real(
         "tanh",
         "hyperbolic tangent",
-        estimate=np.tanh,
         asymptotes=(
             *SHORT_OF_X,
             shorthand.up_to(-20, ABOVE, level=-1),
@@ -86,22 +83,18 @@ ENTRIES = (
             _clamped(_TANH[2], "sinh(x) / cosh(x)"),
         ),
         leeway=Leeway.BESIDE_ONE,
-        kernel=built_in("tanh"),
     ),
     real(
         "asinh",
         "inverse hyperbolic sine",
-        estimate=np.arcsinh,
         asymptotes=SHORT_OF_X,
         thresholds=_INVERSE,
         formulas=(_ASINH, _odd(_ASINH, "log(|x| + sqrt(x^2 + 1)) with the sign of x")),
         leeway=Leeway.BESIDE_ONE,
-        kernel=built_in("asinh"),
     ),
     real(
         "acosh",
         "inverse hyperbolic cosine",
-        estimate=np.arccosh,
         focus=((1.0, 2.0), (1.0, 100.0)),
         thresholds=_INVERSE,
         formulas=(
@@ -109,12 +102,10 @@ ENTRIES = (
             Formula("log(x + sqrt(x - 1) * sqrt(x + 1))", "log(x + sqrt(x - 1) sqrt(x + 1))"),
         ),
         leeway=Leeway.BESIDE_ONE,
-        kernel=built_in("acosh"),
     ),
     real(
         "atanh",
         "inverse hyperbolic tangent",
-        estimate=np.arctanh,
         asymptotes=PAST_X,
         focus=shorthand.UNIT,
         thresholds=mirrored(lambda at: [0.5, mp.sqrt(0.5), 1, *at.lost_beside_one]),
@@ -123,6 +114,5 @@ ENTRIES = (
             Formula("(log(1 + x) - log(1 - x)) * 0.5", "(log(1 + x) - log(1 - x)) / 2", CANCELS),
         ),
         leeway=Leeway.BESIDE_ONE,
-        kernel=built_in("atanh"),
     ),
 )

@@ -10,7 +10,6 @@ from refimpl.ops.catalogue.shorthand import (
     POSITIVE,
     SQUARE_IS_LOST,
     UNIT,
-    built_in,
     clamped,
     near_zero,
     not_in_glsl,
@@ -40,7 +39,6 @@ ENTRIES = (
     real(
         "square",
         "x * x",
-        estimate=np.square,
         margin=0.0,
         thresholds=mirrored(lambda at: [1, *map(mp.sqrt, at.ends)]),
         kernel=KernelText("x * x", "x * x", glsl_has_f64=True),
@@ -48,7 +46,6 @@ ENTRIES = (
     real(
         "sqrt",
         "square root",
-        estimate=np.sqrt,
         focus=POSITIVE,
         thresholds=_ROOTS,
         kernel=KernelText("sqrt(x)", "sqrt(x)", glsl_has_f64=True),
@@ -65,7 +62,6 @@ ENTRIES = (
     real(
         "reciprocal",
         "1 / x",
-        estimate=np.reciprocal,
         precise=lambda x: 1 / x,
         thresholds=mirrored(lambda at: [1, 1 / at.overflow, 1 / at.least_normal, at.least_normal]),
         kernel=KernelText("(V)(1) / x", "V(1) / x", glsl_has_f64=True),
@@ -82,7 +78,6 @@ ENTRIES = (
             Formula("exp2(x * 1.4426950408889634)", "exp2(x * log2(e))", MAGNIFIES),
         ),
         leeway=Leeway.EXPONENTIAL,
-        kernel=built_in("exp"),
     ),
     real(
         "exp2",
@@ -98,7 +93,6 @@ ENTRIES = (
             Formula("exp(x * 0.6931471805599453)", "exp(x * log(2))", MAGNIFIES),
         ),
         leeway=Leeway.EXPONENTIAL,
-        kernel=built_in("exp2"),
     ),
     real(
         "expm1",
@@ -111,12 +105,11 @@ ENTRIES = (
         leeway=Leeway.EXPONENTIAL | Leeway.BESIDE_ONE,
         kernel=not_in_glsl("expm1"),
     ),
-    real("log", "natural logarithm", estimate=np.log, kernel=built_in("log"), **_LOGARITHM),
-    real("log2", "base-2 logarithm", estimate=np.log2, kernel=built_in("log2"), **_LOGARITHM),
+    real("log", "natural logarithm", **_LOGARITHM),
+    real("log2", "base-2 logarithm", **_LOGARITHM),
     real(
         "log10",
         "base-10 logarithm",
-        estimate=np.log10,
         formulas=(Formula("log(x) * 0.434294481903", flaws=()),),  # as ncnn's shader spells it
         kernel=not_in_glsl("log10"),
         **_LOGARITHM,
@@ -124,7 +117,6 @@ ENTRIES = (
     real(
         "log1p",
         "log(1 + x)",
-        estimate=np.log1p,
         asymptotes=near_zero(SQUARE_IS_LOST, BELOW, BELOW, scale=1),
         focus=(*UNIT, (-1.0, 100.0)),
         thresholds=landmarks(

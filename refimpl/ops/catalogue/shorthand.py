@@ -22,8 +22,12 @@ EXP_RANGE = ((-104.0, 89.0), (-10.0, 10.0), (-1.0, 1.0))
 
 
 def real(name: str, summary: str, **facts: Any) -> Op:
-    """An op that rounds. Unless told, it is monotonic beside zero, and MPFR has it by its name."""
-    usual = Op(name=name, precise=in_mpfr(name), turning_points=(), focus=((-10.0, 10.0), *UNIT))
+    """An op that rounds.
+
+    Unless told, it is monotonic beside zero, and NumPy, MPFR and kernels have it by its name.
+    """
+    named = Op(name=name, estimate=getattr(np, name, None), precise=in_mpfr(name))
+    usual = replace(named, kernel=built_in(name), turning_points=(), focus=((-10.0, 10.0), *UNIT))
     return replace(usual, summary=summary, **facts)
 
 

@@ -3,12 +3,10 @@
 import math
 from typing import Any
 
-import numpy as np
-
 from refimpl.formats import F32, F64
 from refimpl.ops.catalogue import shorthand
 from refimpl.ops.catalogue.landmarks import Landmarks, mirrored
-from refimpl.ops.catalogue.shorthand import BELOW, PAST_X, SHORT_OF_X, UNIT, built_in, real
+from refimpl.ops.catalogue.shorthand import BELOW, PAST_X, SHORT_OF_X, UNIT, real
 from refimpl.ops.deferred import mp
 from refimpl.ops.op import CANCELS, Asymptote, Formula, Leeway, Op
 
@@ -27,13 +25,11 @@ def _periodic(name: str, summary: str, asymptotes: tuple[Asymptote, ...], leeway
     return real(
         name,
         summary,
-        estimate=getattr(np, name),
         asymptotes=asymptotes,
         turning_points=None,
         focus=((-math.pi, math.pi), (-100.0, 100.0)),
         thresholds=mirrored(_angles),
         leeway=leeway,
-        kernel=built_in(name),
     )
 
 
@@ -49,27 +45,22 @@ ENTRIES = (
     real(
         "asin",
         "inverse sine",
-        estimate=np.arcsin,
         asymptotes=PAST_X,
         focus=UNIT,
         thresholds=_UP_TO_ONE,
         formulas=(Formula("atan(x / sqrt(1 - x*x))", "atan(x / sqrt(1 - x^2))", CANCELS),),
         leeway=Leeway.ROUGH,
-        kernel=built_in("asin"),
     ),
     real(
         "acos",
         "inverse cosine",
-        estimate=np.arccos,
         focus=UNIT,
         thresholds=_UP_TO_ONE,
         leeway=Leeway.ROUGH,
-        kernel=built_in("acos"),
     ),
     real(
         "atan",
         "inverse tangent",
-        estimate=np.arctan,
         asymptotes=SHORT_OF_X,
         thresholds=mirrored(
             lambda at: [
@@ -82,6 +73,5 @@ ENTRIES = (
             ]
         ),
         leeway=Leeway.ROUGH,
-        kernel=built_in("atan"),
     ),
 )
