@@ -1,9 +1,8 @@
 """The element types as plain data, and how a user's array gets one without being cast."""
 
 import math
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Final
 
 import numpy as np
 
@@ -11,13 +10,31 @@ from refimpl.bits import Array, as_uint, float_dtype, native
 from refimpl.errors import InputError, unknown
 
 
-@dataclass(frozen=True, eq=False, repr=False)
 class Format:
     """An element type. There is one instance of each, so compare with `is`."""
 
-    name: str
-    size: int  # bytes
-    precision: int = 0  # significand bits, the hidden one included; 0 for an integer type
+    def __init__(self, name: str, size: int, precision: int = 0) -> None:
+        self.name: Final = name
+        self.size: Final = size  # bytes
+        self.width: Final = 8 * size
+        self.uint: Final[np.dtype[Any]] = np.dtype(f"u{size}")
+        self.sint: Final[np.dtype[Any]] = np.dtype(f"i{size}")
+        self.sign_mask: Final = 1 << (self.width - 1)
+        self.magnitude_mask: Final = self.sign_mask - 1
+
+        self.precision: Final = precision  # significand bits, the hidden one included
+        self.is_float: Final = precision > 0
+        self.fraction_bits: Final = precision - 1
+        self.emax: Final = (1 << (self.width - precision - 1)) - 1
+        self.emin: Final = 1 - self.emax
+        self.smallest_subnormal: Final = math.ldexp(1.0, self.emin - self.fraction_bits)
+        self.smallest_normal: Final = math.ldexp(1.0, self.emin)
+        self.largest: Final = math.ldexp(2.0 - 2.0**-self.fraction_bits, self.emax)
+        if self.is_float:  # an integer has no such bits
+            self.fraction_mask: Final = (1 << self.fraction_bits) - 1
+            self.infinity_bits: Final = self.magnitude_mask ^ self.fraction_mask
+            self.quiet_bit: Final = 1 << (self.fraction_bits - 1)
+            self.nan_bits: Final = self.infinity_bits | self.quiet_bit  # the positive default NaN
 
     def __repr__(self) -> str:
         return self.name
@@ -26,73 +43,9 @@ class Format:
         return self.name.upper()
 
     @cached_property
-    def is_float(self) -> bool:
-        return self.precision > 0
-
-    @cached_property
     def dtype(self) -> np.dtype[Any]:
+        """Found on first use, because bf16's takes an import."""
         return float_dtype(self.name) if self.is_float else np.dtype(f"{self.name[0]}{self.size}")
-
-    @cached_property
-    def width(self) -> int:
-        return 8 * self.size
-
-    @cached_property
-    def uint(self) -> np.dtype[Any]:
-        return np.dtype(f"u{self.size}")
-
-    @cached_property
-    def sint(self) -> np.dtype[Any]:
-        return np.dtype(f"i{self.size}")
-
-    @cached_property
-    def fraction_bits(self) -> int:
-        return self.precision - 1
-
-    @cached_property
-    def emax(self) -> int:
-        return (1 << (self.width - self.precision - 1)) - 1
-
-    @cached_property
-    def emin(self) -> int:
-        return 1 - self.emax
-
-    @cached_property
-    def sign_mask(self) -> int:
-        return 1 << (self.width - 1)
-
-    @cached_property
-    def magnitude_mask(self) -> int:
-        return self.sign_mask - 1
-
-    @cached_property
-    def fraction_mask(self) -> int:
-        return (1 << self.fraction_bits) - 1
-
-    @cached_property
-    def infinity_bits(self) -> int:
-        return self.magnitude_mask ^ self.fraction_mask
-
-    @cached_property
-    def quiet_bit(self) -> int:
-        return 1 << (self.fraction_bits - 1)
-
-    @cached_property
-    def nan_bits(self) -> int:
-        """The positive default NaN."""
-        return self.infinity_bits | self.quiet_bit
-
-    @cached_property
-    def smallest_subnormal(self) -> float:
-        return math.ldexp(1.0, self.emin - self.fraction_bits)
-
-    @cached_property
-    def smallest_normal(self) -> float:
-        return math.ldexp(1.0, self.emin)
-
-    @cached_property
-    def largest(self) -> float:
-        return math.ldexp(2.0 - 2.0**-self.fraction_bits, self.emax)
 
     def from_bits(self, bits: Any) -> Array:
         return np.asarray(bits, dtype=self.uint).view(self.dtype)

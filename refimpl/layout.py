@@ -68,13 +68,8 @@ class Layout:
             raise InputError(f"the layout needs {offset + span} elements, but its size is {size}")
         if size > _MAX_ELEMENTS:
             raise InputError(f"a buffer of {size} elements is over the limit of 2^40")
-        fields = {"shape": shape, "strides": strides, "offset": offset, "size": size}
-        for name, value in {
-            **fields,
-            "padding": padding,
-            "in_place": true_or_false("in_place", in_place),
-        }.items():
-            object.__setattr__(self, name, value)
+        vars(self).update(shape=shape, strides=strides, offset=offset, size=size)  # it is frozen
+        vars(self).update(padding=padding, in_place=true_or_false("in_place", in_place))
 
     @property
     def count(self) -> int:

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import click
+from click import option
 
 from refimpl.errors import InputError
 
@@ -23,84 +24,76 @@ def _together(*decorators: Any) -> Callable[[_Callback], _Callback]:
     return apply
 
 
-def _option(*names: str, text: str, **more: Any) -> Callable[[_Callback], _Callback]:
-    return click.option(*names, help=text, **more)
+def _choice(name: str, *values: str, help: str) -> Any:
+    return option(name, type=click.Choice(values), help=help)
 
 
-def _choice(name: str, *values: str, text: str) -> Any:
-    return _option(name, type=click.Choice(values), text=text)
-
-
-json_option = _option("--json", "as_json", is_flag=True, text="Print one JSON object instead.")
+json_option = option("--json", "as_json", is_flag=True, help="Print one JSON object instead.")
 
 model_options = _together(
-    _option("--model", metavar="NAME", text="A model from `refimpl list`.  [default: exact]"),
-    _option("--dtype", metavar="TYPE", text="f16, bf16, f32, f64 or i32: the type in memory."),
-    _option("--compute", metavar="TYPE", text="The type inside the kernel, if it is another."),
-    _choice("--mad", "fused", "unfused", text="For models and interp.  [default: fused]"),
-    _choice("--subnormals", "keep", "flush", text="For models and interp.  [default: keep]"),
-    _choice("--divide", "exact", "reciprocal", text="For models and interp.  [default: exact]"),
-    _choice("--builtins", "exact", "libclc", text="Who supplies exp, sin...  [default: exact]"),
+    option("--model", metavar="NAME", help="A model from `refimpl list`.  [default: exact]"),
+    option("--dtype", metavar="TYPE", help="f16, bf16, f32, f64 or i32: the type in memory."),
+    option("--compute", metavar="TYPE", help="The type inside the kernel, if it is another."),
+    _choice("--mad", "fused", "unfused", help="For models and interp.  [default: fused]"),
+    _choice("--subnormals", "keep", "flush", help="For models and interp.  [default: keep]"),
+    _choice("--divide", "exact", "reciprocal", help="For models and interp.  [default: exact]"),
+    _choice("--builtins", "exact", "libclc", help="Who supplies exp, sin...  [default: exact]"),
 )
 
-input_option = _option(
-    "--input", "inputs", metavar="FILE", multiple=True, text="Inputs; twice for a comparison."
+input_option = option(
+    "--input", "inputs", metavar="FILE", multiple=True, help="Inputs; twice for a comparison."
 )
 
 choice_options = _together(
     input_option,
-    _option("--count", type=int, text="How many default inputs.  [default: about 65,536]"),
-    _option("--seed", type=int, text="Varies the default inputs.  [default: 0]"),
+    option("--count", type=int, help="How many default inputs.  [default: about 65,536]"),
+    option("--seed", type=int, help="Varies the default inputs.  [default: 0]"),
 )
 
 layout_options = _together(
-    _option("--shape", metavar="A,B,..", text="A tensor's shape; the last axis is a row."),
-    _option("--strides", metavar="A,B,..", text="Its strides, in elements."),
-    _option("--offset", type=int, text="Elements before its first."),
-    _option("--in-place", is_flag=True, text="The input and the output are one buffer."),
-    _option("--blob", metavar="WxHxC", text="An ncnn blob instead of --shape."),
-    _option("--elempack", type=int, text="The blob's values in a slot, 1 or 4."),
-    _option("--cstep", type=int, text="The blob's slots between channels.  [default: aligned]"),
-    _choice("--padding", "keep", "ignore", text="Whether gaps must survive.  [default: keep]"),
+    option("--shape", metavar="A,B,..", help="A tensor's shape; the last axis is a row."),
+    option("--strides", metavar="A,B,..", help="Its strides, in elements."),
+    option("--offset", type=int, help="Elements before its first."),
+    option("--in-place", is_flag=True, help="The input and the output are one buffer."),
+    option("--blob", metavar="WxHxC", help="An ncnn blob instead of --shape."),
+    option("--elempack", type=int, help="The blob's values in a slot, 1 or 4."),
+    option("--cstep", type=int, help="The blob's slots between channels.  [default: aligned]"),
+    _choice("--padding", "keep", "ignore", help="Whether gaps must survive.  [default: keep]"),
 )
 
 read_options = _together(
-    _choice("--byte-order", "little", "big", text="Of raw files.  [default: little]"),
-    _choice("--input-byte-order", "little", "big", text="Of raw inputs, if theirs is another."),
-    _option("--encoding", metavar="NAME", text="raw, hex, bits, decimal, decimal-comma or exact."),
-    _option("--column", metavar="NAME", multiple=True, text="The outputs' column or array."),
-    _option("--input-column", metavar="NAME", multiple=True, text="The inputs' column or array."),
+    _choice("--byte-order", "little", "big", help="Of raw files.  [default: little]"),
+    _choice("--input-byte-order", "little", "big", help="Of raw inputs, if theirs is another."),
+    option("--encoding", metavar="NAME", help="raw, hex, bits, decimal, decimal-comma or exact."),
+    option("--column", metavar="NAME", multiple=True, help="The outputs' column or array."),
+    option("--input-column", metavar="NAME", multiple=True, help="The inputs' column or array."),
 )
 
 rule_options = _together(
-    _option(
-        "--rule", metavar="RULE", multiple=True, text="A rule from `refimpl list`; repeatable."
-    ),
-    _option("--allow-flush", is_flag=True, text="Accept flushed subnormals, except under bits."),
-    _option("--strict-nan", is_flag=True, text="Under bits, compare NaN bits too."),
-    _option("--waivers", metavar="FILE", text="Known failures, as TOML."),
+    option("--rule", metavar="RULE", multiple=True, help="A rule from `refimpl list`; repeatable."),
+    option("--allow-flush", is_flag=True, help="Accept flushed subnormals, except under bits."),
+    option("--strict-nan", is_flag=True, help="Under bits, compare NaN bits too."),
+    option("--waivers", metavar="FILE", help="Known failures, as TOML."),
 )
 
 kernel_options = _together(
-    _option(
-        "--kernel", metavar="FILE", text="Your own kernel: .cl, .comp, .glsl, .spv, .c or .so."
-    ),
-    _option("--expr", metavar="TEXT", text="An expression in x (or a and b) instead of a file."),
-    _option("--entry", metavar="NAME", text="The function in the file."),
-    _choice("--interface", "default", "ncnn", "acl", text="How the kernel is called."),
-    _option("--width", type=int, text="Vector width: 1, 2, 3, 4, 8 or 16.  [default: 1]"),
-    _option("-D", "defines", metavar="NAME[=VALUE]", multiple=True, text="Define a macro."),
-    _option("-I", "includes", metavar="FOLDER", multiple=True, text="Look for headers here."),
-    _option("--build-options", metavar="TEXT", text="More options for the compiler."),
-    _option("--spec", metavar="ID=VALUE", multiple=True, text="A specialization constant."),
-    _option("--timeout", type=float, text="Seconds for a build or a launch.  [default: 60]"),
-    _option("--step-limit", type=int, text="The interpreter's limit on steps."),
+    option("--kernel", metavar="FILE", help="Your own kernel: .cl, .comp, .glsl, .spv, .c or .so."),
+    option("--expr", metavar="TEXT", help="An expression in x (or a and b) instead of a file."),
+    option("--entry", metavar="NAME", help="The function in the file."),
+    _choice("--interface", "default", "ncnn", "acl", help="How the kernel is called."),
+    option("--width", type=int, help="Vector width: 1, 2, 3, 4, 8 or 16.  [default: 1]"),
+    option("-D", "defines", metavar="NAME[=VALUE]", multiple=True, help="Define a macro."),
+    option("-I", "includes", metavar="FOLDER", multiple=True, help="Look for headers here."),
+    option("--build-options", metavar="TEXT", help="More options for the compiler."),
+    option("--spec", metavar="ID=VALUE", multiple=True, help="A specialization constant."),
+    option("--timeout", type=float, help="Seconds for a build or a launch.  [default: 60]"),
+    option("--step-limit", type=int, help="The interpreter's limit on steps."),
 )
 
 report_options = _together(
     json_option,
-    _option("--junit", metavar="FILE", text="Also write JUnit XML."),
-    _option("--html", metavar="FILE", text="Also write one self-contained page."),
+    option("--junit", metavar="FILE", help="Also write JUnit XML."),
+    option("--html", metavar="FILE", help="Also write one self-contained page."),
 )
 
 
@@ -109,7 +102,7 @@ def no_stray_flags(values: Sequence[str]) -> None:
     context = click.get_current_context()
     for value in values:
         if value.startswith("--"):
-            known = [name for option in context.command.params for name in option.opts]
+            known = [name for each in context.command.params for name in each.opts]
             raise click.NoSuchOption(value.partition("=")[0], possibilities=known, ctx=context)
 
 
@@ -170,17 +163,13 @@ def _layout(placing: dict[str, Any], options: dict[str, Any]) -> Any:
 
     shape = _numbers("shape", placing["shape"]) if "shape" in placing else None
     for_ncnn = "ncnn" in (options.get("model"), options.get("interface"))
-    if (
-        for_ncnn
-        and shape
-        and len(shape) == 3
-        and not {"strides", "offset", "blob"} & placing.keys()
-    ):
+    is_placed = {"strides", "offset", "blob"} & placing.keys()
+    if for_ncnn and shape and len(shape) == 3 and not is_placed:
         placing = {**placing, "blob": ",".join(map(str, shape[::-1]))}
         del placing["shape"]
     if "blob" not in placing:
-        if shape is None or {"elempack", "cstep"} & placing.keys():
-            of_blob = {"elempack", "cstep"} & placing.keys()
+        of_blob = {"elempack", "cstep"} & placing.keys()
+        if shape is None or of_blob:
             flag = min(of_blob or placing).replace("_", "-")
             needs = "--blob WxHxC" if of_blob else "--shape, as in --shape 65599"
             raise InputError(f"--{flag} and the other layout flags need {needs}")

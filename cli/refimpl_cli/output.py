@@ -2,11 +2,11 @@
 
 import json
 import os
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import click
 
+import refimpl
 from refimpl.errors import InputError, import_extra
 from refimpl.files import explained, write_text
 
@@ -24,7 +24,7 @@ _FILES = {
     "junit",
     "html",
 }
-_UNFINISHED = {
+_UNFINISHED: dict[Literal["junit", "html"], str] = {
     "junit": '<testsuites tests="1" errors="1"><testsuite name="refimpl" tests="1" errors="1">'
     '<testcase classname="refimpl" name="run"><error message="refimpl did not finish"/>'
     "</testcase></testsuite></testsuites>\n",
@@ -48,52 +48,38 @@ def _refuse_clash(name: str, path: str) -> None:
             raise InputError(f"--{name} {path} would replace a file that this command uses")
 
 
-@dataclass(frozen=True)
 class Outputs:
     """The flags of `report_options`."""
 
-    as_json: bool
-    junit: str | None
-    html: str | None
-
-    @classmethod
-    def take(cls, flags: dict[str, Any]) -> "Outputs":
+    def __init__(self, flags: dict[str, Any]) -> None:
         """Remove them from `flags`. A missing extra is refused now, not after the work."""
-        outputs = cls(flags.pop("as_json"), flags.pop("junit"), flags.pop("html"))
-        files = {"junit": outputs.junit, "html": outputs.html}
-        paths = {name: path for name, path in files.items() if path is not None}
-        for name, path in paths.items():
-            _refuse_clash(name, path)
+        self.as_json: bool = flags.pop("as_json")
+        self.files = {form: path for form in _UNFINISHED if (path := flags.pop(form)) is not None}
+        for form, path in self.files.items():
+            _refuse_clash(form, path)
         # However this command ends, an earlier run's pass must not stay behind. Emptying a file
         # works on a full disk too.
-        earlier = {name: path for name, path in paths.items() if os.path.isfile(path)}  # noqa: PTH113
+        earlier = {form: path for form, path in self.files.items() if os.path.isfile(path)}  # noqa: PTH113
         for path in earlier.values():
             with explained("write", path):
                 os.truncate(path, 0)
-        for name, path in earlier.items():
-            write_text(path, _UNFINISHED[name])
-        if outputs.html is not None:
+        for form, path in earlier.items():
+            write_text(path, _UNFINISHED[form])
+        if "html" in self.files:
             import_extra("matplotlib", "plot")
-        return outputs
 
     def write_files(self, result: "Result") -> None:
-        from refimpl import render_report
-
-        if self.junit is not None:
-            write_text(self.junit, render_report(result, "junit"))
-        if self.html is not None:
-            write_text(self.html, render_report(result, "html"))
+        for form, path in self.files.items():
+            write_text(path, refimpl.render_report(result, form))
 
     def show(self, result: "Result") -> int:
         """Write and print the result, and give its exit code."""
-        from refimpl import render_report
-
         try:
-            for line in () if self.as_json else render_report(result).splitlines():
+            for line in () if self.as_json else refimpl.render_report(result).splitlines():
                 colour = {"PASS": "green", "FAIL": "red"}.get(line[:4])
                 click.echo(click.style(line[:4], colour, bold=True) + line[4:] if colour else line)
         finally:
             self.write_files(result)  # even if the reader has gone, as `head` does
         if self.as_json:
-            click.echo(render_report(result, "json"))
+            click.echo(refimpl.render_report(result, "json"))
         return 3 if getattr(result, "errors", None) else int(not result.passed)

@@ -7,7 +7,8 @@ from refimpl.api.operands import is_path
 from refimpl.api.options import RuleOptions, parse
 from refimpl.api.targets import from_set
 from refimpl.errors import InputError
-from refimpl.exporting import build_table, check_target, write_export
+from refimpl.exporting.table import build_table
+from refimpl.exporting.writers import check_target, write_export
 from refimpl.files import PathLike
 from refimpl.outcome import Outcome
 from refimpl.vectors.sets import VectorSet, load_set

@@ -1,6 +1,5 @@
 """A table as hex text, CSV or npz, and the choice among the formats."""
 
-from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -31,8 +30,7 @@ def write_export(table: Table, path: Path, kind: str, prefix: str) -> list[Path]
     """Write the table, and return the files that hold it."""
     if kind == "c":
         return csource.write_c(table, path, prefix)
-    writers: dict[str, Callable[[Table, Path], None]] = {"hex": _hex, "csv": _csv, "npz": _npz}
-    writers[kind](table, path)
+    {"hex": _hex, "csv": _csv, "npz": _npz}[kind](table, path)
     return [path]
 
 

@@ -17,13 +17,11 @@ _COUNTS = ("checked", "failed", "unjudged", "waived")
 
 
 def render(result: Result) -> str:
-    return json.dumps(as_data(result), indent=2, allow_nan=False)
-
-
-def as_data(result: Result) -> dict[str, Any]:
     if isinstance(result, Summary):
-        return _summary(result)
-    return _pair(result) if isinstance(result, Pair) else _report(result)
+        data = _summary(result)
+    else:
+        data = _pair(result) if isinstance(result, Pair) else _report(result)
+    return json.dumps(data, indent=2, allow_nan=False)
 
 
 def binade_ends(binade: int, fmt: Format) -> tuple[int, int]:

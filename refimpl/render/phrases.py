@@ -3,12 +3,11 @@
 import unicodedata
 from collections.abc import Iterator, Sequence
 
-from refimpl.formats import Format
 from refimpl.judge import Explanation, Report
 from refimpl.judge.report import Verdict
-from refimpl.judge.results import Pair, Summary
+from refimpl.judge.results import Difference, Pair, Summary
 from refimpl.judge.tally import HISTOGRAM_EDGES
-from refimpl.judge.worst import gravest
+from refimpl.judge.worst import Case, gravest
 from refimpl.literals import describe
 from refimpl.ops import Call
 from refimpl.render import headlines
@@ -84,21 +83,18 @@ def facts(report: Report) -> Iterator[tuple[str, str]]:
         yield "worst", worst
 
 
-def value_rows(index: int, values: Sequence[tuple[str, int, Format]]) -> list[list[str]]:
-    """One element's labelled values under `CASE_COLUMNS`."""
-    return [
-        [str(index) if row == 0 else "", label, *describe(bits, fmt).values(), ""]
-        for row, (label, bits, fmt) in enumerate(values)
-    ]
-
-
-def input_values(inputs: Sequence[int], call: Call) -> list[tuple[str, int, Format]]:
-    return list(zip(call.op.operands, inputs, call.inputs, strict=True))
+def _element_rows(call: Call, element: Case | Difference, **outputs: int) -> list[list[str]]:
+    """One element's inputs and named outputs under `CASE_COLUMNS`."""
+    values = [*zip(call.op.operands, element.inputs, call.inputs, strict=True)]
+    values += [(label, bits, call.output) for label, bits in outputs.items()]
+    rows = [["", label, *describe(bits, fmt).values(), ""] for label, bits, fmt in values]
+    rows[0][0] = str(element.index)
+    return rows
 
 
 def case_rows(report: Report, verdict: Verdict, most: int) -> list[list[str]]:
     """The worst case and a few more, every kind of failure getting its turn."""
-    conditions, rows, first = report.conditions, [], verdict.worst_case
+    call, rows, first = report.conditions.call, [], verdict.worst_case
     assert first is not None
     others = [case for case in verdict.worst if case.inputs != first.inputs]
     cases = [first, *sorted(others, key=lambda case: case.kind != first.kind)]
@@ -107,11 +103,7 @@ def case_rows(report: Report, verdict: Verdict, most: int) -> list[list[str]]:
     ]
     for place in sorted(sorted(range(len(turns)), key=turns.__getitem__)[:most]):
         case = cases[place]
-        outputs = [
-            ("got", case.output, conditions.output),
-            ("want", case.expected, conditions.output),
-        ]
-        part = value_rows(case.index, [*input_values(case.inputs, conditions.call), *outputs])
+        part = _element_rows(call, case, got=case.output, want=case.expected)
         size = "" if case.error is None else f", {headlines.amount(case.error, case.unit)}"
         part[-2][-1] = case.kind + size
         rows += part
@@ -197,13 +189,9 @@ def difference_rows(pair: Pair) -> list[tuple[str, int]]:
 
 
 def example_rows(pair: Pair) -> list[list[str]]:
-    conditions, rows = pair.first.conditions, []
+    call, rows = pair.first.conditions.call, []
     for each in pair.examples:
-        outputs = [
-            ("first", each.first, conditions.output),
-            ("second", each.second, conditions.output),
-        ]
-        part = value_rows(each.index, [*input_values(each.inputs, conditions.call), *outputs])
+        part = _element_rows(call, each, first=each.first, second=each.second)
         part[0][-1] = each.kind.replace("_", " ")
         rows += part
     return rows

@@ -1,7 +1,7 @@
 """A result as plain text for a terminal or an assertion."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from refimpl.judge import Explanation, Report
 from refimpl.judge.results import Pair, Result, Summary
@@ -24,11 +24,29 @@ def render(result: Result) -> str:
     return phrases.printable("\n".join(lines))
 
 
-def explanation_lines(explanation: Explanation, indent: str = "  ") -> Iterator[str]:
-    yield f"{indent}{explanation.name}"
-    yield f"{indent}  evidence: {explanation.evidence}"
+def render_ranking(report: Report) -> str:
+    """Every cause that `explain` found, best first."""
+    verdict = f"{phrases.word(report.passed)} under {', '.join(report.rules)}"
+    lines = [f"{phrases.title(report)}: {verdict}, {phrases.counts(report)}"]
+    lines += [f"  - {fault.message}" for fault in report.faults]
+    if not report.explanations:
+        lines += ["", phrases.UNEXPLAINED]
+    elif report.explanations[0].rank > 1:
+        lines += ["", "unexplained: no known cause accounts for more than a few of the failures"]
+    for rank, group in itertools.groupby(report.explanations or (), lambda each: each.rank):
+        tie = list(group)
+        lines += ["", f"Rank {rank}" + (f": a tie of {len(tie)}" if tie[1:] else "")]
+        # Names that share their evidence are listed together above it.
+        for _, (*others, last) in itertools.groupby(tie, lambda each: (each.evidence, each.fix)):
+            lines += [*(f"  {each.name}" for each in others), *_explanation(last)]
+    return phrases.printable("\n".join([*lines, *_list("Notes", report.notes)]))
+
+
+def _explanation(explanation: Explanation) -> Iterator[str]:
+    yield f"  {explanation.name}"
+    yield f"    evidence: {explanation.evidence}"
     if explanation.fix:
-        yield f"{indent}  usual fix: {explanation.fix}"
+        yield f"    usual fix: {explanation.fix}"
 
 
 def _report(report: Report) -> Iterator[str]:
@@ -46,24 +64,28 @@ def _report(report: Report) -> Iterator[str]:
         if verdict.worst:
             rows = phrases.case_rows(report, verdict, _MOST_CASES)
             yield from table([phrases.CASE_COLUMNS, *rows], "    ")
-    yield from _section("Faults", [f"  - {fault.message}" for fault in report.faults])
-    yield from _section("Waived", [f"  - {line}" for line in phrases.waiver_lines(report)])
+    yield from _list("Faults", [fault.message for fault in report.faults])
+    yield from _list("Waived", phrases.waiver_lines(report))
     if report.sweep is not None:
         yield from _distribution(report)
     if report.explanations is not None:
         yield from _causes(report)
-    yield from _section("Notes", [f"  - {note}" for note in report.notes])
+    yield from _list("Notes", report.notes)
 
 
 def _section(heading: str, lines: Sequence[str]) -> list[str]:
     return ["", heading, *lines] if lines else []
 
 
+def _list(heading: str, items: Iterable[str]) -> list[str]:
+    return _section(heading, [f"  - {item}" for item in items])
+
+
 def _causes(report: Report) -> list[str]:
     best = phrases.best_explanations(report)
     if not best:
         return ["", f"Cause: {phrases.UNEXPLAINED}"] if phrases.is_unexplained(report) else []
-    lines = [line for each in best[:_MOST_TIES] for line in explanation_lines(each)]
+    lines = [line for each in best[:_MOST_TIES] for line in _explanation(each)]
     if len(best) > _MOST_TIES:
         lines.append(f"  and {len(best) - _MOST_TIES} more; refimpl explain lists them")
     return _section("Cause" if len(best) == 1 else f"Cause: {len(best)} fit equally well", lines)
@@ -94,19 +116,19 @@ def _summary(summary: Summary) -> Iterator[str]:
     yield ""
     yield from table([phrases.SUMMARY_COLUMNS, *phrases.summary_rows(summary)])
     causes = [
-        f"  - {phrases.title(report)}: {' or '.join(each.name for each in best[:_MOST_TIES])}"
+        f"{phrases.title(report)}: {' or '.join(each.name for each in best[:_MOST_TIES])}"
         for report in summary.reports
         if (best := phrases.best_explanations(report))
     ]
-    yield from _section("Causes", causes)
+    yield from _list("Causes", causes)
     waived = [
-        f"  - {phrases.title(report)}: {line}"
+        f"{phrases.title(report)}: {line}"
         for report in summary.reports
         for line in phrases.waiver_lines(report)
     ]
-    yield from _section("Waived", waived)
+    yield from _list("Waived", waived)
     notes = dict.fromkeys(itertools.chain(*(report.notes for report in summary.reports)))
-    yield from _section("Notes", [f"  - {note}" for note in notes])
+    yield from _list("Notes", notes)
     for name, error in summary.errors.items():
         yield from _section(f"Error in {name}", str(error).splitlines())
 

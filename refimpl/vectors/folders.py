@@ -6,22 +6,25 @@ the new ones come out, manifest last. So a stage that holds both `old` and a man
 exchange that was cut short. Readers look there for the old set, and the next writer puts it back.
 """
 
+import os
 import shutil
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from refimpl.errors import InputError, true_or_false
-from refimpl.files import PathLike, explained, resolved, scratch_name, scratches_of
+from refimpl.files import PathLike, explained, file_sha256, resolved, scratch_name, scratches_of
 from refimpl.vectors import manifest
+from refimpl.vectors.manifest import Description
 
 _NEW, _OLD = "new", "old"
 
 
 @contextmanager
-def staged_set(path: PathLike, names: Collection[str], size: int, *, force: bool) -> Iterator[Path]:
-    """A scratch folder whose data files, `names`, and manifest become the set if all goes well."""
-    force = true_or_false("force", force)
+def staged_set(path: PathLike, about: Description, *, force: bool) -> Iterator[Path]:
+    """A scratch folder for the data files, which become the set if all goes well."""
+    force, names = true_or_false("force", force), about.files()
+    size = about.layout.size * sum(fmt.size for fmt in names.values())
     with explained("write", path):
         target = resolved(path)
         for abandoned in _cut_short(target):
@@ -39,6 +42,7 @@ def staged_set(path: PathLike, names: Collection[str], size: int, *, force: bool
         stage.mkdir()
         try:
             yield stage
+            _seal(stage, about)
             if exists:
                 _exchange(stage, target, _replaceable(Path(path), names, force))
             else:
@@ -53,6 +57,14 @@ def member(folder: Path, name: str) -> Path:
     """Where one of a set's files is."""
     kept = (stage / _OLD / name for stage in _cut_short(folder))
     return next((path for path in kept if path.exists()), folder / name)
+
+
+def _seal(stage: Path, about: Description) -> None:
+    hashes = {name: file_sha256(stage / name) for name in about.files()}
+    (stage / manifest.NAME).write_bytes(manifest.render(about, hashes))
+    for file in stage.iterdir():
+        with file.open("r+b") as stream:
+            os.fsync(stream.fileno())
 
 
 def _replaceable(folder: Path, names: Collection[str], force: bool) -> list[str]:

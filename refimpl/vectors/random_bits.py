@@ -14,8 +14,3 @@ def random_bits(seed: int, purpose: str, positions: Array) -> Array:
     state = (state ^ (state >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> 27)) * np.uint64(0x94D049BB133111EB)
     return np.asarray(state ^ (state >> 31))
-
-
-def shuffle_keys(seed: int, purpose: str, count: int) -> Array:
-    """Keys whose stable sort is a shuffle."""
-    return random_bits(seed, purpose, np.arange(count))

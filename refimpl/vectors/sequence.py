@@ -18,7 +18,7 @@ from refimpl.vectors.hard_values import (
     patterns,
     ties,
 )
-from refimpl.vectors.random_bits import random_bits, shuffle_keys
+from refimpl.vectors.random_bits import random_bits
 
 RECIPE_VERSION = 1  # raise it when a release changes any default input
 PATTERNS_16 = 1 << 16
@@ -53,9 +53,12 @@ class InputSequence:
         bits[:, in_head] = self.head[:, positions[in_head]]
         return bits
 
+    def _shuffled(self, bits: Array, purpose: str) -> Array:
+        keys = random_bits(self.seed, purpose, np.arange(bits.size))
+        return bits[np.argsort(keys, kind="stable")]
+
     def _with_every_pattern(self, first: Array) -> Array:
-        order = np.argsort(shuffle_keys(self.seed, "patterns", PATTERNS_16), kind="stable")
-        every = order.astype(np.uint16)
+        every = self._shuffled(np.arange(PATTERNS_16, dtype=np.uint16), "patterns")
         if self.op.arity == 1:
             return distinct(first[0], every)[None]
         return np.concatenate([first, self._with_others(every, np.arange(PATTERNS_16))], axis=1)
@@ -67,13 +70,11 @@ class InputSequence:
         edges = both_signs(around(starts, fmt, steps=(0, -1)), fmt)
         signed = both_signs(starts, fmt)
         spread = np.minimum((signed & fmt.magnitude_mask) - 1, fmt.fraction_mask)
-        inside = signed | (
-            shuffle_keys(self.seed, "binades", signed.size).astype(fmt.uint) & spread
-        )
-        coverage = distinct(ties(fmt), edges, inside)
+        noise = random_bits(self.seed, "binades", np.arange(signed.size)).astype(fmt.uint)
+        coverage = distinct(ties(fmt), edges, signed | (noise & spread))
         # Drawn from negative positions, which the rest of the sequence never uses.
         rest = np.concatenate([coverage, self._drawn(-1 - np.arange(coverage.size))])
-        rest = rest[np.argsort(shuffle_keys(self.seed, "order", rest.size), kind="stable")]
+        rest = self._shuffled(rest, "order")
         gap = -first.size % _WIDEST
         return np.concatenate([first, rest[:gap], self._lane_patterns(), rest[gap:]])
 

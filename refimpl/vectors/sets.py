@@ -12,10 +12,9 @@ from refimpl.arithmetic import BLOCK, flat_slice
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
 from refimpl.files import PathLike, explained, file_sha256
-from refimpl.formats import Format, typed
 from refimpl.layout import Layout, poison
 from refimpl.models.base import Model, Setting, Span, run_block
-from refimpl.ops import Call, Op
+from refimpl.ops import Call
 from refimpl.vectors import manifest
 from refimpl.vectors.folders import member, staged_set
 from refimpl.vectors.inputs import Arrangement, allocate
@@ -68,10 +67,9 @@ def build_set(
 ) -> VectorSet:
     """Run a model over the default inputs, or over `inputs`. With `path`, stream it to disk.
 
-    Given inputs keep their shape unless there is a layout, whose elements or whole buffer they
-    then are. A 0-D operand of a comparison is repeated to match the other.
+    Given inputs have the call's types and one shape. They keep it unless there is a layout, whose
+    elements or whole buffer they then are.
     """
-    op, fmt = call.op, call.storage
     model.require(call)
     if inputs is None:
         arrangement = Arrangement(call, count=count, seed=seed, model=model, layout=layout)
@@ -80,10 +78,10 @@ def build_set(
     elif count is not None:
         raise InputError("count chooses among the default inputs, so it cannot go with given ones")
     else:
-        (source, layout), recipe = _given(op, fmt, inputs, layout), None
+        (source, layout), recipe = _given(inputs, layout), None
     about = Description(
-        op=op,
-        storage=fmt,
+        op=call.op,
+        storage=call.storage,
         model=model.name,
         setting=SetSetting(
             setting.arithmetic, setting.builtins, call.compute if call.converts else None
@@ -96,9 +94,8 @@ def build_set(
     blocks = _blocks(about, model, source)
     if path is None:
         return _with_buffers(about, _in_memory(about, blocks))
-    with staged_set(path, about.files(), _size(about), force=force) as stage:
+    with staged_set(path, about, force=force) as stage:
         _stream(stage, about, blocks)
-        _seal(stage, about)
     return _mapped(Path(path), about)
 
 
@@ -108,11 +105,8 @@ def save_set(vectors: VectorSet, path: PathLike, *, force: bool = False) -> None
         raise InputError(
             f"save_set takes a VectorSet and then a path, not {type(vectors).__name__}"
         )
-    with staged_set(path, vectors.files(), _size(vectors), force=force) as stage:
-        for name, buffer in zip(vectors.files(), vectors.buffers(), strict=True):
-            with (stage / name).open("xb") as stream:
-                write_raw(stream, buffer)
-        _seal(stage, vectors)
+    with staged_set(path, vectors, force=force) as stage:
+        _write(stage, vectors, [vectors.buffers()])
 
 
 def load_set(path: PathLike) -> VectorSet:
@@ -139,20 +133,12 @@ def load_set(path: PathLike) -> VectorSet:
     return _mapped(folder, about)
 
 
-def _given(
-    op: Op, fmt: Format, inputs: Sequence[Array], layout: Layout | None
-) -> tuple[_Feed, Layout]:
-    if len(inputs) != op.arity:
-        raise InputError(f"{op.name} takes {op.arity} inputs, not {len(inputs)}")
-    operands = [typed(operand, fmt, "an input") for operand in inputs]
-    shapes = [operand.shape for operand in operands if operand.ndim] or [(1,)]
-    if shapes[0] != shapes[-1]:
-        raise InputError(f"the operands have unequal shapes, {shapes[0]} and {shapes[-1]}")
-    operands = [np.broadcast_to(operand, shapes[0]) for operand in operands]
+def _given(inputs: Sequence[Array], layout: Layout | None) -> tuple[_Feed, Layout]:
+    operands = [np.atleast_1d(operand) for operand in inputs]
     size = operands[0].size
     if size == 0:
         raise InputError("the input is empty")
-    layout = layout or Layout(shapes[0])
+    layout = layout or Layout(operands[0].shape)
     if size == layout.size != layout.count:
         operands = [layout.view(operand.reshape(-1)) for operand in operands]
     elif size != layout.count:
@@ -188,13 +174,17 @@ def _in_memory(about: Description, blocks: Iterable[list[Array]]) -> list[Array]
     return buffers
 
 
-def _stream(stage: Path, about: Description, blocks: Iterable[list[Array]]) -> None:
-    dense = about.layout.is_dense
+def _write(stage: Path, about: Description, blocks: Iterable[Sequence[Array]]) -> None:
     with ExitStack() as stack:
         streams = [stack.enter_context((stage / name).open("xb")) for name in about.files()]
-        for block in blocks if dense else _poison_blocks(about):
+        for block in blocks:
             for stream, values in zip(streams, block, strict=True):
                 write_raw(stream, values)
+
+
+def _stream(stage: Path, about: Description, blocks: Iterable[list[Array]]) -> None:
+    dense = about.layout.is_dense
+    _write(stage, about, blocks if dense else _poison_blocks(about))
     if not dense:
         # Strides may come in any order, so the elements go into the poison through a mapping.
         maps = [
@@ -214,18 +204,6 @@ def _scatter(buffers: Sequence[Array], layout: Layout, blocks: Iterable[list[Arr
         for buffer, values in zip(buffers, block, strict=True):
             buffer[places] = as_uint(values)
         start = stop
-
-
-def _seal(stage: Path, about: Description) -> None:
-    hashes = {name: file_sha256(stage / name) for name in about.files()}
-    (stage / manifest.NAME).write_bytes(manifest.render(about, hashes))
-    for file in stage.iterdir():
-        with file.open("r+b") as stream:
-            os.fsync(stream.fileno())
-
-
-def _size(about: Description) -> int:
-    return about.layout.size * sum(fmt.size for fmt in about.files().values())
 
 
 def _mapped(folder: Path, about: Description) -> VectorSet:

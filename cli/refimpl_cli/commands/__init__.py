@@ -1,1 +1,1 @@
-"""One module for each command, exposing `command`. They import the library only when run."""
+"""One module for each command, exposing `command`. The library loads only when one is run."""

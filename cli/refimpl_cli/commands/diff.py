@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+import refimpl
 from refimpl_cli import options
 from refimpl_cli.output import Outputs
 
@@ -21,9 +22,7 @@ def command(files: tuple[str, ...], op: str | None, **flags: Any) -> int:
     With two dumps, each is judged against the truth, and their differences are sorted into legal
     noise and real disagreement.
     """
-    import refimpl
-
-    outputs = Outputs.take(flags)
+    outputs = Outputs(flags)
     chosen = options.library_options(flags)
     inputs = chosen.pop("inputs", None)
     target, dumps = options.set_or_op(files, op, inputs, most=2)

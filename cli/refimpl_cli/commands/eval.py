@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+import refimpl
 from refimpl.errors import InputError
 from refimpl_cli import options
 from refimpl_cli.output import print_json
@@ -18,7 +19,6 @@ def command(op: str, values: tuple[str, ...], as_json: bool, **flags: Any) -> No
     A value is a decimal, a hex float (0x1.8p1), inf, nan or a bit pattern (0x7fc00000).
     A comparison takes pairs, written A,B. The values are one row.
     """
-    from refimpl import evaluate
     from refimpl.api.options import ModelOptions, parse
     from refimpl.bits import as_uint
     from refimpl.formats import F32
@@ -39,7 +39,7 @@ def command(op: str, values: tuple[str, ...], as_json: bool, **flags: Any) -> No
             )
             raise InputError(f"{function.name} takes {form}, not {value!r}")
     patterns = [[parse_bits(text, fmt) for text in row] for row in rows]
-    outputs = as_uint(evaluate(op, *fmt.from_bits(patterns).T, **chosen)).tolist()
+    outputs = as_uint(refimpl.evaluate(op, *fmt.from_bits(patterns).T, **chosen)).tolist()
 
     output_format = function.result or fmt
     results = [

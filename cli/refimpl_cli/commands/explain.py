@@ -1,14 +1,10 @@
-import itertools
-from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import refimpl
 from refimpl_cli import options
 from refimpl_cli.output import Outputs
-
-if TYPE_CHECKING:
-    from refimpl import Report
 
 
 @click.command("explain")
@@ -28,10 +24,9 @@ def command(files: tuple[str, ...], op: str | None, **flags: Any) -> None:
     It tries every model and arithmetic, the usual formulas, other ops, narrower types, tie rules,
     cut-offs, flushing and faults of place. The exit status is 0 whether the dump passes or fails.
     """
-    import refimpl
-    from refimpl.render import phrases
+    from refimpl.render.text import render_ranking
 
-    outputs = Outputs.take(flags)
+    outputs = Outputs(flags)
     chosen = options.library_options(flags)
     inputs = chosen.pop("inputs", None)
     target, dumps = options.set_or_op(files, op, inputs)
@@ -39,29 +34,5 @@ def command(files: tuple[str, ...], op: str | None, **flags: Any) -> None:
     if outputs.as_json:
         outputs.show(report)
     else:
-        click.echo(phrases.printable("\n".join(_lines(report))))
+        click.echo(render_ranking(report))
         outputs.write_files(report)
-
-
-def _lines(report: "Report") -> Iterator[str]:
-    from refimpl.render import phrases
-    from refimpl.render.text import explanation_lines
-
-    verdict = f"{phrases.word(report.passed)} under {', '.join(report.rules)}"
-    yield f"{phrases.title(report)}: {verdict}, {phrases.counts(report)}"
-    yield from (f"  - {fault.message}" for fault in report.faults)
-    if not report.explanations:
-        yield from ("", phrases.UNEXPLAINED)
-    elif report.explanations[0].rank > 1:
-        yield from ("", "unexplained: no known cause accounts for more than a few of the failures")
-    for rank, group in itertools.groupby(report.explanations or (), lambda each: each.rank):
-        tie = list(group)
-        yield from ("", f"Rank {rank}" + (f": a tie of {len(tie)}" if tie[1:] else ""))
-        for each, following in zip(tie, [*tie[1:], None], strict=True):
-            # Names that share their evidence are listed together above it.
-            if following and (following.evidence, following.fix) == (each.evidence, each.fix):
-                yield f"  {each.name}"
-            else:
-                yield from explanation_lines(each)
-    if report.notes:
-        yield from ("", "Notes", *(f"  - {note}" for note in report.notes))

@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+import refimpl
 from refimpl_cli import options
 from refimpl_cli.output import print_json
 
@@ -19,8 +20,6 @@ def command(vectors: str, output: str, as_json: bool, **flags: Any) -> None:
 
     The format c writes a header, and a C99 runner that calls your function and writes a dump.
     """
-    import refimpl
-
     files = refimpl.export(vectors, output, **options.library_options(flags))
     if as_json:
         print_json({"files": [str(file) for file in files]})

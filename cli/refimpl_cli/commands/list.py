@@ -6,26 +6,6 @@ import click
 from refimpl_cli.options import json_option
 from refimpl_cli.output import print_json
 
-_TOPICS = ("ops", "models", "rules", "devices")
-
-
-@click.command("list")
-@click.argument("topics", nargs=-1, type=click.Choice(_TOPICS))
-@json_option
-def command(topics: tuple[str, ...], as_json: bool) -> None:
-    """List the ops, models, rules and devices."""
-    from refimpl.render.phrases import printable, table
-
-    data: dict[str, Any] = {}
-    for topic in topics or _TOPICS:
-        entries, rows = _LISTINGS[topic]()
-        data |= entries
-        if not as_json:
-            click.echo(printable("\n".join([topic.capitalize(), *table(rows, "  "), ""])))
-    if as_json:
-        print_json(data)
-
-
 _Listing = tuple[dict[str, Any], list[list[str]]]
 
 
@@ -84,3 +64,20 @@ def _devices() -> _Listing:
 
 
 _LISTINGS = {"ops": _ops, "models": _models, "rules": _rules, "devices": _devices}
+
+
+@click.command("list")
+@click.argument("topics", nargs=-1, type=click.Choice(list(_LISTINGS)))
+@json_option
+def command(topics: tuple[str, ...], as_json: bool) -> None:
+    """List the ops, models, rules and devices."""
+    from refimpl.render.phrases import printable, table
+
+    data: dict[str, Any] = {}
+    for topic in topics or _LISTINGS:
+        entries, rows = _LISTINGS[topic]()
+        data |= entries
+        if not as_json:
+            click.echo(printable("\n".join([topic.capitalize(), *table(rows, "  "), ""])))
+    if as_json:
+        print_json(data)

@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+import refimpl
 from refimpl_cli import options
 from refimpl_cli.output import Outputs
 
@@ -14,7 +15,5 @@ def command(checkpoints: tuple[str, ...], **flags: Any) -> int:
 
     Each FILE is the --checkpoint of one `sweep --shard I/N`. All N are needed, once each.
     """
-    import refimpl
-
-    outputs = Outputs.take(flags)
+    outputs = Outputs(flags)
     return outputs.show(refimpl.merge_sweeps(checkpoints))

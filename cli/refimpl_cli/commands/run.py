@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+import refimpl
 from refimpl.device_kinds import DEVICE_KINDS
 from refimpl_cli import options
 from refimpl_cli.output import Outputs
@@ -31,9 +32,7 @@ def command(targets: tuple[str, ...], device: str, output: str | None, **flags: 
     The kernel is the harness's own for the op, unless --kernel or --expr is given. Several ops or
     sets, or `all`, give one table. An op's name beats a folder's: write ./tanh for the folder.
     """
-    import refimpl
-
-    outputs = Outputs.take(flags)
+    outputs = Outputs(flags)
     chosen: dict[str, Any] = {"device": device, "explain": True, **options.library_options(flags)}
     if len(targets) == 1 and targets[0] != "all":
         return outputs.show(refimpl.run(targets[0], output=output, **chosen))

@@ -4,15 +4,13 @@ import re
 import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
+import refimpl
 from refimpl_cli import options
 from refimpl_cli.output import Outputs
-
-if TYPE_CHECKING:
-    from refimpl import Report
 
 
 @click.command("sweep")
@@ -37,11 +35,9 @@ def command(op: str, **flags: Any) -> int:
     A shard's report never passes, but it exits 0 unless something in it failed, so that a CI
     matrix goes on to `refimpl merge`, which gives the verdict.
     """
-    import refimpl
-
-    outputs = Outputs.take(flags)
+    outputs = Outputs(flags)
     chosen = options.library_options(flags)
-    if "shard" in chosen and (outputs.junit or outputs.html):
+    if "shard" in chosen and any(outputs.files.values()):
         raise click.UsageError("a shard has no verdict to write; give --junit and --html to merge")
     if "checkpoint" not in chosen and "shard" not in chosen:
         chosen["checkpoint"] = _cache_folder()
@@ -50,17 +46,11 @@ def command(op: str, **flags: Any) -> int:
     assert report.sweep is not None
     if report.sweep["complete"] or report.failed or report.faults:
         return outputs.show(report)
-    _show_clean_shard(report, outputs)
-    return 0
-
-
-def _show_clean_shard(report: "Report", outputs: Outputs) -> None:
-    from refimpl import render_report
-
     if outputs.as_json:
-        click.echo(render_report(report, "json"))
+        outputs.show(report)
     else:
-        click.echo(re.sub(r"(?m)^FAIL", "PART", render_report(report)))
+        click.echo(re.sub(r"(?m)^FAIL", "PART", str(report)))
+    return 0
 
 
 def _cache_folder() -> Path | None:

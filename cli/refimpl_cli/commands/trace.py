@@ -2,6 +2,7 @@ from typing import Any
 
 import click
 
+import refimpl
 from refimpl_cli import options
 from refimpl_cli.output import print_json
 
@@ -18,12 +19,10 @@ def command(subject: str, values: tuple[str, ...], as_json: bool, **flags: Any) 
     FILE is OpenCL C, GLSL or SPIR-V. An OP is computed by --model, --kernel or --expr. The first
     overflow, invalid operation, flush and heavy cancellation are marked. A comparison takes A,B.
     """
-    from refimpl import trace
-
     options.no_stray_flags([subject, *values])
     if len(values) != 1:
         raise click.UsageError("trace follows one VALUE; for a comparison, write A,B")
-    result = trace(subject, *values[0].split(","), **options.library_options(flags))
+    result = refimpl.trace(subject, *values[0].split(","), **options.library_options(flags))
     if as_json:
         print_json(result.to_dict())
     else:
