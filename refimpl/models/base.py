@@ -129,7 +129,7 @@ class TracedModel(Model):
         return setting.run(self.code(call, setting), *inputs)
 
     def block_size(self, setting: Setting) -> int:
-        return 4 * BLOCK  # each side of a select gets only part of a block
+        return 2 * BLOCK  # each side of a select gets only part of a block
 
 
 def trace_function(function: Callable[..., Expr], call: Call) -> "StraightLine":

@@ -131,7 +131,7 @@ def run_unit(
 def _model_bits(settings: SweepSettings, chunk: range) -> Array:
     coverage, fmt = settings.coverage, settings.coverage.storage
     output = np.empty(len(chunk), coverage.output.dtype)
-    start, step = chunk.start, BLOCK
+    start, step = chunk.start, 2 * BLOCK
     while start < chunk.stop:
         count = min(step, chunk.stop - start)
         if coverage.samples is None and fmt.size == RAMP.itemsize:
@@ -141,7 +141,7 @@ def _model_bits(settings: SweepSettings, chunk: range) -> Array:
         result = settings.terms.model_bits(inputs, Span(0, count, _ENDLESS_ROW))
         assert result is not None
         output[start - chunk.start :][:count] = result
-        start, step = start + count, WIDE_BLOCK if looks_straight(result) else BLOCK
+        start, step = start + count, WIDE_BLOCK if looks_straight(result) else 2 * BLOCK
     return output
 
 

@@ -55,11 +55,14 @@ def mixtures(fmt, rng, edges=()):
     return ordinary, np.concatenate([ordinary, near]), anything, abs(ordinary) / 4, near[:1]
 
 
-def neighbours(fmt, centre, rng):
-    """Any of the four binades round a bit pattern, whose ends are what folding goes by."""
-    span = 4 << fmt.fraction_bits
-    offsets = np.concatenate([[0, span - 1], rng.integers(0, span, 4096)]).astype(fmt.uint)
-    return fmt.from_bits(offsets | fmt.uint.type(centre & -span))
+def check_neighbours(line, setting, fmt, centre, rng):
+    """On one binade round a bit pattern, and on four, often enough that their ends are folded."""
+    for span in (1 << fmt.fraction_bits, 4 << fmt.fraction_bits):
+        offsets = np.concatenate([[0, span - 1], rng.integers(0, span, 4096)]).astype(fmt.uint)
+        x = fmt.from_bits(offsets | fmt.uint.type(centre & -span))
+        for _ in range(8):
+            setting.run(line, x)
+        check(line, setting, x)
 
 
 def test_the_table_has_every_opcode():
@@ -79,15 +82,12 @@ def test_a_model_is_data_and_gives_the_same_bits_either_way(model, call):
 
 
 @pytest.mark.parametrize("fp", [ARITHMETICS[0], ARITHMETICS[7]], ids=["default", "opposite"])
-@pytest.mark.parametrize("name", ["tanh", "exp", "log", "sin", "acos", "atan"])
+@pytest.mark.parametrize("name", ["tanh", "exp", "log", "sin", "tan", "asin", "acos", "atan"])
 def test_a_model_that_stays_in_one_range_keeps_its_bits(name, fp):
     rng, setting = np.random.default_rng(1), Setting(fp)
     line = MODELS["libclc"].code(Call(get_op(name), F32), setting)
-    for centre in (0, 0x0C << 24, 0x32 << 24, 0x38 << 24, 0x42 << 24, 0x7F << 24, 0xB2 << 24):
-        x = neighbours(F32, centre, rng)
-        for _ in range(8):
-            setting.run(line, x)
-        check(line, setting, x)
+    for top in (0, 0x0C, 0x32, 0x38, 0x3F, 0x42, 0x52, 0x7F, 0x80, 0xB2, 0xDE):
+        check_neighbours(line, setting, F32, top << 24, rng)
 
 
 def random_function(seed):
@@ -112,6 +112,7 @@ def random_function(seed):
             lambda: as_float(as_uint(value()) & rng.choice([0x7FFF, 0xFF00])),
             lambda: as_float(as_uint(value()) ^ as_uint(value())),
             lambda: as_float(as_uint(value())),
+            lambda: as_float(as_uint(value()) >> rng.choice([1, 10])),
             lambda: value().to("int32").to(x.dtype),
             lambda: select(rng.choice(conditions), value(), term()),
             lambda: select(rng.choice(conditions), term(), value()),
@@ -119,7 +120,8 @@ def random_function(seed):
         for _ in range(30):
             values.append(rng.choice(steps)())
             if rng.random() < 0.2:
-                conditions.append(rng.choice([value() > term(), value() != term()]))
+                same_bits = as_uint(value()) == as_uint(value())
+                conditions.append(rng.choice([value() > term(), value() != term(), same_bits]))
         return select(conditions[-1], values[-1], values[-2])
 
     return function
@@ -133,7 +135,5 @@ def test_random_code_gives_the_same_bits_either_way(seeds, fmt):
         line = Tracer().trace(random_function(seed), fmt.dtype)
         for x in mixtures(fmt, rng):
             check(line, setting, x)
-        x = neighbours(fmt, int(rng.integers(0, 1 << fmt.width, dtype=fmt.uint)), rng)
-        for _ in range(8):
-            setting.run(line, x)
-        check(line, setting, x)
+        centre = int(rng.integers(0, 1 << fmt.width, dtype=fmt.uint))
+        check_neighbours(line, setting, fmt, centre, rng)

@@ -24,6 +24,7 @@ from refimpl.ir.evaluators.numpy import table
 from refimpl.ir.evaluators.numpy.instructions import Instruction, cost_of, instructions
 from refimpl.ir.evaluators.numpy.ranges import narrowed
 from refimpl.ir.nests import Nest, with_choices
+from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import Operation, Register, Routine, kind_of
 from refimpl.ir.straight import StraightLine
 
@@ -33,7 +34,6 @@ _MAX_NESTING = 24
 _CAREFUL_RUNS = 16  # after a NaN, since another is likely
 _MANY_LANES = 1 << 12
 _NARROW_AFTER = 8  # blocks in one range, by when working it out is likely to pay
-
 
 _PLANNING = threading.Lock()  # it adds registers to code that threads share
 
@@ -78,11 +78,13 @@ class Planner:
         self.inputs, self._line = line.inputs, line.simplified({})
         self._plans: dict[object, _Plan] = {}
         self._met: Counter[object] = Counter()
+        # Each range has to be planned, so only code that reads an exponent gets one for each.
+        self._binades = 1 if any(each.opcode is Opcode.SHR for each in line.operations) else 4
 
     def __call__(self, environment: Environment, *inputs: Any) -> Any:
         registers = dict(zip(self.inputs, inputs, strict=True))
         varying = [register for register, values in registers.items() if values.ndim]
-        ends = _narrow_range(registers[varying[0]]) if len(varying) == 1 else None
+        ends = _narrow_range(registers[varying[0]], self._binades) if len(varying) == 1 else None
         key: object = environment.arithmetic
         if ends is not None:
             self._met[(narrow := (key, varying[0], ends.tobytes()))] += 1
@@ -98,12 +100,12 @@ class Planner:
         return self._plans[key].run(environment, registers, None)
 
 
-def _narrow_range(values: Array) -> Array | None:
-    """The ends of the four binades that hold all of these floats, if there are such."""
+def _narrow_range(values: Array, binades: int) -> Array | None:
+    """The ends of so many binades that hold all of these floats, if there are such."""
     if values.size < _MANY_LANES or kind_of(values.dtype) != "f":
         return None
     fmt, bits = format_of(values), as_uint(values)
-    free = (4 << fmt.fraction_bits) - 1
+    free = (binades << fmt.fraction_bits) - 1
     low, high = int(bits[0]) & ~free, int(bits[0]) | free
     if not low <= bits[-1] <= high or bits[bits.argmin()] < low or bits[bits.argmax()] > high:
         return None

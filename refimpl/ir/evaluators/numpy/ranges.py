@@ -24,6 +24,8 @@ _MONOTONIC = {
     *(Opcode.LT, Opcode.LE, Opcode.GT, Opcode.GE, Opcode.SELECT),
     *(Opcode.LESS, Opcode.LESS_EQUAL, Opcode.GREATER, Opcode.GREATER_EQUAL),
 }
+_EQUALITIES = {Opcode.EQ, Opcode.NE, Opcode.EQUAL, Opcode.NOT_EQUAL}
+_CANCELLING = {Opcode.SUB, Opcode.XOR, *_EQUALITIES}  # the same for any value with itself
 
 
 def narrowed(
@@ -42,14 +44,16 @@ def narrowed(
         assert result is not None
         if operation.opcode is Opcode.SELECT and operands[0] in code.constants:
             same[result] = operands[1 if code.constants[operands[0]] else 2]
-        elif len(bounded) < len(known) or not _is_monotonic(operation, bounded):
+        elif len(bounded) < len(known):
+            continue
+        elif operation.opcode in _CANCELLING and operands[0] == operands[1]:
+            same[result] = code.constant(bind(code, operation)(environment, *bounded)[0])
+        elif not _is_monotonic(operation, bounded):
             continue
         elif (survivor := _survivor(operation, bounded)) is not None:
             same[result] = operands[survivor]
         else:
             corners = list(map(np.array, zip(*itertools.product(*bounded), strict=True)))
-            if operation.opcode is Opcode.SUB and operands[0] == operands[1]:
-                corners = [bounded[0]] * 2
             values = bind(code, operation)(environment, *corners)
             order = format_of(values).rank(values) if kind_of(values.dtype) == "f" else values
             if order.min() == order.max() and np.isfinite(values[0]):
@@ -66,16 +70,29 @@ def _is_monotonic(operation: Operation, ranges: list[Array]) -> bool:
         return opcode.family is not Family.MARK and opcode is not Opcode.CALL
     if operation.attributes.signed and last.dtype.kind == "u":
         return False
-    varying = (1 << int(np.bitwise_xor.reduce(as_uint(ranges[0]))).bit_length()) - 1
     if opcode is Opcode.AND:
+        varying = _varying_bits(ranges[0])
         return last.size == 1 and int(last[0]) & varying in (0, varying) and last.dtype.kind == "u"
+    if opcode is Opcode.SHR:
+        return last.size == 1
+    if opcode in _EQUALITIES:  # while the ranges lie apart, even if subnormals are flushed
+        low, high = sorted(sorted(each.tolist()) for each in ranges)
+        least = format_of(last).smallest_normal if kind_of(last.dtype) == "f" else 0
+        return bool(low[-1] < high[0] and max(-low[-1], high[0]) >= least)
     if opcode in (Opcode.DIV, Opcode.ABS, Opcode.BITCAST):  # while the sign stays
         return len(set(as_uint(last) >> 8 * last.itemsize - 1)) == 1
     return opcode in _MONOTONIC
 
 
+def _varying_bits(ends: Array) -> int:
+    return (1 << int(np.bitwise_xor.reduce(as_uint(ends))).bit_length()) - 1
+
+
 def _survivor(operation: Operation, ranges: list[Array]) -> int | None:
-    """The term of a sum beside which the other is too small to change any rounding."""
+    """The operand that a mask keeps whole, or the term of a sum that hides the other."""
+    if operation.opcode is Opcode.AND and ranges[0].size == 2:
+        used = int(ranges[0][0]) | _varying_bits(ranges[0])
+        return 0 if used & int(ranges[1][0]) == used else None
     if operation.attributes.rounding != "rte" or operation.opcode is Opcode.MUL:
         return None
     if operation.opcode not in SUMS_AND_PRODUCTS:
