@@ -1,4 +1,4 @@
-"""Interpreted tanh.cl against the hand-written model: the ratio of times, and peak memory.
+"""Interpreted tanh.cl against the libclc model: the ratio of times, and peak memory.
 
 python benchmarks/interpreter.py PATH/TO/tanh.cl
 
@@ -16,7 +16,6 @@ import numpy as np
 
 import refimpl
 
-MOST_RATIO, MOST_MIB = 3, 1024
 HEADERS = {
     "clc/clc.h": "#define _CLC_OVERLOAD __attribute__((overloadable))\n#define _CLC_DEF\n",
     "lib/clcmacro.h": "#define _CLC_UNARY_VECTORIZE(...)\n",
@@ -70,13 +69,13 @@ def main():
             ]
             if calls[0]().tobytes() != calls[1]().tobytes():
                 sys.exit(f"the kernel and the model differ on {name}, {mad}")
-            by_hand, interpreted = best_times(calls)
-            worst = max(worst, interpreted / by_hand)
-            print(f"{name:22}{mad:9}{by_hand:9.3f}{interpreted:10.3f}{interpreted / by_hand:7.2f}")
+            modelled, interpreted = best_times(calls)
+            ratio = interpreted / modelled
+            worst = max(worst, ratio)
+            print(f"{name:22}{mad:9}{modelled:9.3f}{interpreted:10.3f}{ratio:7.2f}")
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     mebibytes = peak / (1 << (20 if sys.platform == "darwin" else 10))
-    print(f"worst ratio {worst:.2f} (target {MOST_RATIO}), ", end="")
-    print(f"peak memory {mebibytes:.0f} MiB (target {MOST_MIB})")
+    print(f"worst ratio {worst:.2f}, peak memory {mebibytes:.0f} MiB")
 
 
 if __name__ == "__main__":

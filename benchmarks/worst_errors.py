@@ -10,41 +10,30 @@ held to a plain ULP budget. `--save` and `--load` carry columns between machines
 import argparse
 import json
 import sys
-from contextlib import closing
 from pathlib import Path
 
+import refimpl
 from refimpl.errors import InputError, RefimplError
 from refimpl.formats import get_format
-from refimpl.harness import Job, open_device
-from refimpl.judge import Conditions, Subject, default_rule, get_rule, get_rules, judge
-from refimpl.layout import Layout
-from refimpl.ops import OPS, Call
-from refimpl.vectors.inputs import default_inputs
+from refimpl.ops import OPS
 
 
-def measure(device, job):
-    inputs = default_inputs(job.op, job.storage)
-    layout = Layout([inputs[0].size])
-    with closing(device.build(job)) as program:
-        outcome, info = program.run(inputs, layout), program.info
-    compute = get_format(info.compute or job.storage)
-    conditions = Conditions(call=Call(job.op, job.storage, compute), device=info)
-    subject = Subject(conditions=conditions, layout=layout, inputs=inputs, outcome=outcome)
-    rule = default_rule(conditions)
+def measure(op, device, options):
+    report = refimpl.run(op, device=device, **options)
     # `bits` is the default for a comparison, but an API may let a device flush its operands.
-    if rule == "bits" and info.flushes and get_rule(info.api).lacks(conditions) is None:
-        rule = info.api
-    return judge(subject, get_rules([rule], conditions))
+    if "bits" in report.rules and not report.passed:
+        return refimpl.run(op, device=device, rule=report.conditions.specification, **options)
+    return report
 
 
-def cell(device, job):
+def cell(op, device, **options):
     try:
-        report = measure(device, job)
+        report = measure(op, device, options)
     except InputError:
         return "n/a"
     ((rule, verdict),) = report.rules.items()
     for failure in (*verdict.ranges, *report.faults):
-        print(f"{device.info.name}, {job.op.name}, {rule}: {failure.message}", file=sys.stderr)
+        print(f"{device}, {op}, {rule}: {failure.message}", file=sys.stderr)
     worst = report.max_ulp or 0
     text = f"{worst:,.0f}" if 100 <= worst < 1e5 else f"{worst:.3g}"
     text += " †" * rule.startswith("ulp")
@@ -60,15 +49,9 @@ def main():
     parser.add_argument("--save", type=Path)
     parser.add_argument("--load", type=Path, action="append", default=[])
     options = parser.parse_args()
-    fmt = get_format(options.dtype)
-    compute = options.compute and get_format(options.compute)
-    ops = [op for op in OPS.values() if fmt in op.types]
-    jobs = [Job(call=Call(op, fmt, compute), width=options.width) for op in ops]
-    columns = {}
-    for name in options.devices:
-        with closing(open_device(name)) as device:
-            print(f"{name}: {device.info.name}, driver {device.info.driver}", file=sys.stderr)
-            columns[name] = {job.op.name: cell(device, job) for job in jobs}
+    ops = [name for name, op in OPS.items() if get_format(options.dtype) in op.types]
+    chosen = {"dtype": options.dtype, "compute": options.compute, "width": options.width}
+    columns = {name: {op: cell(op, name, **chosen) for op in ops} for name in options.devices}
     for path in options.load:
         columns |= json.loads(path.read_text())
     if options.save:
@@ -76,7 +59,7 @@ def main():
     # Ops with the same figures share a row.
     rows = {}
     for op in ops:
-        rows.setdefault(tuple(each[op.name] for each in columns.values()), []).append(op.name)
+        rows.setdefault(tuple(each[op] for each in columns.values()), []).append(op)
     print("| Op |", " | ".join(f"`{name}`" for name in columns), "|")
     print("|---|" + "--:|" * len(columns))
     for cells, names in rows.items():

@@ -13,6 +13,7 @@ from refimpl.errors import InputError, true_or_false, unknown
 from refimpl.formats import U8, Format
 
 Padding = Literal["keep", "ignore"]
+Triple = tuple[int, int, int]  # a size along each axis of a launch
 
 _MAX_DIMENSIONS = 8
 _MAX_ELEMENTS = 1 << 40

@@ -28,7 +28,6 @@ from refimpl.ir.undefined import Origin, Trial, dependents, division_faults
 from refimpl.layout import Layout
 from refimpl.literals import decimal
 from refimpl.models import MODELS, Model, Setting, Span, run_model
-from refimpl.models.environment import environment
 from refimpl.ops import Call, Op
 from refimpl.outcome import KernelFault
 from refimpl.vectors.dumps.arrays import as_array
@@ -257,7 +256,7 @@ class Kernel(Model):
         def run(values: Array, watcher: Watcher) -> None:
             inputs = [np.ones(values.size * step, call.storage.dtype)] * call.op.arity
             inputs[position] = np.repeat(values, step)
-            self._run(call, inputs, 0, environment(setting), watcher)
+            self._run(call, inputs, 0, setting.environment(), watcher)
 
         return probing.find_thresholds(run, self.program(call, setting).code, call.storage)
 
@@ -308,8 +307,8 @@ def _followed(
     run: Callable[..., _Ran], setting: Setting, trial: Trial, watcher: Watcher | None = None
 ) -> tuple[Array, list[KernelFault], dict[Origin, Array]]:
     """A run's outputs and faults, and the outputs that each undefined value reaches."""
-    output, faults = run(environment(setting, trial), watcher)
-    found = dependents(trial, output, lambda each: run(environment(setting, each), None)[0])
+    output, faults = run(setting.environment(trial), watcher)
+    found = dependents(trial, output, lambda each: run(setting.environment(each), None)[0])
     return output, faults, found
 
 

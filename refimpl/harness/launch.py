@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-GUARD = 1 << 16  # a multiple of every device's alignment for offsets, and of a page
+from refimpl.layout import Triple
 
-Triple = tuple[int, int, int]
+GUARD = 1 << 16  # a multiple of every device's alignment for offsets, and of a page
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,8 +10,9 @@ from refimpl.formats import Format
 from refimpl.harness.interfaces import INTERFACES
 from refimpl.harness.interfaces.interface import OPERANDS, OUT, Argument, Interface, Launcher
 from refimpl.harness.job import Job
-from refimpl.harness.launch import Limits, Triple
+from refimpl.harness.launch import Limits
 from refimpl.harness.signature import FLOATS, Parameter, Place, Signature
+from refimpl.layout import Triple
 
 _OWN_GROUP = 256
 

@@ -7,7 +7,7 @@ from enum import Enum, auto
 
 from refimpl.errors import InputError
 from refimpl.formats import F16, F32, F64
-from refimpl.harness.launch import Triple
+from refimpl.layout import Triple
 from refimpl.literals import parse_bits
 
 FLOATS = {16: F16, 32: F32, 64: F64}

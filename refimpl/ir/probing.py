@@ -32,7 +32,7 @@ class _Site:
     is_hint: bool = False
 
 
-class _Recorder(Watcher):
+class _SiteRecorder(Watcher):
     """For each site, a digest of what each invocation did there; 0 if it never came."""
 
     def __init__(self, count: int) -> None:
@@ -81,7 +81,7 @@ def find_thresholds(run: Callable[[Array, Watcher], object], code: Routine, fmt:
     fresh = _seeds(code, fmt)
     flips: list[Array] = []
     while fresh.size and ranks.size < _MAX_SAMPLES and ranks.size * len(states) < _MAX_STATES:
-        recorder = _Recorder(fresh.size)
+        recorder = _SiteRecorder(fresh.size)
         run(fmt.unrank(fresh.astype(fmt.uint)), recorder)
         order = np.argsort(np.concatenate([ranks, fresh]), kind="stable")
         before, added = np.zeros(ranks.size, np.uint8), np.zeros(fresh.size, np.uint8)
@@ -185,6 +185,3 @@ def _input_registers(code: Routine) -> Iterable[int]:
                 yield operation.result
         elif operation.opcode is Opcode.COPY and operation.operands[0] in code.constants:
             yield operation.result
-
-
-Coverage = BranchCoverage  # until the harness takes the new name

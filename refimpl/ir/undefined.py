@@ -7,7 +7,6 @@ or memory; if the result was discarded, none does.
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -39,25 +38,15 @@ class Trial:
     replaced: Collection[Origin] = ()
     round: int = 0
 
-    setting: Any = None  # this and the rest, until the harness gives an environment
 
-    @classmethod
-    def of(cls, setting: Any, **fields: Any) -> Any:
-        return cls(setting=setting, **fields)
-
-    @property
-    def arithmetic(self) -> Any:
-        return self.setting.arithmetic
-
-
-def dependents(trial: Trial, output: Array, run: Callable[[Any], Array]) -> dict[Origin, Array]:
+def dependents(trial: Trial, output: Array, run: Callable[[Trial], Array]) -> dict[Origin, Array]:
     """For each origin that `trial` met and that reaches `output`, the elements that it reaches."""
 
     def changed(origins: Collection[Origin]) -> Array:
         differs = np.zeros(output.shape, bool)
         for round in _ROUNDS:
             try:
-                again = run(Trial(replaced=origins, round=round, setting=trial.setting))
+                again = run(Trial(replaced=origins, round=round))
             except DeviceError as error:
                 if error.kind != "step-limit":
                     raise

@@ -13,6 +13,7 @@ from refimpl.errors import InputError, unknown
 from refimpl.formats import Format, format_of
 from refimpl.ir.environment import Environment
 from refimpl.ir.expression import Expr
+from refimpl.ir.undefined import Trial
 from refimpl.layout import Layout
 from refimpl.models.builtins import BUILTINS
 from refimpl.ops import Call, Op
@@ -34,15 +35,14 @@ class Setting:
         if not isinstance(self.builtins, str) or self.builtins not in BUILTINS:
             raise unknown("source of built-ins", self.builtins, BUILTINS)
 
-    @property
-    def environment(self) -> Environment:
-        return Environment(self.arithmetic, BUILTINS[self.builtins])
+    def environment(self, trial: Trial | None = None) -> Environment:
+        return Environment(self.arithmetic, BUILTINS[self.builtins], trial)
 
     def run(self, line: "StraightLine", *inputs: Array) -> Array:
         """One block of results. Only a command that needs the evaluator imports it."""
         from refimpl.ir.evaluators.numpy.plan import run_line
 
-        return run_line(line, self.environment, *inputs)
+        return run_line(line, self.environment(), *inputs)
 
 
 @dataclass(frozen=True)

@@ -22,7 +22,6 @@ from refimpl.ir.opcodes import PLAIN, Attributes, Opcode
 from refimpl.ir.routine import Operation, Register, Site
 from refimpl.ir.straight import StraightLine
 from refimpl.models.base import Model, Setting, run_model
-from refimpl.models.environment import environment
 from refimpl.ops import Call
 from refimpl.tracing.events import event_of
 from refimpl.tracing.steps import Trace, TraceStep
@@ -33,7 +32,7 @@ _CASTS = {"u": "as_uint", "i": "as_int"}
 def trace_kernel(kernel: Kernel, call: Call, inputs: Sequence[Array], setting: Setting) -> Trace:
     """`inputs` are 0-D."""
     kernel.require(call)
-    recorder = _Recorder(environment(setting), kernel.step(call) > 1)
+    recorder = _StepRecorder(setting.environment(), kernel.step(call) > 1)
     result, faults = kernel.run(call, [x.reshape(1) for x in inputs], setting, recorder)
     # A file that a binary module names is not ours to open.
     steps = _with_source(recorder.steps) if kernel.has_source_text else recorder.steps
@@ -44,7 +43,7 @@ def trace_kernel(kernel: Kernel, call: Call, inputs: Sequence[Array], setting: S
 
 def trace_model(model: Model, call: Call, inputs: Sequence[Array], setting: Setting) -> Trace:
     """The lines are those of the model's Python source."""
-    recorder = _Recorder(setting.environment)
+    recorder = _StepRecorder(setting.environment())
 
     def observe(step: Step) -> None:
         if step.result.size:
@@ -61,14 +60,14 @@ def trace_model(model: Model, call: Call, inputs: Sequence[Array], setting: Sett
         recorder.follow(line, widened)
     steps = recorder.steps
     if not steps:
-        keeping = setting.environment.arithmetic_for(Attributes(flushes=False))
+        keeping = setting.environment().arithmetic_for(Attributes(flushes=False))
         redo = partial(run_model, model, call.op, lanes, Setting(keeping), call.compute)
         steps = [_step(call.op.name, lanes, result, Site(), redo)]
     steps = [replace(step, function=step.function or model.name) for step in _with_source(steps)]
     return _trace(f"{call.op.name} in model {model.name}", inputs, setting, result, steps)
 
 
-class _Recorder(Watcher):
+class _StepRecorder(Watcher):
     """Follows invocation 0."""
 
     def __init__(self, environment: Environment, is_vectorised: bool = False) -> None:

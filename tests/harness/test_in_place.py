@@ -28,5 +28,5 @@ def test_both_pointers_show_one_buffer(tmp_path, suffix, body, expected):
     job = Job(call=Call(get_op("neg"), F32), kernel=write(tmp_path, suffix, body, functions=costly))
     program = InterpDevice().build(job)
     batch, buffer = flat_batch(program.launcher, 0, X.size, in_place=True), X.copy()
-    assert program.execute(batch, [buffer.view(np.uint8)], job.setting.environment) == []
+    assert program.execute(batch, [buffer.view(np.uint8)], job.setting.environment()) == []
     assert np.array_equal(buffer, expected)

@@ -35,7 +35,7 @@ IDS = [f"{model.name}-{call.op.name}-{call.storage}" for model, call in CALLS]
 @np.errstate(all="ignore")
 def plainly(line, setting, x):
     def step(operation, *operands):
-        return bind(line.code, operation)(setting.environment, *operands)
+        return bind(line.code, operation)(setting.environment(), *operands)
 
     return np.broadcast_to(line.walk(step, np.asarray, x), x.shape)
 

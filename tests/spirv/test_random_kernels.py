@@ -10,7 +10,7 @@ from interpreting import driver_for, outputs, write
 from refimpl import Arithmetic, load_kernel
 from refimpl.bits import as_float
 from refimpl.formats import F32
-from refimpl.ir.evaluators.numpy.machine import Watcher
+from refimpl.ir.evaluators.numpy.launch import Watcher
 from refimpl.models import Setting
 from refimpl.ops import Call, get_op
 from support import assert_same_bits

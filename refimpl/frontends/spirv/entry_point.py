@@ -15,10 +15,11 @@ from refimpl.frontends.spirv.lowering import Lowering, Refusal, mangled, placed
 from refimpl.frontends.spirv.symbols import Symbols
 from refimpl.ir import pipeline
 from refimpl.ir.errors import Unsupported
-from refimpl.ir.evaluators.numpy.launch import Launch, Triple
+from refimpl.ir.evaluators.numpy.launch import Launch
 from refimpl.ir.evaluators.numpy.machine import Executable
 from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import BOOL, U8, U64, DType, Register, Routine, Segment, Site
+from refimpl.layout import Triple
 from refimpl.ops.catalogue.library import SUPPLIED
 from refimpl.outcome import KernelFault
 

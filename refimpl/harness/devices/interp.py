@@ -27,7 +27,6 @@ from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.numpy.launch import DEFAULT_STEP_LIMIT, Launch, Watcher
 from refimpl.ir.undefined import Trial
 from refimpl.layout import Layout
-from refimpl.models.environment import environment
 from refimpl.outcome import DeviceInfo, KernelFault, Outcome
 
 _LIMITS = Limits()
@@ -114,7 +113,7 @@ class InterpProgram(Program):
             def execute(batch: Batch, buffers: list[Array]) -> list[KernelFault]:
                 return self.execute(batch, [x[GUARD:-GUARD] for x in buffers], on)
 
-            on = environment(job.setting, trial)
+            on = job.setting.environment(trial)
             return GuardedKernel(execute, job, launcher).run(inputs, layout, probing=probing)
 
         return run_marking_undefined(run, job, inputs, layout, launcher.step)

@@ -8,9 +8,9 @@ import numpy as np
 
 from refimpl.errors import InputError
 from refimpl.formats import Format
-from refimpl.harness.launch import GUARD, Batch, Dispatch, Limits, Pointer, Triple
+from refimpl.harness.launch import GUARD, Batch, Dispatch, Limits, Pointer
 from refimpl.harness.signature import Place, Signature
-from refimpl.layout import Layout
+from refimpl.layout import Layout, Triple
 from refimpl.ops import Call
 from refimpl.toolchain import Flags
 

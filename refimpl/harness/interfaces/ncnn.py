@@ -8,10 +8,10 @@ import numpy as np
 from refimpl.errors import InputError
 from refimpl.formats import Format
 from refimpl.harness.interfaces.interface import COUNT, OUT, Argument, Interface, Launcher
-from refimpl.harness.launch import Batch, Dispatch, Triple
+from refimpl.harness.launch import Batch, Dispatch
 from refimpl.harness.signature import Place, Signature
 from refimpl.ir.routine import round_up
-from refimpl.layout import Layout
+from refimpl.layout import Layout, Triple
 from refimpl.models.ncnn import OP_TYPES, blob_layout
 
 _OP_TYPE_ID = 0

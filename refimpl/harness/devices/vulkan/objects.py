@@ -11,7 +11,8 @@ import numpy as np
 from refimpl.bits import Array
 from refimpl.errors import DeviceError, import_extra
 from refimpl.harness.device import Unusable
-from refimpl.harness.launch import GUARD, Triple
+from refimpl.harness.launch import GUARD
+from refimpl.layout import Triple
 from refimpl.outcome import DeviceInfo
 
 try:

@@ -8,11 +8,10 @@ from refimpl.arithmetic import BLOCK
 from refimpl.bits import Array
 from refimpl.ir.environment import Environment
 from refimpl.ir.routine import BasicBlock, Operation, Routine
+from refimpl.layout import Triple
 
 DEFAULT_STEP_LIMIT = 200_000  # scalar operations and branches in one invocation
 MOST_LANES = 4 * BLOCK  # an interpreted operation has more overhead to spread than a model's
-
-Triple = tuple[int, int, int]
 
 
 class Watcher:

@@ -18,10 +18,7 @@ from refimpl.errors import DeviceError
 from refimpl.ir import flattening, flow, passes
 from refimpl.ir.evaluators.numpy.faults import Faults
 from refimpl.ir.evaluators.numpy.invocations import Invocations
-from refimpl.ir.evaluators.numpy.launch import DEFAULT_STEP_LIMIT as DEFAULT_STEP_LIMIT
-from refimpl.ir.evaluators.numpy.launch import MOST_LANES as MOST_LANES
-from refimpl.ir.evaluators.numpy.launch import Launch as Launch
-from refimpl.ir.evaluators.numpy.launch import Watcher as Watcher
+from refimpl.ir.evaluators.numpy.launch import MOST_LANES, Launch
 from refimpl.ir.evaluators.numpy.memory import private_bytes
 from refimpl.ir.evaluators.numpy.plan import bind, steps_in
 from refimpl.ir.evaluators.numpy.table import Evaluate, chosen

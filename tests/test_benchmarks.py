@@ -1,0 +1,26 @@
+"""The benchmarks reach into the package, so a change there must not leave them behind."""
+
+import subprocess
+import sys
+
+import pytest
+
+from devices import LAVAPIPE, need_device
+from support import ROOT
+
+
+def output_of(name, *arguments):
+    command = [sys.executable, ROOT / "benchmarks" / name, *arguments]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+@pytest.mark.parametrize("name", ["beside", "digests", "interpreter", "run", "worst_errors"])
+def test_it_starts(name):
+    assert output_of(f"{name}.py", "--help").startswith(f"usage: {name}.py")
+
+
+def test_a_device_is_streamed():
+    need_device(LAVAPIPE)
+    assert "s in all" in output_of("stream.py", "--chunk=12", "--total=14", LAVAPIPE)
