@@ -6,7 +6,7 @@ import numpy as np
 
 from refimpl.arithmetic import narrow
 from refimpl.bits import Array
-from refimpl.formats import BY_DTYPE
+from refimpl.formats import get_format
 from refimpl.ir.errors import Malformed
 from refimpl.ir.evaluators.numpy.table import folded
 from refimpl.ir.opcodes import COMPARISONS, PLAIN, Attributes, Opcode
@@ -55,7 +55,7 @@ class Builder:
         """A constant of another register's type: a float is rounded once, and an integer wraps."""
         dtype = self.dtype(register)
         if kind_of(dtype) == "f":
-            return self.code.constant(narrow(np.asarray(value, np.float64), BY_DTYPE[dtype]))
+            return self.code.constant(narrow(np.asarray(value, np.float64), get_format(dtype)))
         return self.code.constant(np.asarray(int(value) % (1 << 64), U64).astype(dtype))
 
     def emit(

@@ -79,6 +79,10 @@ class KernelText:
     glsl_has_f64: bool = False
 
 
+def _no_thresholds(fmt: Format) -> Sequence[float]:
+    return ()  # a lambda could not be pickled
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Op:
     """A mathematical function. Each function here takes one argument for each operand."""
@@ -106,7 +110,7 @@ class Op:
     # Where the op does its work, and so deserves dense inputs.
     focus: tuple[tuple[float, float], ...] = ((-10.0, 10.0),)
     # Real numbers at which the op, or a usual formula for it, changes behaviour in a format.
-    thresholds: Callable[[Format], Sequence[float]] = lambda fmt: ()
+    thresholds: Callable[[Format], Sequence[float]] = _no_thresholds
 
     formulas: tuple[Formula, ...] = ()  # as kernels usually write it, the textbook's way first
     leeway: Leeway = Leeway.NONE
