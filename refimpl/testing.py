@@ -5,6 +5,7 @@ from typing import Any, Unpack
 
 from refimpl.api.diff import compare
 from refimpl.api.options import CheckOptions
+from refimpl.errors import InputError
 from refimpl.judge import Report
 from refimpl.judge.results import Pair, Result, Summary
 from refimpl.render import render_report
@@ -34,6 +35,8 @@ def assert_passed(result: Result) -> None:
     In a Hypothesis test, an example of which the rules judge nothing is discarded instead.
     """
     __tracebackhide__ = True
+    if not hasattr(result, "passed"):
+        raise InputError(f"assert_passed takes a report, not {type(result).__name__}")
     if result.passed:
         return
     hypothesis = sys.modules.get("hypothesis")

@@ -19,7 +19,6 @@ HYPOT = """real(
     "hypot", "sqrt(a^2 + b^2)", operands=("a", "b"), estimate=np.hypot, turning_points=None,
     kernel=KernelText("hypot(a, b)", "length(vec2(a, b))"),
 )"""
-BUDGET = "ulp:8,abs:1e-30"
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +61,7 @@ def test_eval_gives_mishs_true_value(refimpl):
 @pytest.mark.parametrize("device", [POCL, LAVAPIPE])
 def test_mish_has_a_kernel_in_both_apis_and_a_page(refimpl, device, tmp_path):
     need_module("matplotlib")
-    line = f"run mish --device {need_device(device)} --count 5000 --rule {BUDGET} --html page.html"
+    line = f"run mish --device {need_device(device)} --count 5000 --html page.html"
     assert refimpl(line)["checked"] == 5000
     assert "image/png" in (tmp_path / "page.html").read_text()
 

@@ -108,7 +108,9 @@ def _traced(
     """Only if the function and its trace agree on a sample. Its faults are for a call to report."""
     from refimpl.frontends.python.user_functions import traced_over
 
-    sample = [np.roll(_spread(call.compute), n) for n in range(call.op.arity)]
+    grid = as_uint(_spread(call.compute))
+    bits = np.concatenate([grid, grid + np.arange(grid.size, dtype=grid.dtype)])  # low bits too
+    sample = [np.roll(call.compute.from_bits(bits), n) for n in range(call.op.arity)]
     try:
         expected = FunctionModel(function).called(call, sample, setting.arithmetic)
         line = traced_over(setting.arithmetic, function, *(x.dtype for x in sample))

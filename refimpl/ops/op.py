@@ -70,7 +70,8 @@ class Leeway(Flag):
 class KernelText:
     """The op as an expression in its operands, whose type is V: a scalar or a vector.
 
-    One that calls a `refimpl_` function of `harness/kernels` is worked out in at least f32.
+    One that calls a `refimpl_` function of `harness/kernels` (activations.cl, formulas.glsl) is
+    worked out in at least f32. Only then does OpenCL have `K(1.5)`, a constant of that type.
     """
 
     opencl: str

@@ -6,7 +6,7 @@ import pytest
 
 import refimpl
 from refimpl import Arithmetic, InputError, Layout, compare, diff, evaluate, generate
-from refimpl.testing import assert_golden
+from refimpl.testing import assert_golden, assert_passed
 from support import assert_same_bits
 
 X = np.linspace(-1, 1, 6000, dtype=np.float32).reshape(20, 300)
@@ -92,3 +92,8 @@ def test_one_failing_value_is_too_few_to_name_a_cause():
     report = refimpl.compare("exp", np.float64([709.782712]), np.float64([np.inf]), explain=True)
     assert report.explanations == ()
     assert "too few values to tell the cause. refimpl explain --follow-up" in report.notes[-1]
+
+
+def test_assert_passed_refuses_what_is_no_report():
+    with pytest.raises(refimpl.InputError, match="takes a report, not int"):
+        assert_passed(3)

@@ -6,6 +6,7 @@ import pytest
 import refimpl
 from refimpl import Arithmetic
 from refimpl.bits import EXSIGNBIT_SP32, as_float, as_uint
+from refimpl.errors import InputError
 from refimpl.formats import F32
 from refimpl.models import Setting, get_model
 from refimpl.ops import Call, get_op
@@ -47,9 +48,17 @@ def catching(fp, x):
         return x
 
 
+def piecewise_linear(fp, x):
+    y = fp.mul(x, 0.0)
+    for i in range(300):
+        y = fp.select(fp.ge(x, i / 40), fp.mad(x, 1 / (i + 1), i / 300), y)
+    return y
+
+
 TRACED = [rational, on_bits, branching, by_way_of_half, lambda fp, x: fp.select(fp.lt(x, 0), -1, 1)]
 CALLED = [
     catching,
+    piecewise_linear,
     lambda fp, x: np.tanh(x),
     lambda fp, x: x * 0.5,  # the host's product, which no arithmetic flushes
     lambda fp, x: np.where(x > 0, x, fp.neg(x)),
@@ -69,6 +78,14 @@ def test_a_function_gives_what_calling_it_gives(function, fp):
     with np.errstate(all="ignore"):
         expected = function(fp, X)
     assert_same_bits(refimpl.evaluate("tanh", X, model=function, arithmetic=fp), expected)
+
+
+def test_a_faulty_side_that_only_low_bits_lead_to_is_reported():
+    def faulty(fp, x):
+        return fp.branch((as_uint(x) & 1) == 1, lambda v: 0.0, lambda v: v, x)
+
+    with pytest.raises(InputError, match="raised AttributeError"):
+        refimpl.evaluate("tanh", X, model=faulty)
 
 
 def test_a_changed_global_is_seen(monkeypatch):

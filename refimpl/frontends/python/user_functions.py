@@ -27,6 +27,7 @@ from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import DType, Register, kind_of
 from refimpl.ir.straight import StraightLine
 
+_MOST_OPERATIONS = 200  # planning takes more than linear time, so a longer function is called
 _PURE = (np, math, bits, bits.as_uint, bits.as_float, float, len, range, reversed, zip, enumerate)
 _ATTRIBUTES = {
     *(name for name in (*dir(Arithmetic()), *bits.__all__) if not name.startswith("_")),
@@ -83,6 +84,8 @@ class _StrictTracer(Tracer):
     through_fp = False  # otherwise an operator on floats is the host's, which never flushes
 
     def apply(self, opcode: Opcode, *operands: Register, **attributes: Any) -> Register:
+        if len(self.block.operations) >= _MOST_OPERATIONS:
+            raise TypeError("the function is too long")
         if opcode in (Opcode.IDIV, Opcode.IREM) or (opcode.is_step and not self.through_fp):
             raise TypeError(f"NumPy's {opcode.name} is not the device's")
         return super().apply(opcode, *operands, **attributes)
