@@ -2,6 +2,7 @@
 
 import atexit
 import contextlib
+import gc
 import importlib
 import io
 import json
@@ -127,4 +128,5 @@ def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, _terminate)
+    atexit.register(gc.freeze)  # or Python would search every module for garbage as it ends
     sys.exit(invoke(sys.argv[1:]))

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from refimpl.arithmetic import BLOCK, Arithmetic
 from refimpl.errors import InputError
@@ -75,8 +75,7 @@ class InputChoice(Choice):
         return 0 if self.seed is None else self.seed
 
 
-@dataclass(frozen=True)
-class ReadChoice:
+class ReadChoice(NamedTuple):
     dtype: Format | None = None  # only a type that was stated may round what a file holds
     byte_order: str | None = None
     input_byte_order: str | None = None  # if it is not the outputs'
@@ -85,8 +84,7 @@ class ReadChoice:
     input_column: Sequence[str | int] = ()
 
 
-@dataclass(frozen=True)
-class RuleChoice:
+class RuleChoice(NamedTuple):
     rule: "Sequence[Rule]" = ()
     allow_flush: bool = False
     strict_nan: bool = False
@@ -154,8 +152,7 @@ class KernelChoice(Choice):
         return Job(call=call, setting=setting, named_compute=named_compute, flags=flags, **given)
 
 
-@dataclass(frozen=True)
-class Choices:
+class Choices(NamedTuple):
     model: ModelChoice
     inputs: InputChoice
     reading: ReadChoice

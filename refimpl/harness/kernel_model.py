@@ -20,11 +20,11 @@ from refimpl.harness.devices.interp import InterpProgram, interpretable
 from refimpl.harness.guards import poisoned
 from refimpl.harness.job import Job
 from refimpl.harness.launch import Batch
-from refimpl.harness.undefined import describe, has_finite_value
+from refimpl.harness.undefined import describe, division_faults, has_finite_value
 from refimpl.ir import probing
 from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.numpy.launch import DEFAULT_STEP_LIMIT, MOST_LANES, Launch, Watcher
-from refimpl.ir.undefined import Origin, Trial, dependents, division_faults
+from refimpl.ir.undefined import Origin, Trial, dependents
 from refimpl.layout import Layout
 from refimpl.literals import decimal
 from refimpl.models import MODELS, Model, Setting, Span, run_model

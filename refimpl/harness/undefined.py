@@ -1,4 +1,4 @@
-"""Making the outputs that depend on an undefined value fail, on the `interp` device."""
+"""The faults of an interpreted kernel whose outputs depend on an undefined value."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -8,7 +8,7 @@ import numpy as np
 from refimpl.bits import Array, as_uint
 from refimpl.formats import format_of
 from refimpl.harness.job import Job
-from refimpl.ir.undefined import Origin, Trial, dependents, division_faults
+from refimpl.ir.undefined import Origin, Trial, dependents
 from refimpl.layout import Layout
 from refimpl.literals import decimal
 from refimpl.ops import Op, rounded
@@ -46,6 +46,24 @@ def run_marking_undefined(
             site = origin.site
             faults.append(KernelFault(UNDEFINED, message, int(lanes.sum()), site.file, site.line))
     return replace(outcome, faults=tuple(faults))
+
+
+def division_faults(
+    found: dict[Origin, Array], step: int | None, start: int = 0
+) -> list[KernelFault]:
+    """`step` is the number of outputs for each invocation, if they are simply in order."""
+    faults = []
+    for origin, reached in found.items():
+        if origin.is_fault:
+            site, index = origin.site, start + int(reached.argmax())
+            invocation = None if step is None else index // step
+            who = "the kernel" if invocation is None else f"invocation {invocation}"
+            message = f"{site}: {who} divides an integer by zero, and output {index} depends on it."
+            count = int(reached.sum())
+            faults.append(
+                KernelFault("division-by-zero", message, count, site.file, site.line, invocation)
+            )
+    return faults
 
 
 def has_finite_value(op: Op, operands: Sequence[Array]) -> Array:

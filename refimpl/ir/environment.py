@@ -1,8 +1,8 @@
 """What an evaluator is told about the device that it stands for."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from refimpl.arithmetic import Arithmetic
 from refimpl.bits import Array
@@ -10,8 +10,7 @@ from refimpl.ir.opcodes import Attributes
 from refimpl.ir.undefined import Trial
 
 
-@dataclass(frozen=True)
-class Environment:
+class Environment(NamedTuple):
     arithmetic: Arithmetic
     library: Callable[..., Array]  # (name, arithmetic, *operands): exp, pow and the rest
     trial: Trial | None = None  # without one, undefined results are what C would give

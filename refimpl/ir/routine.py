@@ -95,8 +95,7 @@ class BasicBlock:
     label: int = 0  # in the source; its inlined copies share it
 
 
-@dataclass(frozen=True)
-class Segment:
+class Segment(NamedTuple):
     """Memory that is private to each invocation (`size`), constant (`data`), or bound at launch.
 
     Then its `key` is a number for a buffer of elements, and a name for the launch's parameters.

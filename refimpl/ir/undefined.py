@@ -7,21 +7,20 @@ or memory; if the result was discarded, none does.
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from refimpl.bits import Array, as_uint
 from refimpl.errors import DeviceError
 from refimpl.ir.routine import Site
-from refimpl.outcome import KernelFault
 
 # On either side of any likely threshold, yet small enough for a loop over them to end.
 STAND_INS = {"f": (np.nan, 1000.0, -1000.0), "i": (-1001, 1000, 0)}
 _ROUNDS = range(len(STAND_INS["f"]))
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(NamedTuple):
     """A place that can make an undefined value."""
 
     site: Site
@@ -62,21 +61,3 @@ def dependents(trial: Trial, output: Array, run: Callable[[Trial], Array]) -> di
     rest = together & ~np.any(list(found.values()), axis=0)  # it takes several to change these
     found[next(iter(found))] |= rest
     return {origin: reached for origin, reached in found.items() if reached.any()}
-
-
-def division_faults(
-    found: dict[Origin, Array], step: int | None, start: int = 0
-) -> list[KernelFault]:
-    """`step` is the number of outputs for each invocation, if they are simply in order."""
-    faults = []
-    for origin, reached in found.items():
-        if origin.is_fault:
-            site, index = origin.site, start + int(reached.argmax())
-            invocation = None if step is None else index // step
-            who = "the kernel" if invocation is None else f"invocation {invocation}"
-            message = f"{site}: {who} divides an integer by zero, and output {index} depends on it."
-            count = int(reached.sum())
-            faults.append(
-                KernelFault("division-by-zero", message, count, site.file, site.line, invocation)
-            )
-    return faults

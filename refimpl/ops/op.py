@@ -3,15 +3,14 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
-from typing import Any
+from typing import Any, NamedTuple
 
 from refimpl.bits import Array
 from refimpl.errors import InputError
 from refimpl.formats import FLOATS, U8, Format
 
 
-@dataclass(frozen=True)
-class Asymptote:
+class Asymptote(NamedTuple):
     """For low <= x <= high, the true value is a hair to one `side` (+1 or -1) of scale*x + level.
 
     A hair is under 2^-54 of the value, or under 2^-200 where that is zero. No finite precision

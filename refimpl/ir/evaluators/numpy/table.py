@@ -17,7 +17,6 @@ from refimpl.arithmetic.special import flushed
 from refimpl.bits import Array
 from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.numpy.defined_functions import DEFINED
-from refimpl.ir.evaluators.numpy.invocations import Invocations
 from refimpl.ir.opcodes import EXACT_COMPARISONS, SUMS_AND_PRODUCTS, Family, Opcode
 from refimpl.ir.routine import U32, DType, Operation, Register, Routine
 from refimpl.ir.undefined import Origin
@@ -154,6 +153,10 @@ def _call(environment: Environment, operation: Operation, _: DType, *operands: A
     )
 
 
+def _invocations(method: str) -> Evaluate:
+    return lambda invocations, *arguments: getattr(invocations, method)(*arguments)
+
+
 def _undefined(environment: Environment, operation: Operation, dtype: DType, *operands: Any) -> Any:
     (value, condition, *_), attributes, trial = operands, operation.attributes, environment.trial
     origin = Origin(operation.site, attributes.wording, bool(attributes.fault))
@@ -211,12 +214,5 @@ TABLE: dict[Opcode, Evaluate] = {
     Opcode.TO_INT: _conversion("to_int"),
     Opcode.FROM_INT: _conversion("from_int"),
     Opcode.CALL: _call,
-    Opcode.QUERY: Invocations.query,
-    Opcode.LENGTH: Invocations.length,
-    Opcode.IS_UNSET: Invocations.is_unset,
-    Opcode.LOAD: Invocations.load,
-    Opcode.STORE: Invocations.store,
-    Opcode.MARK_UNSET: Invocations.mark_unset,
-    Opcode.FORGET: Invocations.forget,
-    Opcode.CHECK: Invocations.check,
+    **{each: _invocations(each.name.lower()) for each in Opcode if not each.is_self_contained},
 }
