@@ -101,6 +101,16 @@ def _shared_choices(
     spent, shared = list(accumulate(map(cost, line.operations))), {}
     for condition in sorted(selects, key=skipped.__getitem__):
         first, last = selects[condition][-1], reduce(meeting, selects[condition])
+        if first == last and last in through and _scales_a_constant(line, last, through[last]):
+            last = through[last]
         if first < last and _WORTH * skipped[condition] > spent[last] - spent[first]:
             shared[line.operations[last].result] = condition
     return shared
+
+
+def _scales_a_constant(line: StraightLine, select: int, user: int) -> bool:
+    """Whether a step on a select's result is constant on one side, and so is best done on each."""
+    choice, step, constants = line.operations[select], line.operations[user], line.code.constants
+    has_constant_side = any(r in constants for r in choice.operands[1:])
+    others = set(step.operands) - {choice.result}
+    return step.opcode.is_step and has_constant_side and others <= constants.keys()
