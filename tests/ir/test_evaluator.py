@@ -56,8 +56,8 @@ def mixtures(fmt, rng, edges=()):
 
 
 def check_neighbours(line, setting, fmt, centre, rng):
-    """On one binade round a bit pattern, and on four, often enough that their ends are folded."""
-    for span in (1 << fmt.fraction_bits, 4 << fmt.fraction_bits):
+    """On 1, 4 and 16 binades round a bit pattern, often enough that their ends are folded."""
+    for span in (count << fmt.fraction_bits for count in (1, 4, 16)):
         offsets = np.concatenate([[0, span - 1], rng.integers(0, span, 4096)]).astype(fmt.uint)
         x = fmt.from_bits(offsets | fmt.uint.type(centre & -span))
         for _ in range(8):

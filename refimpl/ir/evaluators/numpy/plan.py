@@ -8,7 +8,7 @@
 
 import threading
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from itertools import product
@@ -24,7 +24,6 @@ from refimpl.ir.evaluators.numpy import table
 from refimpl.ir.evaluators.numpy.instructions import Instruction, cost_of, instructions
 from refimpl.ir.evaluators.numpy.ranges import narrowed
 from refimpl.ir.nests import Nest, with_choices
-from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import Operation, Register, Routine, kind_of
 from refimpl.ir.straight import StraightLine
 
@@ -33,7 +32,9 @@ _FINDING, _TAKING, _PUTTING, _BLENDING = 6, 6, 15, 5
 _MAX_NESTING = 24
 _CAREFUL_RUNS = 16  # after a NaN, since another is likely
 _MANY_LANES = 1 << 12
-_NARROW_AFTER = 8  # blocks in one range, by when working it out is likely to pay
+_BINADES = (16, 4, 1)  # in a range
+_NARROW_AFTER = 3  # blocks in one range, by when working it out is likely to pay
+_TRIFLING = 4  # a cost that no narrower range is worth planning for
 
 _PLANNING = threading.Lock()  # it adds registers to code that threads share
 
@@ -78,38 +79,38 @@ class Planner:
         self.inputs, self._line = line.inputs, line.simplified({})
         self._plans: dict[object, _Plan] = {}
         self._met: Counter[object] = Counter()
-        # Each range has to be planned, so only code that reads an exponent gets one for each.
-        self._binades = 1 if any(each.opcode is Opcode.SHR for each in line.operations) else 4
 
     def __call__(self, environment: Environment, *inputs: Any) -> Any:
         registers = dict(zip(self.inputs, inputs, strict=True))
         varying = [register for register, values in registers.items() if values.ndim]
-        ends = _narrow_range(registers[varying[0]], self._binades) if len(varying) == 1 else None
         key: object = environment.arithmetic
-        if ends is not None:
-            self._met[(narrow := (key, varying[0], ends.tobytes()))] += 1
-            key, ends = (narrow, ends) if self._met[narrow] >= _NARROW_AFTER else (key, None)
         if key not in self._plans:
             with _PLANNING:
-                line = (
-                    self._line
-                    if ends is None
-                    else narrowed(self._line, environment, varying[0], ends)
-                )
-                self._plans[key] = _Plan(line, environment, 0)
-        return self._plans[key].run(environment, registers, None)
+                self._plans[key] = _Plan(self._line, environment, 0)
+        plan = self._plans[key]
+        for ends in _ranges_around(registers[varying[0]]) if len(varying) == 1 else ():
+            key = (environment.arithmetic, varying[0], ends.tobytes())
+            self._met[key] += 1
+            if plan.cost <= _TRIFLING or self._met[key] < _NARROW_AFTER:
+                break
+            if key not in self._plans:
+                with _PLANNING:
+                    line = narrowed(plan.line, environment, varying[0], ends)
+                    self._plans[key] = _Plan(line, environment, 0)
+            plan = self._plans[key]
+        return plan.run(environment, registers, None)
 
 
-def _narrow_range(values: Array, binades: int) -> Array | None:
-    """The ends of so many binades that hold all of these floats, if there are such."""
+def _ranges_around(values: Array) -> Iterator[Array]:
+    """The ends of ever narrower ranges that hold all of these floats."""
     if values.size < _MANY_LANES or kind_of(values.dtype) != "f":
-        return None
+        return
     fmt, bits = format_of(values), as_uint(values)
-    free = (binades << fmt.fraction_bits) - 1
-    low, high = int(bits[0]) & ~free, int(bits[0]) | free
-    if not low <= bits[-1] <= high or bits[bits.argmin()] < low or bits[bits.argmax()] > high:
-        return None
-    return fmt.from_bits([low, high])
+    if int(bits[0] ^ bits[-1]) < _BINADES[0] << fmt.fraction_bits:
+        least, most = int(bits[bits.argmin()]), int(bits[bits.argmax()])
+        for free in ((count << fmt.fraction_bits) - 1 for count in _BINADES):
+            if least ^ most <= free:
+                yield fmt.from_bits([least & ~free, least | free])
 
 
 class _Plan:
