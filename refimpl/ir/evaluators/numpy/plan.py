@@ -89,20 +89,21 @@ class Planner:
                 self._plans[key] = _Plan(self._line, environment, 0)
         plan = self._plans[key]
         for ends in _ranges_around(registers[varying[0]]) if len(varying) == 1 else ():
-            key = (environment.arithmetic, varying[0], ends.tobytes())
+            key = (environment.arithmetic, varying[0], ends)
             self._met[key] += 1
             if plan.cost <= _TRIFLING or self._met[key] < _NARROW_AFTER:
                 break
             if key not in self._plans:
                 with _PLANNING:
-                    line = narrowed(plan.line, environment, varying[0], ends)
+                    values = format_of(registers[varying[0]]).from_bits(ends)
+                    line = narrowed(plan.line, environment, varying[0], values)
                     self._plans[key] = _Plan(line, environment, 0)
             plan = self._plans[key]
         return plan.run(environment, registers, None)
 
 
-def _ranges_around(values: Array) -> Iterator[Array]:
-    """The ends of ever narrower ranges that hold all of these floats."""
+def _ranges_around(values: Array) -> Iterator[tuple[int, int]]:
+    """The bits at the ends of ever narrower ranges that hold all of these floats."""
     if values.size < _MANY_LANES or kind_of(values.dtype) != "f":
         return
     fmt, bits = format_of(values), as_uint(values)
@@ -110,7 +111,7 @@ def _ranges_around(values: Array) -> Iterator[Array]:
         least, most = int(bits[bits.argmin()]), int(bits[bits.argmax()])
         for free in ((count << fmt.fraction_bits) - 1 for count in _BINADES):
             if least ^ most <= free:
-                yield fmt.from_bits([least & ~free, least | free])
+                yield least & ~free, least | free
 
 
 class _Plan:
