@@ -2,7 +2,7 @@
 
     python benchmarks/beside.py COMMIT [NAME ...]
 
-It prints a Markdown table. With no names it runs all of them, which takes about ten minutes and
+It prints a Markdown table. With no names it runs all of them, which takes about a quarter of an hour and
 wants an idle machine. The sweeps on a device need PoCL and the extra `opencl`.
 """
 
@@ -28,14 +28,14 @@ print(min(timeit.repeat(work, number=1, repeat=3)))
 COMMANDS = {
     "startup": (10, "--help", "eval tanh 1", "eval tanh 1 --model libclc"),
     "model-sweeps": (
-        1,
+        3,
         "sweep tanh --model libclc --digests",
         "sweep exp --model libclc",
         "sweep log --model libclc --mad unfused",
         "sweep sin --model libclc --range 0:1e9",
     ),
     "device-sweeps": (
-        2,
+        4,
         "sweep exp --device opencl:portable",
         "sweep tanh --device vulkan:llvmpipe --range 1e-3:100",
         "sweep tanh --device interp --range 1:16",
@@ -54,7 +54,7 @@ def models(trees):
     for op in FUNCTIONS:
         for mad in ("fused", "unfused"):
             with cores(1):
-                turns = [in_tree(t, sys.executable, "-c", TIME_MODEL, op, mad) for t in trees * 2]
+                turns = [in_tree(t, sys.executable, "-c", TIME_MODEL, op, mad) for t in trees * 4]
             now, then = (min(float(each.output) for each in turns[n::2]) for n in (0, 1))
             rates = (f"{VALUES / seconds / 1e6:.0f} M/s" for seconds in (now, then))
             yield f"libclc {op}, {mad}", *rates, f"{then / now:.2f}× rate"
