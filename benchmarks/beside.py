@@ -2,8 +2,8 @@
 
     python benchmarks/beside.py COMMIT [NAME ...]
 
-It prints a Markdown table. With no names it runs all of them, which takes about a quarter of an hour and
-wants an idle machine. The sweeps on a device need PoCL and the extra `opencl`.
+It prints a Markdown table. With no names it runs all of them, which takes about twenty minutes
+and wants an idle machine. The sweeps on a device need PoCL and the extra `opencl`.
 """
 
 import argparse
