@@ -1,7 +1,5 @@
 """Keyword arguments are parsed once, at the door."""
 
-from dataclasses import fields
-
 import numpy as np
 import pytest
 
@@ -18,7 +16,8 @@ ALL = sorted(RunOptions.__annotations__)
 
 
 def test_every_option_has_a_field_and_every_field_an_option():
-    assert {each.name for record in fields(Choices) for each in fields(record.type)} == set(ALL)
+    records = Choices.__annotations__.values()
+    assert {name for record in records for name in record.__annotations__} == set(ALL)
 
 
 def test_none_means_not_given():
