@@ -7,6 +7,7 @@ the parent ends, and the child then ends too.
 
 import contextlib
 import json
+import math
 import os
 import pickle
 import queue
@@ -20,11 +21,12 @@ import threading
 import traceback
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import Future
 from pathlib import Path
 from typing import IO, Any
 
 from refimpl.errors import RefimplError
+from refimpl.waiting import wait_for_any
 
 _BOOT = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[2]); "
@@ -98,16 +100,14 @@ class Child:
             _send(self.process.stdin, request)
         return ticket
 
-    def result(self, ticket: Ticket, timeout: float = threading.TIMEOUT_MAX) -> Any:
+    def result(self, ticket: Ticket, timeout: float = math.inf) -> Any:
         """What the call returned or raised, or else ChildProcessError with the cause of its death.
 
         A child that is given up on, by TimeoutError or by Ctrl-C, is stopped.
         """
         try:
             if not self.is_stopped:
-                endings = [ticket, self._hung_up]
-                if not wait(endings, min(timeout, threading.TIMEOUT_MAX), FIRST_COMPLETED).done:
-                    raise TimeoutError
+                wait_for_any([ticket, self._hung_up], timeout)
         except BaseException:
             self.stop()
             raise
@@ -128,16 +128,18 @@ class Child:
 
 
 def _end(process: subprocess.Popen[bytes], owner: int, native: bool, files: list[Any]) -> bool:
-    if os.getpid() == owner and process.poll() is None:
+    is_running = os.getpid() == owner and process.poll() is None
+    if is_running:
         if native:
             with contextlib.suppress(OSError):
                 os.killpg(process.pid, signal.SIGKILL)
         process.terminate()
-        if not _waits_for(process):
-            process.kill()
-            _waits_for(process)
+    # An idle child can sleep through that signal, but not through the end of its stdin.
     for file in files:
         file.close()
+    if is_running and not _waits_for(process):
+        process.kill()
+        _waits_for(process)
     return True
 
 

@@ -19,6 +19,7 @@ from refimpl.sweeping.coverage import CHUNK
 from refimpl.sweeping.pool import Inline, Pool
 from refimpl.sweeping.program_cache import borrowed
 from refimpl.sweeping.unit import Delivery, Findings, Work, run_pickled, run_unit
+from refimpl.waiting import result_of
 
 Progress = Callable[[int, int], object]  # takes the inputs done, and how many there are
 
@@ -125,10 +126,10 @@ class Dispatcher:
             for entry in zip(numbers, futures, strict=True):
                 pending.append(entry)
                 while pending and (len(pending) == ahead or pending[0][1].done()):
-                    self._record(pending[0][0], pending[0][1].result())
+                    self._record(pending[0][0], result_of(pending[0][1]))
                     pending.popleft()
             while pending:
-                self._record(pending[0][0], pending[0][1].result())
+                self._record(pending[0][0], result_of(pending[0][1]))
                 pending.popleft()
         finally:
             for _, future in pending:

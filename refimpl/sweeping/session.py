@@ -18,6 +18,7 @@ from refimpl.sweeping.program_cache import SweptKernel, identify, release
 from refimpl.sweeping.report import report_of
 from refimpl.sweeping.settings import SweepSettings, function_digest
 from refimpl.sweeping.unit import Work, probe_tail
+from refimpl.waiting import result_of
 
 
 @dataclass(frozen=True)
@@ -68,7 +69,7 @@ def run_sweep(
         if kernel is not None:
             stack.callback(release, kernel)
             with worker_errors():
-                device, source = with_device.submit(identify, kernel).result()
+                device, source = result_of(with_device.submit(identify, kernel))
         settings = SweepSettings(
             coverage=coverage,
             terms=choose_terms(coverage.call, reference, device),
@@ -80,7 +81,7 @@ def run_sweep(
         work, (state, path) = Work(settings, kernel), checkpointing.start(settings)
         if kernel and kernel.job.kernel and state.shard[0] == 1 and not checkpointing.resume:
             with worker_errors():
-                state.findings.merge(with_device.submit(probe_tail, work).result())
+                state.findings.merge(result_of(with_device.submit(probe_tail, work)))
         Dispatcher(work, state, path, progress).finish(executor, feeding=workers.jobs * feeds)
     if path is not None and checkpointing.is_temporary:
         path.unlink(missing_ok=True)

@@ -311,6 +311,8 @@ def test_a_dask_cluster_gives_the_same_report(whole, tmp_path):
     ) as cluster:
         address = cluster.scheduler_address
         assert cli("sweep", *FLAGS, "--scheduler", address, "--json").json == whole
+        with distributed.Client(address) as client:
+            assert as_data(refimpl.sweep("exp", executor=client, **SWEEP)) == whole
         options = {
             "device": need_device("c"),
             "kernel": kernel,
