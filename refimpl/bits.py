@@ -73,7 +73,8 @@ EXPBIAS_DP64 = 1023
 EXPSHIFTBITS_DP64 = 52
 
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
-_FLOAT_SIZES = {"f16": 2, "bf16": 2, "f32": 4, "f64": 8}
+_FLOAT_SIZES = {"f16": 2, "bf16": 2, "f32": 4, "f64": 8, "f8e4m3": 1, "f8e5m2": 1}
+ML_DTYPES = {"bf16": "bfloat16", "f8e4m3": "float8_e4m3fn", "f8e5m2": "float8_e5m2"}
 
 
 class Symbolic:
@@ -86,11 +87,11 @@ _S = TypeVar("_S", bound=Symbolic)
 
 
 def float_dtype(name: str) -> np.dtype[Any]:
-    """NumPy's type for f16, bf16, f32 or f64. Only bf16 pays for importing ml_dtypes."""
-    if name == "bf16":
+    """NumPy's type for a float. Only bf16 and fp8 pay for importing ml_dtypes."""
+    if name in ML_DTYPES:
         import ml_dtypes
 
-        dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+        dtype: np.dtype[Any] = np.dtype(getattr(ml_dtypes, ML_DTYPES[name]))
         return dtype
     return np.dtype(f"f{_FLOAT_SIZES[name]}")
 
@@ -122,8 +123,8 @@ def as_float(bits: ArrayLike, dtype: str | None = None) -> Array: ...
 def as_float(bits: Any, dtype: str | None = None) -> Any:
     """The floats that have these bits; a view where possible.
 
-    An array's width picks f16, f32 or f64; pass `dtype="bf16"` for bfloat16. Python integers have
-    no width, and are f32 patterns unless `dtype` says otherwise.
+    An array's width picks f16, f32 or f64; pass `dtype="bf16"` or an fp8 type's name for those.
+    Python integers have no width, and are f32 patterns unless `dtype` says otherwise.
     """
     if dtype is not None and dtype not in _FLOAT_SIZES:
         raise InputError(f"as_float makes {', '.join(_FLOAT_SIZES)}, not {dtype!r}")

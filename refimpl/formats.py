@@ -6,35 +6,50 @@ from typing import Any, Final
 
 import numpy as np
 
-from refimpl.bits import Array, as_uint, float_dtype, native
+from refimpl.bits import ML_DTYPES, Array, as_uint, float_dtype, native
 from refimpl.errors import InputError, unknown
 
 
 class Format:
     """An element type. There is one instance of each, so compare with `is`."""
 
-    def __init__(self, name: str, size: int, precision: int = 0) -> None:
+    def __init__(
+        self, name: str, width: int, precision: int = 0, emax: int = 0, *, has_infinity: bool = True
+    ) -> None:
         self.name: Final = name
-        self.size: Final = size  # bytes
-        self.width: Final = 8 * size
-        self.uint: Final[np.dtype[Any]] = np.dtype(f"u{size}")
-        self.sint: Final[np.dtype[Any]] = np.dtype(f"i{size}")
-        self.sign_mask: Final = 1 << (self.width - 1)
+        self.width: Final = width
+        self.size: Final = width // 8  # bytes
+        self.uint: Final[np.dtype[Any]] = np.dtype(f"u{self.size}")
+        self.sint: Final[np.dtype[Any]] = np.dtype(f"i{self.size}")
+        self.sign_mask: Final = 1 << (width - 1)
         self.magnitude_mask: Final = self.sign_mask - 1
 
         self.precision: Final = precision  # significand bits, the hidden one included
         self.is_float: Final = precision > 0
+        self.has_infinity: Final = self.is_float and has_infinity
         self.fraction_bits: Final = precision - 1
-        self.emax: Final = (1 << (self.width - precision - 1)) - 1
-        self.emin: Final = 1 - self.emax
-        self.smallest_subnormal: Final = math.ldexp(1.0, self.emin - self.fraction_bits)
-        self.smallest_normal: Final = math.ldexp(1.0, self.emin)
-        self.largest: Final = math.ldexp(2.0 - 2.0**-self.fraction_bits, self.emax)
-        if self.is_float:  # an integer has no such bits
-            self.fraction_mask: Final = (1 << self.fraction_bits) - 1
-            self.infinity_bits: Final = self.magnitude_mask ^ self.fraction_mask
-            self.quiet_bit: Final = 1 << (self.fraction_bits - 1)
-            self.nan_bits: Final = self.infinity_bits | self.quiet_bit  # the positive default NaN
+        self.emax: Final = emax
+        if not self.is_float:
+            self.lowest: float = 0 if name.startswith("u") else -self.sign_mask
+            self.largest: float = self.lowest + (1 << width) - 1
+            self.smallest_normal = self.smallest_subnormal = 0.0
+            return
+        self.bias: Final = (1 << (width - precision - 1)) - 1
+        self.emin: Final = 1 - self.bias
+        self.smallest_subnormal = math.ldexp(1.0, self.emin - self.fraction_bits)
+        self.smallest_normal = math.ldexp(1.0, self.emin)
+        self.fraction_mask: Final = (1 << self.fraction_bits) - 1
+        self.exponent_mask: Final = self.magnitude_mask ^ self.fraction_mask
+        self.quiet_bit: Final = 1 << (self.fraction_bits - 1)
+        # With no infinity, the last binade holds numbers, but for one NaN of each sign.
+        self.overflow_bits: Final = self.exponent_mask if has_infinity else self.magnitude_mask
+        self.nan_bits: Final = self.overflow_bits | self.quiet_bit  # the positive default NaN
+        self.last_bits: Final = self.overflow_bits - (not has_infinity)  # the last that is no NaN
+        fraction = (self.overflow_bits - 1) & self.fraction_mask
+        self.largest = math.ldexp(1 + fraction / (1 << self.fraction_bits), emax)
+        self.lowest = -self.largest
+        if has_infinity:
+            self.infinity_bits: Final = self.exponent_mask
 
     def __repr__(self) -> str:
         return self.name
@@ -44,7 +59,7 @@ class Format:
 
     @cached_property
     def dtype(self) -> np.dtype[Any]:
-        """Found on first use, because bf16's takes an import."""
+        """Found on first use, because those of ml_dtypes take an import."""
         return float_dtype(self.name) if self.is_float else np.dtype(f"{self.name[0]}{self.size}")
 
     def from_bits(self, bits: Any) -> Array:
@@ -53,9 +68,11 @@ class Format:
     def is_nan(self, values: Array) -> Array:
         if not self.is_float:
             return np.zeros(values.shape, bool)
-        return np.asarray((as_uint(values) & self.magnitude_mask) > self.infinity_bits)
+        return np.asarray((as_uint(values) & self.magnitude_mask) > self.last_bits)
 
     def is_subnormal(self, values: Array) -> Array:
+        if not self.is_float:
+            return np.zeros(values.shape, bool)
         magnitude = as_uint(values) & self.magnitude_mask
         return np.asarray((magnitude != 0) & (magnitude <= self.fraction_mask))
 
@@ -75,22 +92,30 @@ class Format:
         return self.from_bits(np.where(keys & self.sign_mask, keys ^ self.sign_mask, ~keys))
 
 
-F16 = Format("f16", 2, 11)
-BF16 = Format("bf16", 2, 8)
-F32 = Format("f32", 4, 24)
-F64 = Format("f64", 8, 53)
-I32 = Format("i32", 4)
-U8 = Format("u8", 1)  # only as the result of a comparison
+F16 = Format("f16", 16, precision=11, emax=15)
+BF16 = Format("bf16", 16, precision=8, emax=127)
+F32 = Format("f32", 32, precision=24, emax=127)
+F64 = Format("f64", 64, precision=53, emax=1023)
+F8E4M3 = Format("f8e4m3", 8, precision=4, emax=8, has_infinity=False)  # OCP's
+F8E5M2 = Format("f8e5m2", 8, precision=3, emax=15)
+I32 = Format("i32", 32)
+I16 = Format("i16", 16)
+I8 = Format("i8", 8)
+U8 = Format("u8", 8)  # also holds a comparison's result
 
-FLOATS = (F16, BF16, F32, F64)
-TYPES = {fmt.name: fmt for fmt in (*FLOATS, I32)}
-# Those that NumPy has itself; `find_format` knows bf16 too.
-BY_DTYPE = {fmt.dtype: fmt for fmt in (F16, F32, F64, I32, U8)}
+WIDE_FLOATS = (F16, BF16, F32, F64)
+FLOATS = (*WIDE_FLOATS, F8E4M3, F8E5M2)
+INTEGERS = (I32, I16, I8, U8)
+NUMBERS = (*FLOATS, *INTEGERS)
+TYPES = {fmt.name: fmt for fmt in NUMBERS}
+# Those that NumPy has itself; `find_format` knows the others too.
+BY_DTYPE = {fmt.dtype: fmt for fmt in NUMBERS if fmt.name not in ML_DTYPES}
+_BY_DTYPE_NAME = {theirs: TYPES[ours] for ours, theirs in ML_DTYPES.items()}
 
 
 def find_format(dtype: np.dtype[Any]) -> Format | None:
     """The type of a native dtype, if it is one of ours."""
-    return BY_DTYPE.get(dtype) or (BF16 if dtype.name == "bfloat16" else None)
+    return BY_DTYPE.get(dtype) or _BY_DTYPE_NAME.get(dtype.name)
 
 
 def get_format(name: object) -> Format:
@@ -101,7 +126,7 @@ def get_format(name: object) -> Format:
         return TYPES[name]
     if isinstance(name, np.dtype) or (isinstance(name, type) and issubclass(name, np.generic)):
         found = find_format(np.dtype(name).newbyteorder("="))
-        if found is not None and found is not U8:
+        if found is not None:
             return found
     raise unknown("type", name, TYPES)
 
@@ -116,14 +141,14 @@ def format_of(array: Array) -> Format:
 def typed(array: Array, fmt: Format | None, what: str = "the array") -> Array:
     """`array` as values of `fmt`, or of its own type, in native byte order and never cast.
 
-    Unsigned and void arrays are bit patterns, so they need `fmt`.
+    Unsigned and void arrays are bit patterns, so they need `fmt`, even if that is u8.
     """
     array = native(array)
     own = find_format(array.dtype)
     if fmt is U8:
         if array.dtype.kind in "biuV" and array.itemsize == 1:
             return array.view(np.uint8)
-        raise InputError(f"{what} is {array.dtype}, but a comparison's result is uint8 or bool")
+        raise InputError(f"{what} is {array.dtype}, but uint8 or bool is needed")
     if own is not None and own is not U8:
         if fmt is not None and own is not fmt:
             raise InputError(f"{what} is {own}, but {fmt} is needed; arrays are never cast")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -10,7 +10,7 @@ from numpy.lib.stride_tricks import as_strided
 
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError, true_or_false, unknown
-from refimpl.formats import U8, Format
+from refimpl.formats import U8, Format, format_of
 
 Padding = Literal["keep", "ignore"]
 Triple = tuple[int, int, int]  # a size along each axis of a launch
@@ -25,7 +25,10 @@ class Layout:
 
     `size` is the whole buffer; by default it ends with the outermost axis's last full stride.
     `padding` says whether a kernel must keep what lies between the elements. With `in_place`,
-    the input and the output are one buffer; otherwise the output starts as poison.
+    the first input and the output are one buffer; otherwise the output starts as poison.
+
+    The inputs lie as the output does, unless `operands` gives a layout for each. Their shapes
+    then broadcast to this one, as in NumPy.
     """
 
     shape: tuple[int, ...]
@@ -34,6 +37,7 @@ class Layout:
     size: int
     padding: Padding
     in_place: bool
+    operands: "tuple[Layout, ...]" = ()
 
     def __init__(
         self,
@@ -44,6 +48,7 @@ class Layout:
         size: int | None = None,
         padding: Padding = "keep",
         in_place: bool = False,
+        operands: "Sequence[Layout]" = (),
     ) -> None:
         shape = _counts("shape", shape, least=1)
         strides = _dense(shape) if strides is None else _counts("strides", strides, least=1)
@@ -71,6 +76,44 @@ class Layout:
             raise InputError(f"a buffer of {size} elements is over the limit of 2^40")
         vars(self).update(shape=shape, strides=strides, offset=offset, size=size)  # it is frozen
         vars(self).update(padding=padding, in_place=true_or_false("in_place", in_place))
+        vars(self).update(operands=self._checked(operands))
+
+    def _checked(self, operands: "Sequence[Layout]") -> "tuple[Layout, ...]":
+        if not isinstance(operands, Sequence) or not all(isinstance(x, Layout) for x in operands):
+            raise InputError(f"operands must be a list with a Layout for each, not {operands!r}")
+        for each in operands:
+            if broadcast([each.shape, self.shape]) != self.shape:
+                raise InputError(
+                    f"an operand of shape {each.shape} does not fit an output of shape {self.shape}"
+                )
+        if self.in_place and operands and not self.lies_as(operands[0]):
+            raise InputError("in place, the first operand must have the output's shape and strides")
+        return () if all(map(self.lies_as, operands)) else tuple(operands)
+
+    def lies_as(self, other: "Layout") -> bool:
+        """Whether both put the same elements in the same places."""
+        names = ("shape", "strides", "offset", "size")
+        return all(getattr(self, name) == getattr(other, name) for name in names)
+
+    def operand(self, number: int) -> "Layout":
+        """How an input's own buffer is laid out."""
+        return self.operands[number] if self.operands else self
+
+    @property
+    def shared(self) -> "Layout":
+        """The output's layout, for every operand too."""
+        return replace(self, operands=()) if self.operands else self
+
+    def views(self, inputs: Sequence[Array]) -> list[Array]:
+        """What each element of the output is computed from, given the inputs' whole buffers."""
+        own = (self.operand(number).view(x) for number, x in enumerate(inputs))
+        return [np.broadcast_to(x, self.shape) if self.operands else x for x in own]
+
+    def spread(self, inputs: Sequence[Array]) -> Sequence[Array]:
+        """The inputs' whole buffers as they would be in the `shared` layout."""
+        if not self.operands:
+            return inputs
+        return [self.embed(x, format_of(x)) for x in self.views(inputs)]
 
     @property
     def count(self) -> int:
@@ -120,6 +163,19 @@ class Layout:
         return buffer
 
 
+def broadcast(shapes: Sequence[tuple[int, ...]]) -> tuple[int, ...]:
+    """The shape of the result, by NumPy's rule."""
+    for axis in range(1, max(map(len, shapes)) + 1):
+        extents = sorted({shape[-axis] for shape in shapes if len(shape) >= axis} - {1})
+        if len(extents) > 1:
+            raise InputError(
+                f"the shapes {' and '.join(map(str, shapes))} do not broadcast: they have unequal "
+                f"lengths, {extents[0]} and {extents[1]}, on axis {-axis}. Counting from the "
+                "last axis, lengths must be equal or 1"
+            )
+    return np.broadcast_shapes(*shapes)
+
+
 def poison(fmt: Format, positions: Array, *, second: bool = False) -> Array:
     """What fills these places of a buffer before a kernel runs; negative ones are guard bands.
 
@@ -130,8 +186,11 @@ def poison(fmt: Format, positions: Array, *, second: bool = False) -> Array:
     if fmt is U8:
         return ((code & 0x3F) + (0x80 if second else 0x40)).astype(np.uint8)
     if not fmt.is_float:
-        return fmt.from_bits((code & 0xFFFFFF) | (0xB5000000 if second else 0xA5000000))
-    exponent = fmt.emax + (2 if second else 1)
+        low = max(fmt.width - 8, 4)
+        return fmt.from_bits(
+            (code & (1 << low) - 1) | (0xB5 if second else 0xA5) << fmt.width - 8 >> low << low
+        )
+    exponent = fmt.bias + (2 if second else 1)
     fraction = ((code << 1) | 1) & fmt.fraction_mask
     return fmt.from_bits(fraction | (fmt.sign_mask | exponent << fmt.fraction_bits))
 

@@ -7,7 +7,7 @@ from fractions import Fraction
 import numpy as np
 
 from refimpl.errors import InputError
-from refimpl.formats import F64, Format
+from refimpl.formats import Format
 
 _PATTERN = re.compile(r"0x[0-9a-f]+")
 _HEX_FLOAT = re.compile(r"0x(?=\.?[0-9a-f])([0-9a-f]*)\.?([0-9a-f]*)p([+-]?[0-9]+)")
@@ -25,7 +25,7 @@ def round_fraction(magnitude: Fraction, fmt: Format) -> int:
         exponent -= 1
     exponent = max(exponent, fmt.emin)
     significand = round(magnitude / Fraction(2) ** (exponent - fmt.fraction_bits))
-    return min(((exponent - fmt.emin) << fmt.fraction_bits) + significand, fmt.infinity_bits)
+    return min(((exponent - fmt.emin) << fmt.fraction_bits) + significand, fmt.overflow_bits)
 
 
 def is_pattern(text: str) -> bool:
@@ -52,6 +52,8 @@ def parse_bits(text: str, fmt: Format) -> int:
     sign = fmt.sign_mask if word.startswith("-") else 0
     word = word[1:] if word.startswith(("+", "-")) else word
     if word in ("inf", "infinity"):
+        if not fmt.has_infinity:
+            raise InputError(f"{fmt} has no infinity; its largest value is {fmt.largest:g}")
         return sign | fmt.infinity_bits
     if word == "nan":
         return sign | fmt.nan_bits
@@ -65,7 +67,10 @@ def parse_bits(text: str, fmt: Format) -> int:
             f"or a bit pattern ({hex_bits(fmt.nan_bits, fmt)})"
         )
     exponent = max(-_FAR_EXPONENT, min(exponent, _FAR_EXPONENT))
-    return sign | round_fraction(digits * Fraction(base) ** exponent, fmt)
+    magnitude = round_fraction(digits * Fraction(base) ** exponent, fmt)
+    if magnitude > fmt.last_bits:
+        raise InputError(f"{text!r} is beyond {fmt}, whose largest value is {fmt.largest:g}")
+    return sign | magnitude
 
 
 def value_of(bits: int, fmt: Format) -> float:
@@ -78,13 +83,16 @@ def hex_bits(bits: int, fmt: Format) -> str:
 
 
 def decimal(bits: int, fmt: Format) -> str:
-    """The shortest decimal that reads back as these bits."""
+    """The shortest decimal that reads back as these bits; for fp8, where 448 would be 450, all."""
     value = value_of(bits, fmt)
     if not fmt.is_float:
         return str(int(value))
-    if math.isfinite(value) and fmt is not F64:
+    if math.isfinite(value) and fmt.size in (2, 4):
         spellings = (f"{value:.{digits}e}" for digits in range(9))
-        value = float(next(text for text in spellings if parse_bits(text, fmt) == bits))
+        magnitude = bits & fmt.magnitude_mask
+        value = float(
+            next(t for t in spellings if round_fraction(abs(Fraction(t)), fmt) == magnitude)
+        )
     return repr(value).removesuffix(".0")
 
 

@@ -9,6 +9,8 @@ import pytest
 
 from refimpl.bits import as_uint
 from refimpl.formats import format_of
+from refimpl.models import run_model
+from refimpl.ops import Call
 
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
@@ -39,6 +41,10 @@ def shared(relative):
     if not SHARED.is_dir():
         pytest.skip("the reference data, ../shared, is not there")
     return SHARED / relative
+
+
+def run_op(model, op, inputs, setting, compute=None):
+    return run_model(model, Call(op, format_of(inputs[0]), compute), inputs, setting)
 
 
 def assert_same_bits(actual, expected, *, any_nan=False):

@@ -32,7 +32,9 @@ json_option = option("--json", "as_json", is_flag=True, help="Print one JSON obj
 
 model_options = _together(
     option("--model", metavar="NAME", help="A model from `refimpl list`.  [default: exact]"),
-    option("--dtype", metavar="TYPE", help="f16, bf16, f32, f64 or i32: the type in memory."),
+    option("--dtype", metavar="TYPE", help="The inputs' type, such as f16.  [default: f32]"),
+    option("--out-dtype", metavar="TYPE", help="The output's type, if it is another."),
+    option("--param", metavar="NAME=VALUE", multiple=True, help="One of the op's parameters."),
     option("--compute", metavar="TYPE", help="The type inside the kernel, if it is another."),
     _choice("--mad", "fused", "unfused", help="For models and interp.  [default: fused]"),
     _choice("--subnormals", "keep", "flush", help="For models and interp.  [default: keep]"),
@@ -41,10 +43,15 @@ model_options = _together(
 )
 
 input_option = option(
-    "--input", "inputs", metavar="FILE", multiple=True, help="Inputs; twice for a comparison."
+    "--input", "inputs", metavar="FILE", multiple=True, help="Inputs; once for each operand."
+)
+
+range_option = option(
+    "--range", metavar="LO:HI|finite", help="Only inputs from LO to HI, on every operand."
 )
 
 choice_options = _together(
+    range_option,
     input_option,
     option("--count", type=int, help="How many default inputs.  [default: about 65,536]"),
     option("--seed", type=int, help="Varies the default inputs.  [default: 0]"),
@@ -123,12 +130,25 @@ def library_options(flags: dict[str, Any]) -> dict[str, Any]:
     options = {k: v for k, v in flags.items() if v is not None and v is not False and v != ()}
     if settings := {k: options.pop(k) for k in ("mad", "subnormals", "divide") if k in options}:
         options["arithmetic"] = settings
+    if "param" in options:
+        options["params"] = _parameters(options.pop("param"))
     if "spec" in options:
         options["spec"] = dict(map(_constant, options["spec"]))
     names = ("shape", "strides", "offset", "in_place", "blob", "elempack", "cstep")
     if placing := {name: options.pop(name) for name in names if name in options}:
         options["layout"] = _layout(placing, options)
     return options
+
+
+def _parameters(texts: Sequence[str]) -> dict[str, str]:
+    params: dict[str, str] = {}
+    for text in texts:
+        name, _, value = map(str.strip, text.partition("="))
+        if not (name and value):
+            raise InputError(f"cannot read --param {text!r}; write NAME=VALUE, as in alpha=0.2")
+        if params.setdefault(name, value) != value:
+            raise InputError(f"--param {name} is given twice, as {params[name]} and as {value}")
+    return params
 
 
 def _constant(text: str) -> tuple[int, str]:

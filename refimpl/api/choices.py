@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from refimpl.arithmetic import BLOCK, Arithmetic
 from refimpl.errors import InputError
 from refimpl.formats import F32, Format
+from refimpl.input_ranges import InputRange, parse_range
 from refimpl.layout import Layout, Padding
 from refimpl.models import Model, Setting, resolve_op
 from refimpl.ops import Call, Op
@@ -35,6 +36,8 @@ class ModelChoice(Choice):
     builtins: str | None = None
     dtype: Format | None = None
     compute: Format | None = None
+    out_dtype: Format | None = None
+    params: Mapping[str, Any] | None = None
 
     def resolve(self, name: str | int) -> tuple[Op, Format | None]:
         """The op, and the type if the options or the op's name give one."""
@@ -44,7 +47,7 @@ class ModelChoice(Choice):
         return op, self.dtype or implied
 
     def call(self, op: Op, storage: Format | None) -> Call:
-        call = Call(op, storage or F32, self.compute)
+        call = Call(op, storage or F32, self.compute, self.out_dtype, self.params or {})
         if self.model is not None:
             self.model.require(call)
         return call
@@ -65,6 +68,7 @@ class InputChoice(Choice):
     inputs: Any = None  # arrays, lists or paths
     count: int | None = None
     seed: int | None = None
+    range: str | None = None
 
     def __post_init__(self) -> None:
         if self.inputs is not None:
@@ -73,6 +77,13 @@ class InputChoice(Choice):
     @property
     def seed_or_0(self) -> int:
         return 0 if self.seed is None else self.seed
+
+    def within(self, call: Call) -> InputRange | None:
+        return _input_range(self.range, call)
+
+
+def _input_range(text: str | None, call: Call) -> InputRange | None:
+    return None if text is None else parse_range(text, call.storage)
 
 
 class ReadChoice(NamedTuple):
@@ -89,6 +100,7 @@ class RuleChoice(NamedTuple):
     allow_flush: bool = False
     strict_nan: bool = False
     waivers: "Sequence[Waiver]" = ()
+    range: str | None = None
 
     def terms(
         self, call: Call, reference: "Reference", device: "DeviceInfo | None", row: int = BLOCK
@@ -101,6 +113,7 @@ class RuleChoice(NamedTuple):
         conditions = Conditions(
             call=call,
             device=device,
+            range=_input_range(self.range, call),
             allow_flush=self.allow_flush,
             strict_nan=self.strict_nan,
             composed=uses_ncnn or (device is not None and _composes_formulas(device.interface)),

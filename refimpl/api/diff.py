@@ -86,7 +86,7 @@ def judged(
     run = read_sidecar(output) if is_path(output) else RunRecord()
     if run.device is not None and run.device.compute and not problem.call.converts:
         compute = get_format(run.device.compute)
-        problem = replace(problem, call=replace(problem.call, compute=compute))
+        problem = replace(problem, call=problem.call.computed_in(compute))
 
     def whole(values: Array) -> Array:
         return _whole_buffer(values, problem, name, may_be_flat=is_path(output))

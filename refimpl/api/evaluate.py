@@ -16,4 +16,5 @@ def evaluate(op: str | int, /, *inputs: Any, **options: Unpack[ModelOptions]) ->
     require_arity(function, len(inputs))
     given = read_operands(function, fmt, inputs if inputs[1:] else inputs[0], choices.reading)
     model = chosen.model or MODELS["exact"]
-    return run_model(model, function, given.arrays, chosen.setting(), chosen.compute)
+    call = chosen.call(function, given.storage)
+    return run_model(model, call, given.arrays, chosen.setting())

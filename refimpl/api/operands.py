@@ -12,6 +12,7 @@ from refimpl.bits import Array
 from refimpl.errors import InputError
 from refimpl.files import PathLike
 from refimpl.formats import Format, format_of
+from refimpl.layout import broadcast
 from refimpl.ops import Op
 from refimpl.vectors.dumps.arrays import as_array
 from refimpl.vectors.dumps.reading import read_dump
@@ -58,10 +59,10 @@ def read_values(
 
 
 def require_arity(op: Op, count: int) -> None:
-    if count != op.arity == 1:
-        raise InputError(f"{op.name} takes one input, not {count}")
     if count != op.arity:
-        raise InputError(f"{op.name} takes two inputs, not {count}; repeat --input, or pass both")
+        wanted = ("one input", "two inputs", "three inputs")[op.arity - 1]
+        how = f"; repeat --input, or pass a tuple: {', '.join(op.operands)}" * (op.arity > 1)
+        raise InputError(f"{op.name} takes {wanted}, not {count}{how}")
 
 
 def read_operands(op: Op, fmt: Format | None, inputs: Any, reading: ReadChoice) -> Operands:
@@ -79,12 +80,5 @@ def read_operands(op: Op, fmt: Format | None, inputs: Any, reading: ReadChoice) 
     assert fmt is not None
     op.require(fmt)
     dumps = [read[number] for number in range(op.arity)]
-    shapes = [dump.values.shape for dump in dumps]
-    tensors = {shape for shape in shapes if shape not in ((), (1,))}
-    if len(tensors) > 1:
-        raise InputError(
-            f"the operands have unequal lengths or shapes, {' and '.join(map(str, shapes))}; "
-            "only a single value is broadcast"
-        )
-    arrays = [np.broadcast_to(dump.values, max(tensors or shapes)) for dump in dumps]
-    return Operands(sources, dumps, arrays)
+    shape = broadcast([dump.values.shape for dump in dumps])
+    return Operands(sources, dumps, [np.broadcast_to(dump.values, shape) for dump in dumps])

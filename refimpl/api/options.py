@@ -65,6 +65,15 @@ def _settings(value: Any) -> Mapping[str, str]:
     return value
 
 
+def range_text(inputs: object) -> str:
+    if isinstance(inputs, str):
+        return inputs
+    ends = listed(inputs)
+    if len(ends) != 2 or not all(isinstance(end, numbers.Real) for end in ends):
+        raise InputError(f"range is 'LO:HI', 'finite' or a pair of values, not {inputs!r}")
+    return ":".join(str(x) if isinstance(x, numbers.Integral) else float(x).hex() for x in ends)
+
+
 def _rules(names: tuple[Any, ...]) -> Sequence[object]:
     from refimpl.judge import get_rule
 
@@ -106,6 +115,7 @@ def _constants(spec: Mapping[int, object]) -> tuple[tuple[int, str], ...]:
 _TEXT = _MustBe("a string", str)
 _PATH = _MustBe("a path", str | os.PathLike)
 _WHOLE = _MustBe("a whole number", numbers.Integral)
+_BY_NAME = _MustBe("a mapping from names to values", Mapping)
 _BY_ID = _MustBe("a mapping from IDs to values", Mapping)
 
 
@@ -115,6 +125,12 @@ class ModelOptions(TypedDict, total=False):
     builtins: str | None
     dtype: Annotated[Any, get_format]
     compute: Annotated[Any, get_format]
+    out_dtype: Annotated[Any, get_format]
+    params: Annotated[Mapping[str, Any] | None, _BY_NAME]
+
+
+class RangeOptions(TypedDict, total=False):
+    range: Annotated[str | tuple[float, float] | None, range_text]
 
 
 class LayoutOptions(TypedDict, total=False):
@@ -122,7 +138,7 @@ class LayoutOptions(TypedDict, total=False):
     padding: Padding | None
 
 
-class InputOptions(LayoutOptions, total=False):
+class InputOptions(LayoutOptions, RangeOptions, total=False):
     inputs: Any
     count: int | None
     seed: int | None
@@ -157,7 +173,9 @@ class KernelOptions(TypedDict, total=False):
     step_limit: Annotated[int | None, _WHOLE]
 
 
-class CheckOptions(ModelOptions, LayoutOptions, ReadOptions, RuleOptions, total=False):
+class CheckOptions(
+    ModelOptions, LayoutOptions, RangeOptions, ReadOptions, RuleOptions, total=False
+):
     pass
 
 

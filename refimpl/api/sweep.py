@@ -1,6 +1,5 @@
 """Every input through a device or a model, and the merging of a sweep's shards."""
 
-import numbers
 import os
 import re
 from collections.abc import Callable, Iterable
@@ -9,14 +8,13 @@ from dataclasses import replace
 from typing import Unpack
 
 from refimpl.api.operands import is_path
-from refimpl.api.options import KernelOptions, ModelOptions, RuleOptions, listed, parse
+from refimpl.api.options import KernelOptions, ModelOptions, RuleOptions, listed, parse, range_text
 from refimpl.api.targets import reference_for
 from refimpl.device_kinds import kind_of
 from refimpl.errors import InputError, true_or_false, whole_number
 from refimpl.files import PathLike
-from refimpl.formats import Format
+from refimpl.input_ranges import parse_range
 from refimpl.judge import Report
-from refimpl.judge.patterns import InputRange, parse_range
 from refimpl.sweeping.checkpoint import Checkpointing, merge
 from refimpl.sweeping.coverage import Coverage
 from refimpl.sweeping.pool import core_count
@@ -75,7 +73,7 @@ def sweep(
         kernel = SweptKernel(device, replace(job, kernel=job.kernel and job.kernel.absolute()))
     coverage = Coverage.choose(
         call,
-        None if range is None else _range(range, call.storage),
+        None if range is None else parse_range(range_text(range), call.storage),
         None if samples is None else whole_number("samples", samples, 1, _MOST_SAMPLES),
         0 if seed is None else whole_number("seed", seed, 0, (1 << 64) - 1),
         digests,
@@ -93,16 +91,6 @@ def merge_sweeps(paths: Iterable[PathLike], /) -> Report:
     if not several:
         raise InputError("there is nothing to merge; give each shard's checkpoint")
     return report_of(*merge(several))
-
-
-def _range(inputs: object, fmt: Format) -> InputRange:
-    if isinstance(inputs, str):
-        return parse_range(inputs, fmt)
-    ends = listed(inputs)
-    if len(ends) != 2 or not all(isinstance(end, numbers.Real) for end in ends):
-        raise InputError(f"range is 'LO:HI' or a pair of values, not {inputs!r}")
-    words = (str(end) if isinstance(end, numbers.Integral) else float(end).hex() for end in ends)
-    return parse_range(":".join(words), fmt)
 
 
 def _shard(shard: object) -> tuple[int, int]:

@@ -143,7 +143,12 @@ def _default_inputs(call: Call, choices: Choices) -> tuple[Layout, list[Array]]:
     if layout is None and chosen.count is None and interface and interface.default_layout:
         layout = interface.default_layout(fmt, kernel.width or 1)
     arrangement = Arrangement(
-        call, count=chosen.count, seed=chosen.seed_or_0, model=model, layout=layout
+        call,
+        count=chosen.count,
+        seed=chosen.seed_or_0,
+        model=model,
+        layout=layout,
+        within=chosen.within(call),
     )
     total = arrangement.layout.count
     operands = [allocate(total, fmt) for fmt in call.inputs]

@@ -13,6 +13,7 @@ from numpy.typing import DTypeLike
 from refimpl.arithmetic import lanes, special
 from refimpl.arithmetic.fused import fused_multiply_add
 from refimpl.arithmetic.rounding import (
+    TO_WHOLE,
     Rounding,
     narrow,
     redirect,
@@ -112,12 +113,6 @@ _ROUNDED: dict[str, tuple[ArrayFunction, Callable[..., Fraction] | None]] = {
     "round_away": (_once(ties_away), None),
     "min": (_once(partial(_extreme, greatest=False)), None),
     "max": (_once(partial(_extreme, greatest=True)), None),
-}
-_TO_WHOLE: dict[str, ArrayFunction] = {
-    "rte": np.rint,
-    "rtz": np.trunc,
-    "rtp": np.ceil,
-    "rtn": np.floor,
 }
 
 
@@ -268,9 +263,7 @@ class Arithmetic:
 
         def kernel(x: Array) -> Array:
             wide = widen(special.flushed(x) if self.flushes else x)
-            result = narrow(wide, target)
-            if rounding != "rte":
-                result = redirect(result, wide - widen(result), rounding)
+            result = narrow(wide, target, rounding)
             if self.flushes:
                 zero = target.from_bits(as_uint(result) & target.sign_mask)
                 result = lanes.blend(np.abs(wide) < target.smallest_normal, zero, result)
@@ -291,7 +284,7 @@ class Arithmetic:
             x = special.flushed(x) if self.flushes else x
             x = widen(x) if x.itemsize == 2 else x
             if rounding != "rtz" or limits.min == 0:
-                x = _TO_WHOLE[rounding](x)
+                x = TO_WHOLE[rounding](x)
             if x.min() >= float(limits.min) and x.max() < float(limits.max + 1):
                 return x.astype(dtype)
             above, below = x >= float(limits.max + 1), x < float(limits.min)
@@ -364,8 +357,8 @@ class Arithmetic:
 
 
 def _check_rounding(rounding: str) -> None:
-    if rounding not in _TO_WHOLE:
-        raise unknown("rounding", rounding, _TO_WHOLE)
+    if rounding not in TO_WHOLE:
+        raise unknown("rounding", rounding, TO_WHOLE)
 
 
 def _float_format(dtype: Any, rounding: str) -> Format:

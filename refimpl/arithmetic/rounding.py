@@ -7,11 +7,12 @@ from typing import Literal
 
 import numpy as np
 
-from refimpl.bits import Array, as_uint
-from refimpl.formats import BF16, F32, Format, format_of
+from refimpl.bits import ML_DTYPES, Array, as_uint
+from refimpl.formats import F32, Format, format_of
 
 Rounding = Literal["rte", "rtz", "rtp", "rtn"]
 
+TO_WHOLE = {"rte": np.rint, "rtz": np.trunc, "rtp": np.ceil, "rtn": np.floor}
 _SPLITTER = 2.0**27 + 1
 
 
@@ -22,12 +23,23 @@ def widen(values: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def narrow(wide: Array, fmt: Format) -> Array:
-    """Round float64 to `fmt` once, to nearest even. A NaN has the host's choice of bits."""
-    if fmt is BF16:
+def narrow(wide: Array, fmt: Format, rounding: Rounding = "rte") -> Array:
+    """Round float64 to `fmt` once. A NaN has the host's choice of bits.
+
+    An integer type saturates, and has 0 for NaN.
+    """
+    if not fmt.is_float:
+        whole = np.nan_to_num(TO_WHOLE[rounding](wide))
+        return np.asarray(np.clip(whole, fmt.lowest, fmt.largest)).astype(fmt.dtype)
+    if rounding != "rte":
+        nearest = narrow(wide, fmt)
+        # An overflow to NaN has gone as far as one to infinity.
+        reached = np.where(fmt.is_nan(nearest), wide * np.inf, widen(nearest))
+        return redirect(nearest, wide - reached, rounding)
+    if fmt.name in ML_DTYPES:
         # ml_dtypes goes by way of f32, which rounds twice unless the first step is to odd.
         single = wide.astype(F32.dtype)
-        return to_odd(single, wide - single).astype(BF16.dtype)
+        return to_odd(single, wide - single).astype(fmt.dtype)
     return wide.astype(fmt.dtype, copy=False)
 
 
@@ -69,6 +81,21 @@ def two_product(a: Array, b: Array) -> tuple[Array, Array]:
     a_high, a_low = _halves(a)
     b_high, b_low = _halves(b)
     return product, ((a_high * b_high - product) + a_high * b_low + a_low * b_high) + a_low * b_low
+
+
+def odd_sum(a: Array, b: Array) -> Array:
+    """a + b rounded to odd, which any narrower format rounds as it would the exact sum."""
+    return to_odd(*two_sum(a, b))
+
+
+def odd_product(a: Array, b: Array) -> Array:
+    return to_odd(*two_product(a, b))
+
+
+def odd_quotient(a: Array, b: Array) -> Array:
+    quotient = a / b
+    product, error = two_product(quotient, b)
+    return to_odd(quotient, ((a - product) - error) * np.sign(b))
 
 
 def _halves(a: Array) -> tuple[Array, Array]:

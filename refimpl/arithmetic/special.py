@@ -11,7 +11,7 @@ from refimpl.formats import Format, format_of
 
 
 def has_nan(values: Array, fmt: Format) -> bool:
-    if fmt.size == 2:
+    if fmt.size <= 2:
         return bool(fmt.is_nan(values).any())
     least = np.minimum.reduce(values)
     return bool(least != least)
@@ -20,12 +20,12 @@ def has_nan(values: Array, fmt: Format) -> bool:
 def settle_nans(result: Array, operands: Sequence[Array]) -> Array:
     """Make each NaN in `result` the first NaN operand, quieted, or else the default NaN."""
     fmt = format_of(result)
-    if result.size == 0 or not has_nan(result, fmt):
+    if result.size == 0 or not fmt.is_float or not has_nan(result, fmt):
         return result
-    is_nan = fmt.is_nan(result) if fmt.size == 2 else np.isnan(result)
+    is_nan = fmt.is_nan(result) if fmt.size <= 2 else np.isnan(result)
     lanes = is_nan.nonzero() if np.count_nonzero(is_nan) < result.size else ...
     nans = np.asarray(fmt.nan_bits, fmt.uint)
-    for operand in reversed(operands):
+    for operand in reversed([x for x in operands if format_of(x).is_float]):
         source, values = format_of(operand), np.broadcast_to(operand, result.shape)[lanes]
         nans = np.where(source.is_nan(values), _carry_payload(values, source, fmt), nans)
     bits = as_uint(result).copy()
@@ -47,7 +47,9 @@ def _carry_payload(nans: Array, source: Format, target: Format) -> Array:
 def flushed(values: Array) -> Array:
     """Subnormals replaced by zeros of the same sign."""
     fmt, bits = format_of(values), as_uint(values)
-    normal = (bits & fmt.infinity_bits) != 0
+    if not fmt.is_float:
+        return values.copy()
+    normal = (bits & fmt.exponent_mask) != 0
     if normal.all():
         return values.copy()
     return np.asarray((bits * normal) | (bits & fmt.sign_mask)).view(fmt.dtype)

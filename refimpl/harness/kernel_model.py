@@ -35,7 +35,13 @@ from refimpl.vectors.dumps.arrays import as_array
 # What a kernel computes when nobody has said which op it is meant to be, by number of inputs.
 UNNAMED = {
     1: Op(name="the kernel", types=tuple(TYPES.values())),
-    2: Op(name="the kernel", types=tuple(TYPES.values()), operands=("a", "b"), result=U8),
+    2: Op(
+        name="the kernel",
+        types=tuple(TYPES.values()),
+        operands=("a", "b"),
+        result=U8,
+        is_boolean=True,
+    ),
 }
 
 _LONGEST_LAUNCH = 1 << 24  # elements; beyond, positions start again, as in a device's next batch
@@ -97,7 +103,9 @@ class Kernel(Model):
             return self._call_function(function, arrays, setting)
         arrays = [typed(x, fmt, "the input") for x in arrays]
         arrays = [typed(x, format_of(arrays[0]), "the second input") for x in arrays]
-        return run_model(self, self.op_for(len(arrays)), arrays, setting)
+        return run_model(
+            self, Call(self.op_for(len(arrays)), format_of(arrays[0])), arrays, setting
+        )
 
     @property
     def has_source_text(self) -> bool:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from refimpl.device_kinds import DEVICE_KINDS
+from refimpl.input_ranges import InputRange
 from refimpl.ops import AboutCall, Call
 from refimpl.outcome import DeviceInfo
 
@@ -11,6 +12,7 @@ from refimpl.outcome import DeviceInfo
 class Conditions(AboutCall):
     call: Call
     device: DeviceInfo | None = None
+    range: InputRange | None = None  # an element with any operand outside it is unjudged
     allow_flush: bool = False
     strict_nan: bool = False
     # The kernel is ncnn's shader, which builds some ops from several built-ins.
@@ -18,8 +20,8 @@ class Conditions(AboutCall):
 
     @property
     def has_true_value(self) -> bool:
-        """Whether results are floats, so that an error can be measured."""
-        return self.output.is_float
+        """Whether results are rounded from a real number, so that an error can be measured."""
+        return self.call.rounds
 
     @property
     def specification(self) -> str | None:

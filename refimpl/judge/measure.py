@@ -56,7 +56,7 @@ def _side_is_known(op: Op, x: Array, truth: Truth, lanes: Array) -> Array:
         if line.level and abs(end) < _SMALL:
             on = (np.abs(wide) > abs(end)) & (np.abs(wide) < _SMALL) & (wide * end > 0)
             beside = np.array([np.nextafter(line.level, line.side * np.inf)])
-            truth.ulp[lanes[on]] = ulp_of(beside, format_of(x))
+            truth.ulp[lanes[on]] = ulp_of(beside, format_of(truth.nearest))
             known |= on
     return known
 
@@ -73,25 +73,25 @@ class Block:
 
     @cached_property
     def truth(self) -> Truth:
-        op, x = self.conditions.op, self.inputs[0]
-        truth = true_values(op, self.inputs)
+        op, x, fmt = self.conditions.op, self.inputs[0], self.conditions.output
+        truth = true_values(op, self.inputs, fmt)
         # The ULP doubles at a power of two, so a wrong output there needs to know the side.
         lanes = np.flatnonzero(as_uint(self.output) != as_uint(truth.nearest))
-        if lanes.size and op.margin:
+        if lanes.size and op.margin and fmt.is_float:
             reach = np.uint64(op.margin * 2.0**53)
             fraction = (truth.value[lanes].view(np.uint64) + reach) << 12 >> 12
             near = (fraction <= 2 * reach) & np.isfinite(truth.value[lanes])
             lanes = lanes[near & (truth.doubt[lanes] > 0)]
             lanes = lanes[~_side_is_known(op, x[lanes], truth, lanes)]
             if lanes.size:
-                truth.put(lanes, settled(op, [each[lanes] for each in self.inputs]))
+                truth.put(lanes, settled(op, [each[lanes] for each in self.inputs], fmt))
         return truth
 
     @cached_property
     def nearest(self) -> Array:
         if self.conditions.has_true_value:
             return self.truth.nearest
-        return rounded(self.conditions.op, self.inputs)
+        return rounded(self.conditions.op, self.inputs, self.conditions.output)
 
     @cached_property
     def error(self) -> Array:

@@ -14,8 +14,8 @@ from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.errors import InputError, unknown
 from refimpl.files import PathLike, explained
 from refimpl.formats import F32, Format, format_of, get_format
+from refimpl.input_ranges import parse_range
 from refimpl.judge.conditions import Conditions
-from refimpl.judge.patterns import parse_range
 from refimpl.judge.rules import get_rule
 from refimpl.literals import is_pattern
 from refimpl.ops import get_op

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from refimpl.arithmetic import BLOCK, Arithmetic, flat_slice
+from refimpl.arithmetic import BLOCK, Arithmetic, flat_slice, narrow, widen
+from refimpl.arithmetic.special import settle_nans
 from refimpl.bits import Array
 from refimpl.errors import InputError, unknown
-from refimpl.formats import Format, format_of
+from refimpl.formats import Format
 from refimpl.ir.environment import Environment
 from refimpl.ir.expression import Expr
 from refimpl.ir.undefined import Trial
@@ -141,26 +142,23 @@ def trace_function(function: Callable[..., Expr], call: Call) -> "StraightLine":
 def run_block(
     model: Model, call: Call, inputs: Sequence[Array], setting: Setting, span: Span
 ) -> Array:
-    """One block in the storage type: widened, computed and narrowed once."""
-    if not call.converts or model.converts_itself:
+    """One block in the output type: widened, computed and narrowed once."""
+    if model.converts_itself:
         return model.compute(call, inputs, setting, span)
     # Loads and stores convert without flushing, whatever the arithmetic between them does.
     memory = Arithmetic()
-    result = model.compute(call, [memory.convert(x, call.compute) for x in inputs], setting, span)
-    return memory.convert(result, call.output) if call.output.is_float else result
+    if call.converts:
+        inputs = [memory.convert(x, call.compute) for x in inputs]
+    result = model.compute(call, inputs, setting, span)
+    if result.dtype == call.output.dtype and not (call.converts and call.output.is_float):
+        return result
+    return settle_nans(narrow(widen(result), call.output), [result])
 
 
-def run_model(
-    model: Model, op: Op, inputs: Sequence[Array], setting: Setting, compute: Format | None = None
-) -> Array:
-    """The model's outputs for typed, native inputs of one shape, whose last axis is a row.
-
-    Either of two inputs may be a single value, which goes with every element of the other.
-    """
-    inputs = _matched(op, inputs)
-    first = inputs[0]
-    call = Call(op, format_of(first), compute)
+def run_model(model: Model, call: Call, inputs: Sequence[Array], setting: Setting) -> Array:
+    """The model's outputs for typed, native inputs of one shape, whose last axis is a row."""
     model.require(call)
+    first = inputs[0]
     row = first.shape[-1] if first.ndim else 1
     result = np.empty(first.size, call.output.dtype)
     size = model.block_size(setting)
@@ -169,22 +167,3 @@ def run_model(
         span = Span(start, block[0].size, row)
         result[start : start + size] = run_block(model, call, block, setting, span)
     return result.reshape(first.shape)
-
-
-def _matched(op: Op, inputs: Sequence[Array]) -> Sequence[Array]:
-    if len(inputs) != op.arity:
-        raise InputError(f"{op.name} takes {op.arity} input(s), not {len(inputs)}")
-    if len(inputs) == 1:
-        return inputs
-    a, b = inputs
-    if a.dtype != b.dtype:
-        raise InputError(f"the operands are {format_of(a)} and {format_of(b)}; use one type")
-    if a.shape == b.shape:
-        return inputs
-    scalar, other = sorted(inputs, key=lambda x: (x.size != 1, x.ndim))
-    if scalar.size != 1:
-        raise InputError(
-            f"the operands have shapes {a.shape} and {b.shape}; "
-            "they must be equal, or one must be a single value"
-        )
-    return [np.broadcast_to(x.reshape(()), other.shape) if x is scalar else x for x in inputs]

@@ -18,9 +18,10 @@ class Exact(Model):
 
     def require(self, call: Call) -> None:
         """It has every op, even one from outside the catalogue."""
-        if call.converts:
-            super().require(call)
+        call.op.require(call.compute)
 
     def compute(self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
         """With one rounding there is nothing to fuse or divide, so only flushing matters."""
-        return ops.rounded(call.op, inputs, flushes=setting.arithmetic.flushes)
+        is_stored_later = call.converts and not (call.op.is_conversion or call.op.is_boolean)
+        result = call.compute if is_stored_later else call.output
+        return ops.rounded(call.op, inputs, result, flushes=setting.arithmetic.flushes)

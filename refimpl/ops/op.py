@@ -1,5 +1,6 @@
 """What an op is: every fact that any command needs about one mathematical function."""
 
+import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
@@ -7,7 +8,8 @@ from typing import Any, NamedTuple
 
 from refimpl.bits import Array
 from refimpl.errors import InputError
-from refimpl.formats import FLOATS, U8, Format
+from refimpl.formats import FLOATS, Format
+from refimpl.ops.parameters import Parameter, Usage
 
 
 class Asymptote(NamedTuple):
@@ -71,6 +73,7 @@ class KernelText:
 
     One that calls a `refimpl_` function of `harness/kernels` (activations.cl, formulas.glsl) is
     worked out in at least f32. Only then does OpenCL have `K(1.5)`, a constant of that type.
+    The op's real parameters are values of type V too.
     """
 
     opencl: str
@@ -79,7 +82,7 @@ class KernelText:
     glsl_has_f64: bool = False
 
 
-def _no_thresholds(fmt: Format) -> Sequence[float]:
+def _none(fmt: Format) -> Sequence[Any]:
     return ()  # a lambda could not be pickled
 
 
@@ -91,18 +94,30 @@ class Op:
     summary: str = ""
     operands: tuple[str, ...] = ("x",)
     types: tuple[Format, ...] = FLOATS  # of its operands
-    result: Format | None = None  # if it is not the operands' type; U8 is a boolean
+    params: tuple[Parameter, ...] = ()
+    # The facts below that depend on the parameters or the types. A `Call`'s op has them in place.
+    specialise: Callable[[Usage], Mapping[str, Any]] | None = None
+    origin: "tuple[Op, Usage] | None" = None  # what it was specialised from, and for
+
+    result: Format | None = None  # the output type when none is named, if not the operands'
+    is_boolean: bool = False
+    is_conversion: bool = False  # its work is to reach the output type, so it needs one
+    wraps: bool = False  # from an integer type to the same, it is `estimate` on the integers
     is_users: bool = False
 
     # The value on float64 arrays, within `margin` of the truth, relatively; NaN, true infinities
     # and signed zeros are exact. A value far outside f32's range may be any stand-in that is
-    # also far outside it. None if there is only `precise`.
+    # also far outside it. With a margin of 0 it is exact, or rounded to odd.
+    # None if there is only `precise`.
     estimate: Callable[..., Array] | None = None
     margin: float = 2.0**-48
     # The value on gmpy2.mpfr at the context's precision; or None where `estimate` is exact.
     precise: Callable[..., Any] | None = None
     # For an op that only moves bits, and so neither flushes nor quiets a NaN: the result's bits.
-    on_bits: Callable[[Array, Format], Array] | None = None
+    on_bits: Callable[..., Array] | None = None  # takes the format, then the operands' bits
+    # For an exact op that does not round to nearest even: its results, as float64.
+    rounding: Callable[..., Array] | None = None
+    range: tuple[float, float] = (-math.inf, math.inf)  # no true value lies outside it
     asymptotes: tuple[Asymptote, ...] = ()
     # Between these points and zero, the op is monotonic. None if it is not known to be.
     turning_points: tuple[float, ...] | None = None
@@ -110,7 +125,9 @@ class Op:
     # Where the op does its work, and so deserves dense inputs.
     focus: tuple[tuple[float, float], ...] = ((-10.0, 10.0),)
     # Real numbers at which the op, or a usual formula for it, changes behaviour in a format.
-    thresholds: Callable[[Format], Sequence[float]] = _no_thresholds
+    thresholds: Callable[[Format], Sequence[float]] = _none
+    # For several operands: combinations of real numbers that are hard in a format, one a row.
+    hard_inputs: Callable[[Format], Sequence[Sequence[float]]] = _none
 
     formulas: tuple[Formula, ...] = ()  # as kernels usually write it, the textbook's way first
     leeway: Leeway = Leeway.NONE
@@ -124,8 +141,9 @@ class Op:
         return len(self.operands)
 
     @property
-    def is_boolean(self) -> bool:
-        return self.result is U8
+    def generic(self) -> "Op":
+        """The op as the catalogue has it, for any parameters and types."""
+        return self.origin[0] if self.origin else self
 
     @property
     def is_exact(self) -> bool:

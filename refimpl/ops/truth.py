@@ -12,7 +12,7 @@ from refimpl.arithmetic.rounding import to_odd, two_sum
 from refimpl.arithmetic.special import flushed, settle_nans
 from refimpl.bits import EXPBITS_DP64, Array, as_uint
 from refimpl.errors import InputError
-from refimpl.formats import F64, U8, Format, format_of
+from refimpl.formats import F64, I32, U8, Format, format_of
 from refimpl.ops.deferred import mp
 from refimpl.ops.op import Op
 
@@ -27,7 +27,8 @@ class Truth:
     """For each lane the true value is `value + offset * ulp`, to within `doubt` ULP.
 
     `value` is float64, and is infinite or NaN only where the true value is. `nearest` is the
-    correctly rounded value in the format, and is never in doubt.
+    correctly rounded value in the format, and is never in doubt. Where a lane is not `known`, no
+    result is right or wrong, and `nearest` is only a stand-in.
     """
 
     value: Array
@@ -35,6 +36,7 @@ class Truth:
     ulp: Array
     doubt: Array
     nearest: Array
+    known: Array
 
     def take(self, lanes: Array) -> "Truth":
         return Truth(*(getattr(self, each.name)[lanes] for each in fields(self)))
@@ -50,40 +52,44 @@ class Truth:
 
 def ulp_of(value: Array, fmt: Format) -> Array:
     """The ULP of exact float64 values: the gap below at a power of two, the last gap past range."""
+    if not fmt.is_float:
+        return np.ones(np.shape(value))
     magnitude = np.fmax(np.abs(value), fmt.smallest_normal * 2)
     binade = ((magnitude.view(np.uint64) - 1) & EXPBITS_DP64).view(np.float64)
     return np.asarray(np.minimum(binade, 2.0**fmt.emax) * 2.0**-fmt.fraction_bits)
 
 
+def _output_of(op: Op, inputs: Sequence[Array], output: Format | None) -> Format:
+    return output or op.result or format_of(inputs[0])
+
+
 @np.errstate(all="ignore")
-def rounded(op: Op, inputs: Sequence[Array], *, flushes: bool = False) -> Array:
+def rounded(
+    op: Op, inputs: Sequence[Array], output: Format | None = None, *, flushes: bool = False
+) -> Array:
     """The correctly rounded results for 1-D typed inputs, with the same bits on every host.
 
     With `flushes`, subnormal operands count as zero, and so do results that are tiny unrounded.
     """
-    fmt = format_of(inputs[0])
-    if fmt.is_float and op.on_bits:
-        return fmt.from_bits(op.on_bits(as_uint(inputs[0]), fmt))
+    storage, fmt = format_of(inputs[0]), _output_of(op, inputs, output)
+    if fmt is storage and fmt.is_float and op.on_bits:
+        return fmt.from_bits(op.on_bits(fmt, *map(as_uint, inputs)))
     if flushes:
-        inputs = [x if x.dtype.kind == "i" else flushed(x) for x in inputs]
-    if op.is_boolean or not fmt.is_float:
+        inputs = list(map(flushed, inputs))
+    if op.is_boolean or (op.wraps and fmt is storage and not fmt.is_float):
         assert op.estimate is not None
-        result = op.estimate(*(widen(x) if fmt.size == 2 else x for x in inputs))
+        result = op.estimate(
+            *(widen(x) if storage.is_float and x.itemsize < 4 else x for x in inputs)
+        )
         return result.view(U8.dtype) if op.is_boolean else result
-    if _needs_mpfr(op, fmt):
-        nearest = settled(op, inputs).nearest
+    if _needs_mpfr(op, storage, fmt):
+        nearest = settled(op, inputs, fmt).nearest
     else:
-        _, nearest, unsure = _estimate(op, inputs, fmt)
+        _, nearest, _, unsure = _estimate(op, inputs, fmt)
         if unsure.size:
-            nearest[unsure] = settled(op, [x[unsure] for x in inputs]).nearest
-    nearest = _with_nan_bits(op, inputs, nearest)
-    return _flush_tiny(op, inputs, nearest) if flushes else nearest
-
-
-def _with_nan_bits(op: Op, inputs: Sequence[Array], nearest: Array) -> Array:
-    if op.on_bits:
-        return rounded(op, inputs)
-    return settle_nans(nearest, [x for x in inputs if x.dtype.kind != "i"])
+            nearest[unsure] = settled(op, [x[unsure] for x in inputs], fmt).nearest
+    nearest = settle_nans(nearest, inputs)
+    return _flush_tiny(op, inputs, nearest) if flushes and fmt.is_float else nearest
 
 
 def _flush_tiny(op: Op, inputs: Sequence[Array], nearest: Array) -> Array:
@@ -100,42 +106,58 @@ def _flush_tiny(op: Op, inputs: Sequence[Array], nearest: Array) -> Array:
 
 
 @np.errstate(all="ignore")
-def true_values(op: Op, inputs: Sequence[Array]) -> Truth:
-    """The truth for 1-D float arrays, as closely as its rounding needs."""
-    fmt, size = format_of(inputs[0]), inputs[0].size
-    if _needs_mpfr(op, fmt):
-        truth = settled(op, inputs)
+def true_values(op: Op, inputs: Sequence[Array], output: Format | None = None) -> Truth:
+    """The truth for 1-D typed inputs, as closely as its rounding needs."""
+    storage, fmt, size = format_of(inputs[0]), _output_of(op, inputs, output), inputs[0].size
+    if _needs_mpfr(op, storage, fmt):
+        truth = settled(op, inputs, fmt)
     else:
-        value, nearest, unsure = _estimate(op, inputs, fmt)
-        doubt = np.full(size, op.margin * 2.0**fmt.precision)
-        truth = Truth(value, np.zeros(size), ulp_of(value, fmt), doubt, nearest)
+        value, nearest, known, unsure = _estimate(op, inputs, fmt)
+        doubt = np.full(size, op.margin * 2.0 ** (fmt.precision or fmt.width))
+        truth = Truth(value, np.zeros(size), ulp_of(value, fmt), doubt, nearest, known)
         if unsure.size:
-            truth.put(unsure, settled(op, [x[unsure] for x in inputs]))
-    return replace(truth, nearest=_with_nan_bits(op, inputs, truth.nearest))
+            truth.put(unsure, settled(op, [x[unsure] for x in inputs], fmt))
+    if op.on_bits and fmt is storage:
+        return replace(truth, nearest=rounded(op, inputs))
+    return replace(truth, nearest=settle_nans(truth.nearest, inputs))
 
 
-def _needs_mpfr(op: Op, fmt: Format) -> bool:
-    return op.estimate is None or (fmt is F64 and op.precise is not None)
+def _needs_mpfr(op: Op, storage: Format, fmt: Format) -> bool:
+    """An estimate is good for operands and results of up to 24 bits."""
+    return op.estimate is None or (op.precise is not None and (storage in (F64, I32) or fmt is F64))
 
 
-def _estimate(op: Op, inputs: Sequence[Array], fmt: Format) -> tuple[Array, Array, Array]:
-    """The float64 value, its rounding, and the lanes where the margin spans two roundings."""
+def _estimate(op: Op, inputs: Sequence[Array], fmt: Format) -> tuple[Array, Array, Array, Array]:
+    """The float64 value, its rounding, where it has one, and the lanes where that is unsure."""
     assert op.estimate is not None
     wide = list(map(widen, inputs))
     if op.arity > 1:
         # A C library may tell a signalling NaN from a quiet one, as in pow(NaN, 0).
-        wide = [np.where(np.isnan(x), np.nan, x) for x in wide]
+        wide = [np.where(np.isnan(x), np.copysign(np.nan, x), x) for x in wide]
     value = op.estimate(*wide)
     if op.margin == 0:
-        return value, narrow(value, fmt), np.empty(0, np.intp)
-    nearest, other = narrow(value * (1 - op.margin), fmt), narrow(value * (1 + op.margin), fmt)
-    return value, nearest, np.flatnonzero(as_uint(nearest) != as_uint(other))
+        result = op.rounding(*wide) if op.rounding else value
+        return value, narrow(result, fmt), _fits(result, fmt), np.empty(0, np.intp)
+    inner, outer = value * (1 - op.margin), value * (1 + op.margin)
+    nearest, known = narrow(inner, fmt), _fits(inner, fmt)
+    unsure = as_uint(nearest) != as_uint(narrow(outer, fmt))
+    if not fmt.is_float:
+        unsure |= known != _fits(outer, fmt)
+    return value, nearest, known, np.flatnonzero(unsure)
+
+
+def _fits(value: Array, fmt: Format) -> Array:
+    """An integer type has no result for NaN, or for a value that rounds to outside it."""
+    if fmt.is_float:
+        return np.ones(value.size, bool)
+    whole = np.rint(value)
+    return np.asarray((whole >= fmt.lowest) & (whole <= fmt.largest))
 
 
 @np.errstate(all="ignore")
-def settled(op: Op, inputs: Sequence[Array]) -> Truth:
+def settled(op: Op, inputs: Sequence[Array], output: Format | None = None) -> Truth:
     """The truth with no doubt left, from the op's asymptotes or else from MPFR."""
-    fmt, (operands, place) = format_of(inputs[0]), _distinct(inputs)
+    fmt, (operands, place) = _output_of(op, inputs, output), _distinct(inputs)
     wide = operands[0]
     side, slope, level = np.zeros((3, wide.size))
     for line in op.asymptotes:
@@ -218,8 +240,10 @@ def locate(high: Array, low: Array, exponent: Array, fmt: Format) -> Truth:
     """Place (high + low) * 2^exponent on a format's grid; `high` is as `frexp` gives it."""
     ordinary = np.isfinite(high) & (high != 0)
     at_or_below_power = (np.abs(high) == 0.5) & (low * np.sign(high) <= 0)
-    binade = np.where(ordinary, exponent - 1 - at_or_below_power, fmt.emin)
-    unit = np.clip(binade, fmt.emin, fmt.emax) - fmt.fraction_bits
+    unit = np.zeros(high.size, np.int32)
+    if fmt.is_float:
+        binade = np.where(ordinary, exponent - 1 - at_or_below_power, fmt.emin)
+        unit = np.clip(binade, fmt.emin, fmt.emax) - fmt.fraction_bits
     ulp = np.ldexp(1.0, unit)
     shift = np.clip(exponent - unit, -_REACH, _REACH)
     steps, rest = np.ldexp(high, shift), np.ldexp(low, shift)
@@ -230,4 +254,6 @@ def locate(high: Array, low: Array, exponent: Array, fmt: Format) -> Truth:
 
     value = np.where(ordinary, np.clip(steps * ulp, -F64.largest, F64.largest), high)
     offset = np.where(ordinary, to_odd(*two_sum(steps - value / ulp, rest)), 0.0)
-    return Truth(value, offset, ulp, np.zeros(high.size), narrow(whole * ulp, fmt))
+    return Truth(
+        value, offset, ulp, np.zeros(high.size), narrow(whole * ulp, fmt), _fits(whole, fmt)
+    )

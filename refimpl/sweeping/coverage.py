@@ -11,8 +11,9 @@ import numpy as np
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
 from refimpl.formats import F32, F64, Format
+from refimpl.input_ranges import InputRange, Runs, runs_of, size_of
 from refimpl.judge.failing_ranges import Census
-from refimpl.judge.patterns import InputRange, Runs, cut, patterns, runs_of, size_of
+from refimpl.judge.patterns import cut, patterns
 from refimpl.judge.tally import count_below
 from refimpl.literals import decimal, hex_bits
 from refimpl.ops import AboutCall, Call

@@ -12,8 +12,8 @@ from refimpl.arithmetic import Arithmetic
 from refimpl.bits import as_uint
 from refimpl.errors import InputError
 from refimpl.formats import get_format
+from refimpl.input_ranges import InputRange
 from refimpl.judge import Conditions, Reference, Terms, get_rules
-from refimpl.judge.patterns import InputRange
 from refimpl.judge.waivers import Waiver
 from refimpl.models import MODELS, Setting, run_model
 from refimpl.ops import Call, get_op, rounded
@@ -103,9 +103,9 @@ def function_digest(coverage: Coverage, reference: Reference) -> str | None:
         return None
     inputs, results = coverage.sample(_WITNESSES), []
     if users_model:
-        results.append(run_model(users_model, op, inputs, reference.setting, coverage.compute))
+        results.append(run_model(users_model, coverage.call, inputs, reference.setting))
     if op.is_users:
-        results.append(rounded(op, inputs))
+        results.append(rounded(op, inputs, fmt))
     joined = np.concatenate(results)
     bits = np.where(fmt.is_nan(joined), 0, as_uint(joined)).astype(f"<u{fmt.size}")
     return hashlib.sha256(bits.tobytes()).hexdigest()

@@ -54,14 +54,14 @@ def trace_model(model: Model, call: Call, inputs: Sequence[Array], setting: Sett
     lanes = [np.repeat(x, model.vector_length(call.compute)) for x in inputs]
     observed = replace(setting, arithmetic=Observed(setting.arithmetic, observe))
     line = model.code(call, observed)
-    result = run_model(model, call.op, lanes, setting if line else observed, call.compute)
+    result = run_model(model, call, lanes, setting if line else observed)
     if line:
         widened = [Arithmetic().convert(x, call.compute) if call.converts else x for x in inputs]
         recorder.follow(line, widened)
     steps = recorder.steps
     if not steps:
         keeping = setting.environment().arithmetic_for(Attributes(flushes=False))
-        redo = partial(run_model, model, call.op, lanes, Setting(keeping), call.compute)
+        redo = partial(run_model, model, call, lanes, Setting(keeping))
         steps = [_step(call.op.name, lanes, result, Site(), redo)]
     steps = [replace(step, function=step.function or model.name) for step in _with_source(steps)]
     return _trace(f"{call.op.name} in model {model.name}", inputs, setting, result, steps)

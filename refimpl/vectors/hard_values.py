@@ -7,7 +7,7 @@ import numpy as np
 
 from refimpl.arithmetic import narrow
 from refimpl.bits import Array, as_uint
-from refimpl.formats import FLOATS, Format
+from refimpl.formats import WIDE_FLOATS, Format
 from refimpl.models.base import Model
 from refimpl.ops import Call
 
@@ -72,7 +72,7 @@ def ties(fmt: Format) -> Array:
     points = [k / 2 for k in range(1, 34)]
     for exponent in range(4, fmt.precision + 1):
         points += [2.0**exponent + step for step in (-1.5, -0.5, 0.5, 1.0, 1.5)]
-    for narrower in FLOATS:
+    for narrower in WIDE_FLOATS:
         if narrower.size < fmt.size:
             points += [1 + odd * 2.0**-narrower.precision for odd in (1, 3)]
     return both_signs(around(patterns(points, fmt), fmt), fmt)
@@ -109,7 +109,7 @@ def distinct(*parts: Array) -> Array:
 def _format_edges(fmt: Format) -> Array:
     """Where this type, a narrower one or an integer that a kernel converts to runs out."""
     points = [0.5, 1.0, 1.5, 2.0, 2.0**fmt.fraction_bits - 0.5, 2.0**31, 2.0**32, 2.0**63]
-    for each in FLOATS:
+    for each in WIDE_FLOATS:
         if each is fmt or each.size < fmt.size:
             points += [each.smallest_subnormal, each.smallest_normal, each.largest]
             points += [2.0**each.fraction_bits, 2.0**each.precision]

@@ -6,6 +6,7 @@ from refimpl.arithmetic import BLOCK
 from refimpl.bits import Array
 from refimpl.errors import InputError, whole_number
 from refimpl.formats import Format
+from refimpl.input_ranges import InputRange
 from refimpl.layout import Layout
 from refimpl.models.base import Model
 from refimpl.ops import Call, Op
@@ -31,6 +32,7 @@ class Arrangement:
         seed: int = 0,
         model: Model | None = None,
         layout: Layout | None = None,
+        within: InputRange | None = None,
         flat: bool = False,
     ) -> None:
         if count is not None:

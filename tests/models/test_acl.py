@@ -9,19 +9,19 @@ from refimpl.errors import InputError
 from refimpl.formats import F16, F32, F64, get_format
 from refimpl.frontends.python.tracer import traced
 from refimpl.literals import round_fraction
-from refimpl.models import MODELS, Setting, Span, resolve_op, run_model
+from refimpl.models import MODELS, Setting, Span, resolve_op
 from refimpl.models.acl import ElementWiseUnary, NEElementwiseUnaryKernel, Window
 from refimpl.models.acl.a64 import frsqrte, frsqrts
 from refimpl.models.acl.cl import build_defines, vector_starts, work_items
 from refimpl.ops import Call
-from support import assert_same_bits, shared
+from support import assert_same_bits, run_op, shared
 
 EXP = ElementWiseUnary.EXP
 
 
 def acl(name, x, model="acl-neon", builtins="exact", **settings):
     op, _ = resolve_op(name, MODELS[model])
-    return run_model(MODELS[model], op, [x], Setting(Arithmetic(**settings), builtins))
+    return run_op(MODELS[model], op, [x], Setting(Arithmetic(**settings), builtins))
 
 
 def test_every_recorded_output_of_the_real_kernels():

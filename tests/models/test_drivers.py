@@ -12,10 +12,10 @@ from refimpl.errors import DeviceError
 from refimpl.formats import F32
 from refimpl.harness import Job, open_device
 from refimpl.layout import Layout
-from refimpl.models import MODELS, Setting, run_model
+from refimpl.models import MODELS, Setting
 from refimpl.ops import Call, get_op
 from refimpl.vectors.inputs import default_inputs
-from support import ROOT, assert_same_bits, missing
+from support import ROOT, assert_same_bits, missing, run_op
 
 UNFUSED = Setting(Arithmetic(mad="unfused"), builtins="libclc")
 
@@ -37,7 +37,7 @@ def check(device, model, op, expr=None):
     (x,) = default_inputs(op, F32, model=model)
     with closing(device.build(Job(call=Call(op, F32), expr=expr))) as program:
         actual = program.run([x], Layout(x.shape)).output
-    assert_same_bits(actual, run_model(model, op, [x], UNFUSED), any_nan=True)
+    assert_same_bits(actual, run_op(model, op, [x], UNFUSED), any_nan=True)
     return x, actual
 
 
@@ -47,7 +47,7 @@ def check(device, model, op, expr=None):
 def test_rusticl_has_the_unfused_bits_and_not_the_fused_ones(rusticl, name):
     op, model = get_op(name), MODELS["libclc"]
     x, actual = check(rusticl, model, op)
-    assert not np.array_equal(actual, run_model(model, op, [x], Setting()), equal_nan=True)
+    assert not np.array_equal(actual, run_op(model, op, [x], Setting()), equal_nan=True)
 
 
 @pytest.mark.parametrize("name", ["rsqrt", "exp", "neg", "log", "abs", "sin"])

@@ -9,10 +9,10 @@ import refimpl
 from refimpl.arithmetic import Arithmetic
 from refimpl.bits import as_float, as_uint
 from refimpl.formats import F32, F64
-from refimpl.models import MODELS, Setting, run_model
+from refimpl.models import MODELS, Setting
 from refimpl.models.libclc import FUNCTIONS
 from refimpl.ops import Call, get_op, rounded, true_values
-from support import ROOT, assert_same_bits, shared
+from support import ROOT, assert_same_bits, run_op, shared
 
 LIBCLC = MODELS["libclc"]
 MODES = ("fused", "unfused")
@@ -24,7 +24,7 @@ TABLE = DIGESTS["load_table"]()
 
 
 def libclc(name, x, fp):
-    return run_model(LIBCLC, get_op(name), [x], Setting(fp))
+    return run_op(LIBCLC, get_op(name), [x], Setting(fp))
 
 
 def near_thresholds(name, fmt, reach):

@@ -14,11 +14,11 @@ from refimpl.arithmetic import Arithmetic
 from refimpl.bits import as_float
 from refimpl.errors import InputError
 from refimpl.formats import BF16, F16, F32
-from refimpl.models import MODELS, Setting, run_model
+from refimpl.models import MODELS, Setting
 from refimpl.models.builtins import BUILTINS
 from refimpl.models.ncnn import OP_TYPES, blob_layout
 from refimpl.ops import get_op, rounded
-from support import ROOT, assert_same_bits, missing, need_module, shared
+from support import ROOT, assert_same_bits, missing, need_module, run_op, shared
 
 EXAMPLE = ROOT / "examples/ncnn_unaryop.py"
 EVERY_F16 = as_float(np.arange(1 << 16, dtype=np.uint16))
@@ -28,7 +28,7 @@ COMPOSED = ("expm1", "sinh", "asinh", "cosh", "acosh", "atanh", "log1p")
 
 
 def model(name, x, compute=None, **setting):
-    return run_model(MODELS["ncnn"], get_op(name), [x], Setting(**setting), compute)
+    return run_op(MODELS["ncnn"], get_op(name), [x], Setting(**setting), compute)
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +70,7 @@ def test_the_2019_shader_as_recorded_on_lavapipe():
 
 
 def test_built_ins_are_chosen_and_reach_the_composed_ops():
-    libclc_exp = run_model(MODELS["libclc"], get_op("exp"), [SPREAD], Setting())
+    libclc_exp = run_op(MODELS["libclc"], get_op("exp"), [SPREAD], Setting())
     assert_same_bits(model("exp", SPREAD, builtins="libclc"), libclc_exp)
     assert_same_bits(model("expm1", SPREAD, builtins="libclc"), libclc_exp - 1)
     assert_same_bits(model("expm1", SPREAD), rounded(get_op("exp"), [SPREAD]) - 1)

@@ -12,17 +12,17 @@ from refimpl.arithmetic import BLOCK, Arithmetic, Observed
 from refimpl.bits import as_float
 from refimpl.errors import InputError
 from refimpl.formats import BF16, F16, F32, F64, FLOATS, I32
-from refimpl.models import MODELS, Setting, get_model, resolve_op, run_model
+from refimpl.models import MODELS, Setting, get_model, resolve_op
 from refimpl.models.builtins import BUILTINS
 from refimpl.models.nnacl import UPSTREAM_NAMES
 from refimpl.ops import Call, get_op
-from support import assert_same_bits, need_programs, shared
+from support import assert_same_bits, need_programs, run_op, shared
 
 FLUSH = Setting(Arithmetic(subnormals="flush"))
 
 
 def run(model, name, *inputs, setting=None):
-    return run_model(get_model(model), get_op(name), inputs, setting or Setting())
+    return run_op(get_model(model), get_op(name), inputs, setting or Setting())
 
 
 @pytest.mark.parametrize(
@@ -41,9 +41,9 @@ def test_every_op_and_type_on_any_bits_observed_and_pickled(model, fp):
                 bits[:, 0, :5] = 0, 1, fmt.fraction_mask + 1, fmt.infinity_bits, fmt.nan_bits
             bits.flags.writeable = False
             inputs = list(fmt.from_bits(bits))
-            y = run_model(model, op, inputs, Setting(fp))
+            y = run_op(model, op, inputs, Setting(fp))
             assert (y.shape, y.dtype) == ((9, 35), Call(op, fmt).output.dtype)
-            assert_same_bits(run_model(copy, op, inputs, Setting(Observed(fp, lambda _: None))), y)
+            assert_same_bits(run_op(copy, op, inputs, Setting(Observed(fp, lambda _: None))), y)
             assert np.isfinite(model.thresholds(Call(op, fmt))).all()
 
 

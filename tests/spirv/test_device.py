@@ -15,10 +15,10 @@ from refimpl.harness import Job
 from refimpl.harness.devices.interp import InterpDevice
 from refimpl.harness.kernel_model import kernel_model
 from refimpl.layout import Layout
-from refimpl.models import MODELS, Setting, run_model
+from refimpl.models import MODELS, Setting
 from refimpl.ops import Call, get_op
 from refimpl.vectors.inputs import default_inputs
-from support import ROOT, assert_same_bits
+from support import ROOT, assert_same_bits, run_op
 
 ACL_LIKE = """
 #define PASTE(a, b) a##b
@@ -65,7 +65,7 @@ def test_the_harnesss_own_kernels_are_correctly_rounded(language, name, storage,
     with closing(InterpDevice(language).build(job)) as program:
         outcome = program.run(inputs, Layout([1001]))
     assert outcome.faults == ()
-    expected = run_model(MODELS["exact"], op, inputs, Setting(), compute)
+    expected = run_op(MODELS["exact"], op, inputs, Setting(), compute)
     assert_same_bits(outcome.output, expected, any_nan=True)
 
 
@@ -123,8 +123,8 @@ def test_half_storage_under_a_kernel_that_computes_in_f32(tmp_path):
     op, setting = get_op("exp"), Setting()
     kernel = kernel_model(Job(call=Call(op, F16, F32), kernel=path))
     x = F16.from_bits(np.arange(1 << 16))
-    expected = run_model(MODELS["exact"], op, [x], setting, F32)
-    assert_same_bits(run_model(kernel, op, [x], setting, F32), expected, any_nan=True)
+    expected = run_op(MODELS["exact"], op, [x], setting, F32)
+    assert_same_bits(run_op(kernel, op, [x], setting, F32), expected, any_nan=True)
 
 
 @pytest.mark.parametrize("suffix", [".cl", ".comp"])

@@ -10,9 +10,9 @@ from refimpl.api.load_kernel import load_kernel
 from refimpl.arithmetic import Arithmetic
 from refimpl.bits import as_uint
 from refimpl.errors import InputError
-from refimpl.models import MODELS, Setting, run_model
+from refimpl.models import MODELS, Setting
 from refimpl.ops import get_op
-from support import assert_same_bits
+from support import assert_same_bits, run_op
 
 X = np.random.default_rng(0).uniform(0.1, 2, 500).astype(np.float32)
 C = np.float32(0.7)
@@ -67,7 +67,7 @@ def test_division_and_flushing(tmp_path, suffix):
 def test_the_source_of_built_ins(tmp_path, suffix):
     kernel = load_kernel(write(tmp_path, suffix, "outputs[i] = sin(x);"))
     for name in ("exact", "libclc"):
-        expected = run_model(MODELS[name], get_op("sin"), [X], Setting())
+        expected = run_op(MODELS[name], get_op("sin"), [X], Setting())
         assert_same_bits(kernel(X, builtins=name), expected)
     assert (kernel(X) != kernel(X, builtins="libclc")).any()
 

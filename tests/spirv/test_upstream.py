@@ -10,11 +10,11 @@ from refimpl.api.load_kernel import load_kernel
 from refimpl.arithmetic import Arithmetic
 from refimpl.bits import as_float, as_uint
 from refimpl.formats import F32
-from refimpl.models import MODELS, Setting, run_model
+from refimpl.models import MODELS, Setting
 from refimpl.models.ncnn import OP_TYPES, blob_layout
 from refimpl.ops import get_op
 from refimpl.vectors.inputs import default_inputs
-from support import assert_same_bits, shared
+from support import assert_same_bits, run_op, shared
 
 HEADERS = {
     "clc/clc.h": "#define _CLC_OVERLOAD __attribute__((overloadable))\n#define _CLC_DEF\n",
@@ -56,8 +56,8 @@ def test_libclc_as_spirv_gives_the_bits_of_real_libclc(name):
 def test_a_library_stands_as_a_model_for_each_op_that_it_exports():
     library, x = load_kernel(need_libclc()), np.linspace(-3, 3, 1001, dtype=np.float32)
     for op in map(get_op, ("tanh", "sin")):
-        expected = run_model(MODELS["libclc"], op, [x], Setting())
-        assert_same_bits(run_model(library, op, [x], Setting()), expected)
+        expected = run_op(MODELS["libclc"], op, [x], Setting())
+        assert_same_bits(run_op(library, op, [x], Setting()), expected)
 
 
 def test_exports_may_take_vectors_and_several_operands():
@@ -75,8 +75,8 @@ def test_tanh_source_gives_the_models_bits(headers, dtype):
     results = []
     for mad in ("fused", "unfused"):
         setting = Setting(Arithmetic(mad=mad), "libclc")
-        results.append(run_model(kernel, get_op("tanh"), [x], setting))
-        assert_same_bits(results[-1], run_model(MODELS["libclc"], get_op("tanh"), [x], setting))
+        results.append(run_op(kernel, get_op("tanh"), [x], setting))
+        assert_same_bits(results[-1], run_op(MODELS["libclc"], get_op("tanh"), [x], setting))
     assert (as_uint(results[0]) != as_uint(results[1])).any()
 
 
@@ -88,7 +88,7 @@ def test_the_files_own_tanh_runs_and_not_the_built_in(headers, tmp_path, dtype):
     source += f"""__kernel void k(__global const {type} *x, __global {type} *y)
         {{ y[get_global_id(0)] = tanh(x[get_global_id(0)]); }}"""
     x = np.linspace(0.1, 2, 96).astype(samples(dtype).dtype)
-    expected = run_model(MODELS["libclc"], get_op("tanh"), [x], Setting())
+    expected = run_op(MODELS["libclc"], get_op("tanh"), [x], Setting())
     path = tmp_path / "tanh.cl"
     path.write_text(source)
     assert_same_bits(load_kernel(path, includes=headers)(x, builtins="libclc"), expected)
@@ -106,7 +106,7 @@ def test_unaryop_gives_the_ncnn_models_bits_and_padding(op):
     assert layout.size > layout.count
     for setting in (Setting(), Setting(Arithmetic(mad="unfused", subnormals="flush"), "libclc")):
         expected = buffer.copy()
-        layout.view(expected)[...] = run_model(MODELS["ncnn"], op, [layout.view(buffer)], setting)
+        layout.view(expected)[...] = run_op(MODELS["ncnn"], op, [layout.view(buffer)], setting)
         outcome = run(
             shared("upstream/unaryop.comp"),
             buffer,
@@ -124,8 +124,8 @@ def test_unaryop_stands_as_a_model():
     shader = load_kernel(shared("upstream/unaryop.comp"), interface="ncnn")
     x = np.linspace(0.1, 9, 77, dtype=np.float32)
     for op in map(get_op, ("rsqrt", "exp")):
-        expected = run_model(MODELS["ncnn"], op, [x], Setting())
-        assert_same_bits(run_model(shader, op, [x], Setting()), expected)
+        expected = run_op(MODELS["ncnn"], op, [x], Setting())
+        assert_same_bits(run_op(shader, op, [x], Setting()), expected)
     assert shader.borrows_builtins(get_op("exp"))
     assert not shader.borrows_builtins(get_op("square"))
 

@@ -5,7 +5,8 @@ import pytest
 
 from refimpl.bits import as_uint
 from refimpl.formats import BF16, F16, F32, F64, I32
-from refimpl.judge.patterns import parse_range, patterns, runs_of
+from refimpl.input_ranges import parse_range, runs_of
+from refimpl.judge.patterns import patterns
 from refimpl.ops import OPS, Call
 from refimpl.sweeping.coverage import Coverage
 

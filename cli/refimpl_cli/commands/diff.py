@@ -11,6 +11,7 @@ from refimpl_cli.output import Outputs
 @click.argument("files", metavar="[SET] OUTPUT [SECOND]", nargs=-1, required=True)
 @click.option("--op", metavar="OP", help="Judge a dump with no set; needs --input.")
 @options.input_option
+@options.range_option
 @options.rule_options
 @options.report_options
 @options.model_options

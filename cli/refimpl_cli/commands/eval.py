@@ -7,6 +7,8 @@ from refimpl.errors import InputError
 from refimpl_cli import options
 from refimpl_cli.output import print_json
 
+_FORMS = {1: "single values, with a decimal point", 2: "pairs written A,B", 3: "triples, A,B,C"}
+
 
 @click.command("eval", context_settings=options.NEGATIVE_VALUES)
 @click.argument("op")
@@ -17,7 +19,7 @@ def command(op: str, values: tuple[str, ...], as_json: bool, **flags: Any) -> No
     """Show a model's result for some values.
 
     A value is a decimal, a hex float (0x1.8p1), inf, nan or a bit pattern (0x7fc00000).
-    A comparison takes pairs, written A,B. The values are one row.
+    Two operands are written A,B, and three A,B,C. The values are one row.
     """
     from refimpl.api.options import ModelOptions, parse
     from refimpl.bits import as_uint
@@ -32,16 +34,11 @@ def command(op: str, values: tuple[str, ...], as_json: bool, **flags: Any) -> No
     rows = [value.split(",") for value in values]
     for value, row in zip(values, rows, strict=True):
         if len(row) != function.arity:
-            form = (
-                "pairs written A,B"
-                if function.arity == 2
-                else "single values, with a decimal point"
-            )
-            raise InputError(f"{function.name} takes {form}, not {value!r}")
+            raise InputError(f"{function.name} takes {_FORMS[function.arity]}, not {value!r}")
     patterns = [[parse_bits(text, fmt) for text in row] for row in rows]
     outputs = as_uint(refimpl.evaluate(op, *fmt.from_bits(patterns).T, **chosen)).tolist()
 
-    output_format = function.result or fmt
+    output_format = choice.call(function, fmt).output
     results = [
         ([describe(bits, fmt) for bits in row], describe(output, output_format))
         for row, output in zip(patterns, outputs, strict=True)
@@ -51,7 +48,8 @@ def command(op: str, values: tuple[str, ...], as_json: bool, **flags: Any) -> No
         name = choice.model.name if choice.model else "exact"
         print_json({"op": function.name, "dtype": fmt.name, "model": name, "results": entries})
         return
-    calls = [f"{function.name}({', '.join(x['decimal'] for x in inputs)})" for inputs, _ in results]
+    name = function.name if function.name.isidentifier() else "f"
+    calls = [f"{name}({', '.join(x['decimal'] for x in inputs)})" for inputs, _ in results]
     for call, (inputs, y) in zip(calls, results, strict=True):
         bits = ", ".join(x["bits"] for x in inputs)
         click.echo(

@@ -11,6 +11,7 @@ from refimpl_cli.output import Outputs
 @click.argument("files", metavar="[SET] OUTPUT", nargs=-1, required=True)
 @click.option("--op", metavar="OP", help="Explain a dump with no set; needs --input.")
 @options.input_option
+@options.range_option
 @click.option("--follow-up", metavar="SET", help="Write a small set that would tell more.")
 @click.option("--force", is_flag=True, help="Replace a follow-up set that is already there.")
 @options.rule_options

@@ -13,7 +13,7 @@ from refimpl.causes import kinds
 from refimpl.causes.fitting import FEWEST, Hypothesis, Predict, Reading, Sign, symptom_bits
 from refimpl.causes.kinds import Cause
 from refimpl.causes.observations import Observations, is_narrower
-from refimpl.formats import F32, FLOATS, Format
+from refimpl.formats import F32, WIDE_FLOATS, Format
 from refimpl.ops import OPS, Op, rounded
 
 # Each comparison as it is written by someone for whom two values are always ordered.
@@ -53,7 +53,7 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
     wraps = replace(kinds.OVERFLOW, fix=kinds.WRONG_ORDER.fix)
     cause = kinds.WRONG_ORDER if fmt.is_float else wraps
     yield _exactly(cause, "it compares a - b with zero", by_difference)
-    for each in [own for own in FLOATS if is_narrower(own, fmt)] if fmt.is_float else [F32]:
+    for each in [own for own in WIDE_FLOATS if is_narrower(own, fmt)] if fmt.is_float else [F32]:
         yield _exactly(kinds.NARROW, f"operands are rounded to {each}", on(partial(_as, each)))
     if not fmt.is_float:
         unsigned = on(lambda x: fmt.from_bits(as_uint(x) ^ fmt.sign_mask))

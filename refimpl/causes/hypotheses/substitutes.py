@@ -14,9 +14,9 @@ from refimpl.causes.fitting import STRIKING, Hypothesis, Reading, Sign, likeliho
 from refimpl.causes.kinds import Cause
 from refimpl.causes.leeway import ULPS, leeway
 from refimpl.causes.observations import Observations, apart, fits_in, is_narrower
-from refimpl.formats import FLOATS, Format, format_of
+from refimpl.formats import WIDE_FLOATS, Format, format_of
 from refimpl.ops import Op, rounded
-from refimpl.ops.catalogue import CATALOGUE
+from refimpl.ops.catalogue import CATALOGUE, FIRST_RELEASE
 from refimpl.ops.truth import ulp_of
 
 _FP = Arithmetic()
@@ -28,7 +28,7 @@ _Transform = Callable[[Array], Array]
 
 def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
     op = seen.op
-    for other in CATALOGUE.values():
+    for other in map(CATALOGUE.__getitem__, FIRST_RELEASE):
         if other is op or other.arity != 1:
             continue
         if {op.name, other.name} == _TIE_RULES.keys():
@@ -42,7 +42,7 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
         yield from _tie_rules(op)
     for text, function in _WITHOUT_SIGN.get(op.name, {}).items():
         yield _literal(kinds.ZERO_SIGN, f"{op.name} as {text}", function)
-    for fmt in FLOATS:
+    for fmt in WIDE_FLOATS:
         if is_narrower(fmt, seen.fmt):
             yield from _narrowed(op, fmt)
     yield from _fixed_point(seen)

@@ -9,7 +9,7 @@ from refimpl.arithmetic import Arithmetic
 from refimpl.bits import Array
 from refimpl.errors import DeviceError, InputError
 from refimpl.files import resolved
-from refimpl.formats import F16, F32, F64, TYPES
+from refimpl.formats import F16, F32, F64
 from refimpl.frontends.spirv.controls import Controls
 from refimpl.frontends.spirv.entry_point import EntryPoint, Slot, overload, prepare
 from refimpl.frontends.spirv.symbols import PUSH_CONSTANTS
@@ -34,7 +34,7 @@ _INFO = DeviceInfo(
     api="interp",
     name="SPIR-V interpreter",
     platform="refimpl",
-    types=tuple(name for name in TYPES if name != "bf16"),
+    types=("f16", "f32", "f64", "i32"),
 )
 _LANGUAGES = {".cl": "opencl", ".comp": "glsl", ".glsl": "glsl", ".spv": "glsl"}
 _MAX_STEP = 1024  # elements for one invocation

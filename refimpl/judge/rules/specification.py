@@ -8,8 +8,9 @@ from refimpl.judge.conditions import Conditions
 from refimpl.judge.rules.bounds import NEAREST, Bound
 from refimpl.judge.rules.tolerance import Tolerance
 from refimpl.ops import OPS
+from refimpl.ops.catalogue import FIRST_RELEASE
 
-EXACT: dict[str, Bound] = {op.name: NEAREST for op in OPS.values() if op.is_exact}
+EXACT: dict[str, Bound] = {name: NEAREST for name in FIRST_RELEASE if OPS[name].is_exact}
 
 
 class Specification(Tolerance):

@@ -183,7 +183,7 @@ def _inexact(block: Block, allowance: Allowance, policy: Policy) -> Array:
     conditions, truth, got = block.conditions, block.truth, widen(block.output)
     accepted, doubtful = _within(block.output, truth, allowance)
     if doubtful.size:
-        sure = settled(conditions.op, [x[doubtful] for x in block.inputs])
+        sure = settled(conditions.op, [x[doubtful] for x in block.inputs], conditions.output)
         accepted[doubtful] = _within(block.output[doubtful], sure, allowance.take(doubtful))[0]
     if policy.saturates:
         at_the_end = got * np.sign(truth.value) >= conditions.storage.largest

@@ -12,9 +12,9 @@ import numpy as np
 from refimpl.arithmetic import widen
 from refimpl.bits import Array
 from refimpl.formats import F32
+from refimpl.input_ranges import parse_range, runs_of
 from refimpl.judge.codes import FIRST_FAILURE, Code
 from refimpl.judge.measure import LARGEST_ERROR, Block
-from refimpl.judge.patterns import parse_range, runs_of
 from refimpl.judge.shortcuts.envelopes import IRREGULAR, Envelope
 from refimpl.judge.shortcuts.straight_outputs import OutputLine
 from refimpl.judge.shortcuts.strip import Strip, spread

@@ -100,7 +100,8 @@ class NEElementwiseUnaryKernel:
         if any(part.start == part.end for part in window):
             return
         region = tuple(slice(part.start, part.end) for part in window)[: input.ndim][::-1]
-        output[region] = run_model(self._model, op, [native(input[region])], self._setting)
+        call = ops.Call(op, BY_DTYPE[input.dtype.newbyteorder("=")])
+        output[region] = run_model(self._model, call, [native(input[region])], self._setting)
 
     def _bound(self) -> tuple[Op, Array, Array]:
         if self._configured is None:

@@ -9,21 +9,31 @@ from typing import Any
 
 from refimpl.errors import InputError, unknown
 from refimpl.formats import Format
-from refimpl.ops.catalogue import activations, exact, hyperbolic, powers, trigonometric
+from refimpl.ops.call import specialised
+from refimpl.ops.catalogue import (
+    activations,
+    binary,
+    conversions,
+    exact,
+    hyperbolic,
+    piecewise,
+    powers,
+    trigonometric,
+)
 from refimpl.ops.op import Op
 
 # The first release's ops, in its order. A user may take any other name, a later op's included.
-_RESERVED = (
+FIRST_RELEASE = (
     *("abs", "neg", "floor", "ceil", "square", "sqrt", "rsqrt", "exp", "log", "sin", "cos", "tan"),
     *("asin", "acos", "atan", "reciprocal", "tanh", "log10", "round_even", "round_away", "trunc"),
     *("sign", "expm1", "sinh", "asinh", "cosh", "acosh", "atanh", "log1p", "exp2", "log2", "erf"),
     *("sigmoid", "silu", "softplus", "gelu", "gelu_tanh"),
     *("equal", "not_equal", "less", "less_equal", "greater", "greater_equal"),
 )
-_FAMILIES = (exact, powers, trigonometric, hyperbolic, activations)
+_FAMILIES = (exact, powers, trigonometric, hyperbolic, activations, piecewise, binary, conversions)
 _ENTRIES = {op.name: op for family in _FAMILIES for op in family.ENTRIES}
 
-CATALOGUE: dict[str, Op] = {name: _ENTRIES[name] for name in _RESERVED} | _ENTRIES
+CATALOGUE: dict[str, Op] = {name: _ENTRIES[name] for name in FIRST_RELEASE} | _ENTRIES
 OPS = dict(CATALOGUE)  # and the user's
 
 
@@ -33,6 +43,8 @@ def _entry(name: str) -> Op:
 
 def _reduced(op: Op) -> Any:
     """An entry holds lambdas, so it travels to another process by its name."""
+    if op.origin:
+        return specialised, op.origin
     return (_entry, (op.name,)) if CATALOGUE.get(op.name) is op else op.__reduce_ex__(2)
 
 
@@ -66,7 +78,7 @@ def register_op(
     """
     if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name):
         raise InputError(f"an op's name is lower-case letters, digits and _, not {name!r}")
-    if name in _RESERVED:
+    if name in FIRST_RELEASE:
         raise InputError(f"{name} is a built-in op and cannot be replaced; choose another name")
     if not callable(true_value):
         raise InputError(f"true_value must be a function of one gmpy2.mpfr, not {true_value!r}")

@@ -8,12 +8,12 @@ import numpy as np
 
 from refimpl.arithmetic.rounding import ties_away
 from refimpl.bits import Array
-from refimpl.formats import FLOATS, I32, U8
+from refimpl.formats import NUMBERS, U8
 from refimpl.ops.catalogue.landmarks import Landmarks, mirrored
 from refimpl.ops.catalogue.shorthand import built_in
 from refimpl.ops.op import KernelText, Op
 
-_NUMBERS = (*FLOATS, I32)
+ON_INTEGERS: dict[str, Any] = {"types": NUMBERS, "wraps": True}
 _WRAPS = "as_int{n}(-as_uint{n}(x))"  # a signed overflow is undefined, and -2^31 must wrap
 _TO_EVEN = KernelText("rint(x)", "roundEven(x)")
 # Adding 0.5 first would round. The other arm keeps infinities and the sign of zero.
@@ -22,7 +22,7 @@ _AWAY = KernelText(
 )
 
 
-def _exact(
+def exact(
     name: str, summary: str, value: Callable[..., Array], text: KernelText, **facts: Any
 ) -> Op:
     usual = Op(name=name, margin=0.0, turning_points=(), thresholds=mirrored(lambda at: [1]))
@@ -36,12 +36,12 @@ def _whole_numbers(at: Landmarks) -> list[Any]:
 
 
 def _rounding(name: str, summary: str, value: Callable[..., Array], text: KernelText) -> Op:
-    return _exact(name, summary, value, text, thresholds=mirrored(_whole_numbers))
+    return exact(name, summary, value, text, thresholds=mirrored(_whole_numbers))
 
 
 def _comparison(name: str, text: str, value: Callable[..., Array]) -> Op:
-    facts = {"operands": ("a", "b"), "types": _NUMBERS, "result": U8, "turning_points": None}
-    return _exact(name, text, value, KernelText(text, text), **facts)
+    facts = {"operands": ("a", "b"), "types": NUMBERS, "turning_points": None, "range": (0, 1)}
+    return exact(name, text, value, KernelText(text, text), result=U8, is_boolean=True, **facts)
 
 
 def _sign(x: Array) -> Array:
@@ -50,23 +50,24 @@ def _sign(x: Array) -> Array:
 
 
 ENTRIES = (
-    _exact(
+    exact("copy", "x", np.copy, KernelText("x", "x"), **ON_INTEGERS, on_bits=lambda fmt, x: x),
+    exact(
         "abs",
         "|x|",
         np.abs,
         KernelText("fabs(x)", "abs(x)", f"x < 0 ? {_WRAPS} : x"),
-        types=_NUMBERS,
-        on_bits=lambda bits, fmt: bits & fmt.magnitude_mask,
+        **ON_INTEGERS,
+        on_bits=lambda fmt, bits: bits & fmt.magnitude_mask,
     ),
-    _exact(
+    exact(
         "neg",
         "-x",
         np.negative,
         KernelText("-x", "-x", _WRAPS),
-        types=_NUMBERS,
-        on_bits=lambda bits, fmt: bits ^ fmt.sign_mask,
+        **ON_INTEGERS,
+        on_bits=lambda fmt, bits: bits ^ fmt.sign_mask,
     ),
-    _exact("sign", "-1, 1, or a zero with its sign; 0 for NaN", _sign, built_in("sign")),
+    exact("sign", "-1, 1, or a zero with its sign; 0 for NaN", _sign, built_in("sign")),
     _rounding("floor", "round down", np.floor, built_in("floor")),
     _rounding("ceil", "round up", np.ceil, built_in("ceil")),
     _rounding("trunc", "round toward zero", np.trunc, built_in("trunc")),

@@ -18,7 +18,7 @@ class Landmarks:
         two, p = mp.mpfr(2), fmt.precision
         self.fmt, self.least_normal = fmt, two**fmt.emin
         self.whole = two**p  # from here up, not every whole number is a value
-        self.overflow = two**fmt.emax * (2 - two**-p)
+        self.overflow = fmt.largest + two ** (fmt.emax - p)
         # The results at which rounding gives a subnormal, the least of them, and zero.
         self.underflows = [two**fmt.emin, two ** (fmt.emin - p + 1), two ** (fmt.emin - p)]
         self.ends = [self.overflow, *self.underflows]

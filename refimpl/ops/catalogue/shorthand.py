@@ -35,6 +35,18 @@ def in_mpfr(name: str) -> Callable[..., Any]:
     return lambda *operands: getattr(mp, name)(*operands)
 
 
+def rounded_to_odd(name: str) -> Callable[..., Any]:
+    """MPFR's function, made so that a value a hair away from a tie does not become one."""
+
+    def precise(*operands: Any) -> Any:
+        value = getattr(mp.get_context(), name)(*operands)
+        if value.rc == 0 or not mp.is_regular(value) or value.as_mantissa_exp()[0] % 2:
+            return value
+        return mp.next_below(value) if value.rc > 0 else mp.next_above(value)
+
+    return precise
+
+
 def built_in(name: str) -> KernelText:
     return KernelText(f"{name}(x)", f"{name}(x)")
 
