@@ -8,10 +8,13 @@ import numpy as np
 
 from refimpl.arithmetic.rounding import odd_quotient, odd_sum
 from refimpl.bits import Array
+from refimpl.ops.catalogue import activations
 from refimpl.ops.catalogue.exact import ON_INTEGERS
-from refimpl.ops.catalogue.shorthand import rounded_to_odd
+from refimpl.ops.catalogue.shorthand import NOT_NEGATIVE, hair_kept, rounded_to_odd, written_out
 from refimpl.ops.deferred import mp
 from refimpl.ops.op import KernelText, Op
+
+_FAR = 2.0**1000  # stands in for a power beyond float64
 
 
 def _op(name: str, summary: str, estimate: Callable[..., Array], **facts: Any) -> Op:
@@ -30,6 +33,39 @@ def _add(a: Array, b: Array) -> Array:
 
 def _sub(a: Array, b: Array) -> Array:
     return odd_sum(a, -b) if a.dtype.kind == "f" else a - b
+
+
+def _pow(a: Array, b: Array) -> Array:
+    # Given one exponent, NumPy takes a power of 0.5 for sqrt, which differs at -0 and -inf.
+    value = np.power(np.where(b == 0.5, np.where(a == -np.inf, np.inf, a + 0.0), a), b)
+    ordinary = np.isfinite(a) & np.isfinite(b) & (a != 0)
+    return np.where(ordinary, np.copysign(np.clip(np.abs(value), 1 / _FAR, _FAR), value), value)
+
+
+def _gated_unit(name: str, activation: str, lowest: float, exponent_at: Callable[..., float]) -> Op:
+    """activation(a) * b. From `lowest` down, no b brings that near the range of f32."""
+    (op,) = (each for each in activations.ENTRIES if each.name == activation)
+    estimate, precise = op.estimate, op.precise
+    assert estimate and precise
+
+    def precise_product(a: Any, b: Any) -> Any:
+        if not mp.is_regular(a):
+            return precise(a) * b
+        # Far below `lowest`, the activation would underflow even MPFR's range.
+        at = max(a, mp.mpfr(100 * lowest)) if a < -1 else hair_kept(a, exponent_at)
+        return precise(at) / at * a * b
+
+    return _op(
+        name,
+        f"{activation}(a) * b",
+        lambda a, b: estimate(np.where(np.isinf(a), a, np.maximum(a, lowest))) * b,
+        precise=precise_product,
+        margin=2 * op.margin,
+        focus=op.focus,
+        thresholds=op.thresholds,
+        leeway=op.leeway,
+        kernel=written_out(name, "a, b"),
+    )
 
 
 def _floor_mod(a: Array, b: Array) -> Array:
@@ -57,7 +93,7 @@ ENTRIES = (
     _op(
         "pow",
         "a to the power of b",
-        np.power,
+        _pow,
         precise=rounded_to_odd("pow"),
         margin=2.0**-48,
         kernel=KernelText("pow(a, b)", "pow(a, b)"),
@@ -70,7 +106,7 @@ ENTRIES = (
         range=(-math.pi, math.pi),
         kernel=KernelText("atan2(a, b)", "atan(a, b)"),
     ),
-    _op("hypot", "sqrt(a^2 + b^2)", np.hypot, margin=2.0**-48, range=(0, math.inf)),
+    _op("hypot", "sqrt(a^2 + b^2)", np.hypot, margin=2.0**-48, range=NOT_NEGATIVE),
     _op(
         "copysign",
         "|a| with the sign of b",
@@ -86,6 +122,8 @@ ENTRIES = (
     _extreme("fmax", "the greater; a number beats NaN", np.fmax, least=False),
     _extreme("minimum", "the lesser; NaN wins, and -0 < +0", np.minimum, least=True),
     _extreme("maximum", "the greater; NaN wins, and -0 < +0", np.maximum, least=False),
+    _gated_unit("swiglu", "silu", -500.0, float),
+    _gated_unit("geglu", "gelu", -32.0, lambda t: math.sqrt(2 * t)),
     _op(
         "fma",
         "a * b + c, rounded once",

@@ -10,7 +10,7 @@ from refimpl.arithmetic.rounding import ties_away
 from refimpl.bits import Array
 from refimpl.formats import NUMBERS, U8
 from refimpl.ops.catalogue.landmarks import Landmarks, mirrored
-from refimpl.ops.catalogue.shorthand import built_in
+from refimpl.ops.catalogue.shorthand import NOT_NEGATIVE, built_in
 from refimpl.ops.op import KernelText, Op
 
 ON_INTEGERS: dict[str, Any] = {"types": NUMBERS, "wraps": True}
@@ -58,6 +58,7 @@ ENTRIES = (
         KernelText("fabs(x)", "abs(x)", f"x < 0 ? {_WRAPS} : x"),
         **ON_INTEGERS,
         on_bits=lambda fmt, bits: bits & fmt.magnitude_mask,
+        range=NOT_NEGATIVE,  # but for the least integer, which wraps to itself
     ),
     exact(
         "neg",
@@ -67,7 +68,13 @@ ENTRIES = (
         **ON_INTEGERS,
         on_bits=lambda fmt, bits: bits ^ fmt.sign_mask,
     ),
-    exact("sign", "-1, 1, or a zero with its sign; 0 for NaN", _sign, built_in("sign")),
+    exact(
+        "sign",
+        "-1, 1, or a zero with its sign; 0 for NaN",
+        _sign,
+        built_in("sign"),
+        range=(-1.0, 1.0),
+    ),
     _rounding("floor", "round down", np.floor, built_in("floor")),
     _rounding("ceil", "round up", np.ceil, built_in("ceil")),
     _rounding("trunc", "round toward zero", np.trunc, built_in("trunc")),

@@ -1,5 +1,7 @@
 """The hyperbolic functions and their inverses."""
 
+import math
+
 import numpy as np
 
 from refimpl.ops.catalogue import shorthand
@@ -58,6 +60,7 @@ ENTRIES = (
     real(
         "cosh",
         "hyperbolic cosine",
+        range=(1.0, math.inf),
         estimate=shorthand.clamped(np.cosh),
         asymptotes=shorthand.near_zero(shorthand.CUBE_IS_LOST, ABOVE, ABOVE, level=1),
         focus=shorthand.EXP_RANGE,
@@ -68,6 +71,7 @@ ENTRIES = (
     real(
         "tanh",
         "hyperbolic tangent",
+        range=(-1.0, 1.0),
         asymptotes=(
             *SHORT_OF_X,
             shorthand.up_to(-20, ABOVE, level=-1),
@@ -95,6 +99,7 @@ ENTRIES = (
     real(
         "acosh",
         "inverse hyperbolic cosine",
+        range=shorthand.NOT_NEGATIVE,
         focus=((1.0, 2.0), (1.0, 100.0)),
         thresholds=_INVERSE,
         formulas=(

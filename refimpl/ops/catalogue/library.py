@@ -12,12 +12,13 @@ from refimpl.bits import Array
 from refimpl.ops.catalogue import CATALOGUE
 from refimpl.ops.catalogue.shorthand import in_mpfr
 from refimpl.ops.deferred import mp, special
-from refimpl.ops.op import Leeway, Op
+from refimpl.ops.op import Op
 
 _CATALOGUED = (
     *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "erf", "rsqrt"),
     *("sin", "cos", "tan", "asin", "acos", "atan"),
     *("sinh", "cosh", "tanh", "asinh", "acosh", "atanh"),
+    *("exp10", "erfc", "cbrt", "pow", "atan2", "hypot", "fmod"),
 )
 
 
@@ -78,12 +79,6 @@ def _precise_rootn(x: Any, n: Any) -> Any:
     return mp.copy_sign(abs(x) ** (1 / n), x) if exists else None
 
 
-def _precise_atan2(y: Any, x: Any) -> Any:
-    # A tiny angle is a hair short of y / x, which may be a tie. To nearest, the hair would be lost.
-    with mp.context(mp.get_context(), round=mp.RoundToZero):
-        return mp.atan2(y, x)
-
-
 def divide_to_nearest(x: Array, y: Array) -> tuple[Array, Array]:
     """IEEE's remainder of float64 values, and the magnitude of the quotient modulo 128."""
     divisor = np.abs(y)
@@ -114,17 +109,11 @@ def _lgamma(x: Array) -> Array:
 
 
 _OTHERS = (
-    _function("pow", "xy", np.power, pow),
     _function("powr", "xy", _powr, _precise_powr),
     _function("pown", "xn", np.power, pow),
     _function("rootn", "xn", _rootn, _precise_rootn),
-    _function("cbrt", "x", np.cbrt, in_mpfr("cbrt")),
-    _function("hypot", "xy", np.hypot, in_mpfr("hypot")),
-    _function("exp10", "x", lambda x: np.power(10.0, x), in_mpfr("exp10")),
-    _function("erfc", "x", lambda x: special.erfc(x), in_mpfr("erfc"), leeway=Leeway.GAUSSIAN),
     _function("tgamma", "x", _gamma, in_mpfr("gamma")),
     _function("lgamma", "x", _lgamma, lambda x: mp.lgamma(x)[0]),
-    _function("atan2", "yx", np.arctan2, _precise_atan2),
     _function("sinpi", "x", _sinpi, _of_half_turns("sin")),
     _function("cospi", "x", _cospi, _of_half_turns("cos")),
     _function("tanpi", "x", lambda x: _sinpi(x) / _cospi(x), _of_half_turns("tan")),
@@ -132,7 +121,6 @@ _OTHERS = (
     _in_half_turns("acospi", "x", np.arccos),
     _in_half_turns("atanpi", "x", np.arctan),
     _in_half_turns("atan2pi", "yx", np.arctan2),
-    _function("fmod", "xy", np.fmod),
     _function("remainder", "xy", lambda x, y: divide_to_nearest(x, y)[0]),
     _function("ldexp", "xn", lambda x, n: np.ldexp(x, np.clip(n, -5000, 5000).astype(np.int32))),
     _function("logb", "x", _logb),

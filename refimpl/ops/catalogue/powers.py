@@ -1,5 +1,7 @@
 """Powers, exponentials and logarithms."""
 
+import math
+
 import numpy as np
 
 from refimpl.ops.catalogue.landmarks import both_signs, landmarks, mirrored
@@ -7,6 +9,7 @@ from refimpl.ops.catalogue.shorthand import (
     ABOVE,
     BELOW,
     EXP_RANGE,
+    NOT_NEGATIVE,
     POSITIVE,
     SQUARE_IS_LOST,
     UNIT,
@@ -39,6 +42,7 @@ ENTRIES = (
     real(
         "square",
         "x * x",
+        range=NOT_NEGATIVE,
         margin=0.0,
         thresholds=mirrored(lambda at: [1, *map(mp.sqrt, at.ends)]),
         kernel=KernelText("x * x", "x * x", glsl_has_f64=True),
@@ -46,6 +50,7 @@ ENTRIES = (
     real(
         "sqrt",
         "square root",
+        range=NOT_NEGATIVE,
         focus=POSITIVE,
         thresholds=_ROOTS,
         kernel=KernelText("sqrt(x)", "sqrt(x)", glsl_has_f64=True),
@@ -55,9 +60,21 @@ ENTRIES = (
         "1 / sqrt(x)",
         estimate=lambda x: 1 / np.sqrt(x),
         precise=lambda x: 1 / mp.sqrt(x),
+        range=NOT_NEGATIVE,  # but for -0, which gives -inf
         focus=POSITIVE,
         thresholds=_ROOTS,
         kernel=KernelText("rsqrt(x)", "inversesqrt(x)", glsl_has_f64=True),
+    ),
+    real(
+        "cbrt",
+        "cube root",
+        thresholds=mirrored(lambda at: [0.125, 1, 2, 4, 8, 27, 1000, at.least_normal]),
+        formulas=(
+            Formula("copysign(exp2(log2(abs(x)) / 3), x)", "exp2(log2(|x|) / 3)", MAGNIFIES),
+            Formula("copysign(pow(abs(x), 1 / 3), x)", "pow(|x|, 1 / 3)", MAGNIFIES),
+        ),
+        leeway=Leeway.SUBNORMAL_LOG,
+        kernel=not_in_glsl("cbrt"),
     ),
     real(
         "reciprocal",
@@ -69,6 +86,7 @@ ENTRIES = (
     real(
         "exp",
         "e^x",
+        range=NOT_NEGATIVE,
         estimate=clamped(np.exp),
         asymptotes=(*_THROUGH_ONE, up_to(-150, ABOVE)),
         focus=EXP_RANGE,
@@ -82,6 +100,7 @@ ENTRIES = (
     real(
         "exp2",
         "2^x",
+        range=NOT_NEGATIVE,
         estimate=clamped(np.exp2, 1000.0),
         asymptotes=(*_THROUGH_ONE, up_to(-210, ABOVE)),
         focus=((-150.0, 128.0), (-10.0, 10.0), *UNIT),
@@ -95,8 +114,27 @@ ENTRIES = (
         leeway=Leeway.EXPONENTIAL,
     ),
     real(
+        "exp10",
+        "10^x",
+        range=NOT_NEGATIVE,
+        estimate=clamped(lambda x: np.power(10.0, x), 300.0),
+        asymptotes=(*near_zero(SQUARE_IS_LOST / 2, BELOW, ABOVE, level=1), up_to(-65, ABOVE)),
+        focus=((-46.0, 39.0), (-5.0, 5.0), *UNIT),
+        thresholds=landmarks(
+            lambda at: [*map(mp.log10, at.ends), *both_signs([*range(1, 6), *at.lost_beside_one])]
+        ),
+        formulas=(
+            Formula("exp10(x)", flaws=()),
+            Formula("exp2(x * 3.321928094887362)", "exp2(x * log2(10))", MAGNIFIES),
+            Formula("exp(x * 2.302585092994046)", "exp(x * log(10))", MAGNIFIES),
+        ),
+        leeway=Leeway.EXPONENTIAL,
+        kernel=not_in_glsl("exp10"),
+    ),
+    real(
         "expm1",
         "e^x - 1",
+        range=(-1.0, math.inf),
         estimate=clamped(np.expm1),
         asymptotes=(*near_zero(SQUARE_IS_LOST, ABOVE, ABOVE, scale=1), up_to(-40, ABOVE, level=-1)),
         focus=EXP_RANGE,

@@ -17,6 +17,7 @@ CUBE_IS_LOST, SQUARE_IS_LOST = 2.0**-27, 2.0**-56  # below these, a series' next
 EXP_REACH = 700.0  # e^700 and e^-700 are normal float64 numbers, far outside f32
 
 UNIT = ((-1.0, 1.0),)
+NOT_NEGATIVE = (0.0, math.inf)
 POSITIVE = ((0.0, 100.0), (0.5, 2.0))
 EXP_RANGE = ((-104.0, 89.0), (-10.0, 10.0), (-1.0, 1.0))
 
@@ -47,12 +48,29 @@ def rounded_to_odd(name: str) -> Callable[..., Any]:
     return precise
 
 
+def hair_kept(x: Any, exponent_at: Callable[[float], float] = float) -> Any:
+    """The argument for a gate, such as sigmoid, whose value is to multiply an exact number.
+
+    The product may be a hair from a tie, so x is kept from where the context's precision would
+    take the gate for its value at 0 or at infinity. At `exponent_at(t)` it is e^-t from the latter.
+    """
+    if not mp.is_regular(x):
+        return x
+    bits = mp.get_context().precision - 24
+    size = min(max(abs(x), mp.exp2(-bits)), mp.mpfr(exponent_at(bits * math.log(2))))
+    return mp.copy_sign(size, x)
+
+
 def built_in(name: str) -> KernelText:
     return KernelText(f"{name}(x)", f"{name}(x)")
 
 
-def not_in_glsl(name: str) -> KernelText:
-    return KernelText(f"{name}(x)", f"refimpl_{name}(x)")
+def written_out(name: str, arguments: str = "x") -> KernelText:
+    return KernelText(f"refimpl_{name}({arguments})", f"refimpl_{name}({arguments})")
+
+
+def not_in_glsl(name: str, arguments: str = "x") -> KernelText:
+    return KernelText(f"{name}({arguments})", f"refimpl_{name}({arguments})")
 
 
 def clamped(function: Callable[..., Array], reach: float = EXP_REACH) -> Callable[[Array], Array]:
@@ -81,3 +99,5 @@ def beyond(low: float, side: int, **line: float) -> Asymptote:
 
 SHORT_OF_X = near_zero(CUBE_IS_LOST, ABOVE, BELOW, scale=1)
 PAST_X = near_zero(CUBE_IS_LOST, BELOW, ABOVE, scale=1)
+OVER_HALF_X = near_zero(SQUARE_IS_LOST, ABOVE, ABOVE, scale=0.5)
+THROUGH_HALF = near_zero(SQUARE_IS_LOST, BELOW, ABOVE, level=0.5)

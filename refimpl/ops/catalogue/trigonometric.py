@@ -12,6 +12,7 @@ from refimpl.ops.op import CANCELS, Asymptote, Formula, Leeway, Op
 
 # The inputs that come closest to a multiple of pi/2 (Muller, Elementary Functions).
 _HARDEST_REDUCTION = {F32: 16367173 * 2.0**72, F64: 6381956970095103 * 2.0**797}
+_HALF_TURN = (-math.pi / 2, math.pi / 2)
 _UP_TO_ONE = mirrored(lambda at: [0.5, mp.sqrt(0.5), 1, *at.lost_beside_one])
 
 
@@ -26,6 +27,7 @@ def _periodic(name: str, summary: str, asymptotes: tuple[Asymptote, ...], leeway
         name,
         summary,
         asymptotes=asymptotes,
+        range=(-math.inf, math.inf) if Leeway.POLES in leeway else (-1.0, 1.0),
         turning_points=None,
         focus=((-math.pi, math.pi), (-100.0, 100.0)),
         thresholds=mirrored(_angles),
@@ -45,6 +47,7 @@ ENTRIES = (
     real(
         "asin",
         "inverse sine",
+        range=_HALF_TURN,
         asymptotes=PAST_X,
         focus=UNIT,
         thresholds=_UP_TO_ONE,
@@ -54,6 +57,7 @@ ENTRIES = (
     real(
         "acos",
         "inverse cosine",
+        range=(0.0, math.pi),
         focus=UNIT,
         thresholds=_UP_TO_ONE,
         leeway=Leeway.ROUGH,
@@ -61,6 +65,7 @@ ENTRIES = (
     real(
         "atan",
         "inverse tangent",
+        range=_HALF_TURN,
         asymptotes=SHORT_OF_X,
         thresholds=mirrored(
             lambda at: [
