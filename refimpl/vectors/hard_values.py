@@ -13,15 +13,17 @@ from refimpl.ops import Call
 
 # Small enough for a shortcut, large enough that a wrong result is not absorbed; not a power of two.
 SMALL = float.fromhex("0x1.a36e2ep-14")
+# By width, the least whole number that a float of that width cannot hold.
+_COLLIDES = {32: 2**24 + 1, 16: 2**11 + 1, 8: 2**4 + 1}
 
 
 def hard_inputs(call: Call, model: Model | None = None) -> Array:
     """Distinct patterns, one row for each of the op's operands."""
     op, fmt = call.op, call.storage
     points = list(model.thresholds(call) if model else ())
-    if op.arity > 1 and not op.is_boolean:
+    if op.arity > 2 or (op.arity == 2 and not op.is_boolean):
         return np.array(list(itertools.product(specials(fmt), repeat=op.arity)), fmt.uint).T
-    if op.is_boolean:
+    if op.arity == 2:
         # A kernel's own thresholds are found with its other operand held at 1.
         own = around(patterns(points, fmt), fmt)
         pairs = np.stack([own, np.broadcast_to(patterns([1], fmt), own.shape)])
@@ -33,7 +35,7 @@ def hard_inputs(call: Call, model: Model | None = None) -> Array:
     if call.converts:
         points += op.thresholds(call.compute)
     own = patterns(points, fmt)
-    own = own[(own & fmt.magnitude_mask) <= fmt.infinity_bits]
+    own = own[(own & fmt.magnitude_mask) <= fmt.last_bits]
     first = specials(fmt)
     # Code often tests |x|, so a threshold's mirror image is one too.
     return distinct(
@@ -53,10 +55,14 @@ def specials(fmt: Format) -> Array:
     value beside huge ones.
     """
     if not fmt.is_float:
-        low, high, collides = -(2**31), 2**31 - 1, 2**24 + 1
+        low, high, half = int(fmt.lowest), int(fmt.largest), 1 << fmt.width // 2 - 1
+        collides = _COLLIDES[fmt.width]
         whole = [low, -1, high, 0, 1, low + 1, collides, collides - 1, -collides, 1 - collides]
-        return as_uint(np.array([*whole, high - 1, 2, -2, 2**15, -(2**15) - 1, 2**30], fmt.dtype))
-    minus, infinity = fmt.sign_mask, fmt.infinity_bits
+        whole += [high - 1, 2, -2, half, -half - 1, fmt.sign_mask // 2]
+        # Where u8 would change sign, were it read as i8.
+        whole += [fmt.sign_mask, fmt.magnitude_mask]
+        return distinct(np.array(whole).astype(fmt.uint))
+    minus, infinity = fmt.sign_mask, fmt.overflow_bits
     tie, small, one, half = (int(bits) for bits in patterns([2.5, SMALL, 1.0, 0.5], fmt))
     largest, normal, signalling = infinity - 1, fmt.fraction_mask + 1, infinity | 1
     first = [fmt.nan_bits, tie, minus | infinity, minus, small, infinity, largest, 0]
@@ -81,7 +87,7 @@ def ties(fmt: Format) -> Array:
 def binade_starts(fmt: Format) -> Array:
     """Every positive power of two, the subnormal ones included."""
     subnormal = [1 << bit for bit in range(fmt.fraction_bits)]
-    normal = [exponent << fmt.fraction_bits for exponent in range(1, 2 * fmt.emax + 1)]
+    normal = [exponent << fmt.fraction_bits for exponent in range(1, fmt.bias + fmt.emax + 1)]
     return np.array(subnormal + normal, fmt.uint)
 
 
@@ -109,7 +115,7 @@ def distinct(*parts: Array) -> Array:
 def _format_edges(fmt: Format) -> Array:
     """Where this type, a narrower one or an integer that a kernel converts to runs out."""
     points = [0.5, 1.0, 1.5, 2.0, 2.0**fmt.fraction_bits - 0.5, 2.0**31, 2.0**32, 2.0**63]
-    for each in WIDE_FLOATS:
+    for each in dict.fromkeys([*WIDE_FLOATS, fmt]):
         if each is fmt or each.size < fmt.size:
             points += [each.smallest_subnormal, each.smallest_normal, each.largest]
             points += [2.0**each.fraction_bits, 2.0**each.precision]

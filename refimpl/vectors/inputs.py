@@ -72,6 +72,10 @@ class Arrangement:
             fmt.from_bits(np.ascontiguousarray(bits)) for bits in self._sequence.take(positions)
         ]
 
+    def elements(self, number: int, start: int, stop: int) -> Array:
+        """One operand's elements, by their flat indices in its own shape."""
+        return self.block(start, stop)[number]
+
     def _default_layout(self, count: int | None, model: Model | None) -> Layout:
         sequence = self._sequence
         if count is not None:
@@ -94,10 +98,24 @@ class Arrangement:
 def default_inputs(
     op: Op, fmt: Format, *, count: int | None = None, seed: int = 0, model: Model | None = None
 ) -> tuple[Array, ...]:
+    """`inputs_of` an op on one type. A call's own op keeps its parameters and its output type."""
+    usage = op.origin[1] if op.origin else None
+    call = Call(op, fmt, None, usage.output, usage.params) if usage else Call(op, fmt)
+    return inputs_of(call, count=count, seed=seed, model=model)
+
+
+def inputs_of(
+    call: Call,
+    *,
+    count: int | None = None,
+    seed: int = 0,
+    model: Model | None = None,
+    within: InputRange | None = None,
+) -> tuple[Array, ...]:
     """One 1-D array for each operand. A small `count` keeps the hardest values."""
-    arrangement = Arrangement(Call(op, fmt), count=count, seed=seed, model=model, flat=True)
+    arrangement = Arrangement(call, count=count, seed=seed, model=model, within=within, flat=True)
     total = arrangement.layout.count
-    operands = tuple(allocate(total, fmt) for _ in range(op.arity))
+    operands = tuple(allocate(total, fmt) for fmt in call.inputs)
     for start in range(0, total, BLOCK):
         stop = min(start + BLOCK, total)
         for operand, block in zip(operands, arrangement.block(start, stop), strict=True):

@@ -34,14 +34,19 @@ class InputSequence:
         self.op, self.fmt, self.seed = op, fmt, seed
         first = hard_inputs(call, model)
         self.hard_count = first.shape[1]
-        if fmt.size == 2:
+        if fmt.size == 1 and op.arity < 3:
+            every = self._shuffled(np.arange(1 << 8 * op.arity), "patterns")
+            hard = sum(row.astype(np.int64) << 8 * n for n, row in enumerate(first))
+            keys = distinct(np.asarray(hard), every)
+            self.head = np.stack([keys >> 8 * n for n in range(op.arity)]).astype(fmt.uint)
+        elif fmt.size == 2:
             self.head = self._with_every_pattern(first)
         elif op.arity == 1 and fmt.is_float:
             self.head = self._with_coverage(first[0])[None]
         else:
             self.head = first
         # How long a prefix must be to keep the promise of every pattern.
-        self.exhaustive_count = self.head.shape[1] if fmt.size == 2 else 0
+        self.exhaustive_count = self.head.shape[1] if fmt.size <= 2 else 0
 
     def take(self, positions: Array) -> Array:
         """The patterns at these positions, one row for each operand."""
@@ -98,8 +103,8 @@ class InputSequence:
             shift = np.where(kind < 2, pick % fmt.width, 0).astype(fmt.sint)
             shifted: Array = anything.view(fmt.sint) >> shift
             return as_uint(shifted)
-        lowest = max(1, fmt.emax - fmt.precision - 2)
-        highest = min(2 * fmt.emax, fmt.emax + fmt.precision + 2)
+        lowest = max(1, fmt.bias - fmt.precision - 2)
+        highest = min(fmt.bias + fmt.emax, fmt.bias + fmt.precision + 2)
         exponent = (lowest + pick % (highest - lowest + 1)).astype(fmt.uint)
         moderate = anything & (fmt.sign_mask | fmt.fraction_mask) | exponent << fmt.fraction_bits
         reach = min(fmt.largest, 2.0**1022)
@@ -111,7 +116,7 @@ class InputSequence:
 
     def _with_others(self, first: Array, positions: Array) -> Array:
         """All operands, given the first. Only a comparison needs them to be related."""
-        if self.op.is_boolean:
+        if self.op.is_boolean and self.op.arity == 2:
             return self._paired(first, positions)
         others = (self._drawn(positions - (n << 48)) for n in range(1, self.op.arity))
         return np.stack([first, *others])
