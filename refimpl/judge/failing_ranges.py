@@ -34,7 +34,7 @@ class FailingRange:
 def failing_ranges(
     code: Code, failures: Failures, conditions: Conditions, census: Census
 ) -> list[FailingRange]:
-    fmt = conditions.storage
+    fmt, x = conditions.storage, conditions.op.operands[0]
 
     def bits(rank: np.uint64) -> int:
         return int(as_uint(fmt.unrank(rank)))
@@ -59,7 +59,7 @@ def failing_ranges(
         for start, stop in _groups(firsts, lasts, before[1:] - through[:-1], fmt):
             count, tested = int(counts[start:stop].sum()), int(through[stop - 1] - before[start])
             first, last = bits(firsts[start]), bits(lasts[stop - 1])
-            message = f"{PHRASES[code]} {_where(first, last, count, tested, fmt)}"
+            message = f"{PHRASES[code]} {_where(x, first, last, count, tested, fmt)}"
             ranges.append(FailingRange(code.kind, first, last, count, tested, message))
     if not ordered.all():
         count, tested = int(failures.counts[-1]), _count_nans(fmt, census)
@@ -77,31 +77,33 @@ def _groups(firsts: Array, lasts: Array, between: Array, fmt: Format) -> list[tu
     if cuts.size >= MOST_RANGES:
         crosses_zero = (firsts[1:] >= fmt.sign_mask) & (lasts[:-1] < fmt.sign_mask)
         widths[crosses_zero] = np.inf
-        cuts = cuts[widths[cuts] > 2.0 ** (fmt.fraction_bits + 1 if fmt.is_float else 16)]
+        cuts = cuts[
+            widths[cuts] > 2.0 ** (fmt.fraction_bits + 1 if fmt.is_float else fmt.width // 2)
+        ]
         cuts = np.sort(cuts[np.argsort(-widths[cuts], kind="stable")[: MOST_RANGES - 1]])
     edges = [0, *(cuts + 1).tolist(), firsts.size]
     return list(itertools.pairwise(edges))
 
 
 def _count_nans(fmt: Format, census: Census) -> int:
-    infinities = fmt.rank(fmt.from_bits([fmt.sign_mask | fmt.infinity_bits, fmt.infinity_bits]))
-    low, high = infinities.astype(np.uint64)
+    ends = fmt.rank(fmt.from_bits([fmt.sign_mask | fmt.last_bits, fmt.last_bits]))
+    low, high = ends.astype(np.uint64)
     up_to = census(np.array([low - 1, high, (1 << fmt.width) - 1], np.uint64), True)
     return int(up_to[0] + up_to[2] - up_to[1])
 
 
-def _where(first: int, last: int, count: int, tested: int, fmt: Format) -> str:
+def _where(x: str, first: int, last: int, count: int, tested: int, fmt: Format) -> str:
     low, high = decimal(first, fmt), decimal(last, fmt)
     if first == last:
         times = "" if count == tested else f", {count:,} of the {tested:,} times that it appears"
-        return f"at x = {low} ({hex_bits(first, fmt)}){times}"
+        return f"at {x} = {low} ({hex_bits(first, fmt)}){times}"
     start = first
     if fmt.is_float and value_of(first, fmt) > 0 and value_of(last, fmt) >= fmt.largest:
-        place = f"x ≥ {low}" if high == "inf" else f"finite x ≥ {low}"
+        place = f"{x} ≥ {low}" if high == "inf" else f"finite {x} ≥ {low}"
     elif fmt.is_float and value_of(last, fmt) < 0 and value_of(first, fmt) <= -fmt.largest:
-        place, start = f"x ≤ {high}" if low == "-inf" else f"finite x ≤ {high}", last
+        place, start = f"{x} ≤ {high}" if low == "-inf" else f"finite {x} ≤ {high}", last
     else:
-        place = f"x in [{low}, {high}]"
+        place = f"{x} in [{low}, {high}]"
     if count == tested:
         return f"for every {place}, first at {hex_bits(start, fmt)} ({count:,} inputs)"
     return f"for {count:,} of {tested:,} inputs with {place}, first at {hex_bits(start, fmt)}"

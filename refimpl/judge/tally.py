@@ -10,6 +10,7 @@ import numpy as np
 from refimpl.arithmetic import widen
 from refimpl.bits import Array, as_uint
 from refimpl.formats import Format, format_of
+from refimpl.judge.binades import binade_count, binades_of
 from refimpl.judge.codes import FIRST_FAILURE, LAST_CHECKED, Code
 from refimpl.judge.measure import LARGEST_ERROR, Block
 from refimpl.judge.patterns import cut
@@ -35,7 +36,7 @@ class Sample(NamedTuple):
 def buckets_of(x: Array, fmt: Format) -> tuple[Array, Array]:
     """The ranks of inputs, and their top 16 bits. NaNs have no order, and share one bucket."""
     ranks = fmt.rank(x).astype(np.uint64)
-    buckets = (ranks >> (fmt.width - _BUCKET_BITS)).astype(np.intp)
+    buckets = (ranks >> max(fmt.width - _BUCKET_BITS, 0)).astype(np.intp)
     buckets[fmt.is_nan(x)] = NAN_BUCKET
     return ranks, buckets
 
@@ -124,7 +125,7 @@ class Tally:
     overall: Scores = field(default_factory=Scores)
     rules: dict[str, Scores] = field(default_factory=dict)
     histogram: list[int] = field(default_factory=lambda: [0] * (len(HISTOGRAM_EDGES) + 1))
-    binades: dict[int, float] = field(default_factory=dict)  # by a rank's sign and exponent
+    binades: dict[int, float] = field(default_factory=dict)  # the first operand's
     waived: dict[int, int] = field(default_factory=dict)  # by the waiver's place in the list
 
     def merge(self, other: "Tally") -> None:
@@ -237,7 +238,8 @@ def _finite_sizes(block: Block) -> Array | None:
     if not block.conditions.has_true_value:
         return None
     sizes = np.fmin(np.abs(block.error), LARGEST_ERROR)
-    sizes[~(np.isfinite(widen(block.output)) & np.isfinite(block.truth.value))] = -1
+    truth = block.truth
+    sizes[~(np.isfinite(widen(block.output)) & np.isfinite(truth.value) & truth.known)] = -1
     return np.asarray(sizes)
 
 
@@ -310,7 +312,7 @@ def sample_at(block: Block, lane: int, severity: float, wanted: Array | None, st
 
     error = None
     if block.conditions.has_true_value and np.isfinite(widen(block.output[lane : lane + 1]))[0]:
-        finite = np.isfinite(block.truth.value[lane])
+        finite = np.isfinite(block.truth.value[lane]) and block.truth.known[lane]
         error = float(np.clip(block.error[lane], -LARGEST_ERROR, LARGEST_ERROR)) if finite else None
     rank = 0
     for own in _ordering(block, np.array([lane])):
@@ -341,7 +343,7 @@ def histogram_bins(sizes: Array) -> Array:
 
 def _add_distribution(tally: Tally, block: Block, sizes: Array) -> None:
     fmt = block.conditions.storage
-    binades = fmt.rank(block.inputs[0]) >> fmt.fraction_bits
+    binades = binades_of(block.inputs[0], fmt)
     if sizes.min() < 0:
         lanes = np.flatnonzero(sizes >= 0)
         sizes, binades = sizes[lanes], binades[lanes]
@@ -349,7 +351,7 @@ def _add_distribution(tally: Tally, block: Block, sizes: Array) -> None:
     if sizes.size and binades.min() == binades.max():
         tally.binades = {int(binades[0]): float(sizes.max())}
         return
-    worst = np.full(1 << (fmt.width - fmt.fraction_bits), -1.0)
+    worst = np.full(binade_count(fmt), -1.0)
     np.maximum.at(worst, binades.astype(np.intp), sizes)
     found = np.flatnonzero(worst >= 0)
     tally.binades = dict(zip(found.tolist(), worst[found].tolist(), strict=True))

@@ -4,8 +4,8 @@ import json
 from dataclasses import asdict
 from typing import Any
 
-from refimpl.formats import Format
 from refimpl.judge import Conditions, Report
+from refimpl.judge.binades import binade_ends
 from refimpl.judge.report import Verdict
 from refimpl.judge.results import Pair, Result, Summary
 from refimpl.judge.tally import HISTOGRAM_EDGES
@@ -24,15 +24,6 @@ def render(result: Result) -> str:
     return json.dumps(data, indent=2, allow_nan=False)
 
 
-def binade_ends(binade: int, fmt: Format) -> tuple[int, int]:
-    """The bits of the least and the greatest input in a binade."""
-    first = binade << fmt.fraction_bits
-    low, high = fmt.unrank([first, first | fmt.fraction_mask]).view(fmt.uint).tolist()
-    if low & fmt.infinity_bits == fmt.infinity_bits:
-        low = high = low & ~fmt.fraction_mask
-    return low, high
-
-
 def _report(report: Report) -> dict[str, Any]:
     conditions = report.conditions
     data = {
@@ -40,6 +31,9 @@ def _report(report: Report) -> dict[str, Any]:
         "op": conditions.op.name,
         "dtype": conditions.storage.name,
         "compute": conditions.compute.name,
+        "out_dtype": conditions.output.name,
+        "operands": list(conditions.op.operands),
+        "params": conditions.call.spelt_params(),
         **{key: getattr(report, key) for key in (*_COUNTS, "max_ulp")},
         "max_ulp_at": report.max_ulp_at and _case(report.max_ulp_at, conditions),
         "worst_case": report.worst_case and _case(report.worst_case, conditions),

@@ -140,7 +140,7 @@ def _summary(summary: Summary) -> Iterator[str]:
 
 
 def _pair(pair: Pair, title: str) -> Iterator[str]:
-    yield _verdict("h1", pair.passed, title.capitalize())
+    yield _verdict("h1", pair.passed, title[0].upper() + title[1:])
     yield _tag("p", phrases.disagreements(pair))
     yield _table((f"{count:,}", phrase) for phrase, count in phrases.difference_rows(pair))
     if pair.examples:

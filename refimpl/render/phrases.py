@@ -37,10 +37,22 @@ def word(passed: bool) -> str:
     return "PASS" if passed else "FAIL"
 
 
+def op_title(call: Call) -> str:
+    """The op with its parameters. A formula is quoted, to set it off from what follows."""
+    name, params = call.op.name, ", ".join(map("=".join, call.spelt_params().items()))
+    if name.isidentifier():
+        return f"{name}({params})" if params else name
+    return f"'{' '.join(name.split())}'" + (f" ({params})" if params else "")
+
+
+def _types(call: Call) -> str:
+    return f"{call.storage} to {call.output}" if call.has_own_output else call.storage.name
+
+
 def title(report: Report) -> str:
-    conditions = report.conditions
-    computed = f" computed as {conditions.compute}" if conditions.call.converts else ""
-    return f"{conditions.op.name} {conditions.storage}{computed}"
+    call = report.conditions.call
+    computed = f" computed as {call.compute}" if call.converts else ""
+    return f"{op_title(call)} {_types(call)}{computed}"
 
 
 def counts(scores: Report | Verdict) -> str:
@@ -154,7 +166,8 @@ def summary_rows(summary: Summary) -> list[list[str]]:
         problems += [each.message for each in headlines.ranges_in_order(verdict)]
         problems += [f"{report.waived:,} waived"] if report.waived else []
         numbers = (f"{n:,}" for n in (report.checked, report.failed, report.unjudged))
-        names = report.conditions.op.name, report.conditions.storage.name, word(report.passed)
+        call = report.conditions.call
+        names = op_title(call), _types(call), word(report.passed)
         rules = " ".join(report.rules)
         rows.append([*names, rules, *numbers, _worst_cell(report), "".join(problems[:1])])
     for outcome, reasons in (("ERROR", summary.errors), ("skipped", summary.skipped)):

@@ -11,10 +11,10 @@ from refimpl.bits import Array
 from refimpl.errors import import_extra
 from refimpl.formats import Format
 from refimpl.judge import Report
+from refimpl.judge.binades import binade_ends
 from refimpl.judge.rules.tolerance import Tolerance
 from refimpl.ops import true_values
 from refimpl.render import phrases
-from refimpl.render.json_data import binade_ends
 
 _PASSING, _FAILING, _BOUNDS = "#3b6ea5", "#c62828", ("#111111", "#b26a00", "#2e7d32", "#6a1b9a")
 _GRID = 1500
@@ -27,7 +27,7 @@ def error_plot(report: Report) -> bytes | None:
     x, size, failed = _points(report)
     if not x.size:
         return None
-    fmt = report.conditions.storage
+    fmt, name = report.conditions.storage, report.conditions.op.operands[0]
     figure = _figure(11, 3.8)
     everywhere, near = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
 
@@ -36,17 +36,18 @@ def error_plot(report: Report) -> bytes | None:
     grid = fmt.unrank(ranks.min() + steps.astype(fmt.uint))
     _draw(everywhere, report, (x, size, failed), grid, lambda v: fmt.rank(v).astype(np.float64))
     _label_ranks(everywhere, fmt, grid)
-    everywhere.set(xlabel="x, with equal room for each binade", ylabel="|error| in ULP")
+    room = ", with equal room for each binade" if fmt.is_float else ""
+    everywhere.set(xlabel=name + room, ylabel="|error| in ULP")
 
     wide = widen(x)
-    low, high = report.conditions.op.focus[0]
+    low, high = (report.conditions.op.focus or ((np.inf, -np.inf),))[0]
     if not ((wide >= low) & (wide <= high)).any():
         low, high = np.clip([wide.min(), wide.max()], -1e300, 1e300)
     inside = (wide >= low) & (wide <= high)
     if inside.any():
         grid = narrow(np.linspace(wide[inside].min(), wide[inside].max(), _GRID), fmt)
         _draw(near, report, (x[inside], size[inside], failed[inside]), grid, widen)
-    near.set(xlabel="x")
+    near.set(xlabel=name)
 
     near.set_yscale("symlog", linthresh=1, linscale=2)
     near.set_ylim(0, max(everywhere.dataLim.y1, near.dataLim.y1, 1) * 2)
@@ -82,7 +83,7 @@ def _points(report: Report) -> tuple[Array, Array, Array]:
         x, error, failed = report.points
     else:
         ends = [binade_ends(binade, fmt) for binade in report.binades]
-        x = fmt.from_bits([(low + high) // 2 for low, high in ends])
+        x = fmt.from_bits([(low + high) // 2 for low, high in ends])  # both have one sign
         error, failed = np.array(list(report.binades.values())), np.zeros(x.size, bool)
         # A range of NaNs or infinities has no finite error, and so no binade's worst.
         for each in (each for verdict in report.rules.values() for each in verdict.ranges):
@@ -129,22 +130,22 @@ def _bounds(report: Report, x: Array) -> Iterator[tuple[str, Array]]:
     conditions = report.conditions
     if conditions.op.arity > 1:
         return  # x alone does not fix it
-    truth = true_values(conditions.op, [x])
+    truth = true_values(conditions.op, [x], conditions.output)
     for rule in report.applied:
         if isinstance(rule, Tolerance):
             allowance = rule.allowance(conditions, [x], truth)
-            radius = allowance.radius(truth.value, conditions.storage)
+            radius = allowance.radius(truth.value, conditions.output)
             for end in allowance.span or ():
                 radius = np.maximum(radius, np.abs(end - truth.value))
             ulps = np.clip(radius / truth.ulp, 0.5, _CEILING)
-            yield rule.name, np.where(np.isfinite(truth.value), ulps, np.nan)
+            yield rule.name, np.where(np.isfinite(truth.value) & truth.known, ulps, np.nan)
 
 
 def _label_ranks(axes: Any, fmt: Format, grid: Array) -> None:
     ends = widen(grid[[0, -1]])
     reach = int(np.log10(fmt.largest) * 0.55)
-    sizes = [10.0**-reach, 1.0, 10.0**reach, np.inf]
-    values = np.array([*(-size for size in sizes), 0.0, *sizes])
+    sizes = [10.0**-reach, 1.0, 10.0**reach, np.inf if fmt.has_infinity else fmt.largest]
+    values = np.array([*(-size for size in sizes), 0.0, *sizes] if fmt.is_float else [])
     values = values[(values >= ends[0]) & ((values <= ends[1]) | (ends[1] > fmt.largest / 4))]
     ticks = (
         narrow(values, fmt) if values.size >= 3 else grid[np.linspace(0, -1 + _GRID, 5, dtype=int)]

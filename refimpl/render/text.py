@@ -4,10 +4,10 @@ import itertools
 from collections.abc import Iterable, Iterator, Sequence
 
 from refimpl.judge import Explanation, Report
+from refimpl.judge.binades import binade_ends
 from refimpl.judge.results import Pair, Result, Summary
 from refimpl.literals import decimal
 from refimpl.render import headlines, phrases
-from refimpl.render.json_data import binade_ends
 from refimpl.render.phrases import table
 
 _MOST_CASES = 4
@@ -103,7 +103,9 @@ def _distribution(report: Report) -> Iterator[str]:
         )
         for binade, error in sorted(worst)
     ]
-    yield from _section("Worst binades (--json has all)", table(rows, "  "))
+    first, *others = report.conditions.op.operands
+    whose = f" of {first}" if others else ""
+    yield from _section(f"Worst binades{whose} (--json has all)", table(rows, "  "))
     digests = report.digests or ()
     lines = ["  " + " ".join(digests[start : start + 4]) for start in range(0, len(digests), 4)]
     yield from _section("Digests", lines)

@@ -24,4 +24,8 @@ def has_shortcuts(terms: Terms) -> bool:
     tolerances = (rule for rule in terms.rules if isinstance(rule, Tolerance))
     if any(rule.policy(terms.conditions).forbids_nearest for rule in tolerances):
         return False
-    return terms.conditions.storage is F32 and op.arity == 1 and op.estimate is not None
+    return (
+        terms.conditions.storage is F32 is terms.conditions.output
+        and op.arity == 1
+        and op.estimate is not None
+    )
