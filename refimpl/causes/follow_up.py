@@ -10,7 +10,6 @@ from refimpl.bits import Array, as_uint
 from refimpl.causes.fitting import Fit
 from refimpl.causes.leeway import ULPS, leeway
 from refimpl.causes.observations import Observations, apart, spread
-from refimpl.vectors.inputs import default_inputs
 
 _PER_PAIR = 8
 _CONTEXT = 16  # of the dump's own inputs, so that what it ruled out stays ruled out
@@ -24,7 +23,7 @@ def separating_inputs(tie: Sequence[Fit], seen: Observations) -> tuple[Array, ..
     candidates = [(predict, each.exact) for each in tie for predict in each.predictors]
     if len(candidates) < 2:
         return None
-    inputs, fmt = default_inputs(seen.op, seen.fmt), seen.conditions.output
+    inputs, fmt = seen.default_inputs(), seen.out
     outputs = [(predict(inputs), exact) for predict, exact in candidates]
     chosen = np.zeros(inputs[0].size, bool)
     for (a, a_exact), (b, b_exact) in itertools.combinations(outputs, 2):
@@ -51,7 +50,7 @@ def surrounding_inputs(seen: Observations) -> tuple[Array, ...]:
     first, *others = (x[lanes] for x in seen.inputs)
     around = fmt.unrank((fmt.rank(first)[:, None] + steps).ravel())
     near = [around, *(np.repeat(x, steps.size) for x in others)]
-    return _joined(near, default_inputs(seen.op, fmt, count=_SURVEY))
+    return _joined(near, seen.default_inputs(_SURVEY))
 
 
 def _joined(*parts: Sequence[Array]) -> tuple[Array, ...]:

@@ -8,9 +8,10 @@ import numpy as np
 
 from refimpl.arithmetic import narrow, widen
 from refimpl.bits import Array, as_uint
-from refimpl.formats import Format
+from refimpl.formats import WIDE_FLOATS, Format
 from refimpl.judge import FIRST_FAILURE, Code, Conditions, Report, Subject
 from refimpl.judge.engine import assess
+from refimpl.judge.measure import Block
 from refimpl.judge.terms import Reference
 from refimpl.layout import Layout, poison
 from refimpl.literals import decimal
@@ -18,7 +19,7 @@ from refimpl.models import Model, Setting, Span, run_block
 from refimpl.ops import Call, Op
 from refimpl.ops.truth import ulp_of
 from refimpl.outcome import Outcome
-from refimpl.vectors.inputs import default_inputs
+from refimpl.vectors.inputs import Arrangement
 
 _SAMPLE = 40  # of each sort of element
 _PROBE = 2048
@@ -47,12 +48,26 @@ class Observations:
     accounted: Array
 
     @property
+    def call(self) -> Call:
+        return self.conditions.call
+
+    @property
     def op(self) -> Op:
         return self.conditions.op
 
     @property
     def fmt(self) -> Format:
         return self.conditions.storage
+
+    @property
+    def out(self) -> Format:
+        return self.conditions.output
+
+    @property
+    def is_curve(self) -> bool:
+        """Whether one float gives another, both with enough digits to show a formula's errors."""
+        is_wide = self.fmt in WIDE_FLOATS and self.out is self.fmt
+        return self.op.arity == 1 and is_wide and not self.op.is_conversion
 
     @property
     def size(self) -> int:
@@ -72,8 +87,7 @@ class Observations:
 
     @cached_property
     def ulp(self) -> Array:
-        output = self.conditions.output
-        return ulp_of(self.truth, output) if output.is_float else np.ones(self.size)
+        return ulp_of(self.truth, self.out)
 
     @cached_property
     def blur(self) -> Array:
@@ -112,7 +126,11 @@ class Observations:
     @cached_property
     def probe(self) -> Sequence[Array]:
         """Inputs on which two causes must agree to be called the same."""
-        return default_inputs(self.op, self.fmt, count=_PROBE)
+        return self.default_inputs(_PROBE)
+
+    def default_inputs(self, count: int | None = None) -> Sequence[Array]:
+        chosen = Arrangement(self.call, count=count, within=self.conditions.range, flat=True)
+        return chosen.block(0, chosen.layout.count)
 
     def written(self, lane: int, values: Array | None = None) -> str:
         """One input, or one of these typed values, as a decimal."""
@@ -204,22 +222,26 @@ def run_lanes(
 
 
 def observe(subject: Subject, report: Report, most: int) -> Observations:
-    """All the elements, or about `most` of them that include the report's worst."""
+    """All the elements, or about `most` of them that include the report's worst.
+
+    Those with no true value or outside the range are left out: a kernel may do anything there.
+    """
     layout = subject.layout
     indices = np.arange(layout.count) if layout.count <= most else _chosen(layout, report, most)
     columns = indices % layout.row
     part = subject if layout.count <= most else _gathered(subject, indices, columns)
-    nearest, expected, codes = [], [], []
+    nearest, expected, codes, known = [], [], [], []
     for _, assessed in assess(part):
         block = assessed.block
         nearest.append(block.nearest)
         expected.append(block.nearest if block.expected is None else block.expected)
         codes.append(assessed.overall)
+        known.append(_in_domain(block) | (assessed.overall >= FIRST_FAILURE))
     code, output = np.concatenate(codes), np.asarray(part.elements(part.outcome.output))
     low, high = (widen(part.elements(end)) for end in part.bounds or [part.outcome.output] * 2)
     wanted = widen(np.concatenate(expected))
     by_design = apart(wanted, widen(np.concatenate(nearest)))
-    return Observations(
+    seen = Observations(
         conditions=subject.conditions,
         count=layout.count,
         row=layout.row,
@@ -235,6 +257,15 @@ def observe(subject: Subject, report: Report, most: int) -> Observations:
         columns=columns,
         accounted=4 * apart(widen(output), wanted) < by_design,
     )
+    kept = np.concatenate(known)
+    return seen if kept.all() else seen.take(np.flatnonzero(kept))
+
+
+def _in_domain(block: Block) -> Array:
+    conditions = block.conditions
+    masks = [block.truth.known if conditions.has_true_value else np.ones(block.output.size, bool)]
+    masks += [conditions.range.holds(x) for x in block.inputs] if conditions.range else []
+    return np.asarray(np.logical_and.reduce(masks))
 
 
 def _chosen(layout: Layout, report: Report, most: int) -> Array:

@@ -49,7 +49,8 @@ def search(subject: Subject, report: Report, most: int) -> tuple[Ranking, Observ
         names.remove("depends-on-neighbours")  # the other failures may have a cause of their own
 
     fits: list[Fit] = []
-    if names.isdisjoint(SPOIL_EVERYTHING) and not (report.failed and too_few(seen, seen.failing)):
+    is_scant = not seen.size or (report.failed and too_few(seen, seen.failing))
+    if names.isdisjoint(SPOIL_EVERYTHING) and not is_scant:
         fits += model_fits(seen, subject.model)
     part, prefix = _by_value_alone(seen, subject, names)
     if part.size:
@@ -63,7 +64,7 @@ def search(subject: Subject, report: Report, most: int) -> tuple[Ranking, Observ
     ranking = _ranked(fits, seen)
     if "bits" in report.rules and report.rules["bits"].failed:
         ranking = [[_advised_under_bits(each, report) for each in tie] for tie in ranking]
-    if subject.layout.count > seen.size:
+    if subject.layout.count > most:
         note = f"; all this is of a sample, {seen.size:,} of the {subject.layout.count:,} elements"
         ranking = [
             [replace(each, evidence=each.evidence + note) for each in tie] for tie in ranking
@@ -171,7 +172,7 @@ def _fitting(hypotheses: Iterable[Hypothesis], seen: Observations) -> list[Fit]:
 def _fits_by_value(seen: Observations) -> list[Fit]:
     if not seen.conditions.has_true_value:
         return _fitting(comparisons.hypotheses(seen), seen) if seen.failing.any() else []
-    return _with_cut_off(list(_of_one_operand(seen)), seen) if seen.op.arity == 1 else []
+    return _with_cut_off(list(_of_one_operand(seen)), seen) if seen.is_curve else []
 
 
 def _of_one_operand(seen: Observations) -> Iterator[Fit]:
@@ -214,7 +215,7 @@ def _with_cut_off(fits: list[Fit], seen: Observations) -> list[Fit]:
 def _otherwise_near(minor: Sequence[Fit], seen: Observations) -> bool:
     """Whether the other failures are slight. A gross fault may mimic a minor cause in passing."""
     rest = seen.failing & ~_reproduced(minor, seen)
-    if not seen.conditions.has_true_value:
+    if not seen.is_curve:
         return False
     room = leeway(seen.op, seen.x, seen.truth, seen.fmt) + np.abs(seen.truth) / 64
     return bool(np.count_nonzero(rest & (seen.error > room)) <= max(FEW, MINOR * rest.sum()))

@@ -13,7 +13,7 @@ from refimpl.causes import kinds
 from refimpl.causes.fitting import FEWEST, Hypothesis, Predict, Reading, Sign, symptom_bits
 from refimpl.causes.kinds import Cause
 from refimpl.causes.observations import Observations, is_narrower
-from refimpl.formats import F32, WIDE_FLOATS, Format
+from refimpl.formats import F32, I32, WIDE_FLOATS, Format
 from refimpl.ops import OPS, Op, rounded
 
 # Each comparison as it is written by someone for whom two values are always ordered.
@@ -34,12 +34,17 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
             other is not op
             and (other.arity, other.result) == (op.arity, op.result)
             and fmt in other.types
+            and (other.is_boolean or other.wraps)
+            and not other.specialise
         ):
             text = f"the outputs are those of {other.name}"
             yield _exactly(kinds.OTHER_OP, text, partial(rounded, other))
+    if op.is_boolean and op.name not in _IF_ORDERED:
+        return
     if not op.is_boolean:
         yield _exactly(kinds.NOTHING_RAN, "the outputs are the inputs", lambda inputs: inputs[0])
-        yield _exactly(kinds.NARROW, "it goes by way of f32", partial(_by_way_of_f32, op))
+        if fmt is I32 and op.arity == 1:
+            yield _exactly(kinds.NARROW, "it goes by way of f32", partial(_by_way_of_f32, op))
         return
 
     def on(change: Callable[[Array], Array]) -> Predict:
@@ -56,6 +61,8 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
     for each in [own for own in WIDE_FLOATS if is_narrower(own, fmt)] if fmt.is_float else [F32]:
         yield _exactly(kinds.NARROW, f"operands are rounded to {each}", on(partial(_as, each)))
     if not fmt.is_float:
+        if fmt.lowest == 0:
+            return
         unsigned = on(lambda x: fmt.from_bits(as_uint(x) ^ fmt.sign_mask))
         yield _exactly(kinds.WRONG_ORDER, "operands are compared as unsigned", unsigned)
         return

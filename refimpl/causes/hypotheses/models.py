@@ -110,11 +110,12 @@ def _variants(model: Model, scalar: bool, seen: Observations) -> Iterator[_Varia
         for values in itertools.product(*SETTINGS.values())
     ]
     sources = list(BUILTINS) if model.borrows_builtins(seen.op) else ["exact"]
-    for compute, builtins in itertools.product(
-        (None, F32) if seen.fmt.size == 2 else (None,), sources
-    ):
+    computes = [seen.fmt, *[F32] * (seen.fmt.is_float and seen.fmt.size <= 2)]
+    for compute, builtins in itertools.product(computes, sources):
         try:
-            call, plain = Call(seen.op, seen.fmt, compute), Setting(builtins=builtins)
+            call, plain = seen.call.computed_in(compute), Setting(builtins=builtins)
+            if call.params != seen.call.params:
+                continue  # rounded to another type, they would be other numbers
             model.require(call)
             if model.name in MODELS and _far_off(_Variant(model, call, plain, scalar), seen.few):
                 continue

@@ -29,7 +29,7 @@ _Transform = Callable[[Array], Array]
 def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
     op = seen.op
     for other in map(CATALOGUE.__getitem__, FIRST_RELEASE):
-        if other is op or other.arity != 1:
+        if other is op.generic or other.arity != 1:
             continue
         if {op.name, other.name} == _TIE_RULES.keys():
             text = f"{_TIE_RULES[other.name]}, as in {other.name}"
