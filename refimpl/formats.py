@@ -2,12 +2,15 @@
 
 import math
 from functools import cached_property
-from typing import Any, Final
+from typing import Any, Final, Literal
 
 import numpy as np
 
 from refimpl.bits import ML_DTYPES, Array, as_uint, float_dtype, native
 from refimpl.errors import InputError, unknown
+
+# What may stand for a type's own values: nothing, unsigned bit patterns, or a comparison's results.
+Accepts = Literal["values", "patterns", "truths"]
 
 
 class Format:
@@ -138,28 +141,42 @@ def format_of(array: Array) -> Format:
     return fmt
 
 
-def typed(array: Array, fmt: Format | None, what: str = "the array") -> Array:
+def typed(
+    array: Array, fmt: Format | None, what: str = "the array", accepts: Accepts = "patterns"
+) -> Array:
     """`array` as values of `fmt`, or of its own type, in native byte order and never cast.
 
     Unsigned and void arrays are bit patterns, so they need `fmt`, even if that is u8.
     """
     array = native(array)
-    own = find_format(array.dtype)
-    if fmt is U8:
-        if array.dtype.kind in "biuV" and array.itemsize == 1:
+    own, kind = find_format(array.dtype), array.dtype.kind
+    # The types of ml_dtypes call themselves void too, but hold values.
+    is_void = array.dtype.type is np.void and not array.dtype.names
+    if accepts == "truths":
+        if (kind in "biu" or is_void) and array.itemsize == 1:
             return array.view(np.uint8)
         raise InputError(f"{what} is {array.dtype}, but uint8 or bool is needed")
+    if own is not None and own is fmt:
+        return array
+    if accepts == "values" and fmt is not None and not is_void:
+        way_out = f". If it holds bit patterns, pass --dtype {fmt} (dtype=)"
+        raise InputError(
+            f"{what} is {own or array.dtype}, but another is {fmt}; operands share one type, and "
+            "are never cast" + way_out * (kind == "u" and array.itemsize == fmt.size)
+        )
     if own is not None and own is not U8:
-        if fmt is not None and own is not fmt:
+        if fmt is not None:
             raise InputError(f"{what} is {own}, but {fmt} is needed; arrays are never cast")
         return array
-    if array.dtype.kind not in "uV" or array.dtype.names:
+    if kind != "u" and not is_void:
         raise InputError(
             f"{what} is {array.dtype}; use one of {', '.join(TYPES)}, or unsigned bit patterns"
         )
     if fmt is None:
+        fitting = ", ".join(each.name for each in NUMBERS if each.size == array.itemsize)
         raise InputError(
             f"{what} holds {array.dtype} bit patterns, so name their type with --dtype (dtype=)"
+            + f": one of {fitting}" * bool(fitting)
         )
     if array.itemsize != fmt.size:
         raise InputError(

@@ -11,7 +11,7 @@ from refimpl.errors import InputError
 from refimpl.formats import F32, format_of
 from refimpl.ir.environment import Environment
 from refimpl.models import libclc
-from refimpl.ops.catalogue import CATALOGUE
+from refimpl.ops.catalogue import CATALOGUE, FIRST_RELEASE
 
 
 def _exact(name: str, fp: Arithmetic, *operands: Array) -> Array:
@@ -23,11 +23,14 @@ def _exact(name: str, fp: Arithmetic, *operands: Array) -> Array:
 
 
 def _libclc(name: str, fp: Arithmetic, *operands: Array) -> Array:
-    """The catalogue's ops only. It has no 16-bit algorithms, so those types go by way of f32."""
+    """It has no 16-bit algorithms, so those types go by way of f32.
+
+    One of the first release's ops that it lacks is refused; any other function is exact.
+    """
     from refimpl.frontends.python.tracer import traced
     from refimpl.ir.evaluators.numpy.plan import run_line
 
-    if name not in CATALOGUE:
+    if name not in FIRST_RELEASE:
         return _exact(name, fp, *operands)
     x, memory = np.asarray(operands[0]), Arithmetic()
     if x.itemsize == 2 and name in libclc.FUNCTIONS:

@@ -1,19 +1,22 @@
 """A caller's object as a typed array."""
 
 import numbers
+import sys
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from refimpl.arithmetic import narrow
-from refimpl.bits import Array, as_uint
+from refimpl.bits import ML_DTYPES, Array, as_uint
 from refimpl.errors import InputError
-from refimpl.formats import BF16, F32, Format, format_of, typed
+from refimpl.formats import BF16, F32, I32, TYPES, Accepts, Format, format_of, typed
 from refimpl.literals import round_fraction
 
 
-def as_array(obj: object, fmt: Format | None, what: str = "the array") -> Array:
+def as_array(
+    obj: object, fmt: Format | None, what: str = "the array", accepts: Accepts = "patterns"
+) -> Array:
     """An array, anything with `__array__` or DLPack, or Python numbers, as values of `fmt`.
 
     What has a type keeps it, and must match. Python numbers have none: they are rounded once, to
@@ -22,14 +25,14 @@ def as_array(obj: object, fmt: Format | None, what: str = "the array") -> Array:
     if isinstance(obj, np.ma.MaskedArray) and np.ma.is_masked(obj):
         raise InputError(f"{what} has masked elements; fill them or leave them out")
     if isinstance(obj, np.ndarray | np.generic):
-        return typed(np.asarray(obj), fmt, what)
+        return typed(np.asarray(obj), fmt, what, accepts)
     if hasattr(obj, "__array__") or hasattr(obj, "__dlpack__"):
-        return typed(_foreign(obj, what), fmt, what)
+        return typed(_foreign(obj, what), fmt, what, accepts)
     if isinstance(obj, list | tuple | range | int | float):
-        return _from_python(obj, fmt, what)
+        return _from_python(obj, fmt, what, accepts)
     if not isinstance(obj, bytes | bytearray):
         try:
-            return typed(np.asarray(memoryview(obj)), fmt, what)  # type: ignore[arg-type]
+            return typed(np.asarray(memoryview(obj)), fmt, what, accepts)  # type: ignore[arg-type]
         except TypeError:
             pass
     raise InputError(
@@ -39,6 +42,13 @@ def as_array(obj: object, fmt: Format | None, what: str = "the array") -> Array:
 
 
 def _foreign(obj: Any, what: str) -> Array:
+    torch = sys.modules.get("torch")
+    if torch is not None and isinstance(obj, torch.Tensor) and obj.device.type == "cpu":
+        # PyTorch hands NumPy none of the types that need ml_dtypes, but names them alike.
+        for ours, theirs in ML_DTYPES.items():
+            if str(obj.dtype) == f"torch.{theirs}":
+                bits = obj.detach().view(getattr(torch, f"int{TYPES[ours].width}"))
+                return np.asarray(bits).view(TYPES[ours].dtype)
     problem: Exception | None = None
     for method, convert in (("__array__", np.asarray), ("__dlpack__", np.from_dlpack)):
         if hasattr(obj, method):
@@ -52,15 +62,17 @@ def _foreign(obj: Any, what: str) -> Array:
     ) from problem
 
 
-def _from_python(obj: object, fmt: Format | None, what: str) -> Array:
+def _from_python(obj: object, fmt: Format | None, what: str, accepts: Accepts) -> Array:
     if isinstance(obj, list | tuple) and not all(type(item) in (float, int, bool) for item in obj):
-        return _from_parts(list(obj), fmt, what)
+        return _from_parts(list(obj), fmt, what, accepts)
     items = np.array(obj, dtype=object)
     fmt = fmt or F32
     if not fmt.is_float:
         limits = np.iinfo(fmt.dtype)
+        takes_bools = accepts == "truths" or fmt is I32
         for item in items.flat:
-            if not limits.min <= item <= limits.max or item != int(item):
+            is_whole = limits.min <= item <= limits.max and item == int(item)
+            if not is_whole or (isinstance(item, bool) and not takes_bools):
                 raise InputError(f"{what} holds {item!r}, which is not a value of {fmt}")
         return items.astype(fmt.dtype)
     wide = np.empty(items.size)
@@ -77,10 +89,15 @@ def _from_python(obj: object, fmt: Format | None, what: str) -> Array:
     bits[nans] = np.signbit(wide[nans]).astype(fmt.uint) * fmt.sign_mask | fmt.nan_bits
     for index, pattern in exact.items():
         bits[index] = pattern
+    if (beyond := fmt.is_nan(values) & ~nans).any():
+        raise InputError(
+            f"{what} holds {items.flat[beyond.argmax()]}, but {fmt} has no infinity, and its "
+            f"largest value is {fmt.largest:g}"
+        )
     return values.reshape(items.shape)
 
 
-def _from_parts(items: list[object], fmt: Format | None, what: str) -> Array:
+def _from_parts(items: list[object], fmt: Format | None, what: str, accepts: Accepts) -> Array:
     """Nested lists, or lists of NumPy scalars and arrays, whose own type then decides."""
     for item in items:
         if isinstance(item, str | numbers.Complex) and not isinstance(item, numbers.Real):
@@ -89,7 +106,7 @@ def _from_parts(items: list[object], fmt: Format | None, what: str) -> Array:
         own = next((item for item in items if isinstance(item, np.ndarray | np.generic)), None)
         first = as_array(items[0] if own is None else own, None, what)
         fmt = format_of(first)
-    parts = [as_array(item, fmt, what) for item in items]
+    parts = [as_array(item, fmt, what, accepts) for item in items]
     if len({part.shape for part in parts}) > 1:
         raise InputError(f"{what} has rows of unequal length")
     return np.stack(parts)

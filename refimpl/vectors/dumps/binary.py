@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import tempfile
 import tokenize
 import warnings
@@ -14,12 +15,14 @@ import numpy as np
 from numpy.lib import format as npy
 
 from refimpl.bits import Array, native
-from refimpl.formats import F32, typed
+from refimpl.formats import F8E5M2, F32
 from refimpl.vectors.dumps.request import Dump, Request
 from refimpl.vectors.raw_files import CHUNK
 
 NPY_MAGIC = b"\x93NUMPY"
 
+# Of ml_dtypes' types, e5m2 alone calls itself a float. NumPy saves that, but cannot read it back.
+_BYTE_FLOAT = re.compile(rb"(?<='descr': ')[<>|]f1(?=')")
 _MAX_HEADER_BYTES = 10_000
 _MAX_COPIED_BYTES = 64 << 20
 
@@ -74,6 +77,8 @@ def _header(
     """The shape, order and type of an .npy file of `size` bytes, checked against that size."""
     if not stream.getvalue().startswith(NPY_MAGIC):
         raise request.error("not a NumPy array file; if it is raw data, name it .bin")
+    if byte_float := _BYTE_FLOAT.search(stream.getvalue(), endpos=64):
+        stream.getbuffer()[slice(*byte_float.span())] = b"|V1"
     try:
         version = npy.read_magic(stream)
         if version not in ((1, 0), (2, 0), (3, 0)):
@@ -96,14 +101,14 @@ def _header(
         )
     if claimed == 0:
         raise request.error("the array is empty")
-    return shape, "F" if fortran else "C", dtype
+    return shape, "F" if fortran else "C", F8E5M2.dtype if byte_float else dtype
 
 
 def _shaped(
     request: Request, data: Array, shape: tuple[int, ...], order: Any, dtype: np.dtype[Any]
 ) -> Array:
     values = _in_host_order(data.view(dtype)).reshape(shape, order=order)
-    return typed(values, request.fmt, str(request.path))
+    return request.typed(values)
 
 
 def _in_host_order(values: Array) -> Array:

@@ -4,7 +4,6 @@ import re
 
 from refimpl.vectors.dumps.characters import line_at
 from refimpl.vectors.dumps.request import Request
-from refimpl.vectors.dumps.tokens import census
 
 _TIME = r"(?:(?:\d{4}-)?\d\d-\d\d \d\d:\d\d:\d\d| *\d+)\.\d{3,9}(?: [+-]\d{4})? +"
 _LOGCAT_FORMS = [
@@ -141,7 +140,7 @@ def _without_logcat(request: Request, text: str) -> str:
                     "to a file, or print an index on each line",
                     number,
                 )
-    tags = [tag for tag, messages in by_tag.items() if any(map(_is_data, messages))]
+    tags = [tag for tag, texts in by_tag.items() if any(_is_data(request, t) for t in texts)]
     if len(tags) != 1 and len(by_tag) > 1:
         listed = ", ".join(map(repr, (tags or list(by_tag))[:10]))
         raise request.error(
@@ -149,13 +148,13 @@ def _without_logcat(request: Request, text: str) -> str:
         )
     (wanted,) = tags or by_tag
     for number, (line, match) in enumerate(zip(lines, matches, strict=True), 1):
-        if not match and _is_data(line):
+        if not match and _is_data(request, line):
             raise request.error("this line has numbers, but not the others' logcat prefix", number)
     if len(by_tag) > 1:
         request.note(f"took the lines with the logcat tag {wanted!r}")
     return "\n".join(m[2] if m and m[1].strip() == wanted else "" for m in matches)
 
 
-def _is_data(message: str) -> bool:
-    kinds = census(message)
+def _is_data(request: Request, message: str) -> bool:
+    kinds = request.census(message)
     return kinds.endswith("n") and kinds.count("w") <= min(kinds.count("n"), 2)

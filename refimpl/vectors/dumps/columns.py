@@ -12,7 +12,6 @@ from refimpl.vectors.dumps.numerals import Numerals
 from refimpl.vectors.dumps.packed import Packed
 from refimpl.vectors.dumps.request import Request, is_usual_name
 from refimpl.vectors.dumps.rows import Rows
-from refimpl.vectors.dumps.tokens import is_number
 
 ALL = "all"  # as a column: every one that holds values, row by row
 INDEX_NAMES = ("", "#", "i", "id", "idx", "index", "n", "no", "no.", "row", "unnamed: 0")
@@ -43,8 +42,8 @@ def choose_cells(request: Request, rows: Rows) -> Numerals:
     if widths.size == 1 and not header and request.column is None:
         row = _trimmed(rows[0])
         row = row[not row[0] :]
-        if width > _WIDEST_TABLE or "" in row or all(map(is_number, row)):
-            row = row[next((at for at, cell in enumerate(row) if is_number(cell)), 0) :]
+        if width > _WIDEST_TABLE or "" in row or all(map(request.is_number, row)):
+            row = row[next((at for at, cell in enumerate(row) if request.is_number(cell)), 0) :]
             return Numerals(request, Packed(row), rows.lines.numbers, len(row))
     return _from_table(request, rows, width, header)
 
@@ -111,7 +110,7 @@ def _flattened(request: Request, rows: Rows, widths: Array) -> Numerals:
     if widths.size > 3 and list(islice(rows.column(0), 3)) in (list("012"), list("123")):
         raise _ragged(request, rows, odd_one, "others of this table do not")
     label = rows[0][0]  # or an empty first column
-    skipped = not is_number(label) and all(row[0] == label for row in rows)
+    skipped = not request.is_number(label) and all(row[0] == label for row in rows)
     tokens = Packed(chain.from_iterable(_trimmed(row)[skipped:] for row in rows))
     return Numerals(request, tokens, rows.lines.numbers, widths - skipped)
 
@@ -127,7 +126,8 @@ def _from_table(request: Request, rows: Rows, width: int, header: list[str] | No
     numeric = [
         at
         for at, name in names.items()
-        if _are_numbers(samples[at]) or (not samples[at] and is_usual_name(name, request.role))
+        if _are_numbers(request, samples[at])
+        or (not samples[at] and is_usual_name(name, request.role))
     ]
     if not numeric:
         raise request.error("no column holds numbers")
@@ -193,15 +193,15 @@ def _samples(rows: Rows, width: int) -> list[list[str]]:
     return samples
 
 
-def _are_numbers(sample: list[str]) -> bool:
-    return bool(sample) and 2 * sum(map(is_number, sample)) >= len(sample)
+def _are_numbers(request: Request, sample: list[str]) -> bool:
+    return bool(sample) and 2 * sum(map(request.is_number, sample)) >= len(sample)
 
 
 def _labelled(request: Request, rows: Rows, samples: list[list[str]]) -> dict[int, str]:
     """The columns of numbers, each named by the word before it, as in `x=1 y=2`."""
     names, labels, label, first = {}, {}, "", rows[0]
     for at, sample in enumerate(samples):
-        if _are_numbers(sample):
+        if _are_numbers(request, sample):
             names[at] = label
         else:
             label = labels[at] = first[at].rstrip("0123456789")

@@ -10,7 +10,6 @@ from refimpl.vectors.dumps.columns import ALL, INDEX_NAMES, index_order, refuse_
 from refimpl.vectors.dumps.numerals import Numerals
 from refimpl.vectors.dumps.packed import Packed
 from refimpl.vectors.dumps.request import JSON_SUFFIXES, Dump, Request, is_usual_name
-from refimpl.vectors.dumps.tokens import is_number
 
 _OBJECT = re.compile(r'[\s\[]*+\{\s*+"[^"\n]*+"\s*+:')
 _PRINTED_LIST = re.compile(r"nan|inf|,\s*\]")  # as Python or a loop in C writes one: that is text
@@ -141,7 +140,7 @@ def _choose(request: Request, columns: _Columns) -> tuple[str, list[str]]:
     numeric = [
         at
         for at, column in enumerate(found)
-        if any(map(is_number, column.values[:8]))
+        if any(map(request.is_number, column.values[:8]))
         or (not any(column.values) and is_usual_name(names[at], request.role))
     ]
     # A lone number beside lists is a count or a setting.

@@ -8,10 +8,10 @@ from typing import NoReturn
 
 import numpy as np
 
-from refimpl.arithmetic import narrow
+from refimpl.arithmetic import narrow, widen
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
-from refimpl.formats import F32, F64, U8
+from refimpl.formats import F32, F64
 from refimpl.literals import parse_bits, value_of
 from refimpl.vectors.dumps.packed import Packed
 from refimpl.vectors.dumps.precision import SPELLING, spellings, with_bounds
@@ -45,6 +45,7 @@ class Numerals:
 
     def __post_init__(self) -> None:
         self.fmt = self.request.fmt or F32
+        self.are_truths = self.request.accepts == "truths"
 
     def error_at(self, problem: str, position: int) -> InputError:
         if self.lines is not None:
@@ -68,10 +69,10 @@ class Numerals:
             values = self._integers(-self.fmt.sign_mask, (1 << self.fmt.width) - 1)
         elif self._is_hex(longest):
             values = self._patterns()
-        elif self.fmt is U8:
+        elif self.are_truths:
             values = self._integers(-1, 255)  # SIMD comparisons give -1, which the judge fails
         elif not self.fmt.is_float:
-            values = self._integers(-self.fmt.sign_mask, self.fmt.magnitude_mask)
+            values = self._integers(int(self.fmt.lowest), int(self.fmt.largest))
         else:
             return replace(self._floats(), column=self.column)
         return Dump(values, column=self.column)
@@ -102,7 +103,7 @@ class Numerals:
             spread = tokens.spread(50)
             hexes = [t for t in spread if word.fullmatch(t) and _ONLY_HEX.search(t)]
             return 2 * len(hexes) > len(spread)
-        if self.fmt is U8 and not tokens.matches("[fF]"):
+        if self.are_truths and not tokens.matches("[fF]"):
             return False
         if self.request.path.suffix.lower() in _HEX_SUFFIXES or tokens.matches(_ONLY_HEX):
             return True
@@ -123,7 +124,7 @@ class Numerals:
             if match is None or not match[1].strip("_"):
                 self._refuse(position)
             word = match[1].replace("_", "")
-            yield word.lstrip("0").zfill(2) if self.fmt is U8 else word
+            yield word.lstrip("0").zfill(2) if self.are_truths else word
 
     def _patterns(self) -> Array:
         words, digits = Packed(self._hex_digits()), 2 * self.fmt.size
@@ -162,12 +163,12 @@ class Numerals:
     def _integer(self, position: int, token: str) -> int:
         if match := _WHOLE.fullmatch(token):
             return int(match[1])
-        if self.fmt is U8 and token in ("false", "true"):
+        if self.are_truths and token in ("false", "true"):
             return int(token == "true")
         if (match := _PATTERN.fullmatch(token)) and len(match[1]) == 2 * self.fmt.size:
             return int(self.fmt.from_bits(int(match[1].replace("_", "") or "0", 16)))
         if match := re.fullmatch(r"[-+]?\d\.(\d+)e\+?(\d{1,2})", token):
-            if len(match[1]) < int(match[2]) and self.fmt is not U8:
+            if len(match[1]) < int(match[2]) and not self.are_truths:
                 self._refuse(position, "has too few digits to give an integer exactly")
             if float(token).is_integer():
                 return int(float(token))
@@ -184,13 +185,26 @@ class Numerals:
             part = slice(start, start + len(words))
             values[part] = self._rounded(words, start, written[part])
             start = part.stop
+        if self.fmt.size == 1 and self.request.encoding in (None, "raw"):
+            self._refuse_bytes_as_values(values, written["wide"])
         dump = with_bounds(self.request, values, written, self.tokens, is_json=self.lines is None)
         overflows = written["is_decimal"] & (
-            (as_uint(values) & self.fmt.magnitude_mask) == self.fmt.infinity_bits
+            (as_uint(values) & self.fmt.magnitude_mask) == self.fmt.overflow_bits
         )
         if overflows.any():
             self._beyond_range(int(overflows.argmax()))
         return dump
+
+    def _refuse_bytes_as_values(self, values: Array, wide: Array) -> None:
+        """C prints an fp8's bits as it does any byte, and every byte is within fp8's range."""
+        if self.tokens.matches(r"(?m)^(?!-?\d{1,3}\.?$)") or wide.min() < -128 or wide.max() > 255:
+            return
+        if (inexact := widen(values) != wide).any():
+            self._refuse(
+                int(inexact.argmax()),
+                f"is no value of {self.fmt}, and every number here could be a byte. Pass "
+                "--encoding bits if they are bit patterns, or --encoding decimal to round them",
+            )
 
     def _beyond_range(self, position: int) -> NoReturn:
         self._refuse(position, f"is beyond {self.fmt}'s range: it looks like another type")
@@ -210,13 +224,15 @@ class Numerals:
         values = narrow(wide, fmt).copy()
         bits, nans = as_uint(values), np.isnan(wide)
         bits[nans] = np.signbit(wide[nans]).astype(fmt.uint) * fmt.sign_mask | fmt.nan_bits
+        if not fmt.has_infinity and (beyond := fmt.is_nan(values) & ~nans).any():
+            self._beyond_range(start + int(beyond.argmax()))
         # float64 came first. That second rounding can matter only exactly on a midpoint.
         if fmt.size < 8:
             with np.errstate(all="ignore"):
                 below, above = (narrow(np.nextafter(wide, end), fmt) for end in (-np.inf, np.inf))
             midpoints = (as_uint(below) != as_uint(above)) & (wide != 0) & np.isfinite(wide)
             for at in np.flatnonzero(midpoints).tolist():
-                bits[at] = parse_bits(words[at], fmt)
+                bits[at] = self._bits(start + at, words[at])
         bits[list(exact)] = list(exact.values())
         for at in np.flatnonzero(np.isinf(wide)).tolist():
             if "inf" not in words[at]:
@@ -224,18 +240,21 @@ class Numerals:
         written[np.isfinite(wide)] = spellings(words, wide)
         return values
 
+    def _bits(self, position: int, literal: str) -> int:
+        try:
+            return parse_bits(literal, self.fmt)
+        except InputError as error:
+            raise self.error_at(str(error), position) from None
+
     def _hex_value(self, position: int, token: str) -> int:
         """The bits of a pattern or a hex float."""
         fmt = self.fmt
         if match := _PATTERN.fullmatch(token):
-            try:
-                return parse_bits("0x" + match[1], fmt)
-            except InputError as error:
-                raise self.error_at(str(error), position) from None
+            return self._bits(position, "0x" + match[1])
         if (match := _HEX_FLOAT.fullmatch(token)) is None:
             self._refuse(position)
-        bits = parse_bits(match[1], fmt)
-        if bits & fmt.magnitude_mask == fmt.infinity_bits:
+        bits = self._bits(position, match[1])
+        if bits & fmt.magnitude_mask == fmt.overflow_bits:
             self._beyond_range(position)
         may_round = self.request.fmt is not None and self.request.type_is_stated
         if not may_round and value_of(bits, fmt) != float.fromhex(match[1]):

@@ -225,12 +225,12 @@ def _printing_alike(values: Array, decimals: Array, cuts: list[_Cut]) -> tuple[A
 
     # Magnitudes' bits count in step with the values. The slack covers float64's own rounding.
     sign, magnitude = as_uint(values) & fmt.sign_mask, as_uint(values) & fmt.magnitude_mask
-    nearest = np.minimum(magnitude, fmt.infinity_bits - 1)
+    nearest = np.minimum(magnitude, fmt.overflow_bits - 1)
     floor = np.maximum(np.nextafter(size - inward, 0), 0) * (inward < size)
     ceiling = np.nextafter(size + outward, np.inf)
     least, most = as_uint(narrow(floor, fmt)), as_uint(narrow(ceiling, fmt))
     least = least + (widen(fmt.from_bits(least)) < floor)
-    most = most - ((widen(fmt.from_bits(most)) > ceiling) | (most == fmt.infinity_bits))
+    most = most - ((widen(fmt.from_bits(most)) > ceiling) | (most == fmt.overflow_bits))
     settled = (2 * outward < np.spacing(size) / 2) | (outward == 0)  # too fine even for float64
     least = np.where(settled, nearest, np.minimum(least, nearest))
     most = np.where(settled, nearest, np.maximum(most, nearest))

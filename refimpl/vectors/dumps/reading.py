@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numpy.lib import format as npy
 
-from refimpl.bits import Array, as_uint, native
+from refimpl.bits import ML_DTYPES, Array, as_uint, native
 from refimpl.errors import InputError
 from refimpl.files import PathLike, atomic_file, explained
-from refimpl.formats import BF16, Format, find_format
+from refimpl.formats import Format
 from refimpl.vectors.dumps import binary
 from refimpl.vectors.dumps.characters import decode, looks_like_text
 from refimpl.vectors.dumps.request import JSON_SUFFIXES, MAX_TEXT_BYTES, Dump, Request
@@ -71,12 +71,17 @@ def read_dump(path: PathLike, fmt: Format | None, **options: Any) -> Dump:
 
 
 def write_dump(path: PathLike, values: Array) -> None:
-    """Write .npy if that is the suffix, and otherwise raw little-endian. bf16 is saved as `<u2`."""
+    """Write .npy if that is the suffix, and otherwise raw little-endian.
+
+    A type that NumPy lacks is saved as unsigned bit patterns.
+    """
     check_writable(path)
     values = native(values)
     with atomic_file(path) as stream:
         if Path(path).suffix.lower() == ".npy":
-            dtype = as_uint(values).dtype if find_format(values.dtype) is BF16 else values.dtype
+            dtype = (
+                as_uint(values).dtype if values.dtype.name in ML_DTYPES.values() else values.dtype
+            )
             header = {"descr": dtype.newbyteorder("<").str, "fortran_order": False}
             npy.write_array_header_1_0(stream, {**header, "shape": values.shape})
         write_raw(stream, values)

@@ -8,7 +8,8 @@ from typing import Literal
 
 from refimpl.bits import Array
 from refimpl.errors import InputError, unknown
-from refimpl.formats import Format
+from refimpl.formats import U8, Accepts, Format, typed
+from refimpl.vectors.dumps import tokens
 
 Role = Literal["output", "input"]
 
@@ -24,6 +25,11 @@ _USUAL_NAMES = {
     "output": ("output", "outputs", "out", "y", "actual", "got", "result", "results", "output0"),
     "input": ("input", "inputs", "in", "x", "input0"),
 }
+_OPERAND_NAMES = (
+    ("a", "input0", "in0", "lhs"),
+    ("b", "input1", "in1", "rhs"),
+    ("c", "input2", "in2"),
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +60,8 @@ class Request:
     column: str | int | None = None  # of a table, or an archive's array: a name or a place from 0
     encoding: str | None = None  # settles what a file leaves open
     type_is_stated: bool = True  # by the user, and not by another file or by default
+    accepts: Accepts = "patterns"
+    operand: int | None = None  # which of an op's inputs this is, if it has several
     notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
@@ -81,10 +89,25 @@ class Request:
                 "raw .bin and .npy files have no limit"
             )
 
+    def typed(self, values: Array, *, is_declared: bool = False) -> Array:
+        """A file that `is_declared` has a name for each fp8 type, so its bytes are numbers."""
+        fmt = self.fmt or (U8 if is_declared and values.dtype == U8.dtype else None)
+        return typed(values, fmt, str(self.path), self.accepts)
+
+    def is_number(self, token: str) -> bool:
+        """A word such as b8 is a value only where values are single bytes."""
+        has_bytes = self.fmt is not None and self.fmt.size == 1 and self.accepts != "truths"
+        return tokens.is_number(token) or (has_bytes and tokens.is_hex_byte(token))
+
+    def census(self, line: str) -> str:
+        """A letter for each of a line's first tokens: n for a number, w for a word."""
+        return "".join("n" if self.is_number(each) else "w" for each in tokens.first_of(line))
+
     def recognises(self, name: str) -> bool:
         """Whether this is the column asked for, or a usual name for inputs or outputs."""
         asked = _key(name) == _key(str(self.column))
-        return asked or is_usual_name(name, "input") or is_usual_name(name, "output")
+        is_operand = self.operand is not None and any(_key(name) in own for own in _OPERAND_NAMES)
+        return asked or is_operand or is_usual_name(name, "input") or is_usual_name(name, "output")
 
     def choose(self, what: str, names: list[str], candidates: Sequence[int] = ()) -> int:
         """Which of a file's columns or arrays is meant. Unasked, it is one of any `candidates`."""
@@ -101,7 +124,10 @@ class Request:
             raise self.error(f"no single {what} is called {wanted!r}; there are {listed}")
         if len(candidates) == 1:
             return candidates[0]
-        usual = [index for index in candidates if is_usual_name(names[index], self.role)]
+        own = () if self.operand is None else _OPERAND_NAMES[self.operand]
+        usual = [index for index in candidates if keys[index] in own] or [
+            index for index in candidates if is_usual_name(names[index], self.role)
+        ]
         if len(usual) == 1:
             return usual[0]
         raise self.error(

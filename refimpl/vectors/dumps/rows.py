@@ -14,7 +14,7 @@ from refimpl.bits import Array
 from refimpl.vectors.dumps.commas import protect_decimal_commas
 from refimpl.vectors.dumps.packed import Packed, each_line
 from refimpl.vectors.dumps.request import Request
-from refimpl.vectors.dumps.tokens import census, is_number, split_loosely
+from refimpl.vectors.dumps.tokens import split_loosely
 
 _DELIMITERS = ";\t|,"
 _BETWEEN_CELLS = "\0"
@@ -72,10 +72,10 @@ def find_rows(request: Request, lines: Lines, comments: list[str]) -> Rows:
     """Leave in `lines` just the data, split into cells."""
     numbers = lines.numbers
     sample = _typical_lines(request, lines)
-    usual = census(sample[0])
+    usual = request.census(sample[0])
     everywhere = range(len(lines))
-    first = _count_titles(lines, everywhere, usual)
-    last = len(lines) - _count_titles(lines, everywhere[::-1], usual)
+    first = _count_titles(request, lines, everywhere, usual)
+    last = len(lines) - _count_titles(request, lines, everywhere[::-1], usual)
     if first >= last:
         raise request.error("cannot find where the numbers start")
     if lines[first].lstrip()[0] in ",;" and first + 1 < last:
@@ -86,8 +86,10 @@ def find_rows(request: Request, lines: Lines, comments: list[str]) -> Rows:
     header_at = _header_line(request, list(islice(lines, first)), sample[0], delimiter)
     if header_at is not None and delimiter:
         # Under a header, a row with numbers is data however many words it has.
-        first = next((n for n in range(header_at + 1, first) if "n" in census(lines[n])), first)
-        while last < len(lines) and _is_wordy_row(lines[last], sample[0], delimiter):
+        first = next(
+            (n for n in range(header_at + 1, first) if "n" in request.census(lines[n])), first
+        )
+        while last < len(lines) and _is_wordy_row(request, lines[last], sample[0], delimiter):
             last += 1
     skipped = [at for at in [*range(first), *range(last, len(lines))] if at != header_at]
     stray = None
@@ -95,7 +97,9 @@ def find_rows(request: Request, lines: Lines, comments: list[str]) -> Rows:
         if header_at is None or at > header_at:
             if _FRACTIONS_AT_END.search(lines[at][-200:]):
                 raise request.error("values share this line with words; separate them", numbers[at])
-            if not stray and _labels(lines[at], delimiter) == _labels(sample[0], delimiter):
+            if not stray and _labels(request, lines[at], delimiter) == _labels(
+                request, sample[0], delimiter
+            ):
                 stray = numbers[at]
     if skipped:
         request.note(
@@ -120,7 +124,7 @@ def find_rows(request: Request, lines: Lines, comments: list[str]) -> Rows:
 def _typical_lines(request: Request, lines: Packed) -> list[str]:
     """The starts of some lines that have the mix of words and numbers that most values are in."""
     spread = lines.spread(_SAMPLED)
-    kinds = [census(line) for line in spread]
+    kinds = [request.census(line) for line in spread]
     votes: Counter[str] = Counter()
     for kind in kinds:
         votes[_outline(kind)] += kind.count("n") * (1 if "w" in kind else 4)
@@ -135,20 +139,20 @@ def _outline(kinds: str) -> str:
     return re.sub("n+", "n", kinds)
 
 
-def _count_titles(lines: Packed, inwards: Sequence[int], usual: str) -> int:
+def _count_titles(request: Request, lines: Packed, inwards: Sequence[int], usual: str) -> int:
     count = 0
     for at, line in enumerate(lines[each] for each in inwards[:_MAX_TITLES]):
-        if _outline(census(line)) == _outline(usual):
+        if _outline(request.census(line)) == _outline(usual):
             break
         if line != '""':  # beside the data it is an empty cell, and among titles a blank row
             count = at + 1
     return count
 
 
-def _labels(line: str, delimiter: str | None) -> list[str] | None:
+def _labels(request: Request, line: str, delimiter: str | None) -> list[str] | None:
     """The cells before a line's first number, if it has one."""
     cells = _fields(line, delimiter)
-    numeric = (at for at, cell in enumerate(cells) if " " not in cell and is_number(cell))
+    numeric = (at for at, cell in enumerate(cells) if " " not in cell and request.is_number(cell))
     return next((cells[:at] for at in numeric), None)
 
 
@@ -165,7 +169,7 @@ def _header_line(
             if any(map(request.recognises, names)):
                 fitting.append((at, True))
             continue
-        if any(map(is_number, named)) and names[:2] != ["", "0"]:
+        if any(map(request.is_number, named)) and names[:2] != ["", "0"]:
             continue
         values = len([cell for cell in _fields(typical, delimiter) if cell])
         if len(named) > values and sum(map(request.recognises, named)) > 1:
@@ -177,10 +181,10 @@ def _header_line(
     return max(fitting, key=lambda each: (each[1], each[0]))[0] if fitting else None
 
 
-def _is_wordy_row(line: str, typical: str, delimiter: str) -> bool:
-    kinds = census(line)
+def _is_wordy_row(request: Request, line: str, typical: str, delimiter: str) -> bool:
+    kinds = request.census(line)
     same_width = len(_fields(line, delimiter)) == len(_fields(typical, delimiter))
-    return same_width and "n" in kinds and kinds[0] == census(typical)[0]
+    return same_width and "n" in kinds and kinds[0] == request.census(typical)[0]
 
 
 def _fields(line: str, delimiter: str | None) -> list[str]:

@@ -7,8 +7,16 @@ import numpy as np
 
 from refimpl.bits import Array
 from refimpl.errors import import_extra
-from refimpl.formats import BF16, typed
+from refimpl.formats import BF16, F8E4M3, F8E5M2, TYPES, Format
 from refimpl.vectors.dumps.request import Dump, Request
+
+# By ONNX's names. Its own conversions garble the first three before 1.19, and for the types that
+# are in neither table they then give plain integers, which would pass for bit patterns.
+_AS_BITS = {"BFLOAT16": BF16, "FLOAT8E4M3FN": F8E4M3, "FLOAT8E5M2": F8E5M2}
+_PLAIN = (
+    *("FLOAT16", "FLOAT", "DOUBLE", "INT8", "INT16", "INT32"),
+    *("BOOL", "UINT8", "UINT16", "UINT32", "UINT64"),
+)
 
 
 def read_tensorproto(request: Request, data: Array) -> Dump:
@@ -19,25 +27,28 @@ def read_tensorproto(request: Request, data: Array) -> Dump:
         raise request.error("the tensor's data is in another file; give that one as a raw dump")
     if any(extent < 0 for extent in tensor.dims):
         raise request.error(f"the tensor has the impossible shape {list(tensor.dims)}")
+    names = {number: name for name, number in onnx.TensorProto.DataType.items()}
+    name = names.get(tensor.data_type, f"of the unknown type {tensor.data_type}")
+    if name not in (*_AS_BITS, *_PLAIN):
+        raise request.error(f"the tensor is {name}, but the types are {', '.join(TYPES)}")
     try:
-        is_bf16 = tensor.data_type == onnx.TensorProto.BFLOAT16
-        values = _bf16_values(tensor) if is_bf16 else onnx.numpy_helper.to_array(tensor)
+        fmt = _AS_BITS.get(name)
+        values = _from_bits(tensor, fmt) if fmt else onnx.numpy_helper.to_array(tensor)
     except (ValueError, TypeError, KeyError, MemoryError) as error:
         raise request.error(
             f"the tensor's data does not fit its type and shape {list(tensor.dims)} ({error})"
         ) from None
     if values.size == 0:
         raise request.error("the tensor is empty")
-    return Dump(typed(values, request.fmt, str(request.path)))
+    return Dump(request.typed(values, is_declared=True))
 
 
-def _bf16_values(tensor: Any) -> Array:
-    """onnx 1.17's own conversion garbles these."""
+def _from_bits(tensor: Any, fmt: Format) -> Array:
     if tensor.HasField("raw_data"):
-        bits = np.frombuffer(tensor.raw_data, "<u2")
+        bits = np.frombuffer(tensor.raw_data, f"<u{fmt.size}")
     else:
         bits = np.array(tensor.int32_data, np.int32)
-    return BF16.from_bits(bits.astype(np.uint16)).reshape(tensor.dims)
+    return fmt.from_bits(bits.astype(fmt.uint)).reshape(tensor.dims)
 
 
 def _tensor(request: Request, onnx: Any, data: bytes) -> Any:

@@ -15,6 +15,7 @@ _NUMBER = re.compile(
     r"|n/a|na|null|none|#[a-z/0#]+[!?]?|\.\.\.",  # stand-ins for a value, which must not be skipped
     re.IGNORECASE,
 )
+_HEX_BYTE = re.compile(r"[a-f][0-9a-fxz]|[xz][a-f]", re.IGNORECASE)
 _LOOKED_AT = 2000  # characters of a line
 
 
@@ -28,13 +29,15 @@ def is_number(token: str) -> bool:
     return _DATE_OR_VERSION.fullmatch(token) is None or _is_hex_like(token)
 
 
-def census(line: str) -> str:
-    """A letter for each of a line's first tokens: n for a number, w for a word."""
+def is_hex_byte(token: str) -> bool:
+    return _HEX_BYTE.fullmatch(token) is not None
+
+
+def first_of(line: str) -> list[str]:
+    """The tokens at the start of a line, none of them cut short."""
     line = line.lstrip()
     tokens = split_loosely(line[:_LOOKED_AT])
-    if len(line) > _LOOKED_AT and len(tokens) > 1:
-        tokens = tokens[:-1]
-    return "".join("n" if is_number(token) else "w" for token in tokens)
+    return tokens[:-1] if len(line) > _LOOKED_AT and len(tokens) > 1 else tokens
 
 
 def _is_hex_like(token: str) -> bool:
