@@ -14,6 +14,7 @@ from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import BOOL, DType, Register, Site
 from refimpl.ir.straight import StraightLine
 from refimpl.ops import Formula
+from refimpl.ops.parameters import Params
 
 _OPERATORS: dict[type, Opcode] = {
     ast.Add: Opcode.ADD,
@@ -22,23 +23,28 @@ _OPERATORS: dict[type, Opcode] = {
     ast.Div: Opcode.DIV,
 }
 _RELATIONS: dict[type, Opcode] = {ast.Lt: Opcode.LT, ast.Gt: Opcode.GT}
-_STEPS = {"abs": Opcode.ABS, "sqrt": Opcode.SQRT, "copysign": Opcode.COPYSIGN}
+_STEPS = {name: Opcode[name.upper()] for name in ("abs", "sqrt", "copysign", "floor", "trunc")}
 
 
 @cache
-def lower(formula: Formula, dtype: DType, *, fuses: bool = False) -> StraightLine:
+def lower(
+    formula: Formula, dtype: DType, *, fuses: bool = False, params: Params = ()
+) -> StraightLine:
     """With `fuses`, each product joins the sum that it feeds, as a shader's does."""
     build = Builder()
     build.site = Site(function=formula.source)
-    result = _inline(build, formula, build.argument(0, dtype))
+    used = {each.id for each in ast.walk(ast.parse(formula.source)) if isinstance(each, ast.Name)}
+    operands = "x" if "x" in used else "abc"[: 2 + ("c" in used)]
+    names = {name: build.argument(position, dtype) for position, name in enumerate(operands)}
+    first = names[operands[0]]
+    names |= {name: build.like(first, float(value)) for name, value in params}
+    result = _inline(build, formula, first, names)
     if fuses:
         passes.contract(build.code)
     return StraightLine(build.code, build.block.operations, result).pruned()
 
 
-def _inline(build: Builder, formula: Formula, x: Register) -> Register:
-    names = {"x": x}
-
+def _inline(build: Builder, formula: Formula, x: Register, names: dict[str, Register]) -> Register:
     def value(node: ast.AST) -> Register:
         match node:
             case ast.Constant(int() | float() as number):
@@ -61,7 +67,7 @@ def _inline(build: Builder, formula: Formula, x: Register) -> Register:
 
     def call(name: str, *operands: Register) -> Register:
         if name in formula.using:
-            return _inline(build, formula.using[name], *operands)
+            return _inline(build, formula.using[name], operands[0], names | {"x": operands[0]})
         if name == "either":
             return build.select(build.code.unset_value(BOOL), *operands)
         if name == "where":
