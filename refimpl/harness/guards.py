@@ -119,7 +119,7 @@ class GuardedKernel:
         depends = ~kept & (first.after != second.after)
         if fmt.is_float:
             # Two invocations that race to write sound results differ too, but stay finite.
-            depends &= (second.after & fmt.magnitude_mask) >= fmt.infinity_bits
+            depends &= (second.after & fmt.magnitude_mask) >= fmt.overflow_bits
         if kept.any() and not depends.any():
             # Every poison so far would have absorbed a small addend.
             depends = kept & ((again(np.zeros_like(first.before)).after << 1) != 0)
@@ -185,7 +185,7 @@ def _spoiling(fmt: Format, batch: Batch) -> Array:
     """Bits for the output that spoil any result computed from them: NaN and infinity in turn."""
     if not fmt.is_float:
         return as_uint(poisoned(fmt, batch.start, batch.start + batch.count, second=True))
-    return np.resize(np.array([fmt.nan_bits, fmt.infinity_bits], fmt.uint), batch.count)
+    return np.resize(np.array([fmt.nan_bits, fmt.overflow_bits], fmt.uint), batch.count)
 
 
 def _guarded(values: Array, batch: Batch, *, second: bool) -> Array:

@@ -1,72 +1,167 @@
 """OpenCL C for an op or an expression, at any width."""
 
-from refimpl.formats import BF16, F16, F32, F64, I32, U8, Format
+from refimpl.formats import F16, F32, F64, I8, I16, I32, U8, Format
 from refimpl.harness.job import Job
-from refimpl.harness.kernels import common
-from refimpl.harness.kernels.common import OwnKernel, compute_type, library
+from refimpl.harness.kernels.body import Result, compute_type, write_body
+from refimpl.harness.kernels.packing import Dialect, Target
+from refimpl.harness.kernels.writer import (
+    I64,
+    LOADED,
+    U32,
+    OwnKernel,
+    Value,
+    Writer,
+    at_least_f32,
+    literal,
+)
+from refimpl.ops.op import KernelText
 
-C_TYPES = {F16: "half", BF16: "ushort", F32: "float", F64: "double", I32: "int", U8: "uchar"}
+_FLOATS = {F16: "half", F32: "float", F64: "double"}
+_SCALARS = _FLOATS | {I8: "char", U8: "uchar", I16: "short", I32: "int", U32: "uint", I64: "long"}
+_BITS = {1: "uchar", 2: "ushort", 4: "uint", 8: "ulong"}  # by size
+_EXTENSIONS = {F16: "cl_khr_fp16", F64: "cl_khr_fp64"}
+
+
+def element_type(fmt: Format) -> str:
+    """What a pointer to this type points to: its bits, if OpenCL C has no such type."""
+    return _SCALARS.get(fmt) or _BITS[fmt.size]
 
 
 def opencl_source(job: Job) -> OwnKernel:
     """The kernel for `job.expr`, or else for `job.op`."""
-    compute = compute_type(job)
-    n = "" if job.width == 1 else str(job.width)
-    names = common.LOADED[: job.op.arity]
-    formula = common.expression(
-        job, "OpenCL", lambda text: (compute is I32 and text.opencl_i32.format(n=n)) or text.opencl
-    )
-    lines = []
-    if compute is F16:
-        lines.append("#pragma OPENCL EXTENSION cl_khr_fp16 : enable")
-    if F64 in (compute, job.storage):
-        lines.append("#pragma OPENCL EXTENSION cl_khr_fp64 : enable")
-    lines.append(f"typedef {C_TYPES[compute]}{n} V;")
-    if common.calls_helpers(job, formula):
-        wide = f"{'double' if compute is F64 else 'float'}{n}"
-        lines += [f"#define WIDE {wide}", f"#define IS_DOUBLE {int(compute is F64)}"]
-        lines += [f"#define SIZED(name) name{n and '##'}{n}", library("activations.cl")]
-        lines.append(f"WIDE widened(WIDE x) {{ return {formula}; }}")
-        formula = f"convert_half{n}(widened(convert_{wide}(x)))" if compute is F16 else "widened(x)"
-    parameters = [f"__global const {C_TYPES[job.storage]} *in_{name}" for name in names]
-    parameters.append(f"__global {C_TYPES[job.output]} *out")
-    lines += [f"__kernel void refimpl_kernel({', '.join(parameters)})", "{"]
-    lines.append("    const size_t i = get_global_id(0);")
-    lines += [f"    const V {x} = {_load(f'in_{x}', job.storage, compute, n)};" for x in names]
-    if job.op.arity > 1:
-        lines.append(f"    const V {common.own_names(job.op)};")
-    if job.op.is_boolean:
-        # True is 1 for a scalar but -1 in a vector's lane.
-        lines.append(f"#define RESULT ({' '.join(formula.split())})")
-        lines.append(f"    {_put(f'convert_uchar{n}(RESULT != (char)0) & (uchar)1', n)};")
-    else:
-        lines += [f"    const V result = ({formula}\n    );", *_store(job.storage, compute, n)]
+    compute, writer = compute_type(job), _OpenCLWriter(job.width)
+    operands = [Value(name, compute) for name in LOADED[: job.op.arity]]
+    for x in operands:
+        loaded = writer.convert(writer.load(f"in_{x}", job.storage, compute), compute)
+        writer.statements.append(f"const V {x} = {loaded};")
+    writer.store(write_body(writer, job, operands))
+
+    parameters = [f"__global const {element_type(job.storage)} *in_{x}" for x in operands]
+    parameters.append(f"__global {element_type(job.output)} *out")
+    own_type = writer.type(compute)
+    used = writer.used | ({job.storage, job.output} - {F16})  # any device may point to halves
+    lines = [
+        *(
+            f"#pragma OPENCL EXTENSION {name} : enable"
+            for t, name in _EXTENSIONS.items()
+            if t in used
+        ),
+        *writer.definitions.values(),
+        f"typedef {own_type} V;",
+        f"__kernel void refimpl_kernel({', '.join(parameters)})",
+        "{",
+        "    const size_t i = get_global_id(0);",
+        *(f"    {statement}" for statement in writer.statements),
+    ]
     return OwnKernel("\n".join([*lines, "}", ""]), job.width)
 
 
-def _load(pointer: str, storage: Format, compute: Format, n: str) -> str:
-    if storage is F16 and compute is not F16:
-        return f"vload_half{n}(i, {pointer})"
-    value = f"vload{n}(i, {pointer})" if n else f"{pointer}[i]"
-    if storage is BF16:
-        return f"as_float{n}(convert_uint{n}({value}) << 16)"
-    return value if storage is compute else f"convert_{C_TYPES[compute]}{n}({value})"
+class _OpenCLWriter(Writer):
+    language = "OpenCL"
+    dialect = Dialect("(int)", "(uint)", "(float)", "as_uint", "as_float", "clz")
+    first_library = "activations.cl"
 
+    def __init__(self, lanes: int) -> None:
+        super().__init__(lanes)
+        self.n = "" if lanes == 1 else str(lanes)
 
-def _store(storage: Format, compute: Format, n: str) -> list[str]:
-    if storage is F16 and compute is not F16:
-        return [f"    vstore_half{n}_rte(result, i, out);"]
-    if storage is BF16:
+    def type(self, fmt: Format) -> str:
+        self.used.add(fmt)
+        return _SCALARS[fmt] + self.n
+
+    def constant(self, value: float, fmt: Format) -> Value:
+        return Value(f"({self.type(fmt)})(({_SCALARS[fmt]}){literal(value, fmt, 'opencl')})", fmt)
+
+    def convert(self, value: Value, fmt: Format, mode: str = "") -> Value:
+        return value if value.fmt is fmt else Value(f"convert_{self.type(fmt)}{mode}({value})", fmt)
+
+    def assigned(self, text: str, fmt: Format) -> Value:
+        return Value(text, fmt)
+
+    def whole(self, value: Value, target: Target, offset: int = 0) -> Value:
+        mode = "_sat" * target.saturates + f"_{target.rounding}" * value.fmt.is_float
+        if not offset:
+            return self.convert(value, target.fmt, mode) if mode else value
+        wide = I64 if target.fmt is I32 else I32
+        total = f"add_sat({self.convert(value, wide, mode)}, {self.constant(offset, wide)})"
+        return self.convert(Value(total, wide), target.fmt, "_sat")
+
+    def any_whole(self, text: str) -> Value:
+        return Value(f"convert_int{self.n}_sat_rte{text}", I32)
+
+    def truth(self, text: str) -> Value:
+        # True is 1 for a scalar but -1 in a vector's lane.
+        return Value(f"(convert_int{self.n}(({text}) != (char)0) & 1)", I32)
+
+    def each(self, function: str, arguments: list[str], fmt: Format) -> Value:
+        if not self.n:
+            return Value(f"{function}({', '.join(arguments)})", fmt)
+        names = [self.let(each, U32) for each in arguments]
+        calls = (
+            f"{function}({', '.join(f'{x}.s{lane:x}' for x in names)})"
+            for lane in range(self.lanes)
+        )
+        return Value(f"({self.type(fmt)})({', '.join(calls)})", fmt)
+
+    def words(self, value: Value) -> list[str]:
+        n, fmt = self.n, value.fmt
+        bits = f"as_{_BITS[fmt.size]}{n}({value})" if fmt.is_float else f"abs({value})"
+        low, zero = f"convert_uint{n}({bits})", self.constant(0, U32).text
+        high = f"convert_uint{n}({bits} >> 32)" if fmt.size == 8 else zero
+        if fmt.is_float:
+            return [high, low] if fmt is F64 else [bits, zero]
+        is_negative = self.truth(f"{value} < {self.constant(0, fmt)}")
+        return [self.convert(is_negative, U32).text, high, low]
+
+    def text_of(self, kernel: KernelText, fmt: Format) -> str:
+        return (not fmt.is_float and kernel.opencl_i32.format(n=self.n)) or kernel.opencl
+
+    def function(self, name: str, text: str, names: list[str], fmt: Format, is_test: bool) -> str:
+        result, value = (self.type(I32), self.truth(text).text) if is_test else ("V", text)
+        source = (
+            f"{result} {name}({', '.join(f'V {each}' for each in names)}) {{ return {value}; }}"
+        )
+        if fmt.is_float:
+            return source
+        macros = f"#define SIGNED as_{self.type(fmt)}\n#define UNSIGNED as_u{self.type(fmt)}"
+        return f"{macros}\n{source}"
+
+    def library_macros(self, wide: Format) -> list[str]:
         return [
-            f"    const uint{n} bits = as_uint{n}(result);",
-            f"    const uint{n} nearest = bits + 0x7FFFu + ((bits >> 16) & 1u);",
-            f"    const uint{n} kept = (bits & 0x7FFFFFFFu) > 0x7F800000u"
-            " ? bits | 0x400000u : nearest;",
-            f"    {_put(f'convert_ushort{n}(kept >> 16)', n)};",
+            f"#define WIDE {self.type(wide)}",
+            f"#define IS_DOUBLE {int(wide is F64)}",
+            f"#define SIZED(name) name{self.n and '##'}{self.n}",
         ]
-    value = "result" if storage is compute else f"convert_{C_TYPES[storage]}{n}(result)"
-    return [f"    {_put(value, n)};"]
 
+    def load(self, pointer: str, storage: Format, compute: Format) -> Value:
+        if storage is F16 and compute is not F16:
+            return Value(f"vload_half{self.n}(i, {pointer})", F32)
+        value = Value(f"vload{self.n}(i, {pointer})" if self.n else f"{pointer}[i]", storage)
+        return value if storage in _SCALARS else self.widened(value, storage)
 
-def _put(value: str, n: str) -> str:
-    return f"vstore{n}({value}, i, out)" if n else f"out[i] = {value}"
+    def store(self, result: Result) -> None:
+        value, target = result
+        fmt, n = target.fmt, self.n
+        if not fmt.is_float:
+            # Only a conversion to an unsigned type is sure to wrap.
+            text = f"as_{self.type(fmt)}(convert_{_BITS[fmt.size]}{n}({value}))"
+        elif fmt not in _SCALARS:
+            text = f"convert_{_BITS[fmt.size]}{n}({self.narrowed(value, target)})"
+        else:
+            value = self._saturated(value, fmt) if target.saturates else value
+            if fmt is F16 and value.fmt is not F16:
+                wide = self.convert(value, at_least_f32(value.fmt))
+                self.statements.append(f"vstore_half{n}_{target.rounding}({wide}, i, out);")
+                return
+            mode = "" if target.rounding == "rte" else f"_{target.rounding}"
+            text = self.convert(value, fmt, mode).text
+        if not fmt.is_float and value.fmt is fmt:
+            text = value.text
+        self.statements.append(f"vstore{n}({text}, i, out);" if n else f"out[i] = {text};")
+
+    def _saturated(self, value: Value, fmt: Format) -> Value:
+        """OpenCL has no `_sat` for floats."""
+        if not value.fmt.is_float and fmt is not F16:
+            return value
+        wide = F64 if F64 in (value.fmt, fmt) else F32
+        return self.clamped(self.convert(value, wide), fmt.lowest, fmt.largest)

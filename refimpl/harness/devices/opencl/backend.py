@@ -13,7 +13,7 @@ import numpy as np
 from refimpl.bits import Array
 from refimpl.errors import DeviceError, InputError, import_extra, unknown
 from refimpl.harness.device import Unusable
-from refimpl.harness.kernels.common import library
+from refimpl.harness.kernels.writer import library
 from refimpl.harness.launch import GUARD, Batch, Limits, Pointer
 from refimpl.harness.signature import OPENCL_SCALARS, Parameter, Place, Signature
 from refimpl.harness.worker.backend import Backend, BuildRequest, BuiltKernel

@@ -1,0 +1,144 @@
+"""Floats to and from their bits in integer arithmetic, for types and roundings that an API lacks.
+
+The functions are scalar, and read the same in OpenCL C and GLSL but for a dialect's few words.
+"""
+
+from string import Template
+from typing import NamedTuple
+
+from refimpl.arithmetic import Rounding
+from refimpl.formats import BF16, F32, Format
+
+
+class Dialect(NamedTuple):
+    """How a language spells these functions of one scalar."""
+
+    to_int: str
+    to_uint: str
+    to_float: str
+    bits_of: str
+    from_bits: str
+    leading_zeros: str
+
+
+class Target(NamedTuple):
+    """A type, and the way into it."""
+
+    fmt: Format
+    rounding: Rounding = "rte"
+    saturates: bool = False
+
+    def __str__(self) -> str:
+        return f"{self.fmt}{'_sat' * self.saturates}_{self.rounding}"
+
+
+Definitions = dict[str, str]  # each function's source by its name; the last is the one to call
+
+_WIDEN = """float $name(uint bits)
+{
+    uint magnitude = bits & $magnitude_mask;
+    uint wide = (magnitude << $shift) + $rebias;
+    if (magnitude > $largest) wide = wide | 0x7F800000u;
+    if (magnitude <= $fraction_mask) wide = $bits_of($to_float(magnitude) * $unit);
+    return $from_bits(bits >> $sign << 31 | wide);
+}"""
+
+_WIDEN_BF16 = "float $name(uint bits) { return $from_bits(bits << 16); }"
+
+# The value is significand * 2^(exponent - 31), and the lowest bit stands for any that were lost.
+_ROUND = """uint $round(uint negative, uint significand, int exponent)
+{
+    int lost = 31 - $fraction_bits + max($emin - exponent, 0);
+    uint kept = significand >> 1 >> min(lost - 1, 31);
+    uint rest = lost > 32 ? min(significand, 1u) : significand << max(32 - lost, 0);
+    uint binade = $to_uint(clamp(exponent, $emin, $emax + 1) - ($emin));
+    uint bits = (binade << $fraction_bits) + kept + ($goes_up ? 1u : 0u);
+    uint overflow = negative == 0u ? $above : $below;
+    return negative << $sign | (bits > $largest ? overflow : bits);
+}"""
+
+_FROM_FLOAT = """uint $name(uint high, uint low)
+{
+    uint field = high << 1 >> (32 - $field_bits);
+    uint fraction = (high << $field_bits & 0x7FFFFFFFu) | low >> (32 - $field_bits);
+    fraction |= min(low << $field_bits, 1u);
+    uint special = fraction == 0u ? $infinity : $nan | fraction >> (31 - $fraction_bits);
+    if (field == (1u << $field_bits) - 1u) return high >> 31 << $sign | special;
+    return $round(high >> 31, min(field, 1u) << 31 | fraction, max($to_int(field), 1) - $bias);
+}"""
+
+_FROM_INTEGER = """uint $name(uint negative, uint high, uint low)
+{
+    uint first = high == 0u ? low : high, second = high == 0u ? 0u : low;
+    if (first == 0u) return 0u;
+    int zeros = $to_int($leading_zeros(first));
+    uint significand = first << zeros | second >> 1 >> (31 - zeros) | min(second << zeros, 1u);
+    return $round(negative, significand, (high == 0u ? 31 : 63) - zeros);
+}"""
+
+_GOES_UP = {
+    "rte": "rest > 0x80000000u - (kept & 1u)",
+    "rtz": "false",
+    "rtp": "rest != 0u && negative == 0u",
+    "rtn": "rest != 0u && negative != 0u",
+}
+
+
+def widening(fmt: Format, dialect: Dialect) -> Definitions:
+    """A function from the bits of a float narrower than f32 to its value."""
+    name = f"widen_{fmt}"
+    source = Template(_WIDEN_BF16 if fmt is BF16 else _WIDEN).substitute(
+        _fields(fmt) | dialect._asdict(),
+        name=name,
+        shift=F32.fraction_bits - fmt.fraction_bits,
+        rebias=_hex((F32.bias - fmt.bias) << F32.fraction_bits),
+        unit=f"{fmt.smallest_subnormal!r}f",
+    )
+    return {name: source}
+
+
+def narrowing(source: Format, target: Target, dialect: Dialect) -> Definitions:
+    """A function to the target's bits, which rounds once.
+
+    It takes the high and low words of an f64, an f32's word and 0, or an integer's sign bit and
+    the two words of its magnitude.
+    """
+    fmt, rounding, saturates = target
+    name, rounder = f"narrow_{source}_to_{target}", f"narrow_to_{target}"
+
+    def beyond(is_reached: bool) -> str:
+        return _hex(fmt.overflow_bits - (saturates or not is_reached))
+
+    fields = _fields(fmt) | dialect._asdict()
+    fields |= {
+        "name": name,
+        "round": rounder,
+        "goes_up": _GOES_UP[rounding],
+        "above": beyond(rounding in ("rte", "rtp")),
+        "below": beyond(rounding in ("rte", "rtn")),
+        "infinity": beyond(True),
+    }
+    if source.is_float:
+        fields |= {"field_bits": source.width - source.precision, "bias": source.bias}
+    unpacker = _FROM_FLOAT if source.is_float else _FROM_INTEGER
+    return {
+        rounder: Template(_ROUND).substitute(fields),
+        name: Template(unpacker).substitute(fields),
+    }
+
+
+def _fields(fmt: Format) -> dict[str, object]:
+    return {
+        "sign": fmt.width - 1,
+        "fraction_bits": fmt.fraction_bits,
+        "emin": fmt.emin,
+        "emax": fmt.emax,
+        "magnitude_mask": _hex(fmt.magnitude_mask),
+        "fraction_mask": _hex(fmt.fraction_mask),
+        "largest": _hex(fmt.overflow_bits - 1),
+        "nan": _hex(fmt.nan_bits),
+    }
+
+
+def _hex(bits: int) -> str:
+    return f"{bits:#x}u"
