@@ -12,4 +12,4 @@ class _Deferred:
         return vars(self).setdefault(name, getattr(importlib.import_module(self._module), name))
 
 
-mp, special = _Deferred("gmpy2"), _Deferred("scipy.special")
+mp, flint, special = _Deferred("gmpy2"), _Deferred("flint"), _Deferred("scipy.special")

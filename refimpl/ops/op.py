@@ -104,7 +104,11 @@ class Op:
     is_conversion: bool = False  # its work is to reach the output type, so it needs one
     wraps: bool = False  # from an integer type to the same, it is `estimate` on the integers
     is_users: bool = False
+    formula: str = ""  # for a user's formula, a text that `get_op` reads in any process
 
+    # In place of `estimate` and `precise` as the source of true values: takes the typed inputs, the
+    # output type and whether to leave no doubt, and gives a `Truth`.
+    truth: Callable[[Sequence[Array], Format, bool], Any] | None = None
     # The value on float64 arrays, within `margin` of the truth, relatively; NaN, true infinities
     # and signed zeros are exact. A value far outside f32's range may be any stand-in that is
     # also far outside it. With a margin of 0 it is exact, or rounded to odd.

@@ -17,9 +17,9 @@ from refimpl.ops.deferred import mp
 from refimpl.ops.op import Op
 
 _PRECISION = 160  # bits; the hardest known f64 cases to round need about 120
-_HAIR = 2.0**-900  # stands for an amount that has a sign but no size worth knowing
+HAIR = 2.0**-900  # stands for an amount that has a sign but no size worth knowing
 _REACH = 900  # binades; a value farther than this outside a format's range is held there
-_FAR = 1 << 20  # an exponent beyond every format
+FAR = 1 << 20  # an exponent beyond every format
 
 
 @dataclass(frozen=True)
@@ -38,10 +38,17 @@ class Truth:
     nearest: Array
     known: Array
 
-    def take(self, lanes: Array) -> "Truth":
+    @classmethod
+    def blank(cls, size: int, fmt: Format) -> "Truth":
+        """Lanes that are not known yet."""
+        value, offset, doubt = np.zeros((3, size))
+        nearest, known = np.zeros(size, fmt.dtype), np.zeros(size, bool)
+        return cls(value, offset, np.ones(size), doubt, nearest, known)
+
+    def take(self, lanes: Array | slice) -> "Truth":
         return Truth(*(getattr(self, each.name)[lanes] for each in fields(self)))
 
-    def put(self, lanes: Array, part: "Truth") -> None:
+    def put(self, lanes: Array | slice, part: "Truth") -> None:
         for each in fields(self):
             getattr(self, each.name)[lanes] = getattr(part, each.name)
 
@@ -76,13 +83,15 @@ def rounded(
         return fmt.from_bits(op.on_bits(fmt, *map(as_uint, inputs)))
     if flushes:
         inputs = list(map(flushed, inputs))
-    if op.is_boolean or (op.wraps and fmt is storage and not fmt.is_float):
+    if op.truth:
+        nearest = op.truth(inputs, fmt, False).nearest
+    elif op.is_boolean or (op.wraps and fmt is storage and not fmt.is_float):
         assert op.estimate is not None
         result = op.estimate(
             *(widen(x) if storage.is_float and x.itemsize < 4 else x for x in inputs)
         )
         return result.view(U8.dtype) if op.is_boolean else result
-    if _needs_mpfr(op, storage, fmt):
+    elif _needs_mpfr(op, storage, fmt):
         nearest = settled(op, inputs, fmt).nearest
     else:
         _, nearest, _, unsure = _estimate(op, inputs, fmt)
@@ -96,11 +105,15 @@ def _flush_tiny(op: Op, inputs: Sequence[Array], nearest: Array) -> Array:
     fmt, result = format_of(nearest), flushed(nearest)
     bits = as_uint(result)
     lanes = np.flatnonzero((bits & fmt.magnitude_mask) == fmt.fraction_mask + 1)
-    if lanes.size:
-        operands, place = _distinct([x[lanes] for x in inputs])
+    if lanes.size and op.truth:
+        truth = settled(op, [x[lanes] for x in inputs], fmt)
+        excess = (np.abs(truth.value) - fmt.smallest_normal) / truth.ulp
+        bits[lanes[excess + truth.offset * np.sign(truth.value) < 0]] &= fmt.sign_mask
+    elif lanes.size:
+        operands, place = distinct([x[lanes] for x in inputs])
         # Enough for tanh(x) to differ from x at the smallest normal f64.
         with mp.context(precision=2400):
-            tiny = [abs(_precisely(op, row)) < fmt.smallest_normal for row in _rows(operands)]
+            tiny = [abs(precisely(op, row)) < fmt.smallest_normal for row in _rows(operands)]
         bits[lanes[np.array(tiny)[place]]] &= fmt.sign_mask
     return result
 
@@ -109,7 +122,9 @@ def _flush_tiny(op: Op, inputs: Sequence[Array], nearest: Array) -> Array:
 def true_values(op: Op, inputs: Sequence[Array], output: Format | None = None) -> Truth:
     """The truth for 1-D typed inputs, as closely as its rounding needs."""
     storage, fmt, size = format_of(inputs[0]), _output_of(op, inputs, output), inputs[0].size
-    if _needs_mpfr(op, storage, fmt):
+    if op.truth:
+        truth: Truth = op.truth(inputs, fmt, False)
+    elif _needs_mpfr(op, storage, fmt):
         truth = settled(op, inputs, fmt)
     else:
         value, nearest, known, unsure = _estimate(op, inputs, fmt)
@@ -137,16 +152,16 @@ def _estimate(op: Op, inputs: Sequence[Array], fmt: Format) -> tuple[Array, Arra
     value = op.estimate(*wide)
     if op.margin == 0:
         result = op.rounding(*wide) if op.rounding else value
-        return value, narrow(result, fmt), _fits(result, fmt), np.empty(0, np.intp)
+        return value, narrow(result, fmt), fits(result, fmt), np.empty(0, np.intp)
     inner, outer = value * (1 - op.margin), value * (1 + op.margin)
-    nearest, known = narrow(inner, fmt), _fits(inner, fmt)
+    nearest, known = narrow(inner, fmt), fits(inner, fmt)
     unsure = as_uint(nearest) != as_uint(narrow(outer, fmt))
     if not fmt.is_float:
-        unsure |= known != _fits(outer, fmt)
+        unsure |= known != fits(outer, fmt)
     return value, nearest, known, np.flatnonzero(unsure)
 
 
-def _fits(value: Array, fmt: Format) -> Array:
+def fits(value: Array, fmt: Format) -> Array:
     """An integer type has no result for NaN, or for a value that rounds to outside it."""
     if fmt.is_float:
         return np.ones(value.size, bool)
@@ -157,7 +172,11 @@ def _fits(value: Array, fmt: Format) -> Array:
 @np.errstate(all="ignore")
 def settled(op: Op, inputs: Sequence[Array], output: Format | None = None) -> Truth:
     """The truth with no doubt left, from the op's asymptotes or else from MPFR."""
-    fmt, (operands, place) = _output_of(op, inputs, output), _distinct(inputs)
+    fmt = _output_of(op, inputs, output)
+    if op.truth:
+        truth: Truth = op.truth(inputs, fmt, True)
+        return truth
+    operands, place = distinct(inputs)
     wide = operands[0]
     side, slope, level = np.zeros((3, wide.size))
     for line in op.asymptotes:
@@ -169,8 +188,8 @@ def settled(op: Op, inputs: Sequence[Array], output: Format | None = None) -> Tr
     high, shift = np.frexp(np.where(slope != 0, high * slope, high))
     exponent = exponent + shift
     vanishing = high == 0
-    high[vanishing], exponent[vanishing] = side[vanishing] / 2, -_FAR
-    low = side * _HAIR
+    high[vanishing], exponent[vanishing] = side[vanishing] / 2, -FAR
+    low = side * HAIR
 
     # A hair is nothing to the narrow formats, but can be most of an f64 ULP.
     lanes = np.flatnonzero((side == 0) | (fmt is F64))
@@ -185,10 +204,14 @@ def settled(op: Op, inputs: Sequence[Array], output: Format | None = None) -> Tr
     return locate(high, low, exponent, fmt).take(place)
 
 
-def _distinct(inputs: Sequence[Array]) -> tuple[list[Array], Array]:
+def distinct(inputs: Sequence[Array]) -> tuple[list[Array], Array]:
     """Each combination of operands once, in float64, and which of them each lane has."""
     bits = [as_uint(x) for x in inputs]
-    keys = bits[0] if len(bits) == 1 else np.rec.fromarrays(bits)
+    keys = bits[0]
+    for more in bits[1:]:
+        # Sorting records would take twenty times as long as sorting each operand's ranks.
+        ranks = [np.unique(each, return_inverse=True)[1] for each in (keys, more)]
+        keys = ranks[0] * more.size + ranks[1]
     _, first, place = np.unique(keys, return_index=True, return_inverse=True)
     return [widen(x[first]) for x in inputs], place
 
@@ -202,7 +225,7 @@ def _mpfr(op: Op, operands: Sequence[Array]) -> tuple[Array, Array, Array]:
     with mp.context(precision=_PRECISION) as context:
         for row in _rows(operands):
             context.clear_flags()
-            result = _precisely(op, row)
+            result = precisely(op, row)
             if mp.is_regular(result):
                 exponent, part = mp.frexp(result)
                 high = float(part)
@@ -211,11 +234,11 @@ def _mpfr(op: Op, operands: Sequence[Array]) -> tuple[Array, Array, Array]:
                 lost = mp.cmp(rest, low)
                 if abs(high) == 1:
                     high, low, exponent = high / 2, low / 2, exponent + 1
-                rows.append((high, low, max(-_FAR, min(exponent, _FAR)), lost))
+                rows.append((high, low, max(-FAR, min(exponent, FAR)), lost))
             elif context.overflow and mp.is_infinite(result):
-                rows.append((math.copysign(0.5, result), 0.0, _FAR, 0))
+                rows.append((math.copysign(0.5, result), 0.0, FAR, 0))
             elif context.underflow and mp.is_zero(result):
-                rows.append((math.copysign(0.5, result), 0.0, -_FAR, 0))
+                rows.append((math.copysign(0.5, result), 0.0, -FAR, 0))
             else:
                 rows.append((float(result), 0.0, 0, 0))
     table = np.array(rows, np.float64)
@@ -223,12 +246,14 @@ def _mpfr(op: Op, operands: Sequence[Array]) -> tuple[Array, Array, Array]:
     return table[:, 0], to_odd(table[:, 1].copy(), table[:, 3]), table[:, 2].astype(np.int32)
 
 
-def _precisely(op: Op, operands: Sequence[float]) -> Any:
+def precisely(op: Op, operands: Sequence[Any]) -> Any:
     """One true value, at the context's precision."""
     try:
-        value = op.precise and op.precise(*map(mp.mpfr, operands))
+        value = op.precise and op.precise(
+            *(mp.mpfr(x) if isinstance(x, float) else x for x in operands)
+        )
         if value is None and op.estimate is not None:
-            value = op.estimate(*np.array(operands)[:, None])[0]
+            value = op.estimate(*np.array(operands, np.float64)[:, None])[0]
         return mp.mpfr(value)
     except (ArithmeticError, TypeError, ValueError, AttributeError) as error:
         at = ", ".join(str(mp.mpfr(x)) for x in operands)
@@ -255,5 +280,5 @@ def locate(high: Array, low: Array, exponent: Array, fmt: Format) -> Truth:
     value = np.where(ordinary, np.clip(steps * ulp, -F64.largest, F64.largest), high)
     offset = np.where(ordinary, to_odd(*two_sum(steps - value / ulp, rest)), 0.0)
     return Truth(
-        value, offset, ulp, np.zeros(high.size), narrow(whole * ulp, fmt), _fits(whole, fmt)
+        value, offset, ulp, np.zeros(high.size), narrow(whole * ulp, fmt), fits(whole, fmt)
     )

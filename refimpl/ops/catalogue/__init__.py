@@ -1,14 +1,8 @@
 """Every op, one entry each, in a module for each family."""
 
 import copyreg
-import math
-import re
-from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
-from refimpl.errors import InputError, unknown
-from refimpl.formats import Format
 from refimpl.ops.call import specialised
 from refimpl.ops.catalogue import (
     activations,
@@ -49,46 +43,3 @@ def _reduced(op: Op) -> Any:
 
 
 copyreg.pickle(Op, _reduced)
-
-
-def get_op(name: str | Op) -> Op:
-    if isinstance(name, Op):
-        return name
-    if not isinstance(name, str) or name not in OPS:
-        raise unknown("op", name, OPS)
-    return OPS[name]
-
-
-def _given(points: tuple[float, ...], fmt: Format) -> Sequence[float]:
-    return [point for point in points if abs(point) <= fmt.largest]
-
-
-def register_op(
-    name: str,
-    true_value: Callable[[Any], Any],
-    *,
-    focus: tuple[float, float] = (-10.0, 10.0),
-    thresholds: Sequence[float] = (),
-) -> None:
-    """Add a one-input op to this process, replacing any that the user gave the same name.
-
-    `true_value` takes a `gmpy2.mpfr`, infinities and NaN included, and returns the op's value at
-    the current context's precision. Default inputs are dense in `focus` and lie on both sides of
-    each of `thresholds`.
-    """
-    if not isinstance(name, str) or not re.fullmatch(r"[a-z][a-z0-9_]{0,63}", name):
-        raise InputError(f"an op's name is lower-case letters, digits and _, not {name!r}")
-    if name in FIRST_RELEASE:
-        raise InputError(f"{name} is a built-in op and cannot be replaced; choose another name")
-    if not callable(true_value):
-        raise InputError(f"true_value must be a function of one gmpy2.mpfr, not {true_value!r}")
-    if len(focus) != 2 or not -math.inf < focus[0] < focus[1] < math.inf:
-        raise InputError(f"focus must be a finite (low, high) with low < high, not {focus!r}")
-    OPS[name] = Op(
-        name=name,
-        summary="registered by the user",
-        is_users=True,
-        precise=true_value,
-        focus=((float(focus[0]), float(focus[1])),),
-        thresholds=partial(_given, tuple(map(float, thresholds))),
-    )
