@@ -33,6 +33,7 @@ class Flaw(Enum):
     CANCELLATION = auto()
     MAGNIFIED_ROUNDING = auto()
     TANH_FORM = auto()  # it is gelu_tanh, where gelu was meant
+    LOST_SIGN = auto()  # it holds only for some signs of the operands
 
 
 CANCELS = (Flaw.CANCELLATION, Flaw.OVERFLOW)
@@ -103,6 +104,8 @@ class Op:
     is_boolean: bool = False
     is_conversion: bool = False  # its work is to reach the output type, so it needs one
     wraps: bool = False  # from an integer type to the same, it is `estimate` on the integers
+    is_basic: bool = False  # one of IEEE 754's operations that all hardware rounds correctly
+    signs_zeros: bool = False  # a zero's sign is part of what it is for
     is_users: bool = False
     formula: str = ""  # for a user's formula, a text that `get_op` reads in any process
 

@@ -67,6 +67,12 @@ def parse(text: str, ops: Mapping[str, Op]) -> Tree:
     return _Parser(Source(text), ops).tree()
 
 
+def parse_step(text: str, ops: Mapping[str, Op]) -> Node:
+    """Part of a formula, which need not have an operand."""
+    source = Source(text)
+    return _Parser(source, ops).node(source.syntax())
+
+
 def advice_on_parameter(name: str, text: str, ops: Mapping[str, Op]) -> str:
     """What a name that is taken for a parameter may have been meant as, and where it is."""
     source = Source(text)
