@@ -2,19 +2,26 @@
 
 from collections.abc import Iterator
 
+import numpy as np
+
+from refimpl.arithmetic import narrow
+from refimpl.bits import as_uint
 from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.formats import F16
 from refimpl.frontends.spirv.controls import controls_note
+from refimpl.judge.conditions import Conditions
 from refimpl.judge.rules import api_rule, default_budget
 from refimpl.judge.tally import Tally
 from refimpl.judge.terms import Terms
+from refimpl.literals import decimal, hex_bits
 from refimpl.outcome import DeviceInfo
 
 _C_LIKE = (".c", ".cl", ".so")
 
 
 def caveats(terms: Terms, tally: Tally) -> Iterator[str]:
-    call, device, reference = terms.conditions.call, terms.conditions.device, terms.reference
+    conditions, reference = terms.conditions, terms.reference
+    call, device = conditions.call, conditions.device
     if terms.reads_bits and reference.model and reference.model.borrows_builtins(call.op):
         yield (
             f"Model {reference.name} takes {call.op.name} from the driver; here it has the "
@@ -25,11 +32,24 @@ def caveats(terms: Terms, tally: Tally) -> Iterator[str]:
     elif device is not None and device.kernel and call.converts and call.compute is F16:
         yield from _doubt_about_halves(device)
     yield from _advice_on_rules(terms, tally)
+    if conditions.range is not None and tally.overall.unjudged:
+        yield f"An element with an operand outside {_range_text(conditions)} is unjudged."
     if not tally.overall.checked:
         yield "No element could be judged, and with nothing judged nothing passes."
     for number, each in enumerate(terms.waivers):
         if not tally.waived.get(number):
             yield f"The waiver for {each.op} on {each.device} in {each.range} matches no failure."
+
+
+def _range_text(conditions: Conditions) -> str:
+    inputs, fmt = conditions.range, conditions.storage
+    assert inputs is not None
+    if inputs.by_pattern:
+        return f"the range {hex_bits(int(inputs.low), fmt)}:{hex_bits(int(inputs.high), fmt)}"
+    if fmt.is_float and (inputs.low, inputs.high) == (fmt.lowest, fmt.largest):
+        return "the finite range"
+    ends = as_uint(narrow(np.array([inputs.low, inputs.high], np.float64), fmt)).tolist()
+    return "the range " + ":".join(dict.fromkeys(decimal(end, fmt) for end in ends))
 
 
 def _doubt_about_halves(device: DeviceInfo) -> Iterator[str]:
@@ -52,7 +72,11 @@ def _advice_on_rules(terms: Terms, tally: Tally) -> Iterator[str]:
     on_driver = conditions.device is not None and DEVICE_KINDS[conditions.device.api].is_driver
     if tally.overall.failed and not terms.rules_named and on_driver and "ulp:4" in tally.rules:
         yield "ulp:4 is the default budget, not the driver's obligation; choose one with --rule."
-    if bits is None or not bits.failed or not conditions.storage.is_float:
+    if (
+        bits is None
+        or not bits.failed
+        or not (conditions.storage.is_float or conditions.output.is_float)
+    ):
         return
     if conditions.op.is_boolean and not terms.rules_named and (legal := api_rule(conditions)):
         yield (

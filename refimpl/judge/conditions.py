@@ -1,7 +1,12 @@
 """Everything besides the numbers that a verdict depends on."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
+import numpy as np
+
+from refimpl.bits import Array
 from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.input_ranges import InputRange
 from refimpl.ops import AboutCall, Call
@@ -27,6 +32,12 @@ class Conditions(AboutCall):
     def specification(self) -> str | None:
         """The rule that the device must keep, if its kind has one."""
         return DEVICE_KINDS[self.device.api].default_rule if self.device else None
+
+    def takes(self, inputs: Sequence[Array]) -> Array:
+        """Which elements have every operand within the range."""
+        if self.range is None:
+            return np.ones(inputs[0].size, bool)
+        return reduce(np.logical_and, map(self.range.holds, inputs))
 
     def built_with(self, *options: str) -> bool:
         return self.device is not None and not set(options).isdisjoint(self.device.build_options)

@@ -1,7 +1,7 @@
 """Fractional ULP errors against the true value."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -17,11 +17,19 @@ LARGEST_ERROR = 1e300  # errors are held here, so that they stay finite in JSON
 _SMALL = 2.0**-20
 
 
+def as_numbers(results: Array, value: Array) -> Array:
+    """Results as float64. A type with no infinity overflows to NaN, so there NaN is read as one."""
+    fmt, wide = format_of(results), widen(results)
+    if fmt.has_infinity or not fmt.is_float:
+        return wide
+    return np.where(np.isnan(wide) & ~np.isnan(value), np.copysign(np.inf, value), wide)
+
+
 @np.errstate(all="ignore")
 def steps_from_value(output: Array, truth: Truth) -> Array:
     """(output - truth.value) in ULP. An infinity stands for the first value past the range."""
     fmt = format_of(output)
-    wide = widen(output)
+    wide = as_numbers(output, truth.value)
     steps: Array = (wide - truth.value) / truth.ulp
     if not np.isfinite(steps).all():
         lanes = np.flatnonzero(~np.isfinite(steps))
@@ -94,8 +102,24 @@ class Block:
         return rounded(self.conditions.op, self.inputs, self.conditions.output)
 
     @cached_property
+    def has_result(self) -> Array:
+        """Where the op has a result to hold an output to."""
+        if self.conditions.has_true_value:
+            return self.truth.known
+        return np.ones(self.output.size, bool)
+
+    @cached_property
     def error(self) -> Array:
         return ulp_error(self.output, self.truth)
+
+    def claiming_only_known(self) -> "Block":
+        """For the exact model's bits, which are stand-ins where the op has no result."""
+        if self.has_result.all():
+            return self
+        block = replace(self, unclaimed=~self.has_result)
+        if "truth" in vars(self):
+            vars(block)["truth"] = self.truth
+        return block
 
     def take(self, lanes: Array) -> "Block":
         expected, unclaimed = (

@@ -26,6 +26,10 @@ class Reference:
     name: str | None = None  # of the model that a report names, which may not be at hand
     wants_bits: bool = False  # all the bits are that model's own, so `bits` is the default rule
 
+    @property
+    def is_exact(self) -> bool:
+        return self.name in (None, "exact")
+
     def has_library_tail(self, call: Call, row: int) -> bool:
         """Whether the model leaves the end of so long a row to a C library."""
         unclaimed = self.model.unclaimed(call, Span(row - 1, 1, row)) if self.model else None
@@ -52,11 +56,18 @@ class Terms:
         return run_block(model, self.conditions.call, inputs, setting, span) if model else None
 
     def block(
-        self, inputs: Sequence[Array], output: Array, expected: Array | None, span: Span
+        self,
+        inputs: Sequence[Array],
+        output: Array,
+        expected: Array | None,
+        span: Span | None = None,
     ) -> Block:
+        """With no `span`, the elements lie in no row."""
         model = self.reference.model
-        unclaimed = model.unclaimed(self.conditions.call, span) if model else None
-        return Block(self.conditions, inputs, output, expected, unclaimed)
+        unclaimed = model.unclaimed(self.conditions.call, span) if model and span else None
+        block = Block(self.conditions, inputs, output, expected, unclaimed)
+        has_stand_ins = expected is not None and self.reference.is_exact
+        return block.claiming_only_known() if has_stand_ins else block
 
     def assess(
         self,
@@ -102,7 +113,7 @@ class Terms:
         for first in range(0, output.size, BLOCK):
             part = slice(first, first + BLOCK)
             wanted, missed = (None if v is None else v[part] for v in (expected, unwritten))
-            block = Block(self.conditions, [x[part] for x in inputs], output[part], wanted)
+            block = self.block([x[part] for x in inputs], output[part], wanted)
             tally.merge(self.assess(block, unwritten=missed).tally(start + first))
         return tally
 

@@ -75,7 +75,7 @@ def default_rule(conditions: Conditions, *, model_bits: bool = False) -> str:
 
 
 def default_budget(conditions: Conditions) -> str:
-    return "ulp:0" if conditions.op.is_exact else "ulp:4"
+    return "ulp:0" if conditions.op.is_exact or conditions.op.is_conversion else "ulp:4"
 
 
 def api_rule(conditions: Conditions) -> str | None:

@@ -34,9 +34,16 @@ class Rule(ABC):
     def describe(self, conditions: Conditions) -> str:
         """The bound that applies and where it comes from."""
 
-    @abstractmethod
     def assess(self, block: Block) -> Array:
         """One `Code` for each element, as uint8."""
+        codes = self.codes(block)
+        if block.conditions.range is not None:
+            codes[~block.conditions.takes(block.inputs)] = Code.UNJUDGED
+        return codes
+
+    @abstractmethod
+    def codes(self, block: Block) -> Array:
+        """The same, whatever the range of inputs that the user chose."""
 
     @abstractmethod
     def is_in_ulps(self, conditions: Conditions) -> bool:
@@ -44,7 +51,7 @@ class Rule(ABC):
 
     @abstractmethod
     def measure(self, block: Block) -> Errors:
-        """How far off float outputs are."""
+        """How far off outputs are that have a true value."""
 
     @abstractmethod
     def wanted(self, block: Block) -> Array:
@@ -61,7 +68,8 @@ def name_mismatch(block: Block, wanted: Array, otherwise: Code) -> Array:
         ]
         otherwise = Code.WRONG_RESULT
     elif not format_of(wanted).is_float:
-        return np.full(wanted.size, Code.WRONG_RESULT, np.uint8)
+        code = otherwise if block.conditions.has_true_value else Code.WRONG_RESULT
+        return np.full(wanted.size, code, np.uint8)
     else:
         got, want = widen(block.output), widen(wanted)
         cases = [

@@ -16,6 +16,8 @@ class Bits(Rule):
     def describe(self, conditions: Conditions) -> str:
         if not conditions.has_true_value:
             return "the model's results"
+        if not conditions.output.is_float:
+            return "the model's bits"
         nans = "NaN bits included" if conditions.strict_nan else "any NaN matching any NaN"
         return f"the model's bits, {nans}"
 
@@ -26,14 +28,14 @@ class Bits(Rule):
         return block.nearest if block.expected is None else block.expected
 
     def measure(self, block: Block) -> Errors:
-        """In steps from one float to the next."""
+        """In steps from one value of the type to the next."""
         fmt, expected = block.conditions.output, self.wanted(block)
         got, want = fmt.rank(block.output), fmt.rank(expected)
         steps = (np.maximum(got, want) - np.minimum(got, want)) * np.where(got < want, -1.0, 1.0)
         finite = np.isfinite(widen(block.output)) & np.isfinite(widen(expected))
         return Errors(np.where(finite, steps, np.nan), np.full(steps.size, "steps"))
 
-    def assess(self, block: Block) -> Array:
+    def codes(self, block: Block) -> Array:
         fmt, expected = block.conditions.output, self.wanted(block)
         codes = np.zeros(expected.size, np.uint8)
         lanes = np.flatnonzero(as_uint(block.output) != as_uint(expected))
@@ -45,6 +47,8 @@ class Bits(Rule):
             if not block.conditions.strict_nan:
                 wrong[wrong == Code.NAN_BITS] = Code.PASSED
             codes[lanes] = wrong
+        if block.expected is None:
+            codes[~block.has_result] = Code.UNJUDGED
         if block.unclaimed is not None:
             codes[block.unclaimed] = Code.UNJUDGED
         return codes

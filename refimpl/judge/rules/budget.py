@@ -32,8 +32,8 @@ class Budget(Tolerance):
         flush = conditions.allow_flush
         return Policy(bound=self.bound, may_flush=flush, store_may_flush=flush, of_storage=True)
 
-    def assess(self, block: Block) -> Array:
-        codes = super().assess(block)
+    def codes(self, block: Block) -> Array:
+        codes = super().codes(block)
         if self.only_unclaimed:
             codes[np.s_[:] if block.unclaimed is None else ~block.unclaimed] = Code.UNJUDGED
         return codes

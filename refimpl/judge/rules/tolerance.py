@@ -1,25 +1,28 @@
 """How every rule but `bits` reaches a verdict: a bound, special values, and flushing."""
 
 import itertools
+import math
 from abc import abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import reduce
 
 import numpy as np
 
-from refimpl.arithmetic import Arithmetic, Rounding, widen
-from refimpl.arithmetic.rounding import two_sum
+from refimpl.arithmetic import narrow, widen
+from refimpl.arithmetic.rounding import TO_WHOLE, Rounding, two_sum
 from refimpl.arithmetic.special import flushed
 from refimpl.bits import Array, as_uint
 from refimpl.formats import Format, format_of
 from refimpl.judge.codes import FIRST_FAILURE, Code
 from refimpl.judge.conditions import Conditions
-from refimpl.judge.measure import Block, steps_from_value
+from refimpl.judge.measure import Block, as_numbers, steps_from_value
 from refimpl.judge.rules.base import Errors, Rule, name_mismatch
 from refimpl.judge.rules.bounds import Allowance, Bound
 from refimpl.ops import Truth
 from refimpl.ops.truth import settled
+
+Where = Callable[[Sequence[Array], Truth], Array]  # a mask, from float64 operands and their truth
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,8 +36,11 @@ class Policy:
     finite_only: bool = False  # infinities and NaNs may be assumed absent, overflow included
     saturates: bool = False  # the largest value is as good as infinity once the bound passes it
     prescribed: bool = False  # results at zeros, infinities and the op's own zeros are exact
+    # Where only the correctly rounded result passes, even outside the bound's domain.
+    prescribed_at: Where | None = None
     signed_zeros: bool = False
-    # When the kernel computes in a wider type than it stores:
+    any_zero_at: Where | None = None  # the exceptions to `signed_zeros`
+    # When the kernel computes in another type than it stores:
     of_storage: bool = False  # the bound applies to what is stored, not to what is computed
     stores_either_way: bool = False
     store_may_flush: bool = False
@@ -44,6 +50,11 @@ class Policy:
         """Whether even the correctly rounded result can fail."""
         return self.must_flush or self.toward_zero
 
+    def bounded_type(self, conditions: Conditions) -> Format:
+        """The type of the results that the bound speaks of."""
+        is_direct = conditions.op.is_conversion or not conditions.compute.is_float
+        return conditions.output if self.of_storage or is_direct else conditions.compute
+
 
 class Tolerance(Rule):
     @abstractmethod
@@ -52,16 +63,23 @@ class Tolerance(Rule):
     def allowance(self, conditions: Conditions, inputs: Sequence[Array], truth: Truth) -> Allowance:
         """What is accepted for these typed inputs, flushing aside."""
         policy, wide = self.policy(conditions), list(map(widen, inputs))
-        allowance = policy.bound.allowance(wide, truth.value, conditions.compute)
-        if conditions.compute is not conditions.storage and not policy.of_storage:
-            allowance = _stored(allowance, truth.value, conditions, policy)
+        fmt, output = policy.bounded_type(conditions), conditions.output
+        allowance = own = policy.bound.allowance(wide, truth.value, fmt)
+        if fmt is not output:
+            allowance = _stored(own, truth.value, conditions, policy)
         judged = allowance.judged
+        if not truth.known.all():
+            judged = truth.known if judged is None else judged & truth.known
         if policy.finite_only:
             finite = _all(np.isfinite, [*wide, truth.value])
-            finite &= ~_may_overflow(allowance, truth.value, conditions.storage)
+            finite &= ~_may_overflow(allowance, truth.value, output)
+            if fmt.largest < output.largest:
+                finite &= ~_may_overflow(own, truth.value, fmt)
             judged = finite if judged is None else judged & finite
-        elif policy.prescribed and judged is not None:
-            judged = judged | ~_all(lambda x: np.abs(x) > 0, wide)  # at a zero or a NaN
+        elif judged is not None and policy.prescribed_at:
+            judged = judged | policy.prescribed_at(wide, truth)
+        elif judged is not None and policy.prescribed:
+            judged = judged | ~_all(lambda x: np.abs(x) > 0, wide) & truth.known
         return replace(allowance, judged=judged)
 
     def is_in_ulps(self, conditions: Conditions) -> bool:
@@ -70,7 +88,8 @@ class Tolerance(Rule):
     def wanted(self, block: Block) -> Array:
         policy, wanted = self.policy(block.conditions), block.nearest
         if policy.toward_zero:
-            wanted = Arithmetic().convert(block.truth.value, block.conditions.storage, "rtz")
+            cut = narrow(block.truth.value, block.conditions.output, "rtz")
+            wanted = np.where(np.isnan(block.truth.value), wanted, cut)
         return flushed(wanted) if policy.must_flush else wanted
 
     @np.errstate(all="ignore")
@@ -78,7 +97,9 @@ class Tolerance(Rule):
         """In ULP, except where an absolute bound is the wider one."""
         conditions, truth, got = block.conditions, block.truth, widen(block.output)
         allowance = self.allowance(conditions, block.inputs, truth)
-        ulps, reach = np.fmax(allowance.ulps, 0.5), allowance.absolute
+        # Half an ULP is free only where results round to nearest.
+        ulps = np.fmax(allowance.ulps, 0.0 if conditions.op.rounding else 0.5)
+        reach = allowance.absolute
         if allowance.span is not None:
             low, high = allowance.span
             reach = np.fmax(reach, np.where(block.error < 0, truth.value - low, high - truth.value))
@@ -91,15 +112,11 @@ class Tolerance(Rule):
         )
 
     @np.errstate(all="ignore")
-    def assess(self, block: Block) -> Array:
+    def codes(self, block: Block) -> Array:
         policy = self.policy(block.conditions)
         codes = self._unflushed(block, policy)
-        may_flush = policy.may_flush or policy.store_may_flush
-        if block.conditions.storage.is_float and (
-            may_flush or codes.max(initial=0) >= FIRST_FAILURE
-        ):
-            if block.conditions.has_true_value:
-                self._reconsider_results(block, policy, codes)
+        if policy.may_flush or policy.store_may_flush or codes.max(initial=0) >= FIRST_FAILURE:
+            self._reconsider_results(block, policy, codes)
             self._reconsider_operands(block, policy, codes)
         if policy.forbids_nearest:
             forbidden = _forbidden(block.output, block.truth, policy)
@@ -114,9 +131,9 @@ class Tolerance(Rule):
             allowance = self.allowance(conditions, block.inputs, block.truth)
             judged = allowance.judged
         elif policy.finite_only:
-            judged = _all(np.isfinite, map(widen, block.inputs))
+            judged = block.has_result & _all(np.isfinite, map(widen, block.inputs))
         else:
-            judged = None
+            judged = block.has_result
         if judged is not None:
             codes[~judged] = Code.UNJUDGED
             wrong &= judged
@@ -129,7 +146,9 @@ class Tolerance(Rule):
 
     def _reconsider_results(self, block: Block, policy: Policy, codes: Array) -> None:
         """Zeros that flushing explains pass if it is allowed, and are named so if not."""
-        conditions, fmt = block.conditions, block.conditions.storage
+        conditions, fmt = block.conditions, block.conditions.output
+        if not (fmt.is_float and conditions.has_true_value):
+            return
         is_zero = (as_uint(block.output) & fmt.magnitude_mask) == 0
         lanes = np.flatnonzero(is_zero & (codes != int(Code.UNJUDGED)))
         # A flush that happens to be within the bound is still no measure of accuracy.
@@ -139,14 +158,21 @@ class Tolerance(Rule):
         truth = block.truth.take(lanes)
         tiny = _can_be_under(fmt.smallest_normal, truth, 0.0)
         codes[lanes[tiny & (codes[lanes] >= FIRST_FAILURE)]] = Code.FLUSHED
-        if policy.store_may_flush or policy.may_flush:
-            limit = (fmt if policy.store_may_flush else conditions.compute).smallest_normal
+        computed = policy.bounded_type(conditions) if policy.of_storage else conditions.compute
+        limit = max(
+            fmt.smallest_normal * policy.store_may_flush,
+            computed.smallest_normal * policy.may_flush,
+        )
+        if limit:
             allowance = self.allowance(conditions, [x[lanes] for x in block.inputs], truth)
             permitted = _can_be_under(limit, truth, allowance.radius(truth.value, fmt))
             codes[lanes[permitted]] = Code.PERMITTED_FLUSH
 
     def _reconsider_operands(self, block: Block, policy: Policy, codes: Array) -> None:
+        """The same for outputs that would be right if some subnormal operands were zeros."""
         conditions, fmt = block.conditions, block.conditions.storage
+        if not fmt.is_float:
+            return
         # A stored subnormal is a normal number in a compute type with more range.
         allowed = policy.store_may_flush or (
             policy.may_flush and fmt.emin <= conditions.compute.emin
@@ -155,23 +181,36 @@ class Tolerance(Rule):
         lanes = np.flatnonzero(subnormal if allowed else subnormal & (codes >= FIRST_FAILURE))
         if not lanes.size:
             return
-        part, own = block.take(lanes), codes[lanes]
-        failing = own >= FIRST_FAILURE
-        lenient = replace(policy, signed_zeros=False)
-        zeros = fmt.from_bits([0, fmt.sign_mask])
-        choices = [[x, *(np.where(fmt.is_subnormal(x), z, x) for z in zeros)] for x in part.inputs]
-        explained = np.zeros(lanes.size, bool)
-        unjudged = own == Code.UNJUDGED
-        for inputs in itertools.islice(itertools.product(*choices), 1, None):
-            other = self._unflushed(Block(conditions, inputs, part.output), lenient)
-            explained |= other == Code.PASSED
-            unjudged |= other == Code.UNJUDGED
+        own, lenient = codes[lanes], replace(policy, signed_zeros=False)
+        explained, unjudged = np.zeros(lanes.size, bool), own == Code.UNJUDGED
+        for among, reading in flushed_readings(block.take(lanes)):
+            other = self._unflushed(reading, lenient)
+            if allowed:
+                self._reconsider_results(reading, lenient, other)
+            explained[among] |= other <= Code.PERMITTED_FLUSH
+            unjudged[among] |= other == Code.UNJUDGED
         if allowed:
-            own[failing & explained] = Code.PERMITTED_FLUSH
+            own[(own >= FIRST_FAILURE) & explained] = Code.PERMITTED_FLUSH
             own[unjudged] = Code.UNJUDGED
         else:
             own[explained & (own != Code.ZERO_SIGN)] = Code.FLUSHED
         codes[lanes] = own
+
+
+def flushed_readings(block: Block) -> Iterator[tuple[Array, Block]]:
+    """Each way to take subnormal operands as zeros: the lanes it fits, and what they become."""
+    fmt = block.conditions.storage
+    subnormal = [fmt.is_subnormal(x) for x in block.inputs]
+    readings = itertools.product((None, 0, fmt.sign_mask), repeat=len(subnormal))
+    for zeros in itertools.islice(readings, 1, None):
+        chosen = (mask for mask, zero in zip(subnormal, zeros, strict=True) if zero is not None)
+        lanes = np.flatnonzero(reduce(np.logical_and, chosen))
+        if lanes.size:
+            inputs = [
+                x[lanes] if zero is None else fmt.from_bits(np.full(lanes.size, zero))
+                for x, zero in zip(block.inputs, zeros, strict=True)
+            ]
+            yield lanes, Block(block.conditions, inputs, block.output[lanes])
 
 
 def _all(test: Callable[[Array], Array], arrays: Iterable[Array]) -> Array:
@@ -180,29 +219,36 @@ def _all(test: Callable[[Array], Array], arrays: Iterable[Array]) -> Array:
 
 def _inexact(block: Block, allowance: Allowance, policy: Policy) -> Array:
     """The codes for judged outputs that do not have the correctly rounded bits."""
-    conditions, truth, got = block.conditions, block.truth, widen(block.output)
+    conditions, truth, fmt = block.conditions, block.truth, block.conditions.output
+    got, nearest = (as_numbers(each, truth.value) for each in (block.output, truth.nearest))
+    codes = np.zeros(got.size, np.uint8)
     accepted, doubtful = _within(block.output, truth, allowance)
     if doubtful.size:
-        sure = settled(conditions.op, [x[doubtful] for x in block.inputs], conditions.output)
-        accepted[doubtful] = _within(block.output[doubtful], sure, allowance.take(doubtful))[0]
+        sure = settled(conditions.op, [x[doubtful] for x in block.inputs], fmt)
+        close = _within(block.output[doubtful], sure, allowance.take(doubtful))[0]
+        accepted[doubtful], codes[doubtful[~sure.known]] = close | ~sure.known, Code.UNJUDGED
     if policy.saturates:
-        at_the_end = got * np.sign(truth.value) >= conditions.storage.largest
-        accepted |= at_the_end & _may_overflow(allowance, truth.value, conditions.storage)
+        at_the_end = got * np.sign(truth.value) >= fmt.largest
+        accepted |= at_the_end & _may_overflow(allowance, truth.value, fmt)
     accepted &= np.isfinite(truth.value)
-    accepted |= np.isnan(got) & np.isnan(truth.value)
-    equal = got == widen(truth.nearest)
-    accepted |= equal
+    if _stops_at_largest(conditions):
+        accepted &= np.isfinite(got)
+    if allowance.also is not None:
+        accepted |= got == allowance.also
+    equal, both_nan = got == nearest, np.isnan(got) & np.isnan(truth.value)
+    accepted |= equal | both_nan
 
-    prescribed = np.zeros(got.size, bool)
-    if policy.prescribed:
-        representable = truth.value == widen(truth.nearest)
-        for x in map(widen, block.inputs):
-            prescribed |= (np.isinf(x) | ((x == 0) & representable) | truth.is_zero) & ~equal
-        accepted &= ~prescribed | np.isnan(truth.value)
+    wide = list(map(widen, block.inputs))
+    prescribed = _prescribed(wide, truth, policy) & ~(equal | both_nan)
+    if prescribed.any() and (bounded := policy.bounded_type(conditions)) is not fmt:
+        prescribed &= got != widen(narrow(widen(narrow(truth.value, bounded)), fmt))
+    accepted &= ~prescribed
     if policy.signed_zeros:
-        accepted &= ~(equal & truth.is_zero)
+        other_zero = equal & truth.is_zero
+        if policy.any_zero_at:
+            other_zero &= ~policy.any_zero_at(wide, truth)
+        accepted &= ~other_zero
 
-    codes = np.zeros(got.size, np.uint8)
     lanes = np.flatnonzero(~accepted)
     if lanes.size:
         named = name_mismatch(block.take(lanes), truth.nearest[lanes], Code.INACCURATE)
@@ -211,9 +257,26 @@ def _inexact(block: Block, allowance: Allowance, policy: Policy) -> Array:
     return codes
 
 
+def _stops_at_largest(conditions: Conditions) -> bool:
+    """Whether the op decides by itself what overflows, so that no error can excuse an infinity."""
+    op = conditions.op
+    return op.is_conversion and (op.rounding is not None or math.isfinite(op.range[1]))
+
+
+def _prescribed(wide: Sequence[Array], truth: Truth, policy: Policy) -> Array:
+    if policy.prescribed_at:
+        return policy.prescribed_at(wide, truth)
+    prescribed = np.zeros(truth.value.size, bool)
+    if policy.prescribed:
+        representable = truth.value == widen(truth.nearest)
+        for x in wide:
+            prescribed |= np.isinf(x) | ((x == 0) & representable) | truth.is_zero
+    return prescribed
+
+
 def _within(output: Array, truth: Truth, allowance: Allowance) -> tuple[Array, Array]:
     """Which outputs the allowance accepts, and the lanes that the truth's doubt could turn."""
-    got, steps = widen(output), steps_from_value(output, truth)
+    got, steps = as_numbers(output, truth.value), steps_from_value(output, truth)
     gap, lost = two_sum(got, -truth.value)
     offset = truth.offset - np.where(np.isfinite(gap), lost / truth.ulp, 0.0)
     # Taking the bound from `steps` first keeps an offset that is far too small to add to it.
@@ -228,8 +291,6 @@ def _within(output: Array, truth: Truth, allowance: Allowance) -> tuple[Array, A
     doubtful = (closest <= truth.doubt) & (truth.doubt > 0)
     if allowance.span is not None:
         accepted |= (got >= allowance.span[0]) & (got <= allowance.span[1])
-    if allowance.also is not None:
-        accepted |= got == allowance.also
     return accepted, np.flatnonzero(doubtful)
 
 
@@ -265,9 +326,12 @@ def _stored(
         low, high = np.minimum(low, allowance.span[0]), np.maximum(high, allowance.span[1])
     down: Rounding = "rtn" if policy.stores_either_way else "rte"
     up: Rounding = "rtp" if policy.stores_either_way else "rte"
-    fp = Arithmetic()
-    low, high = (
-        widen(fp.convert(fp.convert(end, conditions.compute), conditions.storage, rounding))
-        for end, rounding in ((low, down), (high, up))
-    )
-    return Allowance(span=(low, high), also=allowance.also, judged=allowance.judged)
+    output, judged, ends = conditions.output, allowance.judged, []
+    for end, rounding in ((low, down), (high, up)):
+        computed = as_numbers(narrow(end, conditions.compute), end)
+        ends.append(as_numbers(narrow(computed, output, rounding), computed))
+        if not output.is_float:
+            # What an integer type cannot hold becomes whatever the device likes.
+            fits = TO_WHOLE[rounding](computed) == ends[-1]
+            judged = fits if judged is None else judged & fits
+    return Allowance(span=(ends[0], ends[1]), also=allowance.also, judged=judged)
