@@ -88,7 +88,11 @@ class Layout:
                 )
         if self.in_place and operands and not self.lies_as(operands[0]):
             raise InputError("in place, the first operand must have the output's shape and strides")
-        return () if all(map(self.lies_as, operands)) else tuple(operands)
+        if all(map(self.lies_as, operands)):
+            return ()
+        return tuple(
+            Layout(x.shape, strides=x.strides, offset=x.offset, size=x.size) for x in operands
+        )
 
     def lies_as(self, other: "Layout") -> bool:
         """Whether both put the same elements in the same places."""
@@ -113,7 +117,10 @@ class Layout:
         """The inputs' whole buffers as they would be in the `shared` layout."""
         if not self.operands:
             return inputs
-        return [self.embed(x, format_of(x)) for x in self.views(inputs)]
+        return [
+            buffer if self.lies_as(own) else self.embed(x, format_of(x))
+            for own, buffer, x in zip(self.operands, inputs, self.views(inputs), strict=True)
+        ]
 
     @property
     def count(self) -> int:

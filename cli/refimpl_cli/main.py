@@ -31,6 +31,7 @@ COMMANDS = (
 )
 INTERNAL, INTERRUPTED, BROKEN_PIPE = 4, 130, 141
 _NEGATIVE = re.compile(r"-(0x[0-9a-f.]+p[-+]?\d+|inf|infinity|nan)(,|$)", re.IGNORECASE)
+_NEGATED_FORMULA = re.compile(r"-[a-z_]\w*\(|-[(\d.]|-[abcx]\b")
 
 
 class _Commands(click.Group):
@@ -61,6 +62,8 @@ def invoke(arguments: Sequence[str]) -> int:
     if arguments and arguments[0] == "trace":
         # click would take the capitals in -Inf or -0x1.Dp0 for -I and -D.
         arguments = [word.lower() if _NEGATIVE.match(word) else word for word in arguments]
+    if len(arguments) > 1 and _NEGATED_FORMULA.match(arguments[1]):
+        arguments = [arguments[0], f" {arguments[1]}", *arguments[2:]]  # or it would be a flag
     try:
         with group.make_context("refimpl", list(arguments)) as context:
             code = group.invoke(context)

@@ -1,13 +1,13 @@
 """Groups of flags that commands share, and their translation into the library's arguments."""
 
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any, TypeVar
 
 import click
 from click import option
 
 from refimpl.errors import InputError
+from refimpl_cli.layouts import layouts
 
 _Callback = TypeVar("_Callback", bound=Callable[..., Any])
 
@@ -26,6 +26,10 @@ def _together(*decorators: Any) -> Callable[[_Callback], _Callback]:
 
 def _choice(name: str, *values: str, help: str) -> Any:
     return option(name, type=click.Choice(values), help=help)
+
+
+def _per_buffer(name: str, value: str, help: str) -> Any:
+    return option(name, metavar=f"[NAME=]{value}", multiple=True, help=help)
 
 
 json_option = option("--json", "as_json", is_flag=True, help="Print one JSON object instead.")
@@ -58,10 +62,14 @@ choice_options = _together(
 )
 
 layout_options = _together(
-    option("--shape", metavar="A,B,..", help="A tensor's shape; the last axis is a row."),
-    option("--strides", metavar="A,B,..", help="Its strides, in elements."),
-    option("--offset", type=int, help="Elements before its first."),
-    option("--in-place", is_flag=True, help="The input and the output are one buffer."),
+    _per_buffer("--shape", "A,B,..", "A tensor's shape; the last axis is a row."),
+    _per_buffer("--strides", "A,B,..", "Its strides, in elements."),
+    _per_buffer(
+        "--offset",
+        "N",
+        "Elements before its first. With NAME=, each is for one buffer: x, a, b, c or out.",
+    ),
+    option("--in-place", is_flag=True, help="The first input and the output are one buffer."),
     option("--blob", metavar="WxHxC", help="An ncnn blob instead of --shape."),
     option("--elempack", type=int, help="The blob's values in a slot, 1 or 4."),
     option("--cstep", type=int, help="The blob's slots between channels.  [default: aligned]"),
@@ -136,7 +144,7 @@ def library_options(flags: dict[str, Any]) -> dict[str, Any]:
         options["spec"] = dict(map(_constant, options["spec"]))
     names = ("shape", "strides", "offset", "in_place", "blob", "elempack", "cstep")
     if placing := {name: options.pop(name) for name in names if name in options}:
-        options["layout"] = _layout(placing, options)
+        options["layout"] = layouts(placing, options)
     return options
 
 
@@ -156,55 +164,3 @@ def _constant(text: str) -> tuple[int, str]:
     if not (number.isascii() and number.isdigit() and value):
         raise InputError(f"cannot read --spec {text!r}; write ID=VALUE, as in 0=7")
     return int(number), value
-
-
-def _numbers(flag: str, text: str) -> list[int]:
-    try:
-        return [int(part) for part in text.lower().replace("x", ",").replace("×", ",").split(",")]
-    except ValueError:
-        raise InputError(f"cannot read --{flag} {text!r}; write whole numbers, as in 3,5") from None
-
-
-def _stored_type(options: dict[str, Any]) -> Any:
-    """A blob's alignment depends on its type, which the input file may be the one to give."""
-    from refimpl.api.operands import read_values
-    from refimpl.api.options import ReadOptions, parse
-    from refimpl.formats import format_of
-
-    if "dtype" in options or "inputs" not in options or not Path(options["inputs"][0]).is_file():
-        return options.get("dtype", "f32")
-    choices = parse({name: options.get(name) for name in ReadOptions.__annotations__}, ReadOptions)
-    return format_of(read_values(options["inputs"][0], None, choices.reading, "input").values)
-
-
-def _layout(placing: dict[str, Any], options: dict[str, Any]) -> Any:
-    from refimpl.layout import Layout
-    from refimpl.models.ncnn import blob_layout
-
-    shape = _numbers("shape", placing["shape"]) if "shape" in placing else None
-    for_ncnn = "ncnn" in (options.get("model"), options.get("interface"))
-    is_placed = {"strides", "offset", "blob"} & placing.keys()
-    if for_ncnn and shape and len(shape) == 3 and not is_placed:
-        placing = {**placing, "blob": ",".join(map(str, shape[::-1]))}
-        del placing["shape"]
-    if "blob" not in placing:
-        of_blob = {"elempack", "cstep"} & placing.keys()
-        if shape is None or of_blob:
-            flag = min(of_blob or placing).replace("_", "-")
-            needs = "--blob WxHxC" if of_blob else "--shape, as in --shape 65599"
-            raise InputError(f"--{flag} and the other layout flags need {needs}")
-        strides = _numbers("strides", placing["strides"]) if "strides" in placing else None
-        offset, in_place = placing.get("offset", 0), "in_place" in placing
-        return Layout(shape, strides=strides, offset=offset, in_place=in_place)
-
-    extents = _numbers("blob", placing["blob"])
-    if len(extents) != 3 or {"shape", "strides", "offset"} & placing.keys():
-        raise InputError(
-            "--blob takes WxHxC, as in 5x3x3, and replaces --shape, --strides and --offset"
-        )
-    (w, h, c), elempack = extents, placing.get("elempack", 1)
-    blob = blob_layout(w, h, c, _stored_type(options), elempack=elempack)
-    if "cstep" not in placing:
-        return blob
-    strides = [placing["cstep"] * elempack, *blob.strides[1:]]
-    return Layout(blob.shape, strides=strides, in_place=True)

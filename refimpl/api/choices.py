@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from refimpl.api.layouts import Layouts
 from refimpl.arithmetic import BLOCK, Arithmetic
 from refimpl.errors import InputError
 from refimpl.formats import F32, Format
@@ -63,7 +64,7 @@ class ModelChoice(Choice):
 
 @dataclass(frozen=True)
 class InputChoice(Choice):
-    layout: Layout | None = None
+    layout: Layouts | None = None
     padding: Padding | None = None
     inputs: Any = None  # arrays, lists or paths
     count: int | None = None

@@ -12,7 +12,7 @@ from refimpl.api.targets import Problem, from_recorded, from_set
 from refimpl.bits import Array
 from refimpl.errors import InputError
 from refimpl.files import PathLike
-from refimpl.formats import get_format
+from refimpl.formats import Accepts, get_format
 from refimpl.judge import Report, Subject, judge
 from refimpl.judge.pairing import pair
 from refimpl.judge.results import Pair
@@ -80,7 +80,10 @@ def judged(
     problem: Problem, output: Any, choices: Choices, *, explain: bool = False, number: int = 0
 ) -> tuple[Subject, Report]:
     """Read the `number`th output and judge it."""
-    dump = read_values(output, problem.call.output, choices.reading, "output", number)
+    accepts: Accepts = "truths" if problem.call.op.is_boolean else "patterns"
+    dump = read_values(
+        output, problem.call.output, choices.reading, "output", number, accepts=accepts
+    )
     refuse_inputs_as_outputs(problem.given, output, dump, choices.reading)
     name = output if is_path(output) else "the output"
     run = read_sidecar(output) if is_path(output) else RunRecord()

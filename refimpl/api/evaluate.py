@@ -2,6 +2,9 @@
 
 from typing import Any, Unpack
 
+import numpy as np
+
+from refimpl.api.layouts import result_shape
 from refimpl.api.operands import read_operands, require_arity
 from refimpl.api.options import ModelOptions, parse
 from refimpl.bits import Array
@@ -9,7 +12,7 @@ from refimpl.models import MODELS, run_model
 
 
 def evaluate(op: str | int, /, *inputs: Any, **options: Unpack[ModelOptions]) -> Array:
-    """A model's outputs, in the type and shape of the inputs. The model defaults to "exact"."""
+    """A model's outputs, in the inputs' broadcast shape. The model defaults to "exact"."""
     choices = parse(options, ModelOptions)
     chosen = choices.model
     function, fmt = chosen.resolve(op)
@@ -17,4 +20,6 @@ def evaluate(op: str | int, /, *inputs: Any, **options: Unpack[ModelOptions]) ->
     given = read_operands(function, fmt, inputs if inputs[1:] else inputs[0], choices.reading)
     model = chosen.model or MODELS["exact"]
     call = chosen.call(function, given.storage)
-    return run_model(model, call, given.arrays, chosen.setting())
+    shape = result_shape(given.arrays)
+    arrays = [np.broadcast_to(x, shape) for x in given.arrays]
+    return run_model(model, call, arrays, chosen.setting())

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Unpack
 
+from refimpl.api.layouts import default_layout, given_layout
 from refimpl.api.operands import Operands, read_operands
 from refimpl.api.options import GenerateOptions, parse
 from refimpl.files import PathLike
@@ -49,22 +50,27 @@ def generate_with_notes(
     model = named or MODELS["exact"]
     model.require(call)
 
-    layout, count = choices.inputs.layout, choices.inputs.count
-    if layout is None and not given.arrays and choices.inputs.padding is not None:
-        layout, count = Arrangement(call, count=count, model=model).layout, None
+    count, arrays = choices.inputs.count, None
+    layout = default_layout(function, choices.inputs.layout)
+    if given.arrays:
+        layout, arrays = given_layout(function, choices.inputs.layout, given.arrays)
+    elif layout is None and choices.inputs.padding is not None:
+        within = choices.inputs.within(call)
+        layout, count = Arrangement(call, count=count, model=model, within=within).layout, None
     wants_bits = named is not None and not named.borrows_builtins(function)
     vectors = build_set(
         call,
         model,
         setting,
         rules=[default_rule(Conditions(call=call), model_bits=wants_bits)],
-        inputs=given.arrays or None,
+        inputs=arrays,
         layout=layout and choices.adjusted(layout),
         count=count,
         seed=choices.inputs.seed_or_0,
+        range=choices.inputs.range,
         source_sha256=model.source_sha256,
         path=path,
         force=force,
     )
-    elements = [vectors.layout.view(x) for x in vectors.inputs]
+    elements = vectors.layout.views(vectors.inputs)
     return vectors, [*given.notes, *model.notes(call, elements, setting)]

@@ -11,8 +11,7 @@ from refimpl.api.choices import ReadChoice
 from refimpl.bits import Array
 from refimpl.errors import InputError
 from refimpl.files import PathLike
-from refimpl.formats import Format, format_of
-from refimpl.layout import broadcast
+from refimpl.formats import Accepts, Format, format_of
 from refimpl.ops import Op
 from refimpl.vectors.dumps.arrays import as_array
 from refimpl.vectors.dumps.reading import read_dump
@@ -21,11 +20,15 @@ from refimpl.vectors.dumps.request import Dump, Role
 
 @dataclass(frozen=True)
 class Operands:
-    """Each input as it was given, as it was read, and as a typed array of their common shape."""
+    """Each input as it was given, and as it was read."""
 
     sources: Sequence[Any] = ()
     dumps: Sequence[Dump] = ()
-    arrays: Sequence[Array] = ()
+
+    @property
+    def arrays(self) -> list[Array]:
+        """Each in its own shape."""
+        return [dump.values for dump in self.dumps]
 
     @property
     def storage(self) -> Format:
@@ -41,11 +44,18 @@ def is_path(value: object) -> TypeGuard[PathLike]:
 
 
 def read_values(
-    source: Any, fmt: Format | None, reading: ReadChoice, role: Role, number: int = 0
+    source: Any,
+    fmt: Format | None,
+    reading: ReadChoice,
+    role: Role,
+    number: int = 0,
+    *,
+    accepts: Accepts = "patterns",
+    operand: int | None = None,
 ) -> Dump:
     """A file or an array. `number` counts the inputs, or the outputs, from 0."""
     if not is_path(source):
-        return Dump(as_array(source, fmt, f"the {role}"))
+        return Dump(as_array(source, fmt, f"the {role}", accepts))
     columns = reading.input_column if role == "input" else reading.column
     return read_dump(
         source,
@@ -55,6 +65,8 @@ def read_values(
         column=columns[min(number, len(columns) - 1)] if columns else None,
         encoding=reading.encoding,
         type_is_stated=reading.dtype is not None,
+        accepts=accepts,
+        operand=operand,
     )
 
 
@@ -73,12 +85,20 @@ def read_operands(op: Op, fmt: Format | None, inputs: Any, reading: ReadChoice) 
     sources = list(inputs) if several else [inputs]
     require_arity(op, len(sources))
     read: dict[int, Dump] = {}
+    # With no type named, unsigned integers beside floats are more likely a second type than bits.
+    accepts: Accepts = "patterns" if fmt or op.is_boolean else "values"
     # Python numbers have no type of their own, so they are read last and take the other's.
     for number in sorted(range(op.arity), key=lambda n: isinstance(sources[n], int | float | list)):
-        read[number] = read_values(sources[number], fmt, reading, "input", number)
+        read[number] = read_values(
+            sources[number],
+            fmt,
+            reading,
+            "input",
+            number,
+            accepts=accepts,
+            operand=number if op.arity > 1 else None,
+        )
         fmt = format_of(read[number].values)
     assert fmt is not None
     op.require(fmt)
-    dumps = [read[number] for number in range(op.arity)]
-    shape = broadcast([dump.values.shape for dump in dumps])
-    return Operands(sources, dumps, [np.broadcast_to(dump.values, shape) for dump in dumps])
+    return Operands(sources, [read[number] for number in range(op.arity)])

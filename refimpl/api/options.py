@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Annotated, Any, NamedTuple, TypedDict
 
 from refimpl.api.choices import Choices
+from refimpl.api.layouts import Layouts
 from refimpl.arithmetic import Arithmetic
 from refimpl.bits import Array
 from refimpl.errors import InputError, true_or_false, unknown
@@ -116,6 +117,7 @@ _TEXT = _MustBe("a string", str)
 _PATH = _MustBe("a path", str | os.PathLike)
 _WHOLE = _MustBe("a whole number", numbers.Integral)
 _BY_NAME = _MustBe("a mapping from names to values", Mapping)
+_LAYOUTS = _MustBe("a Layout, or a mapping from buffers' names to Layouts", Layout | Mapping)
 _BY_ID = _MustBe("a mapping from IDs to values", Mapping)
 
 
@@ -134,7 +136,7 @@ class RangeOptions(TypedDict, total=False):
 
 
 class LayoutOptions(TypedDict, total=False):
-    layout: Annotated[Layout | None, _MustBe("a Layout", Layout)]
+    layout: Annotated[Layouts | None, _LAYOUTS]
     padding: Padding | None
 
 

@@ -1,27 +1,32 @@
 """A target, which is an op or a set, as the problem that a kernel is given."""
 
 import os
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeGuard
 
 from refimpl.api.choices import Choices, ModelChoice, RuleChoice
+from refimpl.api.layouts import default_layout, given_layout
 from refimpl.api.operands import Operands, is_path, read_operands
-from refimpl.arithmetic import BLOCK
 from refimpl.bits import Array
 from refimpl.errors import InputError
 from refimpl.files import PathLike
-from refimpl.formats import format_of
 from refimpl.judge import Reference, Subject, Terms
 from refimpl.judge.subject import Tensors
 from refimpl.layout import Layout
 from refimpl.models import MODELS, Setting, resolve_op
-from refimpl.ops import Call
+from refimpl.ops import OPS, Call
+from refimpl.ops.catalogue import FIRST_RELEASE
 from refimpl.outcome import DeviceInfo, Outcome
-from refimpl.vectors.inputs import Arrangement, allocate
+from refimpl.vectors.buffers import default_buffers, given_buffers
+from refimpl.vectors.inputs import Arrangement
+from refimpl.vectors.manifest import is_set
 from refimpl.vectors.sets import VectorSet, load_set
 
 Target = str | int | VectorSet | PathLike
+
+_PATH = re.compile(r"[^()*+<>=]*(\S[/\\]\S|^[/\\]|\S[/\\]$)[^()*+<>=]*")  # rather than a formula
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,14 +36,20 @@ class Problem(Tensors):
     call: Call
     reference: Reference
     given: Operands = field(default_factory=Operands)  # empty unless the inputs are the user's
+    range: str | None = None  # a set's own
 
     def terms(self, rules: RuleChoice, device: DeviceInfo | None) -> Terms:
+        rules = rules._replace(range=rules.range or self.range)
         return rules.terms(self.call, self.reference, device, self.layout.row)
 
     def subject(self, terms: Terms, outcome: Outcome) -> Subject:
-        layout, inputs, expected = self.layout, self.inputs, self.expected
         return Subject(
-            terms=terms, layout=layout, inputs=inputs, expected=expected, outcome=outcome
+            terms=terms,
+            layout=self.layout.shared,
+            inputs=self.layout.spread(self.inputs),
+            expected=self.expected,
+            outcome=outcome,
+            as_given=Tensors(layout=self.layout, inputs=self.inputs),
         )
 
 
@@ -51,23 +62,31 @@ def reference_for(call: Call, chosen: ModelChoice) -> Reference:
 
 
 def from_target(target: Any, choices: Choices) -> Problem:
-    """An op, on given inputs or the default ones, or a set. An op's name beats a folder's."""
+    """An op, on given inputs or the default ones, or a set."""
     if not names_an_op(target, choices.model):
         return from_set(target, choices)
     if choices.inputs.inputs is not None:
         return _from_inputs(target, choices.inputs.inputs, choices)
-    call = choices.model.call(*choices.model.resolve(target))
-    return _problem(call, *_default_inputs(call, choices), choices)
+    return _from_defaults(choices.model.call(*choices.model.resolve(target)), choices)
 
 
 def names_an_op(target: object, chosen: ModelChoice) -> TypeGuard[str | int]:
+    """A target is, in order: a first or a user's op, an existing set, a newer op, a formula.
+
+    One that is none of these is taken for whichever gives the more useful error.
+    """
     if not isinstance(target, str | int):
         return False
+    text = str(target)
     try:
-        resolve_op(target, chosen.model)
+        op, _ = resolve_op(target, chosen.model)
     except InputError:
-        return not (os.path.lexists(str(target)) or os.sep in str(target))
-    return True
+        return not (os.path.lexists(text) or _PATH.fullmatch(text))
+    if op.name in FIRST_RELEASE or (op.is_users and text in OPS):
+        return True
+    # `sets/x` could be a quotient, but not with no value for `sets`.
+    lacks_values = bool(op.params) and not chosen.params and os.sep in text
+    return not (is_set(text) or (lacks_values and _PATH.fullmatch(text)))
 
 
 def from_recorded(name: str | int, inputs: Any, choices: Choices) -> Problem:
@@ -93,11 +112,20 @@ def from_set(source: VectorSet | PathLike, choices: Choices) -> Problem:
     reads_expected = "bits" in (*vectors.rules, *(rule.name for rule in choices.rules.rule))
     if chosen.compute and not (reads_expected or chosen.model):
         # Only the expected outputs depend on the type that the set was computed in.
-        call = chosen.call(vectors.op, vectors.storage)
-    settings = setting.arithmetic.settings()
+        call = call.computed_in(chosen.compute)
+    settings, params = setting.arithmetic.settings(), call.spelt_params()
+    asked_call = Call(
+        call.op,
+        call.storage,
+        call.compute,
+        call.output,
+        {**dict(call.params), **(chosen.params or {})},
+    )
     for key, asked, recorded in (
         *((key, value, settings[key]) for key, value in (chosen.arithmetic or {}).items()),
         ("dtype", chosen.dtype, vectors.storage),
+        ("out-dtype", chosen.out_dtype, vectors.output),
+        *(("param", f"{k}={v}", f"{k}={params[k]}") for k, v in asked_call.spelt_params().items()),
         ("compute", chosen.compute, call.compute),
         ("builtins", chosen.builtins, setting.builtins),
         ("model", chosen.model and chosen.model.name, vectors.model),
@@ -116,6 +144,7 @@ def from_set(source: VectorSet | PathLike, choices: Choices) -> Problem:
         layout=choices.adjusted(vectors.layout),
         inputs=vectors.inputs,
         expected=vectors.expected,
+        range=None if vectors.recipe else vectors.range,
     )
 
 
@@ -123,25 +152,22 @@ def _from_inputs(name: str | int, inputs: Any, choices: Choices) -> Problem:
     op, fmt = choices.model.resolve(name)
     given = read_operands(op, fmt, inputs, choices.reading)
     call = choices.model.call(op, given.storage)
-    if given.arrays[0].size == 0:
-        raise InputError("the input is empty, so there is nothing to judge")
-    layout = choices.inputs.layout or Layout(given.arrays[0].shape or (1,))
-    return replace(_problem(call, layout, given.arrays, choices), given=given)
+    layout, arrays = given_layout(op, choices.inputs.layout, given.arrays)
+    return replace(_problem(call, layout, given_buffers(arrays, layout), choices), given=given)
 
 
-def _problem(call: Call, layout: Layout, operands: Sequence[Array], choices: Choices) -> Problem:
+def _problem(call: Call, layout: Layout, inputs: Sequence[Array], choices: Choices) -> Problem:
     reference = reference_for(call, choices.model)
-    inputs = tuple(_buffer(operand, layout) for operand in operands)
     return Problem(call=call, reference=reference, layout=choices.adjusted(layout), inputs=inputs)
 
 
-def _default_inputs(call: Call, choices: Choices) -> tuple[Layout, list[Array]]:
-    model, kernel, chosen, fmt = choices.model.model, choices.kernel, choices.inputs, call.storage
-    layout, interface = chosen.layout, kernel.interface
+def _from_defaults(call: Call, choices: Choices) -> Problem:
+    model, kernel, chosen = choices.model.model, choices.kernel, choices.inputs
+    layout, interface = default_layout(call.op, chosen.layout), kernel.interface
     if model is None and interface and interface.model:
         model = MODELS[interface.model]
     if layout is None and chosen.count is None and interface and interface.default_layout:
-        layout = interface.default_layout(fmt, kernel.width or 1)
+        layout = interface.default_layout(call.storage, kernel.width or 1)
     arrangement = Arrangement(
         call,
         count=chosen.count,
@@ -150,23 +176,4 @@ def _default_inputs(call: Call, choices: Choices) -> tuple[Layout, list[Array]]:
         layout=layout,
         within=chosen.within(call),
     )
-    total = arrangement.layout.count
-    operands = [allocate(total, fmt) for fmt in call.inputs]
-    for start in range(0, total, BLOCK):
-        block = arrangement.block(start, min(start + BLOCK, total))
-        for operand, part in zip(operands, block, strict=True):
-            operand[start : start + BLOCK] = part
-    return arrangement.layout, operands
-
-
-def _buffer(values: Array, layout: Layout) -> Array:
-    """Inputs, given as a layout's elements or as its whole buffer, as the whole buffer."""
-    if values.size == layout.size and (layout.is_dense or values.shape != layout.shape):
-        return values.reshape(-1)
-    if values.size != layout.count:
-        whole = "" if layout.is_dense else f", in a buffer of {layout.size:,}"
-        raise InputError(
-            f"the input has {values.size:,} values, but shape {layout.shape} holds "
-            f"{layout.count:,}{whole}"
-        )
-    return layout.embed(values, format_of(values))
+    return _problem(call, arrangement.layout, default_buffers(call, arrangement), choices)

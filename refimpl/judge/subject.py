@@ -29,8 +29,11 @@ class Tensors:
 
 @dataclass(frozen=True, kw_only=True)
 class Subject(Tensors):
+    """Every input is spread over the output's layout."""
+
     terms: Terms
     outcome: Outcome
+    as_given: Tensors | None = None  # the inputs as the kernel had them, in their own layouts
     # The least and greatest value that each output may have had, if its text was too short.
     bounds: tuple[Array, Array] | None = None
 

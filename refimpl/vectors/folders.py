@@ -24,7 +24,7 @@ _NEW, _OLD = "new", "old"
 def staged_set(path: PathLike, about: Description, *, force: bool) -> Iterator[Path]:
     """A scratch folder for the data files, which become the set if all goes well."""
     force, names = true_or_false("force", force), about.files()
-    size = about.layout.size * sum(fmt.size for fmt in names.values())
+    size = sum(x.size * fmt.size for x, fmt in zip(about.layouts(), names.values(), strict=True))
     with explained("write", path):
         target = resolved(path)
         for abandoned in _cut_short(target):

@@ -1,8 +1,9 @@
 """A set's `manifest.json`: what it says, and strict reading of it."""
 
 import json
+import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -11,33 +12,30 @@ from refimpl.arithmetic import Arithmetic
 from refimpl.errors import InputError
 from refimpl.files import PathLike, explained, resolved
 from refimpl.formats import Format, get_format
+from refimpl.input_ranges import parse_range
 from refimpl.layout import Layout
 from refimpl.models.base import Setting
 from refimpl.ops import Call, Op, get_op
+from refimpl.ops.parameters import Params
 from refimpl.records import ARITHMETIC_1, arithmetic_record
 from refimpl.schema import check_fields, shown
 
 NAME = "manifest.json"
 KIND = "refimpl vector set"
-FORMAT = 1
+FORMAT = 2  # the newest. A set is written as format 1 if that can hold it
 EXPECTED = "expected.bin"
-INPUTS = ("input0.bin", "input1.bin")
+INPUTS = ("input0.bin", "input1.bin", "input2.bin")
 MAX_BYTES = 1 << 20
 
-# Released, so it is spelt out and never derived from the classes.
-_SCHEMA: dict[str, Any] = {
+# Released, so they are spelt out and never derived from the classes.
+_TYPES_1 = ("f16", "bf16", "f32", "f64", "i32")
+_PLACES: dict[str, Any] = {"shape": [int], "strides": [int], "offset": int, "size": int}
+_SCHEMA_1: dict[str, Any] = {
     "kind": str,
     "format": int,
     "op": str,
     "types": {"storage": str, "compute": str, "output": str},
-    "layout": {
-        "shape": [int],
-        "strides": [int],
-        "offset": int,
-        "size": int,
-        "padding": str,
-        "in_place": bool,
-    },
+    "layout": _PLACES | {"padding": str, "in_place": bool},
     "model": str,
     "source_sha256": (str, type(None)),
     "arithmetic": ARITHMETIC_1,
@@ -46,6 +44,13 @@ _SCHEMA: dict[str, Any] = {
     "inputs": dict,
     "sha256": dict,
 }
+_ADDED_IN_2: dict[str, Any] = {
+    "formula": (str, type(None)),
+    "params": dict,
+    "operand_layouts": [_PLACES],
+    "range": (str, type(None)),
+}
+_SCHEMAS = {1: _SCHEMA_1, 2: _SCHEMA_1 | _ADDED_IN_2}
 _RECIPE_SCHEMAS: dict[str, Any] = {
     "default": {"recipe": str, "version": int, "seed": int},
     "given": {"recipe": str},
@@ -79,6 +84,9 @@ class Description:
     rules: tuple[str, ...]  # the rules that apply when none is asked for
     recipe: Recipe | None = None  # None if the inputs were given
     source_sha256: str | None = None  # of the kernel that stood as the model
+    params: Params = ()  # as the kernel receives them
+    out_dtype: Format | None = None  # if it had to be named
+    range: str | None = None  # the inputs were chosen in it, or are judged only in it
 
     def __post_init__(self) -> None:
         if not self.rules:
@@ -88,11 +96,15 @@ class Description:
 
     @property
     def call(self) -> Call:
-        return Call(self.op, self.storage, self.setting.compute)
+        return Call(self.op, self.storage, self.setting.compute, self.out_dtype, self.params)
 
     @property
     def output(self) -> Format:
         return self.call.output
+
+    def layouts(self) -> list[Layout]:
+        """Those of `files()`, in the same order."""
+        return [*map(self.layout.operand, range(self.op.arity)), self.layout]
 
     def files(self) -> dict[str, Format]:
         """The data files and their types: the inputs in order, then the expected outputs."""
@@ -100,17 +112,28 @@ class Description:
 
 
 def render(about: Description, hashes: Mapping[str, str]) -> bytes:
-    recipe = about.recipe
+    recipe, call = about.recipe, about.call
+    added = {
+        "formula": None,
+        "params": call.spelt_params(),
+        "operand_layouts": [_fields(each, _PLACES) for each in about.layout.operands],
+        "range": about.range,
+    }
+    has_old_types = {call.storage.name, call.compute.name} <= set(_TYPES_1)
+    is_format_1 = has_old_types and not (
+        any(added.values()) or call.has_own_output or call.op.arity > 2
+    )
     document = {
         "kind": KIND,
-        "format": FORMAT,
+        "format": 1 if is_format_1 else 2,
         "op": about.op.name,
         "types": {
             "storage": about.storage.name,
-            "compute": about.call.compute.name,
+            "compute": call.compute.name,
             "output": about.output.name,
         },
-        "layout": {name: getattr(about.layout, name) for name in _SCHEMA["layout"]},
+        "layout": _fields(about.layout, _SCHEMA_1["layout"]),
+        **({} if is_format_1 else added),
         "model": about.model,
         "source_sha256": about.source_sha256,
         "arithmetic": arithmetic_record(about.setting.arithmetic),
@@ -122,6 +145,16 @@ def render(about: Description, hashes: Mapping[str, str]) -> bytes:
         "sha256": dict(hashes),
     }
     return (json.dumps(document, indent=2) + "\n").encode()
+
+
+def _fields(layout: Layout, names: Iterable[str]) -> dict[str, Any]:
+    return {name: getattr(layout, name) for name in names}
+
+
+def is_set(path: str) -> bool:
+    """Whether a path is a set's folder or its manifest. Any text may be asked about."""
+    manifest = path if Path(path).name == NAME else Path(path, NAME)
+    return os.path.isfile(manifest)  # noqa: PTH113 (never raises)
 
 
 def read_document(folder: Path) -> dict[str, Any]:
@@ -158,29 +191,42 @@ def read(folder: Path) -> tuple[Description, dict[str, str]]:
 def _interpret(document: dict[str, Any]) -> tuple[Description, dict[str, str]]:
     version = document.get("format")
     check_fields(version, int, "the format version")
-    if version != FORMAT:
+    if version not in _SCHEMAS:
         raise InputError(
-            f"unknown format version {shown(version)}; this release reads format {FORMAT}. "
+            f"unknown format version {shown(version)}; this release reads formats 1 to {FORMAT}. "
             "Upgrade refimpl, or generate the set again"
         )
-    check_fields(document, _SCHEMA, "")
+    check_fields(document, _SCHEMAS[version], "")
     inputs, types = document["inputs"], document["types"]
     if str(inputs.get("recipe")) not in _RECIPE_SCHEMAS:
         raise InputError(f"inputs.recipe must be default or given, not {inputs.get('recipe')!r}")
     check_fields(inputs, _RECIPE_SCHEMAS[inputs["recipe"]], "inputs.")
     storage, compute = get_format(types["storage"]), get_format(types["compute"])
     arithmetic = Arithmetic(**document["arithmetic"])
+    op = get_op(document["op"])
+    named_output = get_format(types["output"]) if version > 1 else None
+    params = document.get("params", {})
+    check_fields(params, dict.fromkeys(params, str), "params.")
+    call = Call(op, storage, compute, named_output, params)
+    if (inputs_range := document.get("range")) is not None:
+        parse_range(inputs_range, storage)
+    operands = [Layout(**each) for each in document.get("operand_layouts", ())]
+    if len(operands) not in (0, op.arity):
+        raise InputError(f"operand_layouts has {len(operands)} entries, not {op.arity}")
     about = Description(
-        op=get_op(document["op"]),
+        op=op,
         storage=storage,
         model=document["model"],
         setting=SetSetting(
             arithmetic, document["builtins"], None if compute is storage else compute
         ),
-        layout=Layout(**document["layout"]),
+        layout=Layout(**document["layout"], operands=operands),
         rules=tuple(document["rules"]),
         recipe=Recipe(inputs["version"], inputs["seed"]) if "seed" in inputs else None,
         source_sha256=document["source_sha256"],
+        params=call.params,
+        out_dtype=call.output if call.has_own_output else None,
+        range=inputs_range,
     )
     if types["output"] != about.output.name:
         raise InputError(

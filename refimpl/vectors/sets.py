@@ -12,10 +12,12 @@ from refimpl.arithmetic import BLOCK, flat_slice
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
 from refimpl.files import PathLike, explained, file_sha256
+from refimpl.input_ranges import parse_range
 from refimpl.layout import Layout, poison
 from refimpl.models.base import Model, Setting, Span, run_block
 from refimpl.ops import Call
 from refimpl.vectors import manifest
+from refimpl.vectors.buffers import default_buffers, given_buffers, is_whole_buffer
 from refimpl.vectors.folders import member, staged_set
 from refimpl.vectors.inputs import Arrangement, allocate
 from refimpl.vectors.manifest import Description, Recipe, SetSetting
@@ -36,10 +38,11 @@ class VectorSet(Description):
         super().__post_init__()
         if len(self.inputs) != self.op.arity:
             raise InputError(f"{self.op.name} takes {self.op.arity} inputs, not {len(self.inputs)}")
-        for (name, fmt), buffer in zip(self.files().items(), self.buffers(), strict=True):
-            if buffer.dtype != fmt.dtype or buffer.shape != (self.layout.size,):
+        files = zip(self.files().items(), self.layouts(), self.buffers(), strict=True)
+        for (name, fmt), layout, buffer in files:
+            if buffer.dtype != fmt.dtype or buffer.shape != (layout.size,):
                 raise InputError(
-                    f"{name} must be {self.layout.size} {fmt} values in one dimension, "
+                    f"{name} must be {layout.size} {fmt} values in one dimension, "
                     f"not {buffer.dtype} of shape {buffer.shape}"
                 )
 
@@ -61,26 +64,29 @@ def build_set(
     layout: Layout | None = None,
     count: int | None = None,
     seed: int = 0,
+    range: str | None = None,
     source_sha256: str | None = None,
     path: PathLike | None = None,
     force: bool = False,
 ) -> VectorSet:
     """Run a model over the default inputs, or over `inputs`. With `path`, stream it to disk.
 
-    Given inputs have the call's types and one shape. They keep it unless there is a layout, whose
-    elements or whole buffer they then are.
+    Given inputs have the call's types. Each is the elements or the whole buffer of its own layout;
+    with no layout, they have one shape and keep it.
     """
     model.require(call)
+    within = None if range is None else parse_range(range, call.storage)
     if inputs is None:
-        arrangement = Arrangement(call, count=count, seed=seed, model=model, layout=layout)
-        source: _Feed = arrangement.block
+        arrangement = Arrangement(
+            call, count=count, seed=seed, model=model, layout=layout, within=within
+        )
         layout, recipe = arrangement.layout, Recipe(RECIPE_VERSION, arrangement.seed)
     elif count is not None:
         raise InputError("count chooses among the default inputs, so it cannot go with given ones")
     else:
-        (source, layout), recipe = _given(inputs, layout), None
+        layout, recipe = layout or Layout(inputs[0].shape or (1,)), None
     about = Description(
-        op=call.op,
+        op=call.op.generic,
         storage=call.storage,
         model=model.name,
         setting=SetSetting(
@@ -90,8 +96,20 @@ def build_set(
         rules=tuple(rules),
         recipe=recipe,
         source_sha256=source_sha256,
+        params=call.params,
+        out_dtype=call.output if call.has_own_output else None,
+        range=range,
     )
-    blocks = _blocks(about, model, source)
+    if layout.operands:
+        own = (
+            default_buffers(call, arrangement) if inputs is None else given_buffers(inputs, layout)
+        )
+        vectors = _from_buffers(about, model, own)
+        if path is not None:
+            save_set(vectors, path, force=force)
+        return vectors
+    feed = arrangement.block if inputs is None else _feed(_elements(inputs, layout))
+    blocks = _blocks(about, model, feed)
     if path is None:
         return _with_buffers(about, _in_memory(about, blocks))
     with staged_set(path, about, force=force) as stage:
@@ -116,13 +134,13 @@ def load_set(path: PathLike) -> VectorSet:
         folder = folder.parent
     with explained("read", folder):
         about, hashes = manifest.read(member(folder, manifest.NAME).parent)
-    for name, fmt in about.files().items():
+    for (name, fmt), layout in zip(about.files().items(), about.layouts(), strict=True):
         file = member(folder, name)
         with explained("read", file):
-            found, needed = file.stat().st_size, about.layout.size * fmt.size
+            found, needed = file.stat().st_size, layout.size * fmt.size
             if found != needed:
                 raise InputError(
-                    f"{file} has {found:,} bytes, but the manifest's {about.layout.size:,} {fmt} "
+                    f"{file} has {found:,} bytes, but the manifest's {layout.size:,} {fmt} "
                     f"values take {needed:,}, so its hash cannot match; the set is damaged"
                 )
             if file_sha256(file) != hashes[name]:
@@ -133,29 +151,31 @@ def load_set(path: PathLike) -> VectorSet:
     return _mapped(folder, about)
 
 
-def _given(inputs: Sequence[Array], layout: Layout | None) -> tuple[_Feed, Layout]:
-    operands = [np.atleast_1d(operand) for operand in inputs]
-    size = operands[0].size
-    if size == 0:
-        raise InputError("the input is empty")
-    layout = layout or Layout(operands[0].shape)
-    if size == layout.size != layout.count:
-        operands = [layout.view(operand.reshape(-1)) for operand in operands]
-    elif size != layout.count:
-        whole = "" if layout.is_dense else f", in a buffer of {layout.size:,}"
-        raise InputError(
-            f"the input has {size:,} values, but shape {layout.shape} holds {layout.count:,}{whole}"
-        )
-    return (lambda start, stop: [flat_slice(x, start, stop) for x in operands]), layout
+def _elements(inputs: Sequence[Array], layout: Layout) -> list[Array]:
+    return [
+        layout.view(x.reshape(-1)) if is_whole_buffer(x, layout) and not layout.is_dense else x
+        for x in inputs
+    ]
+
+
+def _feed(elements: Sequence[Array]) -> _Feed:
+    return lambda start, stop: [flat_slice(np.atleast_1d(x), start, stop) for x in elements]
+
+
+def _from_buffers(about: Description, model: Model, inputs: Sequence[Array]) -> VectorSet:
+    """Operands with layouts of their own cannot be written in step with the output."""
+    blocks = _blocks(about, model, _feed(about.layout.views(inputs)))
+    expected = np.concatenate([block[-1] for block in blocks])
+    return _with_buffers(about, [*inputs, about.layout.embed(expected, about.output)])
 
 
 def _blocks(about: Description, model: Model, source: _Feed) -> Iterator[list[Array]]:
     """Consecutive elements of every buffer, in the order of `files()`."""
-    layout = about.layout
+    layout, call = about.layout, about.call
     for start in range(0, layout.count, BLOCK):
         stop = min(start + BLOCK, layout.count)
         operands, span = source(start, stop), Span(start, stop - start, layout.row)
-        yield [*operands, run_block(model, about.call, operands, about.setting, span)]
+        yield [*operands, run_block(model, call, operands, about.setting, span)]
 
 
 def _poison_blocks(about: Description) -> Iterator[list[Array]]:

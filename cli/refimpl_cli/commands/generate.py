@@ -27,7 +27,14 @@ def command(op: str, output: str, force: bool, as_json: bool, **flags: Any) -> N
     vectors, notes = generate_with_notes(op, output, force, options.library_options(flags))
     count, model = vectors.layout.count, vectors.model
     if as_json:
-        about = {"op": vectors.op.name, "dtype": vectors.storage.name, "model": model}
+        about: dict[str, Any] = {
+            "op": vectors.op.name,
+            "dtype": vectors.storage.name,
+            "model": model,
+        }
+        call = vectors.call
+        about |= {"out_dtype": call.output.name} if call.has_own_output else {}
+        about |= {"params": call.spelt_params()} if call.params else {}
         print_json({"path": output, **about, "count": count, "notes": notes})
         return
     click.echo(

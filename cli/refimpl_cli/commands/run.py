@@ -30,7 +30,8 @@ def command(targets: tuple[str, ...], device: str, output: str | None, **flags: 
     """Run a kernel on a device and judge it.
 
     The kernel is the harness's own for the op, unless --kernel or --expr is given. Several ops or
-    sets, or `all`, give one table. An op's name beats a folder's: write ./tanh for the folder.
+    sets, or `all`, give one table. OP may be a formula, such as 'silu(a) * b'. If a set's folder
+    has an op's name, write ./tanh for the set.
     """
     outputs = Outputs(flags)
     chosen: dict[str, Any] = {"device": device, "explain": True, **options.library_options(flags)}

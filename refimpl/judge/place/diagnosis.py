@@ -10,6 +10,7 @@ from refimpl.judge.codes import FIRST_FAILURE, LAST_CHECKED, Code
 from refimpl.judge.measure import Block
 from refimpl.judge.place.fault import place_fault
 from refimpl.judge.place.lanes import by_position
+from refimpl.judge.place.operands import misread
 from refimpl.judge.place.strides import misplaced
 from refimpl.judge.subject import Subject
 from refimpl.layout import poison
@@ -55,7 +56,7 @@ def _reads_output(subject: Subject) -> KernelFault | None:
     if layout.in_place or fmt.size == 1:
         return None
     places = layout.positions(np.arange(0, layout.count, -(-layout.count // _SAMPLE) | 1))
-    right = widen(rounded(subject.conditions.op, [x[places] for x in subject.inputs]))
+    right = widen(rounded(subject.conditions.op, [x[places] for x in subject.inputs], fmt))
     before, output = widen(poison(fmt, places)), widen(subject.outcome.output[places])
     ways = {"added to": np.add, "subtracted from": np.subtract, "multiplied into": np.multiply}
     for verb, combine in ways.items():
@@ -104,7 +105,7 @@ def diagnose(subject: Subject, codes: Array) -> list[KernelFault]:
     if any(fault.kind in SPOIL_EVERYTHING for fault in subject.outcome.faults):
         return []
     failing, unwritten = codes >= FIRST_FAILURE, codes == Code.NEVER_WRITTEN
-    if whole := _reads_output(subject) or misplaced(subject, failing):
+    if whole := _reads_output(subject) or misread(subject, codes) or misplaced(subject, failing):
         return [whole]
     faults: list[KernelFault] = []
     held = "their input" if subject.layout.in_place else "what the buffer started with"

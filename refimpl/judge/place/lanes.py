@@ -82,7 +82,8 @@ def _drifts(subject: Subject, places: _Places) -> bool:
     failing, fmt = np.flatnonzero(places.fails), subject.conditions.output
     pairs = np.stack([failing[:-1], failing[1:]])[:, :: -(-failing.size // _MOST_POOLED)]
     index = places.index[pairs.ravel()]
-    right = rounded(subject.conditions.op, [subject.elements(x)[index] for x in subject.inputs])
+    inputs = [subject.elements(x)[index] for x in subject.inputs]
+    right = rounded(subject.conditions.op, inputs, fmt)
     output = subject.elements(subject.outcome.output)[index]
     errors = np.ptp([fmt.rank(output), fmt.rank(right)], axis=0).astype(float)
     worse, later = (np.sign(np.diff(each.reshape(2, -1), axis=0)) for each in (errors, index))

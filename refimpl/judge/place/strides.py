@@ -1,8 +1,5 @@
 """Looking for a way of indexing under which wrong outputs are right."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple, TypeAlias
-
 import numpy as np
 
 from refimpl.arithmetic import widen
@@ -10,22 +7,19 @@ from refimpl.bits import Array, as_uint
 from refimpl.judge.codes import FIRST_FAILURE, LAST_CHECKED
 from refimpl.judge.measure import Block
 from refimpl.judge.place.fault import place_fault
+from refimpl.judge.place.indexings import (
+    REVERSED,
+    Addressing,
+    Indexing,
+    other_orders,
+    other_strides,
+)
 from refimpl.judge.subject import Subject
 from refimpl.judge.tally import combine
-from refimpl.layout import Layout, poison
+from refimpl.layout import poison
 from refimpl.outcome import KernelFault
 
-_Addressing: TypeAlias = Callable[[Array], Array]  # from flat indices to places in the buffer
-
 _GLANCE, _SAMPLE = 16, 1024
-_REVERSED = "in reverse order"
-
-
-class _Indexing(NamedTuple):
-    text: str
-    places: _Addressing
-    variety: str = ""
-    verb: str = "read and written"  # what is done with these places
 
 
 def misplaced(subject: Subject, failing: Array) -> KernelFault | None:
@@ -38,7 +32,7 @@ def misplaced(subject: Subject, failing: Array) -> KernelFault | None:
     )
 
 
-def _on_one_side(subject: Subject, failing: Array) -> _Indexing | None:
+def _on_one_side(subject: Subject, failing: Array) -> Indexing | None:
     layout, wrong = subject.layout, np.flatnonzero(failing)
     if wrong.size < 2:
         return None
@@ -55,9 +49,9 @@ def _on_one_side(subject: Subject, failing: Array) -> _Indexing | None:
         block = Block(subject.conditions, inputs, subject.outcome.output[written], bits)
         return combine([rule.assess(block) for rule in subject.terms.rules])
 
-    ways: list[tuple[_Indexing, _Addressing, _Addressing]] = []
-    for other in (*_other_strides(layout), *_other_orders(layout)):
-        if other.text != _REVERSED or not _is_mirrored(subject):
+    ways: list[tuple[Indexing, Addressing, Addressing]] = []
+    for other in (*other_strides(layout), *other_orders(layout)):
+        if other.text != REVERSED or not _is_mirrored(subject):
             ways.append((other._replace(verb="written"), layout.positions, other.places))
             ways.append((other._replace(verb="read"), other.places, layout.positions))
     few = wrong[:: -(-wrong.size // _GLANCE)]
@@ -90,7 +84,7 @@ def _is_mirrored(subject: Subject) -> bool:
     return bool(np.isclose(x[::-1], -x, rtol=1e-2, atol=0).mean() > 0.5)
 
 
-def _on_both_sides(subject: Subject, failing: Array) -> _Indexing | None:
+def _on_both_sides(subject: Subject, failing: Array) -> Indexing | None:
     """A kernel that reads where it writes shows its strides in the places that it changed."""
     layout, fmt = subject.layout, subject.conditions.output
     if layout.is_dense or layout.size > 4 * failing.size + (1 << 20):
@@ -101,7 +95,7 @@ def _on_both_sides(subject: Subject, failing: Array) -> _Indexing | None:
     padding, missed = layout.is_padding(places), layout.positions(np.flatnonzero(failing))
     if not (changed & padding).any() or changed[missed].all():
         return None
-    for other in _other_strides(layout):
+    for other in other_strides(layout):
         visited = np.zeros(layout.size, bool)
         visited[np.clip(other.places(np.arange(layout.count)), 0, layout.size - 1)] = True
         if (
@@ -111,44 +105,3 @@ def _on_both_sides(subject: Subject, failing: Array) -> _Indexing | None:
         ):
             return other
     return None
-
-
-def _strided(layout: Layout, strides: Sequence[int], offset: int) -> _Addressing:
-    def place(index: Array) -> Array:
-        axes = zip(np.unravel_index(index, layout.shape), strides, strict=True)
-        return np.asarray(offset + sum(at * stride for at, stride in axes))
-
-    return place
-
-
-def _other_strides(layout: Layout) -> Iterator[_Indexing]:
-    own, dense = layout.strides, Layout(layout.shape).strides
-    if layout.offset:
-        yield _Indexing(f"as if the offset {layout.offset} were 0", _strided(layout, own, 0))
-    others = [dense]
-    for axis in range(len(own) - 1):
-        others.append((*own[:axis], own[axis + 1] * layout.shape[axis + 1], *own[axis + 1 :]))
-    for strides in dict.fromkeys(others):
-        for offset in dict.fromkeys([layout.offset, 0]) if strides != own else ():
-            text = f"as if the strides {list(own)} were {list(strides)}"
-            also = "" if offset == layout.offset else " and the offset 0"
-            yield _Indexing(text + also, _strided(layout, strides, offset), "a stride is ignored")
-
-
-def _other_orders(layout: Layout) -> Iterator[_Indexing]:
-    def swapped(mask: int) -> _Addressing:
-        return lambda index: layout.positions(
-            np.where(index ^ mask < layout.count, index ^ mask, index)
-        )
-
-    if len(layout.shape) > 1:
-        transposed = Layout(layout.shape[::-1]).strides[::-1]
-        yield _Indexing("in transposed order", _strided(layout, transposed, layout.offset))
-    yield _Indexing(_REVERSED, lambda index: layout.positions(layout.count - 1 - index))
-    for step in (1, -1, 2, -2, 3, -3, 4, -4, 8, -8):
-        text = f"{abs(step)} too {'late' if step > 0 else 'early'} in the buffer"
-        yield _Indexing(text, _strided(layout, layout.strides, layout.offset + step))
-    for mask in (1, 2, 3, 4, 7):
-        yield _Indexing(
-            f"with the lanes of each vector exchanged (index XOR {mask})", swapped(mask)
-        )
