@@ -173,7 +173,7 @@ ENTRIES = (
         thresholds=mirrored(_erfc_points),
         formulas=(Formula("1 - erf(x)", flaws=CANCELS),),
         leeway=Leeway.GAUSSIAN,
-        kernel=shorthand.not_in_glsl("erfc"),
+        kernel=shorthand.not_in_glsl("erfc", in_f64=True),
     ),
     real(
         "sigmoid",
@@ -280,7 +280,7 @@ ENTRIES = (
             *_around(f"x * f({QUICK_SCALE} * x)", "x * s, s =", _sigmoid_formulas("1.702x")),
         ),
         leeway=Leeway.EXPONENTIAL | Leeway.BESIDE_X,
-        kernel=written_out("gelu_quick"),
+        kernel=written_out("gelu_quick", in_f64=True),
     ),
     real(
         "mish",
@@ -303,7 +303,7 @@ ENTRIES = (
             *_around("x * f(log(exp(x) + 1))", "x * t, t = tanh(s) =", tanh_formulas("s")[:4]),
         ),
         leeway=Leeway.EXPONENTIAL | Leeway.BESIDE_X,
-        kernel=written_out("mish"),
+        kernel=written_out("mish", in_f64=True),
     ),
     real(
         "softsign",
@@ -318,6 +318,6 @@ ENTRIES = (
         ),
         thresholds=mirrored(lambda at: [1, at.whole, 1 / at.least_normal, *at.lost_beside_one]),
         formulas=(Formula("x / (1 + abs(x))", "x / (1 + |x|)"),),
-        kernel=written_out("softsign"),
+        kernel=written_out("softsign", in_f64=True),
     ),
 )

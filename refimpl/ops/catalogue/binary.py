@@ -8,23 +8,33 @@ import numpy as np
 
 from refimpl.arithmetic.rounding import odd_quotient, odd_sum
 from refimpl.bits import Array
-from refimpl.ops.catalogue import activations
-from refimpl.ops.catalogue.exact import ON_INTEGERS
-from refimpl.ops.catalogue.shorthand import NOT_NEGATIVE, hair_kept, rounded_to_odd, written_out
+from refimpl.ops.catalogue import activations, pairs
+from refimpl.ops.catalogue.exact import ON_INTEGERS, on_integers_as
+from refimpl.ops.catalogue.shorthand import (
+    NOT_NEGATIVE,
+    hair_kept,
+    not_in_glsl,
+    rounded_to_odd,
+    written_out,
+)
 from refimpl.ops.deferred import mp
-from refimpl.ops.op import KernelText, Op
+from refimpl.ops.op import CANCELS, Flaw, Formula, KernelText, Op
 
 _FAR = 2.0**1000  # stands in for a power beyond float64
+_LIBRARY = 2.0**-48  # the margin of NumPy's functions
 
 
 def _op(name: str, summary: str, estimate: Callable[..., Array], **facts: Any) -> Op:
     """Unless told, it has two operands, MPFR has it by its name, and `estimate` has no margin."""
     usual: dict[str, Any] = {"operands": ("a", "b"), "precise": rounded_to_odd(name), "margin": 0.0}
+    usual["kernel"] = not_in_glsl(name, "a, b", in_f64=True)
     return Op(name=name, summary=summary, estimate=estimate, **usual | facts)
 
 
-def _operator(name: str, text: str, estimate: Callable[..., Array], **facts: Any) -> Op:
-    return _op(name, text, estimate, kernel=KernelText(text, text, glsl_has_f64=True), **facts)
+def _wrapping(name: str, sign: str, estimate: Callable[..., Array], **facts: Any) -> Op:
+    text, unsigned = f"a {sign} b", f"SIGNED(UNSIGNED(a) {sign} UNSIGNED(b))"
+    kernel = KernelText(text, text, unsigned, glsl_has_f64=True)
+    return _op(name, text, estimate, kernel=kernel, is_basic=True, **ON_INTEGERS, **facts)
 
 
 def _add(a: Array, b: Array) -> Array:
@@ -40,6 +50,30 @@ def _pow(a: Array, b: Array) -> Array:
     value = np.power(np.where(b == 0.5, np.where(a == -np.inf, np.inf, a + 0.0), a), b)
     ordinary = np.isfinite(a) & np.isfinite(b) & (a != 0)
     return np.where(ordinary, np.copysign(np.clip(np.abs(value), 1 / _FAR, _FAR), value), value)
+
+
+def _floor_mod(a: Array, b: Array) -> Array:
+    """A zero has a's sign, as in PyTorch; NumPy's has b's."""
+    rest = np.fmod(a, b)
+    return np.where((rest != 0) & ((rest < 0) != (b < 0)), odd_sum(rest, b), rest)
+
+
+def _precise_floor_mod(a: Any, b: Any) -> Any:
+    rest = mp.fmod(a, b)
+    return rounded_to_odd("add")(rest, b) if rest != 0 and (rest < 0) != (b < 0) else rest
+
+
+def _extreme(name: str, summary: str, choose: np.ufunc, *, least: bool, **facts: Any) -> Op:
+    def estimate(a: Array, b: Array) -> Array:
+        return np.where(a == b, np.where(np.signbit(a) == least, a, b), choose(a, b))
+
+    on_integers = on_integers_as("min(a, b)" if least else "max(a, b)")
+    return _op(name, summary, estimate, precise=None, **on_integers, **facts)
+
+
+def _ieee_extreme(name: str, which: str, choose: np.ufunc, *, least: bool) -> Op:
+    summary, kernel = f"the {which}; NaN wins, and -0 < +0", written_out(name, "a, b", in_f64=True)
+    return _extreme(name, summary, choose, least=least, kernel=kernel, signs_zeros=True)
 
 
 def _gated_unit(name: str, activation: str, lowest: float, exponent_at: Callable[..., float]) -> Op:
@@ -63,65 +97,87 @@ def _gated_unit(name: str, activation: str, lowest: float, exponent_at: Callable
         margin=2 * op.margin,
         focus=op.focus,
         thresholds=op.thresholds,
+        formulas=tuple(
+            Formula("f(a) * b", f"b * s, s = {each} at x = a", each.flaws, {"f": each})
+            for each in op.formulas
+        ),
         leeway=op.leeway,
-        kernel=written_out(name, "a, b"),
+        kernel=written_out(name, "a, b", in_f64=True),
     )
 
 
-def _floor_mod(a: Array, b: Array) -> Array:
-    rest = np.fmod(a, b)
-    return np.where((rest != 0) & ((rest < 0) != (b < 0)), odd_sum(rest, b), rest)
-
-
-def _precise_floor_mod(a: Any, b: Any) -> Any:
-    rest = mp.fmod(a, b)
-    return rounded_to_odd("add")(rest, b) if rest != 0 and (rest < 0) != (b < 0) else rest
-
-
-def _extreme(name: str, summary: str, choose: np.ufunc, *, least: bool) -> Op:
-    def estimate(a: Array, b: Array) -> Array:
-        return np.where(a == b, np.where(np.signbit(a) == least, a, b), choose(a, b))
-
-    return _op(name, summary, estimate, precise=None, **ON_INTEGERS)
-
-
 ENTRIES = (
-    _operator("add", "a + b", _add, **ON_INTEGERS),
-    _operator("sub", "a - b", _sub, **ON_INTEGERS),
-    _operator("mul", "a * b", np.multiply, **ON_INTEGERS),
-    _operator("div", "a / b", odd_quotient),
+    _wrapping("add", "+", _add, hard_inputs=pairs.sums),
+    _wrapping("sub", "-", _sub, hard_inputs=pairs.differences),
+    _wrapping("mul", "*", np.multiply, hard_inputs=pairs.products),
+    _op(
+        "div",
+        "a / b",
+        odd_quotient,
+        hard_inputs=pairs.quotients,
+        kernel=KernelText("a / b", "a / b", glsl_has_f64=True),
+    ),
     _op(
         "pow",
         "a to the power of b",
         _pow,
-        precise=rounded_to_odd("pow"),
-        margin=2.0**-48,
-        kernel=KernelText("pow(a, b)", "pow(a, b)"),
+        margin=_LIBRARY,
+        hard_inputs=pairs.powers,
+        formulas=tuple(
+            Formula(
+                f"exp{base}(b * log{base}({a}))", flaws=(Flaw.LOST_SIGN, Flaw.MAGNIFIED_ROUNDING)
+            )
+            for base in ("2", "")
+            for a in ("a", "abs(a)")
+        ),
     ),
     _op(
         "atan2",
         "the angle of the point (b, a)",
         np.arctan2,
-        margin=2.0**-48,
+        margin=_LIBRARY,
         range=(-math.pi, math.pi),
-        kernel=KernelText("atan2(a, b)", "atan(a, b)"),
+        hard_inputs=pairs.angles,
+        formulas=(Formula("atan(a / b)", flaws=(Flaw.LOST_SIGN,)),),
     ),
-    _op("hypot", "sqrt(a^2 + b^2)", np.hypot, margin=2.0**-48, range=NOT_NEGATIVE),
+    _op(
+        "hypot",
+        "sqrt(a^2 + b^2)",
+        np.hypot,
+        margin=_LIBRARY,
+        range=NOT_NEGATIVE,
+        hard_inputs=pairs.hypotenuses,
+        formulas=(Formula("sqrt(a*a + b*b)", "sqrt(a^2 + b^2)", (Flaw.OVERFLOW,)),),
+    ),
     _op(
         "copysign",
         "|a| with the sign of b",
         np.copysign,
         precise=None,
         on_bits=lambda fmt, a, b: (a & fmt.magnitude_mask) | (b & fmt.sign_mask),
+        signs_zeros=True,
     ),
-    _op("fmod", "the remainder of a / b, with a's sign", np.fmod, precise=None),
     _op(
-        "floor_mod", "the remainder of a / b, with b's sign", _floor_mod, precise=_precise_floor_mod
+        "fmod",
+        "the remainder of a / b, with a's sign",
+        np.fmod,
+        precise=None,
+        hard_inputs=pairs.remainders,
+        formulas=(Formula("a - b * trunc(a / b)", flaws=CANCELS),),
+    ),
+    _op(
+        "floor_mod",
+        "the remainder of a / b, with b's sign unless it is zero",
+        _floor_mod,
+        precise=_precise_floor_mod,
+        hard_inputs=pairs.remainders,
+        formulas=(Formula("a - b * floor(a / b)", flaws=CANCELS),),
+        kernel=written_out("floor_mod", "a, b", in_f64=True),
     ),
     _extreme("fmin", "the lesser; a number beats NaN", np.fmin, least=True),
     _extreme("fmax", "the greater; a number beats NaN", np.fmax, least=False),
-    _extreme("minimum", "the lesser; NaN wins, and -0 < +0", np.minimum, least=True),
-    _extreme("maximum", "the greater; NaN wins, and -0 < +0", np.maximum, least=False),
+    _ieee_extreme("minimum", "lesser", np.minimum, least=True),
+    _ieee_extreme("maximum", "greater", np.maximum, least=False),
     _gated_unit("swiglu", "silu", -500.0, float),
     _gated_unit("geglu", "gelu", -32.0, lambda t: math.sqrt(2 * t)),
     _op(
@@ -129,6 +185,8 @@ ENTRIES = (
         "a * b + c, rounded once",
         lambda a, b, c: odd_sum(a * b, c),
         operands=("a", "b", "c"),
+        is_basic=True,
+        hard_inputs=pairs.fused,
         kernel=KernelText("fma(a, b, c)", "fma(a, b, c)", glsl_has_f64=True),
     ),
 )

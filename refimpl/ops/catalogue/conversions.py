@@ -74,7 +74,10 @@ def _quantize(usage: Usage) -> dict[str, Any]:
 
 def _dequantize(usage: Usage) -> dict[str, Any]:
     scale, zero = _scale_and_zero(usage, usage.storage)
+    fmt = usage.storage
+    ends = (-math.inf, math.inf) if fmt.has_infinity else (fmt.lowest, fmt.largest)
     return {
+        "range": tuple(sorted(float((end - zero) * scale) for end in ends)),
         "estimate": lambda x: odd_product(x - zero, scale),
         "precise": lambda x: rounded_to_odd("mul")(x - float(zero), float(scale)),
     }

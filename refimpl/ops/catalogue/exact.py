@@ -14,12 +14,18 @@ from refimpl.ops.catalogue.shorthand import NOT_NEGATIVE, built_in
 from refimpl.ops.op import KernelText, Op
 
 ON_INTEGERS: dict[str, Any] = {"types": NUMBERS, "wraps": True}
-_WRAPS = "as_int{n}(-as_uint{n}(x))"  # a signed overflow is undefined, and -2^31 must wrap
+_WRAPS = "SIGNED(-UNSIGNED(x))"  # a signed overflow is undefined, and -2^31 must wrap
 _TO_EVEN = KernelText("rint(x)", "roundEven(x)")
 # Adding 0.5 first would round. The other arm keeps infinities and the sign of zero.
 _AWAY = KernelText(
     "round(x)", "mix(trunc(x), trunc(x) + sign(x), AT_LEAST(abs(x - trunc(x)), V(0.5)))"
 )
+
+
+def on_integers_as(text: str) -> dict[str, Any]:
+    """The facts of an op whose kernel is another on integers, the same in both languages."""
+    own = {"kernel": KernelText(text, text)}
+    return {**ON_INTEGERS, "specialise": lambda usage: {} if usage.compute.is_float else own}
 
 
 def exact(
@@ -50,7 +56,15 @@ def _sign(x: Array) -> Array:
 
 
 ENTRIES = (
-    exact("copy", "x", np.copy, KernelText("x", "x"), **ON_INTEGERS, on_bits=lambda fmt, x: x),
+    exact(
+        "copy",
+        "x",
+        np.copy,
+        KernelText("x", "x"),
+        **ON_INTEGERS,
+        on_bits=lambda fmt, x: x,
+        signs_zeros=True,
+    ),
     exact(
         "abs",
         "|x|",

@@ -9,7 +9,7 @@ from refimpl.arithmetic.rounding import odd_product, odd_quotient, odd_sum
 from refimpl.bits import Array
 from refimpl.errors import InputError
 from refimpl.ops.catalogue import shorthand
-from refimpl.ops.catalogue.exact import ON_INTEGERS, exact
+from refimpl.ops.catalogue.exact import ON_INTEGERS, exact, on_integers_as
 from refimpl.ops.catalogue.landmarks import landmarks, mirrored
 from refimpl.ops.catalogue.shorthand import ABOVE, BELOW, real, rounded_to_odd, written_out
 from refimpl.ops.deferred import mp
@@ -22,6 +22,7 @@ _SELU_DEPTH = 1.7580993408473768  # their product
 
 _odd_add, _odd_mul, _odd_div = map(rounded_to_odd, ("add", "mul", "div"))
 _expm1 = shorthand.clamped(np.expm1)
+_CLAMP = "clamp(x, lo, hi)"
 _HARD_GATE = f"S = x * {1 / 6} + 0.5; where(S < 0, 0, where(S > 1, 1, S))"
 _KNEES = mirrored(lambda at: [1, 1.5, 2.5, 3, 6, at.overflow / 6, *at.lost_beside_one])
 _EXPONENTIAL_UNIT: dict[str, Any] = {
@@ -36,11 +37,14 @@ def _clamp(usage: Usage) -> dict[str, Any]:
     lo, hi = params["lo"], params["hi"]
     if lo > hi:
         raise InputError(f"clamp needs lo <= hi, but lo is {lo:g} and hi is {hi:g}")
-    return {
+    facts = {
         "estimate": lambda x: np.where(x < lo, lo, np.where(x > hi, hi, x)),
         "range": (lo, hi),
         "thresholds": landmarks(lambda at: [lo, hi]),
     }
+    if 0 < (width := hi - lo) < 2.0**100:
+        facts["focus"] = ((lo - width / 2, hi + width / 2), (-10.0, 10.0))
+    return facts if usage.compute.is_float else facts | {"kernel": KernelText(_CLAMP, _CLAMP)}
 
 
 def _alpha(usage: Usage) -> float:
@@ -110,8 +114,8 @@ ENTRIES = (
         "relu",
         "max(x, 0); NaN stays NaN",
         lambda x: np.where(x < 0, 0, x),
-        KernelText("x < (V)(0) ? (V)(0) : x", "mix(x, V(0), LESS(x, V(0)))"),
-        **ON_INTEGERS,
+        written_out("relu"),
+        **on_integers_as("max(x, 0)"),
         range=shorthand.NOT_NEGATIVE,
     ),
     real(
@@ -120,15 +124,13 @@ ENTRIES = (
         params=(Parameter("alpha", "0.01"),),
         specialise=_leaky_relu,
         margin=0.0,
-        kernel=KernelText("x > (V)(0) ? x : alpha * x", "mix(alpha * x, x, LESS(V(0), x))"),
+        kernel=written_out("leaky_relu", "x, alpha", in_f64=True),
     ),
     exact(
         "clamp",
         "x held from lo to hi; NaN stays NaN",
         np.copy,
-        KernelText(
-            "x < lo ? lo : x > hi ? hi : x", "mix(mix(x, hi, LESS(hi, x)), lo, LESS(x, lo))"
-        ),
+        KernelText(f"isnan(x) ? x : {_CLAMP}", f"refimpl_{_CLAMP}"),
         **ON_INTEGERS,
         params=(Parameter("lo"), Parameter("hi")),
         specialise=_clamp,
@@ -138,7 +140,7 @@ ENTRIES = (
         "x if x > 0, else alpha * (e^x - 1)",
         params=(Parameter("alpha", "1"),),
         specialise=_elu,
-        kernel=written_out("elu", "x, alpha"),
+        kernel=written_out("elu", "x, alpha", in_f64=True),
         **_EXPONENTIAL_UNIT,
     ),
     real(
@@ -148,7 +150,7 @@ ENTRIES = (
         estimate=lambda x: np.where(x > 0, float(SELU_SCALE) * x, _SELU_DEPTH * _expm1(x)),
         precise=_precise_selu,
         formulas=_unit_formulas(f"{SELU_SCALE} * x", repr(_SELU_DEPTH), "1.758"),
-        kernel=written_out("selu"),
+        kernel=written_out("selu", in_f64=True),
         **_EXPONENTIAL_UNIT,
     ),
     real(
@@ -164,7 +166,7 @@ ENTRIES = (
         thresholds=_KNEES,
         formulas=(Formula(_HARD_GATE, "clamp(x * (1 / 6) + 0.5, 0, 1)", CANCELS),),
         leeway=Leeway.BESIDE_ONE,
-        kernel=written_out("hardsigmoid"),
+        kernel=written_out("hardsigmoid", in_f64=True),
     ),
     real(
         "hardswish",
@@ -190,6 +192,6 @@ ENTRIES = (
             ),
         ),
         leeway=Leeway.BESIDE_X,
-        kernel=written_out("hardswish"),
+        kernel=written_out("hardswish", in_f64=True),
     ),
 )

@@ -74,7 +74,7 @@ ENTRIES = (
             Formula("copysign(pow(abs(x), 1 / 3), x)", "pow(|x|, 1 / 3)", MAGNIFIES),
         ),
         leeway=Leeway.SUBNORMAL_LOG,
-        kernel=not_in_glsl("cbrt"),
+        kernel=not_in_glsl("cbrt", in_f64=True),
     ),
     real(
         "reciprocal",
@@ -129,7 +129,7 @@ ENTRIES = (
             Formula("exp(x * 2.302585092994046)", "exp(x * log(10))", MAGNIFIES),
         ),
         leeway=Leeway.EXPONENTIAL,
-        kernel=not_in_glsl("exp10"),
+        kernel=not_in_glsl("exp10", in_f64=True),
     ),
     real(
         "expm1",

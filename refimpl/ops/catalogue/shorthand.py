@@ -65,12 +65,15 @@ def built_in(name: str) -> KernelText:
     return KernelText(f"{name}(x)", f"{name}(x)")
 
 
-def written_out(name: str, arguments: str = "x") -> KernelText:
-    return KernelText(f"refimpl_{name}({arguments})", f"refimpl_{name}({arguments})")
+def written_out(name: str, arguments: str = "x", *, in_f64: bool = False) -> KernelText:
+    """A helper function in both languages; `in_f64` says that GLSL's takes doubles too."""
+    helper = f"refimpl_{name}({arguments})"
+    return KernelText(helper, helper, glsl_has_f64=in_f64)
 
 
-def not_in_glsl(name: str, arguments: str = "x") -> KernelText:
-    return KernelText(f"{name}({arguments})", f"refimpl_{name}({arguments})")
+def not_in_glsl(name: str, arguments: str = "x", *, in_f64: bool = False) -> KernelText:
+    """OpenCL's built-in, and a helper for what GLSL lacks or leaves undefined."""
+    return replace(written_out(name, arguments, in_f64=in_f64), opencl=f"{name}({arguments})")
 
 
 def clamped(function: Callable[..., Array], reach: float = EXP_REACH) -> Callable[[Array], Array]:
