@@ -24,7 +24,7 @@ from refimpl.arithmetic.rounding import (
 )
 from refimpl.bits import Array, as_uint, native
 from refimpl.errors import InputError, unknown
-from refimpl.formats import F32, F64, Format, find_format, get_format
+from refimpl.formats import F32, F64, FLOATS, Format, find_format, get_format
 
 Operand: TypeAlias = Array | np.generic | float
 ArrayFunction: TypeAlias = Callable[..., Array]
@@ -38,6 +38,7 @@ SETTINGS = {
 # Building a union for every `isinstance` would cost as much as a small operation.
 _ARRAYS = (np.ndarray, np.generic)
 _NUMBERS = (float, int)
+_FLOAT_NAMES = ", ".join(fmt.name for fmt in FLOATS)
 
 
 def _operands(values: tuple[Operand, ...]) -> tuple[Format, list[Array]]:
@@ -47,7 +48,7 @@ def _operands(values: tuple[Operand, ...]) -> tuple[Format, list[Array]]:
         if isinstance(value, _ARRAYS):
             own = find_format(value.dtype) or find_format(value.dtype.newbyteorder("="))
             if own is None or not own.is_float:
-                raise InputError(f"an Arithmetic takes f16, bf16, f32 or f64, not {value.dtype}")
+                raise InputError(f"an Arithmetic takes {_FLOAT_NAMES}, not {value.dtype}")
             if fmt is not None and own is not fmt:
                 raise InputError(f"operands are {fmt} and {own}; convert one of them first")
             fmt = own
@@ -60,7 +61,7 @@ def _operands(values: tuple[Operand, ...]) -> tuple[Format, list[Array]]:
 
 
 def constant(value: float, fmt: Format) -> Array:
-    if fmt.size == 2:
+    if fmt.size <= 2:
         return narrow(np.asarray(value, np.float64), fmt)
     return np.asarray(value, fmt.dtype)
 
@@ -83,10 +84,10 @@ def _elementwise(kernel: ArrayFunction, arrays: list[Array]) -> Array:
 
 
 def _once(function: ArrayFunction) -> ArrayFunction:
-    """An IEEE operation in any format. For 16 bits, rounding by way of float64 is harmless."""
+    """An IEEE operation in any format. Up to 16 bits, rounding by way of float64 is harmless."""
 
     def kernel(fmt: Format, *arrays: Array) -> Array:
-        if fmt.size == 2:
+        if fmt.size <= 2:
             return narrow(function(*map(widen, arrays)), fmt)
         return function(*arrays)
 
@@ -282,7 +283,7 @@ class Arithmetic:
 
         def kernel(x: Array) -> Array:
             x = special.flushed(x) if self.flushes else x
-            x = widen(x) if x.itemsize == 2 else x
+            x = widen(x) if x.itemsize <= 2 else x
             if rounding != "rtz" or limits.min == 0:
                 x = TO_WHOLE[rounding](x)
             if x.min() >= float(limits.min) and x.max() < float(limits.max + 1):
@@ -311,8 +312,7 @@ class Arithmetic:
                 if target is F64:
                     return redirect(wide, residual, rounding)
                 wide = to_odd(wide, residual)
-            nearest = narrow(wide, target)
-            return redirect(nearest, wide - widen(nearest), rounding)
+            return special.settle_nans(narrow(wide, target, rounding), [])
 
         arrays = [native(a)]
         if arrays[0].dtype.kind not in "iu":
@@ -345,7 +345,7 @@ class Arithmetic:
         def kernel(*block: Array) -> Array:
             if self.flushes:
                 block = tuple(map(special.flushed, block))
-            if fmt.size == 2:
+            if fmt.size <= 2:
                 block = tuple(map(widen, block))
             return np.asarray(getattr(operator, name)(*block))
 

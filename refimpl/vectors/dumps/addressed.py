@@ -11,7 +11,7 @@ from itertools import cycle, islice, pairwise, product
 
 import numpy as np
 
-from refimpl.formats import F32
+from refimpl.formats import F32, Format
 from refimpl.vectors.dumps.binary import read_raw
 from refimpl.vectors.dumps.numerals import Numerals
 from refimpl.vectors.dumps.packed import Packed, each_line
@@ -25,6 +25,8 @@ _LINE = re.compile(
 )
 _FRAMED = re.compile(r"  [|>].*")  # the characters of hexdump -C, and of od with z
 _HEX_WORD = re.compile(r"(?:0x)?((?:[0-9a-f]{2})+)", re.IGNORECASE)
+_DECIMALS = re.compile(r"(?:\s++-?(?:0|[1-9]\d*+))*+\s*")
+_SPACED = re.compile(r"(?: {2,3}\d++)++ *")
 _OCTAL_SIZES = {3: 1, 6: 2, 11: 4, 22: 8}  # od's digits for each size of word
 _PRINTED = bytes(byte if 32 <= byte < 127 else ord(".") for byte in range(256))
 _LONGEST = 2000  # characters of a line; xxd's widest has 1,035
@@ -36,7 +38,8 @@ class _MemoryLine:
     number: int
     address: str
     style: str  # what follows the address: "symbol", "colon" or "space"
-    words: list[str]
+    text: str  # all that follows the address, but for a frame of characters
+    words: list[str]  # in hex if they may be octal
     data: bytes | None  # the words as written, if all are hex or all are octal
     orders: tuple[str, ...]  # the words' byte orders that the characters allow, if it has them
     repeats: bool = False  # a * follows
@@ -57,7 +60,10 @@ def read_addressed(request: Request, text: str) -> Dump | None:
     if not _is_addressed(list(_lines(islice(each_line(text), _LOOKED_AT))), fmt.size):
         return None
     lines = list(_lines(each_line(text)))
-    tried = {units: list(_lengths(lines, units)) for units in _possible_units(lines[0], fmt.size)}
+    possible = _possible_units(lines[0], fmt.size)
+    if _are_small_integers(request, fmt, lines):
+        possible = [units for units in possible if units.size]
+    tried = {units: list(_lengths(lines, units)) for units in possible}
     units, lengths = max(tried.items(), key=lambda each: len(each[1]))
     if len(lengths) < len(lines):
         raise _broken(request, lines, len(lengths))
@@ -81,7 +87,7 @@ def read_addressed(request: Request, text: str) -> Dump | None:
     words = Packed(
         word
         for line, count in zip(lines, counts, strict=True)
-        for word in islice(cycle(line.words), count)
+        for word in islice(cycle(line.text.split()), count)
     )
     numbers = np.array([line.number for line in lines])
     encoding = "bits" if request.encoding == "bits" else "decimal"
@@ -96,18 +102,19 @@ def _lines(texts: Iterator[str]) -> Iterator[_MemoryLine]:
             line.repeats = True
         elif len(text) <= _LONGEST and (match := _LINE.fullmatch(text)):
             style = "colon" if match["pointer"] or match["colon"] else "space"
+            rest = _FRAMED.sub("", match["rest"], count=1) if style == "space" else match["rest"]
             line = _MemoryLine(
                 number,
                 match["pointer"] or match["offset"],
                 "symbol" if match["symbol"] else style,
-                *_contents(match["rest"], style),
+                rest,
+                *_contents(rest, style),
             )
             yield line
 
 
 def _contents(rest: str, style: str) -> tuple[list[str], bytes | None, tuple[str, ...]]:
     if style == "space":
-        rest = _FRAMED.sub("", rest, count=1)
         words = rest.split()
         # Only hex and octal words have one width. hexdump -x alone spaces them out.
         width = len(words[0]) if len(set(map(len, words))) == 1 else 0
@@ -158,6 +165,26 @@ def _is_addressed(lines: list[_MemoryLine], size: int) -> bool:
             return False
     tried = product(pairwise(lines[:4]), _possible_units(first, size))
     return any(list(_lengths(pair, units)) for pair, units in tried)
+
+
+def _are_small_integers(request: Request, fmt: Format, lines: list[_MemoryLine]) -> bool:
+    """Whether words that could all be hex or octal are decimals, as from od -t d2 or -t u1."""
+    first = lines[0]
+    if fmt.is_float or fmt.size > 2 or first.orders or not first.data:
+        return False
+    if not all(_DECIMALS.fullmatch(line.text) for line in lines):
+        return False
+    if first.style != "space":
+        return first.style == "symbol"  # gdb's hex starts with 0x
+    if len(first.text.split()[0]) == 3 and request.encoding not in ("decimal", "bits"):
+        if all(line.data is not None for line in lines):
+            raise request.error(
+                "these may be octal bytes, as from od -b, or decimals, as from od -t u1. Dump "
+                "them in hex, or pass --encoding decimal"
+            )
+        return True
+    # od's hex has one space between words, and that of hexdump -x has four.
+    return request.encoding in ("decimal", "bits") or _SPACED.fullmatch(first.text) is not None
 
 
 def _possible_units(first: _MemoryLine, usual_size: int) -> list[_Units]:

@@ -1,6 +1,6 @@
 """Telling a dump that was read in the wrong way from one that is simply wrong."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -8,8 +8,8 @@ from refimpl.arithmetic import flat_slice, widen
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
 from refimpl.files import PathLike
-from refimpl.formats import BF16, F16, F32, F64, I32, U8, Format, format_of
-from refimpl.ops import Op, rounded
+from refimpl.formats import BF16, FLOATS, NUMBERS, Format, format_of
+from refimpl.ops import Call, rounded
 
 _SAMPLE = 1 << 16
 _PAIRS = 1 << 10
@@ -26,7 +26,7 @@ def wrong_length(path: PathLike, found: int, needed: int, fmt: Format) -> InputE
     if found > needed:
         cause = "it may have a header or padding, or come from other inputs"
     size, rest = divmod(found * fmt.size, needed)
-    others = [each.name for each in (U8, F16, BF16, F32, I32, F64) if each.size == size]
+    others = [each.name for each in NUMBERS if each.size == size]
     if others and not rest:
         ratio = {2: "twice", 0.5: "half"}.get(found / needed, f"{found / needed:g} times")
         cause = f"that is {ratio} the size, so it is probably another type ({' or '.join(others)})"
@@ -45,12 +45,14 @@ def misread_hint(values: Array, expected: Array) -> str | None:
     where the plain reading matches almost nothing. Being wrong is never evidence by itself.
     """
     fmt = format_of(expected)
-    if values.size != expected.size or values.dtype != expected.dtype or fmt is U8:
+    if values.size != expected.size or values.dtype != expected.dtype:
         return None
     values, expected = (np.array(flat_slice(x, 0, _SAMPLE)) for x in (values, expected))
     wanted = widen(expected)
     # Zeros, infinities and NaNs look alike in too many readings, and kernels flush tiny values.
     telling = np.isfinite(wanted) & (np.abs(wanted) >= (fmt.smallest_normal if fmt.is_float else 1))
+    if not fmt.is_float:  # an end of the range may only stand in for a result that has none
+        telling &= (fmt.lowest < wanted) & (wanted < fmt.largest)
     plain = _close(widen(values), wanted, fmt)
     for reading, source, hint in _readings(values, fmt):
         part = slice(reading.size)
@@ -71,29 +73,55 @@ def misread_hint(values: Array, expected: Array) -> str | None:
 
 
 @np.errstate(all="ignore")
-def both_misread_hint(op: Op, x: Array, y: Array) -> str | None:
-    """Why a failing one-input dump may be right if its inputs are read in another way too."""
-    fmt = format_of(x)
-    x, y = (np.array(flat_slice(each, 0, _PAIRS)) for each in (x, y))
-
-    def share_right(inputs: Array, outputs: Array) -> float:
-        wanted, own = widen(rounded(op, [inputs])), format_of(inputs)
-        # A kernel that copies its input looks the same in every reading.
-        telling = np.isfinite(wanted) & (wanted != 0) & ~_close(widen(inputs), wanted, own)
-        right = _close(widen(outputs), wanted, own)[telling]
-        enough = np.unique(wanted[telling][right]).size >= 2 * _LEAST_EVIDENCE
-        return float(right.mean()) if enough else 0.0
-
-    plain = share_right(x, y)
-    if plain < 0.5 and share_right(*(as_uint(v).byteswap().view(fmt.dtype) for v in (x, y))) > 0.95:
-        return "both files look byte-swapped; pass the other --byte-order (big or little)"
-    for other in (F16, BF16, F32, F64):
+def both_misread_hint(
+    call: Call, inputs: Sequence[Array], output: Array, *, type_is_stated: bool
+) -> str | None:
+    """Why a failing dump may be right if its inputs are read in another way too."""
+    buffers = [np.array(flat_slice(each, 0, _PAIRS)) for each in (*inputs, output)]
+    files = "both files" if len(inputs) == 1 else "all the files"
+    plain = _share_right(call, buffers)
+    swapped = [as_uint(x).byteswap().view(x.dtype) for x in buffers]
+    if plain < 0.5 and _share_right(call, swapped) > 0.95:
+        return f"{files} look byte-swapped; pass the other --byte-order (big or little)"
+    if call.has_own_output:
+        return None
+    # Adding floats as the integers that C stores them in is a kernel's fault, not a reading's.
+    for other in FLOATS if type_is_stated else NUMBERS:
         # The top half of an f32 is its bf16, so those two readings can both look right.
-        if other is fmt or x.nbytes % other.size or (plain >= 0.5 and other is not BF16):
+        is_possible = plain < 0.5 or other is BF16
+        if other is call.storage or buffers[0].nbytes % other.size or not is_possible:
             continue
-        if share_right(x.view(other.dtype), y.view(other.dtype)) > 0.95:
-            return f"both files look like another type, {other}, not {fmt}; pass --dtype {other}"
+        try:
+            retyped = Call(call.op, other, params=call.spelt_params())
+        except InputError:
+            continue
+        if _share_right(retyped, [x.view(other.dtype) for x in buffers]) > 0.95:
+            return (
+                f"{files} look like another type, {other}, not {call.storage}; pass --dtype {other}"
+            )
     return None
+
+
+def _share_right(call: Call, buffers: Sequence[Array]) -> float:
+    """How many of the telling outputs, in the last buffer, fit this call; 0 if too few tell."""
+    *inputs, output = buffers
+    wanted, fmt = widen(rounded(call.op, inputs, call.output)), call.output
+    right = _close(widen(output), wanted, fmt)
+    sizeable = np.isfinite(wanted) & (wanted != 0)
+    # A kernel that copies an input looks the same in every reading.
+    changed = [np.isfinite(wanted) & ~_close(widen(x), wanted, fmt) for x in inputs]
+    if call.op.is_conversion:
+        changed = []
+
+    def enough(values: Array, lanes: Array) -> bool:
+        return np.unique(values[lanes & right]).size >= 2 * _LEAST_EVIDENCE
+
+    telling = np.logical_and.reduce([sizeable, *changed])
+    if enough(wanted, telling):
+        return float(right[telling].mean())
+    # relu and max only choose. Every choice must be right then, and each made many times.
+    chooses = all(enough(widen(x), lanes) for x, lanes in zip(inputs, changed, strict=False))
+    return float(chooses and enough(wanted, sizeable) and right[np.isfinite(wanted)].all())
 
 
 def _readings(values: Array, fmt: Format) -> Iterator[tuple[Array, Format, str]]:
@@ -107,7 +135,7 @@ def _readings(values: Array, fmt: Format) -> Iterator[tuple[Array, Format, str]]
         "a raw input's is not the same. In text a hex word is a number, so dump memory with "
         "xxd -e or od -t x4, not xxd -p",
     )
-    for other in (F16, BF16, F32, F64, I32):
+    for other in NUMBERS:
         if other is fmt:
             continue
         whole = bits[: bits.size - bits.size % max(1, other.size // fmt.size)]
