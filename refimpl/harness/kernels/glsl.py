@@ -13,6 +13,7 @@ from refimpl.arithmetic.rounding import narrow
 from refimpl.formats import F16, F32, F64, I32, U8, Format
 from refimpl.harness.job import Job
 from refimpl.harness.kernels.body import Result, compute_type, write_body
+from refimpl.harness.kernels.constants import literal
 from refimpl.harness.kernels.packing import Dialect, Target
 from refimpl.harness.kernels.writer import (
     I64,
@@ -23,7 +24,6 @@ from refimpl.harness.kernels.writer import (
     Writer,
     at_least_f32,
     calls_helpers,
-    literal,
 )
 from refimpl.ops.op import KernelText
 
@@ -94,7 +94,8 @@ def glsl_source(job: Job) -> OwnKernel:
     for name, (operator, on_vectors) in _TESTS.items():
         test = f"((a) {operator} (b))" if lanes == 1 else f"{on_vectors}(a, b)"
         lines.append(f"#define {name}(a, b) {test}")
-    lines += (writer.definitions | main.definitions).values()
+    writer.definitions |= main.definitions
+    lines += writer.preamble()
     lines += [f"#define V {own_type}", *function, "}"]
     lines += ["void main()", "{", "    uint i = gl_GlobalInvocationID.x;"]
     lines += [f"    {statement}" for statement in main.statements]
@@ -117,8 +118,10 @@ class _GlslWriter(Writer):
     """Only an op's text and an expression may have more than one lane."""
 
     language = "GLSL"
-    dialect = Dialect("int", "uint", "float", "floatBitsToUint", "uintBitsToFloat", "31 - findMSB")
-    first_library = "formulas.glsl"
+    dialect = Dialect(
+        "int", "uint", "float", "floatBitsToUint", "uintBitsToFloat", "31 - findMSB", "precise "
+    )
+    suffix = ".glsl"
 
     def type(self, fmt: Format) -> str:
         self.used.add(fmt)
@@ -142,10 +145,9 @@ class _GlslWriter(Writer):
         if not target.saturates:
             return self.convert(steps, I32)
         # The ends are rounded outward, and between them the magnitude fits a uint.
-        low, high = (
-            self.constant(narrow(np.array([end - offset], float), wide, outward).item(), wide)
-            for end, outward in ((fmt.lowest, "rtn"), (fmt.largest, "rtp"))
-        )
+        ends = np.array([fmt.lowest, fmt.largest], float) - offset
+        low = self.constant(narrow(ends, wide, "rtn")[0].item(), wide)
+        high = self.constant(narrow(ends, wide, "rtp")[1].item(), wide)
         size = self.let(f"int(uint({steps} > {low} && {steps} < {high} ? abs({steps}) : 0.0))", I32)
         inside = Value(f"({self.constant(offset, I32)} + ({steps} < 0.0 ? -{size} : {size}))", I32)
         least, most = self.constant(fmt.lowest, I32), self.constant(fmt.largest, I32)
@@ -166,16 +168,18 @@ class _GlslWriter(Writer):
     def truth(self, text: str) -> Value:
         return Value(f"int(bool({text}))", I32)
 
-    def each(self, function: str, arguments: list[str], fmt: Format) -> Value:
-        return Value(f"{function}({', '.join(arguments)})", fmt)
+    def each(self, function: str, arguments: list[Value], fmt: Format) -> Value:
+        return Value(f"{function}({', '.join(map(str, arguments))})", fmt)
 
-    def words(self, value: Value) -> list[str]:
+    def words(self, value: Value) -> list[Value]:
         if value.fmt is F32:
-            return [f"floatBitsToUint({value})", "0u"]
-        if value.fmt is F64:
-            return [f"unpackDouble2x32({value}).{part}" for part in "yx"]
-        high = f"uint(abs({value}) >> 32)" if value.fmt is I64 else "0u"
-        return [f"uint({value} < 0)", high, f"uint(abs({value}))"]
+            words = [f"floatBitsToUint({value})", "0u"]
+        elif value.fmt is F64:
+            words = [f"unpackDouble2x32({value}).{part}" for part in "yx"]
+        else:
+            high = f"uint(abs({value}) >> 32)" if value.fmt is I64 else "0u"
+            words = [f"uint({value} < 0)", high, f"uint(abs({value}))"]
+        return [Value(each, U32) for each in words]
 
     def text_of(self, kernel: KernelText, fmt: Format) -> str:
         return kernel.glsl if fmt is not F64 or kernel.glsl_has_f64 else ""
@@ -183,6 +187,8 @@ class _GlslWriter(Writer):
     def function(self, name: str, text: str, names: list[str], fmt: Format, is_test: bool) -> str:
         result, value = ("int", self.truth(text).text) if is_test else ("V", f"V({text})")
         start = _LIFT_SUBNORMALS if is_test and fmt is F32 and names == ["a", "b"] else ""
+        if self.keeps_steps and not is_test:
+            start, value = f" precise V kept = {value};", "kept"
         parameters = ", ".join(f"V {each}" for each in names)
         return f"{result} {name}({parameters}) {{{start} return {value}; }}"
 

@@ -3,6 +3,7 @@
 from refimpl.formats import F16, F32, F64, I8, I16, I32, U8, Format
 from refimpl.harness.job import Job
 from refimpl.harness.kernels.body import Result, compute_type, write_body
+from refimpl.harness.kernels.constants import literal
 from refimpl.harness.kernels.packing import Dialect, Target
 from refimpl.harness.kernels.writer import (
     I64,
@@ -12,7 +13,6 @@ from refimpl.harness.kernels.writer import (
     Value,
     Writer,
     at_least_f32,
-    literal,
 )
 from refimpl.ops.op import KernelText
 
@@ -46,7 +46,7 @@ def opencl_source(job: Job) -> OwnKernel:
             for t, name in _EXTENSIONS.items()
             if t in used
         ),
-        *writer.definitions.values(),
+        *writer.preamble(),
         f"typedef {own_type} V;",
         f"__kernel void refimpl_kernel({', '.join(parameters)})",
         "{",
@@ -58,8 +58,8 @@ def opencl_source(job: Job) -> OwnKernel:
 
 class _OpenCLWriter(Writer):
     language = "OpenCL"
-    dialect = Dialect("(int)", "(uint)", "(float)", "as_uint", "as_float", "clz")
-    first_library = "activations.cl"
+    dialect = Dialect("(int)", "(uint)", "(float)", "as_uint", "as_float", "clz", "")
+    suffix = ".cl"
 
     def __init__(self, lanes: int) -> None:
         super().__init__(lanes)
@@ -93,25 +93,21 @@ class _OpenCLWriter(Writer):
         # True is 1 for a scalar but -1 in a vector's lane.
         return Value(f"(convert_int{self.n}(({text}) != (char)0) & 1)", I32)
 
-    def each(self, function: str, arguments: list[str], fmt: Format) -> Value:
+    def each(self, function: str, arguments: list[Value], fmt: Format) -> Value:
         if not self.n:
-            return Value(f"{function}({', '.join(arguments)})", fmt)
-        names = [self.let(each, U32) for each in arguments]
-        calls = (
-            f"{function}({', '.join(f'{x}.s{lane:x}' for x in names)})"
-            for lane in range(self.lanes)
-        )
-        return Value(f"({self.type(fmt)})({', '.join(calls)})", fmt)
+            return Value(f"{function}({', '.join(map(str, arguments))})", fmt)
+        names = list(map(self.named, arguments))
+        lanes = (", ".join(f"{x}.s{lane:x}" for x in names) for lane in range(self.lanes))
+        return Value(f"({self.type(fmt)})({', '.join(f'{function}({x})' for x in lanes)})", fmt)
 
-    def words(self, value: Value) -> list[str]:
+    def words(self, value: Value) -> list[Value]:
         n, fmt = self.n, value.fmt
         bits = f"as_{_BITS[fmt.size]}{n}({value})" if fmt.is_float else f"abs({value})"
-        low, zero = f"convert_uint{n}({bits})", self.constant(0, U32).text
-        high = f"convert_uint{n}({bits} >> 32)" if fmt.size == 8 else zero
+        low, zero = Value(f"convert_uint{n}({bits})", U32), self.constant(0, U32)
+        high = Value(f"convert_uint{n}({bits} >> 32)", U32) if fmt.size == 8 else zero
         if fmt.is_float:
-            return [high, low] if fmt is F64 else [bits, zero]
-        is_negative = self.truth(f"{value} < {self.constant(0, fmt)}")
-        return [self.convert(is_negative, U32).text, high, low]
+            return [high, low] if fmt is F64 else [low, zero]
+        return [self.convert(self.truth(f"{value} < {self.constant(0, fmt)}"), U32), high, low]
 
     def text_of(self, kernel: KernelText, fmt: Format) -> str:
         return (not fmt.is_float and kernel.opencl_i32.format(n=self.n)) or kernel.opencl
@@ -126,7 +122,7 @@ class _OpenCLWriter(Writer):
         macros = f"#define SIGNED as_{self.type(fmt)}\n#define UNSIGNED as_u{self.type(fmt)}"
         return f"{macros}\n{source}"
 
-    def library_macros(self, wide: Format) -> list[str]:
+    def helper_macros(self, wide: Format) -> list[str]:
         return [
             f"#define WIDE {self.type(wide)}",
             f"#define IS_DOUBLE {int(wide is F64)}",
@@ -142,7 +138,9 @@ class _OpenCLWriter(Writer):
     def store(self, result: Result) -> None:
         value, target = result
         fmt, n = target.fmt, self.n
-        if not fmt.is_float:
+        if value.fmt is fmt and not (fmt.is_float and target.saturates):
+            text = value.text
+        elif not fmt.is_float:
             # Only a conversion to an unsigned type is sure to wrap.
             text = f"as_{self.type(fmt)}(convert_{_BITS[fmt.size]}{n}({value}))"
         elif fmt not in _SCALARS:
@@ -155,8 +153,6 @@ class _OpenCLWriter(Writer):
                 return
             mode = "" if target.rounding == "rte" else f"_{target.rounding}"
             text = self.convert(value, fmt, mode).text
-        if not fmt.is_float and value.fmt is fmt:
-            text = value.text
         self.statements.append(f"vstore{n}({text}, i, out);" if n else f"out[i] = {text};")
 
     def _saturated(self, value: Value, fmt: Format) -> Value:

@@ -3,15 +3,16 @@
 The functions are scalar, and read the same in OpenCL C and GLSL but for a dialect's few words.
 """
 
+import math
 from string import Template
 from typing import NamedTuple
 
 from refimpl.arithmetic import Rounding
-from refimpl.formats import BF16, F32, Format
+from refimpl.formats import F32, Format
 
 
 class Dialect(NamedTuple):
-    """How a language spells these functions of one scalar."""
+    """How a language spells these functions of one scalar, and one qualifier."""
 
     to_int: str
     to_uint: str
@@ -19,6 +20,7 @@ class Dialect(NamedTuple):
     bits_of: str
     from_bits: str
     leading_zeros: str
+    precise: str  # what forbids a driver to simplify a variable's formula
 
 
 class Target(NamedTuple):
@@ -43,7 +45,7 @@ _WIDEN = """float $name(uint bits)
     return $from_bits(bits >> $sign << 31 | wide);
 }"""
 
-_WIDEN_BF16 = "float $name(uint bits) { return $from_bits(bits << 16); }"
+_WIDEN_BY_SHIFT = "float $name(uint bits) { return $from_bits(bits << $shift); }"
 
 # The value is significand * 2^(exponent - 31), and the lowest bit stands for any that were lost.
 _ROUND = """uint $round(uint negative, uint significand, int exponent)
@@ -76,6 +78,29 @@ _FROM_INTEGER = """uint $name(uint negative, uint high, uint low)
     return $round(negative, significand, (high == 0u ? 31 : 63) - zeros);
 }"""
 
+# Long division, eight bits at a time, since an API's own may be 2.5 ULP off.
+_DIVIDE = """uint $name(uint bits)
+{
+    uint field = bits >> 23 & 0xFFu, negative = bits >> 31 ^ $divisor_sign;
+    uint rest = (bits & 0x7FFFFFu) | min(field, 1u) << 23;
+    if (field == 0xFFu) return negative << $sign | (rest == 0x800000u ? $infinity : $nan);
+    if (rest == 0u) return negative << $sign;
+    int zeros = $to_int($leading_zeros(rest)) - 8;
+    if (rest << zeros < $divisor) zeros += 1;
+    uint steps = 1u;
+    rest = (rest << zeros) - $divisor;
+$digits
+    return $round(negative, steps << 7 | min(rest, 1u), max($to_int(field), 1) - zeros - ($scale));
+}"""
+_DIGIT = "    steps = steps << 8 | (rest << 8) / $divisor; rest = (rest << 8) % $divisor;"
+
+_ODD_SUM = """float odd_sum(float a, float b)
+{
+    ${precise}float sum = a + b, part = sum - a, lost = (a - (sum - part)) + (b - part);
+    if (!(lost < 0.0f || lost > 0.0f)) return sum;
+    return $from_bits(($bits_of(sum) - ((lost < 0.0f) == (sum < 0.0f) ? 0u : 1u)) | 1u);
+}"""
+
 _GOES_UP = {
     "rte": "rest > 0x80000000u - (kept & 1u)",
     "rtz": "false",
@@ -85,9 +110,9 @@ _GOES_UP = {
 
 
 def widening(fmt: Format, dialect: Dialect) -> Definitions:
-    """A function from the bits of a float narrower than f32 to its value."""
+    """A function from the bits of a float no wider than f32 to its value."""
     name = f"widen_{fmt}"
-    source = Template(_WIDEN_BF16 if fmt is BF16 else _WIDEN).substitute(
+    source = Template(_WIDEN_BY_SHIFT if fmt.bias == F32.bias else _WIDEN).substitute(
         _fields(fmt) | dialect._asdict(),
         name=name,
         shift=F32.fraction_bits - fmt.fraction_bits,
@@ -103,13 +128,39 @@ def narrowing(source: Format, target: Target, dialect: Dialect) -> Definitions:
     It takes the high and low words of an f64, an f32's word and 0, or an integer's sign bit and
     the two words of its magnitude.
     """
+    if not source.is_float:
+        return _rounded(f"narrow_{source}_to_{target}", _FROM_INTEGER, target, dialect)
+    fields = {"field_bits": source.width - source.precision, "bias": source.bias}
+    return _rounded(f"narrow_{source}_to_{target}", _FROM_FLOAT, target, dialect, **fields)
+
+
+def dividing(divisor: float, fmt: Format, dialect: Dialect) -> Definitions:
+    """A function from an f32's bits to those of its quotient in `fmt`, correctly rounded."""
+    fraction, exponent = math.frexp(abs(divisor))
+    return _rounded(
+        f"divide_in_{fmt}",
+        _DIVIDE.replace("$digits", "\n".join([_DIGIT] * 3)),
+        Target(fmt),
+        dialect,
+        divisor=_hex(int(fraction * 2**F32.precision)),
+        divisor_sign=_hex(divisor < 0),
+        scale=F32.bias + exponent - 1,
+    )
+
+
+def adding(dialect: Dialect) -> Definitions:
+    """A function for the sum of two f32 values, rounded to odd."""
+    return {"odd_sum": Template(_ODD_SUM).substitute(dialect._asdict())}
+
+
+def _rounded(name: str, text: str, target: Target, dialect: Dialect, **more: object) -> Definitions:
+    """A function that ends by rounding to the target, after the one that does that."""
     fmt, rounding, saturates = target
-    name, rounder = f"narrow_{source}_to_{target}", f"narrow_to_{target}"
 
     def beyond(is_reached: bool) -> str:
         return _hex(fmt.overflow_bits - (saturates or not is_reached))
 
-    fields = _fields(fmt) | dialect._asdict()
+    rounder, fields = f"narrow_to_{target}", _fields(fmt) | dialect._asdict() | more
     fields |= {
         "name": name,
         "round": rounder,
@@ -118,13 +169,7 @@ def narrowing(source: Format, target: Target, dialect: Dialect) -> Definitions:
         "below": beyond(rounding in ("rte", "rtn")),
         "infinity": beyond(True),
     }
-    if source.is_float:
-        fields |= {"field_bits": source.width - source.precision, "bias": source.bias}
-    unpacker = _FROM_FLOAT if source.is_float else _FROM_INTEGER
-    return {
-        rounder: Template(_ROUND).substitute(fields),
-        name: Template(unpacker).substitute(fields),
-    }
+    return {rounder: Template(_ROUND).substitute(fields), name: Template(text).substitute(fields)}
 
 
 def _fields(fmt: Format) -> dict[str, object]:

@@ -1,15 +1,12 @@
 """What the two languages' generators share: a kernel's source, built up a statement at a time."""
 
-import math
-import re
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from functools import cache
-from importlib import resources
 from typing import ClassVar, NamedTuple
 
 from refimpl.formats import F16, F32, F64, I32, Format
 from refimpl.harness.kernels import packing
+from refimpl.harness.kernels.helpers import helpers_for
 from refimpl.harness.kernels.packing import Target
 from refimpl.ops.op import KernelText
 
@@ -17,9 +14,6 @@ from refimpl.ops.op import KernelText
 I64, U32 = Format("i64", 64), Format("u32", 32)
 
 LOADED = "xyz"  # the names of a kernel's operands. An op with several has its own names too.
-
-_HELPER = re.compile(r"\brefimpl_\w+")
-_DEFINED = re.compile(r"^(?:\w+|#define) (refimpl_\w+)\(", re.MULTILINE)
 
 
 class OwnKernel(NamedTuple):
@@ -44,13 +38,15 @@ class Writer(ABC):
 
     language: ClassVar[str]  # for messages
     dialect: ClassVar[packing.Dialect]
-    first_library: ClassVar[str]  # of `refimpl_` functions; the others may call its own
+    suffix: ClassVar[str]  # of its files
 
     def __init__(self, lanes: int) -> None:
         self.lanes = lanes
         self.used: set[Format] = set()  # the types that have been named
         self.definitions: dict[str, str] = {}  # all that precedes the kernel, by name
         self.statements: list[str] = []
+        self.keeps_steps = False  # whether to forbid a driver to merge or reorder them
+        self._helped: dict[str, Format] = {}  # the texts that call helpers, and for which type
 
     @abstractmethod
     def type(self, fmt: Format) -> str: ...
@@ -80,11 +76,11 @@ class Writer(ABC):
         """1 or 0, as an i32."""
 
     @abstractmethod
-    def each(self, function: str, arguments: list[str], fmt: Format) -> Value:
+    def each(self, function: str, arguments: list[Value], fmt: Format) -> Value:
         """A scalar function, called for each lane."""
 
     @abstractmethod
-    def words(self, value: Value) -> list[str]:
+    def words(self, value: Value) -> list[Value]:
         """The arguments that `packing.narrowing` takes."""
 
     @abstractmethod
@@ -95,7 +91,7 @@ class Writer(ABC):
     def function(self, name: str, text: str, names: list[str], fmt: Format, is_test: bool) -> str:
         """The source of a function that returns an op's text. A test's result is its `truth`."""
 
-    def library_macros(self, wide: Format) -> list[str]:
+    def helper_macros(self, wide: Format) -> list[str]:
         return []
 
     def let(self, text: object, fmt: Format) -> Value:
@@ -114,9 +110,8 @@ class Writer(ABC):
     def apply(self, text: str, values: Mapping[str, Value], *, is_test: bool = False) -> Value:
         """An op's text, for these values of its names. Helpers work in at least f32."""
         fmt = work = next(iter(values.values())).fmt
-        if helpers := set(_HELPER.findall(text)):
-            work = at_least_f32(fmt)
-            self._include(helpers, work)
+        if calls_helpers(text):
+            work, self._helped[text] = at_least_f32(fmt), fmt
         name = f"step{len(self.definitions)}"
         source = self.function(name, text, list(values), work, is_test)
         self.definitions[name] = f"#define V {self.type(work)}\n{source}\n#undef V"
@@ -127,17 +122,25 @@ class Writer(ABC):
 
     def narrowed(self, value: Value, target: Target) -> Value:
         """The bits of a float target, as a u32."""
-        if value.fmt is F16:
-            value = self.convert(value, F32)
-        functions = packing.narrowing(value.fmt, target, self.dialect)
-        self.definitions |= functions
-        return self.each([*functions][-1], self.words(self.named(value)), U32)
+        value = self.named(self.convert(value, F32) if value.fmt is F16 else value)
+        return self._call(
+            packing.narrowing(value.fmt, target, self.dialect), self.words(value), U32
+        )
 
     def widened(self, bits: Value, fmt: Format) -> Value:
-        """The f32 value of a narrower float's bits."""
-        functions = packing.widening(fmt, self.dialect)
-        self.definitions |= functions
-        return self.each([*functions][-1], [self.convert(bits, U32).text], F32)
+        """The f32 that the bits of a float no wider than that stand for."""
+        return self._call(packing.widening(fmt, self.dialect), [self.convert(bits, U32)], F32)
+
+    def quotient(self, value: Value, divisor: float, fmt: Format) -> Value:
+        """Correctly rounded to `fmt`, which is no wider than f32, as an f32."""
+        bits, _ = self.words(self.named(self.convert(value, F32)))
+        return self.widened(
+            self._call(packing.dividing(divisor, fmt, self.dialect), [bits], U32), fmt
+        )
+
+    def odd_sum(self, a: Value, b: Value) -> Value:
+        """Of two f32 values, rounded so that a narrower type gets what the exact sum would."""
+        return self._call(packing.adding(self.dialect), [a, b], F32)
 
     def clamped(self, value: Value, low: float, high: float) -> Value:
         """NaN stays NaN."""
@@ -145,12 +148,17 @@ class Writer(ABC):
         least, most = (self.constant(end, x.fmt) for end in (low, high))
         return self.select(f"{x} < {least}", least, self.select(f"{x} > {most}", most, x))
 
-    def _include(self, helpers: set[str], wide: Format) -> None:
-        first = self.first_library
-        self.definitions.setdefault(first, "\n".join([*self.library_macros(wide), library(first)]))
-        for name, defined in _libraries(first.rpartition(".")[2]).items():
-            if helpers & defined:
-                self.definitions.setdefault(name, library(name))
+    def preamble(self) -> list[str]:
+        """The functions that the statements call."""
+        if not self._helped:
+            return [*self.definitions.values()]
+        texts, fmt = " ".join(self._helped), next(iter(self._helped.values()))
+        helpers = helpers_for(texts, self.suffix, fmt)
+        return [*self.helper_macros(at_least_f32(fmt)), helpers, *self.definitions.values()]
+
+    def _call(self, functions: packing.Definitions, arguments: list[Value], fmt: Format) -> Value:
+        self.definitions |= functions
+        return self.each([*functions][-1], arguments, fmt)
 
 
 def at_least_f32(fmt: Format) -> Format:
@@ -158,30 +166,4 @@ def at_least_f32(fmt: Format) -> Format:
 
 
 def calls_helpers(text: str) -> bool:
-    return _HELPER.search(text) is not None
-
-
-def literal(value: float, fmt: Format, language: str) -> str:
-    """A scalar that "opencl", "glsl" or "c" reads as exactly this value; a float unless in f64."""
-    if not fmt.is_float:
-        # The least integer's magnitude is too large for its type.
-        return f"({value + 1:.0f} - 1)" if value == -(2**31) else f"({value:.0f})"
-    if math.isfinite(value) and language == "glsl":
-        return f"({float(value)!r}{'lf' if fmt is F64 else ''})"
-    if math.isfinite(value):
-        return f"({re.sub(r'[.]?0*p', 'p', float(value).hex())}{'' if fmt is F64 else 'f'})"
-    if language == "glsl":
-        bits = F32.nan_bits if math.isnan(value) else F32.infinity_bits | (value < 0) << 31
-        return f"uintBitsToFloat({bits:#x}u)"
-    return f"({0.0 if math.isnan(value) else math.copysign(1, value)}f / 0.0f)"
-
-
-def library(name: str) -> str:
-    return resources.files(__package__).joinpath(name).read_text(encoding="utf-8")
-
-
-@cache
-def _libraries(suffix: str) -> dict[str, set[str]]:
-    """The `refimpl_` functions that each file of a language defines."""
-    names = sorted(each.name for each in resources.files(__package__).iterdir())
-    return {n: set(_DEFINED.findall(library(n))) for n in names if n.endswith(f".{suffix}")}
+    return "refimpl_" in text

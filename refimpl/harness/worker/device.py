@@ -15,12 +15,12 @@ import numpy as np
 from refimpl.bits import Array
 from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.errors import DeviceError, InputError
-from refimpl.formats import F16, F32, F64
+from refimpl.formats import F16, F32
 from refimpl.harness.device import Chunk, Device, Program, Unusable
 from refimpl.harness.guards import GuardedKernel
 from refimpl.harness.interfaces.default import flat_batch
 from refimpl.harness.job import Job
-from refimpl.harness.kernels.body import compute_type
+from refimpl.harness.kernels.body import needed_types
 from refimpl.harness.launch import GUARD, Batch
 from refimpl.harness.matching import match
 from refimpl.harness.signature import Signature
@@ -68,8 +68,8 @@ class DriverDevice(Device):
     def check_own_kernel(self, job: Job) -> None:
         """Refuse to generate a kernel in a type that this device lacks."""
         name, types = self.info.name, self.info.types
-        for fmt in (compute_type(job), *({job.storage, job.output} & {F64})):
-            if fmt.is_float and fmt.name not in types:
+        for fmt in needed_types(job):
+            if fmt.name not in types:
                 hint = f". For {job.storage} in memory, add --compute f32" if fmt is F16 else ""
                 raise InputError(f"{name} has no {fmt}; it has {', '.join(types)}{hint}")
 

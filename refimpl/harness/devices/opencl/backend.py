@@ -6,6 +6,7 @@ import warnings
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from importlib import resources
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,6 @@ import numpy as np
 from refimpl.bits import Array
 from refimpl.errors import DeviceError, InputError, import_extra, unknown
 from refimpl.harness.device import Unusable
-from refimpl.harness.kernels.writer import library
 from refimpl.harness.launch import GUARD, Batch, Limits, Pointer
 from refimpl.harness.signature import OPENCL_SCALARS, Parameter, Place, Signature
 from refimpl.harness.worker.backend import Backend, BuildRequest, BuiltKernel
@@ -163,7 +163,8 @@ class OpenCLKernel(BuiltKernel):
         if backend.shares_memory:
             return None
         options = tuple(f"-D{macro}" for macro in macros(batch))
-        program = backend.compile("the feeding kernels", library("feeding.cl"), options)
+        text = resources.files("refimpl.harness.kernels").joinpath("feeding.cl").read_text("utf-8")
+        program = backend.compile("the feeding kernels", text, options)
         prepare, check = cl.Kernel(program, "prepare"), cl.Kernel(program, "check")
         source, output, flag = map(backend.allocate, (slots[0].size, slots[0].size, 4))
         pointers = [_past_guard(source), _past_guard(output)]
