@@ -1,6 +1,8 @@
 import operator
 import pickle
 
+import gfloat
+import gfloat.formats
 import gmpy2
 import numpy as np
 import pytest
@@ -10,7 +12,7 @@ from hypothesis import strategies as st
 from refimpl.arithmetic import Arithmetic, Observed, widen
 from refimpl.bits import EXSIGNBIT_SP32, SIGNBIT_DP64, as_float, as_uint
 from refimpl.errors import InputError
-from refimpl.formats import BF16, F16, F32, F64, FLOATS
+from refimpl.formats import BF16, F8E4M3, F8E5M2, F16, F32, F64, FLOATS, WIDE_FLOATS
 from support import assert_same_bits, shared
 
 FP = Arithmetic()
@@ -45,7 +47,7 @@ def random_floats(fmt, seed, count=3000):
     cut = rng.integers(0, fmt.precision, count, dtype=fmt.uint) * (rng.random(count) < 0.5)
     bits = bits >> cut << cut
     bits[::7] &= fmt.sign_mask | (4 * fmt.fraction_mask + 3)
-    bits[:6] = [0, fmt.sign_mask, fmt.infinity_bits, 1, fmt.infinity_bits - 1, fmt.nan_bits]
+    bits[:6] = [0, fmt.sign_mask, fmt.overflow_bits, 1, fmt.overflow_bits - 1, fmt.nan_bits]
     return fmt.from_bits(rng.permutation(bits))
 
 
@@ -104,7 +106,7 @@ def test_operations_match_mpfr(fmt, name, reference, arity):
 
 
 @pytest.mark.parametrize("rounding", MODES)
-@pytest.mark.parametrize("target", FLOATS, ids=str)
+@pytest.mark.parametrize("target", WIDE_FLOATS, ids=str)
 def test_conversions_match_mpfr(target, rounding):
     for x in (random_floats(F64, 1), random_floats(F32, 2), random_floats(F16, 3)):
         expected = mpfr(target, lambda v: v * 1, x, rounding=rounding)
@@ -113,6 +115,53 @@ def test_conversions_match_mpfr(target, rounding):
         n = as_uint(random_floats(F64, 4)).view(dtype)[:3000]
         expected = mpfr(target, lambda v: v * 1, n, rounding=rounding)
         assert_same_bits(FP.from_int(n, target, rounding), expected)
+
+
+FP8 = {F8E4M3: gfloat.formats.format_info_ocp_e4m3, F8E5M2: gfloat.formats.format_info_ocp_e5m2}
+GFLOAT_MODES = {
+    "rte": gfloat.RoundMode.TiesToEven,
+    "rtz": gfloat.RoundMode.TowardZero,
+    "rtp": gfloat.RoundMode.TowardPositive,
+    "rtn": gfloat.RoundMode.TowardNegative,
+}
+
+
+@np.errstate(all="ignore")
+def by_gfloat(fmt, wide, rounding="rte"):
+    return gfloat.round_ndarray(FP8[fmt], wide, GFLOAT_MODES[rounding]).astype(fmt.dtype)
+
+
+@pytest.mark.parametrize("fmt", FP8, ids=str)
+@np.errstate(all="ignore")
+def test_every_pair_of_fp8_matches_gfloat(fmt):
+    a, b = (fmt.from_bits(grid.ravel()) for grid in np.mgrid[:256, :256])
+    for name in ("add", "sub", "mul", "truediv"):
+        expected = by_gfloat(fmt, getattr(operator, name)(widen(a), widen(b)))
+        assert_same_bits(getattr(FP, name.removeprefix("true"))(a, b), expected, any_nan=True)
+    for name in ("eq", "ne", "lt", "le", "gt", "ge"):
+        assert_same_bits(getattr(FP, name)(a, b), getattr(operator, name)(widen(a), widen(b)))
+
+
+@pytest.mark.parametrize("rounding", MODES)
+@pytest.mark.parametrize("fmt", FP8, ids=str)
+def test_fp8_conversions_match_gfloat(fmt, rounding):
+    halves = F16.from_bits(np.arange(1 << 16))
+    finite = widen(halves)[np.isfinite(halves)]
+    for x in (halves, np.nextafter(finite, np.inf), np.nextafter(finite, -np.inf)):
+        expected = by_gfloat(fmt, widen(x), rounding)
+        assert_same_bits(FP.convert(x, fmt, rounding), expected, any_nan=True)
+    n = np.arange(-70_000, 70_000, dtype=np.int32)
+    assert_same_bits(FP.from_int(n, fmt, rounding), by_gfloat(fmt, widen(n), rounding), any_nan=True)
+    x = fmt.from_bits(np.arange(256))
+    whole = {"rte": np.rint, "rtz": np.trunc, "rtp": np.ceil, "rtn": np.floor}[rounding]
+    values = gfloat.decode_ndarray(FP8[fmt], np.arange(256))
+    assert_same_bits(FP.convert(x, F64), values, any_nan=True)
+    expected = np.clip(np.nan_to_num(whole(values)), -128, 127).astype(np.int8)
+    assert_same_bits(FP.to_int(x, np.int8, rounding), expected)
+
+
+def test_an_fp8_constant_is_rounded_once():
+    assert as_uint(FP.mul(F8E4M3.from_bits([0x38]), 1 + 2**-4 + 2**-40)) == 0x39
 
 
 def test_f64_to_bf16_rounds_once():
@@ -143,7 +192,7 @@ def test_flush_looks_at_the_result_before_rounding(fmt):
     assert_same_bits(FP.mul(normal, just_under_one), normal)
     assert as_uint(FLUSH.mul(normal, -just_under_one)) == fmt.sign_mask
     assert_same_bits(FLUSH.mul(normal, 1.0), normal)
-    assert as_uint(FLUSH.mul(fmt.from_bits([1]), 1024.0)) == 0
+    assert as_uint(FLUSH.mul(fmt.from_bits([1]), 256.0)) == 0
     assert FLUSH.eq(fmt.from_bits([1]), 0.0).all()
 
 

@@ -34,7 +34,7 @@ MODELS: dict[str, Model] = {
 
 
 def get_model(model: str | Model | Callable[..., Array]) -> Model:
-    """A model by name, or a function `f(fp, x)` or `f(fp, a, b)` standing as one."""
+    """A model by name, or a function such as `f(fp, x)` standing as one."""
     if isinstance(model, Model):
         return model
     if callable(model):
@@ -61,7 +61,7 @@ def resolve_op(name: str | int, model: Model | None = None) -> tuple[Op, Format 
         if not (is_acl or isinstance(model, Ncnn)):
             raise InputError(f"{text!r} does not say where ties go; use round_even or round_away")
         return ops.get_op("round_even"), None
-    if text.startswith("Element"):
+    if text.startswith("Element") and text.isidentifier():
         raise unknown("nnacl function", text, UPSTREAM_NAMES)
     return ops.get_op(text.lower() if text.isupper() and text.lower() in ops.OPS else text), None
 

@@ -18,6 +18,7 @@ from refimpl.ir.undefined import Trial
 from refimpl.layout import Layout
 from refimpl.models.builtins import BUILTINS
 from refimpl.ops import Call, Op
+from refimpl.ops.catalogue import CATALOGUE
 
 if TYPE_CHECKING:
     from refimpl.ir.straight import StraightLine
@@ -109,8 +110,9 @@ class Model(ABC):
     def require(self, call: Call) -> None:
         """Refuse an op or a type that the model lacks, saying what it has."""
         name, supported = call.op.name, self.supported()
-        if name not in supported:
-            raise InputError(f"model {self.name} has no {name}; it has {', '.join(supported)}")
+        if name not in supported or call.op.generic is not CATALOGUE.get(name):
+            own = " of the user's own" * (name in supported)
+            raise InputError(f"model {self.name} has no {name}{own}; it has {', '.join(supported)}")
         if call.compute not in supported[name]:
             names = ", ".join(each.name for each in supported[name])
             raise InputError(f"model {self.name} computes {name} in {names}, not in {call.compute}")

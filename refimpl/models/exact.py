@@ -18,7 +18,6 @@ class Exact(Model):
 
     def require(self, call: Call) -> None:
         """It has every op, even one from outside the catalogue."""
-        call.op.require(call.compute)
 
     def compute(self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
         """With one rounding there is nothing to fuse or divide, so only flushing matters."""

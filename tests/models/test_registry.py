@@ -3,11 +3,13 @@
 import ctypes
 import pickle
 import subprocess
+from functools import partial
 
 import gmpy2
 import numpy as np
 import pytest
 
+import refimpl
 from refimpl.arithmetic import BLOCK, Arithmetic, Observed
 from refimpl.bits import as_float
 from refimpl.errors import InputError
@@ -35,10 +37,12 @@ def test_every_op_and_type_on_any_bits_observed_and_pickled(model, fp):
     rng, copy = np.random.default_rng(0), pickle.loads(pickle.dumps(model))
     for name, types in model.supported().items():
         op = get_op(name)
+        if op.is_conversion or any(each.default is None for each in op.params):
+            continue  # test_calls.py has those that need more than a type
         for fmt in types:
             bits = rng.integers(0, 1 << fmt.width, (op.arity, 9, 35), fmt.uint)
             if fmt.is_float:
-                bits[:, 0, :5] = 0, 1, fmt.fraction_mask + 1, fmt.infinity_bits, fmt.nan_bits
+                bits[:, 0, :5] = 0, 1, fmt.fraction_mask + 1, fmt.overflow_bits, fmt.nan_bits
             bits.flags.writeable = False
             inputs = list(fmt.from_bits(bits))
             y = run_op(model, op, inputs, Setting(fp))
@@ -58,12 +62,12 @@ def test_every_op_and_type_on_any_bits_observed_and_pickled(model, fp):
         ("acl-neon", "tanh", np.ones(1, "f4"), "it has rsqrt, exp"),
         ("nnacl", "exp", np.ones(1, "f4"), "it has equal, not_equal"),
         ("exact", "exp", np.ones(1, "i4"), "not defined on i32"),
-        ("exact", "less", np.ones(1, "f4"), "takes 2 input"),
+        ("exact", "less", np.ones(1, "f4"), "takes two inputs"),
     ],
 )
 def test_what_a_model_lacks_is_refused_with_what_it_has(model, name, x, cause):
     with pytest.raises(InputError, match=cause):
-        run(model, name, x)
+        refimpl.evaluate(name, x, model=get_model(model))
 
 
 @pytest.mark.parametrize(
@@ -74,6 +78,8 @@ def test_what_a_model_lacks_is_refused_with_what_it_has(model, name, x, cause):
         (27, "exact", "log1p", None),
         ("6", "acl-neon", "round_even", None),
         ("RECIPROCAL", "ncnn", "reciprocal", None),
+        ("LEAKY_RELU", "exact", "leaky_relu", None),
+        ("ATAN2", "exact", "atan2", None),
         ("ROUND", "ncnn", "round_even", None),
         ("round", "acl-cl", "round_even", None),
         ("ElementGreaterEqualInt32", "nnacl", "greater_equal", I32),
@@ -167,12 +173,13 @@ def test_nnacl_matches_its_compiled_source(tmp_path):
 
 def test_nnacl_takes_a_scalar_on_either_side():
     x, two = np.arange(BLOCK + 6, dtype=np.int32).reshape(2, -1), np.int32([2])
-    assert_same_bits(run("nnacl", "less", x, two), x < 2)
-    assert_same_bits(run("nnacl", "less", two, x), x > 2)
+    less = partial(refimpl.evaluate, "less", model="nnacl")
+    assert_same_bits(less(x, two), x < 2)
+    assert_same_bits(less(two, x), x > 2)
     with pytest.raises(InputError, match=r"shapes \(3,\) and \(2,\)"):
-        run("nnacl", "less", x[0, :3], x[0, :2])
-    with pytest.raises(InputError, match="i32 and f32"):
-        run("nnacl", "less", two, np.float32([2]))
+        less(x[0, :3], x[0, :2])
+    with pytest.raises(InputError, match="is f32, but i32 is needed"):
+        less(two, np.float32([2]))
 
 
 def clipped(fp, x):

@@ -11,7 +11,7 @@ import refimpl
 from refimpl import InputError
 from refimpl.arithmetic import narrow, widen
 from refimpl.bits import as_uint
-from refimpl.formats import BF16, F16, F32, F64, FLOATS, I32, U8
+from refimpl.formats import BF16, F16, F32, F64, I32, NUMBERS, U8, WIDE_FLOATS
 from refimpl.layout import poison
 from refimpl.ops import OPS
 from refimpl.vectors.dumps import binary, reading
@@ -46,7 +46,7 @@ def read(tmp_path):
     return read
 
 
-@pytest.mark.parametrize("fmt", [*FLOATS, I32], ids=str)
+@pytest.mark.parametrize("fmt", NUMBERS, ids=str)
 def test_written_dumps_read_back(tmp_path, fmt):
     x = default_inputs(OPS["abs"], fmt, count=60)[0].reshape(5, 12).T
     write_dump(tmp_path / "y.npy", x)
@@ -190,7 +190,7 @@ def test_python_numbers_round_once():
     assert as_array([[1, 0.1], [2, -3]], None).tolist() == [[1, np.float32(0.1)], [2, -3]]
     assert as_uint(as_array([1 + 2.0**-8 + 2.0**-40], BF16)).tolist() == [0x3F81]
     assert as_array([2**60 + 2**36 + 1], F32).tolist() == [2.0**60 + 2.0**37]
-    assert as_array([True, 0], U8).tolist() == [1, 0]
+    assert as_array([True, 0], U8, accepts="truths").tolist() == [1, 0]
 
 
 @pytest.mark.parametrize(
@@ -217,7 +217,7 @@ def right(op, fmt, count=4000):
 
 @pytest.mark.parametrize("op", ["tanh", "exp", "floor", "log"])
 def test_misread_dumps_are_called_that(op):
-    for fmt in FLOATS:
+    for fmt in WIDE_FLOATS:
         _, y = right(op, fmt)
         assert "byte-swapped" in misread_hint(fmt.from_bits(as_uint(y).byteswap()), y)
     for fmt, other in ((F16, BF16), (BF16, F16), (F32, F64), (F32, F16)):
@@ -257,7 +257,7 @@ def test_a_broken_kernel_is_never_called_misread(op, fmt, count):
         (99, "too short.*cut off"),
         (101, "too long.*header"),
         (200, r"twice the size.*another type \(f64\)"),
-        (50, r"half the size.*another type \(f16 or bf16\)"),
+        (50, r"half the size.*another type \(f16 or bf16 or i16\)"),
     ],
 )
 def test_a_wrong_length_names_its_cause(found, cause):

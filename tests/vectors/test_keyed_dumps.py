@@ -89,7 +89,7 @@ def test_json_numbers_round_once_and_may_be_of_any_type(read):
     assert as_uint(read("[1.00000005960464477539062500000000001]")).tolist() == [0x3F800001]
     assert read('[Infinity, "-inf", -0]').tobytes() == np.float32([np.inf, -np.inf, -0.0]).tobytes()
     assert np.isnan(read('[NaN, "NaN"]')).all()
-    assert read("[true, false]", U8).tolist() == [1, 0]
+    assert read("[true, false]", U8, accepts="truths").tolist() == [1, 0]
     assert read("[16777217]", I32).tolist() == [16777217]
     assert read("[1024, 2048]", F16).tolist() == [1024, 2048]
 
@@ -135,7 +135,7 @@ def test_safetensors(read, fmt):
 
 
 def test_safetensors_of_comparisons_and_bad_ones(read, monkeypatch):
-    assert read(saved(y=X > 0), U8, "y.safetensors").tolist() == [0] * 6 + [1] * 6
+    assert read(saved(y=X > 0), U8, "y.safetensors", accepts="truths").tolist() == [0] * 6 + [1] * 6
     for data, cause in (
         (saved(y=Y)[:-1], "cut short"),
         (Y.tobytes(), "not a safetensors file"),

@@ -10,7 +10,7 @@ import refimpl
 from refimpl import InputError
 from refimpl.arithmetic import narrow, widen
 from refimpl.bits import as_uint
-from refimpl.formats import BF16, F32, F64, FLOATS
+from refimpl.formats import BF16, F8E5M2, F32, F64, FLOATS
 from refimpl.literals import decimal
 from support import need_module, need_programs
 
@@ -20,8 +20,8 @@ def each(spell):
 
 
 def plain(y):
-    """NumPy and pandas print bf16 only through f32."""
-    return y.astype(np.float32) if y.dtype == BF16.dtype else y
+    """NumPy and pandas print bf16 and fp8 only through f32."""
+    return y.astype(np.float32) if y.dtype == BF16.dtype or y.itemsize == 1 else y
 
 
 def like_torch(y):
@@ -86,7 +86,10 @@ def cases(seed, fmt, counts=(1, 2, 3, 7, 16, 100)):
     rng = np.random.default_rng([fmt.width, fmt.precision, *seed.encode()])
     for count in counts:
         op = rng.choice(list(DOMAINS)).item()
-        x = narrow(rng.uniform(*DOMAINS[op], count), fmt)
+        x = rng.uniform(*DOMAINS[op], count)
+        if fmt.size == 1:  # so that neither it nor its exp or reciprocal is beyond the range
+            x = np.clip(x, 0.01, 3) if op == "reciprocal" else np.clip(x, -400, 5)
+        x = narrow(x, fmt)
         yield op, x, refimpl.evaluate(op, x)
 
 
@@ -145,6 +148,7 @@ def test_enough_digits_show_a_fault_of_one_step_and_a_flushed_result(tmp_path, f
     y = refimpl.evaluate("tanh", x)
     as_uint(y)[[0, 90]] = 0, as_uint(y)[90] + 1
     digits = {F32: "%.9g", F64: "%.17g"}.get(fmt, "%g")
+    digits = "%.9f" if fmt is F8E5M2 else digits  # a bare 0 beside 0.75 may be round(y, 2)
     (tmp_path / "y.txt").write_text(each(digits.__mod__)(y))
     assert refimpl.compare("tanh", x, tmp_path / "y.txt", rule="bits").failed == 2
 
