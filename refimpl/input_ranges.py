@@ -66,3 +66,11 @@ def runs_of(inputs: InputRange | None, fmt: Format) -> Runs:
     halves = ((max(first, sign), last), (first, min(last, sign - 1)))
     ends = [sorted(as_uint(fmt.unrank(half)).tolist()) for half in halves if half[0] <= half[1]]
     return tuple(range(start, end + 1) for start, end in ends)
+
+
+def patterns_at(runs: Sequence[range], numbers: Array) -> Array:
+    """The patterns with these numbers, counting from 0 through the runs, as uint64."""
+    before = np.array([size_of(runs[:number]) for number in range(len(runs))], np.uint64)
+    starts, numbers = np.array([run.start for run in runs], np.uint64), numbers.astype(np.uint64)
+    which = before.searchsorted(numbers, "right") - 1
+    return np.asarray(starts[which] + (numbers - before[which]))

@@ -1,6 +1,6 @@
 """The inputs that are hard whatever the seed, as bit patterns, hardest first."""
 
-import itertools
+import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,40 +8,54 @@ import numpy as np
 from refimpl.arithmetic import narrow
 from refimpl.bits import Array, as_uint
 from refimpl.formats import WIDE_FLOATS, Format
+from refimpl.input_ranges import InputRange, runs_of
 from refimpl.models.base import Model
-from refimpl.ops import Call
+from refimpl.ops import Call, Op
+from refimpl.ops.catalogue import FIRST_RELEASE
 
 # Small enough for a shortcut, large enough that a wrong result is not absorbed; not a power of two.
 SMALL = float.fromhex("0x1.a36e2ep-14")
+# What stands beside an operand that is at a threshold. The large one brings back a tiny factor.
+_ORDINARY = (1.0, -2.7, 0.3, 200.0)
 # By width, the least whole number that a float of that width cannot hold.
 _COLLIDES = {32: 2**24 + 1, 16: 2**11 + 1, 8: 2**4 + 1}
 
 
-def hard_inputs(call: Call, model: Model | None = None) -> Array:
-    """Distinct patterns, one row for each of the op's operands."""
+def is_comparison(op: Op) -> bool:
+    """One of the six, and not a formula, whose operands may need more than to be close."""
+    return op.generic.is_boolean and op.name in FIRST_RELEASE
+
+
+def hard_inputs(call: Call, model: Model | None = None, within: InputRange | None = None) -> Array:
+    """One row for each of the op's operands. A range adds its ends, and takes nothing away."""
     op, fmt = call.op, call.storage
     points = list(model.thresholds(call) if model else ())
-    if op.arity > 2 or (op.arity == 2 and not op.is_boolean):
-        return np.array(list(itertools.product(specials(fmt), repeat=op.arity)), fmt.uint).T
-    if op.arity == 2:
+    ends = _ends(within, fmt)
+    values = distinct(ends, specials(fmt))
+    if is_comparison(op):
         # A kernel's own thresholds are found with its other operand held at 1.
         own = around(patterns(points, fmt), fmt)
         pairs = np.stack([own, np.broadcast_to(patterns([1], fmt), own.shape)])
-        return np.concatenate([_hard_pairs(fmt), pairs, pairs[::-1]], axis=1)
-    if not fmt.is_float:
-        own = around(patterns(points, fmt), fmt)
-        return distinct(specials(fmt), own, _integer_edges(fmt))[None]
-    points += op.thresholds(fmt)
-    if call.converts:
-        points += op.thresholds(call.compute)
+        return np.hstack([_crossed(values, 2), _adjacent_pairs(values, fmt), pairs, pairs[::-1]])
+    for each in dict.fromkeys([fmt, call.compute, call.output]):
+        points += op.thresholds(each) if each.is_float or each is fmt else ()
+    points += [value for _, value in call.params if type(value) is float]
     own = patterns(points, fmt)
-    own = own[(own & fmt.magnitude_mask) <= fmt.last_bits]
-    first = specials(fmt)
+    own = own[~fmt.is_nan(fmt.from_bits(own))]
+    inward = around(ends, fmt)
+    if op.arity > 1:
+        others = patterns(_ORDINARY if fmt.is_float else np.ceil(_ORDINARY), fmt)
+        if within is not None:
+            others = distinct(others[within.holds(fmt.from_bits(others))], ends[::-1])
+        return _hard_rows(call, values, distinct(around(own, fmt), inward), others)
+    if not fmt.is_float:
+        return distinct(values, around(own, fmt), inward, _edges(fmt))[None]
     # Code often tests |x|, so a threshold's mirror image is one too.
     return distinct(
-        first[:16],
+        values[:16],
         around(own, fmt),
-        first,
+        values,
+        inward,
         around(own ^ fmt.sign_mask, fmt),
         both_signs(around(_format_edges(fmt), fmt), fmt),
         around(own, fmt, steps=(-2, 2)),
@@ -107,9 +121,28 @@ def both_signs(bits: Array, fmt: Format) -> Array:
 
 
 def distinct(*parts: Array) -> Array:
-    """The parts joined, keeping only the first of equal patterns."""
-    joined = np.concatenate(parts)
-    return joined[np.sort(np.unique(joined, return_index=True)[1])]
+    """Patterns, or rows of them, joined end to end. Only the first of equal inputs is kept."""
+    joined = np.concatenate(parts, axis=-1)
+    rows = np.atleast_2d(joined)
+    order = np.lexsort(rows)
+    is_first = np.ones(order.size, bool)
+    is_first[1:] = (rows[:, order[1:]] != rows[:, order[:-1]]).any(axis=0)
+    return joined[..., np.sort(order[is_first])]
+
+
+def interleaved(*parts: tuple[Array, int]) -> Array:
+    """Parts take turns, each giving so many inputs at a turn, until all have run out."""
+    turns = np.concatenate([np.arange(part.shape[-1]) // share for part, share in parts])
+    joined = np.concatenate([part for part, _ in parts], axis=-1)
+    return joined[..., np.argsort(turns, kind="stable")]
+
+
+def _ends(within: InputRange | None, fmt: Format) -> Array:
+    if within is None:
+        return np.empty(0, fmt.uint)
+    if within.by_pattern or math.isnan(within.low):
+        return np.array([run[end] for run in runs_of(within, fmt) for end in (0, -1)], fmt.uint)
+    return patterns([within.low, within.high], fmt)
 
 
 def _format_edges(fmt: Format) -> Array:
@@ -122,23 +155,50 @@ def _format_edges(fmt: Format) -> Array:
     return patterns([point for point in points if point <= fmt.largest], fmt)
 
 
-def _integer_edges(fmt: Format) -> Array:
+def _edges(fmt: Format) -> Array:
+    if fmt.is_float:
+        return both_signs(_format_edges(fmt), fmt)
     powers = around(np.array([1 << bit for bit in range(fmt.width)], fmt.uint), fmt)
     return np.concatenate([powers, -powers])
 
 
-def _hard_pairs(fmt: Format) -> Array:
-    values = specials(fmt)
-    # Growing squares, so that any prefix crosses the hardest few with each other.
-    crossed = [
-        pair
-        for new in range(values.size)
-        for old in range(new, -1, -1)
-        for pair in dict.fromkeys([(new, old), (old, new)])
-    ]
-    # Above 2^24, adjacent integers are the pairs that collide as floats.
-    edges = both_signs(_format_edges(fmt), fmt) if fmt.is_float else _integer_edges(fmt)
-    edges = distinct(values, edges)
+def _crossed(values: Array, arity: int) -> Array:
+    """Every combination, in growing squares or cubes: any prefix crosses the hardest few."""
+    picks = np.indices((values.size,) * arity).reshape(arity, -1)
+    return values[picks[:, np.lexsort([-picks[0], -picks.min(axis=0), picks.max(axis=0)])]]
+
+
+def _adjacent_pairs(values: Array, fmt: Format) -> Array:
+    """Above 2^24, adjacent integers are the pairs that collide as floats."""
+    edges = distinct(values, _edges(fmt))
     above = around(edges, fmt, steps=(1,))
-    adjacent = np.stack([np.stack([edges, above]), np.stack([above, edges])], axis=2)
-    return np.concatenate([values[np.array(crossed).T], adjacent.reshape(2, -1)], axis=1)
+    return np.stack([np.stack([edges, above]), np.stack([above, edges])], axis=2).reshape(2, -1)
+
+
+def _hard_rows(call: Call, values: Array, thresholds: Array, ordinary: Array) -> Array:
+    """The kinds of hard input for several operands, taking turns."""
+    op, fmt, arity = call.op, call.storage, call.op.arity
+    # A narrower type's ties and ends are those of a result that is rounded to it.
+    types = [fmt, call.output] if call.output.is_float and call.output.size < fmt.size else [fmt]
+    given = (np.array(op.hard_inputs(each), np.float64).reshape(-1, arity).T for each in types)
+    rows = interleaved(*((patterns(each, fmt), 1) for each in given))
+    moved = [
+        np.stack([around(x, fmt, (step * (n == number),)) for n, x in enumerate(rows)])
+        for number in range(arity)
+        for step in (1, -1)
+    ]
+    mirrored = thresholds ^ fmt.sign_mask if fmt.is_float else -thresholds
+    own = [
+        _on_each_operand(thresholds, ordinary, arity),
+        _on_each_operand(distinct(mirrored, _edges(fmt)), ordinary[:2], arity),
+        _on_each_operand(thresholds[:192], distinct(values[:16], thresholds[:48]), arity),
+    ]
+    adjacent = _adjacent_pairs(values, fmt)[[0, *[1] * (arity - 1)]]
+    parts = [(_crossed(values, arity), 6), (rows, 6), (interleaved(*((x, 1) for x in moved)), 3)]
+    return distinct(interleaved(*parts, (np.hstack(own), 3), (adjacent, 1)))
+
+
+def _on_each_operand(values: Array, others: Array, arity: int) -> Array:
+    """Each value on each operand, first beside the first of the others, then beside the next."""
+    other, value, place = np.indices((others.size, values.size, arity)).reshape(3, -1)
+    return np.where(place == np.arange(arity)[:, None], values[value], others[other])

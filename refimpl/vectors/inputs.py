@@ -10,6 +10,8 @@ from refimpl.input_ranges import InputRange
 from refimpl.layout import Layout
 from refimpl.models.base import Model
 from refimpl.ops import Call, Op
+from refimpl.vectors.broadcasting import Broadcast
+from refimpl.vectors.hard_values import is_comparison
 from refimpl.vectors.sequence import PATTERNS_16, InputSequence
 
 _WIDEST_LOOP = 64  # elements that an unrolled vector loop may take at once
@@ -38,12 +40,14 @@ class Arrangement:
         if count is not None:
             count = whole_number("count", count, 1, 1 << 40)
         self.seed = whole_number("seed", seed, 0, (1 << 64) - 1)
-        self._sequence = InputSequence(call, self.seed, model)
+        self._sequence = InputSequence(call, self.seed, model, within)
         if layout is None:
             layout = self._default_layout(count, None if flat else model)
         elif count not in (None, layout.count):
             raise InputError(f"count is {count}, but shape {layout.shape} holds {layout.count}")
         self.layout = layout
+        is_broadcast = any(each.count < layout.count for each in layout.operands)
+        self._broadcast = Broadcast(self._sequence, layout) if is_broadcast else None
 
         lanes = model.vector_length(call.storage) if model else 1
         self._row = layout.row if lanes > 1 or layout.is_dense else _contiguous_run(layout)
@@ -59,22 +63,31 @@ class Arrangement:
             self._repeats = min(self._repeats, layout.count - self._sequence.exhaustive_count)
 
     def block(self, start: int, stop: int) -> list[Array]:
-        """Each operand's elements with flat indices from `start` up to `stop`."""
-        positions = np.arange(start, stop)
-        if self._rows > 1 or stop > self._body:
-            row, column = np.divmod(positions, self._row)
-            slot = (self._row - column) * self._rows - 1 - row
-            fresh = slot - self._repeats + self._rows * self._body
-            in_tail = np.where(slot < self._repeats, slot, fresh)
-            positions = np.where(column < self._body, row * self._body + column, in_tail)
-        fmt = self._sequence.fmt
-        return [
-            fmt.from_bits(np.ascontiguousarray(bits)) for bits in self._sequence.take(positions)
-        ]
+        """Each operand's element for the outputs with flat indices from `start` up to `stop`."""
+        indices, sequence = np.arange(start, stop), self._sequence
+        if self._broadcast:
+            rows = [self._broadcast.for_outputs(n, indices) for n in range(sequence.call.op.arity)]
+        else:
+            rows = list(sequence.take(self._positions(indices, stop)))
+        return [sequence.fmt.from_bits(np.ascontiguousarray(bits)) for bits in rows]
 
     def elements(self, number: int, start: int, stop: int) -> Array:
         """One operand's elements, by their flat indices in its own shape."""
-        return self.block(start, stop)[number]
+        if self._broadcast is None:
+            return self.block(start, stop)[number]
+        return self._sequence.fmt.from_bits(
+            self._broadcast.elements(number, np.arange(start, stop))
+        )
+
+    def _positions(self, indices: Array, stop: int) -> Array:
+        """Where in the sequence these elements come from."""
+        if self._rows == 1 and stop <= self._body:
+            return indices
+        row, column = np.divmod(indices, self._row)
+        slot = (self._row - column) * self._rows - 1 - row
+        fresh = slot - self._repeats + self._rows * self._body
+        in_tail = np.where(slot < self._repeats, slot, fresh)
+        return np.asarray(np.where(column < self._body, row * self._body + column, in_tail))
 
     def _default_layout(self, count: int | None, model: Model | None) -> Layout:
         sequence = self._sequence
@@ -84,15 +97,19 @@ class Arrangement:
         exhaustive = sequence.exhaustive_count
         # A kernel's own thresholds can be many, and none may be left out.
         count = max(DEFAULT_COUNT, sequence.head.shape[1] | _WIDEST_LOOP - 1)
+        if sequence.is_exhaustive or (exhaustive and not is_comparison(sequence.call.op)):
+            count = (exhaustive + _WIDEST_LOOP - 1) | _WIDEST_LOOP - 1  # the tail is all repeats
+        count = count if sequence.is_exhaustive else max(count, DEFAULT_COUNT)
         # A model's layout holds only about as many as it is asked for, and its tails repeat some.
         needed = exhaustive + sequence.hard_count if exhaustive else sequence.head.shape[1]
-        for asked in range(max(count, needed), 4 * count, 1024):
+        for asked in range(max(count, needed), 4 * max(count, DEFAULT_COUNT), 1024):
             layout = model.default_layout(asked, sequence.fmt) if model else None
             if layout is None:
                 break
             if layout.count >= needed:
                 return layout
-        return Layout([PATTERNS_16 if exhaustive == PATTERNS_16 else count])
+        is_each_once = sequence.call.op.arity == 1 and sequence.patterns == PATTERNS_16
+        return Layout([PATTERNS_16 if is_each_once else count])
 
 
 def default_inputs(

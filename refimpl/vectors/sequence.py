@@ -1,13 +1,17 @@
 """The endless sequence of inputs for an op: hardest first, and well mixed from there on.
 
-Only integer operations and IEEE sums and products go into it, so it is the same on every host.
+Only integer operations, IEEE arithmetic and correctly rounded values go into it, so it is the same
+on every host.
 """
 
 import numpy as np
 
-from refimpl.bits import Array, as_uint
+from refimpl.bits import Array
+from refimpl.input_ranges import InputRange, patterns_at, size_of
 from refimpl.models.base import Model
 from refimpl.ops import Call
+from refimpl.vectors import output_ties
+from refimpl.vectors.draws import Draws
 from refimpl.vectors.hard_values import (
     SMALL,
     around,
@@ -15,73 +19,124 @@ from refimpl.vectors.hard_values import (
     both_signs,
     distinct,
     hard_inputs,
+    interleaved,
+    is_comparison,
     patterns,
     ties,
 )
 from refimpl.vectors.random_bits import random_bits
 
 RECIPE_VERSION = 1  # raise it when a release changes any default input
-PATTERNS_16 = 1 << 16
+PATTERNS_16 = 1 << 16  # as many inputs as are tried one and all
 
 _WIDEST = 16  # lanes in the widest vector whose lanes are arranged on purpose
+_DENSE = 1 << 14  # drawn inputs among a head so long that no others would follow it
+
+
+def hardest(call: Call, model: Model | None = None, within: InputRange | None = None) -> Array:
+    """The inputs in a range that are hard whatever the seed, one row for each operand."""
+    draws = Draws(call.op, call.storage, 0, within)
+    first = draws.inside(hard_inputs(call, model, within))
+    if not output_ties.narrows(call) or size_of(draws.runs) ** call.op.arity <= 256:
+        return first
+    if output_ties.passes_through(call):
+        own = output_ties.hardest_ties(call, draws)[None]
+    else:
+        own = output_ties.at_steps(call, draws)
+    return distinct(interleaved((first, 2), (draws.inside(own), 1)))
 
 
 class InputSequence:
     """A head that is built at once, then values that are each made from their own position."""
 
-    def __init__(self, call: Call, seed: int, model: Model | None) -> None:
+    def __init__(
+        self, call: Call, seed: int, model: Model | None, within: InputRange | None = None
+    ) -> None:
         op, fmt = call.op, call.storage
-        self.op, self.fmt, self.seed = op, fmt, seed
-        first = hard_inputs(call, model)
+        self.call, self.fmt = call, fmt
+        self.draws = draws = Draws(op, fmt, seed, within)
+        first = hardest(call, model, within)
         self.hard_count = first.shape[1]
-        if fmt.size == 1 and op.arity < 3:
-            every = self._shuffled(np.arange(1 << 8 * op.arity), "patterns")
-            hard = sum(row.astype(np.int64) << 8 * n for n, row in enumerate(first))
-            keys = distinct(np.asarray(hard), every)
-            self.head = np.stack([keys >> 8 * n for n in range(op.arity)]).astype(fmt.uint)
-        elif fmt.size == 2:
-            self.head = self._with_every_pattern(first)
-        elif op.arity == 1 and fmt.is_float:
-            self.head = self._with_coverage(first[0])[None]
+        self.patterns = size_of(draws.runs)  # how many an operand may take
+        self.is_exhaustive, is_complete = self.patterns**op.arity <= PATTERNS_16, True
+        if self.is_exhaustive:
+            self.head = distinct(first, self._every_input())
+        elif is_comparison(op):
+            is_complete = self.patterns <= PATTERNS_16
+            self.head = np.hstack([first, self._every_pattern(0)]) if is_complete else first
+        elif op.arity > 1:
+            self.head = self._of_several(first)
+        elif output_ties.narrows(call) and output_ties.passes_through(call):
+            self.head = self._with_every_tie(first)
         else:
-            self.head = first
-        # How long a prefix must be to keep the promise of every pattern.
-        self.exhaustive_count = self.head.shape[1] if fmt.size <= 2 else 0
+            is_complete = False
+            self.head = self._with_coverage(first[0])[None] if fmt.is_float else first
+        # How long a prefix must be to keep a promise such as every pattern, or every tie.
+        self.exhaustive_count = self.head.shape[1] if is_complete else 0
 
     def take(self, positions: Array) -> Array:
         """The patterns at these positions, one row for each operand."""
         in_head = positions < self.head.shape[1]
         if in_head.all():
             return self.head[:, positions]
-        first = self._drawn(positions)
-        bits = self._with_others(first, positions)
+        bits = self.draws.rows(positions)
         bits[:, in_head] = self.head[:, positions[in_head]]
         return bits
 
-    def _shuffled(self, bits: Array, purpose: str) -> Array:
-        keys = random_bits(self.seed, purpose, np.arange(bits.size))
-        return bits[np.argsort(keys, kind="stable")]
+    def _drawn(self, count: int) -> Array:
+        """Rows from negative positions, which the rest of the sequence never uses."""
+        return self.draws.rows(-1 - np.arange(count))
 
-    def _with_every_pattern(self, first: Array) -> Array:
-        every = self._shuffled(np.arange(PATTERNS_16, dtype=np.uint16), "patterns")
-        if self.op.arity == 1:
-            return distinct(first[0], every)[None]
-        return np.concatenate([first, self._with_others(every, np.arange(PATTERNS_16))], axis=1)
+    def _every_input(self) -> Array:
+        shape = (self.patterns,) * self.call.op.arity
+        numbers = self.draws.shuffled(np.indices(shape).reshape(len(shape), -1), "patterns")
+        return patterns_at(self.draws.runs, numbers).astype(self.fmt.uint)
 
-    def _with_coverage(self, first: Array) -> Array:
-        """The hard values, the lane patterns, then ties and binades among as many drawn values."""
+    def _every_pattern(self, number: int) -> Array:
+        """Rows in which one operand takes every pattern."""
+        positions = np.arange(self.patterns)
+        every = patterns_at(self.draws.runs, self.draws.shuffled(positions, "patterns"))
+        return self.draws.beside(every.astype(self.fmt.uint), positions, number)
+
+    def _of_several(self, first: Array) -> Array:
+        """The hard rows among a few drawn ones, then each operand's own coverage."""
+        draws, operands = self.draws, range(self.call.op.arity)
+        if self.patterns * len(operands) <= 2 * PATTERNS_16:
+            covered = [self._every_pattern(number) for number in operands]
+        else:
+            values = draws.inside(self._coverage()[None])[0]
+            covered = [draws.beside(values, np.arange(values.size), number) for number in operands]
+        drawn, among = self._drawn(_DENSE), min(first.shape[1] // 3, _DENSE // 4)
+        rest = draws.shuffled(np.hstack([*covered, drawn[:, among:]]), "order")
+        return np.hstack([interleaved((first, 3), (drawn[:, :among], 1)), rest])
+
+    def _with_every_tie(self, first: Array) -> Array:
+        every = self.draws.inside(output_ties.every_tie(self.call, self.draws)[None])
+        usual = self._with_coverage(first[0])[None] if self.fmt.is_float else first
+        rest = np.hstack([usual[:, first.shape[1] :], self._drawn(_DENSE)])
+        return np.hstack([first, interleaved((rest, _WIDEST), (every, 3 * _WIDEST))])
+
+    def _coverage(self) -> Array:
+        """Ties, and the ends and one more value of every binade."""
         fmt = self.fmt
+        if not fmt.is_float:
+            return np.empty(0, fmt.uint)
         starts = binade_starts(fmt)
         edges = both_signs(around(starts, fmt, steps=(0, -1)), fmt)
         signed = both_signs(starts, fmt)
         spread = np.minimum((signed & fmt.magnitude_mask) - 1, fmt.fraction_mask)
-        noise = random_bits(self.seed, "binades", np.arange(signed.size)).astype(fmt.uint)
-        coverage = distinct(ties(fmt), edges, signed | (noise & spread))
-        # Drawn from negative positions, which the rest of the sequence never uses.
-        rest = np.concatenate([coverage, self._drawn(-1 - np.arange(coverage.size))])
-        rest = self._shuffled(rest, "order")
+        noise = random_bits(self.draws.seed, "binades", np.arange(signed.size)).astype(fmt.uint)
+        return distinct(ties(fmt), edges, signed | (noise & spread))
+
+    def _with_coverage(self, first: Array) -> Array:
+        """The hard values, the lane patterns, then ties and binades among as many drawn values."""
+        coverage, lanes = (
+            bits[self.draws.holds(bits)] for bits in (self._coverage(), self._lane_patterns())
+        )
+        rest = np.concatenate([coverage, self._drawn(coverage.size)[0]])
+        rest = self.draws.shuffled(rest, "order")
         gap = -first.size % _WIDEST
-        return np.concatenate([first, rest[:gap], self._lane_patterns(), rest[gap:]])
+        return np.concatenate([first, rest[:gap], lanes, rest[gap:]])
 
     def _lane_patterns(self) -> Array:
         """One vector of small values alone, then the same ones between each kind of bully."""
@@ -91,44 +146,3 @@ class InputSequence:
         bullies = [*patterns(huge, fmt), fmt.nan_bits]
         mixed = [np.stack([calm, np.full_like(calm, bully)], axis=1).ravel() for bully in bullies]
         return np.concatenate([calm, *mixed])
-
-    def _drawn(self, positions: Array) -> Array:
-        """Half in the op's focus, a quarter of moderate size, a quarter any pattern."""
-        fmt = self.fmt
-        choice = random_bits(self.seed, "choice", positions)
-        noise = random_bits(self.seed, "value", positions)
-        anything = noise.astype(fmt.uint)
-        kind, pick = choice & 3, choice >> 32
-        if not fmt.is_float:
-            shift = np.where(kind < 2, pick % fmt.width, 0).astype(fmt.sint)
-            shifted: Array = anything.view(fmt.sint) >> shift
-            return as_uint(shifted)
-        lowest = max(1, fmt.bias - fmt.precision - 2)
-        highest = min(fmt.bias + fmt.emax, fmt.bias + fmt.precision + 2)
-        exponent = (lowest + pick % (highest - lowest + 1)).astype(fmt.uint)
-        moderate = anything & (fmt.sign_mask | fmt.fraction_mask) | exponent << fmt.fraction_bits
-        reach = min(fmt.largest, 2.0**1022)
-        ranges = np.clip(np.array(self.op.focus or [(-10.0, 10.0)], np.float64), -reach, reach)
-        which = (pick % len(ranges)).astype(np.intp)
-        low, width = ranges[:, 0][which], (ranges[:, 1] - ranges[:, 0])[which]
-        focused = patterns(low + width * ((noise >> 11).astype(np.float64) * 2.0**-53), fmt)
-        return np.where(kind < 2, focused, np.where(kind == 2, moderate, anything))
-
-    def _with_others(self, first: Array, positions: Array) -> Array:
-        """All operands, given the first. Only a comparison needs them to be related."""
-        if self.op.is_boolean and self.op.arity == 2:
-            return self._paired(first, positions)
-        others = (self._drawn(positions - (n << 48)) for n in range(1, self.op.arity))
-        return np.stack([first, *others])
-
-    def _paired(self, first: Array, positions: Array) -> Array:
-        """Each value with itself, a neighbour, its negation, a near value or an unrelated one."""
-        fmt = self.fmt
-        choice = random_bits(self.seed, "partner", positions)
-        noise = (choice >> 8).astype(fmt.uint)
-        negated = first ^ fmt.sign_mask if fmt.is_float else -first
-        # Partners that differ only in the low bits collide in a narrower type.
-        near = first ^ (noise & ((1 << fmt.width // 4) - 1))
-        unrelated = self._drawn(-1 - positions)
-        partners = [first, first, first + 1, first - 1, negated, near, unrelated, unrelated]
-        return np.stack([first, np.choose((choice & 7).astype(np.intp), partners)])
