@@ -12,13 +12,21 @@ from refimpl.ops import OPS
 
 COUNT = 1023  # every hard input of most ops, and a tail for every vector length
 LIBCLC = ("tanh", "exp", "log", "log2", "sin", "cos", "tan", "asin", "acos", "atan")
+_LINEAR = {"scale": 0.1, "zero_point": 3}
+NEEDED: dict[str, dict[str, Any]] = {
+    "clamp": {"params": {"lo": 0, "hi": 6}},
+    "cast": {"out_dtype": "f16"},
+    "quantize": {"out_dtype": "i8", "params": _LINEAR},
+    "dequantize": {"dtype": "i8", "params": _LINEAR},
+}
 
 
 def corpus() -> Iterator[tuple[str, str, dict[str, Any]]]:
     """Each set's folder, its op, and the rest of the arguments that generate it."""
     for name, op in OPS.items():
         if not op.is_boolean:
-            yield f"exact/{name}-f32", name, {"count": COUNT}
+            options = {"count": COUNT, **NEEDED.get(name, {})}
+            yield f"exact/{name}-{options.get('dtype', 'f32')}", name, options
     for dtype in ("f16", "bf16"):
         yield f"exact/tanh-{dtype}", "tanh", {"dtype": dtype}
     for name in ("tanh", "exp"):

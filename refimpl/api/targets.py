@@ -26,8 +26,6 @@ from refimpl.vectors.sets import VectorSet, load_set
 
 Target = str | int | VectorSet | PathLike
 
-_PATH = re.compile(r"[^()*+<>=]*(\S[/\\]\S|^[/\\]|\S[/\\]$)[^()*+<>=]*")  # rather than a formula
-
 
 @dataclass(frozen=True, kw_only=True)
 class Problem(Tensors):
@@ -81,12 +79,17 @@ def names_an_op(target: object, chosen: ModelChoice) -> TypeGuard[str | int]:
     try:
         op, _ = resolve_op(target, chosen.model)
     except InputError:
-        return not (os.path.lexists(text) or _PATH.fullmatch(text))
+        return not (os.path.lexists(text) or _looks_like_a_path(text))
     if op.name in FIRST_RELEASE or (op.is_users and text in OPS):
         return True
-    # `sets/x` could be a quotient, but not with no value for `sets`.
-    lacks_values = bool(op.params) and not chosen.params and os.sep in text
-    return not (is_set(text) or (lacks_values and _PATH.fullmatch(text)))
+    return not (is_set(text) or (_looks_like_a_path(text) and not chosen.params))
+
+
+def _looks_like_a_path(text: str) -> bool:
+    """`sets/x` could be a quotient, but `x/2`, `1/x` and `exp(x)/2` are hardly paths."""
+    first, slash, _ = text.partition(os.sep)
+    is_operand = re.fullmatch(r"\s*-?([abcx]|pi|[0-9][0-9.e]*)\s*", first)
+    return bool(slash) and not is_operand and not re.search(r"[(*+<>]| / ", text)
 
 
 def from_recorded(name: str | int, inputs: Any, choices: Choices) -> Problem:

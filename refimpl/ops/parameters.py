@@ -21,6 +21,7 @@ class Parameter(NamedTuple):
     name: str
     default: Value | None = None  # None if it must be given. Write a real's as a decimal text
     kind: type | tuple[str, ...] = float  # float, int or bool; or the words to choose from
+    advice: str = ""  # for whoever leaves it out
 
 
 class Usage(NamedTuple):
@@ -44,7 +45,10 @@ def bind(
             raise InputError(f"{op} does not use {name}: {unknown('parameter', name, names)}")
     if absent := [each.name for each in declared if given.get(each.name, each.default) is None]:
         flags = " ".join(f"--param {name}=VALUE" for name in absent)
-        raise InputError(f"{op} needs a value for {' and '.join(absent)}; give {flags} (params=)")
+        advice = "".join(f"\n{x.advice}" for x in declared if x.name in absent and x.advice)
+        raise InputError(
+            f"{op} needs a value for {' and '.join(absent)}; give {flags} (params=){advice}"
+        )
     bound = []
     for each in declared:
         try:

@@ -114,14 +114,14 @@ class Description:
 def render(about: Description, hashes: Mapping[str, str]) -> bytes:
     recipe, call = about.recipe, about.call
     added = {
-        "formula": None,
+        "formula": None if about.op.formula in ("", about.op.name) else about.op.formula,
         "params": call.spelt_params(),
         "operand_layouts": [_fields(each, _PLACES) for each in about.layout.operands],
         "range": about.range,
     }
     has_old_types = {call.storage.name, call.compute.name} <= set(_TYPES_1)
     is_format_1 = has_old_types and not (
-        any(added.values()) or call.has_own_output or call.op.arity > 2
+        any(added.values()) or call.op.formula or call.has_own_output or call.op.arity > 2
     )
     document = {
         "kind": KIND,
@@ -203,7 +203,7 @@ def _interpret(document: dict[str, Any]) -> tuple[Description, dict[str, str]]:
     check_fields(inputs, _RECIPE_SCHEMAS[inputs["recipe"]], "inputs.")
     storage, compute = get_format(types["storage"]), get_format(types["compute"])
     arithmetic = Arithmetic(**document["arithmetic"])
-    op = get_op(document["op"])
+    op = get_op(document["op"], document.get("formula") or "")
     named_output = get_format(types["output"]) if version > 1 else None
     params = document.get("params", {})
     check_fields(params, dict.fromkeys(params, str), "params.")

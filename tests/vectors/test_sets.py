@@ -170,7 +170,8 @@ def test_damaged_files(folder, name, change, cause):
 @pytest.mark.parametrize(
     ("field", "value", "cause"),
     [
-        ("format", 2, "unknown format version 2"),
+        ("format", 3, "unknown format version 3"),
+        ("format", 2, "formula is missing"),
         ("format", True, "format version must be a whole number"),
         ("op", "tanhh", "Did you mean 'tanh'"),
         ("op", "less", "gives u8"),
