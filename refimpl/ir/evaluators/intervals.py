@@ -1,7 +1,8 @@
 """The IR over intervals: everything that a device may return, if each step errs within its bound.
 
-Any step may flush subnormals. A lane is NaN once nothing can be promised: a step has left its
-domain, or may overflow or give NaN. The table has the opcodes of the specifications' formulas.
+Any step may flush subnormals, unless told. A lane is NaN once nothing can be promised: a step has
+left its domain, or may overflow or give NaN. The table has the opcodes of the specifications'
+formulas.
 """
 
 import itertools
@@ -34,6 +35,7 @@ class Latitude:
     # The most that "div", "sqrt" or a library function may err, by its last operand and true value.
     radius: Callable[[str, Array, Array], Array]
     dividends: tuple[float, float] = (0.0, np.inf)  # the magnitudes for which division is bounded
+    flushes: bool = True
 
     def outcomes(self, function: StraightLine, *inputs: Interval) -> Interval:
         """For code and inputs in float64, so that a constant may round either way."""
@@ -44,7 +46,7 @@ class Latitude:
         return function.walk(step, self._rounded, *inputs)
 
     def _result(self, low: Array, high: Array) -> Interval:
-        tiny = self.fmt.smallest_normal
+        tiny = self.fmt.smallest_normal * self.flushes
         low = np.where((low > 0) & (low < tiny), 0.0, low)
         high = np.where((high < 0) & (high > -tiny), 0.0, high)
         bounded = (low >= -self.fmt.largest) & (high <= self.fmt.largest)
@@ -85,6 +87,12 @@ class Latitude:
             usable &= (np.abs(end) >= least) & (np.abs(end) <= greatest)
         return self._bounded(name, *((q, np.where(usable, p / q, np.nan)) for p in a for q in b))
 
+    def floor(self, name: str, a: Interval) -> Interval:
+        return Interval(np.floor(a.low), np.floor(a.high))
+
+    def trunc(self, name: str, a: Interval) -> Interval:
+        return Interval(np.trunc(a.low), np.trunc(a.high))
+
     def select(self, name: str, condition: object, a: Interval, b: Interval) -> Interval:
         """Both ways, whatever the condition."""
         return Interval(np.minimum(a.low, b.low), np.maximum(a.high, b.high))
@@ -94,7 +102,7 @@ class Latitude:
         function = np.sqrt if name == "sqrt" else FUNCTIONS[name].estimate
         assert function is not None
         corners = [(ends[-1], function(*ends)) for ends in itertools.product(*operands)]
-        if name == "exp":
+        if name in ("exp", "exp2"):
             # float64 takes exp(1e-30) for 1, whose ULP is half that of anything above it.
             corners = [(x, np.where((x > 0) & (y == 1), 1 + 2.0**-52, y)) for x, y in corners]
         return self._bounded(name, *corners)
@@ -114,6 +122,8 @@ _TABLE: dict[Opcode, Callable[..., Interval]] = {
     Opcode.NEG: Latitude.negate,
     Opcode.MUL: Latitude.multiply,
     Opcode.DIV: Latitude.divide,
+    Opcode.FLOOR: Latitude.floor,
+    Opcode.TRUNC: Latitude.trunc,
     Opcode.SELECT: Latitude.select,
     Opcode.SQRT: Latitude.call,
     Opcode.CALL: Latitude.call,

@@ -2,7 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -26,6 +26,9 @@ class Allowance:
         """The tolerance around `value` as an absolute error; NaN where nothing is promised."""
         radius = np.maximum(self.ulps * ulp_of(value, fmt), self.absolute)
         return np.asarray(radius if self.judged is None else np.where(self.judged, radius, np.nan))
+
+    def unless(self, undefined: Array) -> "Allowance":
+        return replace(self, judged=~undefined if self.judged is None else self.judged & ~undefined)
 
     def take(self, lanes: Array) -> "Allowance":
         arrays = {name: v[lanes] for name, v in vars(self).items() if isinstance(v, np.ndarray)}
@@ -101,6 +104,21 @@ class Fixed(Bound):
 EITHER_NEIGHBOUR = Fixed("either neighbour of the true value", math.nextafter(1, 0))
 
 
+@dataclass(frozen=True)
+class Neighbours(Bound):
+    """The floats on either side of a value that is exact, or rounded to odd.
+
+    Unlike a bound of under 1 ULP, it admits no third float beside a power of two.
+    """
+
+    def __str__(self) -> str:
+        return str(EITHER_NEIGHBOUR)
+
+    def allowance(self, xs: Sequence[Array], value: Array, fmt: Format) -> Allowance:
+        step = ulp_of(value, fmt)
+        return Allowance(span=(np.floor(value / step) * step, np.ceil(value / step) * step))
+
+
 def absolute(error: float, *, strict: bool = False) -> Bound:
     text = f"absolute error {'<' if strict else '≤'} {spell(error)}"
     return Fixed(text, absolute=math.nextafter(error, 0) if strict else error)
@@ -133,7 +151,8 @@ class TiesEitherWay(Bound):
 class Within(Bound):
     """`inside` for x (or its magnitude) from low to high, and else `outside` or nothing.
 
-    With an `outside`, `inside` is a plain ULP or absolute bound.
+    With an `outside`, `inside` is a plain ULP or absolute bound. An op of several operands names
+    those that must all be inside.
     """
 
     low: float
@@ -141,18 +160,22 @@ class Within(Bound):
     inside: Bound
     outside: Bound | None = None
     magnitude: bool = False
+    operands: str = "x"
 
     @property
     def is_in_ulps(self) -> bool:
         return self.inside.is_in_ulps and (self.outside is None or self.outside.is_in_ulps)
 
     def __str__(self) -> str:
-        domain = f"{'|x|' if self.magnitude else 'x'} in [{spell(self.low)}, {spell(self.high)}]"
+        names = " and ".join(f"|{name}|" if self.magnitude else name for name in self.operands)
+        domain = f"{names} in [{spell(self.low)}, {spell(self.high)}]"
         return f"{self.inside} for {domain}" + (f", else {self.outside}" if self.outside else "")
 
     def allowance(self, xs: Sequence[Array], value: Array, fmt: Format) -> Allowance:
-        place = np.abs(xs[0]) if self.magnitude else xs[0]
-        inside = (place >= self.low) & (place <= self.high)
+        inside = np.ones(value.shape, bool)
+        for x in (xs[max("abc".find(name), 0)] for name in self.operands):
+            place = np.abs(x) if self.magnitude else x
+            inside &= (place >= self.low) & (place <= self.high)
         near = self.inside.allowance(xs, value, fmt)
         if self.outside is None:
             judged = inside if near.judged is None else inside & near.judged
@@ -165,3 +188,22 @@ class Within(Bound):
             and (np.where(inside, value, far.span[0]), np.where(inside, value, far.span[1])),
             judged=None if far.judged is None else inside | far.judged,
         )
+
+
+@dataclass(frozen=True)
+class Unless(Bound):
+    """`bound`, but nothing at all where a test of the operands holds."""
+
+    bound: Bound
+    text: str
+    test: Callable[..., Array]
+
+    @property
+    def is_in_ulps(self) -> bool:
+        return self.bound.is_in_ulps
+
+    def __str__(self) -> str:
+        return f"{self.bound}, unless {self.text}"
+
+    def allowance(self, xs: Sequence[Array], value: Array, fmt: Format) -> Allowance:
+        return self.bound.allowance(xs, value, fmt).unless(self.test(*xs))

@@ -21,10 +21,11 @@ class Inherited(Bound):
 
     text: str
     formula: Formula
-    steps: Mapping[str, Bound] = field(compare=False)  # by op, with "div" and "atan2" besides
+    steps: Mapping[str, Bound] = field(compare=False)  # by op, as bounds on its last operand
     dividends: tuple[float, float] = (0.0, np.inf)  # the magnitudes for which division is bounded
     symmetric: bool = True
     or_ulps: float = 0.0
+    flushes: bool = True  # whether a step may
     is_in_ulps = False
 
     def __str__(self) -> str:
@@ -37,8 +38,8 @@ class Inherited(Bound):
         def radius(name: str, x: Array, y: Array) -> Array:
             return self.steps[name].allowance([x], y, fmt).radius(y, fmt)
 
-        latitude, points = Latitude(fmt, radius, self.dividends), map(Interval, xs, xs)
-        span = latitude.outcomes(lower(self.formula, F64.dtype), *points)
+        latitude = Latitude(fmt, radius, self.dividends, self.flushes)
+        span = latitude.outcomes(lower(self.formula, F64.dtype), *map(Interval, xs, xs))
         judged = np.isfinite(span.low) & np.isfinite(span.high)
         if not self.symmetric:
             return Allowance(self.or_ulps, span=span, judged=judged)

@@ -5,17 +5,38 @@ Bounds are from the OpenCL C specification 3.1.1, section 7.4; special values fr
 
 import math
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cache
 
+import numpy as np
+
+from refimpl.arithmetic import narrow, widen
+from refimpl.bits import Array, as_uint
 from refimpl.formats import F16, F32, F64, Format
 from refimpl.judge.conditions import Conditions
-from refimpl.judge.rules.bounds import NEAREST, Bound, TowardZero, Ulps, Within, absolute
+from refimpl.judge.rules.bounds import (
+    NEAREST,
+    Allowance,
+    Bound,
+    TowardZero,
+    Ulps,
+    Unless,
+    Within,
+    absolute,
+)
 from refimpl.judge.rules.inherited import Inherited, textbook
-from refimpl.judge.rules.specification import EXACT, Specification
-from refimpl.judge.rules.tolerance import Policy
-from refimpl.ops import Formula
+from refimpl.judge.rules.specification import (
+    BASIC,
+    DIVISIONS,
+    EXACT,
+    Specification,
+    is_move,
+    is_special,
+)
+from refimpl.judge.rules.tolerance import Policy, Where
+from refimpl.ops import Formula, Op, Truth
+from refimpl.outcome import DeviceInfo
 
 RELAXING_OPTIONS = ("-cl-fast-relaxed-math", "-cl-unsafe-math-optimizations")
 
@@ -23,25 +44,53 @@ RELAXING_OPTIONS = ("-cl-fast-relaxed-math", "-cl-unsafe-math-optimizations")
 _COLUMNS = {(F16, False): 0, (F16, True): 1, (F32, False): 2, (F32, True): 3}
 _DOUBLE = 4
 _ULPS = {
-    "square": (0, 0, 0, 0, 0),
-    "reciprocal": (1, 1, 2.5, 3, 0),
+    "add sub mul square fma fmod copysign": (0, 0, 0, 0, 0),
+    "div reciprocal": (1, 1, 2.5, 3, 0),
     "sqrt": (1.5, 1.5, 3, 4, 0),
     "rsqrt": (1, 1, 2, 4, 2),
-    "exp exp2 expm1 log log2 log10": (2, 3, 3, 4, 3),
+    "cbrt": (2, 2, 2, 4, 2),
+    "pow": (4, 5, 16, 16, 16),
+    "exp exp2 exp10 expm1 log log2 log10": (2, 3, 3, 4, 3),
     "log1p": (2, 3, 2, 4, 2),
     "sin cos": (2, 2, 4, 4, 4),
     "tan": (2.5, 3, 5, 5, 5),
-    "asin acos sinh cosh asinh acosh": (2, 3, 4, 4, 4),
+    "asin acos sinh cosh asinh acosh hypot": (2, 3, 4, 4, 4),
     "atan tanh atanh": (2, 3, 5, 5, 5),
-    "erf": (4, 4, 16, 16, 16),
+    "atan2": (2, 3, 6, 6, 6),
+    "erf erfc": (4, 4, 16, 16, 16),
 }
+# A signalling NaN may act as a quiet one, which these can ignore, or it may give NaN.
+_IGNORE_A_NAN = ("fmin", "fmax", "pow", "hypot")
 
 
 @cache
 def _default_table(fmt: Format, embedded: bool) -> dict[str, Bound]:
     column = _COLUMNS.get((fmt, embedded), _DOUBLE)
-    listed = {op: Ulps(row[column]) for ops, row in _ULPS.items() for op in ops.split()}
-    return {**EXACT, **listed}
+    counts = {op: row[column] for ops, row in _ULPS.items() for op in ops.split()}
+    return EXACT | {op: Ulps(count) if count else NEAREST for op, count in counts.items()}
+
+
+@dataclass(frozen=True)
+class _OfMagnitude(Bound):
+    """A derived pow: its formula takes |a|, and the sign is put back. It may give 0 for a = 0."""
+
+    formula: Bound
+    is_in_ulps = False
+
+    def __str__(self) -> str:
+        return str(self.formula)
+
+    def allowance(self, xs: Sequence[Array], value: Array, fmt: Format) -> Allowance:
+        a, b = xs
+        allowance = self.formula.allowance([np.abs(a), b], np.abs(value), fmt)
+        assert allowance.span is not None and allowance.judged is not None
+        ends = np.where(a == 0, 0.0, allowance.span) * np.copysign(1.0, value)
+        span = ends.min(axis=0), ends.max(axis=0)
+        return replace(allowance, span=span, judged=allowance.judged | (a == 0))
+
+
+def _relaxed_pow_is_undefined(a: Array, b: Array) -> Array:
+    return np.asarray(((a == 0) & (b == 0)) | ((a < 0) & (np.abs(b) > 2**24)))
 
 
 @cache
@@ -65,7 +114,14 @@ def _relaxed_table(embedded: bool) -> dict[str, Bound]:
         """Up to 2^-10 the formula is x itself, which is well inside 8192 ULP."""
         return Within(0, 2.0**-10, Ulps(8192), bound, magnitude=True)
 
+    power = _OfMagnitude(derived(Formula("exp2(b * log2(a))")))
     return table | {
+        "div": Within(*operands, division, magnitude=True, operands="ab"),
+        "pow": Unless(power, "a = b = 0, or a < 0 and |b| > 2^24", _relaxed_pow_is_undefined),
+        # The formulas of these two stay well inside 8192 ULP, wherever their division is bounded.
+        "atan2": Within(*operands, Ulps(8192), magnitude=True, operands="ab"),
+        "cbrt": Ulps(8192),
+        "exp10": derived(Formula(f"exp2(x * {math.log2(10)})")),
         **{op: derived(textbook(op)) for op in ("expm1", "log1p", "asinh", "acosh")},
         "tan": derived(Formula("sin(x) * (1 / cos(x))")),
         "sinh": Within(-88, 88, small_is_x(derived(textbook("sinh")))),
@@ -88,6 +144,22 @@ class OpenCLRule(Specification):
             return _relaxed_table(embedded)
         return _default_table(fmt, embedded)
 
+    def conversion(self, conditions: Conditions) -> Bound:
+        truncates = conditions.output is F16 and "f16" in _device(conditions).truncates
+        return TowardZero() if truncates else NEAREST
+
+    def allowance(self, conditions: Conditions, inputs: Sequence[Array], truth: Truth) -> Allowance:
+        allowance, fmt = super().allowance(conditions, inputs, truth), conditions.storage
+        if conditions.op.name == "clamp" and fmt.is_float:
+            # OpenCL's is fmin(fmax(x, lo), hi), so NaN may give what -inf does.
+            lowest = np.full(1, conditions.op.range[0])
+            at_nan = widen(narrow(lowest, conditions.output))
+            return replace(allowance, also=np.where(fmt.is_nan(inputs[0]), at_nan, np.nan))
+        if conditions.op.name in _IGNORE_A_NAN and fmt.is_float:
+            signals = [fmt.is_nan(x) & (as_uint(x) & fmt.quiet_bit == 0) for x in inputs]
+            return allowance.unless(np.any(signals, axis=0) & ~np.isnan(truth.value))
+        return allowance
+
     def _is_embedded(self, conditions: Conditions) -> bool:
         """The relaxed rule has no profile in its name, and takes the device's."""
         device = conditions.device
@@ -108,31 +180,69 @@ class OpenCLRule(Specification):
         return [f"{caveat} kernel was built as 1.x, without -cl-std=CL{supported[1]}.0"]
 
     def policy(self, conditions: Conditions) -> Policy:
-        op, fmt = conditions.op.name, conditions.compute
-        # What a device of another API lacks is no excuse under this one's specification.
-        device = conditions.device if conditions.specification == "opencl" else None
+        op, fmt = conditions.op, conditions.call.on_a_device().compute
+        device, embedded = _device(conditions), self._is_embedded(conditions)
         bound = self.bound(conditions)
         promised = conditions.built_with("-cl-fp32-correctly-rounded-divide-sqrt")
-        if promised and fmt is F32 and op in ("sqrt", "reciprocal") and not self.relaxed:
+        if promised and fmt is F32 and op.name in ("sqrt", *DIVISIONS) and not self.relaxed:
             bound = NEAREST
-        if op == "square" and device is not None and fmt.name in device.truncates:
+        if op.name in (*BASIC, "fma") and fmt.name in device.truncates:
             bound = TowardZero()
 
-        may_flush = conditions.allow_flush or (device is not None and fmt.name in device.flushes)
-        may_flush |= fmt in (F32, F64) and (
-            self.relaxed or conditions.built_with("-cl-denorms-are-zero")
-        )
-        is_operator = op in ("square", "reciprocal") or conditions.op.is_boolean
+        def flushes(each: Format) -> bool:
+            by_option = self.relaxed or conditions.built_with("-cl-denorms-are-zero")
+            return each.name in device.flushes or (by_option and each in (F32, F64))
+
+        storage, output = conditions.storage, conditions.output
+        own_output = conditions.call.has_own_output and output.is_float
+        store_may_flush = embedded and F16 in (storage, output) and fmt is not F16
+        if own_output and output.smallest_normal > fmt.smallest_normal:
+            store_may_flush |= flushes(output)
+        is_operator = op.name in (*BASIC, *DIVISIONS) or op.generic.is_boolean
         finite_only = self.relaxed or conditions.built_with("-cl-finite-math-only")
-        finite_only |= is_operator and device is not None and fmt.name in device.no_inf_nan
+        finite_only |= is_operator and fmt.name in device.no_inf_nan
         # Neither C99 nor section 7.5.1 prescribes any result for rsqrt.
-        prescribed = not self.relaxed and op != "rsqrt"
+        prescribes = not self.relaxed and op.name != "rsqrt"
         return Policy(
             bound=bound,
-            may_flush=may_flush,
+            may_flush=conditions.allow_flush or (flushes(fmt) and not is_move(conditions)),
             finite_only=finite_only,
-            prescribed=prescribed,
-            signed_zeros=prescribed and not conditions.built_with("-cl-no-signed-zeros"),
-            store_may_flush=conditions.allow_flush
-            or (self._is_embedded(conditions) and conditions.storage is F16 and fmt is not F16),
+            prescribed_at=_prescribed(conditions) if prescribes else None,
+            signed_zeros=prescribes and not conditions.built_with("-cl-no-signed-zeros"),
+            any_zero_at=_either_zero(op, embedded and fmt is F32),
+            stores_either_way=own_output and output is F16 and "f16" in device.truncates,
+            store_may_flush=conditions.allow_flush or store_may_flush,
         )
+
+
+def _device(conditions: Conditions) -> DeviceInfo:
+    """What a device of another API lacks is no excuse under this one's specification."""
+    if conditions.device is not None and conditions.specification == "opencl":
+        return conditions.device
+    return DeviceInfo(api="opencl", name="")
+
+
+def _prescribed(conditions: Conditions) -> Where | None:
+    """Where section 7.5, or C99's Annex F, names the result."""
+    name = conditions.op.name
+    if name == "cast":
+        saturates = dict(conditions.call.params)["saturate"] and not conditions.output.is_float
+        return (lambda xs, truth: np.isnan(xs[0])) if saturates else is_special
+    return {
+        "clamp": None,
+        "exp10": lambda xs, truth: ~np.isfinite(xs[0]),
+        "erfc": lambda xs, truth: ~np.isfinite(xs[0]),
+        "pow": lambda xs, truth: is_special(xs, truth) | (xs[0] == 1),
+        "atan2": lambda xs, truth: is_special(xs, truth) | (xs[0] == 0) | (xs[1] == 0),
+    }.get(name, is_special)
+
+
+def _either_zero(op: Op, is_embedded_f32: bool) -> Where | None:
+    """Where a zero result may have the other sign."""
+    if op.name in ("fmin", "fmax"):
+        return lambda xs, truth: (xs[0] == xs[1]) & (np.signbit(xs[0]) != np.signbit(xs[1]))
+    if op.name in ("relu", "clamp"):  # as fmax(x, lo)
+        return lambda xs, truth: (xs[0] == 0) & (0 in op.range)
+    if op.name in BASIC and is_embedded_f32:
+        return lambda xs, truth: np.signbit(truth.value)
+    return None
