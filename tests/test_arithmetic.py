@@ -151,7 +151,9 @@ def test_fp8_conversions_match_gfloat(fmt, rounding):
         expected = by_gfloat(fmt, widen(x), rounding)
         assert_same_bits(FP.convert(x, fmt, rounding), expected, any_nan=True)
     n = np.arange(-70_000, 70_000, dtype=np.int32)
-    assert_same_bits(FP.from_int(n, fmt, rounding), by_gfloat(fmt, widen(n), rounding), any_nan=True)
+    assert_same_bits(
+        FP.from_int(n, fmt, rounding), by_gfloat(fmt, widen(n), rounding), any_nan=True
+    )
     x = fmt.from_bits(np.arange(256))
     whole = {"rte": np.rint, "rtz": np.trunc, "rtp": np.ceil, "rtn": np.floor}[rounding]
     values = gfloat.decode_ndarray(FP8[fmt], np.arange(256))

@@ -1,7 +1,7 @@
 """Each float step of a kernel or a model, for one input."""
 
 import os
-from pathlib import Path
+import re
 from typing import Any, Unpack
 
 from refimpl.api.choices import KernelChoice
@@ -18,6 +18,8 @@ from refimpl.ops import Op
 from refimpl.tracing import Trace, trace_kernel, trace_model
 from refimpl.vectors.dumps.arrays import as_array
 
+_SUFFIX = re.compile(r"\.(?!e[0-9]+$)[^\W\d]\w*$", re.IGNORECASE)  # 1.e5 is a number
+
 
 class TraceOptions(ModelOptions, KernelOptions, total=False):
     pass
@@ -28,8 +30,9 @@ def trace(
 ) -> Trace:
     """Each float step for one input. Print the result, or read its `steps` and `first`.
 
-    `subject` is a kernel's file, a loaded kernel, or an op, to be computed by `model`, `kernel` or
-    `expr`. A value is a number, or text as on the command line. A comparison takes two.
+    `subject` is a kernel's file, a loaded kernel, or an op or a formula, to be computed by
+    `model`, `kernel` or `expr`. A value is a number, or text as on the command line.
+    There is one for each operand.
     """
     choices = parse(options, TraceOptions)
     chosen, building = choices.model, choices.kernel
@@ -54,13 +57,15 @@ def trace(
 
 
 def _names_an_op(subject: object) -> bool:
-    """A kernel's file always has a suffix, and an op's name never does."""
-    return isinstance(subject, str) and not Path(subject).suffix and os.sep not in subject
+    """A formula may have points and slashes too, but it never ends as a file's name does."""
+    if not isinstance(subject, str) or _SUFFIX.search(subject):
+        return False
+    return not (os.sep in subject and os.path.lexists(subject))
 
 
 def _operands(op: Op, values: tuple[Any, ...], fmt: Format | None) -> list[Array]:
     if len(values) != op.arity:
-        wanted = "one value" if op.arity == 1 else "two values (A,B)"
+        wanted = ("one value", "two values (A,B)", "three values (A,B,C)")[op.arity - 1]
         raise InputError(f"{op.name} takes {wanted}, not {len(values)}")
     operands = []
     for value in values:

@@ -16,7 +16,7 @@ from refimpl.arithmetic import narrow
 from refimpl.bits import Array
 from refimpl.formats import Format
 from refimpl.judge import FIRST_FAILURE, Block, Code, Rule
-from refimpl.judge.rules.tolerance import Tolerance
+from refimpl.judge.rules.tolerance import Tolerance, flushed_readings
 from refimpl.ops import Truth
 
 Test = Callable[[Array, Array], Array]  # whether these lanes pass with outputs of these ranks
@@ -48,11 +48,17 @@ class _Asked(Block):
 @np.errstate(all="ignore")
 def accepted(block: Block, rules: Sequence[Rule]) -> Accepted:
     """What passes all of `rules` for a block's inputs. Its own output is not looked at."""
+    flushed = [ends for rule in rules for ends in _when_flushed(block, rule)]
+    return _accepted(block, rules, flushed)
+
+
+def _accepted(block: Block, rules: Sequence[Rule], landmarks: Sequence[Array]) -> Accepted:
     fmt, size = block.conditions.output, block.inputs[0].size
     truth = None
     if block.conditions.has_true_value and any(rule.name != "bits" for rule in rules):
         # A block works hardest on the truth for wrong outputs, and no rounding gives this one.
-        truth = replace(block, output=fmt.from_bits(np.full(size, fmt.infinity_bits + 1))).truth
+        wrong = fmt.last_bits + 1 if fmt.is_float else 0
+        truth = replace(block, output=fmt.from_bits(np.full(size, wrong))).truth
 
     def codes(lanes: Array, output: Array) -> Array:
         part, known = block.take(lanes), truth and truth.take(lanes)
@@ -63,7 +69,7 @@ def accepted(block: Block, rules: Sequence[Rule]) -> Accepted:
         return np.asarray((codes(lanes, fmt.unrank(ranks)) < FIRST_FAILURE).all(axis=0))
 
     least, most = extent(fmt)
-    centres = [fmt.rank(values) for values in _landmarks(block, rules, truth)]
+    centres = [fmt.rank(values) for values in (*_landmarks(block, rules, truth), *landmarks)]
     centres = [np.clip(np.broadcast_to(ranks, size), least, most) for ranks in centres]
     probes = [(c - (c > least), c, c + (c < most)) for c in centres]
     grid = np.sort(np.array(probes).reshape(-1, size).T, axis=1)
@@ -82,7 +88,7 @@ def extent(fmt: Format) -> tuple[int, int]:
     """The ranks of the least and the greatest value that is not a NaN."""
     if not fmt.is_float:
         return 0, (1 << fmt.width) - 1
-    return fmt.fraction_mask, fmt.sign_mask | fmt.infinity_bits
+    return fmt.magnitude_mask - fmt.last_bits, fmt.sign_mask | fmt.last_bits
 
 
 def _landmarks(block: Block, rules: Sequence[Rule], truth: Truth | None) -> Iterator[Array]:
@@ -99,6 +105,7 @@ def _landmarks(block: Block, rules: Sequence[Rule], truth: Truth | None) -> Iter
         return
     yield truth.nearest
     yield fmt.from_bits([fmt.sign_mask])
+    yield from narrow(np.array(conditions.op.range, float), fmt)[:, None]
     for rule in rules:
         if not isinstance(rule, Tolerance):
             continue
@@ -106,26 +113,26 @@ def _landmarks(block: Block, rules: Sequence[Rule], truth: Truth | None) -> Iter
         for values in (*(allowance.span or ()), allowance.also):
             if values is not None:
                 yield narrow(values, fmt)
-        for number, zero in itertools.product(range(len(block.inputs)), (0, fmt.sign_mask)):
-            yield from _when_flushed(block, number, zero, rule, truth.nearest)
 
 
-def _when_flushed(
-    block: Block, number: int, zero: int, rule: Rule, usual: Array
-) -> Iterator[Array]:
-    """The ends of what is accepted with a zero in place of one operand, where that is subnormal."""
-    fmt = block.conditions.storage
-    lanes = np.flatnonzero(fmt.is_subnormal(block.inputs[number]))
-    if not lanes.size:
-        return
-    inputs = [x[lanes] for x in block.inputs]
-    inputs[number] = fmt.from_bits(np.full(lanes.size, zero))
-    found = accepted(Block(block.conditions, inputs, usual[lanes]), [rule])
-    places = np.arange(found.lanes.size) - np.searchsorted(found.lanes, found.lanes)
-    for place, ends in itertools.product(np.unique(places), (found.low, found.high)):
-        values, own = usual.copy(), places == place
-        values[lanes[found.lanes[own]]] = block.conditions.output.unrank(ends[own])
-        yield values
+def _when_flushed(block: Block, rule: Rule) -> list[Array]:
+    """The ends of what the rule accepts with zeros in place of subnormal operands."""
+    conditions, fmt = block.conditions, block.conditions.output
+    if not (isinstance(rule, Tolerance) and conditions.has_true_value):
+        return []
+    policy = rule.policy(conditions)
+    if not (conditions.storage.is_float and (policy.may_flush or policy.store_may_flush)):
+        return []
+    landmarks: list[Array] = []
+    # A reading comes after those with more zeros, because it accepts all that they do.
+    for lanes, reading in reversed(list(flushed_readings(block))):
+        found = _accepted(reading, [rule], [each[lanes] for each in landmarks])
+        places = np.arange(found.lanes.size) - np.searchsorted(found.lanes, found.lanes)
+        for place, ends in itertools.product(np.unique(places), (found.low, found.high)):
+            values, own = np.zeros(block.output.size, fmt.dtype), places == place
+            values[lanes[found.lanes[own]]] = fmt.unrank(ends[own])
+            landmarks.append(values)
+    return landmarks
 
 
 def _ranges(lanes: Array, ranks: Array, passes: Test) -> tuple[Array, Array, Array]:

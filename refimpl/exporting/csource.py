@@ -1,7 +1,8 @@
 """A table as a C header, with a runner that makes a dump on a machine that has only C."""
 
+import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from importlib import resources
 from pathlib import Path
 from string import Template
@@ -11,13 +12,13 @@ import numpy as np
 from refimpl.arithmetic import BLOCK
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
-from refimpl.exporting.table import ANY_NAN, FORMAT, LEGEND, PADDING, UNJUDGED, Table
+from refimpl.exporting.table import ANY_NAN, LEGEND, PADDING, UNJUDGED, Table
 from refimpl.files import atomic_file, explained
 from refimpl.formats import Format
-from refimpl.layout import poison
+from refimpl.layout import Layout, poison
+from refimpl.ops.parameters import Value
 
 _MARK = "/* Written by refimpl export."
-_C_TYPES = {"f32": "float", "f64": "double", "i32": "int32_t", "u8": "uint8_t"}
 _PER_LINE = 8
 
 
@@ -36,13 +37,13 @@ def check_target(path: Path, prefix: str) -> None:
 def write_c(table: Table, path: Path, prefix: str) -> list[Path]:
     header, runner = _files(path)
     vectors, layout = table.vectors, table.vectors.layout
-    fmt = vectors.output
+    fmt, has_third = vectors.output, len(vectors.inputs) == 3
     fields = {
         "heading": f"{_MARK}\n * {table.about()}",
         "legend": "\n * ".join(LEGEND),
         "name": prefix,
         "NAME": prefix.upper(),
-        "format": FORMAT,
+        "format": table.format,
         "any_nan": ANY_NAN,
         "unjudged": UNJUDGED,
         "padding": PADDING,
@@ -51,17 +52,22 @@ def write_c(table: Table, path: Path, prefix: str) -> list[Path]:
         "size": layout.size,
         "offset": layout.offset,
         "axes": len(layout.shape),
-        "shape": ", ".join(map(str, layout.shape)),
-        "strides": ", ".join(map(str, layout.strides)),
+        "shape": _listed(layout.shape),
+        "strides": _listed(layout.strides),
         "in_place": int(layout.in_place),
-        "input_type": _C_TYPES.get(vectors.storage.name, "uint16_t"),
-        "output_type": _C_TYPES.get(fmt.name, "uint16_t"),
+        "input_type": _c_type(vectors.storage),
+        "output_type": _c_type(fmt),
         "output_bits": f"uint{fmt.width}_t",
         "rank": _rank(fmt),
-        "is_nan": f"(bits & {fmt.magnitude_mask:#x}u) > {fmt.infinity_bits:#x}u"
+        "is_nan": f"(bits & {fmt.magnitude_mask:#x}u) > {fmt.last_bits:#x}u"
         if fmt.is_float
         else "0",
         "poison": _poison(fmt),
+        "definitions": "".join(f"{line}\n" for line in _definitions(table, prefix.upper())),
+        "third_parameter": "const input_t *c, " * has_third,
+        "third_argument": "in[2] + start, " * has_third,
+        "buffers": 12 + 4 * has_third,  # at most four for each input, and four for the output
+        **_loading(layout),
     }
     top, bottom = _template("vectors.h.in").safe_substitute(fields).split("$arrays\n")
     with explained("write", path), atomic_file(header) as first, atomic_file(runner) as second:
@@ -85,6 +91,62 @@ def _template(name: str) -> Template:
     return Template(resources.files(__package__).joinpath(name).read_text(encoding="utf-8"))
 
 
+def _listed(items: Iterable[object]) -> str:
+    return ", ".join(map(str, items))
+
+
+def _c_type(fmt: Format) -> str:
+    """C99 has no float of under 32 bits, so those go as bit patterns."""
+    if fmt.is_float and fmt.size >= 4:
+        return "float" if fmt.size == 4 else "double"
+    return f"int{fmt.width}_t" if fmt.dtype.kind == "i" else f"uint{fmt.width}_t"
+
+
+def _broadcast_strides(own: Layout, axes: int) -> str:
+    """As an initialiser, with a stride for each of the output's axes."""
+    strides = [stride * (n > 1) for stride, n in zip(own.strides, own.shape, strict=True)]
+    return f"{{{_listed([0] * (axes - len(strides)) + strides)}}}"
+
+
+def _loading(layout: Layout) -> dict[str, str]:
+    """The runner's fields that depend on whether the inputs have layouts of their own."""
+    if not layout.operands:
+        return {"spread": "", "file_size": "size", "loaded": "values"}
+    spread = _template("spread.c.in").substitute(
+        sizes=_listed(own.size for own in layout.operands),
+        offsets=_listed(own.offset for own in layout.operands),
+        strides=_listed(_broadcast_strides(own, len(layout.shape)) for own in layout.operands),
+    )
+    return {
+        "spread": spread,
+        "file_size": "operand_sizes[number]",
+        "loaded": "spread(values, number)",
+    }
+
+
+def _definitions(table: Table, prefix: str) -> Iterator[str]:
+    """The op's parameters, and the layouts of inputs that have their own."""
+    layout, params = table.vectors.layout, table.vectors.call.params
+    if any(isinstance(value, float) and math.isinf(value) for _, value in params):
+        yield "#include <math.h>"
+    for name, value in params:
+        if name.isascii():  # C99 has no portable way to spell any other
+            yield f"#define {prefix}_PARAM_{name} {_constant(value)}"
+    for number, own in enumerate(layout.operands):
+        name = f"#define {prefix}_OPERAND{number}"
+        yield f"{name}_SIZE {own.size}"
+        yield f"{name}_OFFSET {own.offset}"
+        yield f"{name}_STRIDES {_broadcast_strides(own, len(layout.shape))} /* 0 repeats it */"
+
+
+def _constant(value: Value) -> str:
+    if isinstance(value, str):
+        return f'"{value}"'  # one of the op's own words
+    if isinstance(value, float):
+        return f"({value.hex().replace('inf', 'HUGE_VAL')})"
+    return f"({value:d})"
+
+
 def _rank(fmt: Format) -> str:
     """`Format.rank` as a C expression of `bits`."""
     sign = f"{fmt.sign_mask:#x}u"
@@ -105,10 +167,12 @@ def _poison(fmt: Format) -> str:
 
 def _arrays(table: Table, prefix: str) -> Iterator[str]:
     size, ranges = f"[{prefix.upper()}_SIZE]", f"[{prefix.upper()}_RANGES]"
-    for name, column in table.columns().items():
+    operands = table.operands()
+    for name, bits in (table.columns() | operands).items():
         if not name.startswith(("low", "high")):
-            yield f"static const uint{8 * column.itemsize}_t {prefix}_{name}{size} = {{\n"
-            yield from _initialiser(column)
+            length = f"[{prefix.upper()}_{name.upper()}_SIZE]" if name in operands else size
+            yield f"static const uint{8 * bits.itemsize}_t {prefix}_{name}{length} = {{\n"
+            yield from _initialiser(bits)
             yield "};\n\n"
     for name, columns in (("low", table.low), ("high", table.high)):
         yield f"static const uint{8 * columns[0].itemsize}_t {prefix}_{name}{ranges}{size} = {{{{\n"

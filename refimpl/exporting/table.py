@@ -1,7 +1,9 @@
 """What every export holds: one row for each place in the set's buffers."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +13,7 @@ from refimpl.exporting.accepted import accepted, extent
 from refimpl.judge import Subject
 from refimpl.vectors.sets import VectorSet
 
-FORMAT = 1
+_TYPES_1 = ("f16", "bf16", "f32", "f64", "i32")  # of format 1
 
 ANY_NAN, UNJUDGED, PADDING = 1, 2, 4
 LEGEND = (
@@ -27,6 +29,7 @@ _AT_ONCE = 1 << 12  # elements, each of which is probed some twenty times
 @dataclass(frozen=True)
 class Table:
     vectors: VectorSet
+    inputs: Sequence[Array]  # each element where the output has it
     rules: tuple[str, ...]
     allow_flush: bool
     # Bit patterns. The first range holds the expected output; the others repeat it where unused.
@@ -36,18 +39,44 @@ class Table:
 
     def columns(self) -> dict[str, Array]:
         """Every column's bits, by name."""
-        named = {f"input{number}": as_uint(x) for number, x in enumerate(self.vectors.inputs)}
+        named = {f"input{number}": as_uint(x) for number, x in enumerate(self.inputs)}
         named["expected"] = as_uint(self.vectors.expected)
         for number, (low, high) in enumerate(zip(self.low, self.high, strict=True)):
             named |= {f"low{number or ''}": low, f"high{number or ''}": high}
         return named | {"flags": self.flags}
+
+    def operands(self) -> dict[str, Array]:
+        """The inputs' bits as the set has them, if they have layouts of their own."""
+        own = self.vectors.inputs if self.vectors.layout.operands else ()
+        return {f"operand{number}": as_uint(x) for number, x in enumerate(own)}
+
+    @property
+    def format(self) -> int:
+        """The earliest version that can describe it."""
+        vectors, call = self.vectors, self.vectors.call
+        is_plain = not (
+            call.has_own_output or call.params or vectors.layout.operands or vectors.range
+        )
+        return 1 if is_plain and call.op.arity < 3 and call.storage.name in _TYPES_1 else 2
+
+    def _added_in_2(self) -> dict[str, Any]:
+        vectors = self.vectors
+        return {
+            "output_type": vectors.output.name,
+            "params": vectors.call.spelt_params(),
+            "operand_layouts": [
+                {"shape": own.shape, "strides": own.strides, "offset": own.offset}
+                for own in vectors.layout.operands
+            ],
+            "range": vectors.range,
+        }
 
     def about(self) -> str:
         """One line of ASCII JSON that is inert inside a C or Verilog comment."""
         vectors, layout = self.vectors, self.vectors.layout
         text = json.dumps(
             {
-                "format": FORMAT,
+                "format": self.format,
                 "op": vectors.op.name,
                 "type": vectors.storage.name,
                 "model": vectors.model,
@@ -58,6 +87,7 @@ class Table:
                 "strides": layout.strides,
                 "offset": layout.offset,
                 "in_place": layout.in_place,
+                **(self._added_in_2() if self.format > 1 else {}),
             }
         )
         return text.translate({ord(mark): f"\\u{ord(mark):04x}" for mark in "*/?`"})
@@ -94,7 +124,7 @@ def build_table(vectors: VectorSet, subject: Subject) -> Table:
             f"rule {' and '.join(names)} promises nothing for any of these inputs, so the export "
             "would accept every output"
         )
-    return Table(vectors, names, subject.conditions.allow_flush, lows, highs, flags)
+    return Table(vectors, subject.inputs, names, subject.conditions.allow_flush, lows, highs, flags)
 
 
 def _enter(

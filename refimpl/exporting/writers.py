@@ -7,7 +7,7 @@ import numpy as np
 from refimpl.arithmetic import BLOCK, widen
 from refimpl.errors import InputError, unknown
 from refimpl.exporting import csource
-from refimpl.exporting.table import FORMAT, LEGEND, Table
+from refimpl.exporting.table import LEGEND, Table
 from refimpl.files import atomic_file, explained
 from refimpl.vectors import manifest
 
@@ -36,7 +36,8 @@ def write_export(table: Table, path: Path, kind: str, prefix: str) -> list[Path]
 
 def _hex(table: Table, path: Path) -> None:
     """Words of one width, so that a single `$readmemh` loads them all."""
-    columns, fmt, size = table.columns(), table.vectors.storage, table.flags.size
+    columns, size = table.columns(), table.flags.size
+    fmt = max(table.vectors.files().values(), key=lambda each: each.size)
     comments = [
         f"Written by refimpl export. {table.about()}",
         *LEGEND,
@@ -55,7 +56,8 @@ def _csv(table: Table, path: Path) -> None:
     cells = ["%d", *(f"0x%0{2 * column.itemsize}x" for column in bits.values())]
     cells[-1] = "%d"
     columns = [np.arange(table.flags.size), *bits.values()]
-    for (name, fmt), buffer in zip(vectors.files().items(), vectors.buffers(), strict=True):
+    buffers = [*table.inputs, vectors.expected]
+    for (name, fmt), buffer in zip(vectors.files().items(), buffers, strict=True):
         names.append(f"{Path(name).stem}_value")
         cells.append("%.17g" if fmt.size == 8 else "%.9g" if fmt.is_float else "%d")
         columns.append(widen(buffer))
@@ -63,7 +65,8 @@ def _csv(table: Table, path: Path) -> None:
 
 
 def _npz(table: Table, path: Path) -> None:
-    arrays = {**table.columns(), "format": np.array(FORMAT), "about": np.array(table.about())}
+    arrays = table.columns() | table.operands()
+    arrays |= {"format": np.array(table.format), "about": np.array(table.about())}
     with atomic_file(path) as stream:
         np.savez_compressed(stream, **arrays)  # type: ignore[arg-type]
 

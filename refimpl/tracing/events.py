@@ -30,13 +30,26 @@ def event_of(
     if fmt is None:
         return None
     values, outcome = [float(widen(x)) for x in operands], float(widen(result))
+    if math.isnan(outcome) and any(map(math.isnan, values)):
+        return None
     if math.isnan(outcome):
-        return None if any(map(math.isnan, values)) else "invalid"
+        # With no infinity, NaN is also what overflow gives.
+        has_no_value = name == "sqrt" or (name == "div" and not any(values))
+        if fmt.has_infinity or has_no_value:
+            return "invalid"
+        return "division-by-zero" if _at_pole(name, values) else "overflow"
     if not all(map(math.isfinite, values)):
         return None
     if math.isinf(outcome):
         return "division-by-zero" if _at_pole(name, values) else "overflow"
     return "cancellation" if _cancels(name, values, outcome, fmt) else None
+
+
+def event_of_rounding(true_value: float) -> str:
+    """Why a result that was rounded from this value is not finite."""
+    if math.isnan(true_value):
+        return "invalid"
+    return "division-by-zero" if math.isinf(true_value) else "overflow"
 
 
 def _at_pole(name: str, values: Sequence[float]) -> bool:

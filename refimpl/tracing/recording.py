@@ -14,7 +14,7 @@ from refimpl.decoding import decode_text
 from refimpl.errors import InputError
 from refimpl.frontends.python.tracer import calling_site
 from refimpl.frontends.spirv.controls import controls_note
-from refimpl.harness.kernel_model import Kernel
+from refimpl.harness.kernel_model import UNNAMED, Kernel
 from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.numpy.launch import Watcher
 from refimpl.ir.evaluators.numpy.table import TABLE, bind
@@ -22,8 +22,9 @@ from refimpl.ir.opcodes import PLAIN, Attributes, Opcode
 from refimpl.ir.routine import Operation, Register, Site
 from refimpl.ir.straight import StraightLine
 from refimpl.models.base import Model, Setting, run_model
-from refimpl.ops import Call
-from refimpl.tracing.events import event_of
+from refimpl.ops import Call, Truth, true_values
+from refimpl.render.phrases import op_title
+from refimpl.tracing.events import event_of, event_of_rounding
 from refimpl.tracing.steps import Trace, TraceStep
 
 _CASTS = {"u": "as_uint", "i": "as_int"}
@@ -36,9 +37,9 @@ def trace_kernel(kernel: Kernel, call: Call, inputs: Sequence[Array], setting: S
     result, faults = kernel.run(call, [x.reshape(1) for x in inputs], setting, recorder)
     # A file that a binary module names is not ours to open.
     steps = _with_source(recorder.steps) if kernel.has_source_text else recorder.steps
-    trace = _trace(kernel.name.removeprefix("kernel:"), inputs, setting, result, steps)
+    trace = _trace(kernel.name.removeprefix("kernel:"), call, inputs, setting, result, steps)
     notes = controls_note(kernel.program(call, setting).float_controls)
-    return replace(trace, faults=tuple(faults), notes=tuple(notes))
+    return replace(trace, faults=tuple(faults), notes=(*notes, *trace.notes))
 
 
 def trace_model(model: Model, call: Call, inputs: Sequence[Array], setting: Setting) -> Trace:
@@ -60,11 +61,28 @@ def trace_model(model: Model, call: Call, inputs: Sequence[Array], setting: Sett
         recorder.follow(line, widened)
     steps = recorder.steps
     if not steps:
-        keeping = setting.environment().arithmetic_for(Attributes(flushes=False))
-        redo = partial(run_model, model, call, lanes, Setting(keeping))
-        steps = [_step(call.op.name, lanes, result, Site(), redo)]
+        steps = [_whole_op(model, call, lanes, setting, result)]
+    elif call.has_own_output and steps[-1].result.dtype != result.dtype:
+        steps.append(_step("store", [steps[-1].result], result, Site(), None))
     steps = [replace(step, function=step.function or model.name) for step in _with_source(steps)]
-    return _trace(f"{call.op.name} in model {model.name}", inputs, setting, result, steps)
+    return _trace(f"{op_title(call)} in model {model.name}", call, inputs, setting, result, steps)
+
+
+def _whole_op(
+    model: Model, call: Call, lanes: Sequence[Array], setting: Setting, result: Array
+) -> TraceStep:
+    """The one step of a model that shows none."""
+    keeping = setting.environment().arithmetic_for(Attributes(flushes=False))
+    redo = partial(run_model, model, call, lanes, Setting(keeping))
+    step = _step("formula" if call.op.formula else call.op.name, lanes, result, Site(), redo)
+    if step.event in ("overflow", "division-by-zero", "invalid") and (truth := _truth(call, lanes)):
+        return replace(step, event=event_of_rounding(float(truth.value[0])))
+    return step
+
+
+def _truth(call: Call, inputs: Sequence[Array]) -> Truth | None:
+    rows = [np.reshape(x, -1)[:1] for x in inputs]
+    return true_values(call.op, rows, call.output) if call.rounds else None
 
 
 class _StepRecorder(Watcher):
@@ -202,12 +220,21 @@ def _with_source(steps: list[TraceStep]) -> list[TraceStep]:
 
 
 def _trace(
-    subject: str, inputs: Sequence[Array], setting: Setting, result: Array, steps: list[TraceStep]
+    subject: str,
+    call: Call,
+    inputs: Sequence[Array],
+    setting: Setting,
+    result: Array,
+    steps: list[TraceStep],
 ) -> Trace:
+    may_lack_result = call.op.formula or not call.output.is_float
+    truth = _truth(call, inputs) if may_lack_result and call.op not in UNNAMED.values() else None
+    is_open = truth is not None and not truth.known[0]
     return Trace(
         subject=subject,
         setting=setting.arithmetic.settings() | {"builtins": setting.builtins},
         inputs=tuple(inputs),
         result=_first(result),
         steps=tuple(steps),
+        notes=("The op fixes no result for this input, so a check leaves it unjudged.",) * is_open,
     )

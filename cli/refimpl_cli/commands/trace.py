@@ -16,12 +16,13 @@ from refimpl_cli.output import print_json
 def command(subject: str, values: tuple[str, ...], as_json: bool, **flags: Any) -> int:
     """Show each float step of a kernel or a model for one input.
 
-    FILE is OpenCL C, GLSL or SPIR-V. An OP is computed by --model, --kernel or --expr. The first
-    overflow, invalid operation, flush and heavy cancellation are marked. A comparison takes A,B.
+    FILE is OpenCL C, GLSL or SPIR-V. An OP, or a formula, is computed by --model, --kernel or
+    --expr. The first overflow, invalid operation, flush and heavy cancellation are marked. For
+    several operands, VALUE is A,B or A,B,C.
     """
     options.no_stray_flags([subject, *values])
     if len(values) != 1:
-        raise click.UsageError("trace follows one VALUE; for a comparison, write A,B")
+        raise click.UsageError("trace follows one VALUE; for several operands, write A,B or A,B,C")
     result = refimpl.trace(subject, *values[0].split(","), **options.library_options(flags))
     if as_json:
         print_json(result.to_dict())
