@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from enum import Enum, Flag, auto
+from itertools import product
 from typing import Any, NamedTuple
 
 from refimpl.bits import Array
@@ -85,6 +86,16 @@ class KernelText:
 
 def _none(fmt: Format) -> Sequence[Any]:
     return ()  # a lambda could not be pickled
+
+
+def each_in_turn(points: Sequence[float], arity: int, fmt: Format) -> list[tuple[float, ...]]:
+    """Hard inputs that put each point in each operand, beside ordinary values of the others."""
+    others = product((1.0, -1.5), repeat=arity - 1)
+    return [
+        (*rest[:place], point, *rest[place:])
+        for point, place, rest in product(points, range(arity), others)
+        if abs(point) <= fmt.largest
+    ]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

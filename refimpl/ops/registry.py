@@ -5,13 +5,12 @@ import math
 import re
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import product
 from typing import Any
 
 from refimpl.errors import InputError, unknown
 from refimpl.formats import Format
 from refimpl.ops.catalogue import FIRST_RELEASE, OPS
-from refimpl.ops.op import Op
+from refimpl.ops.op import Op, each_in_turn
 
 _OPERANDS = {1: ("x",), 2: ("a", "b"), 3: ("a", "b", "c")}
 
@@ -57,15 +56,6 @@ def _is_name(name: object) -> bool:
 
 def _given(points: tuple[float, ...], fmt: Format) -> Sequence[float]:
     return [point for point in points if abs(point) <= fmt.largest]
-
-
-def _crossed(points: tuple[float, ...], arity: int, fmt: Format) -> Sequence[Sequence[float]]:
-    """Each threshold in each operand, beside ordinary values of the others."""
-    others = list(product((1.0, -1.5), repeat=arity - 1))
-    return [
-        (*rest[:place], point, *rest[place:])
-        for point, place, rest in product(_given(points, fmt), range(arity), others)
-    ]
 
 
 def _arity(function: Callable[..., Any]) -> int:
@@ -117,5 +107,5 @@ def register_op(
         precise=true_value,
         focus=ranges or Op.focus,
         thresholds=partial(_given, points),
-        hard_inputs=partial(_crossed, points, arity),
+        hard_inputs=partial(each_in_turn, points, arity),
     )

@@ -150,6 +150,8 @@ def function(name: str, u: Number) -> Number:
             return math.nan if side else _at_point(name, repr(end), flint.ctx.prec)
     if u.rest is None and name in _EXACTLY and (found := _EXACTLY[name](u.anchor)) is not None:
         return exact(found)
+    if name == "log" and u.anchor == 1 and _is_anchored(u):
+        return function("log1p", from_ball(u.rest))
     value = total(u)
     beyond = value.bound if isinstance(value, Far) and not value.is_tiny else as_ball(value)
     for tail in own.tails:

@@ -42,6 +42,8 @@ class Estimate(NamedTuple):
 
     @property
     def exact_lanes(self) -> Array:
+        if self.is_exact:
+            return np.ones(self.value.shape, bool)
         exact = (self.error == 0) | ~is_regular(self.value)
         return np.asarray(exact if self.flags is None else exact & (self.flags == 0))
 
@@ -146,20 +148,30 @@ def add(p: Estimate, q: Estimate) -> Estimate:
     if is_zero(q):
         return p._replace(value=p.value + q.value)
     value, flags = _in_range(np.add, p, q)
+    either = _union(p.flags, q.flags)
+    is_rough = any(isinstance(each.error, float) and each.error > 0 for each in (p, q))
+    if is_rough and either is None and not _cancel(p.value, q.value):
+        worse = np.maximum(p.error, q.error)
+        return _checked(value, worse + ROUNDING, flags, (p, q), ROUNDING)
     error: Any = ROUNDING
-    if not all(isinstance(each.error, float) and each.error for each in (p, q)):
-        error = ROUNDING * ((value - p.value != q.value) | (value - q.value != p.value))
+    if not is_rough:
+        inexact = (value - p.value != q.value) | (value - q.value != p.value)
+        error = ROUNDING * (inexact | ~(p.exact_lanes & q.exact_lanes))
     for each in (p, q):
         if not (isinstance(each.error, float) and each.error == 0):
-            # However small an inexact part is, the sum is inexact.
-            error = error + (np.abs(each.value / value) + (each.value != 0) * ROUNDING) * each.error
+            error = error + np.abs(each.value / value) * each.error
     flags = _union(flags, _lost(p, q))
-    if (either := _union(p.flags, q.flags)) is not None:
+    if either is not None:
         lanes = np.flatnonzero(either & (SMALLER | LARGER))
         assert flags is not None
         error[lanes], own = _sum_with_stand_in(p.take(lanes), q.take(lanes), error[lanes])
         flags[lanes] |= own
     return _checked(value, error, flags, (p, q), 0.0)
+
+
+def _cancel(p: Array, q: Array) -> bool:
+    """Whether any lane has opposite signs."""
+    return bool(((np.minimum(p, q) < 0) & (np.maximum(p, q) > 0)).any())
 
 
 def is_zero(u: Estimate) -> bool:

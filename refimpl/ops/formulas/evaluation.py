@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -22,6 +22,7 @@ PRECISIONS = (128, 512, 2048, 8192)  # bits. The last is only for f64, whose ran
 
 _BLOCK = 1 << 14  # lanes whose temporaries stay in cache
 _LANES = 1 << 9  # and likewise for Python objects
+_FEW = 32  # so few lanes are quicker one at a time than through hundreds of NumPy calls
 _COARSE, _FINE = 2.0**-14, 2.0**-36  # the most doubt in ULP, in a first look and in a second
 _BEYOND = 2.0**50  # this far outside a format's range, a value's size no longer matters
 
@@ -31,7 +32,7 @@ class Evaluator:
 
     def __init__(self, root: Term) -> None:
         self.program = Program(root)
-        self._constants: dict[int, dict[Term, Any]] = {}
+        self._at_precision: dict[int, dict[Term, Any]] = {}
 
     @np.errstate(all="ignore")
     def truth(self, inputs: Sequence[Array], fmt: Format, finely: bool = False) -> Truth:
@@ -42,7 +43,10 @@ class Evaluator:
         for block in _blocks(0 if finely or fmt is F64 else size, _BLOCK):
             left[block] = self._from_estimates([x[block] for x in inputs], fmt, truth.take(block))
         if (places := np.flatnonzero(left)).size:
-            truth.put(places, self._closely([x[places] for x in inputs], fmt, finely))
+            truth.put(
+                places,
+                self._closely([x[places] for x in inputs], format_of(inputs[0]), fmt, finely),
+            )
         return truth
 
     @np.errstate(all="ignore")
@@ -55,7 +59,7 @@ class Evaluator:
             found = self._estimate([x[block] for x in flat])
             value[block], left[block] = found.value, _is_vague(found, F32)
         if (places := np.flatnonzero(left)).size:
-            truth = self._closely([x[places] for x in flat], F32, finely=False)
+            truth = self._closely([x[places] for x in flat], F32, F32, finely=False)
             value[places] = np.where(truth.known, truth.value, np.nan)
         return value.reshape(spread[0].shape)
 
@@ -85,25 +89,23 @@ class Evaluator:
             left |= truth.known != fits(outer, fmt)
         return np.asarray(left | _is_vague(found, fmt))
 
-    def _closely(self, inputs: Sequence[Array], fmt: Format, finely: bool) -> Truth:
+    def _closely(
+        self, inputs: Sequence[Array], storage: Format, fmt: Format, finely: bool
+    ) -> Truth:
         operands, place = distinct(inputs)
         size = operands[0].size
         truth = Truth.blank(size, fmt)
         left = np.ones(size, bool)
-        for block in _blocks(size, _BLOCK):
-            part, left[block] = _placed(
-                *self._from_hairs([x[block] for x in operands]), fmt, finely
-            )
-            truth.put(block, part)
-        is_wide = F64 in (fmt, format_of(inputs[0]))
-        for bits in PRECISIONS[: None if is_wide else -1]:
-            if not (places := np.flatnonzero(left)).size:
-                break
-            found = self._from_balls([x[places] for x in operands], bits)
-            part, left[places] = _placed(*found, fmt, finely)
-            # No precision tells on which side of 1 sin^2 + cos^2 lies, but its rounding is known.
-            better = part.known | ~left[places]
-            truth.put(places[better], part.take(better))
+        precisions = PRECISIONS[: None if F64 in (fmt, storage) else -1]
+        ways = [partial(self._from_balls, bits=bits) for bits in precisions]
+        ways.insert(int(size < _FEW), partial(self._from_hairs))
+        for way in ways:
+            waiting = np.flatnonzero(left)
+            for places in (waiting[block] for block in _blocks(waiting.size, _BLOCK)):
+                part, left[places] = _placed(*way([x[places] for x in operands]), fmt, finely)
+                # No precision tells if sin^2 + cos^2 is over or under 1, but its rounding is known.
+                better = part.known | ~left[places]
+                truth.put(places[better], part.take(better))
         return truth.take(place)
 
     def _from_hairs(self, operands: Sequence[Array]) -> tuple[Array, Array, Array]:
@@ -144,13 +146,14 @@ class Evaluator:
         return mp.nan()
 
     def _fixed(self, bits: int) -> dict[Term, Any]:
-        if bits not in self._constants:
+        if bits not in self._at_precision:
             with lanes.precision(bits):
-                self._constants[bits] = lanes.constants(self.program.constants)
-        return self._constants[bits]
+                self._at_precision[bits] = lanes.constants(self.program.constants)
+        return self._at_precision[bits]
 
     @cached_property
-    def _estimated(self) -> dict[Term, Estimate]:
+    def constants(self) -> dict[Term, Estimate]:
+        """An estimate of each part that does not vary."""
         found = dict.fromkeys(self.program.constants, estimates.unknown(1))
         for bits in PRECISIONS:
             if all(each.flags is None or each.flags[0] != LOST for each in found.values()):
@@ -160,7 +163,7 @@ class Evaluator:
         return found
 
     def _spread(self, size: int) -> dict[Term, Estimate]:
-        return {term: u.spread(size) for term, u in self._estimated.items()}
+        return {term: u.spread(size) for term, u in self.constants.items()}
 
 
 def _blocks(size: int, step: int) -> Iterator[slice]:

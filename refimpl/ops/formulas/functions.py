@@ -15,13 +15,13 @@ _WHOLE_LINE = (-math.inf, math.inf)
 
 
 class Series(NamedTuple):
-    """Near 0 it is level + slope u + factor u^order (1 + d), where |d| < 2 |u|^gap."""
+    """Up to SERIES_TO from 0, it is level + slope u + u^order P(u^step), as near as float64 shows."""
 
     level: float
     slope: float
-    factor: float
     order: int
-    gap: int
+    step: int
+    coefficients: tuple[float, ...]  # of P, from its constant up
 
 
 class Tail(NamedTuple):
@@ -35,7 +35,7 @@ class Tail(NamedTuple):
     scale: float
 
 
-TAILS_FROM = 2.0
+SERIES_TO, TAILS_FROM = 2.0**-4, 2.0
 
 
 @dataclass(frozen=True)
@@ -58,8 +58,37 @@ def _named(name: str, *more: Any, **facts: Any) -> Function:
     return Function(getattr(np, name), lambda u: getattr(u, name)(), *more, **facts)
 
 
-def _like_u(factor: float) -> Series:
-    return Series(0, 1, factor, 3, 2)
+def _series(
+    level: float, slope: float, order: int, step: int, coefficient: Callable[[int], float]
+) -> Series:
+    """`coefficient` gives that of u^k."""
+    powers = range(order, order + 14, step)
+    return Series(level, slope, order, step, tuple(map(coefficient, powers)))
+
+
+def _odd(sign: int, size: Callable[[int], float]) -> Series:
+    """One that starts with u, and whose later terms alternate if `sign` is -1."""
+    return _series(0, 1, 3, 2, lambda k: sign ** (k // 2) * size(k))
+
+
+def _even(sign: int) -> Series:
+    return _series(1, 0, 2, 2, lambda k: sign ** (k // 2) * _of_exp(k))
+
+
+def _of_exp(k: int) -> float:
+    return 1 / math.factorial(k)
+
+
+def _of_asin(k: int) -> float:
+    return math.comb(k - 1, k // 2) / (k << k - 1)
+
+
+def _of_tan(k: int) -> float:
+    return (1, 2, 16, 272, 7936, 353792, 22368256, 1903757312)[k // 2] / math.factorial(k)
+
+
+def _of_erf(k: int) -> float:
+    return (-2 if k % 4 == 3 else 2) / (math.sqrt(math.pi) * k * math.factorial(k // 2))
 
 
 def _size(u: Array, value: Array) -> Array:
@@ -85,7 +114,7 @@ def _exponential(base: int, estimate: Callable[[Array], Array]) -> Function:
         lambda u: (u * flint.arb(base).log()).exp(),
         lambda u, value: np.abs(u) * rate,
         reach=(-_REACH / rate, _REACH / rate),
-        series=Series(1, 0, rate, 1, 1),
+        series=_series(1, 0, 1, 1, lambda k: rate**k * _of_exp(k)),
     )
 
 
@@ -106,17 +135,16 @@ def _sigmoid(u: Array) -> Array:
 
 
 _BOTH_WAYS, _LEFT, _UNIT = (-_REACH, _REACH), (-_REACH, math.inf), (-1, 1)
-_ERF_SLOPE = 2 / math.sqrt(math.pi)
 
 FUNCTIONS = {
-    "exp": _named("exp", _size, reach=_BOTH_WAYS, series=Series(1, 1, 1 / 2, 2, 1)),
+    "exp": _named("exp", _size, reach=_BOTH_WAYS, series=_series(1, 1, 2, 1, _of_exp)),
     "exp2": _exponential(2, np.exp2),
     "exp10": _exponential(10, lambda u: np.power(10.0, u)),
     "expm1": _named(
         "expm1",
         lambda u, value: 1 + np.maximum(u, 0),
         reach=(-math.inf, _REACH),
-        series=Series(0, 1, 1 / 2, 2, 1),
+        series=_series(0, 1, 2, 1, _of_exp),
         tails=(Tail(-1, -1, 0, 1, "exp", 1),),
     ),
     "log": _logarithm(np.log, lambda u: u.log()),
@@ -126,27 +154,29 @@ FUNCTIONS = {
         "log1p",
         lambda u, value: 1 + 1 / np.abs(1 + u),
         domain=(-1, math.inf),
-        series=Series(0, 1, -1 / 2, 2, 1),
+        series=_series(0, 1, 2, 1, lambda k: (1 if k % 2 else -1) / k),
     ),
     "sqrt": _named("sqrt", margin=2.0**-52, domain=(0, math.inf)),
     "cbrt": Function(np.cbrt, lambda u: -(-u).root(3) if u < 0 else u.root(3)),
-    "sin": _named("sin", _over_value, series=_like_u(-1 / 6)),
-    "cos": _named("cos", _over_value, series=Series(1, 0, -1 / 2, 2, 2)),
-    "tan": _named("tan", lambda u, value: np.abs(u * value + u / value), series=_like_u(1 / 3)),
-    "asin": Function(np.arcsin, lambda u: u.asin(), _near_one, domain=_UNIT, series=_like_u(1 / 6)),
+    "sin": _named("sin", _over_value, series=_odd(-1, _of_exp)),
+    "cos": _named("cos", _over_value, series=_even(-1)),
+    "tan": _named("tan", lambda u, value: np.abs(u * value + u / value), series=_odd(1, _of_tan)),
+    "asin": Function(
+        np.arcsin, lambda u: u.asin(), _near_one, domain=_UNIT, series=_odd(1, _of_asin)
+    ),
     "acos": Function(np.arccos, lambda u: u.acos(), _near_one, domain=_UNIT),
-    "atan": Function(np.arctan, lambda u: u.atan(), series=_like_u(-1 / 3)),
-    "sinh": _named("sinh", _size, reach=_BOTH_WAYS, series=_like_u(1 / 6)),
-    "cosh": _named("cosh", _size, reach=_BOTH_WAYS, series=Series(1, 0, 1 / 2, 2, 2)),
+    "atan": Function(np.arctan, lambda u: u.atan(), series=_odd(-1, lambda k: 1 / k)),
+    "sinh": _named("sinh", _size, reach=_BOTH_WAYS, series=_odd(1, _of_exp)),
+    "cosh": _named("cosh", _size, reach=_BOTH_WAYS, series=_even(1)),
     "tanh": _named(
         "tanh",
-        series=_like_u(-1 / 3),
+        series=_odd(-1, _of_tan),
         tails=(Tail(1, 1, 0, -2, "sigmoid", -2), Tail(-1, -1, 0, 2, "sigmoid", 2)),
     ),
-    "asinh": Function(np.arcsinh, lambda u: u.asinh(), series=_like_u(-1 / 6)),
+    "asinh": Function(np.arcsinh, lambda u: u.asinh(), series=_odd(-1, _of_asin)),
     "acosh": Function(np.arccosh, lambda u: u.acosh(), _near_one, domain=(1, math.inf)),
     "atanh": Function(
-        np.arctanh, lambda u: u.atanh(), _near_one, domain=_UNIT, series=_like_u(1 / 3)
+        np.arctanh, lambda u: u.atanh(), _near_one, domain=_UNIT, series=_odd(1, lambda k: 1 / k)
     ),
     "erf": Function(
         lambda u: np.copysign(special.erf(u), u),
@@ -161,7 +191,7 @@ FUNCTIONS = {
         lambda u, value: 1 + 2 * np.square(np.maximum(u, 0)),
         margin=2.0**-42,  # in the far tail, the rounding of u^2 is magnified some hundredfold
         reach=(-math.inf, math.sqrt(_REACH)),
-        series=Series(1, 0, -_ERF_SLOPE, 1, 2),
+        series=_series(1, 0, 1, 2, lambda k: -_of_erf(k)),
         tails=(Tail(-1, 2, 0, -1, "erfc", -1),),
     ),
     "sigmoid": Function(
@@ -169,7 +199,7 @@ FUNCTIONS = {
         lambda u: 1 / (1 + (-u).exp()),
         _leftward,
         reach=_LEFT,
-        series=Series(1 / 2, 1 / 4, -1 / 48, 3, 2),
+        series=_series(1 / 2, 1 / 4, 3, 2, lambda k: _of_tan(k) / ((-2 if k % 4 == 3 else 2) << k)),
         tails=(Tail(1, 1, 0, -1, "sigmoid", -1),),
     ),
     "softplus": Function(

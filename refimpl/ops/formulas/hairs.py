@@ -14,10 +14,9 @@ from refimpl.bits import Array
 from refimpl.formats import F64
 from refimpl.ops.formulas import estimates
 from refimpl.ops.formulas.estimates import LARGER, LOST, ROUNDING, SMALLER, Estimate, is_regular
-from refimpl.ops.formulas.functions import FUNCTIONS, TAILS_FROM, Series
+from refimpl.ops.formulas.functions import FUNCTIONS, SERIES_TO, TAILS_FROM, Series
 from refimpl.ops.formulas.terms import Grid, Term
 
-_SERIES_TO = 2.0**-15
 _SAFE = 2.0**960  # within this of 1, either way, a product's error is itself a float64
 
 
@@ -49,7 +48,7 @@ def whole(u: Estimate) -> Split:
         split = Split(u.value, u)
     else:
         exact = u.exact_lanes
-        rest = Estimate(np.where(exact, 0.0, u.value), u.error, u.flags)
+        rest = Estimate(np.where(exact, 0.0, u.value), u.error * ~exact, u.flags)
         split = Split(np.where(exact, u.value, 0.0), rest)
     split.total = u
     return split
@@ -86,6 +85,8 @@ def negate(u: Split) -> Split:
 
 
 def add(p: Split, q: Split) -> Split:
+    if estimates.is_zero(q.total):
+        return Split(p.anchor + q.total.value, p.rest)
     anchor, slip = two_sum(p.anchor, q.anchor)
     split = Split(anchor, _sum(p.rest, q.rest, Estimate(slip)))
     fits = p.is_number & q.is_number & np.isfinite(slip)
@@ -122,7 +123,7 @@ def function(name: str, u: Split) -> Split:
     result = whole(estimates.function(name, total))
     pieces: list[tuple[Array, Callable[[Split], Split]]] = []
     if series := own.series:
-        is_small = (np.abs(total.value) < _SERIES_TO) & ~total.has(LARGER)
+        is_small = (np.abs(total.value) < SERIES_TO) & ~total.has(LARGER)
         is_small &= (total.value != 0) | (series.level != 0)
         pieces.append((is_small, lambda part: _near_zero(series, part)))
     if name == "sqrt":
@@ -152,9 +153,11 @@ def _line(level: float, slope: float, u: Split) -> Split:
 
 
 def _near_zero(series: Series, u: Split) -> Split:
-    factor = Estimate(np.full(u.anchor.shape, series.factor), ROUNDING)
+    near, total = u.total.value**series.step, u.total
+    # The first coefficient is nearly all of the sum, so the others' errors hardly show.
+    error = 8 * ROUNDING + total.error + total.has(SMALLER) * 2 * np.abs(near)
+    factor = Estimate(np.polyval(series.coefficients[::-1], near), error)
     last = reduce(estimates.multiply, [u.total] * series.order, factor)
-    last = last._replace(error=last.error + 2 * np.abs(u.total.value) ** series.gap)
     return add(_line(series.level, series.slope, u), whole(last))
 
 

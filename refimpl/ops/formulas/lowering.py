@@ -9,6 +9,7 @@ from functools import partial
 from refimpl.errors import InputError
 from refimpl.formats import F32, TYPES, Format
 from refimpl.ops.formulas.functions import FUNCTIONS
+from refimpl.ops.formulas.identities import simplified
 from refimpl.ops.formulas.terms import (
     PI,
     UNKNOWN,
@@ -188,7 +189,7 @@ def lower(tree: Tree, usage: Usage) -> dict[Node, Term]:
 
     def visit(node: Node) -> Term:
         if node not in found:
-            found[node] = lowered(node)
+            found[node] = simplified(lowered(node))
         return found[node]
 
     def lowered(node: Node) -> Term:

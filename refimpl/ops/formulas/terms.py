@@ -1,14 +1,12 @@
-"""The few kinds of step that evaluators know, and identities that take cancellation out of them.
+"""The few kinds of step that evaluators know.
 
-Every identity keeps the real value, and the result at infinities, NaN and both zeros.
-
-    operand, constant, pi, unknown     leaves; a constant is a Fraction, or ±0, ±inf or NaN
-    add mul div neg abs pow fmod
-    function                           one of `functions.FUNCTIONS`
-    round                              to a `Grid`
-    opaque                             an op that has only its `precise`
-    less equal isnan isinf signbit not and or       tests
-    where
+operand, constant, pi, unknown     leaves; a constant is a Fraction, or ±0, ±inf or NaN
+add mul div neg abs pow fmod
+function                           one of `functions.FUNCTIONS`
+round                              to a `Grid`
+opaque                             an op that has only its `precise`
+less equal isnan isinf signbit not and or       tests
+where
 """
 
 import math
@@ -22,7 +20,6 @@ from refimpl.formats import Format
 _FOLDED_BITS = 4096  # a constant that is any longer is left as steps
 _SHORT = 1 << 26  # an f32 times a whole number below this is exact in float64
 _MULTIPLIED_OUT = 64  # the largest power that becomes products
-_NEVER_NEGATIVE = ("exp", "erfc", "sigmoid")
 
 Value = TypeVar("Value")
 
@@ -37,11 +34,10 @@ class Grid(NamedTuple):
 class Term:
     """Equal terms are one object, so `is` compares them."""
 
-    __match_args__ = ("kind", "arguments", "detail")
-
     def __init__(self, kind: str, arguments: "tuple[Term, ...]", detail: Any) -> None:
         self.kind, self.arguments, self.detail = kind, arguments, detail
         self.varies: bool = kind == "operand" or any(each.varies for each in arguments)
+        self.simplest: Term | None = None  # once `identities` has looked at it
 
     def __neg__(self) -> "Term":
         if self.kind == "neg":
@@ -137,39 +133,11 @@ def rounded(u: Term, grid: Grid) -> Term:
 
 
 def function(name: str, u: Term) -> Term:
-    if name == "log" and (rest := _beside(u, 1)):
-        return function("log1p", rest + 0)
-    if name == "log1p" and (power := _inside(u, "exp")):
-        return function("softplus", power)
-    if name == "log" and (power := _inside(u, "exp")):
-        return power + 0
-    if name == "log" and (logit := _inside(u, "sigmoid")):
-        return 0 - function("softplus", -logit)
     return term("function", u, detail=name)
 
 
-def _rational(u: Term) -> Fraction | None:
+def rational(u: Term) -> Fraction | None:
     return u.detail if u.kind == "constant" and isinstance(u.detail, Fraction) else None
-
-
-def _inside(u: Term | None, name: str) -> Term | None:
-    """The argument, if `u` is a call of this function."""
-    return u.arguments[0] if u and u.kind == "function" and u.detail == name else None
-
-
-def _beside(u: Term, level: int) -> Term | None:
-    """The rest, if `u` is a sum with this constant."""
-    return u.arguments[0] if u.kind == "add" and _rational(u.arguments[1]) == level else None
-
-
-def _scaled(u: Term) -> tuple[Fraction, Term]:
-    """`u` as a constant factor and the rest."""
-    if u.kind == "neg":
-        factor, rest = _scaled(u.arguments[0])
-        return -factor, rest
-    if u.kind == "mul" and (given := _rational(u.arguments[1])):
-        return given, u.arguments[0]
-    return Fraction(1), u
 
 
 def _folded(value: Fraction) -> Term | None:
@@ -180,36 +148,16 @@ def _folded(value: Fraction) -> Term | None:
 def _add(p: Term, q: Term) -> Term:
     if p.kind == "constant":
         p, q = q, p
-    first, level = _rational(p), _rational(q)
+    first, level = rational(p), rational(q)
     if first and level:
         return _folded(first + level) or term("add", p, q)
-    if p is -q or q is -p:
-        return where(isnan(p) | isinf(p), math.nan, 0)
-    factor, rest = _scaled(p)
-    if q.kind == "constant" and q.detail == 0 and factor > 0 and rest.detail in _NEVER_NEGATIVE:
-        return p
-    if level and abs(factor) == abs(level) and (whole := _one_plus(rest, factor == level)):
-        return whole * level + 0  # a sum that cancels is +0
     return term("add", p, q)
-
-
-def _one_plus(u: Term, adds: bool) -> Term | None:
-    """1 + u or 1 - u, for the functions that level off at 1 or pass through it."""
-    if inner := _inside(u, "erf"):
-        return function("erfc", -inner if adds else inner)
-    if inner := _inside(u, "tanh"):
-        return function("sigmoid", inner * (2 if adds else -2)) * 2
-    if not adds and (inner := _inside(u, "sigmoid")):
-        return function("sigmoid", -inner)
-    if not adds and (inner := _inside(u, "exp")):
-        return -function("expm1", inner)
-    return None
 
 
 def _multiply(p: Term, q: Term) -> Term:
     if p.kind == "constant":
         p, q = q, p
-    first, factor = _rational(p), _rational(q)
+    first, factor = rational(p), rational(q)
     if first and factor:
         return _folded(first * factor) or term("mul", p, q)
     if factor and abs(factor) == 1:
@@ -225,41 +173,26 @@ def _is_short(factor: Fraction) -> bool:
 
 
 def _divide(p: Term, q: Term) -> Term:
-    if divisor := _rational(q):
+    if divisor := rational(q):
         return p * (1 / divisor)
-    if p is q:
-        return where(isnan(p) | isinf(p) | equal(p, 0), math.nan, 1)
-    if power := _inside(_beside(q, 1), "exp"):
-        return _over_one_plus_exp(p, power)
-    if q.kind == "add" and p.kind == "add":
-        for grows, shrinks in (q.arguments, q.arguments[::-1]):
-            power, opposite = _inside(grows, "exp"), _inside(shrinks, "exp")
-            if power and opposite is -power and {*p.arguments} == {grows, -shrinks}:
-                return where(isinf(power), math.nan, function("tanh", power) + 0)
     return term("div", p, q)
 
 
-def _over_one_plus_exp(p: Term, power: Term) -> Term:
-    """p / (1 + E), where E = exp(power). If p has E in it, then inf / inf is still NaN."""
-    grown, overflows = function("exp", power), equal(power, math.inf)
-    factors = p.arguments if p.kind == "mul" else (p, ONE)
-    for part, factor in (factors, factors[::-1]):
-        if part is grown:
-            return where(overflows, math.nan, factor * function("sigmoid", power))
-    for sign in (1, -1):
-        if p is (grown - 1 if sign > 0 else 1 - grown):
-            return where(overflows, math.nan, function("tanh", power / (2 * sign)) + 0)
-    return p * function("sigmoid", -power)
-
-
 def _power(base: Term, exponent: Term) -> Term:
-    count = _rational(exponent)
+    count = rational(exponent)
     if not count or count.denominator != 1 or abs(count) > _MULTIPLIED_OUT:
         return term("pow", base, exponent)
     result = base
     for bit in f"{abs(count.numerator):b}"[1:]:
         result = result * result * base if bit == "1" else result * result
     return result if count > 0 else 1 / result
+
+
+def rebuilt(old: Term, arguments: Sequence[Term]) -> Term:
+    """The same step on other arguments."""
+    if old.kind == "neg":
+        return -arguments[0]
+    return term(old.kind, *arguments, detail=old.detail)
 
 
 def in_order(roots: Iterable[Term], enters: Callable[[Term], bool] = lambda _: True) -> list[Term]:
