@@ -34,11 +34,14 @@ def caveats(terms: Terms, tally: Tally) -> Iterator[str]:
     yield from _advice_on_rules(terms, tally)
     if conditions.range is not None and tally.overall.unjudged:
         yield f"An element with an operand outside {_range_text(conditions)} is unjudged."
+    for rule in terms.relations:
+        if rule.name in tally.rules and not tally.rules[rule.name].checked:
+            yield f"Rule {rule.name} judged nothing: {rule.needs}."
     if not tally.overall.checked:
         yield "No element could be judged, and with nothing judged nothing passes."
     for number, each in enumerate(terms.waivers):
         if not tally.waived.get(number):
-            yield f"The waiver for {each.op} on {each.device} in {each.range} matches no failure."
+            yield f"The waiver for {each.subject(conditions)} matches no failure."
 
 
 def _range_text(conditions: Conditions) -> str:
@@ -70,15 +73,20 @@ def _advice_on_rules(terms: Terms, tally: Tally) -> Iterator[str]:
     """Where another rule may be the one that was meant."""
     conditions, bits = terms.conditions, tally.rules.get("bits")
     on_driver = conditions.device is not None and DEVICE_KINDS[conditions.device.api].is_driver
-    if tally.overall.failed and not terms.rules_named and on_driver and "ulp:4" in tally.rules:
-        yield "ulp:4 is the default budget, not the driver's obligation; choose one with --rule."
+    if tally.overall.failed and not terms.rules_named and on_driver:
+        for name in tally.rules.keys() & {"ulp:1", "ulp:4"}:
+            yield (
+                f"{name} is the default budget, not the driver's obligation; choose one with "
+                "--rule."
+            )
     if (
         bits is None
         or not bits.failed
         or not (conditions.storage.is_float or conditions.output.is_float)
     ):
         return
-    if conditions.op.is_boolean and not terms.rules_named and (legal := api_rule(conditions)):
+    is_default = (conditions.op.is_boolean or conditions.op.signs_zeros) and not terms.rules_named
+    if is_default and (legal := api_rule(conditions)):
         yield (
             "bits makes no allowance for a driver that may flush subnormals or ignore NaN; for "
             f"what is legal, use --rule {legal}."

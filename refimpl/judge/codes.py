@@ -22,7 +22,10 @@ class Code(IntEnum):
     WRONG_RESULT = 15
     NAN_OPERAND = 16
     NOT_BOOLEAN = 17
-    NEVER_WRITTEN = 18
+    OUT_OF_RANGE = 18
+    WRONG_STEP = 19
+    INCONSISTENT = 20
+    NEVER_WRITTEN = 21  # the last, since of several rules' codes the highest counts
 
     @property
     def kind(self) -> str:
@@ -48,5 +51,8 @@ PHRASES = {
     Code.WRONG_RESULT: "wrong result",
     Code.NAN_OPERAND: "wrong result with a NaN operand",
     Code.NOT_BOOLEAN: "neither 0 nor 1",
+    Code.OUT_OF_RANGE: "outside the op's range",
+    Code.WRONG_STEP: "a step the wrong way",
+    Code.INCONSISTENT: "other bits than the same input gave elsewhere",
     Code.NEVER_WRITTEN: "never written",
 }

@@ -1,6 +1,6 @@
 """Judging a subject block by block, in time and memory that grow no faster than it does."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -9,11 +9,13 @@ import numpy as np
 from refimpl.arithmetic import BLOCK
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
+from refimpl.judge.asides import Strays, inference_notes, inference_to_try
 from refimpl.judge.codes import FIRST_FAILURE, Code
 from refimpl.judge.place import diagnosis as placement
 from refimpl.judge.report import Report, build_report
+from refimpl.judge.rules.relation import Elements, Related
 from refimpl.judge.subject import Subject
-from refimpl.judge.tally import Assessment, Tally, count_below
+from refimpl.judge.tally import Assessment, Tally, combine, count_below
 from refimpl.judge.worst import Extremes
 from refimpl.outcome import UNDEFINED, WRONG_IN_TAIL, undefined_bits
 
@@ -29,16 +31,21 @@ def judge(subject: Subject, notes: Sequence[str] = ()) -> Report:
     verdicts, points = [], []
     undefined = [fault for fault in subject.outcome.faults if fault.kind == UNDEFINED]
     undefined_fails = False
-    for start, assessed in assess(subject):
+    strays, of_values, related = Strays(conditions), terms.of_values(), _relate(subject)
+    unexcused = {name: np.zeros(count, bool) for name in related}
+    for start, assessed in assess(subject, related):
         block, codes = assessed.block, assessed.overall
+        strays.add(block, codes)
+        for name, mask in unexcused.items():
+            mask[start : start + BLOCK] = assessed.codes[name] >= FIRST_FAILURE
         tally.merge(assessed.tally(start))
         extremes.add(block, terms.rules, assessed.codes, start)
         failed = codes >= FIRST_FAILURE
         if undefined:
             marked = as_uint(block.output) == undefined_bits(conditions.output)
             undefined_fails |= bool((failed & marked).any())
-        if count <= DIAGNOSED_UP_TO:
-            verdicts.append(codes)
+        if count <= DIAGNOSED_UP_TO and of_values.rules:
+            verdicts.append(combine([assessed.codes[rule.name] for rule in of_values.rules]))
         if conditions.has_true_value:
             every = slice(None, None, -(-count // _PLOTTED))
             shown = ((codes == Code.PASSED) | (codes == Code.WAIVED) | failed)[every]
@@ -53,8 +60,8 @@ def judge(subject: Subject, notes: Sequence[str] = ()) -> Report:
     if tally.overall.failed:
         # Whatever fails the run's own elements may be what the extra launches saw too.
         faults = [fault for fault in faults if fault.kind != WRONG_IN_TAIL]
-    if tally.overall.failed and verdicts:
-        faults += placement.diagnose(subject, np.concatenate(verdicts))
+    if verdicts and any(tally.rules[rule.name].failed for rule in of_values.rules):
+        faults += placement.diagnose(replace(subject, terms=of_values), np.concatenate(verdicts))
     if undecided and not tally.overall.failed and not faults:
         raise InputError(
             f"the dump's decimals are too short to fix the bits: for {undecided:,} of {count:,} "
@@ -66,6 +73,11 @@ def judge(subject: Subject, notes: Sequence[str] = ()) -> Report:
             f"The tail of each row is the C library's {conditions.op.name}f, not "
             f"{terms.reference.name}'s, so those elements are unjudged under bits."
         )
+    for rule in terms.relations:
+        notes += rule.name_pairs(related[rule.name], unexcused[rule.name])
+    notes += strays.notes()
+    if not faults and (lenient := inference_to_try(terms, tally)):
+        notes += inference_notes(assess(replace(subject, terms=lenient)))
 
     def census(ranks: Array, inclusive: bool) -> Array:
         starts = range(0, count, _CENSUS_BLOCK)
@@ -79,9 +91,28 @@ def judge(subject: Subject, notes: Sequence[str] = ()) -> Report:
     return report
 
 
-def assess(subject: Subject) -> Iterator[tuple[int, Assessment]]:
+def assess(
+    subject: Subject, related: Mapping[str, Related] | None = None
+) -> Iterator[tuple[int, Assessment]]:
     """What the terms say of each block, with its first index."""
+    related = _relate(subject) if related is None else related
     for start, block in subject.blocks(with_model=subject.terms.reads_bits):
         ends = [subject.elements(end, start, start + BLOCK) for end in subject.bounds or ()]
         unwritten = partial(placement.never_written, subject, start)
-        yield start, subject.terms.assess(block, ends or None, unwritten)
+        shares = {name: each.take(slice(start, start + BLOCK)) for name, each in related.items()}
+        yield start, subject.terms.assess(block, ends or None, unwritten, shares)
+
+
+def _relate(subject: Subject) -> dict[str, Related]:
+    """Only rules that compare elements with each other need them all in memory at once."""
+    if not subject.terms.relations:
+        return {}
+    outcome = subject.outcome
+    elements = Elements(
+        subject.conditions,
+        [subject.elements(x) for x in subject.inputs],
+        subject.elements(outcome.output),
+        subject.bounds and [subject.elements(end) for end in subject.bounds],
+        None if outcome.unwritten is None else subject.elements(outcome.unwritten),
+    )
+    return subject.terms.relate(elements)

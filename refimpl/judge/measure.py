@@ -104,7 +104,8 @@ class Block:
     @cached_property
     def has_result(self) -> Array:
         """Where the op has a result to hold an output to."""
-        if self.conditions.has_true_value:
+        # A formula may be a test that no precision settles.
+        if self.conditions.has_true_value or self.conditions.op.truth is not None:
             return self.truth.known
         return np.ones(self.output.size, bool)
 

@@ -1,6 +1,6 @@
 """What outputs are held to, in `run`, `diff`, `sweep`, `explain` and `export` alike."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -11,6 +11,7 @@ from refimpl.judge.codes import FIRST_FAILURE, Code
 from refimpl.judge.conditions import Conditions
 from refimpl.judge.measure import Block
 from refimpl.judge.rules import Rule
+from refimpl.judge.rules.relation import Elements, Related, Relation
 from refimpl.judge.tally import Assessment, Tally, combine
 from refimpl.judge.waivers import Waiver
 from refimpl.models import Model, Setting, Span, run_block
@@ -48,6 +49,14 @@ class Terms:
     def reads_bits(self) -> bool:
         return any(rule.name == "bits" for rule in self.rules)
 
+    @property
+    def relations(self) -> list[Relation]:
+        return [rule for rule in self.rules if isinstance(rule, Relation)]
+
+    def of_values(self) -> "Terms":
+        """With only the rules that hold each output near to one value. There may be none."""
+        return replace(self, rules=[rule for rule in self.rules if rule.pins_values])
+
     def unwaived(self) -> "Terms":
         return replace(self, waivers=())
 
@@ -69,21 +78,32 @@ class Terms:
         has_stand_ins = expected is not None and self.reference.is_exact
         return block.claiming_only_known() if has_stand_ins else block
 
+    def relate(self, elements: Elements) -> dict[str, Related]:
+        """What the rules that compare elements with each other say of all of them."""
+        return {rule.name: rule.relate(elements) for rule in self.relations}
+
     def assess(
         self,
         block: Block,
         bounds: Sequence[Array] | None = None,
         unwritten: Array | Callable[[Block, Array], Array | None] | None = None,
+        related: Mapping[str, Related] | None = None,
     ) -> Assessment:
         """Apply the rules, and then the waivers. No waiver covers an output that was not written.
 
         `bounds` are the least and greatest value that each output may have had. `unwritten` is a
         mask, or a function that tells one from the block and from the rules' combined codes.
+        `related` is the block's share of what `relate` found; without it, the block stands alone.
         """
+        if related is None:
+            related = self.relate(Elements(self.conditions, block.inputs, block.output, bounds))
+        alone = [rule for rule in self.rules if rule.name not in related]
         if bounds is None:
-            codes = {rule.name: rule.assess(block) for rule in self.rules}
+            found = {rule.name: rule.assess(block) for rule in alone}
         else:
-            block, codes = self._assess_between(block, *bounds)
+            block, found = _assess_between(alone, block, *bounds)
+        found |= {name: each.codes.copy() for name, each in related.items()}
+        codes = {rule.name: found[rule.name] for rule in self.rules}
         if callable(unwritten):
             unwritten = unwritten(block, combine(list(codes.values())))
         if unwritten is not None:
@@ -94,7 +114,7 @@ class Terms:
             covered = np.zeros(block.output.size, bool)
             for name, own in codes.items():
                 lanes = np.flatnonzero((own >= FIRST_FAILURE) & (own != Code.NEVER_WRITTEN))
-                lanes = lanes[waiver.covers(name, block.inputs[0][lanes])]
+                lanes = lanes[waiver.covers(name, own[lanes], [x[lanes] for x in block.inputs])]
                 own[lanes], covered[lanes] = Code.WAIVED, True
             if covered.any():
                 waived[number] = int(covered.sum())
@@ -107,34 +127,42 @@ class Terms:
         output: Array,
         expected: Array | None = None,
         unwritten: Array | None = None,
+        beside: tuple[Array, Array] | None = None,
     ) -> Tally:
-        """Judge any number of elements, which are numbered from `start` and lie in no row."""
+        """Judge any number of elements, which are numbered from `start` and lie in no row.
+
+        `beside` has the inputs and outputs of others, which they are compared with but not counted.
+        """
+        elements = Elements(self.conditions, inputs, output, unwritten=unwritten)
+        related = self.relate(elements.joined(*beside) if beside and self.relations else elements)
         tally = Tally()
         for first in range(0, output.size, BLOCK):
-            part = slice(first, first + BLOCK)
+            part = slice(first, min(first + BLOCK, output.size))
             wanted, missed = (None if v is None else v[part] for v in (expected, unwritten))
             block = self.block([x[part] for x in inputs], output[part], wanted)
-            tally.merge(self.assess(block, unwritten=missed).tally(start + first))
+            shares = {name: each.take(part) for name, each in related.items()}
+            tally.merge(self.assess(block, None, missed, shares).tally(start + first))
         return tally
 
-    def _assess_between(
-        self, block: Block, low: Array, high: Array
-    ) -> tuple[Block, dict[str, Array]]:
-        """Judge outputs known only to lie in a range: fail them only if the best of it fails."""
-        fmt = self.conditions.output
-        known = (as_uint(low) == as_uint(high)) | fmt.is_nan(block.output)
 
-        def having(values: Array) -> Block:
-            return replace(block, output=np.where(known, block.output, values))
+def _assess_between(
+    rules: Sequence[Rule], block: Block, low: Array, high: Array
+) -> tuple[Block, dict[str, Array]]:
+    """Judge outputs known only to lie in a range: fail them only if the best of it fails."""
+    fmt = block.conditions.output
+    known = (as_uint(low) == as_uint(high)) | fmt.is_nan(block.output)
 
-        def closest_to(target: Array) -> Block:
-            return having(fmt.unrank(np.clip(fmt.rank(target), fmt.rank(low), fmt.rank(high))))
+    def having(values: Array) -> Block:
+        return replace(block, output=np.where(known, block.output, values))
 
-        best, ends = closest_to(block.nearest), (having(low), having(high))
-        codes = {}
-        for rule in self.rules:
-            wanted = block.expected if rule.name == "bits" else None
-            own = codes[rule.name] = rule.assess(best if wanted is None else closest_to(wanted))
-            for end in ends:
-                own[(own < FIRST_FAILURE) & (rule.assess(end) >= FIRST_FAILURE)] = Code.UNDECIDED
-        return best, codes
+    def closest_to(target: Array) -> Block:
+        return having(fmt.unrank(np.clip(fmt.rank(target), fmt.rank(low), fmt.rank(high))))
+
+    best, ends = closest_to(block.nearest), (having(low), having(high))
+    codes = {}
+    for rule in rules:
+        wanted = block.expected if rule.name == "bits" else None
+        own = codes[rule.name] = rule.assess(best if wanted is None else closest_to(wanted))
+        for end in ends:
+            own[(own < FIRST_FAILURE) & (rule.assess(end) >= FIRST_FAILURE)] = Code.UNDECIDED
+    return best, codes

@@ -1,14 +1,15 @@
 """The rules by name, and which one applies when none is named."""
 
-import math
-import re
 from collections.abc import Iterable
 
 from refimpl.errors import InputError, unknown
 from refimpl.judge.conditions import Conditions
 from refimpl.judge.rules.base import Rule as Rule
 from refimpl.judge.rules.bits import Bits
-from refimpl.judge.rules.budget import Budget, within
+from refimpl.judge.rules.budget import Inference, Limits, OwnBudget, read_budget
+from refimpl.judge.rules.consistent import Consistent
+from refimpl.judge.rules.in_range import InRange
+from refimpl.judge.rules.monotonic import Monotonic
 from refimpl.judge.rules.opencl import RELAXING_OPTIONS, OpenCLRule
 from refimpl.judge.rules.vulkan import VulkanRule
 
@@ -20,10 +21,14 @@ RULES: dict[str, Rule] = {
         OpenCLRule("opencl-embedded", embedded=True),
         OpenCLRule("opencl-relaxed", relaxed=True),
         VulkanRule(),
+        Inference(),
+        InRange(),
+        Monotonic(),
+        Consistent(),
     )
 }
 # Joins the default rule `bits` where a model leaves the tail of each row to a C library.
-LIBRARY_TAIL = Budget("ulp:2", within(2), only_unclaimed=True)
+LIBRARY_TAIL = OwnBudget("ulp:2", Limits(ulps=2), only_unclaimed=True)
 SUMMARIES = {
     "bits": "a model's bits, with no tolerance",
     "opencl": "OpenCL's full profile",
@@ -32,6 +37,11 @@ SUMMARIES = {
     "vulkan": "Vulkan, with the shader's float controls",
     "ulp:N": "correctly rounded, or within N ULP",
     "ulp:N,abs:E": "the same, or within an absolute error of E",
+    "ulp:N,rel:R,abs:E": "any of the three, in any order; R is a relative error",
+    "inference": "good enough for a neural network's activations",
+    "in-range": "within the op's range, such as [0, 1] for sigmoid",
+    "monotonic": "no step the wrong way, where the op is monotonic",
+    "consistent": "equal inputs give equal bits, wherever they lie",
 }
 
 
@@ -40,19 +50,9 @@ def get_rule(name: str | Rule) -> Rule:
         return name
     if isinstance(name, str) and name in RULES:
         return RULES[name]
-    if not isinstance(name, str) or not name.startswith(("ulp", "abs:")):
+    if not isinstance(name, str) or not name.startswith(("ulp", "rel:", "abs:")):
         raise unknown("rule", name, SUMMARIES)
-    match = re.fullmatch(r"ulp:([^,]+)(?:, ?abs:([^,]+))?", name)
-    try:
-        limits = [float(text) for text in match.groups("0")] if match else []
-    except ValueError:
-        limits = []
-    if not limits or not all(0 <= limit < math.inf for limit in limits):
-        raise InputError(
-            f"cannot read the rule {name!r}; write ulp:N or ulp:N,abs:E with finite numbers from 0 "
-            "up, as in ulp:4 or ulp:2.5,abs:1e-6"
-        )
-    return Budget(name, within(*limits))
+    return read_budget(name)
 
 
 def get_rules(names: Iterable[str | Rule], conditions: Conditions) -> list[Rule]:
@@ -71,11 +71,24 @@ def default_rule(conditions: Conditions, *, model_bits: bool = False) -> str:
     device = conditions.device
     if device is not None and not device.kernel and (name := api_rule(conditions)):
         return name
-    return default_budget(conditions)
+    # No budget tells the zeros apart.
+    tells_zeros = conditions.op.signs_zeros and conditions.output.is_float
+    return "bits" if tells_zeros else default_budget(conditions)
 
 
 def default_budget(conditions: Conditions) -> str:
-    return "ulp:0" if conditions.op.is_exact or conditions.op.is_conversion else "ulp:4"
+    op, output = conditions.op, conditions.output
+    if op.is_exact or op.is_conversion or (op.is_basic and _rounds_as_once(conditions)):
+        return "ulp:0"
+    # Four steps of an integer or of fp8 would hide most faults.
+    return "ulp:1" if op.is_basic or not output.is_float or output.size == 1 else "ulp:4"
+
+
+def _rounds_as_once(conditions: Conditions) -> bool:
+    """Rounding a sum or a product twice is harmless if the first keeps 2p + 2 bits (Figueroa)."""
+    storage, compute = conditions.storage, conditions.compute
+    is_harmless = conditions.op.arity <= 2 and compute.precision >= 2 * storage.precision + 2
+    return conditions.output is storage and (compute is storage or is_harmless)
 
 
 def api_rule(conditions: Conditions) -> str | None:

@@ -25,6 +25,13 @@ class Rule(ABC):
     """What counts as right."""
 
     name: str
+    is_per_element = True  # its verdict on one element does not depend on the others
+    pins_values = True  # it holds each output near to one value, so a failure hints at a cause
+
+    @property
+    def has_envelope(self) -> bool:
+        """Whether the ends of a run of inputs in one binade show what is allowed between them."""
+        return False
 
     def lacks(self, conditions: Conditions) -> str | None:
         """Why the rule cannot be applied to this op and type, with what it does cover."""

@@ -12,6 +12,7 @@ from refimpl.judge.rules.base import Errors, Rule, name_mismatch
 
 class Bits(Rule):
     name = "bits"
+    has_envelope = True
 
     def describe(self, conditions: Conditions) -> str:
         if not conditions.has_true_value:

@@ -57,6 +57,10 @@ class Policy:
 
 
 class Tolerance(Rule):
+    @property
+    def has_envelope(self) -> bool:
+        return True
+
     @abstractmethod
     def policy(self, conditions: Conditions) -> Policy: ...
 
@@ -231,10 +235,10 @@ def _inexact(block: Block, allowance: Allowance, policy: Policy) -> Array:
         at_the_end = got * np.sign(truth.value) >= fmt.largest
         accepted |= at_the_end & _may_overflow(allowance, truth.value, fmt)
     accepted &= np.isfinite(truth.value)
-    if _stops_at_largest(conditions):
-        accepted &= np.isfinite(got)
     if allowance.also is not None:
         accepted |= got == allowance.also
+    if _stops_at_largest(conditions):
+        accepted &= np.isfinite(got)
     equal, both_nan = got == nearest, np.isnan(got) & np.isnan(truth.value)
     accepted |= equal | both_nan
 
