@@ -1,37 +1,52 @@
 """A kernel's file as a model, in the interpreter."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
-from refimpl.api.choices import KernelChoice
+from refimpl.api.choices import KernelChoice, ModelChoice
 from refimpl.api.operands import is_path
-from refimpl.api.options import KernelOptions, parse
+from refimpl.api.options import KernelOptions, ModelOptions, parse
 from refimpl.errors import InputError
 from refimpl.files import PathLike
 from refimpl.formats import F32
-from refimpl.harness.kernel_model import UNNAMED, Kernel
+from refimpl.harness.declared import unnamed
+from refimpl.harness.kernel_model import Kernel
 from refimpl.models import Setting, resolve_op
-from refimpl.ops import Call
 
 
 def load_kernel(
-    path: PathLike, /, *, op: str | int | None = None, **options: Unpack[KernelOptions]
+    path: PathLike,
+    /,
+    *,
+    op: str | int | None = None,
+    params: Mapping[str, Any] | None = None,
+    out_dtype: Any = None,
+    **options: Unpack[KernelOptions],
 ) -> Kernel:
     """A kernel, or a function that the file exports, as a model and a callable on arrays.
 
-    The file is OpenCL C (.cl), GLSL (.comp, .glsl) or SPIR-V (.spv). `op` matters only when an
-    ncnn or ACL kernel is called directly: as a model, it is told the op each time.
+    The file is OpenCL C (.cl), GLSL (.comp, .glsl) or SPIR-V (.spv). As a model, it is told the op
+    each time. So `op` matters only to an ncnn or ACL kernel that is called directly, and to a
+    source that needs the op's `params` as macros.
     """
-    return loaded(path, parse(options, KernelOptions).kernel, op)
+    model = parse({"params": params, "out_dtype": out_dtype}, ModelOptions).model
+    return loaded(path, parse(options, KernelOptions).kernel, op, model)
 
 
-def loaded(path: PathLike, chosen: KernelChoice, op: str | int | None = None) -> Kernel:
+def loaded(
+    path: PathLike,
+    chosen: KernelChoice,
+    op: str | int | None = None,
+    model: ModelChoice | None = None,
+) -> Kernel:
     chosen.refuse("cannot go with a kernel's file", "kernel", "expr")
     if not is_path(path):
         raise InputError(f"a kernel is named by a path, not by {path!r}")
-    function = UNNAMED[1] if op is None else resolve_op(op)[0]
-    job = replace(chosen, kernel=Path(path)).job(Call(function, F32), Setting())
-    kernel = Kernel(job)
+    function = unnamed(1) if op is None else resolve_op(op)[0]
+    storage = F32 if F32 in function.types else function.types[0]
+    call = (model or ModelChoice()).call(function, storage)
+    kernel = Kernel(replace(chosen, kernel=Path(path)).job(call, Setting()))
     kernel.declared_type()  # compiles it, so that what is wrong with the file is said now
     return kernel

@@ -21,12 +21,13 @@ def examine_tail(
 ) -> RunRecord:
     """All that a run showed besides its outputs. A length that the user chose is never changed."""
     own, record = problem.layout, RunRecord(faults=outcome.faults)
-    if not can_have_tail(program):
+    # A kernel that broadcasts is written for these shapes, and its inputs cannot move one by one.
+    if not can_have_tail(program) or own.operands:
         return record
     is_chosen = (
         problem.expected is not None or problem.given.sources or chosen.count or chosen.layout
     )
-    has_no_tail = own.size < DEFAULT_COUNT  # by default, every 16-bit pattern once
+    has_no_tail = own.size < DEFAULT_COUNT  # by default, every narrow pattern, or pair of them, once
     is_flat = program.job.interface.is_flat
     may_shorten = is_flat and (program.length_unit == 1 or not has_no_tail)
     layout = Layout([_SHORT_ROW]) if may_shorten and not is_chosen else own
@@ -46,10 +47,10 @@ def examine_tail(
     if layout is not own and has_no_tail and not outcome.faults:
         advised = (replace(fault, message=f"{fault.message} {advice}") for fault in faults)
         return replace(record, faults=tuple(advised))
-    if problem.expected is not None and own.shape == (1 << 16,):
+    if problem.expected is not None and own.shape in ((1 << 8,), (1 << 16,)):
         note = (
-            "This set's 65,536 elements leave a vector loop no tail. To test one, generate the set "
-            f"with --count {DEFAULT_COUNT}."
+            f"This set's {own.size:,} elements leave a vector loop no tail. To test one, generate "
+            f"the set with --count {DEFAULT_COUNT}."
         )
         return replace(record, notes=(note,))
     return record

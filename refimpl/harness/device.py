@@ -70,7 +70,7 @@ class Program(ABC):
 
     @abstractmethod
     def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:
-        """Run on whole 1-D buffers of `layout.size` elements, which are left unmodified.
+        """Run on whole 1-D buffers, each of its operand's size. They are left unmodified.
 
         With `probing`, a user's kernel gets the extra launches that show whether it reads its
         output, and where its bounds check stops.
@@ -85,7 +85,9 @@ class Program(ABC):
         sure to stay as they are. A CPU device likes about 2^20 to 2^22 a chunk; a GPU, 2^24.
         """
         if (op := self.job.op).arity != 1:
-            raise InputError(f"{op.name} takes two inputs, so consecutive patterns cannot feed it")
+            raise InputError(
+                f"{op.name} takes several inputs, so consecutive patterns cannot feed it"
+            )
         if count < 1 or hold < 1:
             raise InputError(f"count and hold must be at least 1, not {count} and {hold}")
         return (Chunk(start, self.run_patterns(start, count)) for start in starts)

@@ -43,25 +43,27 @@ class GuardedKernel:
         """As `Program.run`."""
         job, launcher = self.job, self.launcher
         self._check_inputs(inputs, layout)
-        if layout.in_place and job.op.is_boolean:
-            raise InputError(f"{job.op.name} has a uint8 result, so it cannot run in place")
-        if job.kernel is None and (layout.in_place or not layout.is_dense):
+        if job.kernel is None and (layout.in_place or layout.operands or not layout.is_dense):
             return self._run_gathered(inputs, layout)
         probing &= job.kernel is not None
-        probes_count = probing and launcher.interface.is_flat and launcher.takes(COUNT)
+        # A kernel that broadcasts knows the shapes, so no other n need suit it.
+        is_flat = launcher.interface.is_flat and not layout.operands
+        probes_count = probing and is_flat and launcher.takes(COUNT)
         in_place = layout.in_place or launcher.interface.in_place
-        output = inputs[0].copy() if in_place else poisoned(job.output, 0, layout.size)
+        output = self._first_output(inputs, layout, in_place)
         unwritten = None if in_place else np.ones(layout.size, bool)
         faults: list[KernelFault] = []
         for batch in launcher.plan(layout):
             part = slice(batch.start, batch.start + batch.count)
-            values = [x[part] for x in inputs]
+            values = inputs if layout.operands else [x[part] for x in inputs]
             first = self._attempt(batch, values, output[part])
             found = first.faults
             if unwritten is not None:
                 unwritten[part] = first.after == first.before
                 if probing or unwritten[part].any():
                     unwritten[part], found = self._vary_output(batch, values, first)
+            if probing and layout.operands:
+                found = found + self._vary_surroundings(batch, values, first, layout)
             as_uint(output)[part] = first.after
             if probes_count and not found and batch.length > batch.count:
                 found = self._probe_bounds(values)
@@ -74,25 +76,58 @@ class GuardedKernel:
         job = self.job
         if len(inputs) != job.op.arity:
             raise InputError(f"{job.op.name} takes {job.op.arity} input(s), not {len(inputs)}")
-        for x in inputs:
-            if x.dtype != job.storage.dtype or x.shape != (layout.size,):
+        for number, x in enumerate(inputs):
+            size = layout.operand(number).size
+            if x.dtype != job.storage.dtype or x.shape != (size,):
                 raise InputError(
-                    f"the kernel takes buffers of {layout.size} {job.storage} values, "
+                    f"the kernel takes buffers of {size} {job.storage} values, "
                     f"not {x.dtype} of shape {x.shape}"
                 )
+        if layout.in_place and job.output.size != job.storage.size:
+            result = "a uint8 result" if job.op.is_boolean else f"its result in {job.output}"
+            raise InputError(
+                f"{job.op.name} has {result}, so it cannot run in place: the elements of its "
+                f"{job.storage} input have another size"
+            )
+
+    def _first_output(self, inputs: Sequence[Array], layout: Layout, in_place: bool) -> Array:
+        fmt = self.job.output
+        return inputs[0].copy().view(fmt.dtype) if in_place else poisoned(fmt, 0, layout.size)
 
     def _run_gathered(self, inputs: Sequence[Array], layout: Layout) -> Outcome:
         """A generated kernel honours any layout, since it is handed only the elements, in order."""
-        elements = [layout.view(x).reshape(-1) for x in inputs]
-        dense = self.run(elements, Layout([layout.count]))
+        dense = self.run([x.reshape(-1) for x in layout.views(inputs)], Layout([layout.count]))
         assert dense.unwritten is not None
-        output = inputs[0].copy() if layout.in_place else poisoned(self.job.output, 0, layout.size)
+        output = self._first_output(inputs, layout, layout.in_place)
         unwritten = np.ones(layout.size, bool)
         missed = dense.unwritten.reshape(layout.shape)
         layout.view(unwritten)[...] = missed
         written = as_uint(dense.output).reshape(layout.shape)
         np.copyto(layout.view(as_uint(output)), written, where=~missed)
         return Outcome(output, unwritten, dense.faults)
+
+    def _vary_surroundings(
+        self, batch: Batch, inputs: Sequence[Array], first: _Attempt, layout: Layout
+    ) -> list[KernelFault]:
+        """Run again with other values round each input in turn. No result may change."""
+        before, faults = first.before.view(self.job.output.dtype), []
+        for number in range(batch.in_place, len(inputs)):
+            changed = self._attempt(batch, inputs, before, spoilt=number).after != first.after
+            changed = layout.view(changed)
+            if (
+                not changed.any()
+                or (self._attempt(batch, inputs, before).after != first.after).any()
+            ):
+                continue
+            name, own = self.job.op.operands[number], layout.operand(number)
+            index = ", ".join(map(str, np.unravel_index(changed.argmax(), layout.shape)))
+            message = (
+                f"The kernel reads outside the buffer of {name}, which holds {own.size:,} "
+                f"element{'s' * (own.size > 1)} in the shape {own.shape}. The output has the shape "
+                f"{layout.shape}, and first depends on what lies outside at [{index}]."
+            )
+            faults.append(KernelFault("read-outside", message, int(changed.sum()), topic=name))
+        return faults
 
     def _vary_output(
         self, batch: Batch, inputs: Sequence[Array], first: _Attempt
@@ -150,33 +185,41 @@ class GuardedKernel:
         whole = flat_batch(self.launcher, 0, total)
         (told,) = (self.launcher.bind(dispatch, False, n=n) for dispatch in whole.dispatches)
         values = [np.resize(x[:total], total) for x in inputs]
-        before = poisoned(self.job.output, 0, total)
-        attempt = self._attempt(replace(whole, dispatches=(told,)), values, before)
-        written = (attempt.after != attempt.before)[n:]
-        if not written.any() or written[group:].any():
-            return []
+        written = np.zeros(total - n, bool)
+        for second in (False, True):  # a narrow result may well equal one poison
+            before = poisoned(self.job.output, 0, total, second=second)
+            attempt = self._attempt(replace(whole, dispatches=(told,)), values, before)
+            written |= (attempt.after != attempt.before)[n:]
+            if not written.any() or written[group:].any():
+                return []
         message = (
             f"The kernel's bounds check stops too late: with n = {n} and more invocations than it "
             f"needs, it wrote index {n + int(written.argmax())}."
         )
         return [KernelFault("wrote-outside", message, int(written.sum()))]
 
-    def _attempt(self, batch: Batch, inputs: Sequence[Array], output: Array) -> _Attempt:
-        """Run a batch whose output starts as given."""
+    def _attempt(
+        self, batch: Batch, inputs: Sequence[Array], output: Array, spoilt: int | None = None
+    ) -> _Attempt:
+        """Run a batch whose output starts as given. The `spoilt` input lies among huge values."""
+        numbers = range(batch.in_place, len(inputs))
+        names = [*("input" if len(inputs) == 1 else f"input {n}" for n in numbers), "output"]
         # Inputs get the other poison, so that copying one's guard band to the output's shows.
-        before = [] if batch.in_place else [_guarded(x, batch, second=True) for x in inputs]
-        before.append(_guarded(output, batch, second=False))
+        before = [
+            _guarded(inputs[number], batch.start, batch.room(at), True, number == spoilt)
+            for at, number in enumerate(numbers)
+        ]
+        before.append(_guarded(output, batch.start, batch.length))
         after = [buffer.copy() for buffer in before]
         faults = list(self.execute(batch, [buffer.view(np.uint8) for buffer in after]))
-        for index, (old, new) in enumerate(zip(before, after, strict=True)):
+        for at, (name, old, new) in enumerate(zip(names, before, after, strict=True)):
             guard = GUARD // old.itemsize
             changed = old != new
-            is_output = index == len(before) - 1
-            if is_output:
+            if name == "output":
                 changed[guard : guard + batch.length] = False
             if changed.any():
-                name = "output" if is_output else "input" if len(inputs) == 1 else f"input {index}"
-                faults += _damage(name, np.flatnonzero(changed) - guard, batch)
+                length = batch.length if batch.size(at) == batch.count else batch.size(at)
+                faults += _damage(name, np.flatnonzero(changed) - guard, batch.start, length)
         elements = slice(guard, guard + batch.count)
         return _Attempt(before[-1][elements], after[-1][elements], after[:-1], faults)
 
@@ -188,11 +231,15 @@ def _spoiling(fmt: Format, batch: Batch) -> Array:
     return np.resize(np.array([fmt.nan_bits, fmt.overflow_bits], fmt.uint), batch.count)
 
 
-def _guarded(values: Array, batch: Batch, *, second: bool) -> Array:
+def _guarded(
+    values: Array, start: int, room: int, second: bool = False, is_spoilt: bool = False
+) -> Array:
+    """The bits of a buffer that holds the places from `start`, with its guard bands."""
     fmt, guard = format_of(values), GUARD // values.itemsize
-    stop = batch.start + batch.count
-    front = poisoned(fmt, batch.start - guard, batch.start, second=second)
-    back = poisoned(fmt, stop, batch.start + batch.length + guard, second=second)
+    front = poisoned(fmt, start - guard, start, second=second)
+    back = poisoned(fmt, start + values.size, start + room + guard, second=second)
+    if is_spoilt:
+        front[:] = back[:] = fmt.largest
     return np.concatenate([as_uint(front), as_uint(values), as_uint(back)])
 
 
@@ -205,17 +252,17 @@ def poisoned(fmt: Format, start: int, stop: int, *, second: bool = False) -> Arr
     return buffer
 
 
-def _damage(name: str, places: Array, batch: Batch) -> list[KernelFault]:
+def _damage(name: str, places: Array, start: int, length: int) -> list[KernelFault]:
     """Faults for the changed places of one buffer, counted from the batch's first."""
     stretches = (
         ("wrote-outside", f"before the start of the {name}", places < 0),
-        ("input-modified", f"of the {name}", (places >= 0) & (places < batch.length)),
-        ("wrote-outside", f"past the end of the {name}", places >= batch.length),
+        ("input-modified", f"of the {name}", (places >= 0) & (places < length)),
+        ("wrote-outside", f"past the end of the {name}", places >= length),
     )
     faults = []
     for kind, where, chosen in stretches:
         if count := int(chosen.sum()):
-            first, last = (batch.start + places[chosen][[0, -1]]).tolist()
+            first, last = (start + places[chosen][[0, -1]]).tolist()
             verb = "overwrote" if kind == "input-modified" else "wrote"
             what = "1 element" if count == 1 else f"{count:,} elements"
             at = f"index {first}" if count == 1 else f"indices {first} to {last}"

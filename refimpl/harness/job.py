@@ -23,7 +23,7 @@ class Job(AboutCall):
     setting: Setting = field(default_factory=Setting)  # for the interpreter
     named_compute: Format | None = None  # the compute type, if the user named it at all
     kernel: Path | None = None
-    expr: str | None = None  # in x, or in a and b (also x and y) for two inputs
+    expr: str | None = None  # in x, or in a, b and c (also x, y and z), and the parameters
     entry: str | None = None
     interface: Interface = DEFAULT
     width: int = 1
@@ -54,4 +54,10 @@ class Job(AboutCall):
             what = _KERNEL_IN[interface.language]
             raise InputError(f"--interface {interface.name} calls {what}, given with --kernel")
         if interface.is_unary and op.arity != 1:
-            raise InputError(f"--interface {interface.name} has one input; {op.name} takes two")
+            takes = f"{op.name} takes {'two' if op.arity == 2 else 'three'}"
+            raise InputError(f"--interface {interface.name} has one input; {takes}")
+        if interface.is_unary and self.output is not self.storage:
+            raise InputError(
+                f"--interface {interface.name} gives the output the input's type, {self.storage}, "
+                f"not {self.output}; use the default interface"
+            )

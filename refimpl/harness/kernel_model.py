@@ -13,9 +13,10 @@ from refimpl import ops
 from refimpl.arithmetic import BLOCK, Arithmetic, flat_slice, widen
 from refimpl.bits import Array, as_uint, native
 from refimpl.errors import InputError, RefimplError
-from refimpl.formats import BY_DTYPE, F32, TYPES, U8, Format, format_of, get_format, typed
+from refimpl.formats import Format, format_of, get_format, typed
 from refimpl.frontends.spirv.controls import controls_note
-from refimpl.frontends.spirv.entry_point import EntryPoint, overload, prepare
+from refimpl.frontends.spirv.entry_point import EntryPoint, prepare
+from refimpl.harness.declared import declared_input, declared_output, is_unnamed, unnamed
 from refimpl.harness.devices.interp import InterpProgram, interpretable
 from refimpl.harness.guards import poisoned
 from refimpl.harness.job import Job
@@ -31,18 +32,6 @@ from refimpl.models import MODELS, Model, Setting, Span, run_model
 from refimpl.ops import Call, Op
 from refimpl.outcome import KernelFault
 from refimpl.vectors.dumps.arrays import as_array
-
-# What a kernel computes when nobody has said which op it is meant to be, by number of inputs.
-UNNAMED = {
-    1: Op(name="the kernel", types=tuple(TYPES.values())),
-    2: Op(
-        name="the kernel",
-        types=tuple(TYPES.values()),
-        operands=("a", "b"),
-        result=U8,
-        is_boolean=True,
-    ),
-}
 
 _LONGEST_LAUNCH = 1 << 24  # elements; beyond, positions start again, as in a device's next batch
 
@@ -71,7 +60,8 @@ class Kernel(Model):
         self._job, self._source, self._storage = job, interpretable(job), storage
         self.name = f"kernel:{job.kernel.name if job.kernel else job.expr or job.op.name}"
         self.source_sha256 = hashlib.sha256(self._source.contents).hexdigest()
-        self._programs: dict[object, InterpProgram] = {}
+        self._programs: dict[Call, InterpProgram] = {}
+        self._outputs: dict[int, Format | None] = {}  # by the number of inputs
         self._function: EntryPoint | None = None
         self._thresholds: dict[object, list[float]] = {}
 
@@ -87,6 +77,7 @@ class Kernel(Model):
         arithmetic: Arithmetic | None = None,
         builtins: str | None = None,
         dtype: object = None,
+        out_dtype: object = None,
     ) -> Array:
         """The outputs for arrays of one shape, which are never cast."""
         setting = Setting(
@@ -102,40 +93,38 @@ class Kernel(Model):
         if function := self._exported():
             return self._call_function(function, arrays, setting)
         arrays = [typed(x, fmt, "the input") for x in arrays]
-        arrays = [typed(x, format_of(arrays[0]), "the second input") for x in arrays]
-        return run_model(
-            self, Call(self.op_for(len(arrays)), format_of(arrays[0])), arrays, setting
-        )
+        arrays = [typed(x, format_of(arrays[0]), "a later input") for x in arrays]
+        op, own = self.op_for(len(arrays)), self._job.call
+        output = own.output if own.has_own_output else None
+        output = output if out_dtype is None else get_format(out_dtype)
+        params = own.spelt_params() if op is own.op else {}
+        call = Call(op, format_of(arrays[0]), None, output, params)
+        return run_model(self, call, arrays, setting)
 
     @property
     def has_source_text(self) -> bool:
         return self._job.kernel is not None and not self._source.is_compiled
 
     def op_for(self, arity: int) -> Op:
-        if arity not in UNNAMED:
-            raise InputError(f"a kernel takes one input or two, not {arity}")
-        return self._job.op if self._job.op.arity == arity else UNNAMED[arity]
+        """The job's op, or else one that has only the output type that the kernel declares."""
+        job = self._job
+        if job.op.arity == arity and not is_unnamed(job.op):
+            return job.op
+        if arity not in self._outputs:
+            self._outputs[arity] = declared_output(job, self._source, arity)
+        return unnamed(arity, self._outputs[arity])
 
     def declared_type(self) -> Format:
         """The type of the first input, where the kernel says so; otherwise f32."""
-        job, source = self._job, self._source
-        if self._storage is not None or job.interface.defines:
-            return self._storage or F32
-        module = source.module()
-        overloads = (overload(module, job.entry or "", fmt.dtype, 1) for fmt in TYPES.values())
-        is_library = not module.entry_points and len(module.exports) > 1
-        if any(overloads) or (is_library and job.entry is None):
-            return F32
-        first = prepare(module, source.name, job.entry, spec=dict(job.spec)).slots.get(0)
-        dtype = first.dtype if first else None
-        return BY_DTYPE[dtype] if dtype is not None and dtype.kind == "f" else F32
+        return self._storage or declared_input(self._job, self._source)
 
     def supported(self) -> Mapping[str, tuple[Format, ...]]:
         return {name: op.types for name, op in ops.OPS.items()}
 
     def require(self, call: Call) -> None:
         job = self._job
-        if job.kernel is None and (call.op is not job.op or call.storage is not job.storage):
+        is_same = (call.op, call.storage, call.output) == (job.op, job.storage, job.output)
+        if job.kernel is None and not is_same:
             raise InputError(f"{self.name} was generated for {job.op.name} in {job.storage} alone")
         self.built(call)
 
@@ -157,7 +146,8 @@ class Kernel(Model):
         return MOST_LANES
 
     def borrows_builtins(self, op: Op) -> bool:
-        call = Call(op, self.declared_type())
+        asked = (each for each in self._programs if each.op.generic is op.generic)
+        call = next(asked, None) or Call(op, self.declared_type())
         return self.program(call, self._job.setting).borrows_builtins
 
     def default_layout(self, count: int, fmt: Format) -> Layout | None:
@@ -177,7 +167,7 @@ class Kernel(Model):
         for start in range(0, inputs[0].size, BLOCK):
             block, trial = [flat_slice(x, start, start + BLOCK) for x in inputs], Trial()
             _, _, found = _followed(partial(self._run, call, block, 0), setting, trial, coverage)
-            finite = has_finite_value(call.op, block) if found else False
+            finite = has_finite_value(call, block) if found else False
             reached = {origin: lanes & finite for origin, lanes in found.items()}
             here = {o: describe(o, block, lanes) for o, lanes in reached.items() if lanes.any()}
             undefined = here | undefined
@@ -190,7 +180,8 @@ class Kernel(Model):
 
     def built(self, call: Call) -> InterpProgram:
         if call not in self._programs:
-            self._programs[call] = InterpProgram(replace(self._job, call=call), self._source)
+            job = replace(self._job, call=call)
+            self._programs[call] = InterpProgram(job, self._source.for_job(job))
         return self._programs[call]
 
     def step(self, call: Call) -> int:

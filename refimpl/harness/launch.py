@@ -2,9 +2,9 @@
 
 An interface cuts a buffer into batches. A `GuardedKernel` gives each batch its poisoned memory,
 hands it to a device's `execute`, and reads the damage. A batch's buffers are its inputs and then
-its output, or just one that serves as both if it is in place. Each is `GUARD` bytes,
-`Batch.length` elements and `GUARD` bytes more; a kernel's pointer or binding starts after the first
-guard band.
+its output; in place, the first input is left out, and the output serves as both. Each is `GUARD`
+bytes, `Batch.room` elements and `GUARD` bytes more; a kernel's pointer or binding starts after the
+first guard band.
 """
 
 from dataclasses import dataclass
@@ -56,3 +56,18 @@ class Batch:
     in_place: bool = False
     spec: tuple[tuple[int, str], ...] = ()  # specialization constants, the job's included
     defines: tuple[str, ...] = ()  # macros that the interface adds to the job's
+    # The elements in each input buffer, if the inputs have layouts of their own.
+    input_sizes: tuple[int, ...] = ()
+
+    def size(self, buffer: int) -> int:
+        """The elements that a buffer holds."""
+        return self.input_sizes[buffer] if buffer < len(self.input_sizes) else self.count
+
+    def room(self, buffer: int) -> int:
+        """A short input gets the output's room, so a kernel that takes it for as long survives."""
+        return max(self.size(buffer), self.length)
+
+    def visible(self, buffer: int, dispatch: Dispatch) -> int | None:
+        """As `Dispatch.visible`, for one of the buffers."""
+        is_own = dispatch.visible is not None and self.size(buffer) != self.count
+        return self.size(buffer) if is_own else dispatch.visible

@@ -10,6 +10,7 @@ from refimpl.formats import Format
 from refimpl.harness.interfaces import INTERFACES
 from refimpl.harness.interfaces.interface import OPERANDS, OUT, Argument, Interface, Launcher
 from refimpl.harness.job import Job
+from refimpl.harness.kernels.opencl import element_type
 from refimpl.harness.launch import Limits
 from refimpl.harness.signature import FLOATS, Parameter, Place, Signature
 from refimpl.layout import Triple
@@ -41,14 +42,15 @@ def match(job: Job, signature: Signature, limits: Limits, width: int) -> Launche
         _, type, source = arguments[key]
         if type is None:
             fmt = job.output if source == OUT else job.storage
-            lanes[key] = _lanes(signature, parameter, fmt)
+            lanes[key] = _lanes(signature, parameter, fmt, _flag(job, source))
             held = scalar.bits * parameter.components // fmt.width if scalar else 0
             filled = held if 0 < held < lanes[key] else filled
         elif scalar is not None and scalar.bits == 64 and not _is_buffer(source, job):
             arguments[key] = Argument(parameter.place, np.uint64, source)
     step = next(iter(lanes.values())) if width == 1 else width
     if step % math.lcm(*lanes.values()):
-        note = " A comparison's results are single bytes." if job.op.is_boolean else ""
+        note = f" The input is {job.storage} and the output {job.output}."
+        note = " A comparison's results are single bytes." if job.op.is_boolean else note
         raise InputError(
             f"{signature.name} has a buffer whose items hold {max(lanes.values())} elements each, "
             f"which does not fit --width {job.width}.{note}"
@@ -126,26 +128,35 @@ def _takes(parameter: Parameter, argument: Argument, job: Job) -> bool:
     return scalar is None or (scalar.is_integer and scalar.bits >= bits)
 
 
-def _lanes(signature: Signature, buffer: Parameter, fmt: Format) -> int:
+def _lanes(signature: Signature, buffer: Parameter, fmt: Format, flag: str) -> int:
     """How many elements one of a buffer's items holds; 1 for a type that we cannot size."""
     scalar = buffer.scalar
     if scalar is not None and scalar.kind == "float" and FLOATS[scalar.bits] is not fmt:
         raise InputError(
             f"{signature.name} has a buffer of {buffer.type or scalar} where the data is {fmt}; "
-            "check --dtype"
+            f"check {flag}"
         )
     return max((buffer.stride or 1) // fmt.size, 1)
 
 
+def _flag(job: Job, source: str) -> str:
+    """What sets a buffer's type."""
+    if source != OUT:
+        return "--dtype"
+    return "--out-dtype" if job.call.has_own_output else "--dtype, or give --out-dtype"
+
+
 def _misfit(job: Job, signature: Signature, arguments: _Numbered, place: Place) -> str:
     name, interface, taken = signature.name, job.interface, signature.at(place)
+    macros = ", ".join(f"PARAM_{each}" for each, _ in job.call.params)
+    note = f". A source file gets the op's parameters as macros: {macros}" if macros else ""
     if place is Place.PUSH:
         return (
             f"{name} has push constants that this interface cannot fill: it passes "
             f"{interface.wording[place]}. Make the others specialization constants, and set them "
-            "with --spec"
+            f"with --spec{note}"
         )
-    hint = "".join(
+    hint = note or "".join(
         other.suggestion
         for other in INTERFACES.values()
         if other != interface and (job.op.arity == 1 or not other.is_unary)
@@ -154,7 +165,7 @@ def _misfit(job: Job, signature: Signature, arguments: _Numbered, place: Place) 
     if place is Place.POSITION:
         listed = ", ".join(f"{each.type or '?'}{' *' * bool(each.is_buffer)}" for each in taken)
         inputs = ["in"] if job.op.arity == 1 else job.op.operands
-        output = f"__global {'uchar' if job.op.is_boolean else 'T'} *out"
+        output = f"__global {'T' if job.output is job.storage else element_type(job.output)} *out"
         pointers = ", ".join([*(f"__global const T *{each}" for each in inputs), output])
         passed = interface.wording[place].format(pointers=pointers)
         return f"{name} takes ({listed}), but the {interface.name} interface passes {passed}{hint}"
@@ -162,7 +173,8 @@ def _misfit(job: Job, signature: Signature, arguments: _Numbered, place: Place) 
     out, plural = bound.pop(OUT), "s" * (len(bound) > 1)
     passed = f"one storage buffer, at binding {out}"
     if bound:
-        inputs_at = f"the input{plural} at binding{plural} {' and '.join(bound.values())}"
+        numbers = " and ".join(bound.values()).replace(" and ", ", ", max(len(bound) - 2, 0))
+        inputs_at = f"the input{plural} at binding{plural} {numbers}"
         passed = f"storage buffers for {inputs_at} and the output at binding {out}"
     found = ", ".join(map(str, sorted({each.number for each in taken}))) or "none"
     if not all(each.is_buffer for each in taken):

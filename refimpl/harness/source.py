@@ -1,5 +1,6 @@
 """A job's kernel as every device gets it: read or generated, and if need be compiled."""
 
+import copy
 import tempfile
 from dataclasses import replace
 from functools import cached_property
@@ -11,6 +12,7 @@ from refimpl.errors import InputError
 from refimpl.files import explained
 from refimpl.frontends.spirv.binary import Module, read_module
 from refimpl.harness.job import Job
+from refimpl.harness.kernels.constants import parameter_macros
 from refimpl.harness.kernels.glsl import glsl_source
 from refimpl.harness.kernels.opencl import opencl_source
 from refimpl.toolchain import compile_c, compile_glsl, compile_opencl
@@ -39,8 +41,9 @@ class KernelSource:
         self.name = job.kernel.name if job.kernel else f"the kernel for {job.expr or job.op.name}"
         self.is_compiled = job.kernel is not None and is_compiled(job.kernel)
         self.width = job.width
+        self.macros = self._macros(job)
         self._timeout, self._lines = job.timeout, lines
-        self._binaries: dict[tuple[str, ...], bytes] = {}  # by the interface's macros
+        self._binaries: dict[tuple[str, ...], bytes] = {}  # by the macros that are not the user's
         self._modules: dict[tuple[str, ...], Module] = {}
         if job.kernel is None:
             text, self.width = (glsl_source if language == "glsl" else opencl_source)(job)
@@ -49,6 +52,16 @@ class KernelSource:
             raise InputError(
                 f"{self.name} is already compiled, so -D, -I and --build-options cannot apply"
             )
+
+    def for_job(self, job: Job) -> "KernelSource":
+        """The same file, with the parameters of another call."""
+        other = copy.copy(self)
+        other.macros, other._modules = self._macros(job), self._modules
+        return other
+
+    def _macros(self, job: Job) -> tuple[str, ...]:
+        is_text = job.kernel is not None and not self.is_compiled
+        return parameter_macros(job.call, self.language, job.flags) if is_text else ()
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_modules": {}}
@@ -66,17 +79,18 @@ class KernelSource:
 
     def module(self, defines: tuple[str, ...] = ()) -> Module:
         """Its SPIR-V, with these macros before the job's."""
-        if defines not in self._modules:
-            if defines not in self._binaries:
-                self._binaries[defines] = self.binary(defines)
-            self._modules[defines] = read_module(self._binaries[defines], self.name)
-        return self._modules[defines]
+        key = defines + self.macros
+        if key not in self._modules:
+            if key not in self._binaries:
+                self._binaries[key] = self.binary(defines)
+            self._modules[key] = read_module(self._binaries[key], self.name)
+        return self._modules[key]
 
     def binary(self, defines: tuple[str, ...]) -> bytes:
         """SPIR-V, or for C a shared library."""
         if self.is_compiled:
             return self.contents
-        flags = replace(self.flags, defines=defines + self.flags.defines)
+        flags = replace(self.flags, defines=defines + self.macros + self.flags.defines)
         is_glsl = self.language == "glsl"
         with tempfile.TemporaryDirectory(prefix="refimpl-") as folder:
             path = self.path or Path(folder, "kernel.comp" if is_glsl else "kernel.cl")

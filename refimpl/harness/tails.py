@@ -15,7 +15,7 @@ from refimpl.layout import Layout
 from refimpl.outcome import UNDEFINED, KernelFault
 from refimpl.vectors import hard_values
 
-_PAIRED = 10  # specials that are crossed with each other for a comparison
+_CROSSED = {1: None, 2: 10, 3: 5}  # by the number of operands: how many specials meet each other
 _PLACES = 15  # at the end of the last row, which each launch fills anew
 _LAUNCHES = 128
 _GOLDEN = 0.6180339887498949  # its multiples follow no period
@@ -25,7 +25,7 @@ _ELEMENTS = 1 << 22  # in all launches together, unless the specials alone need 
 def special_operands(job: Job) -> list[Array]:
     """Zeros, infinities, NaNs, ±1 and the ends of each range: all that have prescribed results."""
     values = hard_values.specials(job.storage).tolist()
-    rows = itertools.product(values[: None if job.op.arity == 1 else _PAIRED], repeat=job.op.arity)
+    rows = itertools.product(values[: _CROSSED[job.op.arity]], repeat=job.op.arity)
     return [job.storage.from_bits(column) for column in zip(*rows, strict=True)]
 
 

@@ -11,7 +11,7 @@ from refimpl.harness.job import Job
 from refimpl.ir.undefined import Origin, Trial, dependents
 from refimpl.layout import Layout
 from refimpl.literals import decimal
-from refimpl.ops import Op, rounded
+from refimpl.ops import Call, rounded, true_values
 from refimpl.outcome import UNDEFINED, KernelFault, Outcome, undefined_bits
 
 
@@ -27,8 +27,8 @@ def run_marking_undefined(
     def elements(buffer: Array) -> Array:
         return layout.view(buffer).reshape(-1)
 
-    operands = [elements(x) for x in inputs]
-    finite = has_finite_value(job.op, operands)
+    operands = [x.reshape(-1) for x in layout.views(inputs)]
+    finite = has_finite_value(job.call, operands)
     if not finite.any() and not any(origin.is_fault for origin in trial.met):
         return outcome
     found = dependents(trial, elements(outcome.output), lambda each: elements(run(each).output))
@@ -66,11 +66,14 @@ def division_faults(
     return faults
 
 
-def has_finite_value(op: Op, operands: Sequence[Array]) -> Array:
-    if not (op.result or format_of(operands[0])).is_float:
+@np.errstate(all="ignore")
+def has_finite_value(call: Call, operands: Sequence[Array]) -> Array:
+    """Where there is a result to be right about, and it is neither infinite nor NaN."""
+    if not call.rounds:
         return np.ones(operands[0].size, bool)
-    with np.errstate(invalid="ignore"):
-        return np.asarray(np.isfinite(rounded(op, operands)))
+    if call.output.is_float:
+        return np.asarray(np.isfinite(rounded(call.op, operands, call.output)))
+    return true_values(call.op, operands, call.output).known
 
 
 def describe(origin: Origin, operands: Sequence[Array], lanes: Array) -> str:

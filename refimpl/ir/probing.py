@@ -121,7 +121,8 @@ def _changes(ranks: Array, states: dict[_Site, Array], fmt: Format) -> tuple[lis
 @np.errstate(all="ignore")
 def _seeds(code: Routine, fmt: Format) -> Array:
     """An even grid of ranks, and the kernel's constants, both as numbers and as bit patterns."""
-    grid = np.arange(1 << _GRID_BITS, dtype=fmt.uint) << (fmt.width - _GRID_BITS)
+    leading = min(_GRID_BITS, fmt.width)
+    grid = (np.arange(1 << leading, dtype=np.uint64) << (fmt.width - leading)).astype(fmt.uint)
     values = [fmt.from_bits(grid)]
     written = (each for each in code.operations() if not each.attributes.auxiliary)
     for register in {each for operation in written for each in operation.operands}:

@@ -58,7 +58,8 @@ def tail_faults(results: Sequence[TailResult], terms: Terms) -> list[KernelFault
     wrong = {each.inputs: each for each in compress(results, np.concatenate(only_there))}
     if not wrong:
         return []
-    calls = [f"{op.name}({', '.join(decimal(x, storage) for x in inputs)})" for inputs in wrong]
+    name = op.name if op.name.isidentifier() else f"{op.name} at "
+    calls = [f"{name}({', '.join(decimal(x, storage) for x in inputs)})" for inputs in wrong]
     first = next(iter(wrong.values()))
     message = (
         f"wrong in the tail: {calls[0]} is {decimal(first.tail, output)} there, but "

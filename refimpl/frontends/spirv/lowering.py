@@ -24,6 +24,7 @@ _TERMINATORS = ("Branch", "BranchConditional", "Switch", "Return", "ReturnValue"
 _INSTRUCTION_SETS = {"GLSL.std.450": names.GLSL, "OpenCL.std": names.OPENCL}
 _COMMENTARY = ("NonSemantic.", "OpenCL.DebugInfo.", "DebugInfo", "SPIRV.debug")
 _MANGLED = {"float16": "Dh", "float32": "f", "float64": "d", "int32": "i"}
+_MANGLED |= {"int16": "s", "int8": "c", "uint8": "h"}
 
 
 @dataclass

@@ -17,7 +17,7 @@ from refimpl.harness.device import Device, Program
 from refimpl.harness.guards import GuardedKernel
 from refimpl.harness.interfaces.interface import Launcher
 from refimpl.harness.job import Job
-from refimpl.harness.launch import GUARD, Batch, Limits, Pointer
+from refimpl.harness.launch import GUARD, Batch, Dispatch, Limits, Pointer
 from refimpl.harness.matching import match
 from refimpl.harness.reflection import reflect
 from refimpl.harness.signature import OPENCL_SCALARS, Parameter, Place, Scalar, Signature
@@ -25,6 +25,7 @@ from refimpl.harness.source import KernelSource
 from refimpl.harness.undefined import run_marking_undefined
 from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.numpy.launch import DEFAULT_STEP_LIMIT, Launch, Watcher
+from refimpl.ir.routine import round_up
 from refimpl.ir.undefined import Trial
 from refimpl.layout import Layout
 from refimpl.outcome import DeviceInfo, KernelFault, Outcome
@@ -160,8 +161,8 @@ class InterpProgram(Program):
         sizes = [job.storage.size] * (len(buffers) - 1) + [job.output.size]
         for dispatch in batch.dispatches:
             views = [
-                buffer[dispatch.offset * size :][: dispatch.visible and dispatch.visible * size]
-                for buffer, size in zip(buffers, sizes, strict=True)
+                buffer[dispatch.offset * size :][: _reach(batch, dispatch, index, size)]
+                for index, (buffer, size) in enumerate(zip(buffers, sizes, strict=True))
             ]
             for view in views[:-1]:
                 view.flags.writeable = False
@@ -220,6 +221,15 @@ class InterpProgram(Program):
         return match(job, signature, _LIMITS, 1 if entry.is_function else source.width)
 
 
+def _reach(batch: Batch, dispatch: Dispatch, buffer: int, itemsize: int) -> int | None:
+    """The bytes of a buffer that the kernel may touch. Only surplus invocations need its room."""
+    count = batch.visible(buffer, dispatch)
+    if count is None and batch.input_sizes and batch.length == batch.count:
+        count = batch.size(buffer)
+    # A narrow input that is broadcast is read in whole words, however short it is.
+    return count and round_up(count * itemsize, 4 if batch.size(buffer) != batch.count else 1)
+
+
 def _describe(job: Job, signature: Signature) -> DeviceInfo:
     controls, usually = Controls(signature.float_controls), job.setting.arithmetic.flushes
     flushes = {fmt.name: controls.flushes(fmt.width) for fmt in (F16, F32, F64)}
@@ -245,6 +255,8 @@ def _check_function(job: Job, entry: EntryPoint) -> None:
         raise InputError(
             f"{entry.name} is a function from ({', '.join(takes)}) to {gives}, but one from "
             f"({', '.join(map(str, formats[:-1]))}) to {job.output} is needed; check --dtype"
+            + " and --out-dtype"
+            * job.call.has_own_output
         )
 
 

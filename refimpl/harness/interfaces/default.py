@@ -1,9 +1,11 @@
 """The default interface: the inputs, the output, and their length if the kernel takes it."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
+from refimpl.errors import InputError
 from refimpl.harness.interfaces.interface import COUNT, OPERANDS, OUT, Argument, Interface, Launcher
 from refimpl.harness.launch import Batch, Dispatch
 from refimpl.harness.signature import Place
@@ -18,8 +20,22 @@ def _grid(launcher: Launcher, layout: Layout) -> Iterator[Batch]:
     _, y, z = launcher.local_size or (1, 1, 1)
     most = max(launcher.room // (launcher.group * y * z), 1) * launcher.group
     most = _per_dispatch(launcher, most)
+    if layout.operands:
+        yield _whole_batch(launcher, layout, most)
+        return
     for start in range(0, layout.size, most):
         yield flat_batch(launcher, start, min(most, layout.size - start), layout.in_place)
+
+
+def _whole_batch(launcher: Launcher, layout: Layout, most: int) -> Batch:
+    """Only the kernel knows where in its inputs a part of the output comes from."""
+    sizes = tuple(each.size for each in layout.operands[layout.in_place :])
+    if layout.size > most or max(sizes, default=0) > launcher.room:
+        raise InputError(
+            f"operands with layouts of their own need one launch, and on this device {launcher.file} "
+            f"can take {most:,} elements in one, not {max((layout.size, *sizes)):,}; use a smaller shape"
+        )
+    return replace(flat_batch(launcher, 0, layout.size, layout.in_place), input_sizes=sizes)
 
 
 def _block(launcher: Launcher, count: int) -> Iterator[Batch]:

@@ -85,7 +85,8 @@ class Launcher:
     def room(self) -> int:
         """The most elements that a batch may have."""
         room = self.limits.buffer_bytes - 2 * GUARD
-        return min(room, self.signature.constant_bytes or room) // self.call.storage.size
+        size = max(self.call.storage.size, self.call.output.size)
+        return min(room, self.signature.constant_bytes or room) // size
 
     def takes(self, source: str) -> bool:
         return any(argument.source == source for argument in self.arguments)
@@ -93,17 +94,25 @@ class Launcher:
     def plan(self, layout: Layout) -> Iterator[Batch]:
         """The batches that run the kernel over a whole buffer."""
         self._check_padding_lanes(layout)
+        if layout.operands and not self.interface.is_flat:
+            raise InputError(
+                f"--interface {self.interface.name} gives the input and the output one layout; "
+                "leave out the input's own, or use the default interface"
+            )
         defines = self.interface.macros(self.call, layout, self.flags)
         return (replace(batch, defines=defines) for batch in self.interface.grid(self, layout))
 
     def bind(self, dispatch: Dispatch, in_place: bool, /, **numbers: int) -> Dispatch:
         """The dispatch with every argument in its place, given the values of the sources."""
-        buffers = (*self.call.op.operands, OUT)
+        names = (*self.call.op.operands, OUT)
+        buffers = {name: index - in_place for index, name in enumerate(names)}
+        if in_place:
+            buffers[names[0]] = buffers[OUT]
         passed: list[Any] = []
         push = b""
         for place, type, source in self.arguments:
             if source in buffers:
-                passed.append(Pointer(0 if in_place else buffers.index(source)))
+                passed.append(Pointer(buffers[source]))
             elif place is Place.PUSH:
                 push += np.array(numbers[source], type).tobytes()
             else:

@@ -4,8 +4,9 @@ Nothing that the user typed reaches the source: names become variables, and numb
 """
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from fractions import Fraction
+from typing import Any
 
 from refimpl.errors import InputError
 from refimpl.formats import F32, F64, I32, TYPES, Format
@@ -14,7 +15,7 @@ from refimpl.harness.kernels.writer import Value, Writer
 from refimpl.literals import round_fraction, value_of
 from refimpl.ops import OPS, Call
 from refimpl.ops.catalogue import CATALOGUE
-from refimpl.ops.formulas.tree import Constant, FormulaOp, Node, Number, Operand, Param, Step
+from refimpl.ops.formulas.tree import Constant, FormulaOp, Node, Number, Operand, Param, Step, Word
 from refimpl.ops.op import Op
 
 _CONSTANTS = {"inf": math.inf, "nan": math.nan}
@@ -61,14 +62,15 @@ def composed(writer: Writer, call: Call, operands: list[Value]) -> Value:
     known: dict[Node, Value] = {Param(k): writer.constant(float(v), fmt) for k, v in call.params}
     for name, x in zip(call.op.operands, operands, strict=True):
         known[Operand(name)] = writer.named(writer.convert(x, fmt))
-    return _Composer(writer, fmt, known).value(call.op.tree.root)
+    return _Composer(writer, fmt, call.output, known).value(call.op.tree.root)
 
 
 @dataclass(frozen=True)
 class _Composer:
     writer: Writer
     fmt: Format
-    known: dict[Node, Value] = field(default_factory=dict)
+    output: Format  # what cast and quantize convert to
+    known: dict[Node, Value]
 
     def value(self, node: Node) -> Value:
         if node not in self.known:
@@ -85,6 +87,8 @@ class _Composer:
         assert isinstance(node, Step)
         if node.op is None:
             return self._special(node.function, list(map(self.value, node.arguments)))
+        if node.op.is_conversion:
+            return self._converted(node.function, *node.arguments)
         if node.op is CATALOGUE["pow"] and (exponent := _whole_number(node.arguments[1])):
             return self._power(self.value(node.arguments[0]), exponent)
         return applied(self.writer, node.op, list(map(self.value, node.arguments)))
@@ -100,7 +104,7 @@ class _Composer:
         """A function that is no op."""
         writer, first = self.writer, arguments[0]
         if function in TYPES:
-            return self._rounded(first, TYPES[function])
+            return self._rounded(first, Target(TYPES[function]))
         if function in _CONNECTIVES:
             return Value(f"({_CONNECTIVES[function].join(map(str, arguments))})", I32)
         if function == "not":
@@ -116,12 +120,26 @@ class _Composer:
         zero = self.writer.constant(0, chosen.fmt)
         return self.writer.select(f"{self.writer.convert(test, zero.fmt)} != {zero}", chosen, other)
 
-    def _rounded(self, x: Value, fmt: Format) -> Value:
-        writer = self.writer
+    def _converted(self, function: str, *arguments: Node) -> Value:
+        x = self.value(arguments[0])
+        if words := [each.name for each in arguments if isinstance(each, Word)]:
+            rounding: Any = words[0]
+            return self._rounded(x, Target(self.output, rounding, words[1] == "true"))
+        scale, zero_point = map(self.value, arguments[1:])
+        if function == "dequantize":
+            return self._op("mul", self._op("sub", x, zero_point), scale)
+        steps = self._op("div", x, scale)
+        steps = steps if self.output.is_float else self._op("round_even", steps)
+        # Subtracting +0 keeps the sign of a zero, as adding it would not.
+        steps = self._op("sub", steps, self._op("sub", self._number(Fraction(0)), zero_point))
+        return self._rounded(steps, Target(self.output, saturates=True))
+
+    def _rounded(self, x: Value, target: Target) -> Value:
+        writer, fmt = self.writer, target.fmt
         if not fmt.is_float:
-            x = writer.whole(x, Target(fmt, saturates=True))
-        elif fmt.precision < x.fmt.precision:
-            x = writer.widened(writer.narrowed(x, Target(fmt)), fmt)
+            x = writer.whole(x, target._replace(saturates=True))
+        elif fmt is not F64 and (fmt.precision < x.fmt.precision or target.saturates):
+            x = writer.widened(writer.narrowed(x, target), fmt)
         return writer.convert(x, self.fmt)
 
     def _power(self, x: Value, exponent: int) -> Value:

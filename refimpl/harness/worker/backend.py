@@ -75,7 +75,8 @@ class Backend(ABC):
         self, key: int, kernel: int, batch: Batch, trusted: bool, buffers: list[Array]
     ) -> None:
         built = self._made[kernel]
-        on_device = built.feeder(self._owners[key], batch, buffers[1:])
+        is_alike = buffers[0].size == buffers[1].size  # a device's feeder works in words
+        on_device = built.feeder(self._owners[key], batch, buffers[1:]) if is_alike else None
         self._made[key] = on_device or host_feeder(built.execute, batch, buffers, trusted)
 
     def feed(self, key: int, start: int, slot: int) -> bool:

@@ -10,12 +10,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, ClassVar
 
-import numpy as np
-
-from refimpl.bits import Array
+from refimpl.bits import Array, as_uint
 from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.errors import DeviceError, InputError
-from refimpl.formats import F16, F32
+from refimpl.formats import F16
 from refimpl.harness.device import Chunk, Device, Program, Unusable
 from refimpl.harness.guards import GuardedKernel
 from refimpl.harness.interfaces.default import flat_batch
@@ -122,19 +120,20 @@ class DriverProgram(Program):
     ) -> Generator[Chunk, None, None]:
         """Outputs are read-only views of hold + 2 shared buffers; the device runs a chunk ahead.
 
-        In f32 the inputs are made, the outputs poisoned, and both checked with their guard bands
-        beside the kernel: on a GPU nothing is uploaded, and the host touches no element. A chunk
-        that shows any damage is run again as `run` would, which names the fault.
+        With a 32-bit input, inputs are made, outputs poisoned, and both checked with their guard
+        bands in the worker. If the output has 32 bits too, a GPU does all that, and the host touches
+        no element. A chunk that shows any damage is run again as `run` would, which names the fault.
         """
         job, launcher = self.job, self._launcher
         by_run = super().stream(starts, count, hold=hold)  # checks the arguments, and runs nothing
         is_plain = launcher.interface.is_flat and not launcher.signature.constant_bytes
-        batch = flat_batch(launcher, 0, count) if is_plain and job.storage is F32 else None
+        batch = flat_batch(launcher, 0, count) if is_plain and job.storage.size == 4 else None
         if batch is None or batch.length > launcher.room:
             yield from by_run
             return
         (worker, kernel, _), key = self._kernel(()), next(_KEYS)
-        region = Region.create([2 * GUARD + 4 * batch.length] * (hold + 2))
+        formats = [job.storage, *[job.output] * (hold + 1)]
+        region = Region.create([2 * GUARD + fmt.size * batch.length for fmt in formats])
         trusted = job.kernel is None and job.expr is None
         try:
             ticket = worker.send("open_stream", key, kernel, batch, trusted, region=region)
@@ -195,13 +194,14 @@ class DriverProgram(Program):
     def _collect(
         self, worker: Worker, region: Region, count: int, ticket: Ticket, start: int, slot: int
     ) -> Chunk:
-        output = region.buffers[1 + slot][GUARD:][: 4 * count].view(np.float32)
+        fmt = self.job.output
+        output = region.buffers[1 + slot][GUARD:][: fmt.size * count].view(fmt.dtype)
         outcome = Outcome(output)
         if not self._result(worker, ticket, "running"):
             again = self.run_patterns(start, count)
             # A race may not strike twice, but the first run stays damaged.
             is_clean = not again.faults and again.unwritten is None
-            if is_clean and (again.output.view(np.uint32) != output.view(np.uint32)).any():
+            if is_clean and (as_uint(again.output) != as_uint(output)).any():
                 message = f"Two runs on the {count:,} inputs from {start:#010x} disagree."
                 again = replace(again, faults=(KernelFault("not-repeatable", message),))
             output[:] = again.output

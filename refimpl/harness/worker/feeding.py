@@ -1,20 +1,21 @@
-"""Feeding a kernel consecutive f32 patterns from the host, for devices that share its memory."""
+"""Feeding a kernel consecutive 32-bit patterns from the host, for devices that share its memory."""
 
 import os
 from collections.abc import Callable
 
 import numpy as np
 
-from refimpl.bits import EXSIGNBIT_SP32, SIGNBIT_SP32, Array
+from refimpl.bits import EXSIGNBIT_SP32, Array
 from refimpl.harness.launch import GUARD, Batch
 
 # Runs a kernel on the patterns from a start, and puts the outputs in the slot of that number, after
 # its guard band. Returns whether all looked intact.
 Feed = Callable[[int, int], bool]
 
-# A signalling NaN, which no arithmetic produces. Only a kernel that is given it can hand it back,
-# so opposite that one input, of either sign, the poison is POISON ^ TWIST.
+# In f32 a signalling NaN, which no arithmetic produces. Where a result may equal it, the
+# poison is POISON ^ TWIST.
 POISON = 0x7FA5C3E1
+_POISONS = {1: 0xA5, 2: 0x7FA5, 4: POISON, 8: 0x7FF5C3E1 << 32 | POISON}  # by the output's size
 TWIST = 2
 GUARD_WORDS = GUARD // 4
 
@@ -42,7 +43,7 @@ def macros(batch: Batch) -> tuple[str, ...]:
 def host_feeder(
     execute: Callable[[Batch, list[Array]], None], batch: Batch, buffers: list[Array], trusted: bool
 ) -> Feed:
-    """`buffers` are the input and then the slots. A `trusted` kernel never writes its input."""
+    """`buffers` are the input and then the slots. A `trusted` kernel writes just its outputs."""
     source, ramp = buffers[0].view(np.uint32), np.arange(_BLOCK, dtype=np.uint32)
     parts = {at - GUARD_WORDS: source[at : at + _BLOCK] for at in range(0, source.size, _BLOCK)}
 
@@ -53,24 +54,24 @@ def host_feeder(
         scratch = np.empty(_BLOCK, np.uint32)
         return all((x == patterns(start + at, scratch[: x.size])).all() for at, x in parts.items())
 
+    itemsize = (buffers[1].size - 2 * GUARD) // batch.length
+    poison, guard = _POISONS[itemsize], GUARD // itemsize
+
+    def launch(slot: int, filling: int) -> tuple[bool, Array]:
+        """Whether the guard bands kept the filling, and which outputs did."""
+        whole = buffers[1 + slot].view(f"u{itemsize}")
+        whole.fill(filling)
+        execute(batch, [buffers[0], buffers[1 + slot]])
+        is_guarded = all((band == filling).all() for band in (whole[:guard], whole[-guard:]))
+        return is_guarded, whole[guard:][: batch.count] == filling
+
     def feed(start: int, slot: int) -> bool:
-        whole = buffers[1 + slot].view(np.uint32)
-        output = whole[GUARD_WORDS:][: batch.count]
-        places = ((POISON | sign) - start for sign in (0, SIGNBIT_SP32))
-        twisted = [place % 2**32 for place in places if place % 2**32 < output.size]
         for at, part in parts.items():
             patterns(start + at, part)
-        whole.fill(POISON)
-        output[twisted] ^= TWIST
-
-        execute(batch, [buffers[0], buffers[1 + slot]])
-
-        output[twisted] ^= TWIST
-        blocks = range(0, output.size, _BLOCK)
-        unwritten = any((output[first : first + _BLOCK] == POISON).any() for first in blocks)
-        output[twisted] ^= TWIST
-        guards = (whole[:GUARD_WORDS], whole[-GUARD_WORDS:])
-        intact = all((guard == POISON).all() for guard in guards) and not unwritten
+        intact, kept = launch(slot, poison)
+        if intact and kept.any() and not (trusted and itemsize < 4):  # narrow ones often do
+            intact, kept_again = launch(slot, poison ^ TWIST)
+            intact &= not (kept & kept_again).any()
         return intact and (trusted or is_unmodified(start))
 
     return feed

@@ -43,7 +43,7 @@ class OpenCLDevice(DriverDevice):
             label = re.sub(r"[^\w.-]", "_", name, flags=re.ASCII)
         # Drivers split options at every space, and each quotes in its own way or not at all.
         lines = []
-        for define in (*defines, *job.flags.defines):
+        for define in (*defines, *source.macros, *job.flags.defines):
             macro, given, value = define.partition("=")
             lines.append(f"#define {macro} {value if given else 1}")
         if "include" in text:

@@ -141,10 +141,11 @@ class VulkanKernel(BuiltKernel):
             if any(size > limit for size, limit in zip(local, most, strict=True)):
                 raise InputError(f"a work-group of {local} is over the device's {tuple(most)}")
             views = []
-            for buffer in (buffers[x.buffer] for x in dispatch.arguments if isinstance(x, Pointer)):
-                size = (buffer.size - 2 * GUARD) // batch.length
+            for index in (x.buffer for x in dispatch.arguments if isinstance(x, Pointer)):
+                buffer, visible = buffers[index], batch.visible(index, dispatch)
+                size = (buffer.size - 2 * GUARD) // batch.room(index)
                 offset = GUARD + dispatch.offset * size
-                visible = dispatch.visible and -(-dispatch.visible * size // 4) * 4
+                visible = visible and -(-visible * size // 4) * 4
                 views.append((buffer, offset, visible or buffer.size - offset))
             x, y, z = (n // size for n, size in zip(dispatch.grid, local, strict=True))
             launches.append(self.device.launcher(owner, pipeline, views, (x, y, z)))
