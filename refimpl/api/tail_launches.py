@@ -27,7 +27,7 @@ def examine_tail(
     is_chosen = (
         problem.expected is not None or problem.given.sources or chosen.count or chosen.layout
     )
-    has_no_tail = own.size < DEFAULT_COUNT  # by default, every narrow pattern, or pair of them, once
+    has_no_tail = own.size < DEFAULT_COUNT  # by default, every narrow input once
     is_flat = program.job.interface.is_flat
     may_shorten = is_flat and (program.length_unit == 1 or not has_no_tail)
     layout = Layout([_SHORT_ROW]) if may_shorten and not is_chosen else own
