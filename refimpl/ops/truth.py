@@ -149,7 +149,7 @@ def _estimate(op: Op, inputs: Sequence[Array], fmt: Format) -> tuple[Array, Arra
     if op.arity > 1:
         # A C library may tell a signalling NaN from a quiet one, as in pow(NaN, 0).
         wide = [np.where(np.isnan(x), np.copysign(np.nan, x), x) for x in wide]
-    value = op.estimate(*wide)
+    value = _unsigned_zeros(op, inputs, op.estimate(*wide))
     if op.margin == 0:
         result = op.rounding(*wide) if op.rounding else value
         return value, narrow(result, fmt), fits(result, fmt), np.empty(0, np.intp)
@@ -201,7 +201,12 @@ def settled(op: Op, inputs: Sequence[Array], output: Format | None = None) -> Tr
         )
         for target, source in zip((high, low, exponent), found, strict=True):
             target[lanes[~unresolved]] = source[~unresolved]
-    return locate(high, low, exponent, fmt).take(place)
+    return locate(_unsigned_zeros(op, inputs, high), low, exponent, fmt).take(place)
+
+
+def _unsigned_zeros(op: Op, inputs: Sequence[Array], value: Array) -> Array:
+    """Arithmetic on integers has no -0, whatever type its result is stored in."""
+    return value + 0.0 if op.wraps and not format_of(inputs[0]).is_float else value
 
 
 def distinct(inputs: Sequence[Array]) -> tuple[list[Array], Array]:

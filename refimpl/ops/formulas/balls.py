@@ -18,6 +18,7 @@ from refimpl.ops.formulas.far import Far, UndecidedError, as_ball
 from refimpl.ops.formulas.functions import FUNCTIONS, TAILS_FROM, Function
 
 _LONGEST = 20_000  # bits; a fraction that is any longer becomes a ball
+_NOT_WHOLE = 0.25  # not 0.5, which NumPy takes for sqrt, with its own ways at -0 and -inf
 _FAR = 2.0**40  # beyond this, an exponential need only be known to be far out
 
 
@@ -239,7 +240,7 @@ def power(base: Number, exponent: Number) -> Number:
     parity = _parity(exponent) if is_negative else 2.0
     if isinstance(base, float):
         return _special_power(base, sign(exponent) * parity)
-    if parity == 0.5:
+    if parity == _NOT_WHOLE:
         return math.nan
     size, found = absolute(base), None
     assert isinstance(size, Real)
@@ -255,9 +256,9 @@ def _special_power(base: float, exponent: float) -> float:
 
 
 def _parity(u: Real) -> float:
-    """A number of the same kind: 1 if odd, 2 if even, and 0.5 if not whole."""
+    """A number of the same kind: 1 if odd, 2 if even, or else a fraction."""
     whole, is_whole = floor(u)
-    return (1.0 if whole % 2 else 2.0) if is_whole else 0.5
+    return (1.0 if whole % 2 else 2.0) if is_whole else _NOT_WHOLE
 
 
 def floor(u: Number) -> tuple[Any, bool]:

@@ -232,7 +232,9 @@ def _at_stand_in(own: Function, u: Estimate, value: Array) -> Array:
 def power(base: Estimate, exponent: Estimate) -> Estimate:
     # A C library may tell a signalling NaN from a quiet one, as in pow(NaN, 0).
     b, n = (np.where(np.isnan(each.value), np.nan, each.value) for each in (base, exponent))
-    value, regular = np.power(b, n), is_regular(b) & is_regular(n)
+    regular = is_regular(b) & is_regular(n)
+    # NumPy may take a power of 0.5 for sqrt, which differs at -0 and -inf.
+    value = np.power(b, np.where(regular | (n != 0.5), n, 0.25))
     binades = n * np.log2(np.abs(b))
     moved = np.abs(n) * base.error + np.abs(binades) * exponent.error
     moved = np.where(regular & ~np.isnan(value), moved, 0)

@@ -32,7 +32,10 @@ def formula_op(tree: Tree, name: str, focus: Focus, thresholds: tuple[float, ...
         made_from=(tree, name, focus, thresholds),
         operands=tree.operands,
         types=NUMBERS,
-        params=tuple(map(Parameter, tree.params)),
+        params=tuple(
+            Parameter(name, advice=advice)
+            for name, advice in zip(tree.params, tree.advice, strict=True)
+        ),
         specialise=partial(_facts, tree, focus, thresholds),
         result=U8 if is_boolean else None,
         is_boolean=is_boolean,

@@ -73,17 +73,6 @@ def parse_step(text: str, ops: Mapping[str, Op]) -> Node:
     return _Parser(source, ops).node(source.syntax())
 
 
-def advice_on_parameter(name: str, text: str, ops: Mapping[str, Op]) -> str:
-    """What a name that is taken for a parameter may have been meant as, and where it is."""
-    source = Source(text)
-    names = (each for each in ast.walk(source.syntax()) if isinstance(each, ast.Name))
-    place = min((each.col_offset for each in names if each.id == name), default=None)
-    if place is None:
-        return ""
-    advice = _meant_as(name, ops) or "it is not an operand, so it is a parameter"
-    return f"{name} is {source.pointing(place, advice)}"
-
-
 def _meant_as(name: str, ops: Mapping[str, Op]) -> str:
     if name in ops or name in _OWN or name in _EXTREMES:
         return f"to call the function, write {name}(...)"
@@ -109,7 +98,11 @@ class _Parser:
         if max(len(name), len(text)) > MOST_CHARACTERS:
             raise self.source.error(0, f"written out in full it is over {MOST_CHARACTERS} long")
         params = dict.fromkeys(each.name for each in walk(root) if isinstance(each, Param))
-        return Tree(name, text, root, operands, tuple(params))
+        return Tree(name, text, root, operands, tuple(params), tuple(map(self._advice, params)))
+
+    def _advice(self, name: str) -> str:
+        advice = _meant_as(name, self.ops) or "it is not an operand, so it is a parameter"
+        return f"{name} is {self.source.pointing(self.names[name], advice)}"
 
     def _canonical(self, syntax: ast.expr) -> str:
         source = self.source

@@ -101,6 +101,7 @@ class Tree:
     root: Node
     operands: tuple[str, ...]
     params: tuple[str, ...]  # in order of first use
+    advice: tuple[str, ...] = field(compare=False)  # for each, if the user gives it no value
 
 
 @dataclass(frozen=True, eq=False, kw_only=True, repr=False)
