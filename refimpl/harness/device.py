@@ -85,8 +85,9 @@ class Program(ABC):
         sure to stay as they are. A CPU device likes about 2^20 to 2^22 a chunk; a GPU, 2^24.
         """
         if (op := self.job.op).arity != 1:
+            takes = "two" if op.arity == 2 else "three"
             raise InputError(
-                f"{op.name} takes several inputs, so consecutive patterns cannot feed it"
+                f"{op.name} takes {takes} inputs, so consecutive patterns cannot feed it"
             )
         if count < 1 or hold < 1:
             raise InputError(f"count and hold must be at least 1, not {count} and {hold}")

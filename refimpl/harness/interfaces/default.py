@@ -32,8 +32,9 @@ def _whole_batch(launcher: Launcher, layout: Layout, most: int) -> Batch:
     sizes = tuple(each.size for each in layout.operands[layout.in_place :])
     if layout.size > most or max(sizes, default=0) > launcher.room:
         raise InputError(
-            f"operands with layouts of their own need one launch, and on this device {launcher.file} "
-            f"can take {most:,} elements in one, not {max((layout.size, *sizes)):,}; use a smaller shape"
+            f"operands with layouts of their own need one launch, in which {launcher.file} can "
+            f"take {most:,} elements on this device, not {max((layout.size, *sizes)):,}; use a "
+            "smaller shape"
         )
     return replace(flat_batch(launcher, 0, layout.size, layout.in_place), input_sizes=sizes)
 

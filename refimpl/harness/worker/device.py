@@ -120,9 +120,9 @@ class DriverProgram(Program):
     ) -> Generator[Chunk, None, None]:
         """Outputs are read-only views of hold + 2 shared buffers; the device runs a chunk ahead.
 
-        With a 32-bit input, inputs are made, outputs poisoned, and both checked with their guard
-        bands in the worker. If the output has 32 bits too, a GPU does all that, and the host touches
-        no element. A chunk that shows any damage is run again as `run` would, which names the fault.
+        With a 32-bit input, the worker makes the inputs, poisons the outputs, and checks both and
+        their guard bands. If the output has 32 bits too, a GPU does all that, and the host touches
+        no element. A chunk that shows any damage is run again as `run` would, to name the fault.
         """
         job, launcher = self.job, self._launcher
         by_run = super().stream(starts, count, hold=hold)  # checks the arguments, and runs nothing
