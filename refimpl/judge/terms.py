@@ -11,6 +11,7 @@ from refimpl.judge.codes import FIRST_FAILURE, Code
 from refimpl.judge.conditions import Conditions
 from refimpl.judge.measure import Block
 from refimpl.judge.rules import Rule
+from refimpl.judge.rules.consistent import Consistent
 from refimpl.judge.rules.relation import Elements, Related, Relation
 from refimpl.judge.tally import Assessment, Tally, combine
 from refimpl.judge.waivers import Waiver
@@ -119,6 +120,15 @@ class Terms:
             if covered.any():
                 waived[number] = int(covered.sum())
         return Assessment(block, codes, waived)
+
+    def break_relations(self, inputs: Sequence[Array], earlier: Array, output: Array) -> Array:
+        """Which outputs fail just for differing from those that their inputs gave earlier."""
+        rules = [rule for rule in self.rules if isinstance(rule, Consistent)]
+        if not rules:
+            return np.zeros(output.size, bool)
+        block = Block(self.conditions, inputs, output)
+        related = {rule.name: rule.against(block, earlier) for rule in rules}
+        return replace(self, rules=rules).assess(block, related=related).overall >= FIRST_FAILURE
 
     def tally(
         self,

@@ -5,6 +5,7 @@ import numpy as np
 from refimpl.bits import Array, as_uint
 from refimpl.judge.codes import Code
 from refimpl.judge.conditions import Conditions
+from refimpl.judge.measure import Block
 from refimpl.judge.phrasing import applied, value_text
 from refimpl.judge.rules.relation import Elements, Related, Relation
 
@@ -63,9 +64,14 @@ class Consistent(Relation):
             f"{failing:,}."
         )
 
-    def tells_apart(self, conditions: Conditions, first: Array, second: Array) -> Array:
-        """Which of these outputs, each pair for one input, break the rule."""
-        return np.asarray(_keys(first, conditions) != _keys(second, conditions))
+    def against(self, block: Block, earlier: Array) -> Related:
+        """Each output beside the one that its own input gave before."""
+        conditions = block.conditions
+        related = Related.unjudged(Elements(conditions, block.inputs, block.output))
+        judged = conditions.takes(block.inputs) & block.has_result
+        differs = _keys(block.output, conditions) != _keys(earlier, conditions)
+        related.codes[judged] = np.where(differs[judged], Code.INCONSISTENT, Code.PASSED)
+        return related
 
 
 def _keys(output: Array, conditions: Conditions) -> Array:

@@ -35,7 +35,6 @@ class Policy:
     toward_zero: bool = False  # no result is farther from zero than the true value
     finite_only: bool = False  # infinities and NaNs may be assumed absent, overflow included
     saturates: bool = False  # the largest value is as good as infinity once the bound passes it
-    prescribed: bool = False  # results at zeros, infinities and the op's own zeros are exact
     # Where only the correctly rounded result passes, even outside the bound's domain.
     prescribed_at: Where | None = None
     signed_zeros: bool = False
@@ -82,8 +81,6 @@ class Tolerance(Rule):
             judged = finite if judged is None else judged & finite
         elif judged is not None and policy.prescribed_at:
             judged = judged | policy.prescribed_at(wide, truth)
-        elif judged is not None and policy.prescribed:
-            judged = judged | ~_all(lambda x: np.abs(x) > 0, wide) & truth.known
         return replace(allowance, judged=judged)
 
     def is_in_ulps(self, conditions: Conditions) -> bool:
@@ -243,7 +240,9 @@ def _inexact(block: Block, allowance: Allowance, policy: Policy) -> Array:
     accepted |= equal | both_nan
 
     wide = list(map(widen, block.inputs))
-    prescribed = _prescribed(wide, truth, policy) & ~(equal | both_nan)
+    prescribed = np.zeros(got.size, bool)
+    if policy.prescribed_at:
+        prescribed = policy.prescribed_at(wide, truth) & ~(equal | both_nan)
     if prescribed.any() and (bounded := policy.bounded_type(conditions)) is not fmt:
         prescribed &= got != widen(narrow(widen(narrow(truth.value, bounded)), fmt))
     accepted &= ~prescribed
@@ -265,17 +264,6 @@ def _stops_at_largest(conditions: Conditions) -> bool:
     """Whether the op decides by itself what overflows, so that no error can excuse an infinity."""
     op = conditions.op
     return op.is_conversion and (op.rounding is not None or math.isfinite(op.range[1]))
-
-
-def _prescribed(wide: Sequence[Array], truth: Truth, policy: Policy) -> Array:
-    if policy.prescribed_at:
-        return policy.prescribed_at(wide, truth)
-    prescribed = np.zeros(truth.value.size, bool)
-    if policy.prescribed:
-        representable = truth.value == widen(truth.nearest)
-        for x in wide:
-            prescribed |= np.isinf(x) | ((x == 0) & representable) | truth.is_zero
-    return prescribed
 
 
 def _within(output: Array, truth: Truth, allowance: Allowance) -> tuple[Array, Array]:
