@@ -11,6 +11,7 @@ import json
 import math
 import os
 import re
+import runpy
 import sys
 import tempfile
 import time
@@ -21,8 +22,11 @@ import numpy as np
 from measuring import REFIMPL, best_of, cores, run
 
 import refimpl
+from refimpl.ops import OPS
 
-DIGESTS = Path(__file__).resolve().parent.parent / "tests/data/libclc-f32-digests.json"
+ROOT = Path(__file__).resolve().parent.parent
+DIGESTS = ROOT / "tests/data/libclc-f32-digests.json"
+NEEDED = runpy.run_path(str(ROOT / "vectors/rebuild.py"))["NEEDED"]
 VALUES = 1 << 24
 COMPARE = """
 import sys, numpy, refimpl
@@ -191,6 +195,23 @@ def startup(options):
         yield Row(f"`refimpl {work}`", *sides, seconds / theirs, "× time")
 
 
+def default_runs(options):
+    def whole_run(op):
+        """A call that needs more than a name takes it from the golden corpus."""
+        needed = NEEDED.get(op, {})
+        flags = [f"--{key.replace('_', '-')}={needed[key]}" for key in needed.keys() - {"params"}]
+        flags += [f"--param={name}={value}" for name, value in needed.get("params", {}).items()]
+        command = (*REFIMPL, "run", op, "--device", "opencl:portable", *flags)
+        return lambda: run(*command, watch=False, codes=(0, 1))
+
+    times = {op: best_of(2, whole_run(op), whole_run("exp")) for op in OPS}
+    ranked = sorted(times, key=lambda op: times[op][0] / times[op][1], reverse=True)
+    for which, op in (("the slowest", ranked[0]), ("the median", ranked[len(ranked) // 2])):
+        ours, theirs = times[op]
+        sides = f"{ours:.2f} s", f"`run exp` {theirs:.2f} s"
+        yield Row(f"`run {op}` on PoCL, {which} op", *sides, ours / theirs, "× time")
+
+
 def scaling(options):
     runs = {"generate": [], "diff": [], "compare": []}
     for count in (10**7, 10**8):
@@ -216,6 +237,7 @@ BENCHMARKS = {
     "model-sweep": model_sweep,
     "pocl-tanh": lambda options: on_pocl("tanh", options),
     "pocl-exp": lambda options: on_pocl("exp", options),
+    "default-runs": default_runs,
     "gpu": gpu,
     "scaling": scaling,
 }
