@@ -87,8 +87,14 @@ read_options = _together(
 rule_options = _together(
     option("--rule", metavar="RULE", multiple=True, help="A rule from `refimpl list`; repeatable."),
     option("--allow-flush", is_flag=True, help="Accept flushed subnormals, except under bits."),
-    option("--strict-nan", is_flag=True, help="Under bits, compare NaN bits too."),
+    option("--strict-nan", is_flag=True, help="Under bits and consistent, compare NaN bits too."),
     option("--waivers", metavar="FILE", help="Known failures, as TOML."),
+    option(
+        "--waive",
+        metavar="TEXT",
+        multiple=True,
+        help="A known failure: a kind, a range or KEY=VALUE ...; repeatable.",
+    ),
 )
 
 kernel_options = _together(
@@ -140,6 +146,11 @@ def library_options(flags: dict[str, Any]) -> dict[str, Any]:
         options["arithmetic"] = settings
     if "param" in options:
         options["params"] = _parameters(options.pop("param"))
+    if "waive" in options:
+        from refimpl.judge.waivers import read_waive
+
+        files = [options["waivers"]] if "waivers" in options else []
+        options["waivers"] = [*files, *map(read_waive, options.pop("waive"))]
     if "spec" in options:
         options["spec"] = dict(map(_constant, options["spec"]))
     names = ("shape", "strides", "offset", "in_place", "blob", "elempack", "cstep")

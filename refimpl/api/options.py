@@ -83,10 +83,10 @@ def _rules(names: tuple[Any, ...]) -> Sequence[object]:
     return tuple(map(get_rule, names))
 
 
-def _waivers(path: PathLike) -> Sequence[object]:
-    from refimpl.judge.waivers import load_waivers
+def _waivers(sources: object) -> Sequence[object]:
+    from refimpl.judge.waivers import gather_waivers
 
-    return load_waivers(path)
+    return gather_waivers(sources)
 
 
 def _interface(name: str) -> object:
@@ -112,6 +112,8 @@ def _words(text: str) -> tuple[str, ...]:
 def _constants(spec: Mapping[int, object]) -> tuple[tuple[int, str], ...]:
     return tuple((number, str(value)) for number, value in spec.items())
 
+
+_Waivers = PathLike | Mapping[str, Any]  # a file of them, or one
 
 _TEXT = _MustBe("a string", str)
 _PATH = _MustBe("a path", str | os.PathLike)
@@ -158,7 +160,7 @@ class RuleOptions(TypedDict, total=False):
     rule: Annotated[str | Sequence[str] | None, listed, _rules]
     allow_flush: Annotated[bool | None, partial(true_or_false, "allow_flush")]
     strict_nan: Annotated[bool | None, partial(true_or_false, "strict_nan")]
-    waivers: Annotated[PathLike | None, _PATH, _waivers]
+    waivers: Annotated[_Waivers | Sequence[_Waivers] | None, _waivers]
 
 
 class KernelOptions(TypedDict, total=False):

@@ -40,7 +40,7 @@ def test_inputs_that_are_none_are_not_the_default_ones():
     [
         ({"expr": 1}, "expr must be a string, not 1"),
         ({"kernel": 1}, "kernel must be a path"),
-        ({"waivers": ["a"]}, "waivers must be a path"),
+        ({"waivers": [5]}, "waivers must be a path"),
         ({"waivers": "absent.toml"}, "cannot read absent.toml"),
         ({"width": "4"}, "width must be a whole number"),
         ({"spec": [1]}, "spec must be a mapping"),

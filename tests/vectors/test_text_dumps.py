@@ -244,7 +244,9 @@ def test_integers_and_comparison_results(read):
     assert read("0 1\n1 0\n", U8, accepts="truths").values.tolist() == [0, 1, 1, 0]
     assert read("True\nFALSE\n", U8, accepts="truths").values.tolist() == [1, 0]
     assert read("00\n01\nff\n", U8, accepts="truths").values.tolist() == [0, 1, 255]
-    assert read("1.000000000000000000e+00\n0.000000000000000000e+00", U8, accepts="truths").values.tolist() == [1, 0]
+    assert read(
+        "1.000000000000000000e+00\n0.000000000000000000e+00", U8, accepts="truths"
+    ).values.tolist() == [1, 0]
     for content in ("1\n0.5\n", "1\n2147483648\n", "1\n1.23457e+08\n"):
         with pytest.raises(InputError, match="line 2"):
             read(content, I32)
