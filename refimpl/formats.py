@@ -177,6 +177,7 @@ def typed(
         raise InputError(
             f"{what} holds {array.dtype} bit patterns, so name their type with --dtype (dtype=)"
             + f": one of {fitting}" * bool(fitting)
+            + f". There is no type for {array.dtype} numbers" * (kind == "u" and own is None)
         )
     if array.itemsize != fmt.size:
         raise InputError(

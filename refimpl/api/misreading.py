@@ -31,15 +31,16 @@ def refuse_inputs_as_outputs(
     if dump.column is None or reading.column:
         return
     for source, given in zip(inputs.sources, inputs.dumps, strict=True):
-        same_file = _same_file(source, output)
-        if (same_file and given.column == dump.column) or (
-            is_usual_name(dump.column, "input") and given.values.tobytes() == dump.values.tobytes()
-        ):
-            raise InputError(
-                f"{output} has no column of outputs: "
-                + (f"{dump.column!r} holds" if dump.column else "its values are")
-                + " the inputs. If they are the outputs too, say so with --column"
-            )
+        if _same_file(source, output) and given.column == dump.column:
+            raise InputError(f"{output} {_lacks_outputs(dump)}")
+
+
+def _lacks_outputs(dump: Dump) -> str:
+    holder = f"{dump.column!r} holds" if dump.column else "its values are"
+    return (
+        f"has no column of outputs: {holder} the inputs. If they are the outputs too, say so "
+        "with --column"
+    )
 
 
 def _same_file(first: Any, second: Any) -> bool:
@@ -63,6 +64,10 @@ def misreading(subject: Subject, inputs: Operands, dump: Dump, reading: ReadChoi
     call = subject.conditions.call
     if call.op.is_boolean:
         return None
+    # Only now that they fail: an op such as copy does return its inputs.
+    has_inputs_name = not reading.column and is_usual_name(dump.column or "", "input")
+    if has_inputs_name and dump.values.tobytes() in (x.tobytes() for x in inputs.arrays):
+        return f"it {_lacks_outputs(dump)}"
     if not reading.input_column and (hint := _column_taken_twice(inputs)):
         return hint
     if reading.dtype is None and dump.too_fine and any(given.too_fine for given in inputs.dumps):

@@ -45,11 +45,12 @@ def event_of(
     return "cancellation" if _cancels(name, values, outcome, fmt) else None
 
 
-def event_of_rounding(true_value: float) -> str:
+def event_of_rounding(true_value: float, operands: Sequence[Array]) -> str:
     """Why a result that was rounded from this value is not finite."""
     if math.isnan(true_value):
         return "invalid"
-    return "division-by-zero" if math.isinf(true_value) else "overflow"
+    is_pole = math.isinf(true_value) and all(math.isfinite(widen(x)) for x in operands)
+    return "division-by-zero" if is_pole else "overflow"
 
 
 def _at_pole(name: str, values: Sequence[float]) -> bool:

@@ -14,7 +14,7 @@ from refimpl.decoding import decode_text
 from refimpl.errors import InputError
 from refimpl.frontends.python.tracer import calling_site
 from refimpl.frontends.spirv.controls import controls_note
-from refimpl.harness.kernel_model import UNNAMED, Kernel
+from refimpl.harness.kernel_model import Kernel
 from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.numpy.launch import Watcher
 from refimpl.ir.evaluators.numpy.table import TABLE, bind
@@ -76,13 +76,16 @@ def _whole_op(
     redo = partial(run_model, model, call, lanes, Setting(keeping))
     step = _step("formula" if call.op.formula else call.op.name, lanes, result, Site(), redo)
     if step.event in ("overflow", "division-by-zero", "invalid") and (truth := _truth(call, lanes)):
-        return replace(step, event=event_of_rounding(float(truth.value[0])))
+        return replace(step, event=event_of_rounding(float(truth.value[0]), step.operands))
     return step
 
 
 def _truth(call: Call, inputs: Sequence[Array]) -> Truth | None:
-    rows = [np.reshape(x, -1)[:1] for x in inputs]
-    return true_values(call.op, rows, call.output) if call.rounds else None
+    """None where there is no true value, as for a kernel that was given with no op."""
+    op = call.op
+    if not (call.rounds and (op.estimate or op.precise or op.truth)):
+        return None
+    return true_values(op, [np.reshape(x, -1)[:1] for x in inputs], call.output)
 
 
 class _StepRecorder(Watcher):
@@ -228,7 +231,7 @@ def _trace(
     steps: list[TraceStep],
 ) -> Trace:
     may_lack_result = call.op.formula or not call.output.is_float
-    truth = _truth(call, inputs) if may_lack_result and call.op not in UNNAMED.values() else None
+    truth = _truth(call, inputs) if may_lack_result else None
     is_open = truth is not None and not truth.known[0]
     return Trace(
         subject=subject,

@@ -10,7 +10,7 @@ import pytest
 import refimpl
 from refimpl import InputError
 from refimpl.arithmetic import narrow, widen
-from refimpl.bits import as_uint
+from refimpl.bits import ML_DTYPES, as_uint
 from refimpl.formats import BF16, F16, F32, F64, I32, NUMBERS, U8, WIDE_FLOATS
 from refimpl.layout import poison
 from refimpl.ops import OPS
@@ -53,7 +53,7 @@ def test_written_dumps_read_back(tmp_path, fmt):
     write_dump(tmp_path / "y.bin", x)
     assert_same_bits(read_dump(tmp_path / "y.npy", fmt).values, x)
     assert_same_bits(read_dump(tmp_path / "y.bin", fmt).values, x.reshape(-1))
-    assert np.load(tmp_path / "y.npy").dtype == ("<u2" if fmt is BF16 else fmt.dtype)
+    assert np.load(tmp_path / "y.npy").dtype == (fmt.uint if fmt.name in ML_DTYPES else fmt.dtype)
     with pytest.raises(InputError, match=r"\.bin or \.npy"):
         write_dump(tmp_path / "y.csv", x)
 

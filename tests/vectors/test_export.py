@@ -6,44 +6,25 @@ import numpy as np
 import pytest
 
 import refimpl
-from judging import judged_set
+from exports import (
+    CHECKER,
+    STRICT_C,
+    assert_agrees_with_the_judge,
+    exported,
+    judge_says,
+    run_on_host,
+    table_accepts,
+)
 from refimpl import InputError, Layout
 from refimpl.bits import as_uint
-from refimpl.exporting.table import ANY_NAN, PADDING, UNJUDGED
-from refimpl.judge import FIRST_FAILURE, Code
+from refimpl.exporting.table import PADDING
+from refimpl.judge import FIRST_FAILURE
 from refimpl.layout import poison
 from refimpl.vectors.dumps.reading import read_dump
 from refimpl_cli.main import invoke
 from support import ROOT, assert_same_bits, need_programs
 
-STRICT_C = ["-std=c99", "-pedantic", "-Wall", "-Wextra", "-Werror", "-O1"]
 PADDED = Layout((7, 11), strides=(13, 1), offset=3)
-
-
-def exported(vectors, folder, **options):
-    (path,) = refimpl.export(vectors, folder / "table.npz", format="npz", **options)
-    with np.load(path) as archive:
-        return dict(archive)
-
-
-def ranges(table, fmt):
-    suffixes = [name.removeprefix("low") for name in table if name.startswith("low")]
-    return [[fmt.rank(fmt.from_bits(table[e + s])) for e in ("low", "high")] for s in suffixes]
-
-
-def table_accepts(table, fmt, lanes, output):
-    ranks = fmt.rank(output)
-    inside = [(low[lanes] <= ranks) & (ranks <= high[lanes]) for low, high in ranges(table, fmt)]
-    return np.where(fmt.is_nan(output), table["flags"][lanes] & ANY_NAN > 0, np.any(inside, axis=0))
-
-
-def judge_says(vectors, options, lanes, output):
-    """Each rule's codes, as diff reaches them."""
-    subject, report = judged_set(vectors, **options)
-    ((_, block),) = subject.blocks(with_model=True)
-    part = block.take(lanes)
-    part = type(part)(part.conditions, part.inputs, output, part.expected, part.unclaimed)
-    return np.array([r.assess(part) for r in report.applied])
 
 
 CASES = [
@@ -66,21 +47,7 @@ CASES = [
 @pytest.mark.parametrize(("op", "made", "options"), CASES, ids=str)
 def test_ranges_end_exactly_where_the_judge_changes_its_verdict(tmp_path, op, made, options):
     vectors = refimpl.generate(op, **({} if "layout" in made else {"count": 700}), **made)
-    fmt, size = vectors.output, vectors.layout.size
-    table = exported(vectors, tmp_path, **options)
-    ends = [end for pair in ranges(table, fmt) for end in pair]
-    steps = np.array([0, 1, -1, 2, -2, 3, -3, 50, -50], fmt.sint).view(fmt.uint)
-    anywhere = np.random.default_rng(0).integers(0, 2**fmt.width, (8, size), fmt.uint)
-    ranks = [end + step for end in [*ends, fmt.rank(vectors.expected)] for step in steps]
-    output = fmt.unrank(np.concatenate([*ranks, *anywhere]))
-    lanes = np.arange(output.size) % size
-
-    codes = judge_says(vectors, options, lanes, output)
-    passes = (codes < FIRST_FAILURE).all(axis=0)
-    assert passes.any()
-    assert not passes.all()
-    assert (table_accepts(table, fmt, lanes, output) == passes).all()
-    assert ((table["flags"][lanes] & UNJUDGED > 0) == (codes == Code.UNJUDGED).all(axis=0)).all()
+    assert_agrees_with_the_judge(vectors, tmp_path, options)
 
 
 @pytest.mark.parametrize(
@@ -120,23 +87,6 @@ def test_hex_and_csv_hold_the_same_table_and_read_back(tmp_path):
     assert_same_bits(read_dump(path, None, column="expected").values, vectors.expected)
 
 
-CHECKER = """
-#include <stdio.h>
-#include "vectors.h"
-int main(void) {
-    static my_bits buffer[MY_SIZE];
-    size_t place, first = 0;
-    my_prepare(buffer);
-    for (place = 0; place < MY_SIZE; place++) printf("%llu ", (unsigned long long)buffer[place]);
-    while (puts(""), fread(buffer, sizeof buffer, 1, stdin) == 1) {
-        printf("%d ", (int)my_failures(buffer, &first));
-        for (place = 0; place < MY_SIZE; place++) printf("%d ", my_accepts(place, buffer[place]));
-    }
-    return 0;
-}
-"""
-
-
 @pytest.mark.parametrize(
     ("op", "dtype"),
     [
@@ -168,15 +118,6 @@ def test_the_header_checks_outputs_in_c(tmp_path, op, dtype):
         assert failures == each.count(0)
     assert verdicts[0][0] == 0
     assert verdicts[1][0] >= PADDED.size - PADDED.count
-
-
-def run_on_host(tmp_path, vectors, source):
-    need_programs("gcc")
-    refimpl.save_set(vectors, tmp_path / "set")
-    _, runner = refimpl.export(vectors, tmp_path / "v.h", format="c")
-    (tmp_path / "k.c").write_text(source)
-    subprocess.run(["gcc", *STRICT_C, runner, "k.c"], cwd=tmp_path, check=True)
-    return subprocess.run(["./a.out", "set", "y.bin"], cwd=tmp_path, capture_output=True, text=True)
 
 
 NEGATE = """void kernel(const float *x, float *y, int n)

@@ -177,7 +177,7 @@ def _are_small_integers(request: Request, fmt: Format, lines: list[_MemoryLine])
     if first.style != "space":
         return first.style == "symbol"  # gdb's hex starts with 0x
     if len(first.text.split()[0]) == 3 and request.encoding not in ("decimal", "bits"):
-        if all(line.data is not None for line in lines):
+        if all(line.data for line in lines if line.words):
             raise request.error(
                 "these may be octal bytes, as from od -b, or decimals, as from od -t u1. Dump "
                 "them in hex, or pass --encoding decimal"

@@ -87,15 +87,19 @@ def both_misread_hint(
         return None
     # Adding floats as the integers that C stores them in is a kernel's fault, not a reading's.
     for other in FLOATS if type_is_stated else NUMBERS:
-        # The top half of an f32 is its bf16, so those two readings can both look right.
-        is_possible = plain < 0.5 or other is BF16
-        if other is call.storage or buffers[0].nbytes % other.size or not is_possible:
+        if other is call.storage or buffers[0].nbytes % other.size:
             continue
+        views = [x.view(other.dtype) for x in buffers]
+        if plain >= 0.5:
+            if other is not BF16:
+                continue
+            # The top half of an f32 is its bf16, so only the low halves can tell the two apart.
+            views = [x[::2].copy() for x in views]
         try:
             retyped = Call(call.op, other, params=call.spelt_params())
         except InputError:
             continue
-        if _share_right(retyped, [x.view(other.dtype) for x in buffers]) > 0.95:
+        if _share_right(retyped, views) > 0.95:
             return (
                 f"{files} look like another type, {other}, not {call.storage}; pass --dtype {other}"
             )
