@@ -47,9 +47,10 @@ def need_device(name):
     return name
 
 
-def run_on(name, op, *inputs, layout=None, compute=None, interface="default", **options):
+def run_on(name, op, *inputs, layout=None, interface="default", **options):
     """The `Outcome` of one `Job` on whole 1-D buffers."""
-    call = Call(get_op(op), format_of(inputs[0]), compute)
+    compute, output = options.pop("compute", None), options.pop("output", None)
+    call = Call(get_op(op), format_of(inputs[0]), compute, output, options.pop("params", {}))
     job = Job(call=call, interface=get_interface(interface), **options)
     with closing(get_device(name).build(job)) as program:
         return program.run(inputs, layout or Layout([inputs[0].size]))

@@ -27,7 +27,7 @@ def parameter_macros(call: Call, language: str, flags: Flags) -> tuple[str, ...]
     """PARAM_NAME=VALUE for each parameter, except any that the user defines."""
     given, macros = {define.partition("=")[0] for define in flags.defines}, []
     for name, value in call.params:
-        if name.isascii() and f"PARAM_{name}" not in given:
+        if f"PARAM_{name}" not in given:
             fmt = call.real_type if isinstance(value, float) else I32
             text = value if isinstance(value, str) else literal(value, fmt, language)
             macros.append(f"PARAM_{name}={text}")
