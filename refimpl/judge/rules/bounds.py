@@ -133,7 +133,8 @@ class TowardZero(Bound):
 
     def allowance(self, xs: Sequence[Array], value: Array, fmt: Format) -> Allowance:
         step = ulp_of(value, fmt)
-        return Allowance(also=np.clip(np.trunc(value / step) * step, -fmt.largest, fmt.largest))
+        cut = np.clip(np.trunc(value / step) * step, -fmt.largest, fmt.largest)
+        return Allowance(also=np.where(np.isinf(value), value, cut))
 
 
 @dataclass(frozen=True)
