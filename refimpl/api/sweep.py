@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import replace
-from typing import Unpack
+from typing import Literal, Unpack
 
 from refimpl.api.operands import is_path
 from refimpl.api.options import KernelOptions, ModelOptions, RuleOptions, listed, parse, range_text
@@ -16,13 +16,12 @@ from refimpl.files import PathLike
 from refimpl.input_ranges import parse_range
 from refimpl.judge import Report
 from refimpl.sweeping.checkpoint import Checkpointing, merge
-from refimpl.sweeping.coverage import Coverage
+from refimpl.sweeping.coverage import MOST_INPUTS, Coverage
 from refimpl.sweeping.pool import core_count
 from refimpl.sweeping.program_cache import SweptKernel
 from refimpl.sweeping.report import report_of
 from refimpl.sweeping.session import Workers, run_sweep
 
-_MOST_SAMPLES = 1 << 34
 _MOST_JOBS = 1024
 
 
@@ -36,7 +35,7 @@ def sweep(
     *,
     device: str | None = None,
     range: str | tuple[float, float] | None = None,
-    samples: int | None = None,
+    samples: int | Literal["all"] | None = None,
     seed: int | None = None,
     digests: bool = False,
     checkpoint: PathLike | None = None,
@@ -50,11 +49,14 @@ def sweep(
 ) -> Report:
     """Judge a device, or else a model, on every input, or on every one in `range` ("LO:HI").
 
-    f64 and two-input ops are sampled instead. `checkpoint` is a file that `resume` continues from,
-    and that a `shard` ("I/N", from 1) leaves for `merge_sweeps`; a shard's own report never passes.
-    If it is a folder, the file is named after the settings and removed at the end. The work goes to
-    `jobs` processes (by default one a core), to `executor`, or to the Dask `scheduler`.
-    `progress(done, total)` is called in this thread with counts of inputs.
+    Where there are too many, as in f64 or for pairs of f32, it takes `samples` of them instead. So
+    does a comparison, unless `samples` is "all".
+
+    `checkpoint` is a file that `resume` continues from, and that a `shard` ("I/N", from 1) leaves
+    for `merge_sweeps`; a shard's own report never passes. If it is a folder, the file is named
+    after the settings and removed at the end. The work goes to `jobs` processes (by default one a
+    core), to `executor`, or to the Dask `scheduler`. `progress(done, total)` is called in this
+    thread with counts of inputs.
     """
     choices = parse(options, SweepOptions)
     resume, digests = true_or_false("resume", resume), true_or_false("digests", digests)
@@ -74,7 +76,7 @@ def sweep(
     coverage = Coverage.choose(
         call,
         None if range is None else parse_range(range_text(range), call.storage),
-        None if samples is None else whole_number("samples", samples, 1, _MOST_SAMPLES),
+        _samples(samples),
         0 if seed is None else whole_number("seed", seed, 0, (1 << 64) - 1),
         digests,
     )
@@ -91,6 +93,14 @@ def merge_sweeps(paths: Iterable[PathLike], /) -> Report:
     if not several:
         raise InputError("there is nothing to merge; give each shard's checkpoint")
     return report_of(*merge(several))
+
+
+def _samples(samples: object) -> int | Literal["all"] | None:
+    if isinstance(samples, str):
+        if samples != "all":
+            raise InputError(f"samples is a whole number or 'all', not {samples!r}")
+        return "all"
+    return None if samples is None else whole_number("samples", samples, 1, MOST_INPUTS)
 
 
 def _shard(shard: object) -> tuple[int, int]:

@@ -1,17 +1,21 @@
-"""Failures grouped into a few ranges of inputs, each with a sentence."""
+"""Failures grouped into a few ranges or regions of inputs, each with a sentence."""
 
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from refimpl.bits import Array, as_uint
 from refimpl.formats import Format
+from refimpl.judge.buckets import Buckets
+from refimpl.judge.cells import decode, is_comparison
 from refimpl.judge.codes import PHRASES, Code
 from refimpl.judge.conditions import Conditions
-from refimpl.judge.tally import NAN_BUCKET, Failures
+from refimpl.judge.regions import find_regions
+from refimpl.judge.tally import NAN_BUCKET, Failures, Scores
 from refimpl.literals import decimal, hex_bits, value_of
+from refimpl.ops import Call
 
 MOST_RANGES = 6  # for each kind of failure
 
@@ -21,7 +25,12 @@ Census = Callable[[Array, bool], Array]
 
 @dataclass(frozen=True)
 class FailingRange:
-    """`count` of the `tested` inputs from `first` to `last` (bit patterns) fail in one way."""
+    """`count` of the `tested` inputs from `first` to `last` (bit patterns) fail in one way.
+
+    With several operands it is a region: `tested` are the elements that the rule checked there,
+    and `first` and `last` are the ends of the failing ones' first operands. A comparison has one
+    for all its failures of a kind, with a sentence for each of their regions in `regions`.
+    """
 
     kind: str
     first: int
@@ -29,24 +38,61 @@ class FailingRange:
     count: int
     tested: int
     message: str
+    regions: tuple[str, ...] = ()
 
 
 def failing_ranges(
+    code: Code, scores: Scores, conditions: Conditions, census: Census
+) -> list[FailingRange]:
+    failures, fmt = scores.failures[code], conditions.storage
+    is_by_value = code is not Code.NEVER_WRITTEN
+    if is_by_value and conditions.op.arity == 1:
+        return _along_the_operand(code, failures, conditions, census)
+    regions = list(_by_region(code, scores.cells, conditions.call)) if is_by_value else []
+    if regions and not is_comparison(conditions.op):
+        return regions
+    count, total = scores.counts[code], sum(scores.counts)
+    message = f"{PHRASES[code]}: {count:,} of {total:,} elements"
+    ends = _bits(failures.firsts.min(), fmt), _bits(failures.lasts.max(), fmt)
+    sentences = tuple(each.message.removeprefix(f"{PHRASES[code]} ") for each in regions)
+    return [FailingRange(code.kind, *ends, count, total, message, sentences)]
+
+
+def _bits(rank: np.uint64, fmt: Format) -> int:
+    return int(as_uint(fmt.unrank(rank)))
+
+
+def _by_region(code: Code, table: Buckets, call: Call) -> Iterator[FailingRange]:
+    if not table.buckets.size:
+        return  # the checkpoints of a sampled comparison have no room for cells
+    fmt, cells = call.storage, decode(table, call.storage)
+    for region in find_regions(cells, code, call):
+        failing = region.cells & (cells.codes == code)
+        count, tested = (int(cells.counts[mask].sum()) for mask in (failing, region.cells))
+        firsts = [_bits(ranks.min(), fmt) for ranks in table.firsts[:, failing]]
+        lasts = [_bits(ranks.max(), fmt) for ranks in table.lasts[:, failing]]
+        noun = "remaining " * region.overlaps + ("pair" if call.op.arity == 2 else "triple")
+        where = region.text and f" where {region.text}"
+        share = f"{count:,} of {tested:,} {noun}{'s' * (tested > 1)}{where}"
+        if firsts == lasts:
+            values = zip(call.op.operands, firsts, strict=True)
+            at = ", ".join(f"{name} = {decimal(x, fmt)}" for name, x in values)
+            share = f"at {at} ({share})"
+        else:
+            share = (
+                f"for every {noun}{where} ({count:,} checked)"
+                if count == tested
+                else f"for {share}"
+            )
+        yield FailingRange(
+            code.kind, firsts[0], lasts[0], count, tested, f"{PHRASES[code]} {share}"
+        )
+
+
+def _along_the_operand(
     code: Code, failures: Failures, conditions: Conditions, census: Census
 ) -> list[FailingRange]:
     fmt, x = conditions.storage, conditions.op.operands[0]
-
-    def bits(rank: np.uint64) -> int:
-        return int(as_uint(fmt.unrank(rank)))
-
-    if conditions.op.arity > 1 or code is Code.NEVER_WRITTEN:
-        # One operand's value says nothing here, so these make a single group.
-        count = int(failures.counts.sum())
-        total = int(census(np.array([(1 << fmt.width) - 1], np.uint64), True)[0])
-        message = f"{PHRASES[code]}: {count:,} of {total:,} elements"
-        first, last = bits(failures.firsts.min()), bits(failures.lasts.max())
-        return [FailingRange(code.kind, first, last, count, total, message)]
-
     ordered = failures.buckets != NAN_BUCKET
     counts, firsts, lasts = (
         failures.counts[ordered],
@@ -58,13 +104,13 @@ def failing_ranges(
         before, through = census(firsts, False), census(lasts, True)
         for start, stop in _groups(firsts, lasts, before[1:] - through[:-1], fmt):
             count, tested = int(counts[start:stop].sum()), int(through[stop - 1] - before[start])
-            first, last = bits(firsts[start]), bits(lasts[stop - 1])
+            first, last = _bits(firsts[start], fmt), _bits(lasts[stop - 1], fmt)
             message = f"{PHRASES[code]} {_where(x, first, last, count, tested, fmt)}"
             ranges.append(FailingRange(code.kind, first, last, count, tested, message))
     if not ordered.all():
         count, tested = int(failures.counts[-1]), _count_nans(fmt, census)
         share = "every NaN input" if count == tested else f"{count:,} of {tested:,} NaN inputs"
-        first, last = bits(failures.firsts[-1]), bits(failures.lasts[-1])
+        first, last = _bits(failures.firsts[-1], fmt), _bits(failures.lasts[-1], fmt)
         message = f"{PHRASES[code]} for {share}, such as {hex_bits(last, fmt)}"
         ranges.append(FailingRange(code.kind, first, last, count, tested, message))
     return ranges

@@ -32,5 +32,5 @@ def looks_straight(values: Array) -> bool:
 
 def all_are(bits: Array, value: int) -> bool:
     # Without the Python layers of `all`, which would cost as much as the comparison.
-    same = np.equal(bits, np.uint32(value))
+    same = np.equal(bits, bits.dtype.type(value))
     return bool(same[same.argmin()])

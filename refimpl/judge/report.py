@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from refimpl.bits import Array
+from refimpl.judge.buckets import Buckets
 from refimpl.judge.caveats import caveats
 from refimpl.judge.codes import Code
 from refimpl.judge.conditions import Conditions
@@ -94,6 +95,7 @@ class Report(Conclusion):
     histogram: tuple[int, ...] = field(repr=False)
     binades: Mapping[int, float] = field(repr=False)
     waivers: tuple[tuple[Waiver, int], ...] = field(repr=False, default=())
+    cells: Mapping[str, Buckets] = field(repr=False, compare=False, default_factory=dict)  # by rule
     points: tuple[Array, Array, Array] | None = field(repr=False, compare=False, default=None)
 
     @property
@@ -131,6 +133,7 @@ def build_report(
         applied=tuple(rules),
         histogram=tuple(tally.histogram),
         binades=dict(sorted(tally.binades.items())),
+        cells={name: scores.cells for name, scores in tally.rules.items()},
         waivers=tuple((each, tally.waived.get(n, 0)) for n, each in enumerate(terms.waivers)),
     )
 
@@ -151,9 +154,7 @@ def _verdict(
         permitted_flushes=scores.counts[Code.PERMITTED_FLUSH],
         max_ulp=scores.max_ulp,
         ranges=tuple(
-            each
-            for code, failures in kinds
-            for each in failing_ranges(code, failures, conditions, census)
+            each for code, _ in kinds for each in failing_ranges(code, scores, conditions, census)
         ),
         worst=tuple(
             measured_case(code.kind, each, rule, conditions)

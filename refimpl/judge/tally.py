@@ -11,6 +11,8 @@ from refimpl.arithmetic import widen
 from refimpl.bits import Array, as_uint
 from refimpl.formats import Format, format_of
 from refimpl.judge.binades import binade_count, binades_of
+from refimpl.judge.buckets import Buckets
+from refimpl.judge.cells import cells_of, count_cells, is_comparison
 from refimpl.judge.codes import FIRST_FAILURE, LAST_CHECKED, Code
 from refimpl.judge.measure import LARGEST_ERROR, Block
 from refimpl.judge.patterns import cut
@@ -51,13 +53,9 @@ def count_below(parts: Iterable[Array], ranks: Array, inclusive: bool) -> Array:
 
 
 @dataclass
-class Failures:
-    """One kind of failure: each bucket's count, first and last rank; and the worst cases."""
+class Failures(Buckets):
+    """One kind of failure, by the first operand's bucket; and the worst cases."""
 
-    buckets: Array = field(default_factory=lambda: np.empty(0, np.intp))
-    counts: Array = field(default_factory=lambda: np.empty(0, np.int64))
-    firsts: Array = field(default_factory=lambda: np.empty(0, np.uint64))
-    lasts: Array = field(default_factory=lambda: np.empty(0, np.uint64))
     worst: list[Sample] = field(default_factory=list)
 
     @classmethod
@@ -76,16 +74,7 @@ class Failures:
         return failures
 
     def merge(self, other: "Failures") -> None:
-        buckets, counts, firsts, lasts = (
-            np.concatenate([getattr(self, name), getattr(other, name)])
-            for name in ("buckets", "counts", "firsts", "lasts")
-        )
-        order = np.argsort(buckets, kind="stable")
-        starts = np.flatnonzero(np.diff(buckets[order], prepend=-1))
-        self.buckets = buckets[order][starts]
-        self.counts = np.add.reduceat(counts[order], starts)
-        self.firsts = np.minimum.reduceat(firsts[order], starts)
-        self.lasts = np.maximum.reduceat(lasts[order], starts)
+        self.add(other)
         self.worst = _worst_distinct([*self.worst, *other.worst])
 
 
@@ -96,6 +85,7 @@ class Scores:
     counts: list[int] = field(default_factory=lambda: [0] * len(Code))
     largest: Sample | None = None  # the largest finite error
     failures: dict[Code, Failures] = field(default_factory=dict)
+    cells: Buckets = field(default_factory=Buckets)  # one rule's, if there are several operands
 
     @property
     def failed(self) -> int:
@@ -118,6 +108,8 @@ class Scores:
         self.largest = min(filter(None, (self.largest, other.largest)), default=None)
         for code, failures in other.failures.items():
             self.failures.setdefault(code, Failures()).merge(failures)
+        if other.cells.buckets.size:
+            self.cells.add(other.cells)
 
 
 @dataclass
@@ -213,12 +205,15 @@ class Assessment:
         return combine(list(self.codes.values()))
 
     @np.errstate(all="ignore")
-    def tally(self, start: int) -> Tally:
+    def tally(self, start: int, *, by_cell: bool = True) -> Tally:
         """`start` is the flat index of the block's first element."""
         block, tally = self.block, Tally(waived=self.waived)
         sizes = _finite_sizes(block)
+        cells = cells_of(block) if by_cell and block.inputs[1:] else None
         for name, codes in self.codes.items():
             scores = tally.rules[name] = _scores(block, codes, sizes, start)
+            if cells is not None:
+                scores.cells = count_cells(block, cells, codes)
             wanted = block.expected if name == "bits" else None
             for code in Code:
                 if code >= FIRST_FAILURE and scores.counts[code]:
@@ -294,7 +289,7 @@ def _ordering(block: Block, lanes: Array) -> list[Array]:
     """
     call = block.conditions.call
     operands = list(zip(call.inputs, block.inputs, strict=True))
-    return [fmt.rank(x[lanes]) for fmt, x in operands[: 1 if call.op.is_boolean else None]]
+    return [fmt.rank(x[lanes]) for fmt, x in operands[: 1 if is_comparison(call.op) else None]]
 
 
 def _least(ordering: Sequence[Array]) -> int:

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from refimpl.judge import Report
 from refimpl.judge.results import Pair, Result, Summary
-from refimpl.render import headlines, phrases, plots
+from refimpl.render import headlines, maps, phrases, plots
 
 _MOST_CASES = 12
 _POLICY = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
@@ -99,7 +99,14 @@ def _report(report: Report, prefix: str = "", heading: str = "h2") -> Iterator[s
     for verdict in report.rules.values():
         yield _verdict("h3", verdict.passed, f"Rule {verdict.name}")
         yield _tag("p", f"{verdict.bound}. {phrases.counts(verdict)}.", "quiet")
-        yield from _list([each.message for each in headlines.ranges_in_order(verdict)])
+        ranges = headlines.ranges_in_order(verdict)
+        yield from _list(["; ".join((each.message, *each.regions)) for each in ranges])
+    yield from _image(
+        "Map of failures",
+        maps.failure_map(report),
+        "Each row and column is a band of values, labelled by its end nearer to zero; 0, ±1, "
+        "infinities and NaN have their own. White squares hold nothing that the rule checked.",
+    )
     yield from _image(
         "Error against input",
         plots.error_plot(report),

@@ -1,6 +1,5 @@
 """Error against input with the allowed bound drawn in, and a histogram, as PNG images."""
 
-import io
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,15 +7,15 @@ import numpy as np
 
 from refimpl.arithmetic import narrow, widen
 from refimpl.bits import Array
-from refimpl.errors import import_extra
 from refimpl.formats import Format
 from refimpl.judge import Report
 from refimpl.judge.binades import binade_ends
 from refimpl.judge.rules.tolerance import Tolerance
 from refimpl.ops import true_values
 from refimpl.render import phrases
+from refimpl.render.figures import FAILING, PASSING, as_png, new_figure
 
-_PASSING, _FAILING, _BOUNDS = "#3b6ea5", "#c62828", ("#111111", "#b26a00", "#2e7d32", "#6a1b9a")
+_BOUNDS = ("#111111", "#b26a00", "#2e7d32", "#6a1b9a")
 _GRID = 1500
 _CEILING = 1e9  # ULP; larger errors, NaNs and infinities are drawn here
 
@@ -28,7 +27,7 @@ def error_plot(report: Report) -> bytes | None:
     if not x.size:
         return None
     fmt, name = report.conditions.storage, report.conditions.op.operands[0]
-    figure = _figure(11, 3.8)
+    figure = new_figure(11, 3.8)
     everywhere, near = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
 
     ranks = fmt.rank(x)
@@ -58,22 +57,22 @@ def error_plot(report: Report) -> bytes | None:
         markerscale=2.5,
         frameon=False,
     )
-    return _png(figure)
+    return as_png(figure)
 
 
 def histogram_plot(report: Report) -> bytes | None:
     rows = phrases.histogram_rows(report)
     if not rows:
         return None
-    figure = _figure(11, 2.6)
+    figure = new_figure(11, 2.6)
     axes = figure.subplots()
     labels, counts = zip(*rows, strict=True)
-    bars = axes.bar(labels, counts, color=_PASSING, log=True, width=0.7)
+    bars = axes.bar(labels, counts, color=PASSING, log=True, width=0.7)
     axes.bar_label(bars, [f"{n:,}" if n < 100_000 else f"{n:.1e}" for n in counts], fontsize=7)
     axes.set(xlabel="|error| in ULP", ylabel="elements", ylim=(0.5, max(counts) * 8))
     axes.set_xlim(-0.7, max(len(rows), 8) - 0.3)
     axes.tick_params("x", labelrotation=45 if len(rows) > 10 else 0, labelsize=8)
-    return _png(figure)
+    return as_png(figure)
 
 
 def _points(report: Report) -> tuple[Array, Array, Array]:
@@ -108,7 +107,7 @@ def _draw(
     x, size, failed = points
     others = "worst in a binade" if report.points is None else "passes"
     dot = 2 if x.size > 2000 else 5
-    for mask, colour, label in ((~failed, _PASSING, others), (failed, _FAILING, "fails")):
+    for mask, colour, label in ((~failed, PASSING, others), (failed, FAILING, "fails")):
         if mask.any():
             rare = mask.sum() < 100
             axes.plot(
@@ -152,14 +151,3 @@ def _label_ranks(axes: Any, fmt: Format, grid: Array) -> None:
     )
     labels = values if values.size >= 3 else widen(ticks)
     axes.set_xticks(fmt.rank(ticks).astype(np.float64), [f"{value:.4g}" for value in labels])
-
-
-def _figure(width: float, height: float) -> Any:
-    module = import_extra("matplotlib.figure", "plot")
-    return module.Figure(figsize=(width, height), layout="constrained")
-
-
-def _png(figure: Any) -> bytes:
-    stream = io.BytesIO()
-    figure.savefig(stream, format="png", dpi=130, metadata={"Software": None})
-    return stream.getvalue()

@@ -58,7 +58,8 @@ def _report(report: Report) -> Iterator[str]:
         if len(report.rules) > 1 or verdict.permitted_flushes:
             yield f"  {phrases.counts(verdict)}"
         ranges = headlines.ranges_in_order(verdict)
-        yield from (f"  - {each.message}" for each in ranges[:_MOST_RANGES])
+        for each in ranges[:_MOST_RANGES]:
+            yield from (f"  - {each.message}", *(f"      {region}" for region in each.regions))
         if len(verdict.ranges) > _MOST_RANGES:
             yield f"  - and {len(verdict.ranges) - _MOST_RANGES} more ranges, which --json lists"
         if verdict.worst:

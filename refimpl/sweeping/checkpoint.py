@@ -16,14 +16,16 @@ import numpy as np
 from refimpl.errors import InputError
 from refimpl.files import PathLike, explained, write_text
 from refimpl.judge import Code
-from refimpl.judge.tally import NAN_BUCKET, Failures, Sample, Scores, Tally
+from refimpl.judge.buckets import Buckets
+from refimpl.judge.tally import Failures, Sample, Scores, Tally
 from refimpl.records import fault_record, fits_format_1, in_format_1, read_fault
-from refimpl.sweeping.settings import SweepSettings
+from refimpl.sweeping.settings import SweepSettings, needs_format_3
 from refimpl.sweeping.unit import Findings
 
 # A checkpoint names units by number, so cutting inputs into other units is a new format too.
-# Format 2 is format 1 with a device that has later fields.
-_FORMATS = (1, 2)
+# Format 2 is format 1 with a device that has later fields. Format 3 adds the rest of a call and of
+# a waiver to the settings, combinations of operands as units, and each rule's cells.
+_FORMATS = (1, 2, 3)
 _SAMPLE_1 = ("negative_severity", "rank", "position", "inputs", "output", "wanted", "error")
 _KIND = "refimpl sweep"
 _MAX_BYTES = 1 << 27
@@ -71,7 +73,8 @@ class Checkpointing:
             return State(self.shard), None
         path = Path(self.place)
         if self.is_temporary:
-            path /= f"{settings.coverage.op.name}-{fingerprint(ours)[:16]}.json"
+            name = settings.coverage.op.name
+            path /= f"{name if name.isidentifier() else 'formula'}-{fingerprint(ours)[:16]}.json"
         if not self.resume:
             return State(self.shard), path
         if self.is_temporary and not path.exists():
@@ -167,7 +170,7 @@ def _load(path: PathLike) -> tuple[dict[str, Any], State]:
             f"{path} is not a sweep's checkpoint (as --checkpoint writes), or is cut short"
         )
     if (version := data.pop("format", None)) not in _FORMATS:
-        raise InputError(f"{path} has format {version!r}, and this release reads 1 and 2")
+        raise InputError(f"{path} has format {version!r}, and this release reads 1, 2 and 3")
     try:
         if version != (held := _format(data["settings"])):
             raise ValueError(f"it says format {version}, and this release reads {held} in it")
@@ -197,11 +200,13 @@ def _check_counts(state: State, units: Sequence[range], path: PathLike) -> None:
 
 
 def _format(settings: Mapping[str, Any]) -> int:
+    if needs_format_3(settings):
+        return 3
     return 1 if fits_format_1(settings["device"]) else 2
 
 
 def _scores_data(scores: Scores) -> dict[str, Any]:
-    return {
+    data: dict[str, Any] = {
         "counts": {code.kind: scores.counts[code] for code in Code if scores.counts[code]},
         "largest": scores.largest and _sample_data(scores.largest),
         "failures": {
@@ -212,6 +217,9 @@ def _scores_data(scores: Scores) -> dict[str, Any]:
             for code, failures in scores.failures.items()
         },
     }
+    if scores.cells.buckets.size:
+        data["cells"] = {"operands": len(scores.cells.firsts), "buckets": _packed(scores.cells)}
+    return data
 
 
 def _scores(data: Mapping[str, Any]) -> Scores:
@@ -220,7 +228,10 @@ def _scores(data: Mapping[str, Any]) -> Scores:
         scores.counts[_CODES[kind]] = count
     for kind, failures in data["failures"].items():
         worst = list(map(_sample, failures["worst"]))
-        scores.failures[_CODES[kind]] = _unpacked(failures["buckets"], worst)
+        keys, counts, (firsts,), (lasts,) = _unpacked(failures["buckets"], 1).columns
+        scores.failures[_CODES[kind]] = Failures(keys, counts, firsts, lasts, worst)
+    if "cells" in data:
+        scores.cells = _unpacked(data["cells"]["buckets"], data["cells"]["operands"])
     return scores
 
 
@@ -233,15 +244,14 @@ def _sample(values: Sequence[Any]) -> Sample:
     return sample._replace(inputs=tuple(sample.inputs))
 
 
-def _packed(failures: Failures) -> str:
-    """Up to 65,537 rows of four numbers. Their differences repeat, and so compress to little."""
-    columns = (failures.buckets, failures.counts, failures.firsts, failures.lasts)
-    table = np.stack([column.astype(np.uint64) for column in columns])
-    steps = np.diff(table, prepend=np.uint64(0)).astype("<u8")
+def _packed(table: Buckets) -> str:
+    """Column by column. The differences along each repeat, and so compress to little."""
+    columns = np.vstack([column.astype(np.uint64) for column in table.columns])
+    steps = np.diff(columns, prepend=np.uint64(0)).astype("<u8")
     return base64.b64encode(zlib.compress(steps.tobytes(), 1)).decode()
 
 
-def _unpacked(text: str, worst: list[Sample]) -> Failures:
-    raw = zlib.decompressobj().decompress(base64.b64decode(text), 32 * (NAN_BUCKET + 1))
-    buckets, counts, firsts, lasts = np.frombuffer(raw, "<u8").reshape(4, -1).cumsum(axis=1)
-    return Failures(buckets.astype(np.intp), counts.astype(np.int64), firsts, lasts, worst)
+def _unpacked(text: str, operands: int) -> Buckets:
+    raw = zlib.decompressobj().decompress(base64.b64decode(text), _MAX_BYTES)
+    keys, counts, *ends = np.frombuffer(raw, "<u8").reshape(2 + 2 * operands, -1).cumsum(axis=1)
+    return Buckets(keys.astype(np.intp), counts.astype(np.int64), *np.split(np.array(ends), 2))

@@ -35,7 +35,7 @@ def _covered(state: State, coverage: Coverage) -> dict[str, Any]:
     covered = {
         "summary": summary,
         "complete": count == 1,
-        "exhaustive": count == 1 and coverage.samples is None and swept == 1 << fmt.width,
+        "exhaustive": count == 1 and coverage.is_exhaustive,
         "sampled": coverage.samples is not None,
         "inputs": swept,
         "patterns": [[hex_bits(run[0], fmt), hex_bits(run[-1], fmt)] for run in coverage.runs],

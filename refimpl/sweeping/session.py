@@ -46,7 +46,7 @@ class Workers:
         A driver is parallel by itself and costly to open. C and the interpreter are neither.
         """
         are_own = self.executor is None and self.scheduler is None
-        streams = coverage.storage is F32 and coverage.samples is None
+        streams = coverage.storage is F32 and coverage.is_consecutive
         is_flat = kernel.job.interface.is_flat
         return are_own and streams and is_flat and kind_of(kernel.device).is_driver
 

@@ -25,6 +25,9 @@ _WITNESSES = 1 << 12
 _SAMPLING_1 = ("samples", "seed", "digests")
 _CONDITIONS_1 = ("allow_flush", "strict_nan", "composed")
 _WAIVER_1 = ("op", "device", "range", "reason", "rule", "dtype")
+# What format 3 adds. Each is written only when it is set.
+_SETTINGS_3 = ("formula", "params", "out_dtype", "operands")
+_WAIVER_3: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -41,6 +44,7 @@ class SweepSettings:
     def to_json(self) -> dict[str, Any]:
         terms, inputs, reference = self.terms, self.coverage.inputs, self.terms.reference
         conditions, model, setting = terms.conditions, reference.model, reference.setting
+        call = conditions.call
         data = {
             "op": conditions.op.name,
             "dtype": conditions.storage.name,
@@ -56,7 +60,18 @@ class SweepSettings:
             "rules": [rule.name for rule in terms.rules],
             "rules_named": terms.rules_named,
             **_fields(conditions, _CONDITIONS_1),
-            "waivers": [_fields(waiver, _WAIVER_1) for waiver in terms.waivers],
+            "waivers": [
+                _fields(waiver, _WAIVER_1) | _those_set(_fields(waiver, _WAIVER_3))
+                for waiver in terms.waivers
+            ],
+            **_those_set(
+                {
+                    "formula": call.op.formula,
+                    "params": call.spelt_params(),
+                    "out_dtype": call.has_own_output and call.output.name,
+                    "operands": self.coverage.has_cells and list(call.op.operands),
+                }
+            ),
         }
         return dict(json.loads(json.dumps(data)))
 
@@ -68,7 +83,7 @@ class SweepSettings:
             return {name: data[name] for name in names}
 
         try:
-            call = Call(get_op(data["op"]), get_format(data["dtype"]), get_format(data["compute"]))
+            call = _call(data)
             inputs = None
             if data["range"] is not None:
                 low, high, by_pattern = data["range"]
@@ -95,16 +110,29 @@ class SweepSettings:
             raise InputError(f"the checkpoint's settings are damaged: {error}") from None
 
 
+def needs_format_3(data: Mapping[str, Any]) -> bool:
+    in_waivers = any(name in waiver for waiver in data["waivers"] for name in _WAIVER_3)
+    return in_waivers or any(name in data for name in _SETTINGS_3)
+
+
+def _call(data: Mapping[str, Any]) -> Call:
+    op = get_op(data["op"], data.get("formula", ""))
+    storage, compute = get_format(data["dtype"]), get_format(data["compute"])
+    output = get_format(data["out_dtype"]) if "out_dtype" in data else None
+    return Call(op, storage, compute, output, data.get("params", {}))
+
+
 def function_digest(coverage: Coverage, reference: Reference) -> str | None:
     """A user's Python function has no file to go by, so it is known by some of its results."""
     op, fmt, model = coverage.op, coverage.output, reference.model
     users_model = model if model and model.name not in MODELS else None
-    if not (users_model or op.is_users):
+    is_function = op.is_users and not op.formula
+    if not (users_model or is_function):
         return None
     inputs, results = coverage.sample(_WITNESSES), []
     if users_model:
         results.append(run_model(users_model, coverage.call, inputs, reference.setting))
-    if op.is_users:
+    if is_function:
         results.append(rounded(op, inputs, fmt))
     joined = np.concatenate(results)
     bits = np.where(fmt.is_nan(joined), 0, as_uint(joined)).astype(f"<u{fmt.size}")
@@ -113,3 +141,7 @@ def function_digest(coverage: Coverage, reference: Reference) -> str | None:
 
 def _fields(record: object, names: tuple[str, ...]) -> dict[str, Any]:
     return {name: getattr(record, name) for name in names}
+
+
+def _those_set(values: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value}

@@ -13,7 +13,9 @@ import numpy as np
 from refimpl.arithmetic import BLOCK
 from refimpl.bits import Array, as_uint
 from refimpl.errors import DeviceError
+from refimpl.formats import Format
 from refimpl.harness.tails import special_operands, try_tails
+from refimpl.judge.buckets import Buckets
 from refimpl.judge.patterns import RAMP, WIDE_BLOCK, cut, looks_straight
 from refimpl.judge.shortcuts import tally_consecutive
 from refimpl.judge.tails import tail_faults
@@ -70,10 +72,10 @@ class Delivery:
     unwritten: Array | None
     faults: tuple[KernelFault, ...]
 
-    def outcome(self, count: int) -> Outcome:
+    def outcome(self, count: int, fmt: Format) -> Outcome:
         # A descriptor's path is used again for other memory, so the inode is part of the key.
         memory = _mapped(self.path, Path(self.path).stat().st_ino)
-        output = np.frombuffer(memory, np.float32, count, self.offset)
+        output = np.frombuffer(memory, fmt.dtype, count, self.offset)
         return Outcome(output, self.unwritten, self.faults)
 
 
@@ -82,7 +84,9 @@ def probe_tail(work: Work) -> Findings:
     kernel, coverage = work.kernel, work.settings.coverage
     assert kernel is not None
     specials = special_operands(kernel.job)
-    held = [any(bits in run for run in coverage.runs) for bits in as_uint(specials[0]).tolist()]
+    held = np.ones(specials[0].size, bool)
+    for x, runs in zip(specials, coverage.operand_runs, strict=True):
+        held &= [any(bits in run for run in runs) for bits in as_uint(x).tolist()]
     pairs = zip(specials, coverage.sample(_TAIL_POOL), strict=True)
     inputs = [np.concatenate([x[held], rest])[:_TAIL_POOL] for x, rest in pairs]
     with borrowed(kernel) as program:
@@ -111,7 +115,9 @@ def run_unit(
     chunks, settings, kernel = list(cut(unit, CHUNK)), work.settings, work.kernel
     if delivered is not None:
         outcomes = (
-            each.outcome(len(chunk)) if isinstance(each, Delivery) else each
+            each.outcome(len(chunk), settings.coverage.output)
+            if isinstance(each, Delivery)
+            else each
             for chunk, each in zip(chunks, delivered, strict=True)
         )
         return _judge(settings, chunks, outcomes)
@@ -119,10 +125,11 @@ def run_unit(
         return _judge(settings, chunks, (Outcome(_model_bits(settings, each)) for each in chunks))
     with borrowed(kernel) as program:
         _require_the_same(kernel, program.info, settings)
-        if settings.coverage.samples is not None:
-            operands = settings.coverage.operands(unit)
-            outcome = program.run(operands, Layout([len(unit)]), probing=False)
-            return _judge(settings, [unit], [outcome])
+        if not settings.coverage.is_consecutive:
+            launches = ((settings.coverage.operands(each), Layout([len(each)])) for each in chunks)
+            return _judge(
+                settings, chunks, (program.run(*each, probing=False) for each in launches)
+            )
         starts = [chunk.start for chunk in chunks]
         with closing(program.stream(starts, len(chunks[0]))) as results:
             return _judge(settings, chunks, (result.outcome for result in results))
@@ -134,7 +141,7 @@ def _model_bits(settings: SweepSettings, chunk: range) -> Array:
     start, step = chunk.start, 2 * BLOCK
     while start < chunk.stop:
         count = min(step, chunk.stop - start)
-        if coverage.samples is None and fmt.size == RAMP.itemsize:
+        if coverage.is_consecutive and fmt.size == RAMP.itemsize:
             inputs = [(RAMP[:count] + np.uint32(start)).view(fmt.dtype)]
         else:
             inputs = coverage.operands(range(start, start + count))
@@ -146,7 +153,7 @@ def _model_bits(settings: SweepSettings, chunk: range) -> Array:
 
 
 def _judge(settings: SweepSettings, chunks: list[range], outcomes: Iterable[Outcome]) -> Findings:
-    coverage, findings, digest = settings.coverage, Findings(), Digest()
+    coverage, findings, digest = settings.coverage, Findings(), Digest(settings.coverage.output)
     for chunk, outcome in zip(chunks, outcomes, strict=True):
         tally = _tally(settings, chunk, outcome)
         shown = [each for each in outcome.faults if each.kind != UNDEFINED or tally.overall.failed]
@@ -162,17 +169,21 @@ def _tally(settings: SweepSettings, chunk: range, outcome: Outcome) -> Tally:
     terms, coverage, expected = settings.terms, settings.coverage, None
     if terms.conditions.device and terms.reference.model and terms.reads_bits:
         expected = _model_bits(settings, chunk)
-    if coverage.samples is None and outcome.unwritten is None:
+    if coverage.is_consecutive and outcome.unwritten is None:
         return tally_consecutive(terms, chunk.start, outcome.output, expected)
     inputs = coverage.operands(chunk)
-    return terms.tally(chunk.start, inputs, outcome.output, expected, outcome.unwritten)
+    tally = terms.tally(chunk.start, inputs, outcome.output, expected, outcome.unwritten)
+    for scores in () if coverage.has_cells else tally.rules.values():
+        scores.cells = Buckets()
+    return tally
 
 
 def _placed(fault: KernelFault, coverage: Coverage, chunk: range) -> KernelFault:
-    if coverage.samples is None:
+    if coverage.is_consecutive:
         where = f"the {len(chunk):,} inputs from {hex_bits(chunk.start, coverage.storage)}"
     else:
-        where = f"the {len(chunk):,} samples from number {chunk.start:,}"
+        noun = "samples" if coverage.samples else coverage.noun
+        where = f"the {len(chunk):,} {noun} from number {chunk.start:,}"
     return replace(fault, message=f"{fault.message} First seen in the launch on {where}.")
 
 

@@ -154,4 +154,5 @@ def test_a_page_is_drawn_for_every_type(dtype):
     need_module("matplotlib")
     x = generate("exp", dtype=dtype, count=500).inputs[0]
     assert render_report(compare("exp", x, x), "html").count("<img") == 2
-    assert "<img" not in render_report(compare("less", (x, x), np.ones(500, bool)), "html")
+    page = render_report(compare("less", (x, x), np.ones(500, bool)), "html")
+    assert page.count("<img") == page.count('alt="Map of failures"') == 1

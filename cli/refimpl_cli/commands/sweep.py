@@ -16,8 +16,8 @@ from refimpl_cli.output import Outputs
 @click.command("sweep")
 @click.argument("op")
 @click.option("--device", metavar="API[:TEXT]", help="What to sweep; without it, the --model.")
-@click.option("--range", metavar="LO:HI", help="Inclusive: by value, or by pattern if both are.")
-@click.option("--samples", type=int, help="Sample instead, as f64 and two-input ops always do.")
+@click.option("--range", metavar="LO:HI|finite", help="Inclusive, by value or by bit pattern.")
+@click.option("--samples", metavar="N|all", help="[default: all up to 2^32, but for a comparison]")
 @click.option("--seed", type=int, help="Varies the samples.  [default: 0]")
 @click.option("--digests", is_flag=True, help="Hash the outputs of each block of 2^24 inputs.")
 @click.option("--checkpoint", metavar="FILE", help="Save progress here.  [default: in the cache]")
@@ -37,6 +37,9 @@ def command(op: str, **flags: Any) -> int:
     """
     outputs = Outputs(flags)
     chosen = options.library_options(flags)
+    if "samples" in chosen:
+        with contextlib.suppress(ValueError):  # the library knows the words
+            chosen["samples"] = int(chosen["samples"])
     if "shard" in chosen and any(outputs.files.values()):
         raise click.UsageError("a shard has no verdict to write; give --junit and --html to merge")
     if "checkpoint" not in chosen and "shard" not in chosen:
