@@ -115,11 +115,7 @@ class Evaluator:
         anchor, rest = widen(found.anchor), found.rest
         if found.anchor.dtype.kind == "b":
             rest = Estimate(np.zeros(anchor.size), flags=rest.flags)
-        high, low = two_sum(anchor, np.stack(rest.ends()))
-        high, low = np.where(rest.value == 0, anchor, high), np.where(rest.value == 0, 0, low)
-        high, exponent = np.frexp(high)
-        low = np.copysign(np.maximum(np.abs(np.ldexp(low, -exponent)), HAIR * (low != 0)), low)
-        return high, np.where(rest.has(LOST), np.nan, low), exponent
+        return _scaled(anchor, np.where(rest.has(LOST), np.nan, np.stack(rest.ends())), 0)
 
     def _from_balls(self, operands: Sequence[Array], bits: int) -> tuple[Array, Array, Array]:
         rows: list[lanes.Enclosure] = []
@@ -130,9 +126,7 @@ class Evaluator:
         high, low, below, above, exponent = np.array(rows, np.float64).T
         # Rounding to odd keeps a near tie from becoming an exact one.
         low = to_odd(*two_sum(low, np.stack([below, above])))
-        high, shift = np.frexp(high)
-        exponent = exponent.astype(np.int32) + shift
-        return np.stack([high, high]), np.ldexp(low, -shift), np.stack([exponent, exponent])
+        return _scaled(high, low, exponent.astype(np.int32))
 
     def precise(self, *operands: Any) -> Any:
         """The value on gmpy2.mpfr, at the context's precision; NaN if that cannot be had."""
@@ -193,6 +187,15 @@ def _as_estimate(value: Any) -> Estimate:
     flags = None if held == exponent else np.array([SMALLER if exponent < 0 else LARGER])
     bits = F64.precision if error else high.as_integer_ratio()[0].bit_length()
     return Estimate(np.array([math.ldexp(high, held)]), error, flags, bits)
+
+
+def _scaled(high: Array, low: Array, exponent: Array | int) -> tuple[Array, Array, Array]:
+    """Both ends of (high + low) * 2^exponent, as `locate` takes them. NaN in `low` means lost."""
+    total, left = two_sum(high, low)
+    high, shift = np.frexp(np.where(low == 0, high, total))
+    left = np.where(low == 0, 0, left)
+    size = np.maximum(np.abs(np.ldexp(left, -shift)), HAIR * (left != 0))
+    return high, np.copysign(size, left), exponent + shift
 
 
 def _placed(
