@@ -138,6 +138,8 @@ class Terms:
         expected: Array | None = None,
         unwritten: Array | None = None,
         beside: tuple[Array, Array] | None = None,
+        *,
+        by_cell: bool = True,
     ) -> Tally:
         """Judge any number of elements, which are numbered from `start` and lie in no row.
 
@@ -151,7 +153,9 @@ class Terms:
             wanted, missed = (None if v is None else v[part] for v in (expected, unwritten))
             block = self.block([x[part] for x in inputs], output[part], wanted)
             shares = {name: each.take(part) for name, each in related.items()}
-            tally.merge(self.assess(block, None, missed, shares).tally(start + first))
+            tally.merge(
+                self.assess(block, None, missed, shares).tally(start + first, by_cell=by_cell)
+            )
         return tally
 
 

@@ -14,7 +14,7 @@ class Consistent(Relation):
     """Of the outputs for one input, those fail that differ from the commonest."""
 
     name = "consistent"
-    needs = "it needs an input that appears more than once"
+    needs = "it needs an input that appears twice, as default ones do with --count 65599"
 
     def lacks_in_sweep(self, *, sampled: bool) -> str:
         return (

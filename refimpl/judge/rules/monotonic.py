@@ -22,7 +22,7 @@ class Course:
     """The inputs at which an op turns cut it into pieces, each of which rises or falls."""
 
     turns: Array
-    directions: Array  # for each piece, +1 or -1; 0 if the op is constant everywhere
+    directions: Array  # for each piece, +1 or -1
 
     def between(self, low: Array, high: Array) -> Array:
         """The direction from each low input to its high one, or 0 where the op turns on the way."""
@@ -38,7 +38,7 @@ def course_of(call: Call) -> Course:
     fmt, points = call.storage, sorted({0.0, *(call.op.turning_points or ())})
     edges = np.clip([fmt.lowest, *points, fmt.largest], fmt.lowest, fmt.largest)
     ranks = fmt.rank(narrow(edges.astype(np.float64), fmt)).tolist()
-    directions = []
+    pieces = []
     for number in range(len(points) + 1):
         first, last = ranks[number : number + 2]
         x = fmt.unrank([first + (last - first) * n // (_PROBES - 1) for n in range(_PROBES)])
@@ -47,15 +47,18 @@ def course_of(call: Call) -> Course:
             values = true_values(call.op, [x], call.output).value
         else:
             values = widen(rounded(call.op, [x], call.output))
-        # Most steps decide, since an integer wraps at one of them.
-        steps = np.diff(values[~np.isnan(values)])
-        directions.append(int(np.sign(np.count_nonzero(steps > 0) - np.count_nonzero(steps < 0))))
-    # A level piece, as relu has, goes the way of its neighbour.
-    for number in (*range(len(points) - 1, -1, -1), *range(1, len(points) + 1)):
-        nearby = [*directions[number : number + 2], *directions[max(number - 1, 0) : number]]
-        directions[number] = next(filter(None, nearby), 0)
+        pieces.append(values[~np.isnan(values)])
+    # A level piece, as relu and sign have, goes the way of the whole.
+    whole = _direction(np.concatenate(pieces)) or 1
+    directions = np.array([_direction(values) or whole for values in pieces])
     changes = np.flatnonzero(np.diff(directions))
-    return Course(np.array(points)[changes], np.array(directions)[np.r_[0, changes + 1]])
+    return Course(np.array(points)[changes], directions[np.r_[0, changes + 1]])
+
+
+def _direction(values: Array) -> int:
+    """That of most steps, since an integer may wrap at one of them."""
+    steps = np.diff(values)
+    return int(np.sign(np.count_nonzero(steps > 0) - np.count_nonzero(steps < 0)))
 
 
 class Monotonic(Relation):
