@@ -1,7 +1,7 @@
 """Judging what inputs gave when extra launches put them in a row's tail."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import compress
 
 import numpy as np
@@ -43,19 +43,30 @@ def tail_faults(results: Sequence[TailResult], terms: Terms) -> list[KernelFault
         return []
     op, storage, output = terms.conditions.op, terms.conditions.storage, terms.conditions.output
     model = terms.reference.model if terms.reads_bits else None
+    alone = replace(terms, rules=[rule for rule in terms.rules if rule.is_per_element])
 
-    def failing(chosen: Sequence[TailResult], *, in_tail: bool) -> Array:
+    def arrays(chosen: Sequence[TailResult]) -> tuple[list[Array], Array, Array]:
+        """The inputs, and what they gave in the body and in the tail."""
         inputs = [storage.from_bits(x) for x in zip(*(each.inputs for each in chosen), strict=True)]
-        got = output.from_bits([each.tail if in_tail else each.body for each in chosen])
-        span = Span(chosen[0].index if in_tail else 0, got.size, chosen[0].row)
-        expected = terms.model_bits(inputs, span) if model else None
-        return terms.assess(terms.block(inputs, got, expected, span)).overall >= FIRST_FAILURE
+        body, tail = zip(*((each.body, each.tail) for each in chosen), strict=True)
+        return inputs, output.from_bits(body), output.from_bits(tail)
 
-    # A model with a tail of its own must be asked about each result in its place.
-    by_place = model is not None and model.vector_length(storage) > 1
-    groups = [[each] for each in results] if by_place else [results]
-    only_there = [failing(each, in_tail=True) & ~failing(each, in_tail=False) for each in groups]
-    wrong = {each.inputs: each for each in compress(results, np.concatenate(only_there))}
+    def fails_only_there(chosen: Sequence[TailResult]) -> Array:
+        def failing(got: Array, start: int) -> Array:
+            span = Span(start, got.size, chosen[0].row)
+            expected = terms.model_bits(inputs, span) if model else None
+            return alone.assess(alone.block(inputs, got, expected, span)).overall >= FIRST_FAILURE
+
+        inputs, body, tail = arrays(chosen)
+        return np.asarray(failing(tail, chosen[0].index) & ~failing(body, 0))
+
+    is_wrong = terms.break_relations(*arrays(results))
+    if alone.rules:
+        # A model with a tail of its own must be asked about each result in its place.
+        by_place = model is not None and model.vector_length(storage) > 1
+        groups = [[each] for each in results] if by_place else [results]
+        is_wrong = is_wrong | np.concatenate([fails_only_there(each) for each in groups])
+    wrong = {each.inputs: each for each in compress(results, is_wrong)}
     if not wrong:
         return []
     name = op.name if op.name.isidentifier() else f"{op.name} at "

@@ -213,3 +213,12 @@ def test_an_undefined_conversion_counts_only_where_there_is_a_true_value(kernel)
     assert not run_on("interp", "cast", x, kernel=path, output=I8).faults
     outcome = run_on("interp", "cast", x, kernel=path, output=I8, params={"saturate": True})
     assert [(fault.kind, fault.count) for fault in outcome.faults] == [("undefined", 1)]
+
+
+def test_consistent_allows_no_other_bits_in_the_tail(kernel):
+    body = "y[i] = a[i] * b[i]; if (i == n - 1 && a[i] == 7) y[i] *= 1.0000002f;"
+    path, a = kernel("c", "float a, float b, float y", body), np.arange(1, 20, dtype="f4")
+    options = {"device": "c", "kernel": path, "inputs": [a, a + 100]}
+    assert refimpl.run("a * b", rule="ulp:8", **options).passed
+    (fault,) = refimpl.run("a * b", rule="consistent", **options).faults
+    assert "wrong in the tail: a * b at (7" in fault.message

@@ -129,6 +129,11 @@ def test_dequantize(device):
     x = every(U8)
     outcome = run_on(device, "dequantize", x, params={"scale": 0.1, "zero_point": 200}, width=4)
     assert_same_bits(outcome.output, (x.astype("f4") - 200) * np.float32(0.1))
+    x = np.append(np.random.default_rng(5).integers(-(2**31), 2**31, 999), [-9, 2**31 - 1])
+    outcome = run_on(
+        device, "dequantize", x.astype("i4"), params={"scale": -1e-42, "zero_point": -9}
+    )
+    assert_same_bits(outcome.output, by_gfloat((x + 9) * float(np.float32(-1e-42)), F32))
 
 
 @BOTH

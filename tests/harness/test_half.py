@@ -34,8 +34,25 @@ def runtime(monkeypatch):
 def test_every_op_passes_on_every_pattern():
     summary = refimpl.run_many(device=INTEL, dtype="f16")
     assert summary.passed, summary
-    assert len(summary.reports) == sum(F16 in op.types for op in OPS.values())
+    need_more = {"clamp", "cast", "quantize"}
+    assert len(summary.reports) == sum(F16 in op.types for op in OPS.values()) - len(need_more)
     assert {report.conditions.compute for report in summary.reports} == {F16}
+
+
+@pytest.mark.parametrize(
+    ("op", "options"),
+    [
+        ("clamp", {"params": {"lo": -1, "hi": 6}}),
+        ("cast", {"out_dtype": "f8e5m2", "params": {"saturate": True}, "width": 3}),
+        ("cast", {"out_dtype": "i8", "compute": "f16", "params": {"rounding": "rtn"}}),
+        ("quantize", {"out_dtype": "u8", "params": {"scale": 0.1, "zero_point": 7}}),
+        ("add", {"dtype": "f8e4m3", "compute": "f16", "width": 16}),
+        ("where(a < b, bf16(a), b * 0.5)", {"width": 4}),
+    ],
+)
+def test_parameters_conversions_and_formulas_pass(op, options):
+    report = refimpl.run(op, device=INTEL, **{"dtype": "f16"} | options)
+    assert report.passed, report
 
 
 @pytest.mark.parametrize("width", [3, 16])

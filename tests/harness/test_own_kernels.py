@@ -10,7 +10,7 @@ from devices import LAVAPIPE, OPENCL, POCL, RUSTICL, VULKAN, get_device, run_on
 from judging import judge_outcome
 from refimpl.arithmetic import Arithmetic
 from refimpl.errors import DeviceError, InputError
-from refimpl.formats import BF16, F16, F32, F64, I32
+from refimpl.formats import BF16, F16, F32, F64, I8, I32
 from refimpl.harness import Job
 from refimpl.harness.interfaces import NCNN
 from refimpl.harness.kernels.opencl import opencl_source
@@ -22,13 +22,18 @@ from refimpl.vectors.inputs import default_inputs
 from support import assert_same_bits, need_programs
 
 BOTH = pytest.mark.parametrize("device", [OPENCL, VULKAN])
+NEEDS = {
+    "clamp": {"params": {"lo": 0, "hi": 2.5}},
+    "cast": {"output": F16},
+    "quantize": {"output": I8, "params": {"scale": 0.02, "zero_point": -9}},
+}
 
 
 def report_on(device, name, fmt=F32, *, rule=None, inputs=None, **options):
     op, info = get_op(name), get_device(device).info
     inputs = inputs or default_inputs(op, fmt, count=4001)
-    compute = options.get("compute")
-    conditions = Conditions(call=Call(op, fmt, compute), device=info)
+    call = Call(op, fmt, options.get("compute"), options.get("output"), options.get("params", {}))
+    conditions = Conditions(call=call, device=info)
     outcome = run_on(device, name, *inputs, **options)
     return judge_outcome(conditions, Layout([inputs[0].size]), inputs, outcome, rule)
 
@@ -43,8 +48,8 @@ def failing_inputs(report):
 @pytest.mark.parametrize("name", [name for name in OPS if F32 in OPS[name].types])
 def test_every_op_has_a_kernel_that_computes_it(device, name):
     x = np.linspace(-0.95, 3.9, 98, dtype=np.float32)
-    inputs = (x, np.where(x > 1, x, x[::-1]))[: OPS[name].arity]
-    assert report_on(device, name, inputs=inputs).passed
+    inputs = (x, np.where(x > 1, x, x[::-1]), np.roll(x, 7))[: OPS[name].arity]
+    assert report_on(device, name, inputs=inputs, **NEEDS.get(name, {})).passed
 
 
 # rusticl flushes subnormals, and the tails must reach them all the same.

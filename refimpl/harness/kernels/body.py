@@ -130,12 +130,17 @@ def _quantize(writer: Writer, call: Call, x: Value, scale: float, zero_point: in
 
 
 def _dequantize(writer: Writer, call: Call, x: Value, scale: float, zero_point: int) -> Result:
-    wide = F64 if call.output is F64 else F32
-    if zero_point:
-        x = writer.convert(x, wide if x.fmt.is_float else I64 if call.storage is I32 else I32)
-        x = writer.let(f"{x} - {writer.constant(zero_point, x.fmt)}", x.fmt)
-    factors = {"x": writer.convert(x, wide), "scale": writer.constant(scale, wide)}
-    return _stored(writer, writer.apply("x * scale", factors), call.output)
+    fmt = call.output
+    if not x.fmt.is_float and fmt.is_float and fmt is not F64:
+        return Result(writer.product(x, zero_point, scale, fmt), Target(fmt))
+    wide = F64 if fmt is F64 else F32
+    values = {
+        "x": x,
+        "zero": writer.constant(zero_point, I32),
+        "scale": writer.constant(scale, wide),
+    }
+    values = {name: writer.convert(value, wide) for name, value in values.items()}
+    return _stored(writer, writer.apply("(x - zero) * scale", values), fmt)
 
 
 _CONVERSIONS: dict[str, Callable[..., Result]] = {

@@ -1,4 +1,4 @@
-"""Floats to and from their bits in integer arithmetic, for types and roundings that an API lacks.
+"""Floats rounded and widened in integer arithmetic, for the types and roundings that an API lacks.
 
 The functions are scalar, and read the same in OpenCL C and GLSL but for a dialect's few words.
 """
@@ -8,7 +8,8 @@ from string import Template
 from typing import NamedTuple
 
 from refimpl.arithmetic import Rounding
-from refimpl.formats import F32, Format
+from refimpl.formats import F32, I32, Format
+from refimpl.harness.kernels.constants import literal
 
 
 class Dialect(NamedTuple):
@@ -72,10 +73,10 @@ _FROM_FLOAT = """uint $name(uint high, uint low)
 _FROM_INTEGER = """uint $name(uint negative, uint high, uint low)
 {
     uint first = high == 0u ? low : high, second = high == 0u ? 0u : low;
-    if (first == 0u) return 0u;
+    if (first == 0u) return negative << $sign;
     int zeros = $to_int($leading_zeros(first));
     uint significand = first << zeros | second >> 1 >> (31 - zeros) | min(second << zeros, 1u);
-    return $round(negative, significand, (high == 0u ? 31 : 63) - zeros);
+    return $round(negative, significand, (high == 0u ? 31 : 63) - zeros + ($scale));
 }"""
 
 # Long division, eight bits at a time, since an API's own may be 2.5 ULP off.
@@ -93,6 +94,15 @@ $digits
     return $round(negative, steps << 7 | min(rest, 1u), max($to_int(field), 1) - zeros - ($scale));
 }"""
 _DIGIT = "    steps = steps << 8 | (rest << 8) / $divisor; rest = (rest << 8) % $divisor;"
+
+_MULTIPLY = """uint $name(int x)
+{
+    uint size = x < $zero ? $to_uint($zero) - $to_uint(x) : $to_uint(x) - $to_uint($zero);
+    uint upper = size >> 16, lower = size & 0xFFFFu;
+    uint middle = upper * $low + (lower * $low >> 16);
+    uint high = upper * $high + (middle >> 16) + (((middle & 0xFFFFu) + lower * $high) >> 16);
+    return $scaled((x < $zero ? 1u : 0u) ^ $factor_sign, high, size * ($high << 16 | $low));
+}"""
 
 _ODD_SUM = """float odd_sum(float a, float b)
 {
@@ -129,7 +139,7 @@ def narrowing(source: Format, target: Target, dialect: Dialect) -> Definitions:
     the two words of its magnitude.
     """
     if not source.is_float:
-        return _rounded(f"narrow_{source}_to_{target}", _FROM_INTEGER, target, dialect)
+        return _rounded(f"narrow_{source}_to_{target}", _FROM_INTEGER, target, dialect, scale=0)
     fields = {"field_bits": source.width - source.precision, "bias": source.bias}
     return _rounded(f"narrow_{source}_to_{target}", _FROM_FLOAT, target, dialect, **fields)
 
@@ -146,6 +156,23 @@ def dividing(divisor: float, fmt: Format, dialect: Dialect) -> Definitions:
         divisor_sign=_hex(divisor < 0),
         scale=F32.bias + exponent - 1,
     )
+
+
+def multiplying(zero: int, factor: float, fmt: Format, dialect: Dialect) -> Definitions:
+    """A function from an int x to the bits of (x - zero) * factor in `fmt`, correctly rounded."""
+    fraction, exponent = math.frexp(abs(factor))
+    high, low = divmod(int(fraction * 2**F32.precision), 1 << 16)
+    name, scaled, scale = f"multiply_in_{fmt}", f"scale_in_{fmt}", exponent - F32.precision
+    source = Template(_MULTIPLY).substitute(
+        dialect._asdict(),
+        name=name,
+        scaled=scaled,
+        zero=literal(zero, I32, "c"),
+        high=_hex(high),
+        low=_hex(low),
+        factor_sign=_hex(factor < 0),
+    )
+    return _rounded(scaled, _FROM_INTEGER, Target(fmt), dialect, scale=scale) | {name: source}
 
 
 def adding(dialect: Dialect) -> Definitions:

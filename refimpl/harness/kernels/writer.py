@@ -138,6 +138,11 @@ class Writer(ABC):
             self._call(packing.dividing(divisor, fmt, self.dialect), [bits], U32), fmt
         )
 
+    def product(self, whole: Value, zero: int, factor: float, fmt: Format) -> Value:
+        """(whole - zero) * factor, correctly rounded to `fmt` as `quotient` is."""
+        functions = packing.multiplying(zero, factor, fmt, self.dialect)
+        return self.widened(self._call(functions, [self.convert(whole, I32)], U32), fmt)
+
     def odd_sum(self, a: Value, b: Value) -> Value:
         """Of two f32 values, rounded so that a narrower type gets what the exact sum would."""
         return self._call(packing.adding(self.dialect), [a, b], F32)
