@@ -96,6 +96,13 @@ class Table:
 def build_table(vectors: VectorSet, subject: Subject) -> Table:
     """`subject` is the set as the judge sees it, with any output."""
     layout, fmt, rules = vectors.layout, vectors.output, subject.terms.rules
+    for rule in rules:
+        if not rule.is_per_element:
+            raise InputError(
+                f"rule {rule.name} compares outputs with one another, so no element has a range "
+                f"of its own to export. Export with another --rule, and pass --rule {rule.name} "
+                "to diff"
+            )
     least, most = as_uint(fmt.unrank(extent(fmt)))
     # Every place starts as padding, which must keep its poison or may hold anything.
     if layout.padding == "keep":

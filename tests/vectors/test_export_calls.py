@@ -16,7 +16,7 @@ from exports import (
     run_on_host,
     table_accepts,
 )
-from refimpl import Layout
+from refimpl import InputError, Layout
 from refimpl.arithmetic import narrow
 from refimpl.bits import as_uint
 from refimpl.exporting.table import UNJUDGED
@@ -52,7 +52,13 @@ BROADCAST = Layout(
         ("tanh", {"dtype": "f16", "out_dtype": "f64"}, {"rule": "ulp:3"}),
         ("k * tanh(x / k)", {"params": {"k": 30}}, {"rule": "ulp:2", "allow_flush": True}),
         ("exp", {"inputs": [-3, 0.5, 1, 7], "range": "0:2"}, {}),
-        # RULES
+        ("gelu", {}, {"rule": "inference"}),
+        ("swiglu", {"dtype": "bf16"}, {"rule": "inference"}),
+        ("exp", {"dtype": "f8e4m3"}, {"rule": "inference"}),
+        ("sigmoid", {}, {"rule": "in-range"}),
+        ("atan2", {"dtype": "f16"}, {"rule": ["in-range", "ulp:8"]}),
+        ("exp", {"dtype": "f16"}, {"rule": "rel:0.01,abs:1e-4"}),
+        ("hypot", {"dtype": "f64"}, {"rule": "ulp:1,rel:1e-9"}),
     ],
     ids=str,
 )
@@ -66,6 +72,13 @@ def test_ranges_for_flushed_operands_agree_on_every_output(tmp_path):
     options = {"rule": "ulp:1", "allow_flush": True}
     vectors = refimpl.generate("fma", inputs=tuple(bits.astype(np.uint8)), dtype="f8e5m2")
     assert_agrees_with_the_judge(vectors, tmp_path, options, everywhere=True)
+
+
+@pytest.mark.parametrize("rule", ["monotonic", "consistent"])
+def test_a_rule_about_several_elements_is_refused(tmp_path, rule):
+    with pytest.raises(InputError, match=f"rule {rule} compares outputs with one another"):
+        exported(refimpl.generate("tanh", count=9), tmp_path, rule=["ulp:4", rule])
+    assert not list(tmp_path.iterdir())
 
 
 def test_an_integer_has_a_tolerance_and_nan_has_no_integer(tmp_path):
