@@ -5,6 +5,8 @@ the operands compare, and in the kind of true result. Checkpoints store cells by
 this is part of their format 3.
 """
 
+from collections.abc import Sequence
+from dataclasses import replace
 from enum import IntEnum
 from functools import cache
 from typing import NamedTuple
@@ -129,6 +131,12 @@ def count_cells(block: Block, cells: Array, codes: Array) -> Buckets:
         ends = (extreme.reduceat(ranks, starts, axis=1) for extreme in (np.minimum, np.maximum))
         table.add(Buckets(keys[starts], np.diff(starts, append=keys.size), *ends))
     return table
+
+
+def recoded(table: Buckets, codes: Sequence[int]) -> Buckets:
+    """A stored table, whose codes are places in this list."""
+    cells, places = np.divmod(table.buckets, _CODES)
+    return replace(table, buckets=cells * _CODES + np.array(codes)[places])
 
 
 def decode(table: Buckets, fmt: Format) -> Cells:

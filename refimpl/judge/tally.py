@@ -199,6 +199,7 @@ class Assessment:
     block: Block
     codes: Mapping[str, Array]  # by rule
     waived: dict[int, int]  # how many elements each waiver covered, by its place in the list
+    wanted: Mapping[str, Array] = field(default_factory=dict)  # by rule, if not the nearest result
 
     @cached_property
     def overall(self) -> Array:
@@ -214,7 +215,7 @@ class Assessment:
             scores = tally.rules[name] = _scores(block, codes, sizes, start)
             if cells is not None:
                 scores.cells = count_cells(block, cells, codes)
-            wanted = block.expected if name == "bits" else None
+            wanted = block.expected if name == "bits" else self.wanted.get(name)
             for code in Code:
                 if code >= FIRST_FAILURE and scores.counts[code]:
                     lanes = np.flatnonzero(codes == int(code))

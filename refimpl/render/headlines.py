@@ -23,7 +23,7 @@ def ulps(error: float) -> str:
 def amount(error: float, unit: str | None) -> str:
     if unit == "steps":
         return f"{error:,.0f} step{'' if abs(error) == 1 else 's'}"
-    return f"{ulps(error)} ULP" if unit == "ulp" else f"{error:.3g} absolute"
+    return f"{ulps(error)} ULP" if unit == "ulp" else f"{error:.3g} {unit}"
 
 
 def what_happened(case: Case) -> str:

@@ -129,7 +129,7 @@ def histogram_rows(report: Report) -> list[tuple[str, int]]:
 
 def waiver_lines(report: Report) -> list[str]:
     return [
-        f"{count:,} failures in {waiver.range} on {waiver.device}: {waiver.reason}"
+        f"{count:,} failures {waiver.scope}: {waiver.reason}"
         for waiver, count in report.waivers
         if count
     ]
@@ -183,7 +183,7 @@ def _worst_cell(report: Report) -> str:
         return headlines.gist(report) or "-"
     if case.error is None or case.kind not in headlines.MEASURED:
         return case.kind
-    if case.unit == "absolute":
+    if case.unit in ("absolute", "relative"):
         return headlines.what_happened(case)  # it means nothing without its bound
     return headlines.amount(abs(case.error), case.unit)
 

@@ -17,6 +17,7 @@ from refimpl.errors import InputError
 from refimpl.files import PathLike, explained, write_text
 from refimpl.judge import Code
 from refimpl.judge.buckets import Buckets
+from refimpl.judge.cells import recoded
 from refimpl.judge.tally import Failures, Sample, Scores, Tally
 from refimpl.records import fault_record, fits_format_1, in_format_1, read_fault
 from refimpl.sweeping.settings import SweepSettings, needs_format_3
@@ -187,7 +188,7 @@ def _load(path: PathLike) -> tuple[dict[str, Any], State]:
         index, count = data["shard"]
         findings = Findings(tally, faults, dict(data["digests"]))
         return data["settings"], State((index, count), set(data["done"]), findings)
-    except (ValueError, KeyError, TypeError, AttributeError, zlib.error) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, IndexError, zlib.error) as error:
         raise InputError(f"{path} is damaged: {error}") from None
 
 
@@ -218,7 +219,11 @@ def _scores_data(scores: Scores) -> dict[str, Any]:
         },
     }
     if scores.cells.buckets.size:
-        data["cells"] = {"operands": len(scores.cells.firsts), "buckets": _packed(scores.cells)}
+        data["cells"] = {
+            "operands": len(scores.cells.firsts),
+            "kinds": list(_CODES),  # what the codes in the keys stand for
+            "buckets": _packed(scores.cells),
+        }
     return data
 
 
@@ -230,8 +235,9 @@ def _scores(data: Mapping[str, Any]) -> Scores:
         worst = list(map(_sample, failures["worst"]))
         keys, counts, (firsts,), (lasts,) = _unpacked(failures["buckets"], 1).columns
         scores.failures[_CODES[kind]] = Failures(keys, counts, firsts, lasts, worst)
-    if "cells" in data:
-        scores.cells = _unpacked(data["cells"]["buckets"], data["cells"]["operands"])
+    if cells := data.get("cells"):
+        table = _unpacked(cells["buckets"], cells["operands"])
+        scores.cells.add(recoded(table, [_CODES[kind] for kind in cells["kinds"]]))
     return scores
 
 

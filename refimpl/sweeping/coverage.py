@@ -164,6 +164,16 @@ class Coverage(AboutCall):
             as_uint(operand)[: part.size] = as_uint(part)
         return operands
 
+    def neighbours(self, unit: range) -> Array:
+        """The swept inputs that are next in value to a run of patterns, and not in it."""
+        fmt, halves = self.storage, cut(unit, self.storage.sign_mask)
+        ends = fmt.rank(fmt.from_bits([end for half in halves for end in (half[0], half[-1])]))
+        ranks = {rank + step for rank in ends.tolist() for step in (-1, 1)} - {-1, 1 << fmt.width}
+        near = as_uint(fmt.unrank(sorted(ranks))).tolist()
+        return fmt.from_bits(
+            [x for x in near if x not in unit and any(x in run for run in self.runs)]
+        )
+
     def census(self, done: Collection[int]) -> Census:
         """Counts the inputs of the units that have these numbers, for an op of one operand."""
         fmt, units = self.storage, [self.units[number] for number in done]

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from refimpl.judge import Report, Terms
+from refimpl.judge.asides import from_samples
 from refimpl.judge.report import build_report
 from refimpl.literals import hex_bits
 from refimpl.models import MODELS
@@ -15,7 +16,8 @@ from refimpl.sweeping.settings import SweepSettings
 
 def report_of(settings: SweepSettings, state: State) -> Report:
     coverage, terms, findings = settings.coverage, settings.terms, state.findings
-    faults, notes = [fault for _, fault in findings.faults], list(_notes(terms, state))
+    faults = [fault for _, fault in findings.faults]
+    notes = [*_notes(terms, state), *from_samples(terms, findings.tally)]
     report = build_report(findings.tally, terms, coverage.census(state.done), faults, notes)
     digests = tuple(digest for _, digest in sorted(findings.digests.items()))
     report = replace(

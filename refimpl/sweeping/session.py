@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 
 from refimpl.device_kinds import kind_of
-from refimpl.formats import F32
+from refimpl.errors import InputError
 from refimpl.judge import Reference, Report, Terms
 from refimpl.ops import Call
 from refimpl.outcome import DeviceInfo
@@ -46,7 +46,7 @@ class Workers:
         A driver is parallel by itself and costly to open. C and the interpreter are neither.
         """
         are_own = self.executor is None and self.scheduler is None
-        streams = coverage.storage is F32 and coverage.is_consecutive
+        streams = coverage.storage.size == 4 and coverage.is_consecutive
         is_flat = kernel.job.interface.is_flat
         return are_own and streams and is_flat and kind_of(kernel.device).is_driver
 
@@ -70,9 +70,14 @@ def run_sweep(
             stack.callback(release, kernel)
             with worker_errors():
                 device, source = result_of(with_device.submit(identify, kernel))
+        terms = choose_terms(coverage.call, reference, device)
+        for rule in terms.relations:
+            if reason := rule.lacks_in_sweep(sampled=coverage.samples is not None):
+                raise InputError(reason)
+            feeds = False  # each worker needs the device for its units' neighbours
         settings = SweepSettings(
             coverage=coverage,
-            terms=choose_terms(coverage.call, reference, device),
+            terms=terms,
             function_sha256=function_digest(coverage, reference),
             kernel_sha256=source,
             entry=kernel.job.entry if kernel else None,

@@ -27,7 +27,7 @@ _CONDITIONS_1 = ("allow_flush", "strict_nan", "composed")
 _WAIVER_1 = ("op", "device", "range", "reason", "rule", "dtype")
 # What format 3 adds. Each is written only when it is set.
 _SETTINGS_3 = ("formula", "params", "out_dtype", "operands")
-_WAIVER_3: tuple[str, ...] = ()
+_WAIVER_3 = ("kind", "range_b", "range_c", "out_dtype", "params")
 
 
 @dataclass(frozen=True, kw_only=True)

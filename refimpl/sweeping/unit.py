@@ -2,10 +2,10 @@
 
 import mmap
 import pickle
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +15,6 @@ from refimpl.bits import Array, as_uint
 from refimpl.errors import DeviceError
 from refimpl.formats import Format
 from refimpl.harness.tails import special_operands, try_tails
-from refimpl.judge.buckets import Buckets
 from refimpl.judge.patterns import RAMP, WIDE_BLOCK, cut, looks_straight
 from refimpl.judge.shortcuts import tally_consecutive
 from refimpl.judge.tails import tail_faults
@@ -32,6 +31,9 @@ from refimpl.sweeping.settings import SweepSettings
 _ODD_LENGTH = 191  # the longest tail for every vector length up to 64
 _TAIL_POOL = 1 << 12  # inputs from which the tail is filled
 _ENDLESS_ROW = 1 << 40  # so that a model takes every input through its vector loop, not its tail
+_ROUND_LENGTH = 256  # so that a kernel does too
+
+Beside = tuple[Array, Array]  # inputs, and their outputs
 
 
 @dataclass(frozen=True)
@@ -122,17 +124,38 @@ def run_unit(
         )
         return _judge(settings, chunks, outcomes)
     if kernel is None:
-        return _judge(settings, chunks, (Outcome(_model_bits(settings, each)) for each in chunks))
+        besides = _besides(settings, chunks, partial(_model_outputs, settings))
+        outcomes = (Outcome(_model_bits(settings, each)) for each in chunks)
+        return _judge(settings, chunks, outcomes, besides)
     with borrowed(kernel) as program:
         _require_the_same(kernel, program.info, settings)
+
+        def launch(inputs: Sequence[Array]) -> Outcome:
+            return program.run(inputs, Layout([inputs[0].size]), probing=False)
+
         if not settings.coverage.is_consecutive:
-            launches = ((settings.coverage.operands(each), Layout([len(each)])) for each in chunks)
-            return _judge(
-                settings, chunks, (program.run(*each, probing=False) for each in launches)
-            )
+            return _judge(settings, chunks, map(launch, map(settings.coverage.operands, chunks)))
+        besides = _besides(settings, chunks, lambda inputs: launch(inputs).output)
         starts = [chunk.start for chunk in chunks]
         with closing(program.stream(starts, len(chunks[0]))) as results:
-            return _judge(settings, chunks, (result.outcome for result in results))
+            return _judge(settings, chunks, (result.outcome for result in results), besides)
+
+
+def _besides(
+    settings: SweepSettings, chunks: list[range], run: Callable[[Sequence[Array]], Array]
+) -> dict[range, Beside]:
+    """For a rule that compares neighbouring inputs: those just outside each chunk."""
+    found = {}
+    for chunk in chunks if settings.terms.relations else ():
+        if (x := settings.coverage.neighbours(chunk)).size:
+            found[chunk] = x, run([np.resize(x, _ROUND_LENGTH)])[: x.size].copy()
+    return found
+
+
+def _model_outputs(settings: SweepSettings, inputs: Sequence[Array]) -> Array:
+    result = settings.terms.model_bits(inputs, Span(0, inputs[0].size, _ENDLESS_ROW))
+    assert result is not None
+    return result
 
 
 def _model_bits(settings: SweepSettings, chunk: range) -> Array:
@@ -145,17 +168,21 @@ def _model_bits(settings: SweepSettings, chunk: range) -> Array:
             inputs = [(RAMP[:count] + np.uint32(start)).view(fmt.dtype)]
         else:
             inputs = coverage.operands(range(start, start + count))
-        result = settings.terms.model_bits(inputs, Span(0, count, _ENDLESS_ROW))
-        assert result is not None
+        result = _model_outputs(settings, inputs)
         output[start - chunk.start :][:count] = result
         start, step = start + count, WIDE_BLOCK if looks_straight(result) else 2 * BLOCK
     return output
 
 
-def _judge(settings: SweepSettings, chunks: list[range], outcomes: Iterable[Outcome]) -> Findings:
+def _judge(
+    settings: SweepSettings,
+    chunks: list[range],
+    outcomes: Iterable[Outcome],
+    besides: dict[range, Beside] | None = None,
+) -> Findings:
     coverage, findings, digest = settings.coverage, Findings(), Digest(settings.coverage.output)
     for chunk, outcome in zip(chunks, outcomes, strict=True):
-        tally = _tally(settings, chunk, outcome)
+        tally = _tally(settings, chunk, outcome, besides.get(chunk) if besides else None)
         shown = [each for each in outcome.faults if each.kind != UNDEFINED or tally.overall.failed]
         findings.merge(Findings(tally, [(chunk.start, _placed(f, coverage, chunk)) for f in shown]))
         if coverage.digests:
@@ -165,17 +192,15 @@ def _judge(settings: SweepSettings, chunks: list[range], outcomes: Iterable[Outc
     return findings
 
 
-def _tally(settings: SweepSettings, chunk: range, outcome: Outcome) -> Tally:
+def _tally(settings: SweepSettings, chunk: range, outcome: Outcome, beside: Beside | None) -> Tally:
     terms, coverage, expected = settings.terms, settings.coverage, None
     if terms.conditions.device and terms.reference.model and terms.reads_bits:
         expected = _model_bits(settings, chunk)
-    if coverage.is_consecutive and outcome.unwritten is None:
+    if coverage.is_consecutive and outcome.unwritten is None and beside is None:
         return tally_consecutive(terms, chunk.start, outcome.output, expected)
     inputs = coverage.operands(chunk)
-    tally = terms.tally(chunk.start, inputs, outcome.output, expected, outcome.unwritten)
-    for scores in () if coverage.has_cells else tally.rules.values():
-        scores.cells = Buckets()
-    return tally
+    arrays = inputs, outcome.output, expected, outcome.unwritten
+    return terms.tally(chunk.start, *arrays, beside, by_cell=coverage.has_cells)
 
 
 def _placed(fault: KernelFault, coverage: Coverage, chunk: range) -> KernelFault:

@@ -18,22 +18,29 @@ from refimpl.judge.shortcuts import has_shortcuts, tally_consecutive
 from refimpl.judge.shortcuts.envelopes import IRREGULAR, envelopes
 from refimpl.judge.shortcuts.strip import Strip
 from refimpl.judge.waivers import Waiver
-from refimpl.ops import OPS, Call, rounded, true_values
+from refimpl.ops import OPS, Call, get_op, rounded, true_values
 from refimpl.outcome import DeviceInfo
 from refimpl.sweeping.coverage import CHUNK
 
-UNARY = [name for name, op in OPS.items() if op.arity == 1 and not op.is_users]
+UNARY = [
+    name for name, op in OPS.items() if op.arity == 1 and not (op.is_users or op.is_conversion)
+]
+PARAMS = {"clamp": {"lo": -0.3, "hi": 6}}
 RULES = (
     *("bits", "opencl", "opencl-embedded", "opencl-relaxed", "vulkan"),
-    *("ulp:0", "ulp:1", "ulp:4", "ulp:0.75,abs:1e-7"),
+    *("ulp:0", "ulp:1", "ulp:4", "ulp:0.75,abs:1e-7", "inference", "rel:1e-6,abs:1e-30"),
 )
 ROUNDS = range(int(os.environ.get("REFIMPL_TEST_ROUNDS", "1")))
 FLUSHING = DeviceInfo(api="opencl", name="flushing", flushes=("f32",), truncates=("f32",))
 ONE, INFINITY, SIGN = 0x3F800000, 0x7F800000, 0x80000000
 
 
+def call_of(op, compute=F32):
+    return Call(OPS[op], F32, compute, params=PARAMS.get(op, {}))
+
+
 def terms_for(op, *rules, waivers=(), compute=F32, **more):
-    conditions = Conditions(call=Call(OPS[op], F32, compute), **more)
+    conditions = Conditions(call=call_of(op, compute), **more)
     return Terms(conditions, get_rules(rules, conditions), waivers)
 
 
@@ -54,14 +61,14 @@ def both_ways(terms, start, output, expected=None):
 
 
 def exact_bits(op, start, count):
-    return rounded(OPS[op], [patterns(F32, start, start + count)]).view(np.uint32)
+    return rounded(call_of(op).op, [patterns(F32, start, start + count)]).view(np.uint32)
 
 
 def some_inputs(op, chance):
     """A run in one binade: across one of the op's thresholds, from its start, or anywhere."""
     count = chance.choice([1, 2, 5, BLOCK // 4, BLOCK + 7, 3 * BLOCK + 11])
     with np.errstate(over="ignore"):
-        landmarks = np.array([*OPS[op].thresholds(F32), 1, -1], np.float32).view(np.uint32)
+        landmarks = np.array([*call_of(op).op.thresholds(F32), 1, -1], np.float32).view(np.uint32)
     place = chance.choice(
         [
             int(chance.choice(landmarks)) - chance.randrange(count),
@@ -105,7 +112,7 @@ def some_terms(op, start, count, chance):
         "device": chance.choice([None, None, FLUSHING]),
         "compute": chance.choice([F32] * 9 + [F64]),
     }
-    conditions = Conditions(call=Call(OPS[op], F32, more.pop("compute")), **more)
+    conditions = Conditions(call=call_of(op, more.pop("compute")), **more)
     usable = [name for name in RULES if get_rule(name).lacks(conditions) is None]
     low, high = sorted(start + chance.randrange(count) for _ in range(2))
     covered = chance.choice([f"{low:#010x}:{high:#010x}", "*", "-inf:1", "nan"])
@@ -308,3 +315,20 @@ def test_a_formulas_envelope_holds_for_every_lane(op, rule, composed, seed):
             reach = np.maximum(*(np.abs(end - truth.value) for end in allowance.span))
             assert (allowance.absolute >= envelope.least_absolute[0]).all()
             assert (reach <= envelope.most_absolute[0]).all()
+
+
+@pytest.mark.parametrize(
+    ("op", "options", "rule"),
+    [
+        ("tanh", {}, "rel:1e-6"),
+        ("tanh", {}, "in-range"),
+        ("tanh", {}, "monotonic"),
+        ("tanh", {"output": F64}, "ulp:4"),
+        ("cast", {"output": F32, "params": {"rounding": "rtz"}}, "ulp:0"),
+        ("where(x < 1.5, x, 0)", {}, "ulp:4"),
+        ("add", {}, "ulp:0"),
+    ],
+)
+def test_what_breaks_their_assumptions_goes_to_the_full_judge(op, options, rule):
+    conditions = Conditions(call=Call(get_op(op), F32, **options))
+    assert not has_shortcuts(Terms(conditions, get_rules([rule], conditions)))

@@ -4,6 +4,7 @@ from refimpl.bits import Array
 from refimpl.formats import F32
 from refimpl.judge.patterns import patterns
 from refimpl.judge.rules.tolerance import Tolerance
+from refimpl.judge.shortcuts.envelopes import has_envelope
 from refimpl.judge.shortcuts.sorter import Sorter
 from refimpl.judge.shortcuts.strip import Strip
 from refimpl.judge.tally import Tally
@@ -19,13 +20,14 @@ def tally_consecutive(terms: Terms, start: int, output: Array, expected: Array |
 
 
 def has_shortcuts(terms: Terms) -> bool:
-    op = terms.conditions.op
+    conditions, op = terms.conditions, terms.conditions.op
+    if not (conditions.storage is F32 is conditions.output and op.arity == 1):
+        return False
+    # They need the judge's own true values, a result for every input, and rounding to nearest.
+    if op.estimate is None or op.formula or op.rounding or conditions.range is not None:
+        return False
     # Every shortcut takes for granted that the correctly rounded result passes.
     tolerances = (rule for rule in terms.rules if isinstance(rule, Tolerance))
-    if any(rule.policy(terms.conditions).forbids_nearest for rule in tolerances):
+    if any(rule.policy(conditions).forbids_nearest for rule in tolerances):
         return False
-    return (
-        terms.conditions.storage is F32 is terms.conditions.output
-        and op.arity == 1
-        and op.estimate is not None
-    )
+    return all(has_envelope(rule, conditions) for rule in terms.rules)

@@ -12,12 +12,15 @@ import numpy as np
 from refimpl.bits import Array
 from refimpl.formats import F32
 from refimpl.judge.codes import Code
+from refimpl.judge.conditions import Conditions
 from refimpl.judge.measure import Block
 from refimpl.judge.rules import Rule
 from refimpl.judge.rules.bounds import Allowance
+from refimpl.judge.rules.budget import Budget
 from refimpl.judge.rules.tolerance import Tolerance
 from refimpl.judge.shortcuts.strip import Strip
 from refimpl.ops import Truth, true_values
+from refimpl.ops.catalogue import FIRST_RELEASE
 
 IRREGULAR = -1  # the rule judges some of the cell's inputs and not others, or might
 
@@ -41,6 +44,15 @@ class Envelope:
     most_absolute: Array
 
 
+def has_envelope(rule: Rule, conditions: Conditions) -> bool:
+    """A relative limit has one if an absolute one takes over before true values are subnormal."""
+    if isinstance(rule, Budget) and (limits := rule.limits(conditions)).relative:
+        return (
+            limits.absolute >= limits.relative * 2 * F32.smallest_normal and limits.relative < 0.5
+        )
+    return rule.has_envelope
+
+
 @np.errstate(all="ignore")
 def envelopes(strip: Strip, edges: Array) -> dict[str, Envelope]:
     """Each rule's envelope for the cells of lanes between `edges`."""
@@ -50,15 +62,21 @@ def envelopes(strip: Strip, edges: Array) -> dict[str, Envelope]:
 
 
 def _envelope(rule: Rule, strip: Strip, edges: Array, x: Array, truth: Truth) -> Envelope:
-    cells = edges.size - 1
+    cells, conditions = edges.size - 1, strip.terms.conditions
     if not isinstance(rule, Tolerance):
-        base = np.full(cells, Code.PASSED if rule.name == "bits" else IRREGULAR)
-        return Envelope(base, *np.zeros((4, cells)))
-    allowance = rule.allowance(strip.terms.conditions, [x], truth)
-    if allowance.span is not None:
+        return Envelope(np.full(cells, Code.PASSED), *np.zeros((4, cells)))  # it is `bits`
+    allowance = rule.allowance(conditions, [x], truth)
+    if allowance.span is not None and conditions.op.name in FIRST_RELEASE:
         return _of_formula(rule, strip, edges)
+    if allowance.span is not None:  # nobody has measured how jagged a later op's formula is
+        return Envelope(np.full(cells, IRREGULAR), *np.zeros((4, cells)))
     first, last = _unjudged(rule, strip, x, truth, allowance).reshape(cells, 2).T
     base = np.where(first == last, first * int(Code.UNJUDGED), IRREGULAR)
+    if isinstance(rule, Budget) and (limits := rule.limits(conditions)).relative:
+        # A normal number is between 2^23 and 2^24 of its own ULP.
+        least, most = (max(limits.ulps, limits.relative * 2.0**n) for n in (23, 24))
+        ends = least, limits.absolute, most, limits.absolute
+        return Envelope(base, *(np.full(cells, each) for each in ends))
     ulps, absolute = (
         np.broadcast_to(each, x.size).reshape(cells, 2)
         for each in (allowance.ulps, allowance.absolute)

@@ -93,8 +93,8 @@ def _has_waiver_edge(strip: Strip, lanes: range) -> bool:
     return any(
         lanes[0] < edge - strip.start <= lanes[-1]
         for waiver in strip.terms.waivers
-        if waiver.range != "*"
-        for run in runs_of(parse_range(waiver.range, F32), F32)
+        for text in waiver.ranges.values()
+        for run in runs_of(parse_range(text, F32), F32)
         for edge in (run.start, run.stop)
     )
 

@@ -35,7 +35,7 @@ class Strip:
 
     def block(self, lanes: Array) -> Block:
         expected = None if self.expected is None else self.expected[lanes]
-        return Block(self.terms.conditions, [self.inputs(lanes)], self.output[lanes], expected)
+        return self.terms.block([self.inputs(lanes)], self.output[lanes], expected)
 
     def tally(self, lanes: Array) -> Tally:
         return self.terms.assess(self.block(lanes)).tally(0).indexed_by_input()
