@@ -209,7 +209,7 @@ class Assessment:
     def tally(self, start: int, *, by_cell: bool = True) -> Tally:
         """`start` is the flat index of the block's first element."""
         block, tally = self.block, Tally(waived=self.waived)
-        sizes = _finite_sizes(block)
+        sizes = finite_sizes(block) if block.conditions.has_true_value else None
         cells = cells_of(block) if by_cell and block.inputs[1:] else None
         for name, codes in self.codes.items():
             scores = tally.rules[name] = _scores(block, codes, sizes, start)
@@ -229,10 +229,8 @@ class Assessment:
         return tally
 
 
-def _finite_sizes(block: Block) -> Array | None:
+def finite_sizes(block: Block) -> Array:
     """|error| where both the output and the true value are finite, and -1 elsewhere."""
-    if not block.conditions.has_true_value:
-        return None
     sizes = np.fmin(np.abs(block.error), LARGEST_ERROR)
     truth = block.truth
     sizes[~(np.isfinite(widen(block.output)) & np.isfinite(truth.value) & truth.known)] = -1
@@ -338,14 +336,13 @@ def histogram_bins(sizes: Array) -> Array:
 
 
 def _add_distribution(tally: Tally, block: Block, sizes: Array) -> None:
-    fmt = block.conditions.storage
+    fmt, measured = block.conditions.storage, sizes >= 0
+    large = sizes[sizes > HISTOGRAM_EDGES[0]]  # there are none if all is correctly rounded
+    tally.histogram = np.bincount(histogram_bins(large), minlength=len(tally.histogram)).tolist()
+    tally.histogram[0] = int(np.count_nonzero(measured)) - large.size
     binades = binades_of(block.inputs[0], fmt)
-    if sizes.min() < 0:
-        lanes = np.flatnonzero(sizes >= 0)
-        sizes, binades = sizes[lanes], binades[lanes]
-    tally.histogram = np.bincount(histogram_bins(sizes), minlength=len(tally.histogram)).tolist()
-    if sizes.size and binades.min() == binades.max():
-        tally.binades = {int(binades[0]): float(sizes.max())}
+    if binades.min() == binades.max():
+        tally.binades = {int(binades[0]): float(sizes.max())} if measured.any() else {}
         return
     worst = np.full(binade_count(fmt), -1.0)
     np.maximum.at(worst, binades.astype(np.intp), sizes)

@@ -5,6 +5,7 @@ from refimpl.formats import F32
 from refimpl.judge.patterns import patterns
 from refimpl.judge.rules.tolerance import Tolerance
 from refimpl.judge.shortcuts.envelopes import has_envelope
+from refimpl.judge.shortcuts.plateaus import has_plateaus, tally_plateaus
 from refimpl.judge.shortcuts.sorter import Sorter
 from refimpl.judge.shortcuts.strip import Strip
 from refimpl.judge.tally import Tally
@@ -12,9 +13,11 @@ from refimpl.judge.terms import Terms
 
 
 def tally_consecutive(terms: Terms, start: int, output: Array, expected: Array | None) -> Tally:
-    """`terms.tally` for the bit patterns from `start`, which in f32 must lie in one binade."""
+    """`terms.tally` for the bit patterns from `start`, which in 32 bits lie in one chunk of 2^22."""
     if output.size > 1 and has_shortcuts(terms):
         return Sorter(Strip(terms, start, output, expected)).run()
+    if expected is None and has_plateaus(terms):
+        return tally_plateaus(terms, start, output)
     inputs = patterns(terms.conditions.storage, start, start + output.size)
     return terms.tally(start, [inputs], output, expected)
 
