@@ -102,7 +102,7 @@ def test_waived_failures_are_counted_and_a_stale_waiver_is_flagged():
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("format = 1", "format = 2", "format 2"),
+        ("format = 1", "format = 3", "format 3"),
         ("format = 1", "", "must start with"),
         ('range = "inf"', 'range = "2:1"', "waiver 1: the range '2:1' is empty"),
         ('range = "inf"', "range = 5", "text in quotes"),
