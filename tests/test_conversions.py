@@ -29,7 +29,7 @@ MODES = {
 
 
 def inputs(fmt):
-    """Every value of a narrow type. In a wider one, bf16's and f16's, ties, and their neighbours."""
+    """Every value of a narrow type. In a wider one, 16-bit values, ties and neighbours."""
     if fmt.size <= 2:
         return fmt.from_bits(np.arange(1 << fmt.width))
     if not fmt.is_float:

@@ -293,6 +293,13 @@ def test_parameters_that_define_no_function_are_refused(name, params, message):
         Call(OPS[name], F32, params=params)
 
 
+@pytest.mark.parametrize("bits", [53, 160, 700])
+def test_the_continued_fraction_of_erfc_has_every_bit(bits):
+    with gmpy2.context(precision=bits):
+        for x in map(mpfr, (4, 4.3, 5.1, 6.7, 9.2, 14.5, 26.6, 40, -4, -7.3)):
+            assert abs(OPS["erfc"].precise(x) / gmpy2.erfc(x) - 1) <= mpfr(2) ** (1 - bits)
+
+
 def test_exact_ops():
     x = np.float32([-2.5, -0.5, -0.0, 0.49999997, 1.5, 8388609, np.inf])
     expected = {

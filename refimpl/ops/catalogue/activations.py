@@ -63,6 +63,19 @@ def _precise_softplus(x: Any) -> Any:
     return max(x, 0) + mp.log1p(mp.exp(-abs(x)))
 
 
+def _precise_erfc(x: Any) -> Any:
+    """MPFR takes milliseconds in the near tails, where Laplace's continued fraction is quick."""
+    if not 4 <= abs(x) <= 40:
+        return mp.erfc(x)
+    bits = mp.get_context().precision
+    with mp.context(precision=bits + 24):
+        size = bottom = abs(x)
+        for k in range(int((bits / (4 * size)) ** 2) + bits // 4, 0, -1):
+            bottom = size + 0.5 * k / bottom
+        tail = mp.exp(-size * size) / (mp.sqrt(mp.const_pi()) * bottom)
+    return +tail if x > 0 else 2 - tail
+
+
 def _precise_u(x: Any) -> Any:
     return mp.sqrt(2 / mp.const_pi()) * (x + mp.mpfr(GELU_CUBIC) * x**3)
 
@@ -126,7 +139,7 @@ def _erf_points(at: Landmarks) -> list[Any]:
 
 
 def _erfc_points(at: Landmarks) -> list[Any]:
-    return [*_erf_points(at), *inputs_giving(mp.erfc, at.underflows)]
+    return [*_erf_points(at), *inputs_giving(_precise_erfc, at.underflows)]
 
 
 def _mish_points(at: Landmarks) -> list[Any]:
@@ -164,6 +177,7 @@ ENTRIES = (
         range=(0.0, 2.0),
         estimate=shorthand.clamped(lambda x: special.erfc(x), 26.0),
         margin=2.0**-42,
+        precise=_precise_erfc,
         asymptotes=(
             *shorthand.near_zero(shorthand.SQUARE_IS_LOST, ABOVE, BELOW, level=1),
             up_to(-6, BELOW, level=2),
@@ -229,7 +243,7 @@ ENTRIES = (
         "x * (1 + erf(x / sqrt(2))) / 2",
         range=(-0.17, math.inf),
         estimate=_gated(lambda x: special.ndtr(x), -36.0),
-        precise=_precisely_gated(lambda x: mp.erfc(-x / mp.sqrt(2)) / 2),
+        precise=_precisely_gated(lambda x: _precise_erfc(-x / mp.sqrt(2)) / 2),
         asymptotes=(*OVER_HALF_X, up_to(-17, BELOW), beyond(9, BELOW, scale=1)),
         turning_points=(-0.7517915246935645,),
         thresholds=mirrored(_gelu_points),

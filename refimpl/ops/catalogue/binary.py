@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
-from refimpl.arithmetic.rounding import odd_quotient, odd_sum
+from refimpl.arithmetic.rounding import odd_product, odd_quotient, odd_sum
 from refimpl.bits import Array
+from refimpl.formats import I32
 from refimpl.ops.catalogue import activations, pairs
 from refimpl.ops.catalogue.exact import ON_INTEGERS, on_integers_as
 from refimpl.ops.catalogue.shorthand import (
@@ -19,6 +21,7 @@ from refimpl.ops.catalogue.shorthand import (
 )
 from refimpl.ops.deferred import mp
 from refimpl.ops.op import CANCELS, Flaw, Formula, KernelText, Op
+from refimpl.ops.parameters import Usage
 
 _FAR = 2.0**1000  # stands in for a power beyond float64
 _LIBRARY = 2.0**-48  # the margin of NumPy's functions
@@ -43,6 +46,11 @@ def _add(a: Array, b: Array) -> Array:
 
 def _sub(a: Array, b: Array) -> Array:
     return odd_sum(a, -b) if a.dtype.kind == "f" else a - b
+
+
+def _mul(usage: Usage) -> dict[str, Any]:
+    """Only i32's products are too long for float64."""
+    return {"estimate": odd_product} if usage.storage is I32 and usage.output is not I32 else {}
 
 
 def _pow(a: Array, b: Array) -> Array:
@@ -82,12 +90,16 @@ def _gated_unit(name: str, activation: str, lowest: float, exponent_at: Callable
     estimate, precise = op.estimate, op.precise
     assert estimate and precise
 
+    @lru_cache(maxsize=256)
+    def gate(a: Any, precision: int) -> Any:
+        return precise(a) / a
+
     def precise_product(a: Any, b: Any) -> Any:
         if not mp.is_regular(a):
             return precise(a) * b
         # Far below `lowest`, the activation would underflow even MPFR's range.
         at = max(a, mp.mpfr(100 * lowest)) if a < -1 else hair_kept(a, exponent_at)
-        return precise(at) / at * a * b
+        return gate(at, mp.get_context().precision) * a * b
 
     return _op(
         name,
@@ -109,7 +121,7 @@ def _gated_unit(name: str, activation: str, lowest: float, exponent_at: Callable
 ENTRIES = (
     _wrapping("add", "+", _add, hard_inputs=pairs.sums),
     _wrapping("sub", "-", _sub, hard_inputs=pairs.differences),
-    _wrapping("mul", "*", np.multiply, hard_inputs=pairs.products),
+    _wrapping("mul", "*", np.multiply, specialise=_mul, hard_inputs=pairs.products),
     _op(
         "div",
         "a / b",
