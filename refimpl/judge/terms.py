@@ -119,7 +119,8 @@ class Terms:
                 own[lanes], covered[lanes] = Code.WAIVED, True
             if covered.any():
                 waived[number] = int(covered.sum())
-        return Assessment(block, codes, waived)
+        wanted = {name: each.wanted(block) for name, each in related.items()}
+        return Assessment(block, codes, waived, wanted)
 
     def break_relations(self, inputs: Sequence[Array], earlier: Array, output: Array) -> Array:
         """Which outputs fail just for differing from those that their inputs gave earlier."""
