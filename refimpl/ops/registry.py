@@ -3,13 +3,13 @@
 import inspect
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 from refimpl.errors import InputError, unknown
 from refimpl.formats import Format
-from refimpl.ops.catalogue import FIRST_RELEASE, OPS
+from refimpl.ops.catalogue import CATALOGUE, FIRST_RELEASE, OPS
 from refimpl.ops.op import Op, each_in_turn
 
 _OPERANDS = {1: ("x",), 2: ("a", "b"), 3: ("a", "b", "c")}
@@ -25,21 +25,23 @@ def get_op(name: str | Op, formula: str = "") -> Op:
     if formula:
         if name in OPS and OPS[name].formula == formula:
             return OPS[name]
-        return _from_formula(formula, name if _is_name(name) and name != formula else "")
+        # Stored text names no formula, so one that has since taken a built-in's name is not meant.
+        plain = CATALOGUE | {key: op for key, op in OPS.items() if not op.formula}
+        return _from_formula(formula, plain, name if _is_name(name) and name != formula else "")
     if not isinstance(name, str) or (name not in OPS and not is_formula(name)):
         raise unknown("op", name, OPS)
-    return OPS.get(name) or _from_formula(name)
+    return OPS.get(name) or _from_formula(name, OPS)
 
 
 def is_formula(text: str) -> bool:
     """Whether a text is meant as one. A bare word is an op's name, even with a - in it."""
-    words = re.findall(r"\w+", text)
     is_bare = re.fullmatch(r"\s*\w*(-\w+)*\s*", text) is not None
-    return not is_bare or any(word in _OPERANDS[1] + _OPERANDS[3] for word in words)
+    return not is_bare or re.search(r"\b\d*[xabc]\b", text) is not None
 
 
 def _from_formula(
     text: str,
+    ops: Mapping[str, Op],
     name: str = "",
     focus: tuple[tuple[float, float], ...] = (),
     thresholds: tuple[float, ...] = (),
@@ -47,7 +49,7 @@ def _from_formula(
     from refimpl.ops.formulas.ops import formula_op  # most commands never need these
     from refimpl.ops.formulas.parser import parse
 
-    return formula_op(parse(text, OPS), name, focus, thresholds)
+    return formula_op(parse(text, ops), name, focus, thresholds)
 
 
 def _is_name(name: object) -> bool:
@@ -95,7 +97,7 @@ def register_op(
     ranges = () if focus is None else ((float(focus[0]), float(focus[1])),)
     points = tuple(map(float, thresholds))
     if isinstance(true_value, str):
-        OPS[name] = _from_formula(true_value, name, ranges, points)
+        OPS[name] = _from_formula(true_value, OPS, name, ranges, points)
         return
     if (arity := _arity(true_value)) not in _OPERANDS:
         raise InputError(f"an op has at most three operands, but true_value needs {arity}")

@@ -45,7 +45,7 @@ def hard_rows(
         if part.varies:
             levels.setdefault(part, {}).update((_Level(reason, value), None) for value in values)
     chosen = sorted(levels, key=lambda part: min(levels[part]).reason)[:_MOST_PARTS]
-    search = _Search(len(tree.operands), fmt)
+    search = _Lines(len(tree.operands), fmt)
     # Inner parts come first, since their crossings show where to look for the outer ones'.
     found = [
         row
@@ -98,7 +98,7 @@ def _ties(fmt: Format) -> list[float]:
     return _signed([1 + half, 1 + 3 * half])
 
 
-class _Search:
+class _Lines:
     """Looks along lines on which one operand varies and the others stay still."""
 
     def __init__(self, arity: int, fmt: Format) -> None:

@@ -14,7 +14,7 @@ from refimpl.formats import F32, F64, Format, format_of
 from refimpl.ops.deferred import mp
 from refimpl.ops.formulas import balls, estimates, hairs, lanes
 from refimpl.ops.formulas.estimates import LARGER, LOST, ROUNDING, SMALLER, Estimate
-from refimpl.ops.formulas.terms import Program, Term
+from refimpl.ops.formulas.terms import Schedule, Term
 from refimpl.ops.truth import HAIR, Truth, distinct, fits, locate, ulp_of
 
 MARGIN = 2.0**-38  # the most relative error that a value from float64 alone may have
@@ -31,7 +31,7 @@ class Evaluator:
     """The true values of one term."""
 
     def __init__(self, root: Term) -> None:
-        self.program = Program(root)
+        self.schedule = Schedule(root)
         self._at_precision: dict[int, dict[Term, Any]] = {}
 
     @np.errstate(all="ignore")
@@ -70,7 +70,7 @@ class Evaluator:
     def _estimate(self, operands: Sequence[Array], bits: int = F64.precision) -> Estimate:
         """For float64 operands that have at most so many significant bits."""
         given = [Estimate(x, bits=bits) for x in operands]
-        result = self.program.run(given, self._spread(operands[0].size), estimates.apply)
+        result = self.schedule.run(given, self._spread(operands[0].size), estimates.apply)
         return result._replace(value=widen(result.value))
 
     def _from_estimates(self, inputs: Sequence[Array], fmt: Format, truth: Truth) -> Array:
@@ -111,7 +111,7 @@ class Evaluator:
     def _from_hairs(self, operands: Sequence[Array]) -> tuple[Array, Array, Array]:
         given = [hairs.whole(Estimate(x)) for x in operands]
         fixed = {term: hairs.whole(u) for term, u in self._spread(operands[0].size).items()}
-        found = self.program.run(given, fixed, hairs.apply)
+        found = self.schedule.run(given, fixed, hairs.apply)
         anchor, rest = widen(found.anchor), found.rest
         if found.anchor.dtype.kind == "b":
             rest = Estimate(np.zeros(anchor.size), flags=rest.flags)
@@ -122,7 +122,7 @@ class Evaluator:
         for block in _blocks(operands[0].size, _LANES):
             with lanes.precision(bits):
                 given = [list(map(balls.from_float, x[block].tolist())) for x in operands]
-                rows += map(lanes.enclose, lanes.run(self.program, self._fixed(bits), given))
+                rows += map(lanes.enclose, lanes.run(self.schedule, self._fixed(bits), given))
         high, low, below, above, exponent = np.array(rows, np.float64).T
         # Rounding to odd keeps a near tie from becoming an exact one.
         low = to_odd(*two_sum(low, np.stack([below, above])))
@@ -134,7 +134,7 @@ class Evaluator:
         for bits in (2 * wanted + 64, 8 * wanted + 2048):
             with lanes.precision(bits):
                 given = [[lanes.from_mpfr(x)] for x in operands]
-                found = lanes.run(self.program, self._fixed(bits), given)[0]
+                found = lanes.run(self.schedule, self._fixed(bits), given)[0]
                 if found is not None and lanes.has_bits(found, wanted):
                     return +lanes.to_mpfr(found)
         return mp.nan()
@@ -142,13 +142,13 @@ class Evaluator:
     def _fixed(self, bits: int) -> dict[Term, Any]:
         if bits not in self._at_precision:
             with lanes.precision(bits):
-                self._at_precision[bits] = lanes.constants(self.program.constants)
+                self._at_precision[bits] = lanes.constants(self.schedule.constants)
         return self._at_precision[bits]
 
     @cached_property
     def constants(self) -> dict[Term, Estimate]:
         """An estimate of each part that does not vary."""
-        found = dict.fromkeys(self.program.constants, estimates.unknown(1))
+        found = dict.fromkeys(self.schedule.constants, estimates.unknown(1))
         for bits in PRECISIONS:
             if all(each.flags is None or each.flags[0] != LOST for each in found.values()):
                 break

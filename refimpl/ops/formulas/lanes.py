@@ -1,4 +1,4 @@
-"""A program run on `balls` at one precision, and what comes of each lane as float64 numbers."""
+"""A schedule run on `balls` at one precision, and what comes of each lane as float64 numbers."""
 
 import math
 import threading
@@ -14,7 +14,7 @@ from refimpl.ops.deferred import flint, mp
 from refimpl.ops.formulas import balls
 from refimpl.ops.formulas.balls import Number, Real, exact, from_ball, from_float, total
 from refimpl.ops.formulas.far import Far, UndecidedError, as_ball
-from refimpl.ops.formulas.terms import Grid, Program, Term, in_order
+from refimpl.ops.formulas.terms import Grid, Schedule, Term, in_order
 from refimpl.ops.op import Op
 from refimpl.ops.truth import FAR, HAIR, precisely
 
@@ -49,9 +49,9 @@ def constants(terms: Sequence[Term]) -> dict[Term, Any]:
     return {each: found[each] for each in terms}
 
 
-def run(program: Program, fixed: dict[Term, Any], operands: Sequence[list[Any]]) -> list[Any]:
+def run(schedule: Schedule, fixed: dict[Term, Any], operands: Sequence[list[Any]]) -> list[Any]:
     size = len(operands[0])
-    return program.run(operands, {term: [value] * size for term, value in fixed.items()}, apply)
+    return schedule.run(operands, {term: [value] * size for term, value in fixed.items()}, apply)
 
 
 def apply(step: Term, columns: list[list[Any]]) -> list[Any]:

@@ -70,7 +70,7 @@ def _outline(root: Term, operand: Outline) -> Outline:
         found_for.update(zip(step.arguments, given, strict=True))
         return _step(step, given, found_for)
 
-    return evaluator.program.run([operand] * 3, fixed, apply)
+    return evaluator.schedule.run([operand] * 3, fixed, apply)
 
 
 def _step(step: Term, given: list[Outline], outlines: Mapping[Term, Outline]) -> Outline:

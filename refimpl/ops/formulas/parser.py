@@ -7,6 +7,7 @@ from dataclasses import replace
 from fractions import Fraction
 from functools import reduce
 
+from refimpl.errors import unknown
 from refimpl.formats import TYPES
 from refimpl.ops.catalogue import CATALOGUE
 from refimpl.ops.formulas.source import MOST_CHARACTERS, MOST_DEPTH, MOST_STEPS, Source
@@ -194,7 +195,8 @@ class _Parser:
             case ast.Call(ast.Name(name)):
                 return self._call(name, syntax)
             case ast.Call(ast.Attribute(_, name)) | ast.Attribute(_, name):
-                nearest = name if name in CONSTANTS else self._nearest(name)
+                is_called = isinstance(syntax, ast.Call)
+                nearest = self._nearest(name) if is_called else name in CONSTANTS and name
                 advice = f"; write just {nearest}" if nearest else ""
                 raise self.source.error(syntax, f"a formula has no modules or attributes{advice}")
             case ast.Call(function):
@@ -266,7 +268,7 @@ class _Parser:
         given = dict(zip(names, call.args, strict=False))
         for keyword in call.keywords:
             if keyword.arg is None or keyword.arg not in names:
-                raise self.source.error(keyword, f"{usage} has no argument {keyword.arg or '**'}")
+                raise self.source.error(keyword, str(unknown("argument", keyword.arg, names)))
             if keyword.arg in given:
                 raise self.source.error(keyword, f"{usage} is given {keyword.arg} twice")
             given[keyword.arg] = keyword.value

@@ -209,7 +209,7 @@ def in_order(roots: Iterable[Term], enters: Callable[[Term], bool] = lambda _: T
     return list(done)
 
 
-class Program:
+class Schedule:
     """The steps that lead from the operands, and from terms that do not vary, to one term."""
 
     def __init__(self, root: Term) -> None:
