@@ -58,6 +58,8 @@ class Hypothesis:
     predictors: Sequence[Predict] = ()
     local: bool = False  # it speaks of some inputs only, so other failures do not refute it
     leftovers: str = ""  # what to say of failures that agree with it, but that it does not cause
+    # How much it supposes. It is not tried once one of its family that supposes less has fitted.
+    suppositions: int = 1
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,7 +130,7 @@ def fit(hypothesis: Hypothesis, seen: Observations) -> Fit | None:
         return None  # it fits only because it predicts next to nothing
     bits, matches = sum(bits for _, bits in shown), int(np.count_nonzero(agrees))
     first, *others = shares
-    others = [each for each in others if each is not INFINITE_INPUT]
+    others = [each for each in others if each.kind != INFINITE_INPUT.kind]
 
     evidence = [counted(seen, reproduced, differs)]
     if others:
@@ -165,7 +167,7 @@ def counted(seen: Observations, reproduced: Array, differs: Array) -> str:
     failures, against = np.count_nonzero(seen.failing), np.count_nonzero(differs & seen.passing)
     contradicts = "contradicts no passing value"
     if against:
-        contradicts = f"contradicts {against:,} passing values, all at NaN, infinity or subnormals"
+        contradicts = f"contradicts {against:,} passing values, all at NaN or the ends of the range"
     if not failures:
         return f"nothing fails, and it {contradicts}"
     count = np.count_nonzero(reproduced)

@@ -47,10 +47,11 @@ def surrounding_inputs(seen: Observations) -> tuple[Array, ...]:
     reach = 2.0 ** ((fmt.precision or fmt.width // 2) + 2)
     steps = np.unique(np.geomspace(1, reach, 64).astype(np.int64))
     steps = np.concatenate([[0], steps, -steps]).astype(fmt.sint).view(fmt.uint)
-    first, *others = (x[lanes] for x in seen.inputs)
-    around = fmt.unrank((fmt.rank(first)[:, None] + steps).ravel())
-    near = [around, *(np.repeat(x, steps.size) for x in others)]
-    return _joined(near, seen.default_inputs(_SURVEY))
+    held = [np.repeat(x[lanes], steps.size) for x in seen.inputs]
+    moved = [fmt.unrank((fmt.rank(x[lanes])[:, None] + steps).ravel()) for x in seen.inputs]
+    # One operand moves at a time.
+    near = [[*held[:n], moved[n], *held[n + 1 :]] for n in range(len(held))]
+    return _joined(*near, seen.default_inputs(_SURVEY))
 
 
 def _joined(*parts: Sequence[Array]) -> tuple[Array, ...]:

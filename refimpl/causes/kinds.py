@@ -15,6 +15,12 @@ OVERFLOW = Cause(
     "an intermediate overflows",
     "clamp the argument first, or rearrange the formula so that nothing in it can outgrow the type",
 )
+UNDERFLOW = Cause(
+    "underflow",
+    "an intermediate underflows",
+    "scale the operands first, or rearrange the formula so that nothing in it is far smaller than "
+    "the result",
+)
 CUT_OFF = Cause(
     "cut-off",
     "cut-off",
@@ -31,6 +37,12 @@ CANCELLATION = Cause(
     "cancellation",
     "use a form that subtracts no nearly equal values: expm1, log1p, erfc, or a series near zero",
 )
+FUSED = Cause(
+    CANCELLATION.kind,
+    "cancellation after only one product is fused",
+    "turn off contraction there (FP_CONTRACT OFF, precise, -ffp-contract=off), so that both "
+    "products are rounded alike",
+)
 MAGNIFIED = Cause(
     "magnified-rounding",
     "an argument's rounding is magnified",
@@ -40,6 +52,11 @@ INFINITE_INPUT = Cause(
     "infinite-input",
     "an infinite input makes NaN",
     "clamp the input to a finite range, or select the limit for infinities",
+)
+SPECIAL_OPERAND = Cause(
+    INFINITE_INPUT.kind,
+    "zeros and infinities have no cases of their own",
+    "select the op's prescribed results where an operand is zero, infinite or NaN",
 )
 REDUCTION = Cause(
     "range-reduction",
@@ -62,6 +79,55 @@ HALF_ADDED = Cause(
     "call round or rint, or test the fraction x - trunc(x), which is exact; adding 0.5 goes wrong "
     "just below 0.5 and on large odd numbers",
 )
+ZERO_POINT_FIRST = Cause(
+    TIES.kind,
+    "ties go the wrong way",
+    "round the quotient to a whole number first, and then add the zero point",
+)
+ROUNDING_MODE = Cause(
+    "rounding-mode",
+    "wrong rounding mode",
+    "name the rounding in the conversion (_rte or _rtz in OpenCL) or call rint first, since a "
+    "plain cast to an integer and a shift of the bits both truncate",
+)
+DOUBLE_ROUNDING = Cause(
+    "double-rounding",
+    "double rounding",
+    "round once, straight to the output type; or round the first step to odd, which is to "
+    "truncate and set the last bit if anything was lost",
+)
+STEPWISE = Cause(
+    "rounded-steps",
+    "each step is rounded",
+    "work in a wider type and round once, or allow for the steps with ulp:N",
+)
+UNFUSED = Cause(
+    "unfused",
+    "the product is rounded before the sum",
+    "call fma, since mad and a * b + c may round twice; Vulkan lets even fma do so",
+)
+RECIPROCAL = Cause(
+    "division-by-reciprocal",
+    "division by reciprocal",
+    "divide, and build without fast-math; if the reciprocal is meant, allow for it with ulp:N",
+)
+UNSATURATED = Cause(
+    "saturation",
+    "missing saturation",
+    "clamp to the output type's range before converting, or use a saturating conversion "
+    "(convert_T_sat in OpenCL)",
+)
+SATURATED = Cause(
+    "saturation",
+    "saturation that was not asked for",
+    "remove the clamp or the saturating instruction; if it is meant, a cast takes "
+    "--param saturate=true",
+)
+WRONG_LIMIT = Cause(
+    "saturation",
+    "saturation at the wrong value",
+    "clamp to the output type's own least and largest values",
+)
 FLUSH = Cause(
     "subnormals",
     "subnormals flushed to zero",
@@ -78,6 +144,11 @@ NARROW = Cause(
     "keep values in the full type (look for half, mediump and fp16 or bf16 options); if it is "
     "meant, judge by the narrow type's budget",
 )
+WIDE = Cause(
+    "wide-arithmetic",
+    "wide arithmetic",
+    "divide in the compute type; if the wider one is meant, name it with --compute",
+)
 FIXED_POINT = Cause(
     NARROW.kind,
     "fixed-point results",
@@ -89,8 +160,58 @@ NAN_ABSENT = Cause(
     "write each comparison directly, since all but != are false for NaN; clamp with selects, not "
     "min and max; build without finite-math options",
 )
+NAN_LOST = Cause(
+    NAN_ABSENT.kind,
+    "a NaN is lost",
+    "return NaN first if either operand is one: comparisons with NaN are false, and fmin and fmax "
+    "ignore it",
+)
+NAN_KEPT = Cause(
+    NAN_ABSENT.kind,
+    "a NaN gets through",
+    "test for NaN first, on the bits, since finite-math options remove isnan and x != x",
+)
+NAN_BITS = Cause(
+    NAN_ABSENT.kind,
+    NAN_LOST.title,
+    "test for NaN before rounding or shifting the bits, and return one with its quiet bit set",
+)
 ZERO_SIGN = Cause(
     "zero-sign", "the sign of zero is lost", "work on the sign bit: use -x, fabs or copysign"
+)
+ZERO_ORDER = Cause(
+    ZERO_SIGN.kind,
+    "the sign of zero is ignored",
+    "where a == b, OR the operands' bits for the lesser and AND them for the greater",
+)
+LOST_SIGN = Cause(
+    "lost-sign",
+    "an operand's sign is lost",
+    "the formula holds only for positive operands: call the built-in, or put the sign or the "
+    "quadrant back afterwards",
+)
+REMAINDER = Cause(
+    "remainder-sign",
+    "the remainder has the wrong sign",
+    "fmod is a - b * trunc(a / b), with a's sign; for floor_mod, add b to that if it is not zero "
+    "and its sign differs from b's",
+)
+SWAPPED = Cause(
+    "swapped-operands",
+    "swapped operands",
+    "check the order of the buffers and of the arguments, and any reversed form of the op",
+)
+REPEATED = Cause(
+    "wrong-operand", "one operand is read twice", "check which buffer each binding or load names"
+)
+SIGNEDNESS = Cause(
+    "signedness", "signed and unsigned are confused", "load the operands as their own type"
+)
+PARAMETER = Cause(
+    "wrong-parameter",
+    "wrong parameter",
+    "check how the value reaches the kernel: its place among the arguments, its type and any "
+    "default; if the kernel is right, give its value with --param",
 )
 OTHER_OP = Cause("other-op", "another op", "check the op's number or name where it is dispatched")
 TANH_FORM = Cause("other-op", "the tanh approximation", "judge it as gelu_tanh, or use erf")

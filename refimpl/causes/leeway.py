@@ -8,6 +8,7 @@ from refimpl.ops.op import Leeway, Op
 from refimpl.ops.truth import ulp_of
 
 ULPS = 4
+_TEN_BITS = 2.0**-10
 
 
 def relative_leeway(op: Op, x: Array, value: Array, fmt: Format) -> Array:
@@ -22,6 +23,8 @@ def relative_leeway(op: Op, x: Array, value: Array, fmt: Format) -> Array:
 
 def leeway(op: Op, x: Array, value: Array, fmt: Format) -> Array:
     """The absolute error to expect at most, for float64 inputs and true values."""
+    if not fmt.is_float:
+        return np.full(value.size, float(not op.is_exact))
     size, unit = np.abs(x), ULPS * 2.0**-fmt.fraction_bits
     room = relative_leeway(op, x, value, fmt)
     if Leeway.BESIDE_ONE in op.leeway:
@@ -31,7 +34,19 @@ def leeway(op: Op, x: Array, value: Array, fmt: Format) -> Array:
     if Leeway.REDUCED in op.leeway:
         room += unit * (1 + size) * (1 + value * value if Leeway.POLES in op.leeway else 1)
     if Leeway.ROUGH in op.leeway:
-        room += 2.0**-10
+        room += _TEN_BITS
     if Leeway.SUBNORMAL_LOG in op.leeway:
         room[size < fmt.smallest_normal] = fmt.precision
     return np.where(np.isfinite(value) & np.isfinite(room), room, 0.0)
+
+
+def is_compound(op: Op) -> bool:
+    """Whether kernels build it from several steps, whose errors its entry does not describe."""
+    return bool(op.formula) or (op.arity > 1 and op.margin > 0)
+
+
+def compound_leeway(operands: Array, value: Array, fmt: Format) -> Array:
+    """What steps that magnify a rounding, or that cancel beside 1, may add to `leeway`."""
+    scale = np.prod(np.maximum(np.abs(operands), 1), axis=0)
+    room = np.abs(value) * _TEN_BITS + ULPS * ulp_of(scale, fmt)
+    return np.where(np.isfinite(room), room, 0.0)

@@ -1,30 +1,23 @@
 """The elements that a cause must account for, with what the rules said of each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cached_property
 
 import numpy as np
 
 from refimpl.arithmetic import narrow, widen
 from refimpl.bits import Array, as_uint
-from refimpl.formats import WIDE_FLOATS, Format
-from refimpl.judge import FIRST_FAILURE, Code, Conditions, Report, Subject
-from refimpl.judge.engine import assess
-from refimpl.judge.measure import Block
-from refimpl.judge.terms import Reference
-from refimpl.layout import Layout, poison
+from refimpl.formats import WIDE_FLOATS, Format, format_of
+from refimpl.judge import Conditions
 from refimpl.literals import decimal
-from refimpl.models import Model, Setting, Span, run_block
 from refimpl.ops import Call, Op
+from refimpl.ops.catalogue import CATALOGUE
 from refimpl.ops.truth import ulp_of
-from refimpl.outcome import Outcome
-from refimpl.vectors.inputs import Arrangement
+from refimpl.vectors.inputs import inputs_of
 
 _SAMPLE = 40  # of each sort of element
 _PROBE = 2048
-_AROUND_WORST = np.arange(-128, 129)
-_WHOLE_VECTORS = 1 << 40  # a row so long that no element of a block is in its tail
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,6 +39,7 @@ class Observations:
     columns: Array
     # Errors that the expected bits share, or that flushing accounts for, are no further evidence.
     accounted: Array
+    axis: int = 0  # the operand that is `x`
 
     @property
     def call(self) -> Call:
@@ -64,18 +58,30 @@ class Observations:
         return self.conditions.output
 
     @property
+    def is_wide(self) -> bool:
+        """Whether it computes with floats that have enough digits to show a formula's errors."""
+        return self.fmt in WIDE_FLOATS and self.out in WIDE_FLOATS and not self.op.is_conversion
+
+    @property
     def is_curve(self) -> bool:
-        """Whether one float gives another, both with enough digits to show a formula's errors."""
-        is_wide = self.fmt in WIDE_FLOATS and self.out is self.fmt
-        return self.op.arity == 1 and is_wide and not self.op.is_conversion
+        return self.is_wide and self.op.arity == 1
+
+    def is_built_in(self, *names: str) -> bool:
+        """A user's op may have the name of one that it is not."""
+        return any(self.op.generic is CATALOGUE[name] for name in names)
 
     @property
     def size(self) -> int:
         return self.output.size
 
     @cached_property
+    def wide(self) -> Array:
+        """The operands as float64, one a row."""
+        return np.array([widen(x) for x in self.inputs])
+
+    @property
     def x(self) -> Array:
-        return widen(self.inputs[0])
+        return np.asarray(self.wide[self.axis])
 
     @cached_property
     def y(self) -> Array:
@@ -100,23 +106,33 @@ class Observations:
 
     @cached_property
     def exotic(self) -> Array:
-        """Where an operand is NaN, infinite or subnormal: drivers take liberties there."""
-        if not self.fmt.is_float:
-            return np.zeros(self.size, bool)
-        odd = [~np.isfinite(widen(x)) | self.fmt.is_subnormal(x) for x in self.inputs]
+        """Where drivers take liberties: an operand is NaN, infinite or subnormal, or the result
+        is `extreme`. A curve's hypotheses must account for its extreme results all the same."""
+        odd = [*~np.isfinite(self.wide), *map(self.fmt.is_subnormal, self.inputs)]
+        if self.conditions.has_true_value and not (self.is_curve and self.out is self.fmt):
+            odd.append(self.extreme)
         return np.asarray(np.logical_or.reduce(odd))
+
+    @cached_property
+    def extreme(self) -> Array:
+        """Where the correct result is subnormal, or at or beyond an end of the range."""
+        out, truth = self.out, self.truth
+        ends = (truth >= out.largest) | (truth <= out.lowest)
+        ends |= np.isnan(truth) & (not out.has_infinity)
+        return np.asarray(ends | out.is_subnormal(self.nearest))
 
     @cached_property
     def made_nan(self) -> Array:
         """The NaNs that arithmetic makes. One a few steps from 0 or infinity is just noise."""
-        fmt, bits = self.fmt, as_uint(self.output)
+        fmt, bits = self.out, as_uint(self.output)
         default = (bits & fmt.magnitude_mask) == fmt.nan_bits
         return np.asarray(default | (bits == fmt.magnitude_mask))
 
     @cached_property
     def tiny(self) -> Array:
-        """Where the operand or the correct result is subnormal."""
-        return self.fmt.is_subnormal(self.inputs[0]) | self.fmt.is_subnormal(self.nearest)
+        """Where an operand or the correct result is subnormal."""
+        each = [*map(self.fmt.is_subnormal, self.inputs), self.out.is_subnormal(self.nearest)]
+        return np.asarray(np.logical_or.reduce(each))
 
     @cached_property
     def few(self) -> "Observations":
@@ -129,12 +145,12 @@ class Observations:
         return self.default_inputs(_PROBE)
 
     def default_inputs(self, count: int | None = None) -> Sequence[Array]:
-        chosen = Arrangement(self.call, count=count, within=self.conditions.range, flat=True)
-        return chosen.block(0, chosen.layout.count)
+        return inputs_of(self.call, count=count, within=self.conditions.range)
 
     def written(self, lane: int, values: Array | None = None) -> str:
         """One input, or one of these typed values, as a decimal."""
-        return decimal(int(as_uint(self.inputs[0] if values is None else values)[lane]), self.fmt)
+        values = self.inputs[self.axis] if values is None else values
+        return decimal(int(as_uint(values)[lane]), format_of(values))
 
     def distance(self, values: Array) -> Array:
         """How far each output is from a float64 value."""
@@ -180,6 +196,7 @@ class Observations:
         gross = self.error > 16 * self.ulp
         sorts = [self.failing & np.isfinite(self.y), ~np.isfinite(self.error), gross]
         sorts += [self.failing & (self.y == 0), self.error > 0, np.ones(self.size, bool)]
+        sorts += [self.failing & ~self.exotic]
         lanes = [spread(np.flatnonzero(sort), each) for sort in sorts]
         return self.take(np.unique(np.concatenate(lanes)))
 
@@ -207,107 +224,3 @@ def spread(lanes: Array, most: int) -> Array:
     if lanes.size <= most:
         return lanes
     return np.asarray(lanes[np.linspace(0, lanes.size - 1, most).astype(np.intp)])
-
-
-def in_tail(model: Model, fmt: Format, columns: Array, row: int) -> Array:
-    return columns >= row - row % model.vector_length(fmt)
-
-
-def run_lanes(
-    model: Model, call: Call, inputs: Sequence[Array], setting: Setting, *, tail: bool = False
-) -> Array:
-    """A model's outputs for elements from anywhere, as if all lay in a row's body or its tail."""
-    span = Span(0, inputs[0].size, 1 if tail else _WHOLE_VECTORS)
-    return run_block(model, call, inputs, setting, span)
-
-
-def observe(subject: Subject, report: Report, most: int) -> Observations:
-    """All the elements, or about `most` of them that include the report's worst.
-
-    Those with no true value or outside the range are left out: a kernel may do anything there.
-    """
-    layout = subject.layout
-    indices = np.arange(layout.count) if layout.count <= most else _chosen(layout, report, most)
-    columns = indices % layout.row
-    part = subject if layout.count <= most else _gathered(subject, indices, columns)
-    nearest, expected, codes, known = [], [], [], []
-    for _, assessed in assess(part):
-        block = assessed.block
-        nearest.append(block.nearest)
-        expected.append(block.nearest if block.expected is None else block.expected)
-        codes.append(assessed.overall)
-        known.append(_in_domain(block) | (assessed.overall >= FIRST_FAILURE))
-    code, output = np.concatenate(codes), np.asarray(part.elements(part.outcome.output))
-    low, high = (widen(part.elements(end)) for end in part.bounds or [part.outcome.output] * 2)
-    wanted = widen(np.concatenate(expected))
-    by_design = apart(wanted, widen(np.concatenate(nearest)))
-    seen = Observations(
-        conditions=subject.conditions,
-        count=layout.count,
-        row=layout.row,
-        inputs=tuple(np.ascontiguousarray(part.elements(x)) for x in part.inputs),
-        output=output,
-        nearest=np.concatenate(nearest),
-        low=low,
-        high=high,
-        failing=code >= FIRST_FAILURE,
-        # A decimal too short to decide is still right to all its digits.
-        passing=(code < Code.WAIVED) | (code == Code.UNDECIDED),
-        unwritten=code == Code.NEVER_WRITTEN,
-        columns=columns,
-        accounted=4 * apart(widen(output), wanted) < by_design,
-    )
-    kept = np.concatenate(known)
-    return seen if kept.all() else seen.take(np.flatnonzero(kept))
-
-
-def _in_domain(block: Block) -> Array:
-    conditions = block.conditions
-    masks = [block.truth.known if conditions.has_true_value else np.ones(block.output.size, bool)]
-    masks += [conditions.range.holds(x) for x in block.inputs] if conditions.range else []
-    return np.asarray(np.logical_and.reduce(masks))
-
-
-def _chosen(layout: Layout, report: Report, most: int) -> Array:
-    worst = [case.index for verdict in report.rules.values() for case in verdict.worst]
-    parts = [
-        np.arange(most // 8),  # the default inputs begin with the hardest
-        np.arange(layout.count - 64, layout.count),
-        # A regular step could miss every lane of a vector but one.
-        np.random.default_rng(0).integers(0, layout.count, most * 3 // 4),
-        *(index + _AROUND_WORST for index in worst),
-    ]
-    return np.unique(np.clip(np.concatenate(parts), 0, layout.count - 1))
-
-
-def _gathered(subject: Subject, indices: Array, columns: Array) -> Subject:
-    """These elements alone, in one row."""
-    layout, conditions, model = subject.layout, subject.conditions, subject.model
-    places = layout.positions(indices)
-    inputs, output = [x[places] for x in subject.inputs], subject.outcome.output[places]
-    expected = None if subject.expected is None else subject.expected[places]
-    if model is not None:
-        call, setting = conditions.call, subject.terms.reference.setting
-        tail = in_tail(model, call.storage, columns, layout.row)
-        if expected is None:
-            expected = run_lanes(model, call, inputs, setting)
-            if tail.any():
-                leftover = [x[tail] for x in inputs]
-                expected[tail] = run_lanes(model, call, leftover, setting, tail=True)
-        if model.unclaimed(call, Span(0, 1, 1)) is not None:
-            expected = np.where(tail, output, expected)
-    if subject.outcome.unwritten is not None:
-        unwritten = subject.outcome.unwritten[places]
-    elif layout.in_place or conditions.output.size < 4:
-        unwritten = np.zeros(places.size, bool)
-    else:
-        unwritten = as_uint(output) == as_uint(poison(conditions.output, places))
-    return replace(
-        subject,
-        layout=Layout([places.size]),
-        inputs=inputs,
-        outcome=Outcome(output, unwritten),
-        expected=expected,
-        terms=replace(subject.terms, reference=Reference()),
-        bounds=subject.bounds and (subject.bounds[0][places], subject.bounds[1][places]),
-    )

@@ -1,5 +1,6 @@
 """Trying every hypothesis, and ranking those that fit."""
 
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -9,17 +10,21 @@ from refimpl.arithmetic import widen
 from refimpl.bits import Array, as_uint
 from refimpl.causes import kinds
 from refimpl.causes.fitting import FEW, MINOR, Fit, Hypothesis, fit, too_few
+from refimpl.causes.gathering import observe
 from refimpl.causes.hypotheses import (
     comparisons,
     flushing,
     formulas,
+    remainders,
+    roundings,
+    special_cases,
     substitutes,
     symptoms,
     thresholds,
 )
 from refimpl.causes.hypotheses.models import MODEL, behaviour, model_fits
 from refimpl.causes.leeway import leeway
-from refimpl.causes.observations import Observations, observe
+from refimpl.causes.observations import Observations
 from refimpl.judge import Explanation, Report, Subject
 from refimpl.judge.place.diagnosis import SPOIL_EVERYTHING
 from refimpl.judge.place.fault import PlaceFault
@@ -38,6 +43,17 @@ _NOT_BY_VALUE = {
     "depends-on-neighbours",
     "body-and-tail-differ",
 }
+_FAMILIES = (
+    substitutes.hypotheses,
+    remainders.hypotheses,
+    roundings.hypotheses,
+    formulas.hypotheses,
+    thresholds.overflows,
+    special_cases.saturation,
+    special_cases.nans,
+    special_cases.zeros,
+    symptoms.hypotheses,
+)
 
 
 @np.errstate(all="ignore")
@@ -48,12 +64,17 @@ def search(subject: Subject, report: Report, most: int) -> tuple[Ranking, Observ
     if any(f.kind == "depends-on-neighbours" and f.count < report.failed for f in placed):
         names.remove("depends-on-neighbours")  # the other failures may have a cause of their own
 
+    # Inputs that come in a pattern put the failures of a fault of value in one too.
+    if names == {"wrong-lanes"} and any(map(_gives_every_output, _fits_by_value(seen))):
+        placed, names = [], set()
+
     fits: list[Fit] = []
     is_scant = not seen.size or (report.failed and too_few(seen, seen.failing))
     if names.isdisjoint(SPOIL_EVERYTHING) and not is_scant:
         fits += model_fits(seen, subject.model)
     part, prefix = _by_value_alone(seen, subject, names)
-    if part.size:
+    # That an output is out of range or of order does not say that it is far from right.
+    if part.size and subject.terms.of_values().rules:
         found = _fits_by_value(part)
         if part.failing.any():
             # Flushing that the rule permits still describes the device.
@@ -118,6 +139,12 @@ def _advised_under_bits(each: Fit, report: Report) -> Fit:
     return replace(each, cause=replace(each.cause, fix=fix))
 
 
+def _gives_every_output(each: Fit) -> bool:
+    if each.cause is kinds.CUT_OFF:
+        return each.complete
+    return bool(each.predictors) and each.matches == each.reproduced.size
+
+
 def _is_cause(fault: KernelFault) -> bool:
     # That one wrong value lies in a tail is worth a line in the report, but it proves no cause.
     return fault.kind in kinds.OF_LAYOUT and (fault.kind, fault.count) != ("tail-only", 1)
@@ -165,35 +192,37 @@ def _by_value_alone(
     return seen if keep.all() else seen.take(np.flatnonzero(keep)), prefix
 
 
-def _fitting(hypotheses: Iterable[Hypothesis], seen: Observations) -> list[Fit]:
-    return [found for each in hypotheses if (found := fit(each, seen))]
+def _fitting(family: Iterable[Hypothesis], seen: Observations) -> list[Fit]:
+    """Those that fit, among the ones that suppose the least."""
+    ordered = sorted(family, key=lambda each: each.suppositions)
+    for _, equals in itertools.groupby(ordered, lambda each: each.suppositions):
+        if fits := [found for each in equals if (found := fit(each, seen))]:
+            return fits
+    return []
 
 
 def _fits_by_value(seen: Observations) -> list[Fit]:
     if not seen.conditions.has_true_value:
-        return _fitting(comparisons.hypotheses(seen), seen) if seen.failing.any() else []
-    return _with_cut_off(list(_of_one_operand(seen)), seen) if seen.is_curve else []
+        families = (comparisons.hypotheses, remainders.hypotheses) if seen.failing.any() else ()
+        return [found for family in families for found in _fitting(family(seen), seen)]
+    fits = list(_of_real_results(seen))
+    for axis in range(seen.op.arity) if seen.is_wide else ():
+        fits = _with_cut_off(fits, replace(seen, axis=axis) if axis else seen)
+    return fits
 
 
-def _of_one_operand(seen: Observations) -> Iterator[Fit]:
+def _of_real_results(seen: Observations) -> Iterator[Fit]:
     flushes, tiny = _fitting(flushing.hypotheses(seen), seen), seen.tiny
     if flushes:
         tiny = tiny & ((seen.y == 0) | flushes[-1].reproduced)
         seen = replace(seen, accounted=seen.accounted | tiny)
-    families = (
-        substitutes.hypotheses,
-        formulas.hypotheses,
-        thresholds.overflows,
-        symptoms.hypotheses,
-    )
-    tried = [each for family in families for each in family(seen)]
-    found = [(each, own) for each in tried if (own := fit(each, seen))]
-    yield from (own for _, own in found)
+    found = [each for family in _FAMILIES for each in _fitting(family(seen), seen)]
+    yield from found
     # A formula that turns tiny values into zero by itself leaves nothing for flushing to explain.
     flushed = seen.take(np.flatnonzero(tiny & (seen.error > 0)))
     if flushes and not any(
         (flushed.distance(widen(each.predictors[0](flushed.inputs))) == 0).mean() > 0.9
-        for each, _ in found
+        for each in found
         if each.predictors and flushed.size
     ):
         yield from flushes
@@ -215,9 +244,9 @@ def _with_cut_off(fits: list[Fit], seen: Observations) -> list[Fit]:
 def _otherwise_near(minor: Sequence[Fit], seen: Observations) -> bool:
     """Whether the other failures are slight. A gross fault may mimic a minor cause in passing."""
     rest = seen.failing & ~_reproduced(minor, seen)
-    if not seen.is_curve:
+    if not seen.conditions.has_true_value:
         return False
-    room = leeway(seen.op, seen.x, seen.truth, seen.fmt) + np.abs(seen.truth) / 64
+    room = leeway(seen.op, seen.x, seen.truth, seen.out) + np.abs(seen.truth) / 64
     return bool(np.count_nonzero(rest & (seen.error > room)) <= max(FEW, MINOR * rest.sum()))
 
 

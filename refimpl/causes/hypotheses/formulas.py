@@ -2,6 +2,7 @@
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -19,8 +20,10 @@ from refimpl.causes.fitting import (
     Sign,
     likelihood,
 )
+from refimpl.causes.hypotheses.spellings import described, predict, spellings, step_by_step
 from refimpl.causes.hypotheses.thresholds import onset
-from refimpl.causes.leeway import ULPS
+from refimpl.causes.kinds import Cause
+from refimpl.causes.leeway import ULPS, is_compound
 from refimpl.causes.observations import Observations, apart, fits_in, is_narrower
 from refimpl.causes.supposed_device import SupposedDevice, scales_by_exp
 from refimpl.formats import F16, F32, Format
@@ -28,6 +31,7 @@ from refimpl.ops.op import Flaw, Formula
 from refimpl.ops.truth import ulp_of
 
 _PLAIN = Arithmetic()
+_UNFUSED = Arithmetic(mad="unfused")
 _CHEAP = Arithmetic(mad="unfused", divide="reciprocal")
 _FLUSHING = Arithmetic(subnormals="flush", divide="reciprocal")
 _CAUSES = {
@@ -35,36 +39,41 @@ _CAUSES = {
     Flaw.CANCELLATION: kinds.CANCELLATION,
     Flaw.MAGNIFIED_ROUNDING: kinds.MAGNIFIED,
     Flaw.TANH_FORM: kinds.TANH_FORM,
+    Flaw.LOST_SIGN: kinds.LOST_SIGN,
 }
+_IF_FUSED = {kinds.CANCELLATION: kinds.FUSED}
 _CORNERS = ((1, 1), (-1, -1), (1, -1), (-1, 1))
 _TOLERANCE = f"to within {ULPS} ULP and a driver's usual errors (as an equivalent spelling would)"
 
 
 def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
-    storage = seen.fmt
-    if not (seen.error > 2 * seen.ulp).any():
+    yield from step_by_step(seen)
+    call, storage = seen.call, seen.fmt
+    if not seen.is_wide or not (seen.error > 2 * seen.ulp).any():
         return
     # A 16-bit kernel may compute in f32, and a wider one may have been run in a narrower type.
-    types = dict.fromkeys([seen.conditions.compute, storage, F32, F16])
+    types = dict.fromkeys([call.compute, storage, F32, F16])
     possible = [fmt for fmt in types if not is_narrower(fmt, storage) or _went_through(seen, fmt)]
     wild = (seen.error > np.abs(seen.truth) / 2).any() or np.isinf(seen.error).any()
-    for formula, fmt in itertools.product(seen.op.formulas, possible):
-        text = f"{seen.op.name} as {formula}" + ("" if fmt is storage else f", in {fmt}")
+    for formula, fmt in itertools.product(spellings(call), possible):
+        text = described(call, formula, fmt)
+        # Which spelling a function has inside matters only if the text alone does not fit.
+        hypothesis = partial(Hypothesis, suppositions=1 + bool(seen.op.formula and formula.using))
         if formula.flaws:
-            yield Hypothesis(
+            yield hypothesis(
                 text=text,
                 read=partial(_read, formula, fmt, ()),
                 tolerance=_TOLERANCE,
                 leftovers=", which a driver's usual errors or flushing would make",
-                predictors=list(_predictors(formula, fmt)),
+                predictors=list(_predictors(formula, call=call, fmt=fmt)),
             )
-        if wild and scales_by_exp(formula) and fmt.size >= storage.size:
+        if wild and scales_by_exp(formula, call.params) and fmt.size >= storage.size:
             for ends in ((1, -1), (1,), (-1,)):
-                yield Hypothesis(
+                yield hypothesis(
                     text=f"exp adds its scale to the bits unguarded, in {text}",
                     read=partial(_read, formula, fmt, ends),
                     tolerance="to within what an exp that is good to 10 bits would give",
-                    predictors=[partial(_predict, formula, fmt=fmt, wraps=ends)],
+                    predictors=[partial(predict, formula, call=call, fmt=fmt, wraps=ends)],
                 )
 
 
@@ -75,29 +84,28 @@ def _went_through(seen: Observations, fmt: Format) -> bool:
     return np.unique(seen.y[np.isfinite(seen.y) & ~fits_in(seen.truth, fmt)]).size >= 4
 
 
-def _predict(formula: Formula, inputs: Sequence[Array], **device: Any) -> Array:
-    return SupposedDevice(**device).run(formula, inputs[0])
-
-
-def _predictors(formula: Formula, fmt: Format) -> Iterator[Predict]:
-    for builtins in (None, "libclc") if fmt is F32 else (None,):
-        for fp in (_PLAIN, Arithmetic(mad="unfused"), Arithmetic(subnormals="flush")):
-            yield partial(_predict, formula, fmt=fmt, fp=fp, builtins=builtins)
+def _predictors(formula: Formula, **device: Any) -> Iterator[Predict]:
+    for builtins in (None, "libclc") if device["fmt"] is F32 else (None,):
+        for fp in (_PLAIN, _UNFUSED, Arithmetic(subnormals="flush")):
+            yield partial(predict, formula, fp=fp, builtins=builtins, **device)
 
 
 def _read(
     formula: Formula, fmt: Format, wraps: tuple[int, ...], seen: Observations
 ) -> Reading | None:
     def run(part: Observations, **device: Any) -> Array:
-        return widen(_predict(formula, part.inputs, fmt=fmt, wraps=wraps, **device))
+        return widen(predict(formula, part.inputs, call=seen.call, fmt=fmt, wraps=wraps, **device))
 
     def tolerance(values: Array) -> Array:
         # In a narrower type the tolerance stays that of storage, so as not to swallow the evidence.
-        own = ulp_of(values, seen.fmt)
-        return np.asarray(own * (1 if fmt.size > seen.fmt.size else ULPS))
+        own = ulp_of(values, seen.out)
+        return np.asarray(own * (1 if fmt.size > seen.out.size else ULPS))
 
-    device = SupposedDevice(fmt=fmt, wraps=wraps)
-    centre = widen(device.run(formula, seen.inputs[0]))
+    supposed = partial(SupposedDevice, call=seen.call, fmt=fmt, wraps=wraps)
+    # Where operands cancel, fusing changes the errors altogether, so the likelier way is taken.
+    devices = [supposed(), *[supposed(fp=_UNFUSED)] * bool(seen.op.arity > 1 or seen.op.formula)]
+    runs = [(each, widen(each.run(formula, seen.inputs))) for each in devices]
+    device, centre = max(runs, key=lambda each: np.count_nonzero(seen.distance(each[1]) == 0))
     odds = likelihood(seen, centre, tolerance(centre))
     if wraps and not (odds[device.wrapped & ~device.unknown] > 1).any():
         return None
@@ -107,16 +115,15 @@ def _read(
 
     agrees = seen.distance(centre) <= tolerance(centre)
     # Whether the very largest inputs overflow depends on the order of the multiplications.
-    huge = np.isinf(seen.y) & np.isfinite(seen.x) & (np.abs(seen.x) > seen.fmt.largest / 2)
+    largest = np.abs(seen.wide).max(axis=0)
+    huge = np.isinf(seen.y) & np.isfinite(largest) & (largest > seen.fmt.largest / 2)
     doubtful = np.flatnonzero(~agrees & ~device.unknown)
     early = np.zeros(seen.size, bool)  # a driver's error may bring an overflow forward
     if doubtful.size:
         part = seen.take(doubtful)
-        ways = [(_PLAIN, (0, 0)), *itertools.product((_CHEAP, _FLUSHING), corners)]
-        worst = [
-            SupposedDevice(fmt=fmt, wraps=wraps, fp=fp, errs=errs, far=True) for fp, errs in ways
-        ]
-        members = [widen(each.run(formula, part.inputs[0])) for each in worst]
+        ways = [(device.fp, (0, 0)), *itertools.product((_CHEAP, _FLUSHING), corners or [(0, 0)])]
+        worst = [supposed(fp=fp, errs=errs, far=True) for fp, errs in ways]
+        members = [widen(each.run(formula, part.inputs)) for each in worst]
         agrees[doubtful] = _among(part, members, fmt)
         early[doubtful] = np.logical_or.reduce([each.overflowed for each in worst])
         if np.count_nonzero(~(agrees | device.unknown | seen.exotic | huge)) > seen.size / 4:
@@ -148,29 +155,74 @@ def _read(
     if Flaw.CANCELLATION in formula.flaws and _lacks_steps(seen, centre, fmt, run):
         return None
 
-    infinite = np.isinf(seen.x)
-    # An overflow that is harmless, as in 1 / inf, leaves a wrong result to the other mechanism.
-    overflows = device.overflowed & ~infinite & (~np.isfinite(centre) | (centre == 0))
-    broken = (device.overflowed | early) & ~infinite & (~np.isfinite(seen.y) | (seen.y == 0))
+    if is_narrower(fmt, seen.out):
+        signs = [Sign(kinds.NARROW, bits)]
+    else:
+        signs = _signs(formula, device, seen, centre, bits, early, magnifies)
+        if seen.op.formula and _only_if_fused(seen, run(seen, fp=_UNFUSED), device, bits):
+            signs = [replace(each, cause=_IF_FUSED.get(each.cause, each.cause)) for each in signs]
+        flushing = run(seen, fp=_FLUSHING)
+        lost = (flushing == 0) & (centre != 0) & (odds == 1) & ~seen.exotic
+        # A tiny input is flushed on its way in or out, not in between.
+        lost &= (np.abs(seen.x) > 1) | (seen.op.arity > 1)
+        flush_bits = np.where(lost, np.log2(likelihood(seen, flushing, 0.0)), 0)
+        signs.insert(-1, Sign(kinds.INNER_FLUSH, flush_bits, 0.995, lost, essential=False))
+    overflows = _overflows(device, centre) & np.isfinite(seen.x) & (bits > 0)
+    return Reading(agrees, signs, huge & ~agrees, onset(seen, overflows))
+
+
+def _overflows(device: SupposedDevice, centre: Array) -> Array:
+    """An overflow that is harmless, as in 1 / inf, leaves a wrong result to another mechanism."""
+    return np.asarray(device.overflowed & (~np.isfinite(centre) | (centre == 0)))
+
+
+def _signs(
+    formula: Formula,
+    device: SupposedDevice,
+    seen: Observations,
+    centre: Array,
+    bits: Array,
+    early: Array,
+    magnifies: Array,
+) -> list[Sign]:
+    """Each lane's evidence goes to the mechanism that is at work in it. Special operands last."""
+    special, at_special = np.isinf(seen.x), kinds.INFINITE_INPUT
+    if seen.op.arity > 1:
+        special, at_special = ~np.isfinite(np.abs(seen.wide).max(axis=0)), kinds.SPECIAL_OPERAND
+        special |= (seen.wide == 0).any(axis=0) & np.isnan(centre)
+    own: dict[Cause, Array] = {}
+    if Flaw.LOST_SIGN in formula.flaws:
+        turned = (np.signbit(centre) != np.signbit(seen.truth)) & ~np.isnan(centre)
+        turned |= np.isnan(centre) != np.isnan(seen.truth)
+        own[kinds.LOST_SIGN] = np.signbit(seen.wide).any(axis=0) & turned & ~special
+    taken = special | own.get(kinds.LOST_SIGN, False)
+    overflows = _overflows(device, centre) & ~taken
+    broken = (device.overflowed | early) & ~taken & (~np.isfinite(seen.y) | (seen.y == 0))
+    rest, steps = ~overflows & ~taken, magnifies & ~broken & ~taken
+    if is_compound(seen.op):
+        own[kinds.UNDERFLOW] = rest & device.underflowed & ~device.cancelled
+        rest &= ~own[kinds.UNDERFLOW]
+    causes = dict.fromkeys([*map(_CAUSES.__getitem__, formula.flaws), kinds.OVERFLOW, *own])
+    if kinds.CANCELLATION in causes and kinds.MAGNIFIED in causes:
+        own[kinds.CANCELLATION] = rest & device.cancelled
+        rest &= ~device.cancelled
+    for lanes in own.values():
+        steps = steps & ~lanes
     signs = [
         Sign(cause, np.where(overflows, bits, 0), 0.9, broken)
         if cause is kinds.OVERFLOW
-        else Sign(
-            cause, np.where(overflows | infinite, 0, bits), 0, magnifies & ~broken & ~infinite
-        )
-        for cause in map(_CAUSES.__getitem__, formula.flaws)
+        else Sign(cause, np.where(own[cause], bits, 0), 0, own[cause] & magnifies & ~broken)
+        if cause in own
+        else Sign(cause, np.where(rest, bits, 0), 0, steps)
+        for cause in causes
     ]
-    flushing = run(seen, fp=_FLUSHING)
-    lost = (flushing == 0) & (centre != 0) & (odds == 1) & ~seen.exotic
-    lost &= np.abs(seen.x) > 1  # a tiny input is flushed on its way in or out, not in between
-    flush_bits = np.where(lost, np.log2(likelihood(seen, flushing, 0.0)), 0)
-    signs += [
-        Sign(kinds.INNER_FLUSH, flush_bits, 0.995, lost, essential=False),
-        Sign(kinds.INFINITE_INPUT, bits * infinite, 0.9, infinite, essential=False, fewest=1),
-    ]
-    if is_narrower(fmt, seen.fmt):
-        signs = [Sign(kinds.NARROW, bits)]
-    return Reading(agrees, signs, huge & ~agrees, onset(seen, overflows & (bits > 0)))
+    return [*signs, Sign(at_special, bits * special, 0.9, special, essential=False, fewest=1)]
+
+
+def _only_if_fused(seen: Observations, unfused: Array, device: SupposedDevice, bits: Array) -> bool:
+    """Whether the same steps, with no product fused, would have cancelled cleanly."""
+    lanes = device.cancelled & (bits > 0) & ~device.overflowed & ~seen.exotic
+    return bool(lanes.any() and (apart(unfused, seen.truth) <= seen.ulp)[lanes].mean() > 0.98)
 
 
 def _too_good(seen: Observations, centre: Array) -> bool:
@@ -201,7 +253,7 @@ def _lacks_steps(seen: Observations, centre: Array, fmt: Format, run: Callable[.
 def _among(seen: Observations, members: Sequence[Array], fmt: Format) -> Array:
     """Whether each output lies between the results of the worst built-ins."""
     low, high = np.fmin.reduce(members), np.fmax.reduce(members)
-    room = ULPS * ulp_of(seen.y, min(fmt, seen.fmt, key=lambda each: each.precision))
+    room = ULPS * ulp_of(seen.y, min(fmt, seen.out, key=lambda each: each.precision))
     inside = (seen.high + room >= low) & (seen.low - room <= high)
     # Members that are far out on both sides have a pole between them.
     inside |= np.minimum(-low, high) > 16 * np.maximum(np.abs(seen.truth), 1)

@@ -9,8 +9,9 @@ import numpy as np
 from refimpl.arithmetic import SETTINGS, Arithmetic, widen
 from refimpl.bits import Array, as_uint
 from refimpl.causes.fitting import Fit, counted
+from refimpl.causes.gathering import in_tail, run_lanes
 from refimpl.causes.kinds import Cause
-from refimpl.causes.observations import Observations, in_tail, run_lanes
+from refimpl.causes.observations import Observations
 from refimpl.errors import InputError
 from refimpl.formats import F32, format_of
 from refimpl.models import MODELS, Model, Setting, Span
@@ -129,7 +130,7 @@ def _variants(model: Model, scalar: bool, seen: Observations) -> Iterator[_Varia
 
 def _far_off(variant: _Variant, sample: Observations) -> bool:
     """Near 1, no arithmetic moves a built-in model by more than a few ULP."""
-    sizes = np.abs([sample.x, sample.truth])
+    sizes = np.abs([*sample.wide, sample.truth])
     part = sample.take(np.flatnonzero(((sizes > 1 / 8) & (sizes < 8)).all(axis=0)))
     if not part.size:
         return False

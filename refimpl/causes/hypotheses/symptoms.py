@@ -1,7 +1,7 @@
 """Kinds of fault that show in their symptom alone, however a kernel spells its formula."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -19,12 +19,14 @@ from refimpl.causes.fitting import (
     likelihood,
     symptom_bits,
 )
+from refimpl.causes.hypotheses.rivals import is_sound
 from refimpl.causes.kinds import Cause
 from refimpl.causes.leeway import ULPS
 from refimpl.causes.observations import Observations
 from refimpl.ops import rounded
 
 _ELSEWHERE = "(the symptom where it says so, and elsewhere within the rule)"
+_NAN_LOST = "a NaN {} gives a number, as after a min or max"
 _ESTIMATES = {
     "sqrt": "sqrt as x * rsqrt(x)",
     "rsqrt": "a Newton step multiplies x by its rsqrt estimate",
@@ -38,7 +40,13 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
     name = seen.op.name
     if not (seen.error > ULPS * seen.ulp).any():
         return
-    yield symptom("a NaN input gives a number, as after a min or max", _read_lost_nan)
+    operands = range(seen.op.arity)
+    yield symptom(_NAN_LOST.format("input"), partial(_read_lost_nan, operands))
+    if not seen.is_curve:
+        for position in operands if seen.op.arity > 1 else ():
+            text = _NAN_LOST.format(f"in {seen.op.operands[position]}")
+            yield symptom(text, partial(_read_lost_nan, [position]))
+        return
     text = "small results come in steps, as the difference of two larger values would"
     how = "to within a few steps, or within the rule"
     for relative in (False, True):
@@ -51,7 +59,9 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
         text = f"{name}'s error grows with the argument, as when pi is subtracted too roughly"
         how = "to within an angle that is a small fraction of x"
         yield symptom(text, _read_reduction, tolerance=how)
-    yield symptom(f"some outputs are {name}({name}(x))", _read_twice)
+    if seen.out is seen.fmt:
+        twice = "the formula applied twice" if seen.op.formula else f"{name}({name}(x))"
+        yield symptom(f"some outputs are {twice}", _read_twice)
 
 
 def _at_special_inputs(seen: Observations, cause: Cause, where: Array, shows: Array) -> Reading:
@@ -60,13 +70,16 @@ def _at_special_inputs(seen: Observations, cause: Cause, where: Array, shows: Ar
     return Reading(np.where(where, shows, seen.passing), [sign], silent)
 
 
-def _read_lost_nan(seen: Observations) -> Reading | None:
-    where = np.isnan(seen.x) & np.isnan(seen.truth)
-    # A signalling NaN may take another route through min and max.
-    where &= ((as_uint(seen.inputs[0]) & seen.fmt.quiet_bit) != 0) | ~np.isnan(seen.y)
-    if not where.any() or np.unique(np.abs(seen.y[where])).size > 2:
+def _read_lost_nan(positions: Sequence[int], seen: Observations) -> Reading | None:
+    where = np.zeros(seen.size, bool)
+    for position in positions if seen.fmt.is_float else ():
+        # A signalling NaN may take another route through min and max.
+        quiet = (as_uint(seen.inputs[position]) & seen.fmt.quiet_bit) != 0
+        where |= np.isnan(seen.wide[position]) & (quiet | ~np.isnan(seen.y))
+    where &= np.isnan(seen.truth) & (np.count_nonzero(~np.isfinite(seen.wide), axis=0) == 1)
+    if not where.any() or (seen.op.arity == 1 and np.unique(np.abs(seen.y[where])).size > 2):
         return None
-    if not seen.mostly_right(~where):
+    if not (seen.mostly_right(~where) if seen.is_curve else is_sound(seen, ~where)):
         return None
     return _at_special_inputs(seen, kinds.NAN_ABSENT, where, ~np.isnan(seen.y))
 
@@ -116,7 +129,7 @@ def _read_steps(relative: bool, seen: Observations) -> Reading | None:
 
 def _read_reduction(seen: Observations) -> Reading | None:
     """Small arguments are right, and the error of the rest is an angle that grows with them."""
-    fmt, size = seen.fmt, np.abs(seen.x)
+    fmt, size = min(seen.fmt, seen.out, key=lambda each: each.precision), np.abs(seen.x)
     angle = seen.error
     if seen.op.name == "tan":
         turn = np.abs(np.arctan(seen.y) - np.arctan(seen.truth))

@@ -24,7 +24,7 @@ _INT32 = 2.0**31
 
 
 def overflows(seen: Observations) -> Iterator[Hypothesis]:
-    if not (seen.error > ULPS * seen.ulp).any():
+    if not seen.is_curve or not (seen.error > ULPS * seen.ulp).any():
         return
     local = partial(Hypothesis, tolerance=_ELSEWHERE, local=True)
     if seen.op.is_exact:
@@ -39,7 +39,7 @@ def overflows(seen: Observations) -> Iterator[Hypothesis]:
                 yield local(text=text, read=partial(_read_overflow, sides, limit))
     # The largest subnormals are kept, as no flush would, and 1 / inf takes the place of the rest.
     lost = (seen.truth != 0) & (np.abs(seen.truth) < 1 / seen.fmt.largest) & (np.abs(seen.x) > 1)
-    if lost.any() and (seen.fmt.is_subnormal(seen.output) & seen.passing).any():
+    if lost.any() and (seen.out.is_subnormal(seen.output) & seen.passing).any():
         sides = tuple(side for side in (1, -1) if (lost & (side * seen.x > 0)).any())
         read = partial(_read_overflow, sides, float(np.abs(seen.x[lost]).min()))
         yield local(text="a denominator, the reciprocal of the result", read=read)
@@ -49,20 +49,27 @@ def cut_off(seen: Observations, explained: Array) -> Hypothesis | None:
     """One hypothesis for all the zones that have unexplained failures, since a clamp makes two."""
     unexplained = seen.failing & ~explained
     zones = list(_zones(seen)) if unexplained.any() else []
-    elsewhere = ~explained & ~seen.exotic
+    elsewhere = ~explained & ~seen.exotic & (_usable(seen) | (seen.op.arity == 1))
     for zone in zones:
         elsewhere[zone.lanes] = False
     zones = [zone for zone in zones if unexplained[zone.lanes].any()]
     if not zones or not _is_sound(seen.take(np.flatnonzero(elsewhere)), zones, seen):
         return None
+    if seen.op.arity > 1 and not _is_the_whole_story(zones, unexplained, seen):
+        return None
     inside, telling = np.zeros((2, seen.size), bool)
     for zone in zones:
         inside[zone.lanes], telling[zone.telling] = True, True
+        if seen.op.arity > 1:
+            ends = seen.x[zone.lanes[[0, -1]]]
+            between = (seen.x >= ends.min()) & (seen.x <= ends.max())
+            inside |= between & (seen.y == (seen.x if zone.value is None else zone.value))
         if not zone.from_zero:
             end = np.copysign(np.inf, seen.x[zone.lanes[0]] - seen.x[zone.next])
             inside |= (seen.x == end) & (seen.y == (end if zone.value is None else zone.value))
+    name = seen.op.operands[seen.axis]
     brackets = (
-        "between x = {} and {}".format(*map(seen.written, sorted(ends, key=seen.x.item)))
+        "between {} = {} and {}".format(name, *map(seen.written, sorted(ends, key=seen.x.item)))
         for ends in ((int(zone.lanes[-1]), zone.next) for zone in zones)
     )
     detail = f"the outputs change course {', and '.join(brackets)}"
@@ -80,6 +87,8 @@ def cut_off(seen: Observations, explained: Array) -> Hypothesis | None:
 
 def onset(seen: Observations, overflows: Array) -> str:
     """The inputs nearest to zero, on each side, at which an overflow shows."""
+    if seen.op.arity > 1:
+        return ""
     sides = (np.flatnonzero(overflows & side) for side in (seen.x > 0, seen.x < 0))
     starts = [seen.written(lanes[np.abs(seen.x[lanes]).argmin()]) for lanes in sides if lanes.size]
     return f"the overflow shows from x = {' and '.join(starts)}" if starts else ""
@@ -87,9 +96,9 @@ def onset(seen: Observations, overflows: Array) -> str:
 
 def _steps(seen: Observations) -> Array:
     """Errors in ULP, with an infinity taken for the largest number: early by a hair is no jump."""
-    y, truth = (np.clip(v, -seen.fmt.largest, seen.fmt.largest) for v in (seen.y, seen.truth))
+    y, truth = (np.clip(v, -seen.out.largest, seen.out.largest) for v in (seen.y, seen.truth))
     error = np.where(np.isinf(seen.y) | np.isinf(seen.truth), np.abs(y - truth), seen.error)
-    return np.asarray(np.nan_to_num(error / ulp_of(np.nan_to_num(truth), seen.fmt), nan=np.inf))
+    return np.asarray(np.nan_to_num(error / ulp_of(np.nan_to_num(truth), seen.out), nan=np.inf))
 
 
 def _nearest(seen: Observations, lanes: Array) -> Observations:
@@ -101,7 +110,7 @@ def _too_precise(seen: Observations, fmt: Format) -> bool:
     """Whether ordinary outputs are better than anything computed in this type would be."""
     ordinary = (np.abs(seen.truth) > 2.0**-6) & (np.abs(seen.x) > 2.0**-6) & (np.abs(seen.x) < 4)
     ordinary &= np.isfinite(seen.truth) & (seen.blur == 0)
-    if fmt.precision >= seen.fmt.precision or not ordinary.any():
+    if fmt.precision >= seen.out.precision or not ordinary.any():
         return False
     errors = seen.error[ordinary] / ulp_of(seen.truth[ordinary], fmt)
     return bool((errors < 1 / 16).mean() > 0.9)
@@ -110,13 +119,13 @@ def _too_precise(seen: Observations, fmt: Format) -> bool:
 def _limits(seen: Observations, fmt: Format) -> Iterator[tuple[str, tuple[int, ...], float]]:
     """Each usual intermediate, and the signs and magnitude of x from which it overflows."""
     is_gelu = seen.op.name in ("gelu", "gelu_tanh")
-    has_exp = any(map(scales_by_exp, seen.op.formulas))
+    has_exp = any(scales_by_exp(each, seen.call.params) for each in seen.op.formulas)
     # In f16, x^2 and x^3 overflow at 256 and about 40, where anyone might put a threshold.
     if (is_gelu or not has_exp) and (fmt is seen.fmt or fmt is not F16):
         yield "x^2", (1, -1), fmt.largest**0.5
         yield "x^3", (1, -1), fmt.largest ** (1 / 3)
     yield "2x", (1, -1), fmt.largest / 2
-    if not seen.op.is_users and not has_exp:
+    if not (seen.op.is_users or seen.op.formula or has_exp):
         return
     reach = math.log(fmt.largest)
     halved = reach + math.log(2)
@@ -196,8 +205,22 @@ class _Zone:
     from_zero: bool  # it starts at zero, not at an end of the inputs
 
 
+def _usable(seen: Observations) -> Array:
+    """Another operand that is extreme gives a constant by itself, whatever x is."""
+    others = np.abs(np.delete(seen.wide, seen.axis, axis=0))
+    moderate = ((others > 2.0**-8) & (others < 2.0**8)).all(axis=0)
+    return np.asarray(moderate & np.isfinite(seen.x) & ~(np.isnan(seen.truth) & np.isnan(seen.y)))
+
+
+def _is_the_whole_story(zones: Sequence[_Zone], unexplained: Array, seen: Observations) -> bool:
+    """If failures depend on several operands, the largest values of one may all fail by chance."""
+    inside = sum(np.count_nonzero(unexplained[zone.lanes]) for zone in zones)
+    gross = unexplained & _usable(seen) & ~seen.exotic & (seen.error > np.abs(seen.truth) / 64)
+    return bool(inside >= max(_CONTROLS, 0.98 * np.count_nonzero(gross)))
+
+
 def _zones(seen: Observations) -> Iterator[_Zone]:
-    usable = np.flatnonzero(np.isfinite(seen.x) & ~(np.isnan(seen.truth) & np.isnan(seen.y)))
+    usable = np.flatnonzero(_usable(seen))
     rising = usable[np.argsort(seen.x[usable], kind="stable")]
     x, taken = seen.x[rising], np.zeros(seen.size, bool)
     walks = (rising[::-1], rising, rising[x > 0], rising[x < 0][::-1])
@@ -221,7 +244,7 @@ def _zone(seen: Observations, walk: Array, value: float | None, *, from_zero: bo
     if controls.size < FEWEST or not _is_pinned(seen, edge, controls.x, value):
         return None
     # Results that fade into a constant, as a difference or a table does, are wrong before it too.
-    room = relative_leeway(seen.op, controls.x, controls.truth, seen.fmt)
+    room = relative_leeway(seen.op, controls.x, controls.truth, seen.out)
     if not (controls.passing | (controls.error <= room)).all():
         return None
     sharp = controls.blur == 0
@@ -243,9 +266,9 @@ def _is_sound(rest: Observations, zones: Sequence[_Zone], seen: Observations) ->
     flat = any(np.ptp(seen.truth[z.lanes]) <= ULPS * seen.ulp[z.lanes].max() for z in zones)
     # The same goes for a few constants among many other failures, such as a table's last entry.
     if flat or sum(seen.failing[z.lanes].sum() for z in zones) < MINOR * rest.failing.sum():
-        sound = rest.error <= relative_leeway(seen.op, rest.x, rest.truth, seen.fmt)
+        sound = rest.error <= relative_leeway(seen.op, rest.x, rest.truth, seen.out)
     else:
-        sound = ~rest.failing | (rest.error <= leeway(seen.op, rest.x, rest.truth, seen.fmt))
+        sound = ~rest.failing | (rest.error <= leeway(seen.op, rest.x, rest.truth, seen.out))
     return bool(np.count_nonzero(sound) >= 0.95 * rest.size)
 
 
@@ -264,13 +287,13 @@ def _is_pinned(seen: Observations, edge: float, controls: Array, value: float | 
 
 def _described(zones: Sequence[_Zone], seen: Observations) -> str:
     """Such as "0 for x < -30", with mirrored zones joined."""
-    phrases, left = [], list(zones)
+    phrases, left, name = [], list(zones), seen.op.operands[seen.axis]
     while left:
         zone = left.pop(0)
         ends = seen.x[[zone.lanes[-1], zone.next]]
         low, high = sorted(ends)
-        value = "x itself" if zone.value is None else seen.written(zone.lanes[0], seen.output)
-        subject, below = "x", ends[0] < ends[1]
+        value = f"{name} itself" if zone.value is None else seen.written(zone.lanes[0], seen.output)
+        subject, below = name, ends[0] < ends[1]
         for other in left[:1]:
             mirrored = sorted(-seen.x[[other.lanes[-1], other.next]])
             alike = other.value == zone.value
@@ -278,10 +301,10 @@ def _described(zones: Sequence[_Zone], seen: Observations) -> str:
             meets = max(low, mirrored[0]) < min(high, mirrored[1])
             if other.from_zero == zone.from_zero and meets and (alike or opposite):
                 low, high = max(low, mirrored[0]), min(high, mirrored[1])
-                subject, value = "|x|", value if alike else "±" + value.lstrip("-")
+                subject, value = f"|{name}|", value if alike else "±" + value.lstrip("-")
                 left.pop(0)
         test = f"{subject} {'<' if below else '>'} {_plainest(low, high)}"
-        if zone.from_zero and subject == "x":
+        if zone.from_zero and subject == name:
             test = f"0 {'<' if below else '>'} {test}"
         phrases.append(f"{value} for {test}")
     return "the result is " + ", and ".join(phrases)
