@@ -288,7 +288,7 @@ def formulas():
     found = {}
     for op in UNARY:
         for rule, composed in (("vulkan", False), ("vulkan", True), ("opencl-relaxed", False)):
-            conditions = Conditions(call=Call(OPS[op], F32), composed=composed)
+            conditions = Conditions(call=call_of(op), composed=composed)
             if get_rule(rule).lacks(conditions) is None:
                 found.setdefault(get_rule(rule).describe(conditions), (op, rule, composed))
     return [case for text, case in found.items() if "inherited" in text]

@@ -13,7 +13,7 @@ from refimpl.judge.terms import Terms
 
 
 def tally_consecutive(terms: Terms, start: int, output: Array, expected: Array | None) -> Tally:
-    """`terms.tally` for the bit patterns from `start`, which in 32 bits lie in one chunk of 2^22."""
+    """`terms.tally` for the bit patterns from `start`, which cross no multiple of 2^22."""
     if output.size > 1 and has_shortcuts(terms):
         return Sorter(Strip(terms, start, output, expected)).run()
     if expected is None and has_plateaus(terms):
