@@ -12,10 +12,11 @@ import numpy as np
 from refimpl.bits import Array
 from refimpl.layout import Layout
 from refimpl.vectors.hard_values import distinct, interleaved, specials
+from refimpl.vectors.random_bits import random_bits
 from refimpl.vectors.sequence import InputSequence
 
 _POOL = 1 << 16  # values from each source; a larger operand goes round them again
-_FIRST_SPECIAL = 3  # the index before which a broadcast operand has only ordinary values
+_SKIP = 11  # specials between neighbours; neither it nor 10 nor 12 is a type's number of them
 
 
 class Broadcast:
@@ -38,12 +39,16 @@ class Broadcast:
         own = self._shapes[self._partner]
         others = tuple(n // extent for n, extent in zip(self._layout.shape, own, strict=True))
         met, meeting = (self._index_in(shape, indices) for shape in (own, others))
-        lap, place = np.divmod(met, 2 * max(self._specials.size, 1))
-        turn = lap * (math.prod(others) // 2) + meeting // 2
-        is_special = (meeting % 2 == 1) & (turn < 2 * self._specials.size)
-        bits = self._mixed(number, indices, is_special, turn + place // 2 + place % 2 * 7 + number)
+        count = max(self._specials.size, 1)
+        partners_turn, meets_special = self._turns(met)
+        pair = meeting // 2
+        chance = random_bits(self._draws.seed, "meetings", met * math.prod(others) + pair)
+        turn = np.maximum(partners_turn, 0) // count * (math.prod(others) // 2) + pair
+        is_special = (meeting % 2 == chance % 2) & (turn < 2 * count)
+        start = _SKIP * partners_turn + (meets_special | (met == 1)) + number
+        bits = self._mixed(number, indices, is_special, start + turn)
         # Later, some are the partner's equal, its negation or its neighbour.
-        related = np.flatnonzero(~is_special & (meeting % 8 == 5))
+        related = np.flatnonzero(~is_special & (meeting >= 8) & (chance >> 61 == 0))
         partners = self._of_broadcast(self._partner, met[related])
         bits[related] = self._draws.partners(partners, indices[related])
         return bits
@@ -53,9 +58,13 @@ class Broadcast:
         return self.elements(number, self._index_in(self._shapes[number], indices))
 
     def _of_broadcast(self, number: int, indices: Array) -> Array:
-        turn, off_beat = np.divmod(indices - _FIRST_SPECIAL, 2)
-        is_special = (off_beat == 0) & (turn >= 0) & (turn < self._specials.size**2)
-        return self._mixed(number, indices, is_special, turn)
+        turn, is_special = self._turns(indices)
+        return self._mixed(number, indices, is_special & (turn < self._specials.size**2), turn)
+
+    def _turns(self, indices: Array) -> tuple[Array, Array]:
+        """After the first two, one of each two elements is special: either, to fit no lane."""
+        turn = indices // 2 - 1
+        return turn, (indices % 2 == random_bits(self._draws.seed, "which", turn) % 2) & (turn >= 0)
 
     def _mixed(self, number: int, indices: Array, is_special: Array, turn: Array) -> Array:
         pool = self._pools[number]

@@ -9,7 +9,7 @@ from refimpl.formats import Format
 from refimpl.input_ranges import InputRange, patterns_at, runs_of, size_of
 from refimpl.ops import Op
 from refimpl.vectors.hard_values import is_comparison, patterns, specials
-from refimpl.vectors.random_bits import random_bits
+from refimpl.vectors.random_bits import random_bits, random_fractions
 
 
 class Draws:
@@ -42,21 +42,21 @@ class Draws:
         kind, pick = choice & 3, choice >> 32
         if not fmt.is_float:
             shift = np.where(kind < 2, pick % fmt.width, 0).astype(fmt.sint)
-            return self._confined(as_uint(anything.view(fmt.sint) >> shift), positions)
+            return self.confined(as_uint(anything.view(fmt.sint) >> shift), positions)
         lowest = max(1, fmt.bias - fmt.precision - 2)
         highest = fmt.bias + min(fmt.emax, fmt.precision + 2)
         exponent = (lowest + pick % (highest - lowest + 1)).astype(fmt.uint)
         moderate = anything & (fmt.sign_mask | fmt.fraction_mask) | exponent << fmt.fraction_bits
         bits = np.where(kind == 2, moderate, anything)
-        return self._confined(np.where(kind < 2, self._in_focus(pick, noise), bits), positions)
+        return self.confined(np.where(kind < 2, self._in_focus(pick, noise), bits), positions)
 
     def ordinary(self, positions: Array) -> Array:
         """Values from where the op does its work."""
         noise = random_bits(self.seed, "ordinary", positions)
         if self.fmt.is_float:
-            return self._confined(self._in_focus(noise & 0x7FF, noise), positions)
+            return self.confined(self._in_focus(noise & 0x7FF, noise), positions)
         small = noise.astype(self.fmt.uint).view(self.fmt.sint) >> self.fmt.width // 2 - 1
-        return self._confined(as_uint(small), positions)
+        return self.confined(as_uint(small), positions)
 
     def rows(self, positions: Array) -> Array:
         """One row for each operand. A quarter of the inputs have all theirs in the focus."""
@@ -70,7 +70,7 @@ class Draws:
         rows[-1, related] = self.partners(rows[0, related], positions[related])
         choice = random_bits(self.seed, "special", positions[special])
         pool = specials(self.fmt)
-        picked = self._confined(pool[(choice >> 32) % pool.size], positions[special])
+        picked = self.confined(pool[(choice >> 32) % pool.size], positions[special])
         rows[choice % self.op.arity, special] = picked
         return rows
 
@@ -93,23 +93,23 @@ class Draws:
         near = first ^ (noise & ((1 << fmt.width // 4) - 1))
         unrelated = self.values(-1 - positions)
         partners = [first, first, first + 1, first - 1, negated, near, unrelated, unrelated]
-        return self._confined(np.choose((choice & 7).astype(np.intp), partners), positions)
+        return self.confined(np.choose((choice & 7).astype(np.intp), partners), positions)
 
     def _in_focus(self, pick: Array, noise: Array) -> Array:
         reach = min(self.fmt.largest, 2.0**1022)
         ranges = np.clip(np.array(self.op.focus or [(-10.0, 10.0)], np.float64), -reach, reach)
         which = (pick % len(ranges)).astype(np.intp)
         low, width = ranges[:, 0][which], (ranges[:, 1] - ranges[:, 0])[which]
-        return patterns(low + width * _fraction(noise), self.fmt)
+        return patterns(low + width * random_fractions(noise), self.fmt)
 
     def _shortened(self, bits: Array, positions: Array) -> Array:
         """With low bits cleared: whole numbers, and operands whose result is exact or a tie."""
         fmt = self.fmt
         cleared = random_bits(self.seed, "short", positions) % (fmt.precision or fmt.width // 2)
         shift = cleared.astype(fmt.uint)
-        return self._confined(bits >> shift << shift, positions)
+        return self.confined(bits >> shift << shift, positions)
 
-    def _confined(self, bits: Array, positions: Array) -> Array:
+    def confined(self, bits: Array, positions: Array) -> Array:
         """Each value outside the range gives way to its negation, or else to one drawn inside."""
         fmt, within = self.fmt, self.within
         if within is None or (inside := self.holds(bits)).all():
@@ -119,7 +119,7 @@ class Draws:
         stand_ins = patterns_at(self.runs, numbers).astype(fmt.uint)
         if fmt.is_float and not within.by_pattern and math.isfinite(within.high - within.low):
             # Most of the patterns of a range that nears zero are tiny, so half go by value.
-            even = patterns(within.low + (within.high - within.low) * _fraction(noise), fmt)
+            even = patterns(within.low + (within.high - within.low) * random_fractions(noise), fmt)
             stand_ins = np.where((noise & 0x400 != 0) & self.holds(even), even, stand_ins)
         negated = strays ^ fmt.sign_mask if fmt.is_float else -strays
         bits = bits.copy()
@@ -130,7 +130,3 @@ class Draws:
 def _apart(positions: Array, number: Array | int) -> Array:
     """Positions for another operand, which no tensor is large enough to reach."""
     return np.asarray(positions - (number << 48))
-
-
-def _fraction(noise: Array) -> Array:
-    return np.asarray((noise >> 11).astype(np.float64) * 2.0**-53)

@@ -12,11 +12,13 @@ from refimpl.input_ranges import InputRange, runs_of
 from refimpl.models.base import Model
 from refimpl.ops import Call, Op
 from refimpl.ops.catalogue import FIRST_RELEASE
+from refimpl.vectors.random_bits import random_bits, random_fractions
 
 # Small enough for a shortcut, large enough that a wrong result is not absorbed; not a power of two.
 SMALL = float.fromhex("0x1.a36e2ep-14")
 # What stands beside an operand that is at a threshold. The large one brings back a tiny factor.
 _ORDINARY = (1.0, -2.7, 0.3, 200.0)
+_LONGEST_WAIT = 32  # turns
 # By width, the least whole number that a float of that width cannot hold.
 _COLLIDES = {32: 2**24 + 1, 16: 2**11 + 1, 8: 2**4 + 1}
 
@@ -39,7 +41,7 @@ def hard_inputs(call: Call, model: Model | None = None, within: InputRange | Non
         return np.hstack([_crossed(values, 2), _adjacent_pairs(values, fmt), pairs, pairs[::-1]])
     for each in dict.fromkeys([fmt, call.compute, call.output]):
         points += op.thresholds(each) if each.is_float or each is fmt else ()
-    points += [value for _, value in call.params if type(value) is float]
+    points += [value for _, value in call.params if not isinstance(value, str | bool)]
     own = patterns(points, fmt)
     own = own[~fmt.is_nan(fmt.from_bits(own))]
     inward = around(ends, fmt)
@@ -131,8 +133,14 @@ def distinct(*parts: Array) -> Array:
 
 
 def interleaved(*parts: tuple[Array, int]) -> Array:
-    """Parts take turns, each giving so many inputs at a turn, until all have run out."""
-    turns = np.concatenate([np.arange(part.shape[-1]) // share for part, share in parts])
+    """Parts take turns, each giving so many inputs at a turn, until all have run out.
+
+    Each input is held back by a few turns at random. In a strict order, each sort of input would
+    keep to its own lanes, and a fault of those values would look like one of those lanes.
+    """
+    turns = np.concatenate([np.arange(part.shape[-1]) / share for part, share in parts])
+    chance = random_fractions(random_bits(0, "turns", np.arange(turns.size)))
+    turns += chance * np.minimum(turns / 2, _LONGEST_WAIT)
     joined = np.concatenate([part for part, _ in parts], axis=-1)
     return joined[..., np.argsort(turns, kind="stable")]
 

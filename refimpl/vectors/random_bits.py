@@ -14,3 +14,8 @@ def random_bits(seed: int, purpose: str, positions: Array) -> Array:
     state = (state ^ (state >> 30)) * np.uint64(0xBF58476D1CE4E5B9)
     state = (state ^ (state >> 27)) * np.uint64(0x94D049BB133111EB)
     return np.asarray(state ^ (state >> 31))
+
+
+def random_fractions(noise: Array) -> Array:
+    """Numbers from 0 up to 1, from the high 53 of 64 random bits."""
+    return np.asarray((noise >> 11).astype(np.float64) * 2.0**-53)

@@ -114,7 +114,7 @@ class InputSequence:
         every = self.draws.inside(output_ties.every_tie(self.call, self.draws)[None])
         usual = self._with_coverage(first[0])[None] if self.fmt.is_float else first
         rest = np.hstack([usual[:, first.shape[1] :], self._drawn(_DENSE)])
-        return np.hstack([first, interleaved((rest, _WIDEST), (every, 3 * _WIDEST))])
+        return np.hstack([first, interleaved((rest, 1), (every, 3))])
 
     def _coverage(self) -> Array:
         """Ties, and the ends and one more value of every binade."""

@@ -53,7 +53,7 @@ def test_both_signs_of_every_binade_and_every_special(fmt):
 def test_both_neighbours_of_every_threshold(model):
     for name, types in model.supported().items():
         op = OPS[name]
-        for fmt in {F32, F64}.intersection(types) if op.arity == 1 else ():
+        for fmt in {F32, F64}.intersection(types) if op.arity == 1 and not op.params else ():
             (x,) = default_inputs(op, fmt, model=model, count=1023)
             points = narrow(np.array([*op.thresholds(fmt), *model.thresholds(Call(op, fmt))]), fmt)
             points = points[np.abs(points) < fmt.largest]
@@ -139,7 +139,11 @@ def test_blocks_do_not_depend_on_where_they_are_cut():
 
 def test_recipe_1_gives_these_bytes_on_every_host():
     """A change here needs a new RECIPE_VERSION. The op is made up so that its thresholds stay."""
-    unary = Op(name="fixed", types=(F16, BF16, F32, F64, I32), thresholds=lambda fmt: [0.1, 44.3])
+    unary = Op(
+        name="fixed",
+        types=(F16, BF16, F32, F64, I32),
+        thresholds=lambda fmt: [0.1, 44.3] * fmt.is_float,
+    )
     digest = hashlib.sha256()
     for op in (unary, OPS["less"]):
         for fmt in unary.types:

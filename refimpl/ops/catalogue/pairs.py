@@ -269,7 +269,7 @@ def _power_of_nearly_one(d: _Dice) -> Row:
 
 def _power_at_an_end(d: _Dice) -> Row:
     base = abs(d.one_of(2, 10, d.value(d.binade()), d.value(d.subnormal_binade())))
-    return base, _exponent_giving(base, *d.end())
+    return base, _exponent_giving(base, *d.end()) * d.one_of(1, 1 - 2.0 ** (1 - d.p))
 
 
 def _exact_root(d: _Dice) -> Row:
