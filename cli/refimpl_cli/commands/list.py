@@ -18,11 +18,27 @@ def _ops() -> _Listing:
             "inputs": op.arity,
             "types": list(map(str, op.types)),
             "summary": op.summary,
+            "operands": list(op.operands),
+            "params": dict(map(_default, op.params)),
         }
         for op in OPS.values()
     ]
-    rows = [[op.name, " ".join(map(str, op.types)), op.summary] for op in OPS.values()]
+    # A line for each set of types keeps the table narrow.
+    rows = []
+    for types in dict.fromkeys(op.types for op in OPS.values()):
+        rows.append(["On types", " ".join(map(str, types))])
+        rows += [[f"  {_signature(op)}", op.summary] for op in OPS.values() if op.types == types]
     return {"ops": entries}, rows
+
+
+def _default(parameter: Any) -> tuple[str, str | None]:
+    """As `--param` would take it; None if it must be given."""
+    return parameter.name, None if parameter.default is None else str(parameter.default).lower()
+
+
+def _signature(op: Any) -> str:
+    params = [f"{name}={text or '?'}" for name, text in map(_default, op.params)]
+    return f"{op.name}({', '.join([*op.operands, *params])})"
 
 
 def _models() -> _Listing:
