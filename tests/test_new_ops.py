@@ -14,11 +14,7 @@ import pytest
 from devices import LAVAPIPE, POCL, need_device
 from support import ROOT, need_module
 
-MISH = re.search(r"```py\n(real\(.*?)\n```", (ROOT / "docs/architecture.md").read_text(), re.S)[1]
-HYPOT = """real(
-    "hypot", "sqrt(a^2 + b^2)", operands=("a", "b"), estimate=np.hypot, turning_points=None,
-    kernel=KernelText("hypot(a, b)", "length(vec2(a, b))"),
-)"""
+ENTRY = re.search(r"```py\n(real\(.*?)\n```", (ROOT / "docs/architecture.md").read_text(), re.S)[1]
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +23,7 @@ def package(tmp_path_factory):
     shutil.copytree(ROOT / "refimpl", copy)
     family = copy / "ops/catalogue/activations.py"
     text = family.read_text()
-    family.write_text(text.replace("ENTRIES = (", f"ENTRIES = ({MISH}, {HYPOT},"))
+    family.write_text(text.replace("ENTRIES = (", f"ENTRIES = ({ENTRY},"))
     return copy.parent
 
 
@@ -51,39 +47,39 @@ def refimpl(python):
     return run
 
 
-def test_eval_gives_mishs_true_value(refimpl):
+def test_eval_gives_the_ops_true_value(refimpl):
     with gmpy2.context(precision=200):
-        true = float(-2 * gmpy2.tanh(gmpy2.log(1 + gmpy2.exp(-2))))
-    (result,) = refimpl("eval mish -2 --dtype f64")["results"]
+        true = float(gmpy2.log(1 / (1 + gmpy2.exp(2))))
+    (result,) = refimpl("eval log_sigmoid -2 --dtype f64")["results"]
     assert float.fromhex(result["output"]["hex"]) == true
 
 
 @pytest.mark.parametrize("device", [POCL, LAVAPIPE])
-def test_mish_has_a_kernel_in_both_apis_and_a_page(refimpl, device, tmp_path):
+def test_the_op_has_a_kernel_in_both_apis_and_a_page(refimpl, device, tmp_path):
     need_module("matplotlib")
-    line = f"run mish --device {need_device(device)} --count 5000 --html page.html"
+    line = f"run log_sigmoid --device {need_device(device)} --count 5000 --html page.html"
     assert refimpl(line)["checked"] == 5000
     assert "image/png" in (tmp_path / "page.html").read_text()
 
 
-def test_mish_is_swept_by_several_processes(refimpl):
-    report = refimpl(f"sweep mish --device {need_device(POCL)} --range -4:-1 --rule ulp:8 --jobs 2")
+def test_the_op_is_swept_by_several_processes(refimpl):
+    report = refimpl(
+        f"sweep log_sigmoid --device {need_device(POCL)} --range -4:-1 --rule ulp:8 --jobs 2"
+    )
     assert report["checked"] == (1 << 24) + 1
 
 
-def test_mishs_usual_formula_is_explained(refimpl, tmp_path):
-    x = np.linspace(-20, 60, 2000, dtype=np.float32)
+def test_the_ops_usual_formula_is_explained(refimpl, tmp_path):
+    x = np.linspace(-100, 0, 2000, dtype=np.float32)
     with np.errstate(all="ignore"):
-        n = np.exp(x) * (np.exp(x) + 2)
-        np.savez(tmp_path / "dump.npz", input=x, output=x * n / (n + 2))
-    best, *_ = refimpl("explain --op mish --input dump.npz dump.npz")["explanations"]
+        np.savez(tmp_path / "dump.npz", input=x, output=-np.log(1 + np.exp(-x)))
+    best, *_ = refimpl("explain --op log_sigmoid --input dump.npz dump.npz")["explanations"]
     assert best["kind"] == "overflow"
-    assert "x * N / (N + 2)" in best["name"]
+    assert "-log(1 + exp(-x))" in best["name"]
 
 
-@pytest.mark.parametrize("op", ["mish", "hypot"])
-def test_a_set_is_exported(refimpl, op, tmp_path):
-    refimpl(f"generate {op} --count 3000 -o set")
+def test_a_set_is_exported(refimpl, tmp_path):
+    refimpl("generate log_sigmoid --count 3000 -o set")
     # Where the true value is a hair under a power of two, the next value up is over 2 ULP away.
     refimpl("export set --format npz --rule ulp:3 --allow-flush -o set.npz")
     table = np.load(tmp_path / "set.npz")
@@ -93,16 +89,10 @@ def test_a_set_is_exported(refimpl, op, tmp_path):
 
 
 def test_a_user_can_still_take_a_newer_ops_name(python):
-    code = "import refimpl; refimpl.register_op('mish', abs); print(refimpl.evaluate('mish', -3.0))"
+    code = "import refimpl as r; r.register_op('log_sigmoid', abs); print(r.evaluate('log_sigmoid', -3.0))"
     assert python("-c", code).stdout == "3.0\n"
 
 
-def test_two_operands_need_not_be_a_comparison(refimpl):
-    need_module("matplotlib")
-    device = f"--device {need_device(POCL)} --rule ulp:4"
-    assert refimpl(f"run hypot {device} --count 3000 --width 4 --html page.html")["max_ulp"] < 4
-    assert refimpl(f"sweep hypot {device} --samples 5000")["checked"] == 5000
-    report = refimpl(f"run hypot {device} --count 3000 --expr sqrt(a*a+b*b) --html page.html", 1)
-    assert report["worst_case"]["kind"] == "unexpected-infinity"
-    assert len(report["worst_case"]["inputs"]) == 2
-    assert report["explanations"] == []
+def test_a_formula_can_call_it(refimpl):
+    (result,) = refimpl("eval exp(log_sigmoid(x)) 0")["results"]
+    assert result["output"]["decimal"] == "0.5"

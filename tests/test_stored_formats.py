@@ -81,7 +81,8 @@ def test_every_field_of_a_device_and_a_fault_is_stored():
 
 def test_every_field_of_a_waiver_and_a_sample_is_stored():
     stored = json.loads((FIXTURES / "checkpoint-format-1-kernel/done.json").read_text())
-    assert [field.name for field in fields(Waiver)] == list(stored["settings"]["waivers"][0])
+    later = ["kind", "range_b", "range_c", "out_dtype", "params"]  # in format 3, where they are set
+    assert [field.name for field in fields(Waiver)] == [*stored["settings"]["waivers"][0], *later]
     assert len(Sample._fields) == len(stored["overall"]["largest"])
 
 

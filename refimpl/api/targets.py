@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any, TypeGuard
 
 from refimpl.api.choices import Choices, ModelChoice, RuleChoice
@@ -20,7 +21,7 @@ from refimpl.ops import OPS, Call
 from refimpl.ops.catalogue import FIRST_RELEASE
 from refimpl.outcome import DeviceInfo, Outcome
 from refimpl.vectors.buffers import default_buffers, given_buffers
-from refimpl.vectors.inputs import Arrangement
+from refimpl.vectors.inputs import DEFAULT_COUNT, Arrangement
 from refimpl.vectors.manifest import is_set
 from refimpl.vectors.sets import VectorSet, load_set
 
@@ -171,12 +172,11 @@ def _from_defaults(call: Call, choices: Choices) -> Problem:
         model = MODELS[interface.model]
     if layout is None and chosen.count is None and interface and interface.default_layout:
         layout = interface.default_layout(call.storage, kernel.width or 1)
-    arrangement = Arrangement(
-        call,
-        count=chosen.count,
-        seed=chosen.seed_or_0,
-        model=model,
-        layout=layout,
-        within=chosen.within(call),
+    arrange = partial(
+        Arrangement, call, seed=chosen.seed_or_0, model=model, within=chosen.within(call)
     )
+    arrangement = arrange(count=chosen.count, layout=layout)
+    needs_repeats = any(rule.name == "consistent" for rule in choices.rules.rule)
+    if needs_repeats and not (layout or chosen.count) and arrangement.layout.count < DEFAULT_COUNT:
+        arrangement = arrange(count=DEFAULT_COUNT)  # or each 16-bit input would come just once
     return _problem(call, arrangement.layout, default_buffers(call, arrangement), choices)

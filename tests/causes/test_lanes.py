@@ -86,3 +86,19 @@ def test_a_drift_or_one_bad_stretch_has_nothing_to_do_with_vectors(op, dtype):
         with np.errstate(all="ignore"):
             report = fault_of(op, vectors.inputs[0], vectors.expected.astype("f8") * (1 + error))
         assert report.faults == (), number
+
+
+def test_ties_that_lie_in_some_lanes_are_no_fault_of_those_lanes():
+    ties = (np.random.default_rng(0).integers(0x3000, 0x5000, 3000) << 16 | 0x8000)[:, None]
+    bits = (ties + np.array([0, -1, 1])).ravel().astype(np.uint32)
+    output = ((bits + 0x8000) >> 16).astype(np.uint16)
+    report = refimpl.compare("cast", bits.view(np.float32), output, out_dtype="bf16")
+    assert report.failed and not report.faults
+
+
+def test_a_wrong_lane_of_two_operands_is_named():
+    a, b = np.random.default_rng(0).normal(size=(2, 4000)).astype(np.float32)
+    output = np.where(np.arange(4000) % 4 == 2, a * a, a * b)
+    assert [fault.kind for fault in refimpl.compare("mul", (a, b), output).faults] == [
+        "wrong-lanes"
+    ]

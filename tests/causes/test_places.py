@@ -179,3 +179,11 @@ def test_a_fault_of_value_is_not_laid_to_its_place(in_place, order):
         report = refimpl.diff(vectors, layout.embed(values.astype(np.float32), vectors.storage))
         assert report.failed, name
         assert report.faults == (), name
+
+
+def test_outputs_that_fit_their_neighbours_inputs_by_a_wide_bound_are_not_misplaced():
+    x = np.arange(0xC1600000, 0xC1620000, dtype="u4").view("f4")
+    y = refimpl.evaluate("silu", x)
+    y[np.random.default_rng(0).choice(x.size, 60)] += np.float32(3e-6)
+    report = refimpl.compare("silu", x, y, rule="inference")
+    assert report.failed and not report.faults

@@ -210,3 +210,8 @@ def test_a_damaged_manifest_of_format_2_is_refused(change, said, tmp_path):
     path.write_text(json.dumps(json.loads(path.read_text()) | change))
     with pytest.raises(InputError, match=said):
         refimpl.load_set("set")
+
+
+def test_consistent_has_repeated_inputs_to_judge_in_a_16_bit_type():
+    report = refimpl.run("neg", device=need_device(POCL), dtype="bf16", rule="consistent")
+    assert report.passed

@@ -81,7 +81,10 @@ TRUTH = {
     "pow": pow,
     "copysign": gmpy2.copy_sign,
     "floor_mod": lambda a, b: a - b * gmpy2.floor(a / b),
-    **{"fmin": min, "fmax": max, "minimum": min, "maximum": max},
+    "fmin": min,
+    "fmax": max,
+    "minimum": min,
+    "maximum": max,
 }
 
 

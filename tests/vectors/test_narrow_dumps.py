@@ -73,7 +73,9 @@ def test_files_that_state_their_type_need_no_dtype(read, fmt):
     in_onnx, in_safetensors = kinds[fmt]
     listed = (as_uint(x) if fmt.is_float else x).tolist()
     for data in ({"raw_data": x.tobytes()}, {"int32_data": listed}):
-        tensor = onnx.TensorProto(data_type=getattr(onnx.TensorProto, in_onnx), dims=x.shape, **data)
+        tensor = onnx.TensorProto(
+            data_type=getattr(onnx.TensorProto, in_onnx), dims=x.shape, **data
+        )
         found = read("y.pb", tensor.SerializeToString(), None)
         assert (found.dtype, found.tobytes()) == (fmt.dtype, x.tobytes())
     need_module("safetensors")

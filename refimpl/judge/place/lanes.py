@@ -79,15 +79,20 @@ def _is_one_stretch(places: _Places) -> bool:
 
 def _drifts(subject: Subject, places: _Places) -> bool:
     """Whether, of two like inputs that fail, the later is mostly the worse, or the better."""
-    failing, fmt = np.flatnonzero(places.fails), subject.conditions.output
+    failing = np.flatnonzero(places.fails)
     pairs = np.stack([failing[:-1], failing[1:]])[:, :: -(-failing.size // _MOST_POOLED)]
     index = places.index[pairs.ravel()]
-    inputs = [subject.elements(x)[index] for x in subject.inputs]
-    right = rounded(subject.conditions.op, inputs, fmt)
-    output = subject.elements(subject.outcome.output)[index]
-    errors = np.ptp([fmt.rank(output), fmt.rank(right)], axis=0).astype(float)
+    errors = _steps_off(subject, index)
     worse, later = (np.sign(np.diff(each.reshape(2, -1), axis=0)) for each in (errors, index))
     return bool(abs((worse * later).sum()) > max(later.size / 4, 4 * later.size**0.5))
+
+
+def _steps_off(subject: Subject, index: Array) -> Array:
+    """How many values lie between each of these outputs and the right one."""
+    fmt, inputs = subject.conditions.output, [subject.elements(x)[index] for x in subject.inputs]
+    right = rounded(subject.conditions.op, inputs, fmt)
+    output = subject.elements(subject.outcome.output)[index]
+    return np.asarray(np.ptp([fmt.rank(output), fmt.rank(right)], axis=0).astype(float))
 
 
 def _rows(layout: Layout) -> list[int]:
@@ -206,6 +211,8 @@ def _by_lane(subject: Subject, places: _Places, rows: Sequence[int]) -> KernelFa
         # On a grid of inputs each lane has values of its own sort, such as all the ties.
         if not jumps and _on_a_grid(lane, changes, length):
             continue
+        if _may_follow_values(subject, places, wrong[lane]):
+            continue
         share = float(wrong[lane].mean())
         chance = _log_choose(length, int(wrong.sum())) + min(
             _log_excess(wrong[lane[failing]], share), _log_excess(~wrong[lane[passing]], 1 - share)
@@ -223,6 +230,20 @@ def _by_lane(subject: Subject, places: _Places, rows: Sequence[int]) -> KernelFa
         "from 0, and the other lanes pass like inputs"
     )
     return place_fault("wrong-lanes", "only some lanes", finding, count)
+
+
+def _may_follow_values(subject: Subject, places: _Places, in_lanes: Array) -> bool:
+    """Whether like inputs that pass are no proof, as beside a tie or with another operand.
+
+    Then the very same inputs must pass elsewhere, or most of these lanes be far off.
+    """
+    call = subject.conditions.call
+    if call.op.is_boolean or not (call.op.arity > 1 or call.has_own_output):
+        return False
+    if (places.twofold & places.fails).sum() >= 2:
+        return False
+    index = places.index[in_lanes][:: -(-int(in_lanes.sum()) // _MOST_POOLED)]
+    return bool((_steps_off(subject, index) > 1).mean() < 0.4)
 
 
 def _on_a_grid(lane: Array, among: Array, length: int) -> bool:

@@ -72,7 +72,11 @@ def _on_one_side(subject: Subject, failing: Array) -> Indexing | None:
         # Distinct right values do not turn up in another place by chance, but booleans do.
         outputs = as_uint(subject.outcome.output[written[: wrong.size][mended]])
         enough = np.unique(outputs).size >= 2 and (outputs.itemsize > 1 or outputs.size >= 16)
-        if enough and (codes[inside] >= FIRST_FAILURE).sum() <= 0.02 * tried.sum():
+        if not enough or (codes[inside] >= FIRST_FAILURE).sum() > 0.02 * tried.sum():
+            continue
+        # Among close inputs any neighbour's output will do, so the wrong outputs must fit too.
+        theirs = np.flatnonzero(np.isin(writing(np.arange(layout.count)), layout.positions(wrong)))
+        if (verdicts(reading(theirs), writing(theirs)) >= FIRST_FAILURE).sum() <= theirs.size / 2:
             return way
     return None
 
