@@ -17,11 +17,20 @@ from refimpl.errors import InputError, RefimplError
 from refimpl.formats import get_format
 from refimpl.ops import OPS
 
+# What the ops that cannot run on their defaults are given.
+NEEDED = {
+    "clamp": {"params": {"lo": 0, "hi": 6}},
+    "cast": {"out_dtype": "f16"},
+    "quantize": {"out_dtype": "i8", "params": {"scale": 0.1, "zero_point": 3}},
+    "dequantize": {"params": {"scale": 0.1, "zero_point": 3}},
+}
+
 
 def measure(op, device, options):
+    options = options | NEEDED.get(op, {})
     report = refimpl.run(op, device=device, **options)
     # `bits` is the default for a comparison, but an API may let a device flush its operands.
-    if "bits" in report.rules and not report.passed:
+    if OPS[op].is_boolean and not report.passed:
         return refimpl.run(op, device=device, rule=report.conditions.specification, **options)
     return report
 
@@ -36,7 +45,7 @@ def cell(op, device, **options):
         print(f"{device}, {op}, {rule}: {failure.message}", file=sys.stderr)
     worst = report.max_ulp or 0
     text = f"{worst:,.0f}" if 100 <= worst < 1e5 else f"{worst:.3g}"
-    text += " †" * rule.startswith("ulp")
+    text += " †" * (rule.startswith("ulp") or (rule == "bits" and OPS[op].signs_zeros))
     return text if report.passed else f"**{text}**"
 
 

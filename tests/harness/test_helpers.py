@@ -5,11 +5,11 @@ import itertools
 import numpy as np
 import pytest
 
-import refimpl
-from devices import LAVAPIPE, RUSTICL, need_device
+from devices import LAVAPIPE, RUSTICL, run_on
 from refimpl.formats import F32, F64
 from refimpl.harness.kernels.helpers import helpers_for
-from refimpl.ops import OPS
+from refimpl.judge import Block, Code, Conditions, get_rule
+from refimpl.ops import OPS, Call
 
 PARAMS = {"leaky_relu": {"alpha": 0.2}, "elu": {"alpha": 1.5}}
 IN_BOTH = "relu leaky_relu elu selu hardsigmoid hardswish mish gelu_quick softsign swiglu geglu"
@@ -36,15 +36,11 @@ def inputs(op, fmt):
 )
 def test_a_written_out_kernel_is_within_2_ulp_on_a_device_that_flushes(device, fmt, width, ops):
     for op in ops.split():
-        report = refimpl.run(
-            op,
-            device=need_device(device),
-            inputs=inputs(op, fmt),
-            params=PARAMS.get(op, {}),
-            width=width,
-            rule="bits" if OPS[op].is_exact else "ulp:2",
-        )
-        assert report.passed and not report.unjudged, str(report)
+        operands, params = inputs(op, fmt), PARAMS.get(op, {})
+        output = run_on(device, op, *operands, params=params, width=width).output
+        block = Block(Conditions(call=Call(OPS[op], fmt, params=params)), operands, output)
+        wrong = get_rule("bits" if OPS[op].is_exact else "ulp:2").assess(block) != Code.PASSED
+        assert not wrong.any(), (op, [x[wrong][:3] for x in (*operands, output)])
 
 
 def test_a_kernel_carries_only_the_functions_that_it_calls():

@@ -8,17 +8,18 @@
 #define real_abs fabs
 #define real_rint rint
 typedef struct Extended Extended;
+#define ext_of(high, low, exponent) ((Extended){high, low, exponent})
 
 #if REAL_IS_DOUBLE
 #define REAL double
-uint real_top(REAL x) { return (uint)(as_ulong(x) >> 32); }
-uint real_rest(REAL x) { return (uint)as_ulong(x); }
-REAL real_of(uint top, uint rest) { return as_double((ulong)top << 32 | rest); }
+#define real_top(x) ((uint)(as_ulong(TO_REAL(x)) >> 32))
+#define real_rest(x) ((uint)as_ulong(TO_REAL(x)))
+#define real_of(top, rest) as_double((ulong)(top) << 32 | (rest))
 #else
 #define REAL float
-uint real_top(REAL x) { return as_uint(x); }
-uint real_rest(REAL x) { return 0u; }
-REAL real_of(uint top, uint rest) { return as_float(top); }
+#define real_top(x) as_uint(TO_REAL(x))
+#define real_rest(x) 0u
+#define real_of(top, rest) as_float(top)
 #endif
 
 // refimpl_NAME on WIDE, from lane_NAME.

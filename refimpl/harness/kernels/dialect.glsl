@@ -6,15 +6,16 @@
 #define TO_UINT(x) uint(x)
 #define real_abs abs
 #define real_rint roundEven
+#define ext_of(high, low, exponent) Extended(high, low, exponent)
 
 #if REAL_IS_DOUBLE
 #define REAL double
-uint real_top(REAL x) { return unpackDouble2x32(x).y; }
-uint real_rest(REAL x) { return unpackDouble2x32(x).x; }
-REAL real_of(uint top, uint rest) { return packDouble2x32(uvec2(rest, top)); }
+#define real_top(x) unpackDouble2x32(REAL(x))[1]
+#define real_rest(x) unpackDouble2x32(REAL(x))[0]
+#define real_of(top, rest) packDouble2x32(uvec2(rest, top))
 #else
 #define REAL float
-uint real_top(REAL x) { return floatBitsToUint(x); }
-uint real_rest(REAL x) { return 0u; }
-REAL real_of(uint top, uint rest) { return uintBitsToFloat(top); }
+#define real_top(x) floatBitsToUint(x)
+#define real_rest(x) 0u
+#define real_of(top, rest) uintBitsToFloat(top)
 #endif

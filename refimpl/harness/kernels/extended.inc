@@ -5,12 +5,6 @@
 // (high + low) 2^exponent. `high` stays within a few binades of 1, unless a sum has cancelled.
 struct Extended { REAL high; REAL low; int exponent; };
 
-Extended ext_of(REAL high, REAL low, int exponent)
-{
-    Extended made = {high, low, exponent};
-    return made;
-}
-
 #define EXT_ONE ext_of(1.0f, 0.0f, 0)
 #define EXT_TWO ext_of(1.0f, 0.0f, 1)
 #if REAL_IS_DOUBLE
