@@ -31,9 +31,11 @@ def runtime(monkeypatch):
     monkeypatch.setenv("LD_LIBRARY_PATH", f"{libraries}:{libraries / 'intel-ocl-cpu'}")
 
 
-def test_every_op_passes_on_every_pattern():
+def test_every_op_but_fma_passes_on_every_pattern():
     summary = refimpl.run_many(device=INTEL, dtype="f16")
-    assert summary.passed, summary
+    (fma,) = (report for report in summary.reports if not report.passed)
+    assert fma.conditions.op.name == "fma"  # this driver rounds it twice
+    assert not summary.errors
     need_more = {"clamp", "cast", "quantize"}
     assert len(summary.reports) == sum(F16 in op.types for op in OPS.values()) - len(need_more)
     assert {report.conditions.compute for report in summary.reports} == {F16}

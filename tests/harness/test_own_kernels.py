@@ -172,6 +172,11 @@ def test_rusticl_sign_loses_the_sign_of_zero():
     assert failing_inputs(report_on(RUSTICL, "sign")) == {0x80000000}
 
 
+def test_rusticl_does_not_saturate_nan_to_0():
+    x, options = np.float32([np.nan, 3e9, 2.5]), {"output": I32, "params": {"saturate": True}}
+    assert failing_inputs(report_on(RUSTICL, "cast", inputs=(x,), **options)) == {0x7FC00000}
+
+
 def test_lavapipe_exp_is_over_the_bound_at_a_known_input():
     report = report_on(LAVAPIPE, "exp", inputs=(F32.from_bits([0xBD442904, 0x3F800000]),))
     assert failing_inputs(report) == {0xBD442904}
