@@ -15,7 +15,7 @@ import numpy as np
 
 from refimpl.arithmetic import widen
 from refimpl.bits import Array, as_uint
-from refimpl.formats import Format
+from refimpl.formats import F64, Format
 from refimpl.judge.buckets import Buckets
 from refimpl.judge.codes import FIRST_FAILURE, LAST_CHECKED
 from refimpl.judge.measure import Block
@@ -117,20 +117,19 @@ def cells_of(block: Block) -> Array:
 
 
 def count_cells(block: Block, cells: Array, codes: Array) -> Buckets:
-    """The elements that a rule checked, by cell and by kind of failure."""
+    """The elements that a rule checked, by cell and kind of failure, for a table to `add`."""
     keys, fmt = cells * _CODES, block.conditions.storage
     ranks = np.stack([fmt.rank(x) for x in block.inputs])
     if codes.max() > LAST_CHECKED:
         failed = codes >= FIRST_FAILURE
         checked = np.flatnonzero(failed | (codes <= LAST_CHECKED))
         keys, ranks = (keys + codes * failed)[checked], ranks.take(checked, axis=1)
-    table = Buckets()
-    if keys.size:
-        # In a sweep, neighbours mostly share a cell. That leaves little to sort.
-        starts = np.r_[0, np.flatnonzero(keys[1:] != keys[:-1]) + 1]
-        ends = (extreme.reduceat(ranks, starts, axis=1) for extreme in (np.minimum, np.maximum))
-        table.add(Buckets(keys[starts], np.diff(starts, append=keys.size), *ends))
-    return table
+    if not keys.size:
+        return Buckets()
+    # In a sweep, neighbours mostly share a cell. That leaves little to sort.
+    starts = np.r_[0, np.flatnonzero(keys[1:] != keys[:-1]) + 1]
+    ends = (extreme.reduceat(ranks, starts, axis=1) for extreme in (np.minimum, np.maximum))
+    return Buckets(keys[starts], np.diff(starts, append=keys.size), *ends)
 
 
 def recoded(table: Buckets, codes: Sequence[int]) -> Buckets:
@@ -156,7 +155,8 @@ def _level_count(fmt: Format, arity: int) -> int:
 def _levels(x: Array, fmt: Format, arity: int) -> Array:
     """The place and the parity of each value, as one number. Three operands do without parity."""
     wide, starts = widen(x), band_starts(fmt, arity)
-    bands = starts.searchsorted(np.abs(wide), "right") - 1
+    top = (as_uint(wide) >> F64.fraction_bits).astype(np.uint16) << 1
+    bands = _band_table(fmt, arity)[top | (as_uint(wide) & F64.fraction_mask != 0)]
     negative = (as_uint(x) >= fmt.sign_mask) & (fmt.lowest < 0)
     levels = np.where(negative, starts.size - 1 - bands, starts.size + bands) * len(Parity)
     if arity == 2:
@@ -164,6 +164,13 @@ def _levels(x: Array, fmt: Format, arity: int) -> Array:
         levels += whole
         levels += whole & (np.trunc(wide / 2) * 2 != wide)
     return np.asarray(levels, np.int32)
+
+
+@cache
+def _band_table(fmt: Format, arity: int) -> Array:
+    """By a float64's sign and exponent, and whether it has a fraction. Those decide its band."""
+    values = F64.from_bits(np.arange(1 << 13, dtype=np.uint64) << (F64.fraction_bits - 1))
+    return np.asarray(band_starts(fmt, arity).searchsorted(np.abs(values), "right") - 1, np.int32)
 
 
 @cache

@@ -210,11 +210,8 @@ class Assessment:
         """`start` is the flat index of the block's first element."""
         block, tally = self.block, Tally(waived=self.waived)
         sizes = finite_sizes(block) if block.conditions.has_true_value else None
-        cells = cells_of(block) if by_cell and block.inputs[1:] else None
         for name, codes in self.codes.items():
             scores = tally.rules[name] = _scores(block, codes, sizes, start)
-            if cells is not None:
-                scores.cells = count_cells(block, cells, codes)
             wanted = block.expected if name == "bits" else self.wanted.get(name)
             for code in Code:
                 if code >= FIRST_FAILURE and scores.counts[code]:
@@ -226,7 +223,16 @@ class Assessment:
             tally.overall = _scores(block, self.overall, sizes, start)
         if sizes is not None:
             _add_distribution(tally, block, _measured(sizes, self.overall))
+        if by_cell:
+            self.add_cells(tally)
         return tally
+
+    def add_cells(self, tally: Tally) -> None:
+        """Only failures of several operands need cells, but then of passing blocks too."""
+        if self.block.inputs[1:]:
+            cells = cells_of(self.block)
+            for name, codes in self.codes.items():
+                tally.rules[name].cells.add(count_cells(self.block, cells, codes))
 
 
 def finite_sizes(block: Block) -> Array:

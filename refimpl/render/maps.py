@@ -31,15 +31,11 @@ def failure_map(report: Report) -> bytes | None:
     colours = import_extra("matplotlib.colors", "plot").LinearSegmentedColormap
     scale = colours.from_list("failing", _FAILING).with_extremes(under=_PASSING, bad="white")
     for axes, (across, up) in zip(panels, pairs, strict=True):
-        shares = _shares(cells, across, up, 2 * starts.size)
+        columns, rows = (np.unique(cells.places[number]) for number in (across, up))
+        shares = _shares(cells, across, up, 2 * starts.size)[np.ix_(rows, columns)]
         image = axes.imshow(shares, scale, vmin=0, vmax=100, origin="lower", aspect="auto")
-        for axis, limit, number in (
-            (axes.xaxis, axes.set_xlim, across),
-            (axes.yaxis, axes.set_ylim, up),
-        ):
-            low, high = int(cells.places[number].min()), int(cells.places[number].max())
-            _label(axis, names[number], starts, range(low, high + 1))
-            limit(low - 0.5, high + 0.5)
+        _label(axes.xaxis, names[across], starts, columns.tolist())
+        _label(axes.yaxis, names[up], starts, rows.tolist())
         axes.tick_params("x", labelrotation=90)
     label = f"% that fail {verdict.name} (blue: none)"
     figure.colorbar(image, ax=panels, extend="min", shrink=0.8, label=label)
@@ -56,19 +52,19 @@ def _shares(cells: Cells, across: int, up: int, size: int) -> Array:
     return np.select([checked == 0, failed == 0], [np.nan, -1], 100 * failed / np.fmax(checked, 1))
 
 
-def _label(axis: Any, name: str, starts: Array, shown: range) -> None:
+def _label(axis: Any, name: str, starts: Array, shown: list[int]) -> None:
     """Zero, one and the last bands are named first, and others as far as there is room."""
-    gap, bands = max(1, round(len(shown) / 4 / _TICKS)), np.arange(starts.size)
-    named = bands[(starts == 0) | (starts == 1) | ~np.isfinite(starts)].tolist()
-    for band in bands[(np.frexp(starts)[0] == 0.5) | (gap == 1)].tolist():
-        if all(abs(band - other) >= gap for other in named):
-            named.append(band)
-    ticks = {starts.size + band: _size_text(starts[band]) for band in named}
-    if starts.size - 1 in shown:
-        below = (band for band in named if band or gap == 1)
-        ticks |= {starts.size - 1 - band: f"-{_size_text(starts[band])}" for band in below}
-    ticks = {place: text for place, text in ticks.items() if place in shown}
-    axis.set_ticks(list(ticks), list(ticks.values()), fontsize=7)
+    gap, count = max(1, round(len(shown) / 4 / _TICKS)), starts.size
+    sizes = starts[[max(place - count, count - 1 - place) for place in shown]]
+    is_negative = np.array(shown) < count
+    is_first = (sizes == 1) | ~np.isfinite(sizes) | ((sizes == 0) & ~is_negative)
+    ticks = np.flatnonzero(is_first).tolist()
+    for tick in np.argsort(sizes, kind="stable").tolist():
+        is_round = gap == 1 or np.frexp(sizes[tick])[0] == 0.5
+        if is_round and all(abs(tick - other) >= gap for other in ticks):
+            ticks.append(tick)
+    texts = ["-" * int(is_negative[tick]) + _size_text(sizes[tick]) for tick in ticks]
+    axis.set_ticks(ticks, texts, fontsize=7)
     axis.set_label_text(name)
 
 

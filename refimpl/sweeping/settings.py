@@ -117,6 +117,8 @@ def needs_format_3(data: Mapping[str, Any]) -> bool:
 
 def _call(data: Mapping[str, Any]) -> Call:
     op = get_op(data["op"], data.get("formula", ""))
+    if data["function_sha256"] and data["model"] in (None, *MODELS) and not op.is_users:
+        raise InputError(f"the sweep was of your own {op.name}; call register_op for it first")
     storage, compute = get_format(data["dtype"]), get_format(data["compute"])
     output = get_format(data["out_dtype"]) if "out_dtype" in data else None
     return Call(op, storage, compute, output, data.get("params", {}))

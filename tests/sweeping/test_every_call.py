@@ -18,7 +18,7 @@ from refimpl.bits import as_uint
 from refimpl.formats import BF16, F8E4M3, F8E5M2, F16, F32, F64, I8, I16, I32
 from refimpl.input_ranges import parse_range
 from refimpl.judge.patterns import patterns
-from refimpl.ops import Call, get_op
+from refimpl.ops import OPS, Call, get_op
 from refimpl.sweeping import coverage as coverage_module
 from refimpl.sweeping.coverage import Coverage
 from refimpl.sweeping.digests import Digest
@@ -231,3 +231,12 @@ def test_a_driver_takes_pairs_and_casts():
     assert refimpl.sweep("cast", **options).passed
     truncated = refimpl.sweep("cast", params={"saturate": True}, expr="x", **options)
     assert "infinity for every x in [65520, 65600]" in str(truncated)
+
+
+def test_a_users_op_is_not_taken_for_the_built_in_one_of_its_name(tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setitem(OPS, "mish", OPS["mish"])
+        refimpl.register_op("mish", abs)
+        assert refimpl.sweep("mish", model="exact", range="1", checkpoint=tmp_path / "c.json")
+    with pytest.raises(InputError, match="your own mish"):
+        refimpl.merge_sweeps(tmp_path / "c.json")
