@@ -8,7 +8,7 @@ import pytest
 
 from judging import judge_outcome
 from refimpl import Layout, render_report
-from refimpl.arithmetic import narrow, widen
+from refimpl.arithmetic import BLOCK, narrow, widen
 from refimpl.formats import BF16, F8E4M3, F16, F32, F64, I8, I32, U8
 from refimpl.judge import FIRST_FAILURE, LAST_CHECKED, Block, Code, Conditions, Terms, get_rules
 from refimpl.judge.cells import decode
@@ -253,3 +253,11 @@ def test_the_map_has_a_across_and_b_up():
     assert rows.min() > size / 2 > columns.max()
     assert failure_map(report).startswith(b"\x89PNG")
     assert '<img alt="Map of failures"' in render_report(report, "html")
+
+
+def test_blocks_before_the_first_failure_are_counted_too():
+    a, b = inputs = operands(F16, 2, 2 * BLOCK + 50)
+    output, late = rounded(OPS["fmax"], inputs), np.arange(a.size) >= 2 * BLOCK
+    output[late & (a > 0) & (b > 0)] = -1
+    report = checked("fmax", inputs, output, F16)
+    assert report.failed and report.cells["ulp:4"].counts.sum() == a.size
