@@ -224,7 +224,7 @@ def test_a_digest_hashes_the_output_types_bits(fmt):
 
 
 def test_a_driver_takes_pairs_and_casts():
-    device = ["--device", need_device(OPENCL), "--jobs", "1"]
+    device = ["--device", need_device(OPENCL), "--jobs", "1", "--compute", "f32"]
     pairs = cli("sweep", "a / b", "--dtype", "f16", "--range", "1:1.1", "--samples", "all", *device)
     assert "PASS" in pairs.out and "only the 10,609 pairs of f16 inputs in [1, 1.1]" in pairs.out
     options = {"out_dtype": "f16", "range": "65500:65600", "device": OPENCL, "jobs": 1}

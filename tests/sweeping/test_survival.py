@@ -313,6 +313,8 @@ def test_a_dask_cluster_gives_the_same_report(whole, tmp_path):
         assert cli("sweep", *FLAGS, "--scheduler", address, "--json").json == whole
         with distributed.Client(address) as client:
             assert as_data(refimpl.sweep("exp", executor=client, **SWEEP)) == whole
+            pairs = {"model": "exact", "dtype": "f8e4m3", "params": {"k": 2}}
+            assert refimpl.sweep("a / b + k", executor=client, **pairs).sweep["exhaustive"]
         options = {
             "device": need_device("c"),
             "kernel": kernel,
