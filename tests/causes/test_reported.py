@@ -6,48 +6,45 @@ import pytest
 
 import refimpl
 from devices import POCL
-from refimpl.ops import OPS
 from support import shared
 
-KERNEL = """#pragma OPENCL EXTENSION cl_khr_fp64 : enable
-__kernel void unary(__global const {type} *in, __global {type} *out, int n)
-{{
-    const int i = get_global_id(0);
-    if (i < n) {{
-        const {type} x = in[i];
-        out[i] = {expression};
-    }}
-}}
-"""
+# For each entry in order: its op, ours, our options, and the kinds of cause, best first.
+ROWS = [
+    # Its exp saturates the bits, as no known formula does.
+    ("sigmoid", "sigmoid", {}, []),
+    ("minimum", "minimum", {}, ["nan-assumed-absent", "zero-sign"]),
+    ("mul", "mul", {}, ["subnormals"]),
+    # Within this range a * b is finite.
+    ("chain", "exp(a * b - a * b)", {"range": "-1e19:1e19"}, ["cancellation"]),
+    ("chain", "where(isnan(x), 0, x)", {}, ["nan-assumed-absent"]),
+    ("pown", "x ** -33", {}, ["overflow"]),
+    ("sigmoid", "sigmoid", {}, ["cancellation"]),
+    ("cast", "cast", {"params": {"rounding": "rtz"}}, ["rounding-mode"]),
+    ("pow", "pow", {}, ["lost-sign"]),
+    ("erf", "erf", {}, ["cut-off"]),
+    ("atan", "atan", {}, ["wrong-lanes"]),
+    ("quantize", "quantize", {"params": {"scale": 2, "zero_point": 23}}, ["tie-rule"]),
+    ("exp", "exp", {}, ["cut-off"]),
+    ("atan2", "atan2", {}, []),
+]
 
 
-@pytest.fixture(autouse=True)
-def _pown():
-    refimpl.register_op("pown", lambda x: x**-33, focus=(-20, 20))
-    yield
-    del OPS["pown"]
+@pytest.fixture(scope="module")
+def entries():
+    return json.loads(shared("cases/reported.json").read_text())
 
 
-@pytest.mark.parametrize(
-    ("op", "rule", "kinds"),
-    [
-        ("sigmoid", "ulp:4,abs:1e-6", []),  # its exp saturates the bits, as no known formula does
-        ("sigmoid", "ulp:4", ["cancellation"]),
-        ("erf", "ulp:2", ["cut-off"]),
-        ("atan", "ulp:4", ["wrong-lanes"]),
-        ("exp", "ulp:4", ["cut-off"]),
-        ("pown", "ulp:16", ["overflow"]),
-    ],
-)
-def test_a_reported_fault(tmp_path, op, rule, kinds):
-    entries = json.loads(shared("cases/reported.json").read_text())
-    (entry,) = [each for each in entries if (each["op"], each["rule"]) == (op, rule)]
+def test_every_entry_has_a_row(entries):
+    assert [each["op"] for each in entries] == [row[0] for row in ROWS]
+
+
+@pytest.mark.parametrize("number", range(len(ROWS)), ids=[row[1] for row in ROWS])
+def test_a_reported_fault(entries, number):
+    entry, (_, op, options, kinds) = entries[number], ROWS[number]
+    given = {key: entry[key] for key in ("dtype", "out_dtype", "rule") if key in entry}
 
     def run(which):
-        kernel, dtype = tmp_path / f"{which}.cl", entry["dtype"]
-        name = {"f32": "float", "f64": "double"}[dtype]
-        kernel.write_text(KERNEL.format(type=name, expression=entry[which]))
-        return refimpl.run(op, device=POCL, kernel=kernel, dtype=dtype, rule=rule, explain=True)
+        return refimpl.run(op, device=POCL, expr=entry[which], explain=True, **given, **options)
 
     report = run("faulty")
     assert report.failed
