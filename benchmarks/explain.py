@@ -58,6 +58,11 @@ CASES = (
     ("gelu_tanh", "f16", "the same inside", naive_gelu),
     ("sigmoid", "f32", "cut off", lambda x: np.where(x < -30, 0, model("sigmoid")(x))),
     ("sin", "f32", "noise", noisy("sin")),
+    ("hypot", "f32", "sqrt(a^2 + b^2)", lambda a, b: np.sqrt(a * a + b * b)),
+    ("pow", "f32", "exp2(b log2|a|)", lambda a, b: np.exp2(b * np.log2(np.abs(a)))),
+    ("fma", "f32", "unfused", lambda a, b, c: a * b + c),
+    ("maximum", "f32", "a > b ? a : b", lambda a, b: np.where(a > b, a, b)),
+    ("silu(a)*b", "f32", "swapped", lambda a, b: b / (1 + np.exp(-b)) * a),
 )
 
 

@@ -67,6 +67,7 @@ def explain(
             Setting(),
             rules=[default_rule(replace(subject.conditions, device=None))],
             inputs=inputs,
+            range=choices.rules.range or problem.range,
             path=follow_up,
             force=force,
         )

@@ -175,3 +175,100 @@ def test_a_fault_is_named(op, options, kernel, kind, words):
     assert {each.kind for each in best} == {kind}
     assert any(words in each.name for each in best), [each.name for each in best]
     assert all(each.fix and "reproduces" in each.evidence for each in best)
+
+
+def kinds_of(report):
+    return [each.kind for each in report.explanations]
+
+
+def test_each_of_two_faults_is_named():
+    def kernel(x):
+        return np.where(np.abs(x) < 2**-14, x * 0, x.clip(-65504, 65504))
+
+    assert set(kinds_of(explained("cast", to("f16"), kernel))) == {"subnormals", "saturation"}
+
+
+def test_a_swapped_comparison_is_also_the_other_one():
+    report = explained("less", {}, lambda a, b: b < a)
+    assert kinds_of(report) == ["other-op", "swapped-operands"]
+    assert report.explanations[1].rank == 1
+
+
+def test_ties_at_every_other_element_are_no_bad_lane():
+    x = np.arange(-100, 100, 0.5, dtype=F4)
+    report = refimpl.explain("cast", x, to_i8(away(x)), out_dtype="i8")
+    assert kinds_of(report) == ["tie-rule"]
+
+
+def test_what_a_kernel_does_outside_the_range_is_no_evidence():
+    def kernel(a, b):
+        return np.where((np.abs(a) <= 100) & (np.abs(b) <= 100), b - a, 7)
+
+    assert kinds_of(explained("sub", {}, kernel)) == []
+    assert kinds_of(explained("sub", {}, kernel, range="-100:100")) == ["swapped-operands"]
+
+
+def test_a_follow_up_keeps_the_range(tmp_path):
+    def kernel(a, b):
+        return np.where((np.abs(a) <= 100) & (np.abs(b) <= 100) & (a != 1), a - b, 7)
+
+    explained("sub", {}, kernel, count=511, range="-100:100", follow_up=tmp_path / "set")
+    more = refimpl.load_set(tmp_path / "set")
+    with np.errstate(all="ignore"):
+        report = refimpl.diff(more, kernel(*more.inputs))
+    a, b = more.inputs
+    assert report.failed == np.count_nonzero((a == 1) & (np.abs(b) <= 100) & (b != -6))
+
+
+def test_a_rule_that_pins_no_value_gives_no_cause():
+    def kernel(x):
+        return (np.exp(2 * x) - 1) / (np.exp(2 * x) + 1)
+
+    report = explained("tanh", {"rule": "in-range"}, kernel)
+    assert report.failed
+    assert kinds_of(report) == []
+
+
+@pytest.mark.parametrize(
+    ("op", "options", "kernel", "words"),
+    [
+        ("cast", to("i8"), lambda x: to_i8(away(x)), "away from zero"),
+        ("quantize", Q | {"params": {"scale": 2, "zero_point": 4}},
+         lambda x: to_i8(away(x / 2) + 4), "away from zero"),
+    ],
+)  # fmt: skip
+def test_a_follow_up_tells_tie_rules_apart(tmp_path, op, options, kernel, words):
+    x = np.arange(0.5, 60, 0.5, dtype=F4)
+    report = refimpl.explain(op, x, kernel(x), follow_up=tmp_path / "set", **options)
+    assert len([each for each in report.explanations if each.rank == 1]) > 1
+    more = refimpl.load_set(tmp_path / "set")
+    (found,) = refimpl.explain(more, kernel(*more.inputs)).explanations
+    assert words in found.name
+
+
+@pytest.mark.parametrize(
+    ("op", "options"),
+    [
+        ("fma", {"dtype": "f64"}),
+        ("pow", {"dtype": "f8e4m3"}),
+        ("maximum", {"dtype": "u8"}),
+        ("add", to("f32", "i16")),
+        ("less", to("f16", "f8e5m2")),
+        ("tanh", to("i8", "bf16")),
+        ("clamp", {"dtype": "i8", "params": {"lo": 0, "hi": 6}}),
+        ("cast", to("u8", "f64", saturate=True)),
+        ("quantize", to("f8e4m3", "bf16", scale=3, zero_point=0)),
+        ("dequantize", to("f16", "f8e5m2", scale=3, zero_point=0)),
+        ("bf16(a / k) == b", {"params": {"k": 3}}),
+        ("a * k + b", {"dtype": "i32", "params": {"k": 3}}),
+    ],
+)
+def test_any_call_gets_a_follow_up_around_its_failures(tmp_path, op, options):
+    vectors, rng = refimpl.generate(op, count=511, **options), np.random.default_rng(0)
+    output = rng.permutation(vectors.expected)
+    report = refimpl.explain(vectors, output, follow_up=tmp_path / "set")
+    assert (report.passed, report.explanations) == (False, ())
+    more = refimpl.load_set(tmp_path / "set")
+    assert more.inputs[0].size > 4096
+    assert refimpl.diff(more, more.expected).passed
+    assert (more.inputs[0].dtype, more.expected.dtype) == (vectors.inputs[0].dtype, output.dtype)

@@ -6,14 +6,16 @@ import zlib
 import numpy as np
 import pytest
 
+import lookalike_calls
 import lookalikes
 import refimpl
 from refimpl.arithmetic import narrow
 from refimpl.formats import get_format
 from refimpl.ops import OPS
+from refimpl.ops.catalogue import FIRST_RELEASE
 
-UNARY = [name for name, op in OPS.items() if op.arity == 1]
-COMPARISONS = [name for name, op in OPS.items() if op.arity == 2]
+UNARY = [name for name in FIRST_RELEASE if OPS[name].arity == 1] + ["relu", "elu", "gelu_quick"]
+COMPARISONS = [name for name, op in OPS.items() if op.is_boolean]
 
 
 def in_ulps(y, rng):
@@ -90,6 +92,12 @@ def test_faults_that_only_resemble_known_ones(family):
     for about, report in itertools.islice(lookalikes.reports(family, seed=0), 12):
         named = {each.kind for each in (*report.explanations, *report.faults)}
         assert named <= family.true_kinds, about
+
+
+@pytest.mark.parametrize("family", lookalike_calls.FAMILIES, ids=lambda family: family.__name__)
+def test_unknown_faults_of_any_call(family):
+    for about, true_kinds, report in itertools.islice(lookalike_calls.reports(family, seed=0), 4):
+        assert {each.kind for each in (*report.explanations, *report.faults)} <= true_kinds, about
 
 
 def kinds_named(op, dtype, kernel, rule):

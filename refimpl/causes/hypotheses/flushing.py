@@ -80,6 +80,8 @@ def _read(operands: bool, results: bool, seen: Observations) -> Reading | None:
         return None
     agrees, bits = seen.passing.copy(), np.zeros(seen.size)
     agrees[lanes[changed]] = shows[changed]
+    # A result that was subnormal before it was rounded may be flushed too.
+    agrees |= results & (np.abs(seen.truth) == fmt.smallest_normal) & (seen.y == 0)
     bits[lanes] = np.log2(likelihood(part, value, room)) * changed
     bits[lanes] = np.where(shows, bits[lanes], -np.abs(bits[lanes]))
     silent = ~seen.passing & ~seen.failing & (bits == 0)
@@ -91,7 +93,7 @@ def _goes_on(seen: Observations, flushes: Observations) -> bool:
     """Whether gross errors go on into the normal range, as those of a flush would not."""
     x, truth = np.abs(seen.wide).min(axis=0), np.abs(seen.truth)
     above = [
-        size >= np.where(x < 1, least_unflushed(fmt), 1.001 * fmt.smallest_normal)
+        size > np.where(x < 1, least_unflushed(fmt), 1.001 * fmt.smallest_normal)
         for fmt, size in ((seen.fmt, x), (seen.out, truth))
     ]
     lanes = np.flatnonzero(above[0] & above[1] & np.isfinite(truth))

@@ -8,7 +8,7 @@ import numpy as np
 from refimpl.arithmetic import narrow, widen
 from refimpl.bits import Array, as_uint
 from refimpl.causes import kinds
-from refimpl.causes.fitting import FEW, FEWEST, Hypothesis
+from refimpl.causes.fitting import FEW, FEWEST, MINOR, Hypothesis
 from refimpl.causes.hypotheses.rivals import Change, special_case
 from refimpl.causes.hypotheses.roundings import own_mode, unrounded
 from refimpl.causes.observations import Observations
@@ -123,6 +123,9 @@ def _wrong_limits(seen: Observations) -> Iterator[Hypothesis]:
     if np.unique(seen.y[lanes]).size < FEW:
         return
     low, high = seen.y[lanes].min(), seen.y[lanes].max()
+    between = (seen.y > low) & (seen.y < high) & ~seen.exotic
+    if np.count_nonzero(between & seen.failing) > MINOR * np.count_nonzero(between):
+        return  # results that are all a step off have other limits too
     ends = [
         f"{limit:.9g}, not {own:.9g}"
         for limit, own, side in ((low, out.lowest, -1), (high, out.largest, 1))
