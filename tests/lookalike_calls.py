@@ -140,7 +140,7 @@ def stuck_bit_in_the_result(c):
     return np.where(np.isfinite(c.y), changed, bits).view(c.out.dtype)
 
 
-@family()
+@family("narrow-arithmetic")
 def rounded_to_fewer_bits(c):
     """As tf32 is: to a type that is none of ours."""
     kept = c.rng.choice([3, 5, 9, 13, 18])

@@ -86,7 +86,8 @@ def special_case(
 def is_sound(seen: Observations, among: Array) -> bool:
     """Whether nearly all ordinary outputs are right, but for a driver's usual errors."""
     part = seen.take(np.flatnonzero(among & ~seen.exotic))
-    room = np.maximum(leeway(part.op, part.x, part.truth, part.out), part.ulp)
+    # A conversion that lacks one special case is apt to round in the wrong way too.
+    room = leeway(part.op, part.x, part.truth, part.out) + part.ulp * part.op.is_conversion
     return bool(np.count_nonzero(part.failing & (part.error > room)) <= 0.05 * part.size)
 
 

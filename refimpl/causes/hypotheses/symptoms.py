@@ -118,6 +118,10 @@ def _read_steps(relative: bool, seen: Observations) -> Reading | None:
 
     if lanes.size < 8 or on_a_step(seen.y).mean() < 0.9:
         return None
+    # Results that all have but a few bits are on those steps too.
+    larger = np.frexp(seen.y[(size > 1 / 8) & (size < 1)])[0]
+    if np.unique(larger).size >= 4 and (np.fmod(larger, 2.0**-6) == 0).mean() > 0.9:
+        return None
     within = seen.error <= 4 * ULPS * unit * scale
     where, shows = np.zeros((2, seen.size), bool)
     where[lanes], shows[lanes] = ~on_a_step(seen.truth), on_a_step(seen.y) & (seen.y[lanes] != 0)
