@@ -12,7 +12,7 @@ from refimpl.arithmetic.rounding import to_odd, two_sum
 from refimpl.arithmetic.special import flushed, settle_nans
 from refimpl.bits import EXPBITS_DP64, Array, as_uint
 from refimpl.errors import InputError
-from refimpl.formats import F64, I32, U8, Format, format_of
+from refimpl.formats import F64, U8, Format, format_of
 from refimpl.ops.deferred import mp
 from refimpl.ops.op import Op
 
@@ -138,8 +138,8 @@ def true_values(op: Op, inputs: Sequence[Array], output: Format | None = None) -
 
 
 def _needs_mpfr(op: Op, storage: Format, fmt: Format) -> bool:
-    """An estimate is good for operands and results of up to 24 bits."""
-    return op.estimate is None or (op.precise is not None and (storage in (F64, I32) or fmt is F64))
+    """An estimate is good for every type but f64."""
+    return op.estimate is None or (op.precise is not None and F64 in (storage, fmt))
 
 
 def _estimate(op: Op, inputs: Sequence[Array], fmt: Format) -> tuple[Array, Array, Array, Array]:

@@ -66,7 +66,7 @@ def test_a_formula_calls_a_function():
 
 def test_names_that_call_names_cannot_outgrow_the_limits():
     refimpl.register_op("f0", "x * x + x")
-    with pytest.raises(InputError, match="limit|over"):
+    with pytest.raises(InputError, match=r"limit|over"):
         for level in range(30):
             refimpl.register_op(f"f{level + 1}", f"f{level}(f{level}(x))")
 

@@ -15,7 +15,7 @@ _WHOLE_LINE = (-math.inf, math.inf)
 
 
 class Series(NamedTuple):
-    """Up to SERIES_TO from 0, it is level + slope u + u^order P(u^step), as near as float64 shows."""
+    """Up to SERIES_TO from 0, float64 sees it as level + slope u + u^order P(u^step)."""
 
     level: float
     slope: float
