@@ -31,6 +31,12 @@ def caveats(terms: Terms, tally: Tally) -> Iterator[str]:
         yield from controls_note(device.float_controls)
     elif device is not None and device.kernel and call.converts and call.compute is F16:
         yield from _doubt_about_halves(device)
+    is_stepwise = bool(call.op.formula) and call.op.kernel is None
+    if tally.overall.failed and device is not None and not device.kernel and is_stepwise:
+        yield (
+            "The built-in kernel takes the formula step by step, rounding each, so its overflows "
+            "and cancellations are the formula's and need not be the driver's."
+        )
     yield from _advice_on_rules(terms, tally)
     if conditions.range is not None and tally.overall.unjudged:
         yield f"An element with an operand outside {_range_text(conditions)} is unjudged."
