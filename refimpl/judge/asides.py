@@ -32,14 +32,17 @@ class Strays:
     def add(self, block: Block, codes: Array | None = None) -> None:
         if self._ends is None:
             return
-        (low, high), got = self._ends, widen(block.output)
+        # The ends are values of the output's type, so f32 need not be widened.
+        low, high = self._ends
+        got = block.output if block.output.dtype == np.float32 else widen(block.output)
         lanes = np.flatnonzero((got < low) | (got > high))
+        if not lanes.size:
+            return
         if codes is not None:
             lanes = lanes[codes[lanes] != Code.NEVER_WRITTEN]
-        if lanes.size:
-            lanes = lanes[_IN_RANGE.assess(block.take(lanes)) == Code.OUT_OF_RANGE]
+        lanes = lanes[_IN_RANGE.assess(block.take(lanes)) == Code.OUT_OF_RANGE]
         self._count += lanes.size
-        excess = np.fmax(low - got[lanes], got[lanes] - high)
+        excess = np.fmax(low - widen(got[lanes]), widen(got[lanes]) - high)
         if excess.max(initial=0) > self._excess:
             lane, self._excess = lanes[excess.argmax()], excess.max()
             call = applied(self._conditions, [int(as_uint(x)[lane]) for x in block.inputs])
