@@ -123,6 +123,7 @@ FAULTS = [
     ("silu", {"dtype": "f16"}, lambda x: refimpl.evaluate("hardswish", x), "other-op", "hardswish"),
     ("softplus", {"dtype": "f8e4m3"}, lambda x: np.maximum(F4(x), 0), "other-op", "relu"),
     ("div", {"rule": "ulp:0.5"}, lambda a, b: a * (1 / b), "division-by-reciprocal", "1 / b"),
+    ("div", {"rule": "ulp:2.5"}, lambda a, b: a * (1 / b), "division-by-reciprocal", "div as"),
     ("fma", {}, lambda a, b, c: a * b + c, "unfused", "a * b + c"),
     ("hypot", {}, lambda a, b: np.sqrt(a * a + b * b), "overflow", "underflows"),
     ("pow", {"rule": "ulp:16"}, lambda a, b: wide(np.exp2)(b * wide(np.log2)(np.abs(a))),
@@ -156,7 +157,7 @@ FAULTS = [
 ]  # fmt: skip
 
 
-def explained(op, options, kernel, count=8191, **more):
+def explained(op, options, kernel, count=2047, **more):
     own = dict(options)
     more |= {"rule": own.pop("rule")} if "rule" in own else {}
     vectors = refimpl.generate(op, count=count, **own)

@@ -33,8 +33,8 @@ def rival(cause: Cause, text: str, *ways: Predict, suppositions: int = 1) -> Hyp
             values = [way(part.inputs) for way in ways]
             follows, telling, causes = _compared(part, values, cause)
             free = part.exotic | part.extreme
-            telling &= ~free
-            if not telling.any() or not (follows | free).all():
+            telling &= follows
+            if not (telling & ~free).any() or not (follows | free).all():
                 return None
         # To be one step off is as unlikely as it is to be wrong at all in this dump.
         steps = np.nan_to_num(apart(widen(values[0]), seen.truth) / seen.ulp, nan=np.inf)
