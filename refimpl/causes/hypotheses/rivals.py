@@ -88,7 +88,8 @@ def is_sound(seen: Observations, among: Array) -> bool:
     part = seen.take(np.flatnonzero(among & ~seen.exotic))
     # A conversion that lacks one special case is apt to round in the wrong way too.
     room = leeway(part.op, part.x, part.truth, part.out) + part.ulp * part.op.is_conversion
-    return bool(np.count_nonzero(part.failing & (part.error > room)) <= 0.05 * part.size)
+    strays = 0 if part.op.is_conversion else 0.05 * part.size
+    return bool(np.count_nonzero(part.failing & (part.error > room)) <= strays)
 
 
 def _compared(
