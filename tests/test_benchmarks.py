@@ -16,7 +16,9 @@ def output_of(name, *arguments):
     return done.stdout
 
 
-@pytest.mark.parametrize("name", ["beside", "digests", "interpreter", "run", "worst_errors"])
+@pytest.mark.parametrize(
+    "name", ["beside", "digests", "formulas", "interpreter", "run", "worst_errors"]
+)
 def test_it_starts(name):
     assert output_of(f"{name}.py", "--help").startswith(f"usage: {name}.py")
 

@@ -89,7 +89,8 @@ def test_a_set_is_exported(refimpl, tmp_path):
 
 
 def test_a_user_can_still_take_a_newer_ops_name(python):
-    code = "import refimpl as r; r.register_op('log_sigmoid', abs); print(r.evaluate('log_sigmoid', -3.0))"
+    name = "'log_sigmoid'"
+    code = f"import refimpl as r; r.register_op({name}, abs); print(r.evaluate({name}, -3.0))"
     assert python("-c", code).stdout == "3.0\n"
 
 

@@ -34,7 +34,7 @@ def test_the_installed_command_lists_every_subcommand():
 
 def test_list():
     data = cli("list", "ops", "models", "rules", "--json").json
-    assert len(data["ops"]) == 43
+    assert len(data["ops"]) == 77
     assert {"exact", "libclc", "nnacl"} <= {model["name"] for model in data["models"]}
     assert "opencl-relaxed" in cli("list", "rules").out
 
