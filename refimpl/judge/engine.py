@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
@@ -30,7 +31,7 @@ def judge(subject: Subject, notes: Sequence[str] = ()) -> Report:
     tally, extremes = Tally(), Extremes()
     verdicts, points = [], []
     undefined = [fault for fault in subject.outcome.faults if fault.kind == UNDEFINED]
-    undefined_fails = False
+    undefined_fails, passing_blocks = False, 0
     strays, of_values, related = Strays(conditions), terms.of_values(), _relate(subject)
     unexcused = {name: np.zeros(count, bool) for name in related}
     for start, assessed in assess(subject, related):
@@ -38,7 +39,11 @@ def judge(subject: Subject, notes: Sequence[str] = ()) -> Report:
         strays.add(block, codes)
         for name, mask in unexcused.items():
             mask[start : start + BLOCK] = assessed.codes[name] >= FIRST_FAILURE
-        tally.merge(assessed.tally(start))
+        tally.merge(assessed.tally(start, by_cell=False))
+        if tally.overall.failed:
+            assessed.add_cells(tally)
+        else:
+            passing_blocks += 1
         extremes.add(block, terms.rules, assessed.codes, start)
         failed = codes >= FIRST_FAILURE
         if undefined:
@@ -50,6 +55,10 @@ def judge(subject: Subject, notes: Sequence[str] = ()) -> Report:
             every = slice(None, None, -(-count // _PLOTTED))
             shown = ((codes == Code.PASSED) | (codes == Code.WAIVED) | failed)[every]
             points.append([array[every][shown] for array in (block.inputs[0], block.error, failed)])
+
+    if tally.overall.failed and conditions.op.arity > 1:
+        for _, assessed in islice(assess(subject, related), passing_blocks):
+            assessed.add_cells(tally)
 
     undecided = tally.overall.counts[Code.UNDECIDED]
     faults = [*subject.outcome.faults, *placement.padding_faults(subject)]
