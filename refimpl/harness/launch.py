@@ -18,7 +18,7 @@ GUARD = 1 << 16  # a multiple of every device's alignment for offsets, and of a 
 
 
 @dataclass(frozen=True, kw_only=True)
-class Limits:
+class LaunchLimits:
     """What one launch may ask of a device."""
 
     buffer_bytes: int = 1 << 28  # guard bands included

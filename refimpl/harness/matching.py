@@ -11,8 +11,8 @@ from refimpl.harness.interfaces import INTERFACES
 from refimpl.harness.interfaces.interface import OPERANDS, OUT, Argument, Interface, Launcher
 from refimpl.harness.job import Job
 from refimpl.harness.kernels.opencl import element_type
-from refimpl.harness.launch import Limits
-from refimpl.harness.signature import FLOATS, Parameter, Place, Signature
+from refimpl.harness.launch import LaunchLimits
+from refimpl.harness.signature import FLOATS, Formal, Place, Signature
 from refimpl.layout import Triple
 
 _OWN_GROUP = 256
@@ -20,7 +20,7 @@ _OWN_GROUP = 256
 _Numbered = dict[tuple[Place, int], Argument]  # by place and number, as parameters are
 
 
-def match(job: Job, signature: Signature, limits: Limits, width: int) -> Launcher:
+def match(job: Job, signature: Signature, limits: LaunchLimits, width: int) -> Launcher:
     """How to launch this kernel, or what is wrong with it.
 
     An invocation handles `width` elements; if that is 1, as many as its first buffer's type holds.
@@ -71,7 +71,7 @@ def match(job: Job, signature: Signature, limits: Limits, width: int) -> Launche
     )
 
 
-def _local_size(job: Job, signature: Signature, limits: Limits) -> Triple | None:
+def _local_size(job: Job, signature: Signature, limits: LaunchLimits) -> Triple | None:
     """As the job's specialization constants make it. All of those are checked."""
     name, constants, values = signature.name, signature.constants, dict[int | None, int]()
     for number, text in job.spec:
@@ -118,7 +118,7 @@ def _is_buffer(source: str, job: Job) -> bool:
     return source == OUT or source in job.op.operands
 
 
-def _takes(parameter: Parameter, argument: Argument, job: Job) -> bool:
+def _takes(parameter: Formal, argument: Argument, job: Job) -> bool:
     is_buffer, scalar = _is_buffer(argument.source, job), parameter.scalar
     if is_buffer or parameter.is_buffer:
         return parameter.is_buffer in (None, is_buffer)
@@ -128,7 +128,7 @@ def _takes(parameter: Parameter, argument: Argument, job: Job) -> bool:
     return scalar is None or (scalar.is_integer and scalar.bits >= bits)
 
 
-def _lanes(signature: Signature, buffer: Parameter, fmt: Format, flag: str) -> int:
+def _lanes(signature: Signature, buffer: Formal, fmt: Format, flag: str) -> int:
     """How many elements one of a buffer's items holds; 1 for a type that we cannot size."""
     scalar = buffer.scalar
     if scalar is not None and scalar.kind == "float" and FLOATS[scalar.bits] is not fmt:

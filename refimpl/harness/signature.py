@@ -53,8 +53,8 @@ OPENCL_SCALARS = {
 
 
 @dataclass(frozen=True)
-class Parameter:
-    """One thing that a kernel takes. What is not known of it is None."""
+class Formal:
+    """A formal parameter: one thing that a kernel takes. What is not known of it is None."""
 
     place: Place
     number: int  # its position, its binding, or a push constant's offset in bytes
@@ -70,7 +70,7 @@ class Parameter:
 class Signature:
     name: str  # for messages
     language: str  # opencl, glsl or c
-    parameters: tuple[Parameter, ...] | None = None  # None if it does not say, as in C
+    parameters: tuple[Formal, ...] | None = None  # None if it does not say, as in C
     local_size: Triple | None = None  # None leaves it to the driver
     local_size_ids: tuple[int | None, ...] = (None, None, None)  # specializations that set it
     largest_group: int = 1  # the most invocations that a work-group may have, if it has no size
@@ -83,5 +83,5 @@ class Signature:
     float_controls: tuple[tuple[str, str], ...] = ()  # as in DeviceInfo
     relaxed_precision: bool = False
 
-    def at(self, place: Place) -> list[Parameter]:
+    def at(self, place: Place) -> list[Formal]:
         return [each for each in self.parameters or () if each.place is place]

@@ -14,7 +14,7 @@ from refimpl.errors import DeviceError, InputError, unknown
 from refimpl.files import explained, resolved
 from refimpl.harness.device import Unusable
 from refimpl.harness.job import Job
-from refimpl.harness.launch import GUARD, Batch, Limits, Pointer
+from refimpl.harness.launch import GUARD, Batch, LaunchLimits, Pointer
 from refimpl.harness.signature import Signature
 from refimpl.harness.source import KernelSource
 from refimpl.harness.worker.backend import Backend, BuildRequest, BuiltKernel
@@ -77,8 +77,8 @@ class CBackend(Backend):
         )
         return [host]
 
-    def open(self, index: int) -> Limits:
-        return Limits()
+    def open(self, index: int) -> LaunchLimits:
+        return LaunchLimits()
 
     def build(self, owner: ExitStack, request: BuildRequest) -> "CFunction":
         return CFunction(request)

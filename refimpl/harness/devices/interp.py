@@ -17,10 +17,10 @@ from refimpl.harness.device import Device, Program
 from refimpl.harness.guards import GuardedKernel
 from refimpl.harness.interfaces.interface import Launcher
 from refimpl.harness.job import Job
-from refimpl.harness.launch import GUARD, Batch, Dispatch, Limits, Pointer
+from refimpl.harness.launch import GUARD, Batch, Dispatch, LaunchLimits, Pointer
 from refimpl.harness.matching import match
 from refimpl.harness.reflection import reflect
-from refimpl.harness.signature import OPENCL_SCALARS, Parameter, Place, Scalar, Signature
+from refimpl.harness.signature import OPENCL_SCALARS, Formal, Place, Scalar, Signature
 from refimpl.harness.source import KernelSource
 from refimpl.harness.undefined import run_marking_undefined
 from refimpl.ir.environment import Environment
@@ -30,7 +30,7 @@ from refimpl.ir.undefined import Trial
 from refimpl.layout import Layout
 from refimpl.outcome import DeviceInfo, KernelFault, Outcome
 
-_LIMITS = Limits()
+_LIMITS = LaunchLimits()
 _INFO = DeviceInfo(
     api="interp",
     name="SPIR-V interpreter",
@@ -260,12 +260,12 @@ def _check_function(job: Job, entry: EntryPoint) -> None:
         )
 
 
-def _parameter(position: int, slot: Slot) -> Parameter:
+def _parameter(position: int, slot: Slot) -> Formal:
     """As a driver would describe it."""
     if slot.dtype is None or slot.dtype.kind == "b":
         name = "struct" if slot.dtype is None else "bool"
-        return Parameter(Place.POSITION, position, slot.is_buffer, type=name)
+        return Formal(Place.POSITION, position, slot.is_buffer, type=name)
     size, width = slot.dtype.itemsize, slot.width
     scalar = Scalar("float" if slot.dtype.kind == "f" else "int", 8 * size)
     name = OPENCL_SCALARS[scalar] + (str(width) if width > 1 else "")
-    return Parameter(Place.POSITION, position, slot.is_buffer, scalar, width, size * width, name)
+    return Formal(Place.POSITION, position, slot.is_buffer, scalar, width, size * width, name)

@@ -8,7 +8,7 @@ import numpy as np
 
 from refimpl.errors import InputError
 from refimpl.formats import Format
-from refimpl.harness.launch import GUARD, Batch, Dispatch, Limits, Pointer
+from refimpl.harness.launch import GUARD, Batch, Dispatch, LaunchLimits, Pointer
 from refimpl.harness.signature import Place, Signature
 from refimpl.layout import Layout, Triple
 from refimpl.ops import Call
@@ -70,7 +70,7 @@ class Launcher:
     interface: Interface
     arguments: tuple[Argument, ...]  # with each operand by its name
     signature: Signature
-    limits: Limits
+    limits: LaunchLimits
     local_size: Triple | None  # after specialization
     step: int  # elements that one invocation handles
     whole_steps: bool  # it has pointers to vectors, so it cannot stop inside one

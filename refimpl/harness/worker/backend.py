@@ -12,10 +12,10 @@ from typing import Any
 from refimpl.bits import Array
 from refimpl.errors import RefimplError
 from refimpl.harness.device import Unusable
-from refimpl.harness.launch import Batch, Limits
+from refimpl.harness.launch import Batch, LaunchLimits
 from refimpl.harness.signature import Signature
 from refimpl.harness.worker.feeding import Feed, host_feeder
-from refimpl.harness.worker.memory import Extent, Region
+from refimpl.harness.worker.memory import Extent, SharedRegion
 from refimpl.outcome import DeviceInfo
 from refimpl.toolchain import ToolError
 
@@ -58,7 +58,7 @@ class Backend(ABC):
     def devices(self) -> list[DeviceInfo | Unusable]: ...
 
     @abstractmethod
-    def open(self, index: int) -> Limits:
+    def open(self, index: int) -> LaunchLimits:
         """Raises unless the device can build a kernel."""
 
     @abstractmethod
@@ -102,7 +102,7 @@ def answer(
 ) -> Any:
     """With extents and a descriptor, that region's buffers are the method's last argument."""
     try:
-        buffers = [Region(descriptor, extents).buffers for descriptor in fds]
+        buffers = [SharedRegion(descriptor, extents).buffers for descriptor in fds]
         return getattr(_backend(backend), method)(*arguments, *buffers)
     except RefimplError:
         raise

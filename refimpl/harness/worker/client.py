@@ -6,7 +6,7 @@ from typing import Any
 
 from refimpl.errors import DeviceError
 from refimpl.harness.worker.backend import answer
-from refimpl.harness.worker.memory import Region
+from refimpl.harness.worker.memory import SharedRegion
 from refimpl.process import Child, Ticket
 from refimpl.toolchain import DEFAULT_TIMEOUT, ToolError
 
@@ -24,7 +24,7 @@ class Worker(Child):
         self._backend = backend
         self.is_taken = False  # by one program, which shares it with no other
 
-    def send(self, method: str, *arguments: object, region: Region | None = None) -> Ticket:
+    def send(self, method: str, *arguments: object, region: SharedRegion | None = None) -> Ticket:
         """Queue a call of the `Backend`, with the region's buffers as its last argument."""
         extents, fds = (region.extents, [region.descriptor]) if region else ((), [])
         return self.submit(answer, self._backend, method, arguments, extents, fds=fds)

@@ -26,7 +26,7 @@ from refimpl.harness.source import KernelSource, meant_for
 from refimpl.harness.worker.backend import BuildRequest
 from refimpl.harness.worker.client import Worker
 from refimpl.harness.worker.discovery import Driver
-from refimpl.harness.worker.memory import Region
+from refimpl.harness.worker.memory import SharedRegion
 from refimpl.layout import Layout
 from refimpl.outcome import DeviceInfo, KernelFault, Outcome
 from refimpl.process import Ticket
@@ -133,7 +133,7 @@ class DriverProgram(Program):
             return
         (worker, kernel, _), key = self._kernel(()), next(_KEYS)
         formats = [job.storage, *[job.output] * (hold + 1)]
-        region = Region.create([2 * GUARD + fmt.size * batch.length for fmt in formats])
+        region = SharedRegion.create([2 * GUARD + fmt.size * batch.length for fmt in formats])
         trusted = job.kernel is None and job.expr is None
         try:
             ticket = worker.send("open_stream", key, kernel, batch, trusted, region=region)
@@ -183,7 +183,7 @@ class DriverProgram(Program):
         worker, key, signature = self._kernel(batch.defines)
         if self._launcher.interface.defines:  # only now is there a signature to check
             match(self.job, signature, self._launcher.limits, self._source.width)
-        region = Region.create([buffer.size for buffer in buffers])
+        region = SharedRegion.create([buffer.size for buffer in buffers])
         for shared, buffer in zip(region.buffers, buffers, strict=True):
             shared[:] = buffer
         self._result(worker, worker.send("execute", key, batch, region=region), "running")
@@ -192,7 +192,13 @@ class DriverProgram(Program):
         return ()
 
     def _collect(
-        self, worker: Worker, region: Region, count: int, ticket: Ticket, start: int, slot: int
+        self,
+        worker: Worker,
+        region: SharedRegion,
+        count: int,
+        ticket: Ticket,
+        start: int,
+        slot: int,
     ) -> Chunk:
         fmt = self.job.output
         output = region.buffers[1 + slot][GUARD:][: fmt.size * count].view(fmt.dtype)

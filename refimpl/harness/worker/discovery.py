@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from refimpl.errors import DeviceError
 from refimpl.harness.device import Unusable
-from refimpl.harness.launch import Limits
+from refimpl.harness.launch import LaunchLimits
 from refimpl.harness.worker.client import Worker
 from refimpl.outcome import DeviceInfo
 
@@ -23,7 +23,7 @@ class Connection(NamedTuple):
 
     worker: Worker
     info: DeviceInfo
-    limits: Limits
+    limits: LaunchLimits
 
 
 class Driver(NamedTuple):

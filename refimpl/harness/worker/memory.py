@@ -18,7 +18,7 @@ Extent = tuple[int, int]  # offset and size in bytes
 _LARGEST_MOAT = 1 << 26
 
 
-class Region:
+class SharedRegion:
     """Buffers in one anonymous file, which stays mapped for as long as any view of it lives."""
 
     def __init__(self, descriptor: int, extents: Sequence[Extent]) -> None:
@@ -29,7 +29,7 @@ class Region:
         self.buffers: list[Array] = [whole[offset : offset + size] for offset, size in extents]
 
     @classmethod
-    def create(cls, sizes: Sequence[int]) -> "Region":
+    def create(cls, sizes: Sequence[int]) -> "SharedRegion":
         """Page-aligned buffers between moats of untouched, and so free, pages.
 
         A kernel on a CPU that runs far past its guard band lands in a moat, and lives to be told.

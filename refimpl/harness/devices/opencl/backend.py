@@ -14,8 +14,8 @@ import numpy as np
 from refimpl.bits import Array
 from refimpl.errors import DeviceError, InputError, import_extra, unknown
 from refimpl.harness.device import Unusable
-from refimpl.harness.launch import GUARD, Batch, Limits, Pointer
-from refimpl.harness.signature import OPENCL_SCALARS, Parameter, Place, Signature
+from refimpl.harness.launch import GUARD, Batch, LaunchLimits, Pointer
+from refimpl.harness.signature import OPENCL_SCALARS, Formal, Place, Signature
 from refimpl.harness.worker.backend import Backend, BuildRequest, BuiltKernel
 from refimpl.harness.worker.feeding import GUARD_WORDS, Feed, macros, shares_memory
 from refimpl.ir.routine import round_up
@@ -43,7 +43,7 @@ class OpenCLBackend(Backend):
     def devices(self) -> list[DeviceInfo | Unusable]:
         return [_describe_or_excuse(device) for device in self._devices]
 
-    def open(self, index: int) -> Limits:
+    def open(self, index: int) -> LaunchLimits:
         self.device = self._devices[index]
         self.shares_memory = shares_memory(bool(self.device.type & cl.device_type.CPU))
         self.context = cl.Context([self.device])
@@ -56,7 +56,7 @@ class OpenCLBackend(Backend):
                 f"could not build an empty kernel: {error.log.rstrip('.')}{why}"
             ) from None
         most = min(self.device.max_mem_alloc_size, self.device.global_mem_size // 4, 1 << 29)
-        return Limits(buffer_bytes=most, group_size=self.device.max_work_group_size)
+        return LaunchLimits(buffer_bytes=most, group_size=self.device.max_work_group_size)
 
     def lend(self, array: Array) -> Any:
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
@@ -196,16 +196,16 @@ def _map(queue: Any, buffer: Any, access: int) -> Any:
     return cl.enqueue_map_buffer(queue, buffer, access, 0, (buffer.size,), np.uint8)[0]
 
 
-def _parameter(kernel: Any, index: int) -> Parameter:
+def _parameter(kernel: Any, index: int) -> Formal:
     try:
         name = kernel.get_arg_info(index, cl.kernel_arg_info.TYPE_NAME)
         space = kernel.get_arg_info(index, cl.kernel_arg_info.ADDRESS_QUALIFIER)
     except cl.Error:
-        return Parameter(Place.POSITION, index)
+        return Formal(Place.POSITION, index)
     is_constant = space == cl.kernel_arg_address_qualifier.CONSTANT
     is_buffer = is_constant or space == cl.kernel_arg_address_qualifier.GLOBAL
     name = name.rstrip("* \0")
-    known = Parameter(Place.POSITION, index, is_buffer, type=name or None, is_constant=is_constant)
+    known = Formal(Place.POSITION, index, is_buffer, type=name or None, is_constant=is_constant)
     # A number called float_t is no count, but a buffer's items are sized only by a certain name.
     if not (match := _TYPE.fullmatch(name) if is_buffer else _TYPE.match(name)):
         return known

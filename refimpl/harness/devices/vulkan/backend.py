@@ -23,7 +23,7 @@ from refimpl.harness.devices.vulkan.objects import (
     examine,
     vk,
 )
-from refimpl.harness.launch import GUARD, Batch, Limits, Pointer
+from refimpl.harness.launch import GUARD, Batch, LaunchLimits, Pointer
 from refimpl.harness.reflection import Shader
 from refimpl.harness.worker.backend import Backend, BuildRequest, BuiltKernel
 from refimpl.harness.worker.feeding import Feed, macros, shares_memory
@@ -73,13 +73,13 @@ class VulkanBackend(Backend):
     def devices(self) -> list[DeviceInfo | Unusable]:
         return [each if isinstance(each, Unusable) else each.describe() for each in self._physical]
 
-    def open(self, index: int) -> Limits:
+    def open(self, index: int) -> LaunchLimits:
         physical = self._physical[index]
         assert isinstance(physical, Physical)
         self._device = Logical(physical, self.owner)
         limits = physical.properties.limits
         x, y, z = limits.maxComputeWorkGroupCount
-        return Limits(
+        return LaunchLimits(
             buffer_bytes=min(limits.maxStorageBufferRange, 1 << 29),
             groups=(x, y, z),
             group_size=limits.maxComputeWorkGroupInvocations,

@@ -207,7 +207,7 @@ class Logical:
         return Buffer(handle, size, mapped)
 
     def imported_buffer(self, owner: ExitStack, array: Array) -> Buffer | None:
-        """A buffer that is this part of a `Region` itself, if the driver can do that."""
+        """A buffer that is this part of a `SharedRegion` itself, if the driver can do that."""
         # A region's buffers have room up to the next multiple of GUARD, and no further.
         alignment = self.physical.import_alignment
         if not alignment or GUARD % alignment or array.ctypes.data % alignment:
