@@ -1,5 +1,7 @@
 """Faults of two-input ops, conversions and formulas, in kernels written with NumPy."""
 
+import functools
+import json
 import math
 
 import ml_dtypes
@@ -151,16 +153,21 @@ FAULTS = [
     ("a * b * c", {"rule": "ulp:0.5", "range": "0.001:1000"}, lambda a, b, c: a * b * c,
      "rounded-steps", "as written"),
     ("sigmoid(a) * b", {}, lambda a, b: np.exp(a) / (1 + np.exp(a)) * b, "overflow", "E / (1 + E)"),
-    ("swiglu", {}, lambda a, b: np.where(a < -12, 0, silu(a)) * b, "cut-off", "0 for a < -12"),
+    ("swiglu", {}, lambda a, b: np.where(a < -12, 0, silu(a)) * b, "cut-off", "is 0 for a < -12"),
     ("mish", to("f16"), lambda x: np.where(x < -5, 0, x * np.tanh(np.logaddexp(0, F8(x)))),
      "cut-off", "0 for x < -5"),
 ]  # fmt: skip
 
 
+@functools.cache
+def generated(op, count, options):
+    return refimpl.generate(op, count=count, **json.loads(options))
+
+
 def explained(op, options, kernel, count=2047, **more):
     own = dict(options)
     more |= {"rule": own.pop("rule")} if "rule" in own else {}
-    vectors = refimpl.generate(op, count=count, **own)
+    vectors = generated(op, count, json.dumps(own))
     with np.errstate(all="ignore"):
         output = kernel(*vectors.inputs).astype(vectors.expected.dtype)
     return refimpl.explain(vectors, output, **more)

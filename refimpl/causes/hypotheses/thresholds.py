@@ -293,6 +293,8 @@ def _described(zones: Sequence[_Zone], seen: Observations) -> str:
         ends = seen.x[[zone.lanes[-1], zone.next]]
         low, high = sorted(ends)
         value = f"{name} itself" if zone.value is None else seen.written(zone.lanes[0], seen.output)
+        if zone.value == 0 and not np.signbit(seen.y[zone.lanes]).all():
+            value = "0"  # times another operand, it has either sign
         subject, below = name, ends[0] < ends[1]
         for other in left[:1]:
             mirrored = sorted(-seen.x[[other.lanes[-1], other.next]])
