@@ -163,7 +163,7 @@ def test_asymptotes_hold_at_their_inner_ends(op):
         end = min(line.low, line.high, key=lambda v: abs(np.log(abs(v))))
         with gmpy2.context(precision=600):
             anchor = mpfr(line.scale) * end + line.level
-            hair = (function(mpfr(end)) - anchor) * line.side
+            hair = (function(mpfr(end), *[1] * (op.arity - 1)) - anchor) * line.side
         assert 0 < hair < (abs(anchor) * 2.0**-54 if anchor else 2.0**-200)
 
 

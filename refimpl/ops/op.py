@@ -17,7 +17,8 @@ class Asymptote(NamedTuple):
     """For low <= x <= high, the true value is a hair to one `side` (+1 or -1) of scale*x + level.
 
     A hair is under 2^-54 of the value, or under 2^-200 where that is zero. No finite precision
-    tells tanh(1e30) from 1, so this is how the side is known.
+    tells tanh(1e30) from 1, so this is how the side is known. For two operands, x is the first,
+    and the line, which has no level, is multiplied by the second.
     """
 
     low: float

@@ -182,6 +182,10 @@ def settled(op: Op, inputs: Sequence[Array], output: Format | None = None) -> Tr
     for line in op.asymptotes:
         on = (wide >= line.low) & (wide <= line.high)
         side[on], slope[on], level[on] = line.side, line.scale, line.level
+    if op.asymptotes and op.arity == 2:
+        wide = wide * operands[1]
+        is_exact = np.isfinite(wide) & (wide != 0) & (inputs[0].itemsize < 8)
+        side = np.where(is_exact, side * np.sign(operands[1]), 0.0)
 
     # Each value is (high + low) * 2^exponent, so that it may lie outside float64's range.
     high, exponent = np.frexp(np.where(slope != 0, wide, level))

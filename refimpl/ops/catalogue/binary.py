@@ -107,6 +107,7 @@ def _gated_unit(name: str, activation: str, lowest: float, exponent_at: Callable
         lambda a, b: estimate(np.where(np.isinf(a), a, np.maximum(a, lowest))) * b,
         precise=precise_product,
         margin=2 * op.margin,
+        asymptotes=tuple(line for line in op.asymptotes if line.scale),
         focus=op.focus,
         thresholds=op.thresholds,
         formulas=tuple(
