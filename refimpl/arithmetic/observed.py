@@ -8,7 +8,7 @@ from refimpl.bits import Array
 
 
 @dataclass(frozen=True)
-class Step:
+class Observation:
     name: str  # the method: "add", "fma", "lt", "select", "convert", ...
     operands: list[Array]
     result: Array
@@ -17,12 +17,12 @@ class Step:
 class Observed(Arithmetic):
     """Gives the same bits as `base`, and hands every step to `observer`."""
 
-    observer: Callable[[Step], None]
+    observer: Callable[[Observation], None]
 
-    def __init__(self, base: Arithmetic, observer: Callable[[Step], None]) -> None:
+    def __init__(self, base: Arithmetic, observer: Callable[[Observation], None]) -> None:
         super().__init__(**base.settings())
         object.__setattr__(self, "observer", observer)
 
     def _seen(self, name: str, operands: list[Array], result: Array) -> Array:
-        self.observer(Step(name, operands, result))
+        self.observer(Observation(name, operands, result))
         return result

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from refimpl import ops
-from refimpl.arithmetic import Arithmetic, Observed, Step, widen
+from refimpl.arithmetic import Arithmetic, Observation, Observed, widen
 from refimpl.bits import Array, as_uint, native
 from refimpl.errors import InputError
 from refimpl.formats import U8, Format
@@ -121,7 +121,7 @@ class FunctionModel(Model):
             return ()
         found: set[float] = set()
 
-        def note(step: Step) -> None:
+        def note(step: Observation) -> None:
             if step.name in _COMPARING:
                 found.update(float(widen(v)) for v in step.operands if v.ndim == 0)
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from refimpl.arithmetic import Arithmetic, Observed, Step
+from refimpl.arithmetic import Arithmetic, Observation, Observed
 from refimpl.bits import Array
 from refimpl.decoding import decode_text
 from refimpl.errors import InputError
@@ -46,7 +46,7 @@ def trace_model(model: Model, call: Call, inputs: Sequence[Array], setting: Sett
     """The lines are those of the model's Python source."""
     recorder = _StepRecorder(setting.environment())
 
-    def observe(step: Step) -> None:
+    def observe(step: Observation) -> None:
         if step.result.size:
             operation = Operation(Opcode[step.name.upper()], (), None, PLAIN, calling_site())
             recorder.show(operation, list(map(_first, step.operands)), _first(step.result))
