@@ -124,8 +124,9 @@ def _elements(sequence: InputSequence) -> st.SearchStrategy[tuple[int, ...]]:
     kinds = [st.tuples(*[value] * op.arity)]
     if op.arity > 1:
         kinds.append(st.builds(related, value, st.integers(-1, 1), st.booleans()))
-    counts = (min(sequence.hard_count, _HARDEST), sequence.hard_count, head.shape[1])
-    return st.one_of(*kinds, *map(among_first, counts))
+    # Hypothesis can delete only an element that took few choices, so such a kind comes first.
+    hardest = among_first(min(sequence.hard_count, _HARDEST))
+    return st.one_of(hardest, *kinds, among_first(sequence.hard_count), among_first(head.shape[1]))
 
 
 def _plain(op: Op, fmt: Format, within: InputRange | None) -> st.SearchStrategy[int]:
