@@ -37,6 +37,9 @@ def parse_range(text: str, fmt: Format) -> InputRange:
     ends = text.split(":")
     if len(ends) > 2:
         raise InputError(f"cannot read the range {text!r}; write LO:HI, as in -1:1 or 44.4:inf")
+    if len(ends) == 2 and not fmt.has_infinity:
+        open_ends = {"-inf": f"{fmt.lowest:.0f}", "inf": f"{fmt.largest:.0f}"}
+        ends = [open_ends.get(end.strip().lower(), end) for end in ends]
     by_pattern = all(map(is_pattern, ends))
     bits = [parse_bits(end, fmt) for end in (ends[0], ends[-1])]
     low, high = bits if by_pattern else (value_of(each, fmt) for each in bits)

@@ -32,6 +32,7 @@ class Flaw(Enum):
     """A way in which a formula goes wrong in floating point."""
 
     OVERFLOW = auto()
+    UNDERFLOW = auto()
     CANCELLATION = auto()
     MAGNIFIED_ROUNDING = auto()
     TANH_FORM = auto()  # it is gelu_tanh, where gelu was meant

@@ -84,7 +84,7 @@ def rounded(
     if flushes:
         inputs = list(map(flushed, inputs))
     if op.truth:
-        nearest = op.truth(inputs, fmt, False).nearest
+        nearest = _or_nan(op.truth(inputs, fmt, False))
     elif op.is_boolean or (op.wraps and fmt is storage and not fmt.is_float):
         assert op.estimate is not None
         result = op.estimate(
@@ -99,6 +99,14 @@ def rounded(
             nearest[unsure] = settled(op, [x[unsure] for x in inputs], fmt).nearest
     nearest = settle_nans(nearest, inputs)
     return _flush_tiny(op, inputs, nearest) if flushes and fmt.is_float else nearest
+
+
+def _or_nan(truth: Truth) -> Array:
+    """A float that is not known is no number, rather than a guess."""
+    fmt = format_of(truth.nearest)
+    if not fmt.is_float or truth.known.all():
+        return truth.nearest
+    return fmt.from_bits(np.where(truth.known, as_uint(truth.nearest), fmt.nan_bits))
 
 
 def _flush_tiny(op: Op, inputs: Sequence[Array], nearest: Array) -> Array:

@@ -280,3 +280,11 @@ def test_any_call_gets_a_follow_up_around_its_failures(tmp_path, op, options):
     assert more.inputs[0].size > 4096
     assert refimpl.diff(more, more.expected).passed
     assert (more.inputs[0].dtype, more.expected.dtype) == (vectors.inputs[0].dtype, output.dtype)
+
+
+@np.errstate(all="ignore")
+def test_mish_by_log1p_underflows_and_does_not_cancel():
+    vectors = refimpl.generate("mish", count=8000, range="finite")
+    (x,) = vectors.inputs
+    report = refimpl.diff(vectors, x * np.tanh(np.log1p(np.exp(x))), explain=True)
+    assert [each.kind for each in report.explanations][:1] == ["underflow"]

@@ -215,3 +215,42 @@ def test_a_damaged_manifest_of_format_2_is_refused(change, said, tmp_path):
 def test_consistent_has_repeated_inputs_to_judge_in_a_16_bit_type():
     report = refimpl.run("neg", device=need_device(POCL), dtype="bf16", rule="consistent")
     assert report.passed
+
+
+def test_a_value_that_is_unjudged_is_not_guessed():
+    for line in ("sin(exp(x)) 1e9 1", "cast 300 1 --out-dtype i8", "i8(x) nan 1"):
+        first, second = cli("eval", *line.split(), "--json").json["results"]
+        assert first["output"] is None and second["output"]
+    assert "unjudged" in cli("eval", "sin(exp(x))", "1e9").out
+    assert np.isnan(refimpl.evaluate("sin(exp(x))", 1e9))
+
+
+def test_by_default_a_formula_of_whole_numbers_may_not_be_one_off():
+    a, b = np.indices((256, 256), np.uint8)
+    total = a.astype(int) + b
+    for added, passes in ((1, True), (0, False)):
+        halved = ((total + added) // 2).astype(np.uint8)
+        assert refimpl.compare("(a + b + 1) // 2", (a, b), halved, dtype="u8").passed is passes
+
+
+def test_by_default_a_cast_keeps_the_sign_of_zero():
+    x = np.float32([-0.0, 1])
+    assert not refimpl.compare("cast", x, np.float16([0, 1]), out_dtype="f16").passed
+
+
+def test_a_legal_driver_passes_a_formulas_own_kernel():
+    assert refimpl.run("silu(a) * b", device=need_device(POCL), count=5000).passed
+
+
+def test_a_range_may_be_open_in_a_type_with_no_infinity():
+    (x,) = refimpl.generate("neg", dtype="f8e4m3", range="256:inf").inputs
+    assert set(x.astype(float)) == set(range(256, 449, 32))
+
+
+@pytest.mark.parametrize(("dtype", "out_dtype"), [("i32", "f32"), ("i16", "f16"), ("i8", "f32")])
+@np.errstate(over="ignore")
+def test_by_default_dequantize_may_work_in_f32(dtype, out_dtype):
+    options = {"dtype": dtype, "out_dtype": out_dtype, "params": {"scale": 0.1, "zero_point": 0}}
+    vectors = refimpl.generate("dequantize", count=4000, **options)
+    product = vectors.inputs[0].astype(np.float32) * np.float32(0.1)
+    assert refimpl.diff(vectors, product.astype(vectors.expected.dtype)).passed

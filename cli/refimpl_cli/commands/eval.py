@@ -7,6 +7,7 @@ from refimpl.errors import InputError
 from refimpl_cli import options
 from refimpl_cli.output import print_json
 
+_UNJUDGED = "is unjudged: the output type cannot hold it, or no precision settles it"
 _FORMS = {1: "single values, with a decimal point", 2: "pairs written A,B", 3: "triples, A,B,C"}
 
 
@@ -25,6 +26,7 @@ def command(op: str, values: tuple[str, ...], as_json: bool, **flags: Any) -> No
     from refimpl.bits import as_uint
     from refimpl.formats import F32
     from refimpl.literals import describe, parse_bits
+    from refimpl.ops import true_values
 
     options.no_stray_flags([op, *values])
     chosen = options.library_options(flags)
@@ -36,22 +38,22 @@ def command(op: str, values: tuple[str, ...], as_json: bool, **flags: Any) -> No
         if len(row) != function.arity:
             raise InputError(f"{function.name} takes {_FORMS[function.arity]}, not {value!r}")
     patterns = [[parse_bits(text, fmt) for text in row] for row in rows]
-    outputs = as_uint(refimpl.evaluate(op, *fmt.from_bits(patterns).T, **chosen)).tolist()
-
-    output_format = choice.call(function, fmt).output
+    operands, call = list(fmt.from_bits(patterns).T.copy()), choice.call(function, fmt)
+    outputs = as_uint(refimpl.evaluate(op, *operands, **chosen)).tolist()
+    model, known = choice.model.name if choice.model else "exact", [True] * len(rows)
+    if model == "exact" and (call.op.formula or (call.rounds and not call.output.is_float)):
+        known = true_values(call.op, operands, call.output).known.tolist()
     results = [
-        ([describe(bits, fmt) for bits in row], describe(output, output_format))
-        for row, output in zip(patterns, outputs, strict=True)
+        ([describe(bits, fmt) for bits in row], describe(output, call.output) if has_one else None)
+        for row, output, has_one in zip(patterns, outputs, known, strict=True)
     ]
     if as_json:
         entries = [{"inputs": inputs, "output": output} for inputs, output in results]
-        name = choice.model.name if choice.model else "exact"
-        print_json({"op": function.name, "dtype": fmt.name, "model": name, "results": entries})
+        print_json({"op": function.name, "dtype": fmt.name, "model": model, "results": entries})
         return
     name = function.name if function.name.isidentifier() else "f"
-    calls = [f"{name}({', '.join(x['decimal'] for x in inputs)})" for inputs, _ in results]
-    for call, (inputs, y) in zip(calls, results, strict=True):
+    heads = [f"{name}({', '.join(x['decimal'] for x in inputs)})" for inputs, _ in results]
+    for head, (inputs, y) in zip(heads, results, strict=True):
         bits = ", ".join(x["bits"] for x in inputs)
-        click.echo(
-            f"{call:{max(map(len, calls))}} = {y['decimal']:15} {y['hex']:17} {bits} -> {y['bits']}"
-        )
+        result = f"= {y['decimal']:15} {y['hex']:17} {bits} -> {y['bits']}" if y else _UNJUDGED
+        click.echo(f"{head:{max(map(len, heads))}} {result}")

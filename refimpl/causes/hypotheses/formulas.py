@@ -36,6 +36,7 @@ _CHEAP = Arithmetic(mad="unfused", divide="reciprocal")
 _FLUSHING = Arithmetic(subnormals="flush", divide="reciprocal")
 _CAUSES = {
     Flaw.OVERFLOW: kinds.OVERFLOW,
+    Flaw.UNDERFLOW: kinds.UNDERFLOW,
     Flaw.CANCELLATION: kinds.CANCELLATION,
     Flaw.MAGNIFIED_ROUNDING: kinds.MAGNIFIED,
     Flaw.TANH_FORM: kinds.TANH_FORM,
@@ -199,7 +200,7 @@ def _signs(
     overflows = _overflows(device, centre) & ~taken
     broken = (device.overflowed | early) & ~taken & (~np.isfinite(seen.y) | (seen.y == 0))
     rest, steps = ~overflows & ~taken, magnifies & ~broken & ~taken
-    if is_compound(seen.op):
+    if is_compound(seen.op) or Flaw.UNDERFLOW in formula.flaws:
         own[kinds.UNDERFLOW] = rest & device.underflowed & ~device.cancelled
         rest &= ~own[kinds.UNDERFLOW]
     causes = dict.fromkeys([*map(_CAUSES.__getitem__, formula.flaws), kinds.OVERFLOW, *own])

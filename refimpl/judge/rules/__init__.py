@@ -71,15 +71,24 @@ def default_rule(conditions: Conditions, *, model_bits: bool = False) -> str:
     device = conditions.device
     if device is not None and not device.kernel and (name := api_rule(conditions)):
         return name
-    # No budget tells the zeros apart.
-    tells_zeros = conditions.op.signs_zeros and conditions.output.is_float
-    return "bits" if tells_zeros else default_budget(conditions)
+    op, is_float = conditions.op, conditions.output.is_float
+    if device is not None and not device.kernel and op.formula and is_float and not op.is_exact:
+        return "inference"  # no driver could keep a formula's rounded steps within a few ULP
+    # No budget tells the zeros apart, but only a budget can allow flushing.
+    tells_zeros = op.signs_zeros and is_float and conditions.storage.is_float
+    return "bits" if tells_zeros and not conditions.allow_flush else default_budget(conditions)
 
 
 def default_budget(conditions: Conditions) -> str:
     op, output = conditions.op, conditions.output
-    if op.is_exact or op.is_conversion or (op.is_basic and _rounds_as_once(conditions)):
+    if op.is_exact or (op.is_basic and _rounds_as_once(conditions)):
         return "ulp:0"
+    if op.is_conversion:
+        # A kernel converts its operand to the scale's type, multiplies, and converts again.
+        working = conditions.call.real_type
+        if conditions.storage.width > working.precision:
+            return "ulp:2"
+        return "ulp:0" if output is working else "ulp:1"
     # Four steps of an integer or of fp8 would hide most faults.
     return "ulp:1" if op.is_basic or not output.is_float or output.size == 1 else "ulp:4"
 

@@ -38,6 +38,7 @@ _U = f"{GELU_SCALE} * (x + {GELU_CUBIC} * x * x * x)"
 _ROOT_HALF = math.sqrt(0.5)
 _FOCUS = ((-20.0, 20.0), (-4.0, 4.0), (-110.0, 110.0))
 _EXPONENTIAL = mirrored(lambda at: [1, *at.exponential, *at.lost_beside_one])
+_LEAVES_RANGE = (Flaw.OVERFLOW, Flaw.UNDERFLOW)
 _GELU = {
     "margin": 2.0**-41,  # in the far tail, the argument's rounding is magnified some hundredfold
     "focus": ((-15.0, 15.0), (-4.0, 4.0)),
@@ -309,10 +310,11 @@ ENTRIES = (
         thresholds=mirrored(_mish_points),
         formulas=(
             Formula("x * tanh(log(exp(x) + 1))"),
-            Formula("x * tanh(log1p(exp(x)))"),
+            Formula("x * tanh(log1p(exp(x)))", flaws=_LEAVES_RANGE),
             Formula(
                 "E = exp(x); N = E * (E + 2); x * N / (N + 2)",
                 "x N / (N + 2), N = E (E + 2), E = exp(x)",
+                _LEAVES_RANGE,
             ),
             *_around("x * f(log(exp(x) + 1))", "x * t, t = tanh(s) =", tanh_formulas("s")[:4]),
         ),

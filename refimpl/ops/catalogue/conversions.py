@@ -90,6 +90,7 @@ ENTRIES = (
         types=NUMBERS,
         params=(Parameter("rounding", "rte", tuple(TO_WHOLE)), Parameter("saturate", False, bool)),
         specialise=_cast,
+        signs_zeros=True,
         **_SHARED,
     ),
     Op(

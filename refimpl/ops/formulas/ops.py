@@ -13,7 +13,7 @@ from refimpl.ops.formulas.crossings import hard_rows
 from refimpl.ops.formulas.evaluation import MARGIN, Evaluator
 from refimpl.ops.formulas.lowering import lower
 from refimpl.ops.formulas.outline import Focus
-from refimpl.ops.formulas.tree import FormulaOp, Step, Tree, is_test, walk
+from refimpl.ops.formulas.tree import FormulaOp, Step, Tree, is_test, is_whole, walk
 from refimpl.ops.op import each_in_turn
 from refimpl.ops.parameters import Parameter, Usage
 
@@ -49,7 +49,7 @@ def _facts(tree: Tree, focus: Focus, given: tuple[float, ...], usage: Usage) -> 
     terms, arity = lower(tree, usage), len(tree.operands)
     root, is_boolean = terms[tree.root], is_test(tree.root)
     evaluator = Evaluator(root)
-    is_exact = is_boolean or outline.is_exact(root, usage.output)
+    is_exact = is_boolean or outline.is_exact(root, usage.output) or _stays_whole(tree, usage)
 
     @cache
     @np.errstate(all="ignore")
@@ -68,6 +68,13 @@ def _facts(tree: Tree, focus: Focus, given: tuple[float, ...], usage: Usage) -> 
         "focus": focus or outline.focus(tree, terms),
         **({"thresholds": thresholds} if arity == 1 else {"hard_inputs": hard_inputs}),
     }
+
+
+def _stays_whole(tree: Tree, usage: Usage) -> bool:
+    """Whether an integer output needs no rounding."""
+    names = [name for name, value in usage.params if float(value).is_integer()]
+    names += () if usage.storage.is_float else tree.operands
+    return not usage.output.is_float and is_whole(tree.root, names)
 
 
 def _reduced(op: FormulaOp) -> tuple[Any, tuple[Any, ...]]:

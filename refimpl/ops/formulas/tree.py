@@ -4,12 +4,13 @@ Nodes compare by value, so a dictionary keyed by them finds the parts that a for
 """
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
+from refimpl.formats import INTEGERS
 from refimpl.ops.op import Op
 
 OPERATORS: dict[type, str] = {
@@ -30,6 +31,14 @@ RELATIONS: dict[type, str] = {
 }
 CONNECTIVES: dict[type, str] = {ast.And: "and", ast.Or: "or"}
 _SYMBOLS = {name: sign for sign, name in (OPERATORS | RELATIONS | CONNECTIVES).items()}
+_MAKE_WHOLE = (
+    *("floor", "ceil", "trunc", "round_even", "round_away", "sign"),
+    *(fmt.name for fmt in INTEGERS),
+)
+_KEEP_WHOLE = (
+    *("add", "sub", "mul", "neg", "abs", "square", "fma", "floor_mod", "fmod", "copy", "copysign"),
+    *("where", "min", "max", "fmin", "fmax", "minimum", "maximum", "relu", "clamp"),
+)
 _TESTS = ("isnan", "isinf", "and", "or", "not")
 
 
@@ -115,6 +124,20 @@ def is_test(node: Node) -> bool:
     if not isinstance(node, Step):
         return False
     return node.op.is_boolean if node.op else node.function in _TESTS
+
+
+def is_whole(node: Node, whole_names: Collection[str]) -> bool:
+    """Whether its value is a whole number wherever these operands and parameters are."""
+    match node:
+        case Number(value):
+            return value.denominator == 1
+        case Operand(name) | Param(name):
+            return name in whole_names
+        case Step(function, arguments, op) if not (op and op.is_users):
+            if function in _MAKE_WHOLE or is_test(node):
+                return True
+            return function in _KEEP_WHOLE and all(is_whole(x, whole_names) for x in arguments)
+    return False
 
 
 def walk(node: Node) -> Iterator[Node]:
