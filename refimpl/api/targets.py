@@ -7,9 +7,12 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeGuard
 
+import numpy as np
+
 from refimpl.api.choices import Choices, ModelChoice, RuleChoice
 from refimpl.api.layouts import default_layout, given_layout
 from refimpl.api.operands import Operands, is_path, read_operands
+from refimpl.arithmetic import widen
 from refimpl.bits import Array
 from refimpl.errors import InputError
 from refimpl.files import PathLike
@@ -17,15 +20,16 @@ from refimpl.judge import Reference, Subject, Terms
 from refimpl.judge.subject import Tensors
 from refimpl.layout import Layout
 from refimpl.models import MODELS, Setting, resolve_op
-from refimpl.ops import OPS, Call
+from refimpl.ops import OPS, Call, rounded
 from refimpl.ops.catalogue import FIRST_RELEASE
 from refimpl.outcome import DeviceInfo, Outcome
 from refimpl.vectors.buffers import default_buffers, given_buffers
 from refimpl.vectors.inputs import DEFAULT_COUNT, Arrangement
-from refimpl.vectors.manifest import is_set
+from refimpl.vectors.manifest import SetSetting, is_set
 from refimpl.vectors.sets import VectorSet, load_set
 
 Target = str | int | VectorSet | PathLike
+_PROBED = 1000  # elements of a set, to tell which op it was made from
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -139,6 +143,7 @@ def from_set(source: VectorSet | PathLike, choices: Choices) -> Problem:
                 f"--{key} {asked} contradicts the set, which was generated with {recorded}; "
                 "leave it out, or generate another set"
             )
+    _refuse_a_namesake(vectors)
     model = MODELS.get(vectors.model)
     wants_bits = "bits" in vectors.rules or (model is not None and chosen.wants_bits(vectors.op))
     name = vectors.model if wants_bits or vectors.model != "exact" else None
@@ -150,6 +155,22 @@ def from_set(source: VectorSet | PathLike, choices: Choices) -> Problem:
         expected=vectors.expected,
         range=None if vectors.recipe else vectors.range,
     )
+
+
+def _refuse_a_namesake(vectors: VectorSet) -> None:
+    """A set knows a user's function only by its name, which a newer built-in may have too."""
+    op, call, layout = vectors.op, vectors.call, vectors.layout
+    is_plain = vectors.model == "exact" and vectors.setting == SetSetting()
+    if op.name in FIRST_RELEASE or op.is_users or op.formula or not is_plain:
+        return
+    every = slice(None, None, -(-layout.count // _PROBED) or 1)
+    tensors = Tensors(layout=layout.shared, inputs=layout.spread(vectors.inputs))
+    *inputs, stored = (tensors.elements(x)[every] for x in (*tensors.inputs, vectors.expected))
+    if not np.array_equal(widen(stored), widen(rounded(call.op, inputs, call.output)), True):
+        raise InputError(
+            f"the set's expected outputs are not those of the built-in {op.name}. If it was made "
+            f"from your own {op.name}, call register_op for that first"
+        )
 
 
 def _from_inputs(name: str | int, inputs: Any, choices: Choices) -> Problem:

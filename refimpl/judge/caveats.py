@@ -10,7 +10,7 @@ from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.formats import F16
 from refimpl.frontends.spirv.controls import controls_note
 from refimpl.judge.conditions import Conditions
-from refimpl.judge.rules import api_rule, default_budget
+from refimpl.judge.rules import ROUNDED_TWICE, api_rule, default_budget
 from refimpl.judge.tally import Tally
 from refimpl.judge.terms import Terms
 from refimpl.literals import decimal, hex_bits
@@ -50,6 +50,18 @@ def caveats(terms: Terms, tally: Tally) -> Iterator[str]:
             yield f"The waiver for {each.subject(conditions)} matches no failure."
 
 
+def no_result_note(conditions: Conditions, count: int) -> Iterator[str]:
+    """Why so many elements are unjudged whatever the rule."""
+    reasons = []
+    if conditions.has_true_value and not conditions.output.is_float:
+        reasons.append(f"the true value is NaN or does not fit in {conditions.output}")
+    if conditions.op.formula:
+        reasons.append("the formula has no value there, or none that any precision settles")
+    if count:
+        elements = "1 element is" if count == 1 else f"{count:,} elements are"
+        yield f"{elements} unjudged because {', or '.join(reasons)}."
+
+
 def _range_text(conditions: Conditions) -> str:
     inputs, fmt = conditions.range, conditions.storage
     assert inputs is not None
@@ -80,7 +92,7 @@ def _advice_on_rules(terms: Terms, tally: Tally) -> Iterator[str]:
     conditions, bits = terms.conditions, tally.rules.get("bits")
     on_driver = conditions.device is not None and DEVICE_KINDS[conditions.device.api].is_driver
     if tally.overall.failed and not terms.rules_named and on_driver:
-        for name in tally.rules.keys() & {"ulp:1", "ulp:4"}:
+        for name in tally.rules.keys() & {ROUNDED_TWICE, "ulp:1", "ulp:4"}:
             yield (
                 f"{name} is the default budget, not the driver's obligation; choose one with "
                 "--rule."

@@ -11,6 +11,7 @@ from refimpl.arithmetic import BLOCK
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
 from refimpl.judge.asides import Strays, inference_notes, inference_to_try
+from refimpl.judge.caveats import no_result_note
 from refimpl.judge.codes import FIRST_FAILURE, Code
 from refimpl.judge.place import diagnosis as placement
 from refimpl.judge.report import Report, build_report
@@ -31,12 +32,14 @@ def judge(subject: Subject, notes: Sequence[str] = ()) -> Report:
     tally, extremes = Tally(), Extremes()
     verdicts, points = [], []
     undefined = [fault for fault in subject.outcome.faults if fault.kind == UNDEFINED]
-    undefined_fails, passing_blocks = False, 0
+    undefined_fails, passing_blocks, without_result = False, 0, 0
     strays, of_values, related = Strays(conditions), terms.of_values(), _relate(subject)
     unexcused = {name: np.zeros(count, bool) for name in related}
     for start, assessed in assess(subject, related):
         block, codes = assessed.block, assessed.overall
         strays.add(block, codes)
+        if (unjudged := codes == Code.UNJUDGED).any():
+            without_result += int(np.count_nonzero(unjudged & ~block.has_result))
         for name, mask in unexcused.items():
             mask[start : start + BLOCK] = assessed.codes[name] >= FIRST_FAILURE
         tally.merge(assessed.tally(start, by_cell=False))
@@ -84,7 +87,7 @@ def judge(subject: Subject, notes: Sequence[str] = ()) -> Report:
         )
     for rule in terms.relations:
         notes += rule.name_pairs(related[rule.name], unexcused[rule.name])
-    notes += strays.notes()
+    notes += [*no_result_note(conditions, without_result), *strays.notes()]
     if not faults and (lenient := inference_to_try(terms, tally)):
         notes += inference_notes(assess(replace(subject, terms=lenient)))
 

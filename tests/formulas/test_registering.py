@@ -50,6 +50,16 @@ def test_a_users_op_takes_a_newer_name_but_not_an_operator():
     assert refimpl.evaluate("add(a + b, b)", one, one) == 1
 
 
+def test_a_set_of_a_users_function_is_not_judged_as_the_built_in_of_that_name(tmp_path):
+    built_in = OPS["relu"]
+    refimpl.register_op("relu", lambda x: min(max(x, 0), 6))
+    vectors = refimpl.generate("relu", tmp_path / "set", count=200)
+    assert refimpl.diff(tmp_path / "set", vectors.expected).passed
+    OPS["relu"] = built_in
+    with pytest.raises(InputError, match="made from your own relu, call register_op"):
+        refimpl.diff(tmp_path / "set", vectors.expected)
+
+
 def test_a_function_of_three_operands():
     refimpl.register_op("lerp", lambda a, b, c, unused=0: a + (b - a) * c, thresholds=[0.25])
     assert refimpl.evaluate("lerp", *np.float32([[1], [3], [0.5]])) == 2

@@ -129,10 +129,10 @@ def test_conversions_in_a_formula(name, output, params):
         ("exp(x) / (1 + exp(x))", "sigmoid"),
         ("exp(x) - 1", "expm1"),
         ("silu(a) * b", "swiglu"),
+        ("x * (exp(x) * (exp(x) + 2)) / (exp(x) * (exp(x) + 2) + 2)", "mish"),
         # The product has no identity for these.
         ("x / 2 + x * erf(x / sqrt(2)) / 2", "gelu"),
         ("2 * exp(x) / (2 + 2 * exp(x))", "sigmoid"),
-        ("x * (exp(x) * (exp(x) + 2)) / (exp(x) * (exp(x) + 2) + 2)", "mish"),
     ],
 )
 def test_textbook_forms_give_the_ops_bits(text, name, fmt):
@@ -215,6 +215,23 @@ def test_far_values(text, x, wanted, dtype):
 )
 def test_what_nothing_settles_is_not_known(text):
     assert not truth_of(text, [np.float32([2, 3])]).known.any()
+
+
+@pytest.mark.parametrize("name", ["sin", "cos", "tan"])
+@pytest.mark.parametrize(("angle", "half_turns"), [("pi * x", 1), ("-2 * x * pi / 8", -0.25)])
+def test_multiples_of_pi_settle(name, angle, half_turns):
+    (x,) = default_inputs(Call(get_op("sin"), F32), 300)
+    x = np.r_[x[np.isfinite(x)], np.arange(-8, 8, 0.25, np.float32)]
+    counts = widen(x) * half_turns
+    is_pole = (counts % 1 == 0.5) & (name == "tan")
+    truth = truth_of(f"{name}({angle})", [x])
+    assert truth.known[~is_pole].all()
+    for count, got in zip(counts[~is_pole], truth.nearest[~is_pole], strict=True):
+        sin, cos = oracle.MP.sinpi(count), oracle.MP.cospi(count)
+        value = sin / cos if name == "tan" else sin if name == "sin" else cos
+        zero = {"sin": count * 0, "cos": 0, "tan": count * 0 * float(cos)}[name]
+        wanted = oracle.rounded(value, F32.precision, F32.emin, F32.emax) if value else zero
+        assert repr(float(got)) == repr(float(wanted)), count
 
 
 def test_integer_results_and_operands():

@@ -5,7 +5,8 @@ import pytest
 
 import refimpl
 from refimpl import compare
-from refimpl.formats import get_format
+from refimpl.arithmetic import narrow, widen
+from refimpl.formats import BF16, get_format
 
 NAN, INF = np.nan, np.inf
 TINY = 1e-40  # subnormal in f32
@@ -90,7 +91,7 @@ def test_no_overflow_passes_where_the_largest_value_is_due(rule):
 def test_a_directed_cast_is_held_to_its_direction():
     options = {"types": "f32 f16", "params": {"rounding": "rtp"}}
     assert verdict("cast", 1.0001, 1 + 2.0**-10, **options) == "pass"
-    assert verdict("cast", 1.0001, 1, **options) == "inaccurate"
+    assert verdict("cast", 1.0001, 1, **options) == "bits-differ"
     assert verdict("cast", 65505, 65504, **options) == "missing-infinity"
 
 
@@ -124,16 +125,62 @@ def test_operands_and_results_flush_by_their_own_types(op, x, y, types, strictly
         ("cast", {"out_dtype": "u8"}, "ulp:0"),
         ("add", {"dtype": "i16"}, "bits"),
         ("add", {"dtype": "bf16", "compute": "f32"}, "ulp:0"),
-        ("fma", {"dtype": "bf16", "compute": "f32"}, "ulp:1"),
-        ("add", {"out_dtype": "f16"}, "ulp:1"),
+        ("mul", {"dtype": "i8", "out_dtype": "i16"}, "ulp:0"),
+        ("sub", {"dtype": "i16", "out_dtype": "f32"}, "ulp:0"),
+        ("fma", {"dtype": "bf16"}, "ulp:0.75"),
+        ("add", {"out_dtype": "f16"}, "ulp:0.75"),
         ("exp", {"out_dtype": "u8"}, "ulp:1"),
-        ("exp", {"dtype": "f8e5m2"}, "ulp:1"),
+        ("exp", {"dtype": "f8e5m2"}, "ulp:0.75"),
     ],
 )
 def test_default_rules(op, options, rule):
     vectors = refimpl.generate(op, count=256, **options)
     report = refimpl.diff(vectors, vectors.expected)
     assert (list(report.rules), report.passed) == ([rule], True)
+
+
+@pytest.mark.parametrize(
+    ("op", "options"),
+    [("add", {"out_dtype": "bf16"}), ("div", {"dtype": "f8e4m3"}), ("fma", {"dtype": "bf16"})],
+)
+def test_the_default_rule_tells_two_roundings_from_a_truncation(op, options):
+    vectors = refimpl.generate(op, count=2000, range="0.5:2", **options)
+    in_f32 = refimpl.evaluate(op, *(x.astype(np.float32) for x in vectors.inputs))
+    assert refimpl.diff(vectors, narrow(widen(in_f32), vectors.output)).passed
+    assert not refimpl.diff(vectors, narrow(widen(in_f32), vectors.output, "rtz")).passed
+
+
+def test_a_widening_integer_product_may_not_be_one_off():
+    a, b = np.int8([100, -7]), np.int8([100, 3])
+    assert compare("mul", (a, b), np.int16([10000, -21]), out_dtype="i16").passed
+    assert compare("mul", (a, b), np.int16([10001, -21]), out_dtype="i16").failed == 1
+
+
+def test_a_result_may_flush_by_its_bound_in_the_compute_type():
+    """2.5 ULP under the least normal f32 is a subnormal, though no bf16 shows that."""
+    a, b, zero = (np.array([each], BF16.dtype) for each in (2.0**-125, 2, 0))
+    assert compare("div", (a, b), zero, rule="vulkan", compute="f32").passed
+    assert not compare("div", (a + a, b), zero, rule="vulkan", compute="f32").passed
+
+
+def test_a_converted_nan_may_lose_its_sign():
+    a, b, y = np.float16([1, 1]), np.float16([-2, -NAN]), np.float16([-1, 1])
+    assert compare("copysign", (a, b), y, rule="opencl").failed == 1
+    report = compare("copysign", (a, b), y, rule="opencl", compute="f32")
+    assert (report.passed, report.unjudged) == (True, 1)
+
+
+@pytest.mark.parametrize(
+    ("op", "y", "reason"),
+    [
+        ("exp", np.int8([3, 0, 0]), "the true value is NaN or does not fit in i8"),
+        ("sqrt(x) * sqrt(x) - x", np.float32([0, 5, 5]), "the formula has no value there"),
+    ],
+)
+def test_a_note_says_why_there_is_no_result(op, y, reason):
+    report = compare(op, np.float32([1, 5, 7]), y, out_dtype=y.dtype)
+    assert (report.passed, report.unjudged) == (True, 2)
+    assert f"2 elements are unjudged because {reason}" in " ".join(report.notes)
 
 
 @pytest.mark.parametrize(

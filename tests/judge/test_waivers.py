@@ -45,7 +45,7 @@ def test_files_and_mappings_add_up():
     waivers = [FIRST, {"kind": "flushed", "reason": "FTZ"}, {"range": (1, 2.5)}, {"range": -7}]
     report = compare("tanh", x, y, waivers=waivers)
     assert counts(report) == (3, 1)
-    assert "1 failures in * on * (kind flushed): FTZ" in str(report)
+    assert "1 failures at any input on * (kind flushed): FTZ" in str(report)
     assert "The waiver for tanh on * in -7 matches no failure." in report.notes
     listed = json.loads(render_report(report, "json"))["waivers"]
     assert [each["matched"] for each in listed if each["kind"] == "flushed"] == [1]

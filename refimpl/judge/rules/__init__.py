@@ -29,6 +29,8 @@ RULES: dict[str, Rule] = {
 }
 # Joins the default rule `bits` where a model leaves the tail of each row to a C library.
 LIBRARY_TAIL = OwnBudget("ulp:2", Limits(ulps=2), only_unclaimed=True)
+# Passes a result that was rounded to a wider type first, and fails one that was truncated.
+ROUNDED_TWICE = "ulp:0.75"
 SUMMARIES = {
     "bits": "a model's bits, with no tolerance",
     "opencl": "OpenCL's full profile",
@@ -80,24 +82,29 @@ def default_rule(conditions: Conditions, *, model_bits: bool = False) -> str:
 
 
 def default_budget(conditions: Conditions) -> str:
-    op, output = conditions.op, conditions.output
+    op, storage, output = conditions.op, conditions.storage, conditions.output
     if op.is_exact or (op.is_basic and _rounds_as_once(conditions)):
         return "ulp:0"
+    if not output.is_float:
+        return "ulp:1"
     if op.is_conversion:
         # A kernel converts its operand to the scale's type, multiplies, and converts again.
         working = conditions.call.real_type
-        if conditions.storage.width > working.precision:
+        if storage.width > working.precision:
             return "ulp:2"
-        return "ulp:0" if output is working else "ulp:1"
-    # Four steps of an integer or of fp8 would hide most faults.
-    return "ulp:1" if op.is_basic or not output.is_float or output.size == 1 else "ulp:4"
+        return "ulp:0" if output is working else ROUNDED_TWICE
+    # Four steps of fp8 would hide most faults.
+    return ROUNDED_TWICE if op.is_basic or output.size == 1 else "ulp:4"
 
 
 def _rounds_as_once(conditions: Conditions) -> bool:
     """Rounding a sum or a product twice is harmless if the first keeps 2p + 2 bits (Figueroa)."""
-    storage, compute = conditions.storage, conditions.compute
+    storage, output = conditions.storage, conditions.output
+    if not storage.is_float:
+        return not output.is_float or storage.width <= output.precision
+    compute = conditions.call.on_a_device().compute
     is_harmless = conditions.op.arity <= 2 and compute.precision >= 2 * storage.precision + 2
-    return conditions.output is storage and (compute is storage or is_harmless)
+    return output is storage and (compute is storage or is_harmless)
 
 
 def api_rule(conditions: Conditions) -> str | None:

@@ -23,7 +23,8 @@ def ends_of(conditions: Conditions) -> tuple[float, float]:
 
 
 def range_text(conditions: Conditions) -> str:
-    return "[{:.9g}, {:.9g}]".format(*conditions.op.range)
+    ends = conditions.op.range
+    return "[{}, {}]".format(*(f"{end:.{10 if end % 1 == 0 else 9}g}" for end in ends))
 
 
 class InRange(Rule):

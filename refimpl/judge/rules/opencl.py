@@ -155,6 +155,8 @@ class OpenCLRule(Specification):
             lowest = np.full(1, conditions.op.range[0])
             at_nan = widen(narrow(lowest, conditions.output))
             return replace(allowance, also=np.where(fmt.is_nan(inputs[0]), at_nan, np.nan))
+        if conditions.op.name == "copysign" and conditions.call.converts:
+            return allowance.unless(fmt.is_nan(inputs[1]))  # a converted NaN may have either sign
         if conditions.op.name in _IGNORE_A_NAN and fmt.is_float:
             signals = [fmt.is_nan(x) & (as_uint(x) & fmt.quiet_bit == 0) for x in inputs]
             return allowance.unless(np.any(signals, axis=0) & ~np.isnan(truth.value))

@@ -165,9 +165,10 @@ class Tolerance(Rule):
             computed.smallest_normal * policy.may_flush,
         )
         if limit:
-            allowance = self.allowance(conditions, [x[lanes] for x in block.inputs], truth)
-            permitted = _can_be_under(limit, truth, allowance.radius(truth.value, fmt))
-            codes[lanes[permitted]] = Code.PERMITTED_FLUSH
+            # A result flushes where it is computed, so this is the bound before it is stored.
+            wide, bounded = [widen(x[lanes]) for x in block.inputs], policy.bounded_type(conditions)
+            radius = policy.bound.allowance(wide, truth.value, bounded).radius(truth.value, bounded)
+            codes[lanes[_can_be_under(limit, truth, radius)]] = Code.PERMITTED_FLUSH
 
     def _reconsider_operands(self, block: Block, policy: Policy, codes: Array) -> None:
         """The same for outputs that would be right if some subnormal operands were zeros."""

@@ -41,11 +41,14 @@ class Waiver:
     @property
     def scope(self) -> str:
         """What it covers, to follow the word "failures"."""
-        return f"in {self.range} on {self.device}{self._limits()}"
+        return f"{self._place()} on {self.device}{self._limits()}"
 
     def subject(self, conditions: Conditions) -> str:
         """The same, to follow "the waiver for"."""
-        return f"{conditions.op.name} on {self.device} in {self.range}{self._limits()}"
+        return f"{conditions.op.name} on {self.device} {self._place()}{self._limits()}"
+
+    def _place(self) -> str:
+        return "at any input" if self.range == ANY else f"in {self.range}"
 
     def _limits(self) -> str:
         limits = {"kind": self.kind, "b in": self.range_b, "c in": self.range_c}

@@ -1,7 +1,8 @@
 """Identities that take cancellation and overflow out of the usual ways to write a function.
 
-They are only for speed: with them, float64 alone settles a far tail. Each keeps the real value, and
-the result at infinities, NaN and both zeros. That is why some add 0, which turns -0 into +0.
+With them, float64 alone settles a far tail, and sin(pi * x) is exactly zero at a whole number. Each
+keeps the real value, and the result at infinities, NaN and both zeros. That is why some add 0,
+which turns -0 into +0.
 """
 
 import math
@@ -10,6 +11,8 @@ from fractions import Fraction
 
 from refimpl.ops.formulas.terms import (
     ONE,
+    PI,
+    Grid,
     Term,
     constant,
     equal,
@@ -19,10 +22,13 @@ from refimpl.ops.formulas.terms import (
     isnan,
     rational,
     rebuilt,
+    rounded,
+    term,
     where,
 )
 
 _NEVER_NEGATIVE = ("exp", "erfc", "sigmoid", "softplus")
+_LEVELS = 4  # how far into a term to look; shared parts would make a full search exponential
 
 
 def simplified(root: Term) -> Term:
@@ -61,6 +67,22 @@ def _scaled(u: Term) -> tuple[Fraction, Term]:
         factor, rest = _scaled(u.arguments[0])
         return given * factor, rest
     return Fraction(1), u
+
+
+def _never_negative(u: Term, levels: int = _LEVELS) -> bool:
+    if u.kind in ("add", "mul") and levels:
+        return all(_never_negative(each, levels - 1) for each in u.arguments)
+    return u.detail in _NEVER_NEGATIVE or (rational(u) or 0) > 0
+
+
+def _over_pi(u: Term, levels: int = _LEVELS) -> Term | None:
+    """u / pi, if pi is one of its factors."""
+    if u is PI or not levels:
+        return ONE if u is PI else None
+    if u.kind in ("neg", "div") and (rest := _over_pi(u.arguments[0], levels - 1)):
+        return -rest if u.kind == "neg" else rest / u.arguments[1]
+    found = ((_over_pi(p, levels - 1), q) for p, q in _parts(u, "mul"))
+    return next((rest * q for rest, q in found if rest), None)
 
 
 def _nan_if(test: Term, value: Term) -> Term:
@@ -123,6 +145,9 @@ def _for_quotient(u: Term) -> Iterator[Term]:
     for part, other in _parts(q, "add"):
         if part is p and (power := _inside(p, "exp")) and (rival := _inside(other, "exp")):
             yield _nan_if(equal(power, math.inf), function("sigmoid", power - rival))
+        for above, factor in [(p, ONE), *_parts(p, "mul")]:
+            if above is part and rational(other) and _never_negative(q):
+                yield _nan_if(isinf(part), factor * (1 / (1 + other / part)))
     scale, rest = _scaled(q)
     if (angle := _inside(rest, "cosh")) and scale > 0:
         sinh, tanh = function("sinh", angle) * scale, function("tanh", angle)
@@ -134,6 +159,8 @@ def _for_function(u: Term) -> Iterator[Term]:
     (inner,) = u.arguments
     if u.detail == "log1p" and (power := _inside(inner, "exp")):
         yield function("softplus", power)
+    if u.detail in ("sin", "cos", "tan") and (half_turns := _over_pi(inner)):
+        yield _of_half_turns(u.detail, half_turns)
     if u.detail != "log":
         return
     if rest := _beside_one(inner):
@@ -152,6 +179,17 @@ def _for_function(u: Term) -> Iterator[Term]:
     for p, q in _parts(inner, "div")[:1]:
         if (rest := _beside_one(p)) and q is 1 - rest:
             yield function("atanh", rest) * 2 + 0
+
+
+def _of_half_turns(name: str, count: Term) -> Term:
+    """name(pi * count), whose zeros have the signs of IEEE 754's sinPi, cosPi and tanPi."""
+    whole = rounded(count, Grid(None))
+    rest, sign = count - whole, 1 - 2 * abs(term("fmod", whole, constant(2)))
+    angle = simplified(PI * (0.5 - abs(rest) if name == "cos" else rest))
+    reduced = function("tan" if name == "tan" else "sin", angle)
+    reduced.simplest = reduced  # or this rule would take it up again
+    at_whole = {"sin": count * 0, "cos": sign, "tan": count * 0 * sign}[name]
+    return where(equal(rest, 0), at_whole, reduced if name == "tan" else sign * reduced + 0)
 
 
 _RULES = {"add": _for_sum, "div": _for_quotient, "function": _for_function}

@@ -76,7 +76,11 @@ class Source:
         return root
 
     def too_deep(self, place: ast.expr | int) -> InputError:
-        return self.error(place, f"it is nested more than {MOST_DEPTH} deep, which is the limit")
+        return self.error(
+            place,
+            f"it is nested more than {MOST_DEPTH} deep, which is the limit; each operator of a "
+            "chain such as p + q + r is a level, so put a long sum's terms in bracketed groups",
+        )
 
     def _misspelt(self, error: SyntaxError) -> InputError:
         if "too many nested" in error.msg:
