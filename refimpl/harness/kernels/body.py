@@ -37,10 +37,8 @@ def compute_type(job: Job) -> Format:
     if choices and compute not in choices:
         names = ", ".join(each.name for each in choices)
         raise InputError(f"a device computes on {job.storage} in {names}, not in {compute}")
-    # These have no arithmetic in f16, so they need not ask for a type that many devices lack, and
-    # whose conversion may lose a NaN's sign.
-    has_no_steps = job.op.is_conversion or job.op.name == "copysign"
-    is_spared = has_no_steps and job.expr is None and job.named_compute is None
+    # A conversion has no arithmetic in f16, so it need not ask for a type that many devices lack.
+    is_spared = job.op.is_conversion and job.expr is None and job.named_compute is None
     return F32 if compute is F16 and is_spared else compute
 
 

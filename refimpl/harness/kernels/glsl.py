@@ -55,6 +55,8 @@ def glsl_source(job: Job) -> OwnKernel:
     """The shader for `job.expr`, or else for `job.op`."""
     compute = compute_type(job)
     compute = compute if compute.is_float else I32
+    if job.op.name == "copysign" and job.expr is None:
+        compute = at_least_f32(compute)  # widened on the bits: a driver may drop a NaN's sign
     writer = _GlslWriter(min(job.width, 4) if _takes_vectors(job) else 1)
     own_type = writer.type(compute)
     operands = [Value(name, compute) for name in LOADED[: job.op.arity]]
