@@ -150,6 +150,7 @@ class Op:
     hard_inputs: Callable[[Format], Sequence[Sequence[float]]] = _none
 
     formulas: tuple[Formula, ...] = ()  # as kernels usually write it, the textbook's way first
+    namesakes: tuple[tuple[str, str], ...] = ()  # who means another formula by this name, and which
     leeway: Leeway = Leeway.NONE
     kernel: KernelText | None = None
 

@@ -64,6 +64,7 @@ S = F4(0.1)
 
 # The op, its options, the kernel, the best explanation's kind, and words of its name.
 FAULTS = [
+    ("hardsigmoid", {}, lambda x: np.clip(F4(0.2) * x + F4(0.5), 0, 1), "other-op", "ONNX"),
     ("cast", to("f16", "f64"), lambda x: F2(F4(x)), "double-rounding", "f32 first"),
     ("cast", to("f8e4m3"), lambda x: F2(x).astype(E4M3), "double-rounding", "f16 first"),
     ("cast", to("f8e5m2"), lambda x: x.astype(BF16).astype(E5M2), "double-rounding", "bf16 first"),

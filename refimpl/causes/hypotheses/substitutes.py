@@ -19,7 +19,7 @@ from refimpl.causes.leeway import ULPS, compound_leeway, is_compound, leeway
 from refimpl.causes.observations import Observations, apart, fits_in, is_narrower
 from refimpl.errors import InputError
 from refimpl.formats import I8, U8, WIDE_FLOATS, Format, format_of
-from refimpl.ops import Call, Op, rounded
+from refimpl.ops import Call, Op, get_op, rounded
 from refimpl.ops.catalogue import CATALOGUE
 from refimpl.ops.truth import ulp_of
 
@@ -43,6 +43,10 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
     op, out = seen.op, seen.out
     for other in other_ops(seen.call):
         yield _stand_in(seen, kinds.OTHER_OP, f"the outputs are those of {other.name}", other)
+    for whose, formula in op.namesakes:
+        other = Call(get_op(op.name, formula), seen.fmt, seen.call.compute, out).op
+        text = f"the outputs are those of {whose} {op.name}, {formula}"
+        yield _stand_in(seen, kinds.OTHER_OP, text, other)
     for cause, text, arrange in other_operands(op):
         yield _stand_in(seen, cause, text, op, before=arrange)
     for text, call in other_calls(seen):

@@ -165,6 +165,7 @@ ENTRIES = (
         focus=((-8.0, 8.0), (-3.0, 3.0)),
         thresholds=_KNEES,
         formulas=(Formula(_HARD_GATE, "clamp(x * (1 / 6) + 0.5, 0, 1)", CANCELS),),
+        namesakes=(("ONNX's default", "clamp(0.2 * x + 0.5, 0, 1)"),),
         leeway=Leeway.BESIDE_ONE,
         kernel=written_out("hardsigmoid", in_f64=True),
     ),
