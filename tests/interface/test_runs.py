@@ -75,7 +75,9 @@ def test_several_ops_give_one_table_and_a_waiver_names_its_device(tmp_path):
 def test_all_skips_what_does_not_apply():
     ending = run(LAVAPIPE, "all", "--dtype", "i32", "--count", 300)
     assert ending.code == 0
-    assert len(ending.json["reports"]) == 8
+    ran = [each["op"] for each in ending.json["reports"]]
+    assert (len(ran), ran[0], ran[-1]) == (17, "abs", "maximum")
+    assert "lo" in ending.json["skipped"]["clamp"]
     assert "not defined on i32" in ending.json["skipped"]["tanh"]
 
 

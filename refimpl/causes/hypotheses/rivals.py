@@ -85,7 +85,9 @@ def special_case(
 
 def is_sound(seen: Observations, among: Array) -> bool:
     """Whether nearly all ordinary outputs are right, but for a driver's usual errors."""
-    part = seen.take(np.flatnonzero(among & ~seen.exotic))
+    # The least normal may have been a subnormal before it was rounded, and so be flushed.
+    flushed = (seen.y == 0) & (np.abs(seen.truth) == seen.out.smallest_normal)
+    part = seen.take(np.flatnonzero(among & ~seen.exotic & ~flushed))
     # A conversion that lacks one special case is apt to round in the wrong way too.
     room = leeway(part.op, part.x, part.truth, part.out) + part.ulp * part.op.is_conversion
     strays = 0 if part.op.is_conversion else 0.05 * part.size

@@ -57,3 +57,10 @@ def other_orders(layout: Layout) -> Iterator[Indexing]:
         yield Indexing(text, strided(layout, layout.strides, layout.offset + step))
     for mask in (1, 2, 3, 4, 7):
         yield Indexing(f"with the lanes of each vector exchanged (index XOR {mask})", swapped(mask))
+
+
+def some_of(indices: Array, most: int) -> Array:
+    """At an uneven pace, which keeps in step with no row and no pattern of inputs."""
+    if indices.size <= most:
+        return indices
+    return indices[np.unique((np.arange(most) * 0.6180339887 % 1 * indices.size).astype(np.intp))]

@@ -10,7 +10,14 @@ from refimpl.bits import Array, as_uint
 from refimpl.judge.codes import FIRST_FAILURE, LAST_CHECKED, Code
 from refimpl.judge.measure import Block
 from refimpl.judge.place.fault import place_fault
-from refimpl.judge.place.indexings import Addressing, Indexing, other_orders, other_strides, strided
+from refimpl.judge.place.indexings import (
+    Addressing,
+    Indexing,
+    other_orders,
+    other_strides,
+    some_of,
+    strided,
+)
 from refimpl.judge.subject import Subject
 from refimpl.layout import Layout
 from refimpl.models import Span
@@ -78,7 +85,7 @@ def misread(subject: Subject, codes: Array) -> KernelFault | None:
     ]
     operands.sort(key=lambda operand: operand.layout.count)
     others = np.flatnonzero(codes <= LAST_CHECKED)
-    wrong, others = _sample(wrong, _SAMPLE), _sample(others, _SAMPLE)
+    wrong, others = some_of(wrong, _SAMPLE), some_of(others, _SAMPLE)
     for search in (_by_a_known_way, _by_any_element):
         for operand in operands:
             if finding := search(operand, wrong, others):
@@ -92,15 +99,8 @@ def misread(subject: Subject, codes: Array) -> KernelFault | None:
     return None
 
 
-def _sample(indices: Array, most: int) -> Array:
-    """At an uneven pace, which keeps in step with no row."""
-    if indices.size <= most:
-        return indices
-    return indices[np.unique((np.arange(most) * 0.6180339887 % 1 * indices.size).astype(np.intp))]
-
-
 def _by_a_known_way(operand: _Operand, wrong: Array, passing: Array) -> str | None:
-    ways, few = list(_ways(operand)), _sample(wrong, _GLANCE)
+    ways, few = list(_ways(operand)), some_of(wrong, _GLANCE)
     places = np.concatenate([way.places(few) for way in ways])
     mended = operand.verdicts(np.tile(few, len(ways)), places) < FIRST_FAILURE
     promising = (mended & operand.holds(places)).reshape(len(ways), -1).mean(axis=1) >= 0.5
@@ -121,7 +121,7 @@ def _by_a_known_way(operand: _Operand, wrong: Array, passing: Array) -> str | No
 
 def _by_any_element(operand: _Operand, wrong: Array, passing: Array) -> str | None:
     """Whether each output is right for just one element of the operand, and not by chance."""
-    layout, subject, few = operand.layout, operand.subject, _sample(wrong, 2 * _GLANCE)
+    layout, subject, few = operand.layout, operand.subject, some_of(wrong, 2 * _GLANCE)
     if layout.count > _SEARCHED or few.size < 8 or subject.conditions.output.size < 4:
         return None
     places = layout.positions(np.arange(layout.count))

@@ -13,6 +13,7 @@ from refimpl.judge.place.indexings import (
     Indexing,
     other_orders,
     other_strides,
+    some_of,
 )
 from refimpl.judge.subject import Subject
 from refimpl.judge.tally import combine
@@ -54,13 +55,13 @@ def _on_one_side(subject: Subject, failing: Array) -> Indexing | None:
         if other.text != REVERSED or not _is_mirrored(subject):
             ways.append((other._replace(verb="written"), layout.positions, other.places))
             ways.append((other._replace(verb="read"), other.places, layout.positions))
-    few = wrong[:: -(-wrong.size // _GLANCE)]
+    few = some_of(wrong, _GLANCE)
     reads = np.concatenate([reading(few) for _, reading, _ in ways])
     writes = np.concatenate([writing(few) for _, _, writing in ways])
     promising = (verdicts(reads, writes) < FIRST_FAILURE).reshape(len(ways), -1).mean(axis=1) >= 0.5
 
-    wrong = wrong[:: -(-wrong.size // _SAMPLE)]
-    sample = np.concatenate([wrong, np.arange(0, layout.count, -(-layout.count // _SAMPLE) | 1)])
+    wrong = some_of(wrong, _SAMPLE)
+    sample = np.concatenate([wrong, some_of(np.arange(layout.count), _SAMPLE)])
     for number in np.flatnonzero(promising):
         way, reading, writing = ways[int(number)]
         read, written = reading(sample), writing(sample)

@@ -15,6 +15,7 @@ from refimpl.ops.catalogue.exact import ON_INTEGERS, on_integers_as
 from refimpl.ops.catalogue.shorthand import (
     NOT_NEGATIVE,
     hair_kept,
+    in_both,
     not_in_glsl,
     rounded_to_odd,
     written_out,
@@ -128,7 +129,7 @@ ENTRIES = (
         "a / b",
         odd_quotient,
         hard_inputs=pairs.quotients,
-        kernel=KernelText("a / b", "a / b", glsl_has_f64=True),
+        kernel=in_both("a / b", in_f64=True),
     ),
     _op(
         "pow",
@@ -200,6 +201,6 @@ ENTRIES = (
         operands=("a", "b", "c"),
         is_basic=True,
         hard_inputs=pairs.fused,
-        kernel=KernelText("fma(a, b, c)", "fma(a, b, c)", glsl_has_f64=True),
+        kernel=in_both("fma(a, b, c)", in_f64=True),
     ),
 )

@@ -10,7 +10,7 @@ from refimpl.arithmetic.rounding import ties_away
 from refimpl.bits import Array
 from refimpl.formats import NUMBERS, U8
 from refimpl.ops.catalogue.landmarks import Landmarks, mirrored
-from refimpl.ops.catalogue.shorthand import NOT_NEGATIVE, built_in
+from refimpl.ops.catalogue.shorthand import NOT_NEGATIVE, built_in, in_both
 from refimpl.ops.op import KernelText, Op
 
 ON_INTEGERS: dict[str, Any] = {"types": NUMBERS, "wraps": True}
@@ -24,7 +24,7 @@ _AWAY = KernelText(
 
 def on_integers_as(text: str) -> dict[str, Any]:
     """The facts of an op whose kernel is another on integers, the same in both languages."""
-    own = {"kernel": KernelText(text, text)}
+    own = {"kernel": in_both(text)}
     return {**ON_INTEGERS, "specialise": lambda usage: {} if usage.compute.is_float else own}
 
 
@@ -47,7 +47,7 @@ def _rounding(name: str, summary: str, value: Callable[..., Array], text: Kernel
 
 def _comparison(name: str, text: str, value: Callable[..., Array]) -> Op:
     facts = {"operands": ("a", "b"), "types": NUMBERS, "turning_points": None, "range": (0, 1)}
-    return exact(name, text, value, KernelText(text, text), result=U8, is_boolean=True, **facts)
+    return exact(name, text, value, in_both(text), result=U8, is_boolean=True, **facts)
 
 
 def _sign(x: Array) -> Array:
@@ -60,7 +60,7 @@ ENTRIES = (
         "copy",
         "x",
         np.copy,
-        KernelText("x", "x"),
+        in_both("x"),
         **ON_INTEGERS,
         on_bits=lambda fmt, x: x,
         signs_zeros=True,

@@ -11,7 +11,7 @@ from refimpl.errors import InputError
 from refimpl.ops.catalogue import shorthand
 from refimpl.ops.catalogue.exact import ON_INTEGERS, exact, on_integers_as
 from refimpl.ops.catalogue.landmarks import landmarks, mirrored
-from refimpl.ops.catalogue.shorthand import ABOVE, BELOW, real, rounded_to_odd, written_out
+from refimpl.ops.catalogue.shorthand import ABOVE, BELOW, in_both, real, rounded_to_odd, written_out
 from refimpl.ops.deferred import mp
 from refimpl.ops.op import CANCELS, Flaw, Formula, KernelText, Leeway
 from refimpl.ops.parameters import Parameter, Usage
@@ -44,7 +44,7 @@ def _clamp(usage: Usage) -> dict[str, Any]:
     }
     if 0 < (width := hi - lo) < 2.0**100:
         facts["focus"] = ((lo - width / 2, hi + width / 2), (-10.0, 10.0))
-    return facts if usage.compute.is_float else facts | {"kernel": KernelText(_CLAMP, _CLAMP)}
+    return facts if usage.compute.is_float else facts | {"kernel": in_both(_CLAMP)}
 
 
 def _alpha(usage: Usage) -> float:

@@ -14,6 +14,7 @@ from refimpl.ops.catalogue.shorthand import (
     SQUARE_IS_LOST,
     UNIT,
     clamped,
+    in_both,
     near_zero,
     not_in_glsl,
     real,
@@ -45,7 +46,7 @@ ENTRIES = (
         range=NOT_NEGATIVE,
         margin=0.0,
         thresholds=mirrored(lambda at: [1, *map(mp.sqrt, at.ends)]),
-        kernel=KernelText("x * x", "x * x", glsl_has_f64=True),
+        kernel=in_both("x * x", in_f64=True),
     ),
     real(
         "sqrt",
@@ -53,7 +54,7 @@ ENTRIES = (
         range=NOT_NEGATIVE,
         focus=POSITIVE,
         thresholds=_ROOTS,
-        kernel=KernelText("sqrt(x)", "sqrt(x)", glsl_has_f64=True),
+        kernel=in_both("sqrt(x)", in_f64=True),
     ),
     real(
         "rsqrt",

@@ -65,10 +65,14 @@ def built_in(name: str) -> KernelText:
     return KernelText(f"{name}(x)", f"{name}(x)")
 
 
+def in_both(text: str, *, in_f64: bool = False) -> KernelText:
+    """One text for OpenCL C and GLSL; `in_f64` says that GLSL's takes doubles too."""
+    return KernelText(text, text, glsl_has_f64=in_f64)
+
+
 def written_out(name: str, arguments: str = "x", *, in_f64: bool = False) -> KernelText:
-    """A helper function in both languages; `in_f64` says that GLSL's takes doubles too."""
-    helper = f"refimpl_{name}({arguments})"
-    return KernelText(helper, helper, glsl_has_f64=in_f64)
+    """A call of the helper function of this name."""
+    return in_both(f"refimpl_{name}({arguments})", in_f64=in_f64)
 
 
 def not_in_glsl(name: str, arguments: str = "x", *, in_f64: bool = False) -> KernelText:
