@@ -28,6 +28,7 @@ FORMULAS = {
     "exp(x) / (1 + exp(x))": "sigmoid",
     "log(1 + exp(x))": "softplus",
     "x * tanh(log(1 + exp(x)))": "mish",
+    "x * (exp(x) * (exp(x) + 2)) / (exp(x) * (exp(x) + 2) + 2)": "mish",
     "(exp(x) - exp(-x)) / (exp(x) + exp(-x))": "tanh",
     "exp(x) - 1": "expm1",
     "x * clamp(x + 3, 0, 6) / 6": "hardswish",

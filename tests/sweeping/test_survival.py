@@ -81,8 +81,10 @@ def test_the_command_line_keeps_a_checkpoint_until_the_end(cache_folder, whole):
 
 
 SCRIPT = """
-import sys, time, refimpl
+import signal, sys, time, refimpl
 from refimpl.sweeping import dispatch
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 
 def pause(done, total):
     if done > total / 4:
@@ -105,7 +107,6 @@ def test_a_killed_script_leaves_no_worker_and_can_be_resumed(ending, tmp_path, w
         stdout=subprocess.PIPE,
         stderr=subprocess.DEVNULL,
         env={**os.environ, "TMPDIR": str(scratch)},
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     ) as process:
         process.stdout.readline()
         workers = psutil.Process(process.pid).children()
