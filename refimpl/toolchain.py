@@ -36,6 +36,9 @@ class Flags:
     defines: tuple[str, ...] = ()  # NAME or NAME=VALUE
     includes: tuple[str, ...] = ()
     options: tuple[str, ...] = ()
+    preamble: tuple[Path, ...] = ()  # files that are read before the kernel's own text
+    sources: tuple[Path, ...] = ()  # more C or C++ files, to be linked with the kernel
+    compiler: str | None = None  # a program's name or path; None is the first that is found
 
     def arguments(self) -> list[str]:
         return [

@@ -98,15 +98,27 @@ rule_options = _together(
 )
 
 kernel_options = _together(
-    option("--kernel", metavar="FILE", help="Your own kernel: .cl, .comp, .glsl, .spv, .c or .so."),
+    option(
+        "--kernel",
+        metavar="FILE",
+        multiple=True,
+        help="Your own kernel: .cl, .comp, .glsl, .spv, .c, .cpp or .so. C may have several.",
+    ),
     option("--expr", metavar="TEXT", help="An expression in x (or a and b) instead of a file."),
     option("--entry", metavar="NAME", help="The function in the file."),
-    _choice("--interface", "default", "ncnn", "acl", help="How the kernel is called."),
+    option("--interface", metavar="NAME|FILE", help="A stored way to call it, such as ncnn."),
+    option("--args", metavar="LIST", help="OpenCL or C arguments, as in 'n, x, out, alpha'."),
+    option("--bind", metavar="LIST", help="A shader's bindings from 0, as in 'out, x, [n]'."),
+    option("--push", metavar="LIST", help="Its push constants, as in 'numel=n, lo=0'."),
+    option("--grid", metavar="LIST", help="Invocations on each axis.  [default: cdiv(n, width)]"),
+    option("--local", metavar="LIST", help="The work-group's size.  [default: the kernel's]"),
+    option("--preamble", metavar="FILE", multiple=True, help="Text to put before the kernel's."),
+    option("--compiler", metavar="PROGRAM", help="Such as glslc or clang++."),
     option("--width", type=int, help="Vector width: 1, 2, 3, 4, 8 or 16.  [default: 1]"),
     option("-D", "defines", metavar="NAME[=VALUE]", multiple=True, help="Define a macro."),
     option("-I", "includes", metavar="FOLDER", multiple=True, help="Look for headers here."),
     option("--build-options", metavar="TEXT", help="More options for the compiler."),
-    option("--spec", metavar="ID=VALUE", multiple=True, help="A specialization constant."),
+    option("--spec", metavar="ID|NAME=VALUE", multiple=True, help="A specialization constant."),
     option("--timeout", type=float, help="Seconds for a build or a launch.  [default: 60]"),
     option("--step-limit", type=int, help="The interpreter's limit on steps."),
 )
@@ -153,7 +165,10 @@ def library_options(flags: dict[str, Any]) -> dict[str, Any]:
         options["waivers"] = [*files, *map(read_waive, options.pop("waive"))]
     if "spec" in options:
         options["spec"] = dict(map(_constant, options["spec"]))
-    names = ("shape", "strides", "offset", "in_place", "blob", "elempack", "cstep")
+    if "in_place" in options and not {"shape", "strides", "offset", "blob"} & options.keys():
+        names: tuple[str, ...] = ("elempack", "cstep")
+    else:
+        names = ("shape", "strides", "offset", "in_place", "blob", "elempack", "cstep")
     if placing := {name: options.pop(name) for name in names if name in options}:
         options["layout"] = layouts(placing, options)
     return options
@@ -170,8 +185,8 @@ def _parameters(texts: Sequence[str]) -> dict[str, str]:
     return params
 
 
-def _constant(text: str) -> tuple[int, str]:
-    number, _, value = text.partition("=")
-    if not (number.isascii() and number.isdigit() and value):
-        raise InputError(f"cannot read --spec {text!r}; write ID=VALUE, as in 0=7")
-    return int(number), value
+def _constant(text: str) -> tuple[str, str]:
+    key, _, value = map(str.strip, text.partition("="))
+    if not (key and value):
+        raise InputError(f"cannot read --spec {text!r}; write ID=VALUE or NAME=VALUE, as in 0=7")
+    return key, value

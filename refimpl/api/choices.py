@@ -66,6 +66,7 @@ class ModelChoice(Choice):
 class InputChoice(Choice):
     layout: Layouts | None = None
     padding: Padding | None = None
+    in_place: bool | None = None
     inputs: Any = None  # arrays, lists or paths
     count: int | None = None
     seed: int | None = None
@@ -129,22 +130,30 @@ class RuleChoice(NamedTuple):
 
 def _composes_formulas(interface: str) -> bool:
     """The name may come from a stored file, and so be one that this version does not know."""
-    from refimpl.harness.interfaces import INTERFACES
+    from refimpl.harness.interfaces import STORED, get_interface
 
-    return interface in INTERFACES and INTERFACES[interface].composes_formulas
+    return interface in STORED and get_interface(interface).composes_formulas
 
 
 @dataclass(frozen=True)
 class KernelChoice(Choice):
     kernel: Path | None = None
+    sources: tuple[Path, ...] | None = None
     expr: str | None = None
     entry: str | None = None
     interface: "Interface | None" = None
+    args: str | None = None
+    bind: str | None = None
+    push: str | None = None
+    grid: str | None = None
+    local: str | None = None
+    preamble: tuple[Path, ...] | None = None
+    compiler: str | None = None
     width: int | None = None
     defines: tuple[str, ...] | None = None
     includes: tuple[str, ...] | None = None
     build_options: tuple[str, ...] | None = None
-    spec: tuple[tuple[int, str], ...] | None = None
+    spec: tuple[tuple[int | str, str], ...] | None = None
     timeout: float | None = None
     step_limit: int | None = None
 
@@ -155,6 +164,7 @@ class KernelChoice(Choice):
     def job(self, call: Call, setting: Setting, named_compute: Format | None = None) -> "Job":
         """Whatever was not given takes `Job`'s default."""
         from refimpl.harness import Job
+        from refimpl.harness.interfaces import CALL_FLAGS, DEFAULT
         from refimpl.toolchain import Flags
 
         given = {name: value for name, value in vars(self).items() if value is not None}
@@ -162,7 +172,12 @@ class KernelChoice(Choice):
             defines=given.pop("defines", ()),
             includes=given.pop("includes", ()),
             options=given.pop("build_options", ()),
+            preamble=given.pop("preamble", ()),
+            sources=given.pop("sources", ()),
+            compiler=given.pop("compiler", None),
         )
+        described = {name: given.pop(name) for name in CALL_FLAGS if name in given}
+        given["interface"] = given.get("interface", DEFAULT).overridden(described)
         return Job(call=call, setting=setting, named_compute=named_compute, flags=flags, **given)
 
 
@@ -174,8 +189,7 @@ class Choices(NamedTuple):
     kernel: KernelChoice
 
     def adjusted(self, layout: Layout) -> Layout:
-        """With the user's padding policy, and in place if the interface works that way."""
+        """With the user's padding policy, and in place if that was asked for."""
         padding = layout.padding if self.inputs.padding is None else self.inputs.padding
-        interface = self.kernel.interface
-        in_place = layout.in_place or (interface is not None and interface.in_place)
+        in_place = layout.in_place or bool(self.inputs.in_place)
         return replace(layout, padding=padding, in_place=in_place)

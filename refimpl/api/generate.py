@@ -1,6 +1,7 @@
 """A vector set from a model or a kernel."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Unpack
 
 from refimpl.api.layouts import default_layout, given_layout
@@ -8,6 +9,7 @@ from refimpl.api.operands import Operands, read_operands
 from refimpl.api.options import GenerateOptions, parse
 from refimpl.files import PathLike
 from refimpl.judge import Conditions, default_rule
+from refimpl.layout import Layout
 from refimpl.models import MODELS
 from refimpl.vectors.inputs import Arrangement
 from refimpl.vectors.sets import VectorSet, build_set
@@ -43,10 +45,12 @@ def generate_with_notes(
     else:
         choices.kernel.refuse("needs a kernel to apply to")
     call, setting, named = chosen.call(function, fmt), chosen.setting(), chosen.model
+    as_taken: Callable[[Layout], Layout] = replace
     if choices.kernel.has_source:
         from refimpl.harness.kernel_model import kernel_model
 
         named = kernel_model(choices.kernel.job(call, setting, chosen.compute))
+        as_taken = named.built(call).adjusted
     model = named or MODELS["exact"]
     model.require(call)
 
@@ -54,7 +58,7 @@ def generate_with_notes(
     layout = default_layout(function, choices.inputs.layout)
     if given.arrays:
         layout, arrays = given_layout(function, choices.inputs.layout, given.arrays)
-    elif layout is None and choices.inputs.padding is not None:
+    elif layout is None and (choices.inputs.padding is not None or choices.inputs.in_place):
         within = choices.inputs.within(call)
         layout, count = Arrangement(call, count=count, model=model, within=within).layout, None
     wants_bits = named is not None and not named.borrows_builtins(function)
@@ -64,7 +68,7 @@ def generate_with_notes(
         setting,
         rules=[default_rule(Conditions(call=call), model_bits=wants_bits)],
         inputs=arrays,
-        layout=layout and choices.adjusted(layout),
+        layout=layout and as_taken(choices.adjusted(layout)),
         count=count,
         seed=choices.inputs.seed_or_0,
         range=choices.inputs.range,

@@ -6,6 +6,7 @@ One with no steps is checked by whatever uses it. None always means "not given".
 
 import numbers
 import os
+import re
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -33,6 +34,9 @@ class _MustBe(NamedTuple):
 def parse(options: Mapping[str, Any], allowed: Any) -> Choices:
     """A public function's keyword arguments, which the TypedDict `allowed` lists, as records."""
     known, parsed = allowed.__annotations__, {}
+    if "kernel" in known and isinstance(files := options.get("kernel"), list | tuple) and files:
+        more = (*files[1:], *listed(options.get("sources") or ()))
+        options = {**options, "kernel": files[0], "sources": more or None}
     for name, value in options.items():
         if name not in known:
             raise unknown("argument", name, sorted(known))
@@ -109,10 +113,29 @@ def _words(text: str) -> tuple[str, ...]:
         raise InputError(f"cannot read the build options: {error}") from None
 
 
-def _constants(spec: Mapping[int, object]) -> tuple[tuple[int, str], ...]:
-    return tuple((number, str(value)) for number, value in spec.items())
+def _paths(name: str, values: tuple[Any, ...]) -> tuple[Path, ...]:
+    """Absolute, since a worker may have another working folder."""
+    return tuple(Path(each).absolute() for each in _strings(name, values))
 
 
+def _constants(spec: Mapping[int | str, object]) -> tuple[tuple[int | str, str], ...]:
+    return tuple(
+        (int(key) if re.fullmatch("[0-9]{1,10}", str(key)) else str(key), str(value))
+        for key, value in spec.items()
+    )
+
+
+def _expressions(value: object) -> str:
+    """A list of expressions, however it was given, as the command line has it."""
+    if isinstance(value, Mapping):
+        return ", ".join(f"{name}={_expressions([each])}" for name, each in value.items())
+    return ", ".join(
+        f"[{_expressions(each)}]" if isinstance(each, list | tuple) else str(each)
+        for each in listed(value)
+    )
+
+
+_Expressions = str | int | Sequence[Any]
 _Waivers = PathLike | Mapping[str, Any]  # a file of them, or one
 
 _TEXT = _MustBe("a string", str)
@@ -120,7 +143,7 @@ _PATH = _MustBe("a path", str | os.PathLike)
 _WHOLE = _MustBe("a whole number", numbers.Integral)
 _BY_NAME = _MustBe("a mapping from names to values", Mapping)
 _LAYOUTS = _MustBe("a Layout, or a mapping from buffers' names to Layouts", Layout | Mapping)
-_BY_ID = _MustBe("a mapping from IDs to values", Mapping)
+_BY_ID = _MustBe("a mapping from IDs or names to values", Mapping)
 
 
 class ModelOptions(TypedDict, total=False):
@@ -140,6 +163,7 @@ class RangeOptions(TypedDict, total=False):
 class LayoutOptions(TypedDict, total=False):
     layout: Annotated[Layouts | None, _LAYOUTS]
     padding: Padding | None
+    in_place: Annotated[bool | None, partial(true_or_false, "in_place")]
 
 
 class InputOptions(LayoutOptions, RangeOptions, total=False):
@@ -164,15 +188,23 @@ class RuleOptions(TypedDict, total=False):
 
 
 class KernelOptions(TypedDict, total=False):
-    kernel: Annotated[PathLike | None, _PATH, Path]
+    kernel: Annotated[PathLike | Sequence[PathLike] | None, _PATH, Path]
+    sources: Annotated[Sequence[PathLike] | None, listed, partial(_paths, "sources")]
     expr: Annotated[str | None, _TEXT]
     entry: Annotated[str | None, _TEXT]
-    interface: Annotated[str | None, _TEXT, _interface]
+    interface: Annotated[PathLike | None, _PATH, str, _interface]
+    args: Annotated[_Expressions | None, _expressions]
+    bind: Annotated[_Expressions | None, _expressions]
+    push: Annotated[_Expressions | Mapping[str, Any] | None, _expressions]
+    grid: Annotated[_Expressions | None, _expressions]
+    local: Annotated[_Expressions | None, _expressions]
+    preamble: Annotated[PathLike | Sequence[PathLike] | None, listed, partial(_paths, "preamble")]
+    compiler: Annotated[PathLike | None, _PATH, str]
     width: Annotated[int | None, _WHOLE]
     defines: Annotated[Sequence[str] | None, listed, partial(_strings, "defines")]
     includes: Annotated[Sequence[PathLike] | None, listed, partial(_strings, "includes")]
     build_options: Annotated[str | None, _TEXT, _words]
-    spec: Annotated[Mapping[int, str | float] | None, _BY_ID, _constants]
+    spec: Annotated[Mapping[Any, str | float] | None, _BY_ID, _constants]
     timeout: Annotated[float | None, _MustBe("a number of seconds", numbers.Real)]
     step_limit: Annotated[int | None, _WHOLE]
 

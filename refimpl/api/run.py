@@ -97,10 +97,11 @@ def _check_output(output: PathLike, sources: Iterable[object]) -> None:
 def _run(
     device: Device, problem: Problem, choices: Choices, output: PathLike | None, explain: bool
 ) -> Report:
-    problem, layout = replace(problem, call=problem.call.on_a_device()), problem.layout
+    problem = replace(problem, call=problem.call.on_a_device())
     job = choices.kernel.job(problem.call, problem.reference.setting, choices.model.compute)
     with closing(device.build(job)) as program:
-        info = program.describe(layout)
+        layout = program.adjusted(problem.layout)
+        problem, info = replace(problem, layout=layout), program.describe(layout)
         # A rule that does not apply is refused before anything is run or written.
         terms = problem.terms(choices.rules, info)
         if program.covers_padding and choices.inputs.padding is None:

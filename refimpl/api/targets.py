@@ -191,8 +191,8 @@ def _from_defaults(call: Call, choices: Choices) -> Problem:
     layout, interface = default_layout(call.op, chosen.layout), kernel.interface
     if model is None and interface and interface.model:
         model = MODELS[interface.model]
-    if layout is None and chosen.count is None and interface and interface.default_layout:
-        layout = interface.default_layout(call.storage, kernel.width or 1)
+    if layout is None and chosen.count is None and interface:
+        layout = interface.layout_for(call, kernel.width or 1)
     arrange = partial(
         Arrangement, call, seed=chosen.seed_or_0, model=model, within=chosen.within(call)
     )

@@ -53,6 +53,7 @@ class Program(ABC):
             float_controls=signature.float_controls,
             relaxed_precision=signature.relaxed_precision,
         )
+        self.in_place = job.interface.in_place  # whatever the layout says
         takes_count = launcher is not None and launcher.takes(COUNT)
         # The elements in each item of its buffers, or None if it is not told their length.
         self.length_unit: int | None = None
@@ -60,6 +61,10 @@ class Program(ABC):
             self.length_unit = launcher.step if launcher.whole_steps else 1
         # A kernel whose interface knows the layout, but passes just a count, is handed the gaps.
         self.covers_padding = takes_count and not job.interface.is_flat
+
+    def adjusted(self, layout: Layout) -> Layout:
+        """A layout as this kernel takes it."""
+        return replace(layout, in_place=layout.in_place or self.in_place)
 
     def describe(self, layout: Layout) -> DeviceInfo:
         """`info` for a run on this layout, with the macros that the interface defines for it."""

@@ -12,7 +12,6 @@ from refimpl.ops import AboutCall, Call
 from refimpl.toolchain import DEFAULT_TIMEOUT, Flags
 
 _WIDTHS = (1, 2, 3, 4, 8, 16)
-_KERNEL_IN = {"glsl": "a GLSL shader", "opencl": "an OpenCL kernel", "c": "a C function"}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +33,6 @@ class Job(AboutCall):
 
     def check(self, language: str) -> None:
         """Refuse options that contradict each other, or that mean nothing in this language."""
-        interface, op = self.interface, self.op
         if self.width not in _WIDTHS:
             widths = ", ".join(map(str, _WIDTHS))
             raise InputError(f"the width is one of {widths}, not {self.width}")
@@ -49,15 +47,4 @@ class Job(AboutCall):
         if self.spec and language != "glsl":
             raise InputError(
                 "--spec sets a shader's specialization constants; use -D for C or OpenCL"
-            )
-        if interface.language and (self.kernel is None or language != interface.language):
-            what = _KERNEL_IN[interface.language]
-            raise InputError(f"--interface {interface.name} calls {what}, given with --kernel")
-        if interface.is_unary and op.arity != 1:
-            takes = f"{op.name} takes {'two' if op.arity == 2 else 'three'}"
-            raise InputError(f"--interface {interface.name} has one input; {takes}")
-        if interface.is_unary and self.output is not self.storage:
-            raise InputError(
-                f"--interface {interface.name} gives the output the input's type, {self.storage}, "
-                f"not {self.output}; use the default interface"
             )

@@ -8,10 +8,10 @@ first guard band.
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from refimpl.formats import Format
 from refimpl.layout import Triple
 
 GUARD = 1 << 16  # a multiple of every device's alignment for offsets, and of a page
@@ -33,13 +33,42 @@ class Pointer:
     buffer: int
 
 
+@dataclass(frozen=True)
+class Image:
+    """One of the batch's buffers, as an image whose texels hold four elements each.
+
+    The texels are the buffer's first elements, x running fastest. Nothing is filtered.
+    """
+
+    buffer: int
+    extent: Triple  # in texels
+    format: Format
+
+
+@dataclass(frozen=True)
+class Constant:
+    """Memory for the kernel to read: a uniform buffer, a constant buffer, or a struct in C."""
+
+    data: bytes
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """OpenCL's sampler_t: whole coordinates, the nearest texel, and clamping to the edge."""
+
+
+# A NumPy scalar is a number, and bytes are a vector or a struct, by value. None is a null pointer,
+# or a binding that the shader does not use.
+Passed = Pointer | Image | Constant | Sampler | np.generic | bytes | None
+
+
 @dataclass(frozen=True, kw_only=True)
 class Dispatch:
     """One launch."""
 
     grid: Triple  # invocations, not work-groups
     local_size: Triple | None = None
-    arguments: tuple[Pointer | np.integer[Any], ...] = ()  # or a shader's bindings, from 0
+    arguments: tuple[Passed, ...] = ()  # or a shader's bindings, from 0
     push: bytes = b""
     offset: int = 0  # elements that bindings skip; only a stream's large batches have any
     visible: int | None = None  # elements that a binding shows; None is all, and the guard band

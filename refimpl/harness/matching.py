@@ -16,6 +16,7 @@ from refimpl.harness.signature import FLOATS, Formal, Place, Signature
 from refimpl.layout import Triple
 
 _OWN_GROUP = 256
+_KERNEL_IN = {"glsl": "a GLSL shader", "opencl": "an OpenCL kernel", "c": "a C function"}
 
 _Numbered = dict[tuple[Place, int], Argument]  # by place and number, as parameters are
 
@@ -25,6 +26,18 @@ def match(job: Job, signature: Signature, limits: LaunchLimits, width: int) -> L
 
     An invocation handles `width` elements; if that is 1, as many as its first buffer's type holds.
     """
+    interface, op, language = job.interface, job.op, signature.language
+    if interface.language and (job.kernel is None or language != interface.language):
+        what = _KERNEL_IN[interface.language]
+        raise InputError(f"--interface {interface.name} calls {what}, given with --kernel")
+    if interface.is_unary and op.arity != 1:
+        takes = f"{op.name} takes {'two' if op.arity == 2 else 'three'}"
+        raise InputError(f"--interface {interface.name} has one input; {takes}")
+    if interface.is_unary and job.output is not job.storage:
+        raise InputError(
+            f"--interface {interface.name} gives the output the input's type, {job.storage}, "
+            f"not {job.output}; use the default interface"
+        )
     local_size = _local_size(job, signature, limits)
     lists = _lists(job.interface, job, signature)
     # Lists differ in the numbers that they end with.

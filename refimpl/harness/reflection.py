@@ -7,7 +7,7 @@ from refimpl.frontends.spirv.binary import Decoration, Mode, Module
 from refimpl.frontends.spirv.controls import declared_controls, has_relaxed_precision
 from refimpl.frontends.spirv.datatypes import Storage
 from refimpl.frontends.spirv.selectors import find_selectors
-from refimpl.harness.signature import FLOATS, Formal, Place, Scalar, Signature
+from refimpl.harness.signature import FLOATS, Formal, Kind, Place, Scalar, Signature
 from refimpl.ir.errors import Malformed
 
 _WORKGROUP_SIZE = 25  # a built-in variable
@@ -83,7 +83,7 @@ def _scalar(module: Module, type_id: int) -> Scalar | None:
 
 def _push_constants(module: Module, block: int) -> list[Formal]:
     return [
-        Formal(Place.PUSH, offset, False, _scalar(module, type_id))
+        Formal(Place.PUSH, offset, Kind.VALUE, _scalar(module, type_id))
         for member, type_id in enumerate(module.declarations[block].words[1:])
         if (offset := module.literal(block, Decoration.OFFSET, member)) is not None
     ]
@@ -94,17 +94,18 @@ def _binding(module: Module, number: int, block: int, space: int, in_set_0: bool
     is_old_style = module.decoration(block, Decoration.BUFFER_BLOCK) is not None
     name, (_, *members) = module.declarations[block]
     if name != "TypeStruct" or not (space == Storage.STORAGE_BUFFER or is_old_style):
-        return Formal(Place.BINDING, number, False)
+        return Formal(Place.BINDING, number, Kind.OTHER)
+    kind = Kind.BUFFER if in_set_0 else Kind.OTHER
     name, (_, element, *_) = module.declarations[members[0]]
     if name not in ("TypeArray", "TypeRuntimeArray"):
-        return Formal(Place.BINDING, number, in_set_0)
+        return Formal(Place.BINDING, number, kind)
     components = 1
     if module.declarations[element].name == "TypeVector":
         element, components = module.declarations[element].words[1:3]
     stride = module.literal(members[0], Decoration.ARRAY_STRIDE)
     if stride is None:
         raise Malformed(f"the array at binding {number} has no stride")
-    return Formal(Place.BINDING, number, in_set_0, _scalar(module, element), components, stride)
+    return Formal(Place.BINDING, number, kind, _scalar(module, element), components, stride)
 
 
 def _local_size(module: Module, function: int) -> tuple[tuple[int, ...], tuple[int | None, ...]]:

@@ -4,6 +4,7 @@ import struct
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from typing import NamedTuple
 
 from refimpl.errors import InputError
 from refimpl.formats import F16, F32, F64
@@ -23,12 +24,12 @@ class Place(Enum):
 
 @dataclass(frozen=True)
 class Scalar:
-    kind: str  # bool, int, uint or float
+    kind: str  # bool, int, uint or float; or integer, where nothing says if it has a sign
     bits: int
 
     @property
     def is_integer(self) -> bool:
-        return self.kind in ("int", "uint")
+        return self.kind in ("int", "uint", "integer")
 
     def encode(self, text: str) -> bytes:
         """A value as typed, as a specialization constant's bytes."""
@@ -52,18 +53,47 @@ OPENCL_SCALARS = {
 }
 
 
+class Kind(Enum):
+    """What a formal parameter is."""
+
+    VALUE = auto()  # a number, or a vector or a struct of them
+    BUFFER = auto()  # a storage buffer in set 0, or a pointer to __global or __constant memory
+    UNIFORM = auto()  # a uniform buffer in set 0
+    IMAGE = auto()
+    SAMPLER = auto()  # OpenCL's sampler_t
+    OTHER = auto()  # what no call can pass, such as __local memory; `Formal.type` says what
+
+
+class Member(NamedTuple):
+    """One scalar of a push constant or a uniform buffer."""
+
+    name: str  # as in `n`, `limits.x` or `sizes[1].y`; empty without debug names
+    offset: int  # bytes from the start of the whole block
+    scalar: Scalar
+
+
 @dataclass(frozen=True)
 class Formal:
     """A formal parameter: one thing that a kernel takes. What is not known of it is None."""
 
     place: Place
     number: int  # its position, its binding, or a push constant's offset in bytes
-    is_buffer: bool | None = None  # for a binding: whether it is a storage buffer in set 0
-    scalar: Scalar | None = None  # what it is, or what its items are made of
-    components: int = 1  # scalars in each of a buffer's items
+    kind: Kind | None = None
+    scalar: Scalar | None = None  # what it is, or what its items or texels are made of
+    components: int = 1  # scalars in it, or in each of a buffer's items
     stride: int | None = None  # bytes from one item to the next
-    type: str | None = None  # as OpenCL C spells it, without its star
+    type: str | None = None  # as its language spells it, without a star: `uint`, `image2d_t`
+    name: str = ""
     is_constant: bool = False  # a pointer to __constant memory
+    is_read_only: bool = False  # it says so: const, __constant, readonly, or a sampled image
+    is_write_only: bool = False
+    is_used: bool = True  # False for a binding that the entry point never touches
+    members: tuple[Member, ...] = ()  # of a push constant or a uniform buffer, in order
+    axes: int = 0  # an image's: 1, 2 or 3
+
+    @property
+    def is_buffer(self) -> bool | None:
+        return None if self.kind is None else self.kind is Kind.BUFFER
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +103,9 @@ class Signature:
     parameters: tuple[Formal, ...] | None = None  # None if it does not say, as in C
     local_size: Triple | None = None  # None leaves it to the driver
     local_size_ids: tuple[int | None, ...] = (None, None, None)  # specializations that set it
+    names_no_local_size: bool = (
+        False  # a shader whose 1×1×1 is a default, which a launch may change
+    )
     largest_group: int = 1  # the most invocations that a work-group may have, if it has no size
     constant_bytes: int | None = None  # the room for each __constant parameter, if it has any
     measures_arrays: bool = False  # it asks for a buffer's `.length()`

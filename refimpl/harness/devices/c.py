@@ -105,7 +105,7 @@ class CFunction(BuiltKernel):
             # A count as wide as a register reads the same as an int or as a size_t.
             self._function(
                 *(
-                    pointers[x.buffer] if isinstance(x, Pointer) else ctypes.c_ssize_t(int(x))
+                    pointers[x.buffer] if isinstance(x, Pointer) else ctypes.c_ssize_t(int(x))  # type: ignore[arg-type]
                     for x in dispatch.arguments
                 )
             )

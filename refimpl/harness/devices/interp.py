@@ -20,7 +20,7 @@ from refimpl.harness.job import Job
 from refimpl.harness.launch import GUARD, Batch, Dispatch, LaunchLimits, Pointer
 from refimpl.harness.matching import match
 from refimpl.harness.reflection import reflect
-from refimpl.harness.signature import OPENCL_SCALARS, Formal, Place, Scalar, Signature
+from refimpl.harness.signature import OPENCL_SCALARS, Formal, Kind, Place, Scalar, Signature
 from refimpl.harness.source import KernelSource
 from refimpl.harness.undefined import run_marking_undefined
 from refimpl.ir.environment import Environment
@@ -174,7 +174,7 @@ class InterpProgram(Program):
                 grid=dispatch.grid,
                 local_size=dispatch.local_size or (1, 1, 1),
                 buffers=bound | {PUSH_CONSTANTS: np.frombuffer(dispatch.push, np.uint8)},
-                scalars={key: int(x) for key, x in passed.items() if not isinstance(x, Pointer)},
+                scalars={key: int(x) for key, x in passed.items() if isinstance(x, np.integer)},
                 environment=on,
                 step_limit=job.step_limit or DEFAULT_STEP_LIMIT,
                 timeout=job.timeout,
@@ -262,10 +262,11 @@ def _check_function(job: Job, entry: EntryPoint) -> None:
 
 def _parameter(position: int, slot: Slot) -> Formal:
     """As a driver would describe it."""
+    kind = Kind.BUFFER if slot.is_buffer else Kind.VALUE
     if slot.dtype is None or slot.dtype.kind == "b":
         name = "struct" if slot.dtype is None else "bool"
-        return Formal(Place.POSITION, position, slot.is_buffer, type=name)
+        return Formal(Place.POSITION, position, kind, type=name)
     size, width = slot.dtype.itemsize, slot.width
     scalar = Scalar("float" if slot.dtype.kind == "f" else "int", 8 * size)
     name = OPENCL_SCALARS[scalar] + (str(width) if width > 1 else "")
-    return Formal(Place.POSITION, position, slot.is_buffer, scalar, width, size * width, name)
+    return Formal(Place.POSITION, position, kind, scalar, width, size * width, name)

@@ -6,9 +6,11 @@ from refimpl.harness.interfaces.default import DEFAULT
 from refimpl.harness.interfaces.interface import Interface
 from refimpl.harness.interfaces.ncnn import NCNN
 
-__all__ = ["DEFAULT", "INTERFACES", "Interface", "get_interface"]
+__all__ = ["CALL_FLAGS", "DEFAULT", "INTERFACES", "STORED", "Interface", "get_interface"]
 
 INTERFACES = {each.name: each for each in (DEFAULT, NCNN, ACL)}
+STORED = tuple(INTERFACES)
+CALL_FLAGS = ("args", "bind", "push", "grid", "local")
 
 
 def get_interface(name: str) -> Interface:

@@ -52,6 +52,14 @@ class Interface:
     model: str | None = None  # the model whose thresholds and layout the default inputs follow
     default_layout: Callable[[Format, int], Layout] | None = None  # for a type and a --width
 
+    def layout_for(self, call: Call, width: int) -> Layout | None:
+        return self.default_layout(call.storage, width) if self.default_layout else None
+
+    def overridden(self, flags: Mapping[str, str]) -> "Interface":
+        if flags:
+            raise InputError(f"--{min(flags)} is not supported")
+        return self
+
     def macros(self, call: Call, layout: Layout, flags: Flags) -> tuple[str, ...]:
         """Its macros for this layout, except any that the user defines."""
         given = {define.partition("=")[0] for define in flags.defines}

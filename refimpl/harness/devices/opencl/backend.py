@@ -15,7 +15,7 @@ from refimpl.bits import Array
 from refimpl.errors import DeviceError, InputError, import_extra, unknown
 from refimpl.harness.device import Unusable
 from refimpl.harness.launch import GUARD, Batch, LaunchLimits, Pointer
-from refimpl.harness.signature import OPENCL_SCALARS, Formal, Place, Signature
+from refimpl.harness.signature import OPENCL_SCALARS, Formal, Kind, Place, Signature
 from refimpl.harness.worker.backend import Backend, BuildRequest, BuiltKernel
 from refimpl.harness.worker.feeding import GUARD_WORDS, Feed, macros, shares_memory
 from refimpl.ir.routine import round_up
@@ -205,7 +205,8 @@ def _parameter(kernel: Any, index: int) -> Formal:
     is_constant = space == cl.kernel_arg_address_qualifier.CONSTANT
     is_buffer = is_constant or space == cl.kernel_arg_address_qualifier.GLOBAL
     name = name.rstrip("* \0")
-    known = Formal(Place.POSITION, index, is_buffer, type=name or None, is_constant=is_constant)
+    kind = Kind.BUFFER if is_buffer else Kind.VALUE
+    known = Formal(Place.POSITION, index, kind, type=name or None, is_constant=is_constant)
     # A number called float_t is no count, but a buffer's items are sized only by a certain name.
     if not (match := _TYPE.fullmatch(name) if is_buffer else _TYPE.match(name)):
         return known
