@@ -18,6 +18,7 @@ class DeviceKind(NamedTuple):
 
 
 _HERE = "refimpl.harness.devices"
+_C_TEXT = (".c", ".cc", ".cpp", ".cxx", ".h", ".hh", ".hpp")
 _KINDS = (
     DeviceKind(
         "opencl",
@@ -35,7 +36,7 @@ _KINDS = (
         default_rule="vulkan",
         is_driver=True,
     ),
-    DeviceKind("c", f"{_HERE}.c:CDevice", language="c", suffixes=(".c", ".so", ".dylib")),
+    DeviceKind("c", f"{_HERE}.c:CDevice", language="c", suffixes=(*_C_TEXT, ".so", ".dylib")),
     DeviceKind("interp", f"{_HERE}.interp:InterpDevice", interprets=True),
 )
 DEVICE_KINDS = {kind.name: kind for kind in _KINDS}
