@@ -3,29 +3,27 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
-
 from refimpl.arithmetic import Arithmetic
 from refimpl.bits import Array
 from refimpl.errors import DeviceError, InputError
 from refimpl.files import resolved
 from refimpl.formats import F16, F32, F64
 from refimpl.frontends.spirv.controls import Controls
-from refimpl.frontends.spirv.entry_point import EntryPoint, Slot, overload, prepare
-from refimpl.frontends.spirv.symbols import PUSH_CONSTANTS
+from refimpl.frontends.spirv.entry_point import EntryPoint, overload, prepare
 from refimpl.harness.device import Device, Program
 from refimpl.harness.guards import GuardedKernel
 from refimpl.harness.interfaces.interface import Launcher
+from refimpl.harness.interpreting import carry_out
 from refimpl.harness.job import Job
-from refimpl.harness.launch import GUARD, Batch, Dispatch, LaunchLimits, Pointer
+from refimpl.harness.kernel_signature import kernel_signature
+from refimpl.harness.launch import GUARD, Batch, LaunchLimits
 from refimpl.harness.matching import match
 from refimpl.harness.reflection import reflect
-from refimpl.harness.signature import OPENCL_SCALARS, Formal, Kind, Place, Scalar, Signature
+from refimpl.harness.signature import Signature
 from refimpl.harness.source import KernelSource
 from refimpl.harness.undefined import run_marking_undefined
 from refimpl.ir.environment import Environment
-from refimpl.ir.evaluators.numpy.launch import DEFAULT_STEP_LIMIT, Launch, Watcher
-from refimpl.ir.routine import round_up
+from refimpl.ir.evaluators.numpy.launch import Watcher
 from refimpl.ir.undefined import Trial
 from refimpl.layout import Layout
 from refimpl.outcome import DeviceInfo, KernelFault, Outcome
@@ -155,36 +153,10 @@ class InterpProgram(Program):
 
         The first `skip` elements are left out, both of the buffers and of the grid.
         """
-        job, step, faults = self.job, self.launcher.step, []
         entry = self.entry_point(batch.defines, batch.spec, on.arithmetic)
         self._check_setting(entry, on.arithmetic)
-        sizes = [job.storage.size] * (len(buffers) - 1) + [job.output.size]
-        for dispatch in batch.dispatches:
-            views = [
-                buffer[dispatch.offset * size :][: _reach(batch, dispatch, index, size)]
-                for index, (buffer, size) in enumerate(zip(buffers, sizes, strict=True))
-            ]
-            for view in views[:-1]:
-                view.flags.writeable = False
-            passed = dict(enumerate(dispatch.arguments))
-            pointers = {key: x.buffer for key, x in passed.items() if isinstance(x, Pointer)}
-            bound: dict[int | str, Array] = {key: views[index] for key, index in pointers.items()}
-            before = batch.start + dispatch.offset if job.interface.is_flat else 0
-            launch = Launch(
-                grid=dispatch.grid,
-                local_size=dispatch.local_size or (1, 1, 1),
-                buffers=bound | {PUSH_CONSTANTS: np.frombuffer(dispatch.push, np.uint8)},
-                scalars={key: int(x) for key, x in passed.items() if isinstance(x, np.integer)},
-                environment=on,
-                step_limit=job.step_limit or DEFAULT_STEP_LIMIT,
-                timeout=job.timeout,
-                first_invocation=before // step,
-                watcher=watcher,
-                skipped=skip // step,
-                origins={key: skip * sizes[index] for key, index in pointers.items()},
-            )
-            faults += entry.run(launch)
-        return faults
+        step = self.launcher.step
+        return carry_out(entry, self.job, batch, buffers, on, step=step, watcher=watcher, skip=skip)
 
     def _check_setting(self, entry: EntryPoint, arithmetic: Arithmetic) -> None:
         """Refuse a flag that says of a kernel what its source contradicts."""
@@ -211,23 +183,8 @@ class InterpProgram(Program):
         if entry.is_shader:
             shader = reflect(source.module(defines), source.name, job.entry)
             return match(job, shader, _LIMITS, source.width)
-        signature = Signature(
-            name=entry.name,
-            language="opencl",
-            parameters=tuple(_parameter(*each) for each in entry.slots.items()),
-            local_size=entry.required_size,
-            float_controls=entry.float_controls,
-        )
+        signature = kernel_signature(entry)
         return match(job, signature, _LIMITS, 1 if entry.is_function else source.width)
-
-
-def _reach(batch: Batch, dispatch: Dispatch, buffer: int, itemsize: int) -> int | None:
-    """The bytes of a buffer that the kernel may touch. Only surplus invocations need its room."""
-    count = batch.visible(buffer, dispatch)
-    if count is None and batch.input_sizes and batch.length == batch.count:
-        count = batch.size(buffer)
-    # A narrow input that is broadcast is read in whole words, however short it is.
-    return count and round_up(count * itemsize, 4 if batch.size(buffer) != batch.count else 1)
 
 
 def _describe(job: Job, signature: Signature) -> DeviceInfo:
@@ -251,22 +208,10 @@ def _check_function(job: Job, entry: EntryPoint) -> None:
         for slot, fmt in zip(entry.slots.values(), formats, strict=True)
     )
     if not fits or not job.interface.is_flat or entry.is_shader:
-        *takes, gives = (_parameter(*each).type or "" for each in entry.slots.items())
+        *takes, gives = (each.type or "" for each in kernel_signature(entry).parameters or ())
         raise InputError(
             f"{entry.name} is a function from ({', '.join(takes)}) to {gives}, but one from "
             f"({', '.join(map(str, formats[:-1]))}) to {job.output} is needed; check --dtype"
             + " and --out-dtype"
             * job.call.has_own_output
         )
-
-
-def _parameter(position: int, slot: Slot) -> Formal:
-    """As a driver would describe it."""
-    kind = Kind.BUFFER if slot.is_buffer else Kind.VALUE
-    if slot.dtype is None or slot.dtype.kind == "b":
-        name = "struct" if slot.dtype is None else "bool"
-        return Formal(Place.POSITION, position, kind, type=name)
-    size, width = slot.dtype.itemsize, slot.width
-    scalar = Scalar("float" if slot.dtype.kind == "f" else "int", 8 * size)
-    name = OPENCL_SCALARS[scalar] + (str(width) if width > 1 else "")
-    return Formal(Place.POSITION, position, kind, scalar, width, size * width, name)
