@@ -16,25 +16,26 @@ from typing import NoReturn
 import click
 
 from refimpl.errors import RefimplError, unknown
+from refimpl_cli.helping import Documented
 
-COMMANDS = (
-    "list",
-    "eval",
-    "generate",
-    "diff",
-    "run",
-    "sweep",
-    "merge",
-    "explain",
-    "trace",
-    "export",
+_TASKS = {
+    "Check a kernel here": ("run", "sweep", "merge"),
+    "Check a kernel that runs elsewhere": ("generate", "export", "diff"),
+    "Find out why": ("explain", "trace"),
+    "Look things up": ("list", "eval"),
+}
+COMMANDS = tuple(name for names in _TASKS.values() for name in names)
+_EXAMPLES = (
+    "refimpl list ops",
+    "refimpl run tanh --device c --kernel examples/tanh.c",
+    "refimpl run --help",
 )
 INTERNAL, INTERRUPTED, BROKEN_PIPE = 4, 130, 141
 _NEGATIVE = re.compile(r"-(0x[0-9a-f.]+p[-+]?\d+|inf|infinity|nan)(,|$)", re.IGNORECASE)
 _NEGATED_FORMULA = re.compile(r"-[a-z_]\w*\(|-[(\d.]|-[abcx]\b")
 
 
-class _Commands(click.Group):
+class _Commands(Documented, click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
@@ -44,8 +45,19 @@ class _Commands(click.Group):
         command: click.Command = importlib.import_module(f"refimpl_cli.commands.{cmd_name}").command
         return command
 
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        room = formatter.width - 4 - max(map(len, COMMANDS))
+        for task, names in _TASKS.items():
+            with formatter.section(task):
+                formatter.write_dl(
+                    [(name, self.get_command(ctx, name).get_short_help_str(room)) for name in names]
+                )
+        super().format_options(ctx, formatter)
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+
+@click.group(
+    cls=_Commands, examples=_EXAMPLES, context_settings={"help_option_names": ["-h", "--help"]}
+)
 @click.version_option(package_name="refimpl")
 def group() -> None:
     """Golden vectors and verdicts for element-wise GPU and SIMD kernels.

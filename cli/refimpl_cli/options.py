@@ -1,13 +1,10 @@
-"""Groups of flags that commands share, and their translation into the library's arguments."""
+"""The flags that commands share."""
 
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
 import click
 from click import option
-
-from refimpl.errors import InputError
-from refimpl_cli.layouts import layouts
 
 _Callback = TypeVar("_Callback", bound=Callable[..., Any])
 
@@ -97,17 +94,26 @@ rule_options = _together(
     ),
 )
 
+call_options = _together(
+    option(
+        "--interface",
+        metavar="NAME|FILE",
+        help="A stored way to call it: one from `refimpl list`, such as ggml, or a .toml file.",
+    ),
+    option("--args", metavar="LIST", help="OpenCL or C arguments, as in 'n, x, out, alpha'."),
+)
+
 kernel_options = _together(
     option(
         "--kernel",
         metavar="FILE",
         multiple=True,
-        help="Your own kernel: .cl, .comp, .glsl, .spv, .c, .cpp or .so. C may have several.",
+        help="Your own kernel: .cl, .comp, .glsl, .spv, .c, .cpp or .so. C may have several. "
+        "For numpy, torch, jax and onnxruntime, a function: MODULE:NAME or FILE.py:NAME.",
     ),
     option("--expr", metavar="TEXT", help="An expression in x (or a and b) instead of a file."),
     option("--entry", metavar="NAME", help="The function in the file."),
-    option("--interface", metavar="NAME|FILE", help="A stored way to call it, such as ncnn."),
-    option("--args", metavar="LIST", help="OpenCL or C arguments, as in 'n, x, out, alpha'."),
+    call_options,
     option("--bind", metavar="LIST", help="A shader's bindings from 0, as in 'out, x, [n]'."),
     option("--push", metavar="LIST", help="Its push constants, as in 'numel=n, lo=0'."),
     option("--grid", metavar="LIST", help="Invocations on each axis.  [default: cdiv(n, width)]"),
@@ -151,42 +157,12 @@ def set_or_op(
     return target, dumps
 
 
+def given(flags: dict[str, Any]) -> dict[str, Any]:
+    return {k: v for k, v in flags.items() if v is not None and v is not False and v != ()}
+
+
 def library_options(flags: dict[str, Any]) -> dict[str, Any]:
     """The given flags of the groups above as the library's keyword arguments."""
-    options = {k: v for k, v in flags.items() if v is not None and v is not False and v != ()}
-    if settings := {k: options.pop(k) for k in ("mad", "subnormals", "divide") if k in options}:
-        options["arithmetic"] = settings
-    if "param" in options:
-        options["params"] = _parameters(options.pop("param"))
-    if "waive" in options:
-        from refimpl.judge.waivers import read_waive
+    from refimpl.api.flags import keywords
 
-        files = [options["waivers"]] if "waivers" in options else []
-        options["waivers"] = [*files, *map(read_waive, options.pop("waive"))]
-    if "spec" in options:
-        options["spec"] = dict(map(_constant, options["spec"]))
-    if "in_place" in options and not {"shape", "strides", "offset", "blob"} & options.keys():
-        names: tuple[str, ...] = ("elempack", "cstep")
-    else:
-        names = ("shape", "strides", "offset", "in_place", "blob", "elempack", "cstep")
-    if placing := {name: options.pop(name) for name in names if name in options}:
-        options["layout"] = layouts(placing, options)
-    return options
-
-
-def _parameters(texts: Sequence[str]) -> dict[str, str]:
-    params: dict[str, str] = {}
-    for text in texts:
-        name, _, value = map(str.strip, text.partition("="))
-        if not (name and value):
-            raise InputError(f"cannot read --param {text!r}; write NAME=VALUE, as in alpha=0.2")
-        if params.setdefault(name, value) != value:
-            raise InputError(f"--param {name} is given twice, as {params[name]} and as {value}")
-    return params
-
-
-def _constant(text: str) -> tuple[str, str]:
-    key, _, value = map(str.strip, text.partition("="))
-    if not (key and value):
-        raise InputError(f"cannot read --spec {text!r}; write ID=VALUE or NAME=VALUE, as in 0=7")
-    return key, value
+    return keywords(given(flags))

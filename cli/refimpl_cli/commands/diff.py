@@ -4,10 +4,18 @@ import click
 
 import refimpl
 from refimpl_cli import options
+from refimpl_cli.helping import documented
 from refimpl_cli.output import Outputs
 
 
-@click.command("diff")
+@documented(
+    "diff",
+    "refimpl generate tanh --count 1023 -o set",
+    "refimpl run set --device c --kernel examples/tanh.c -o y.bin",
+    "refimpl diff set y.bin --rule ulp:2",
+    "refimpl diff --op tanh --input set/input0.bin y.bin --dtype f32",
+    "refimpl diff set y.bin set/expected.bin",
+)
 @click.argument("files", metavar="[SET] OUTPUT [SECOND]", nargs=-1, required=True)
 @click.option("--op", metavar="OP", help="Judge a dump with no set; needs --input.")
 @options.input_option

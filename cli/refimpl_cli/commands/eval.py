@@ -5,13 +5,20 @@ import click
 import refimpl
 from refimpl.errors import InputError
 from refimpl_cli import options
+from refimpl_cli.helping import documented
 from refimpl_cli.output import print_json
 
 _UNJUDGED = "is unjudged: the output type cannot hold it, or no precision settles it"
 _FORMS = {1: "single values, with a decimal point", 2: "pairs written A,B", 3: "triples, A,B,C"}
 
 
-@click.command("eval", context_settings=options.NEGATIVE_VALUES)
+@documented(
+    "eval",
+    "refimpl eval tanh 0.5 -inf 0x7fc00000",
+    "refimpl eval pow 2,0.5 --dtype f16",
+    "refimpl eval tanh 0.5 --model libclc --mad unfused",
+    context_settings=options.NEGATIVE_VALUES,
+)
 @click.argument("op")
 @click.argument("values", nargs=-1, required=True)
 @options.model_options

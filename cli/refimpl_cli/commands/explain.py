@@ -4,10 +4,16 @@ import click
 
 import refimpl
 from refimpl_cli import options
+from refimpl_cli.helping import documented
 from refimpl_cli.output import Outputs
 
 
-@click.command("explain")
+@documented(
+    "explain",
+    "refimpl generate tanh --count 1023 -o set",
+    "refimpl run set --device c --kernel examples/tanh.c -o y.bin",
+    "refimpl explain set y.bin",
+)
 @click.argument("files", metavar="[SET] OUTPUT", nargs=-1, required=True)
 @click.option("--op", metavar="OP", help="Explain a dump with no set; needs --input.")
 @options.input_option

@@ -3,10 +3,16 @@ from typing import Any
 import click
 
 from refimpl_cli import options
+from refimpl_cli.helping import documented
 from refimpl_cli.output import print_json
 
 
-@click.command("generate")
+@documented(
+    "generate",
+    "refimpl generate tanh -o tanh-set",
+    "refimpl generate elu --param alpha=0.5 --dtype f16 --count 1023 -o elu-set",
+    "refimpl generate tanh --kernel examples/naive_tanh.comp -o naive-set",
+)
 @click.argument("op")
 @click.option("-o", "--output", metavar="SET", required=True, help="The folder to write.")
 @click.option("--force", is_flag=True, help="Replace a set that is already there.")

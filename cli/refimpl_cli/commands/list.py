@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from refimpl_cli.helping import documented
 from refimpl_cli.options import json_option
 from refimpl_cli.output import print_json
 
@@ -82,7 +83,7 @@ def _devices() -> _Listing:
 _LISTINGS = {"ops": _ops, "models": _models, "rules": _rules, "devices": _devices}
 
 
-@click.command("list")
+@documented("list", "refimpl list devices", "refimpl list ops rules --json")
 @click.argument("topics", nargs=-1, type=click.Choice(list(_LISTINGS)))
 @json_option
 def command(topics: tuple[str, ...], as_json: bool) -> None:

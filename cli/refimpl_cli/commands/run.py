@@ -5,12 +5,19 @@ import click
 import refimpl
 from refimpl.device_kinds import DEVICE_KINDS
 from refimpl_cli import options
+from refimpl_cli.helping import documented
 from refimpl_cli.output import Outputs
 
 _APIS = " or ".join(", ".join(DEVICE_KINDS).rsplit(", ", 1))
 
 
-@click.command("run")
+@documented(
+    "run",
+    "refimpl run tanh --device c --kernel examples/tanh.c --rule ulp:2",
+    "refimpl run tanh --device vulkan --kernel examples/naive_tanh.comp  # exits 1",
+    "refimpl run 'silu(a) * b' --device opencl --rule inference",
+    "refimpl run exp log sqrt --device interp --junit report.xml",
+)
 @click.argument("targets", metavar="SET|OP...|all", nargs=-1, required=True)
 @click.option(
     "--device",

@@ -10,14 +10,21 @@ import click
 
 import refimpl
 from refimpl_cli import options
+from refimpl_cli.helping import documented
 from refimpl_cli.output import Outputs
 
 
-@click.command("sweep")
+@documented(
+    "sweep",
+    "refimpl sweep exp --model acl-neon --dtype f16 --range -1:1 --rule ulp:8",
+    "refimpl sweep tanh --device c --kernel examples/tanh.c --range 1:1.1",
+)
 @click.argument("op")
 @click.option("--device", metavar="API[:TEXT]", help="What to sweep; without it, the --model.")
 @click.option("--range", metavar="LO:HI|finite", help="Inclusive, by value or by bit pattern.")
-@click.option("--samples", metavar="N|all", help="[default: all up to 2^32, but for a comparison]")
+@click.option(
+    "--samples", metavar="N|all", help="How many.  [default: all up to 2^32, but for a comparison]"
+)
 @click.option("--seed", type=int, help="Varies the samples.  [default: 0]")
 @click.option("--digests", is_flag=True, help="Hash the outputs of each block of 2^24 inputs.")
 @click.option("--checkpoint", metavar="FILE", help="Save progress here.  [default: in the cache]")

@@ -4,10 +4,17 @@ import click
 
 import refimpl
 from refimpl_cli import options
+from refimpl_cli.helping import documented
 from refimpl_cli.output import print_json
 
 
-@click.command("trace", context_settings=options.NEGATIVE_VALUES)
+@documented(
+    "trace",
+    "refimpl trace examples/naive_tanh.comp 50",
+    "refimpl trace softplus 100 --expr 'log(1 + exp(x))'",
+    "refimpl trace tanh 0.5 --model libclc",
+    context_settings=options.NEGATIVE_VALUES,
+)
 @click.argument("subject", metavar="FILE|OP")
 @click.argument("values", metavar="VALUE", nargs=-1, required=True)
 @options.model_options

@@ -3,7 +3,12 @@
 from pathlib import Path
 from typing import Any
 
+from refimpl.api.operands import is_path, read_values
+from refimpl.api.options import ReadOptions, listed, parse
 from refimpl.errors import InputError
+from refimpl.formats import format_of
+from refimpl.layout import Layout
+from refimpl.models.ncnn import blob_layout
 
 _PER_BUFFER = ("shape", "strides", "offset")
 
@@ -34,20 +39,14 @@ def _numbers(flag: str, text: str) -> list[int]:
 
 def _stored_type(options: dict[str, Any]) -> Any:
     """A blob's alignment depends on its type, which the input file may be the one to give."""
-    from refimpl.api.operands import read_values
-    from refimpl.api.options import ReadOptions, parse
-    from refimpl.formats import format_of
-
-    if "dtype" in options or "inputs" not in options or not Path(options["inputs"][0]).is_file():
+    first = next(iter(listed(options.get("inputs"))), None)
+    if "dtype" in options or not (is_path(first) and Path(first).is_file()):
         return options.get("dtype", "f32")
     choices = parse({name: options.get(name) for name in ReadOptions.__annotations__}, ReadOptions)
-    return format_of(read_values(options["inputs"][0], None, choices.reading, "input").values)
+    return format_of(read_values(first, None, choices.reading, "input").values)
 
 
 def _layout(placing: dict[str, Any], options: dict[str, Any]) -> Any:
-    from refimpl.layout import Layout
-    from refimpl.models.ncnn import blob_layout
-
     shape = _numbers("shape", placing["shape"]) if "shape" in placing else None
     for_ncnn = "ncnn" in (options.get("model"), options.get("interface"))
     is_placed = {"strides", "offset", "blob"} & placing.keys()
