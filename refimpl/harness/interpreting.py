@@ -1,14 +1,16 @@
 """Carrying out a batch on the interpreter, as a driver would."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from refimpl.bits import Array
+from refimpl.errors import InputError
+from refimpl.frontends.spirv.bound import PUSH_CONSTANTS, Bound, parameter_key
 from refimpl.frontends.spirv.entry_point import EntryPoint
-from refimpl.frontends.spirv.symbols import PUSH_CONSTANTS
+from refimpl.frontends.spirv.images import CHANNEL_TYPES
 from refimpl.harness.job import Job
-from refimpl.harness.launch import Batch, Dispatch, Pointer
+from refimpl.harness.launch import Batch, Constant, Dispatch, Image, Passed, Pointer
 from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.numpy.launch import DEFAULT_STEP_LIMIT, Launch, Watcher
 from refimpl.ir.routine import round_up
@@ -34,31 +36,56 @@ def carry_out(
     faults = []
     sizes = [job.storage.size] * (len(buffers) - 1) + [job.output.size]
     for dispatch in batch.dispatches:
-        views = [
-            buffer[dispatch.offset * size :][: _reach(batch, dispatch, index, size)]
-            for index, (buffer, size) in enumerate(zip(buffers, sizes, strict=True))
-        ]
-        for view in views[:-1]:
-            view.flags.writeable = False
-        passed = dict(enumerate(dispatch.arguments))
-        pointers = {key: x.buffer for key, x in passed.items() if isinstance(x, Pointer)}
-        bound: dict[int | str, Array] = {key: views[index] for key, index in pointers.items()}
+        passed = dict.fromkeys(entry.slots) | dict(enumerate(dispatch.arguments))
+        memory: dict[int | str, Array] = {PUSH_CONSTANTS: np.frombuffer(dispatch.push, np.uint8)}
+        origins: dict[int | str, int] = {}
+        for number, value in passed.items():
+            if isinstance(value, Pointer | Image):
+                index, size = value.buffer, sizes[value.buffer]
+                end = None if isinstance(value, Image) else _reach(batch, dispatch, index, size)
+                memory[number] = buffers[index][dispatch.offset * size :][:end]
+                memory[number].flags.writeable = index == len(buffers) - 1
+                origins[number] = skip * size
+            memory[parameter_key(number)] = np.frombuffer(_parameter(value), np.uint8)
         before = batch.start + dispatch.offset if job.interface.is_flat else 0
         launch = Launch(
             grid=dispatch.grid,
-            local_size=dispatch.local_size or (1, 1, 1),
-            buffers=bound | {PUSH_CONSTANTS: np.frombuffer(dispatch.push, np.uint8)},
-            scalars={key: int(x) for key, x in passed.items() if isinstance(x, np.integer)},
+            local_size=dispatch.local_size or entry.required_size or (1, 1, 1),
+            buffers=memory,
+            in_place=batch.in_place,
             environment=on,
             step_limit=job.step_limit or DEFAULT_STEP_LIMIT,
             timeout=job.timeout,
             first_invocation=before // step,
             watcher=watcher,
             skipped=skip // step,
-            origins={key: skip * sizes[index] for key, index in pointers.items()},
+            origins=origins,
         )
-        faults += entry.run(launch)
+        faults += entry.given(_bound(passed)).run(launch)
     return faults
+
+
+def _parameter(value: Passed) -> bytes:
+    """What the kernel may read of it, besides any elements."""
+    if isinstance(value, Image):
+        return np.array(value.extent, np.uint32).tobytes()
+    if isinstance(value, Constant):
+        return value.data
+    if isinstance(value, np.generic):
+        return np.asarray(value).tobytes()
+    return value if isinstance(value, bytes) else b""
+
+
+def _bound(passed: Mapping[int, Passed]) -> Bound:
+    formats = {number: x.format for number, x in passed.items() if isinstance(x, Image)}
+    for fmt in formats.values():
+        if fmt.dtype not in CHANNEL_TYPES.values():
+            raise InputError(f"an image cannot hold {fmt} values")
+    return Bound(
+        nulls=frozenset(number for number, x in passed.items() if x is None),
+        constants=frozenset(number for number, x in passed.items() if isinstance(x, Constant)),
+        images=frozenset((number, fmt.dtype) for number, fmt in formats.items()),
+    )
 
 
 def _reach(batch: Batch, dispatch: Dispatch, buffer: int, itemsize: int) -> int | None:

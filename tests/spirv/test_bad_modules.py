@@ -66,7 +66,7 @@ def saved(folder, words):
             ".comp",
             "layout(binding = 2, r32f) uniform image1D m;",
             "x = imageLoad(m, 0).x;",
-            "Image",
+            "an image format other than four numbers",
         ),
         (".comp", "", "x = subgroupAdd(x);", "OpGroupNonUniformFAdd; subgroup"),
         (".comp", "", "x = gl_SubgroupSize;", "subgroup variable gl_SubgroupSize"),

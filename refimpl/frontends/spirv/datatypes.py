@@ -22,6 +22,13 @@ class Storage(IntEnum):
     STORAGE_BUFFER = 12
 
 
+class ImageShape(NamedTuple):
+    axes: int
+    channel: DType | None  # what a shader's format qualifier says that it holds
+    is_read_only: bool
+    is_write_only: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Type:
     kind: str  # void, scalar, pointer, vector, array or struct
@@ -35,12 +42,19 @@ class Type:
     stride: int = 0
     pointee: int = 0  # an id, since types can refer to themselves through pointers
     storage: int = 0
+    image: ImageShape | None = None  # of a struct that stands for one
+    is_sampler: bool = False
 
     @property
     def scalar(self) -> DType:
         if self.dtype is None:
             raise Malformed(f"it needs a scalar or a vector, not a {self.kind}")
         return self.dtype
+
+    @property
+    def is_wrapper(self) -> bool:
+        """Whether a buffer of these is just a buffer of their first member's type."""
+        return self.kind == "array" or (self.kind == "struct" and self.length == 1)
 
     @cached_property
     def leaves(self) -> list[tuple[int, DType]]:

@@ -2,16 +2,18 @@
 
 import difflib
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 
 from refimpl.errors import InputError
 from refimpl.frontends.spirv.binary import Mode, Module
+from refimpl.frontends.spirv.bound import Bound
 from refimpl.frontends.spirv.controls import Controls
 from refimpl.frontends.spirv.datatypes import Storage, Type, Typed
 from refimpl.frontends.spirv.handlers.registry import HANDLERS
 from refimpl.frontends.spirv.lowering import Lowering, Refusal, mangled, placed
+from refimpl.frontends.spirv.parameters import Parameter, declared, passed
 from refimpl.frontends.spirv.symbols import Symbols
 from refimpl.ir import pipeline
 from refimpl.ir.errors import Unsupported
@@ -28,7 +30,7 @@ _MAX_GROUP = 1 << 16
 
 @dataclass(frozen=True)
 class Slot:
-    """A kernel's argument or a shader's binding. `dtype` is None for a buffer of structs."""
+    """A kernel's argument or a shader's binding. `dtype` is None for structs and images."""
 
     is_buffer: bool
     dtype: DType | None
@@ -43,9 +45,21 @@ class EntryPoint:
     is_shader: bool
     is_function: bool
     slots: Mapping[int, Slot]
+    parameters: tuple[Parameter, ...]  # an OpenCL kernel's
     required_size: Triple | None  # an OpenCL kernel's reqd_work_group_size
     float_controls: tuple[tuple[str, str], ...]  # as in DeviceInfo
     code: Routine
+    _remake: Callable[[Bound], "EntryPoint"]
+    _variants: dict[Bound, "EntryPoint"] = field(default_factory=dict)
+
+    def given(self, bound: Bound) -> "EntryPoint":
+        """The same kernel, for launches that pass null pointers, constant memory or images."""
+        bound = bound._replace(nulls=bound.nulls.intersection(self.slots))
+        if not any(bound):
+            return self
+        if bound not in self._variants:
+            self._variants[bound] = self._remake(bound)
+        return self._variants[bound]
 
     @cached_property
     def float_types(self) -> frozenset[DType]:
@@ -81,13 +95,17 @@ def prepare(
     With `halves`, a shader's RelaxedPrecision steps run in f16.
     """
     name, function = _choose(module, file, entry)
-    symbols = Symbols(module, HANDLERS, spec or {})
-    symbols.build.site = Site(function=name)
-    try:
-        with placed(symbols, "the code"):
-            return _prepare(symbols, name, function, fuses, halves)
-    except Refusal as error:
-        raise InputError(f"{file}: {error}", error.kind) from None
+
+    def make(bound: Bound) -> EntryPoint:
+        symbols = Symbols(module, HANDLERS, spec or {}, bound)
+        symbols.build.site = Site(function=name)
+        try:
+            with placed(symbols, "the code"):
+                return _prepare(symbols, name, function, fuses, halves, make)
+        except Refusal as error:
+            raise InputError(f"{file}: {error}", error.kind) from None
+
+    return make(Bound())
 
 
 def overload(module: Module, name: str, dtype: DType, arity: int) -> str | None:
@@ -114,7 +132,14 @@ def _choose(module: Module, file: str, entry: str | None) -> tuple[str, int]:
     raise InputError(f"{file} has {problem}; choose with --entry (entry=) from: {listing}")
 
 
-def _prepare(symbols: Symbols, name: str, id: int, fuses: bool, halves: bool) -> EntryPoint:
+def _prepare(
+    symbols: Symbols,
+    name: str,
+    id: int,
+    fuses: bool,
+    halves: bool,
+    remake: Callable[[Bound], EntryPoint],
+) -> EntryPoint:
     module, build, lowering = symbols.module, symbols.build, Lowering(symbols, halves)
     build.controls = Controls.read(module, id, symbols.integer)
     build.block = build.new_block()
@@ -135,14 +160,16 @@ def _prepare(symbols: Symbols, name: str, id: int, fuses: bool, halves: bool) ->
         is_shader=bool(module.is_shader),
         is_function=is_function,
         slots=slots,
+        parameters=() if is_function else tuple(declared(symbols, name, parameters)),
         required_size=(size[0], size[1], size[2]) if size else None,
         float_controls=build.controls.declared,
         code=build.code,
+        _remake=remake,
     )
 
 
 def _buffer_slot(contents: Type) -> Slot:
-    while contents.kind == "array" or (contents.kind == "struct" and contents.length == 1):
+    while contents.is_wrapper:
         contents = contents.members[0]
     if contents.dtype is None:
         return Slot(True, None)
@@ -152,19 +179,13 @@ def _buffer_slot(contents: Type) -> Slot:
 def _call_kernel(
     lowering: Lowering, id: int, parameters: list[tuple[Type, int]]
 ) -> dict[int, Slot]:
-    symbols, build = lowering.symbols, lowering.build
-    slots, arguments = {}, []
+    symbols, slots = lowering.symbols, {}
     for position, (type, _) in enumerate(parameters):
         if type.kind == "pointer" and type.storage != Storage.FUNCTION:
-            register = build.segment(Segment(f"the buffer of argument {position}", key=position))
             slots[position] = _buffer_slot(symbols.type(type.pointee))
-        elif type.kind == "scalar":
-            register = build.argument(position, type.scalar)
-            slots[position] = Slot(False, type.scalar)
         else:
-            raise Unsupported(f"a vector or a struct as kernel argument {position}")
-        arguments.append(Typed(type, [register]))
-    lowering.call(id, arguments)
+            slots[position] = Slot(False, None if type.kind == "pointer" else type.dtype)
+    lowering.call(id, [passed(symbols, n, *each) for n, each in enumerate(parameters)])
     return slots | {binding: _buffer_slot(type) for binding, type in symbols.bindings.items()}
 
 

@@ -19,7 +19,7 @@ from refimpl.ops.catalogue.library import SUPPLIED
 _MAX_CALL_DEPTH = 60
 _BY_VALUE = 2
 _IGNORED = ("Nop", "LoopMerge", "SelectionMerge", "LifetimeStart", "LifetimeStop")
-_WITHOUT_RESULT = ("Store", "CopyMemory", "CopyMemorySized")
+_WITHOUT_RESULT = ("Store", "CopyMemory", "CopyMemorySized", "ImageWrite")
 _TERMINATORS = ("Branch", "BranchConditional", "Switch", "Return", "ReturnValue", "Unreachable")
 _INSTRUCTION_SETS = {"GLSL.std.450": names.GLSL, "OpenCL.std": names.OPENCL}
 _COMMENTARY = ("NonSemantic.", "OpenCL.DebugInfo.", "DebugInfo", "SPIRV.debug")

@@ -8,18 +8,17 @@ import numpy as np
 
 from refimpl.errors import InputError
 from refimpl.formats import BY_DTYPE
-from refimpl.frontends.spirv import datatypes
+from refimpl.frontends.spirv import datatypes, images
 from refimpl.frontends.spirv.binary import Decoration, Module, RawInstruction
+from refimpl.frontends.spirv.bound import PUSH_CONSTANTS, Bound, parameter_key
 from refimpl.frontends.spirv.builder import SpirvBuilder
 from refimpl.frontends.spirv.datatypes import Storage, Type, Typed
 from refimpl.frontends.spirv.names import CORE
 from refimpl.ir.errors import Malformed, Unsupported
 from refimpl.ir.expression import Expr
 from refimpl.ir.opcodes import Opcode
-from refimpl.ir.routine import BOOL, U64, DType, Register, Segment, kind_of, unsigned
+from refimpl.ir.routine import BOOL, U32, U64, DType, Register, Segment, kind_of, unsigned
 from refimpl.literals import is_pattern, parse_bits
-
-PUSH_CONSTANTS = "push constants"  # the key of their segment
 
 _MAX_NESTING = 40
 _MAX_VARIABLE_BYTES = 1 << 20
@@ -40,8 +39,9 @@ _SUBGROUP_BUILT_INS = (*range(36, 42), *range(4416, 4421))
 _FAMILIES = {
     "Barrier": "barriers",
     "Atomic": "atomics",
-    "Image": "images",
-    "Sampler": "images",
+    "ImageTexelPointer": "atomics",
+    "ImageSample": "filtering and normalised coordinates",
+    "Gather": "filtering and normalised coordinates",
     "Group": "subgroup and work-group operations",
     "Subgroup": "subgroup and work-group operations",
     "Matrix": "matrices",
@@ -107,9 +107,9 @@ Handler = Callable[[Decoded], Results]
 
 class Symbols:
     def __init__(
-        self, module: Module, handlers: Mapping[str, Handler], spec: Mapping[int, str]
+        self, module: Module, handlers: Mapping[str, Handler], spec: Mapping[int, str], bound: Bound
     ) -> None:
-        self.module, self.handlers, self.spec = module, handlers, spec
+        self.module, self.handlers, self.spec, self.bound = module, handlers, spec, bound
         self.build = SpirvBuilder(bool(module.is_shader))
         self.locals: dict[int, Typed] = {}
         self.uncast: dict[int, Type] = {}  # for a pointer that was cast: what it pointed to
@@ -192,6 +192,23 @@ class Symbols:
         label = "a constant table" if name == "indexable" else f"table {name!r}"
         return self.build.segment(Segment(label, data.size, data))
 
+    def buffer(self, number: int, name: str) -> Register:
+        """The address of what a launch gives for an argument or a binding."""
+        key = parameter_key(number) if number in self.bound.constants else number
+        name += ", to which nothing is bound" * (number in self.bound.nulls)
+        return self.build.segment(Segment(name, key=key))
+
+    def image(self, number: int, name: str) -> list[Register]:
+        build, texels = self.build, self.buffer(number, name)
+        if number in self.bound.nulls:
+            return [texels, *(build.code.constant(n, U32) for n in (0, 0, 0, images.NO_IMAGE))]
+        sizes = build.segment(Segment(f"the extent of {name}", key=parameter_key(number)))
+        extent = [build.load(build.offset(sizes, 4 * axis), U32) for axis in range(3)]
+        codes = (
+            n for n, each in images.CHANNEL_TYPES.items() if (number, each) in self.bound.images
+        )
+        return [texels, *extent, build.code.constant(next(codes, images.ANY_FORMAT), U32)]
+
     @contextmanager
     def _declaration(self, id: int) -> Iterator[RawInstruction]:
         if id not in self.module.declarations:
@@ -226,8 +243,12 @@ class Symbols:
                 offsets = [self.module.literal(id, Decoration.OFFSET, n) for n in range(len(words))]
                 packed = self.module.decoration(id, Decoration.PACKED) is not None
                 return datatypes.struct_type(list(map(self.type, words)), offsets, packed=packed)
-            case "TypePointer" if words[0] == Storage.WORKGROUP:
-                raise Unsupported("shared memory (the Workgroup storage class; __local in OpenCL)")
+            case "TypeImage":
+                return images.image_type(words)
+            case "TypeSampledImage":
+                return images.with_sampler(self.type(words[0]))
+            case "TypeSampler":
+                return images.SAMPLER
             case "TypePointer":
                 stride = self.module.literal(id, Decoration.ARRAY_STRIDE) or 0
                 return Type(
@@ -254,6 +275,8 @@ class Symbols:
                 return self.evaluate("CompositeConstruct", instruction.words[0], id, words)
             case "ConstantNull":
                 return self.typed(type, [code.constant(0, dtype) for _, dtype in type.leaves])
+            case "ConstantSampler":
+                return self.typed(type, [code.constant(images.addressing(words), U32)])
             case "ConstantTrue" | "ConstantFalse":
                 bits = int(name.endswith("True"))
             case "Constant":
@@ -289,14 +312,29 @@ class Symbols:
             return self.private(id, type, initial)
         if storage == Storage.PUSH_CONSTANT:
             return Typed(type, [build.segment(Segment("the push constants", key=PUSH_CONSTANTS))])
-        if storage in (Storage.UNIFORM, Storage.STORAGE_BUFFER) and binding is not None:
-            if self.module.literal(id, Decoration.DESCRIPTOR_SET):
-                raise Unsupported("a descriptor set other than 0")
-            self.bindings.setdefault(binding, contents)
-            return Typed(type, [build.segment(Segment(f"binding {binding}", key=binding))])
+        if storage == Storage.WORKGROUP:
+            raise Unsupported("shared memory (the Workgroup storage class; __local in OpenCL)")
+        if binding is not None:
+            return self._resource(id, type, binding)
         if storage == Storage.UNIFORM_CONSTANT and initial is not None:
             return Typed(type, [self.table(id, self.typed(contents, initial))])
         raise UnsupportedName(f"global variable {name or id} of storage class {storage}", name)
+
+    def _resource(self, id: int, type: Type, binding: int) -> Typed:
+        contents, name = self.pointee(Typed(type, ())), f"binding {binding}"
+        if self.module.literal(id, Decoration.DESCRIPTOR_SET):
+            raise Unsupported("a descriptor set other than 0")
+        if contents.is_sampler or contents.kind == "array":
+            what = (
+                "a sampler apart from its image" if contents.is_sampler else "an array of resources"
+            )
+            raise Unsupported(f"{what}, at {name}")
+        self.bindings.setdefault(binding, contents)
+        if contents.image is None:
+            return Typed(type, [self.buffer(binding, name)])
+        # Fetching a texel takes no notice of the sampler, if the image comes with one.
+        handle = [*self.image(binding, name), self.build.code.constant(images.Addressing.NONE, U32)]
+        return self.private(id, type, handle[: contents.count])
 
 
 def _sized(type: Type) -> int:

@@ -6,6 +6,7 @@ from refimpl.frontends.spirv.handlers import (  # noqa: F401
     conversions,
     floats,
     geometry,
+    images,
     integers,
     maths,
     memory,

@@ -31,12 +31,12 @@ class Watcher:
 
 @dataclass(frozen=True, kw_only=True)
 class Launch:
-    """`buffers` are bytes, by binding or by argument; a read-only one is an input."""
+    """`buffers` are bytes, by their segments' keys. An input is read-only."""
 
     grid: Triple
     local_size: Triple = (1, 1, 1)
     buffers: Mapping[int | str, Array]
-    scalars: Mapping[int, int] = field(default_factory=dict)
+    in_place: bool = False  # an input is also the output
     environment: Environment
     step_limit: int = DEFAULT_STEP_LIMIT
     timeout: float = math.inf

@@ -83,7 +83,6 @@ class _Schedule:
         used.update(block.condition for block in code.blocks if block.condition is not None)
         self.fixed: Registers = {r: value for r, value in code.constants.items() if r in used}
         self.fixed.update({r: np.zeros((), dtype) for dtype, r in code.unset.items()})
-        lasting = {*self.fixed, *code.arguments.values()}
         self.stages, most_live = [], 1
         for block in code.blocks:
             after = flow.live_after(block, live_in)
@@ -91,7 +90,9 @@ class _Schedule:
             live, steps, reads = set(live), [], {block.condition} - {None}
             for operation in reversed(block.operations):
                 touched = {operation.result, *operation.operands}
-                dying = [r for r in touched if r is not None and r not in live and r not in lasting]
+                dying = [
+                    r for r in touched if r is not None and r not in live and r not in self.fixed
+                ]
                 steps.append((operation, bind(code, operation), dying))
                 for registers in (live, reads):
                     registers.discard(operation.result)
@@ -141,14 +142,10 @@ class _Machine:
         self.invocations = Invocations(self.code.segments, launch, first, count, faults)
         self.all_lanes = self.invocations.all_lanes
         self.registers = dict(schedule.fixed)
-        for position, register in self.code.arguments.items():
-            bits = np.asarray(launch.scalars[position])
-            self.registers[register] = bits.astype(self.code.dtypes[register])
         self.waiting: dict[int, Array | None] = {0: None}  # a stage's lanes; None is all
         self.schedule = schedule
         # In place, an invocation may have overwritten its input, and so cannot be run again.
-        in_place = 0 not in launch.buffers or launch.buffers[0].flags.writeable
-        self.has_scouted = in_place or count < _FEW_LANES
+        self.has_scouted = launch.in_place or count < _FEW_LANES
         self.most_steps = 0
         self.steps: Any = 0
         self.ledger: list[tuple[Array | None, int]] = []

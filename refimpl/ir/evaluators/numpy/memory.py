@@ -185,7 +185,11 @@ class Memory:
         segments = (address >> SEGMENT_SHIFT).astype(np.int64) - 1
         known = np.isin(segments, list(self._spaces))
         if site is not None:
-            self._report("out-of-bounds", site, lanes[~known], f"{verb} through a wild pointer")
+            is_null = segments == -1
+            for kind, strays in (("null", is_null), ("wild", ~known & ~is_null)):
+                self._report(
+                    "out-of-bounds", site, lanes[strays], f"{verb} through a {kind} pointer"
+                )
         for segment in np.unique(segments[known]).tolist():
             space = self._spaces[segment]
             offset = (address - np.uint64(address_of(segment) + space.origin)).view(np.int64)
