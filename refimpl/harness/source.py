@@ -45,13 +45,27 @@ class KernelSource:
         self._timeout, self._lines = job.timeout, lines
         self._binaries: dict[tuple[str, ...], bytes] = {}  # by the macros that are not the user's
         self._modules: dict[tuple[str, ...], Module] = {}
+        self._check_flags()
         if job.kernel is None:
             text, self.width = (glsl_source if language == "glsl" else opencl_source)(job)
             self.contents = text.encode(errors="replace")
-        elif self.is_compiled and job.flags.arguments():
+
+    def _check_flags(self) -> None:
+        flags, compiled = self.flags, f"{self.name} is already compiled, so"
+        if self.is_compiled and flags.arguments():
+            raise InputError(f"{compiled} -D, -I and --build-options cannot apply")
+        if self.is_compiled and (flags.preamble or flags.compiler is not None):
+            raise InputError(f"{compiled} --preamble and --compiler cannot apply")
+        if flags.sources and self.language != "c":
             raise InputError(
-                f"{self.name} is already compiled, so -D, -I and --build-options cannot apply"
+                f"only the c device links several files. To put {flags.sources[0].name} before "
+                f"the text of {self.name}, give it with --preamble"
             )
+        if flags.sources and self.is_compiled:
+            raise InputError(f"{compiled} {flags.sources[0].name} cannot be linked into it")
+        for path in (*flags.preamble, *flags.sources):
+            with explained("read", path):
+                path.open("rb").close()
 
     def for_job(self, job: Job) -> "KernelSource":
         """The same file, with the parameters of another call."""

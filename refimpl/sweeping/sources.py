@@ -11,8 +11,11 @@ from refimpl.errors import DeviceError
 from refimpl.files import explained, file_sha256, resolved
 from refimpl.harness import Job
 from refimpl.harness.source import is_compiled, meant_for
-from refimpl.toolchain import included_files
+from refimpl.toolchain.c import c_headers
+from refimpl.toolchain.glsl import glsl_headers
+from refimpl.toolchain.opencl import opencl_headers
 
+_HEADERS = {"c": c_headers, "glsl": glsl_headers, "opencl": opencl_headers}
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*(?:["<]([^">\n]+)[">]|\w)', re.MULTILINE)
 
 
@@ -29,7 +32,7 @@ def source_files(job: Job, api: str) -> tuple[Path, ...]:
     language = kind.language or (meant_for(job.kernel) or kind).language
     if language is not None and not is_compiled(job.kernel):
         try:
-            files += included_files(job.kernel, job.flags, language, job.timeout)
+            files += _HEADERS[language](job.kernel, job.flags, job.timeout)
         except DeviceError as error:
             if error.kind != "missing" or by_macro:
                 message = f"cannot tell which headers {job.kernel.name} reads: {error}"

@@ -21,7 +21,7 @@ from refimpl.harness.worker.backend import Backend, BuildRequest, BuiltKernel
 from refimpl.harness.worker.device import DriverDevice, Scratch
 from refimpl.harness.worker.discovery import Driver
 from refimpl.outcome import DeviceInfo
-from refimpl.toolchain import run_tool
+from refimpl.toolchain.tools import run_tool
 
 
 class CDevice(DriverDevice):
