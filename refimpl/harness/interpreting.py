@@ -6,9 +6,9 @@ import numpy as np
 
 from refimpl.bits import Array
 from refimpl.errors import InputError
-from refimpl.frontends.spirv.bound import PUSH_CONSTANTS, Bound, parameter_key
 from refimpl.frontends.spirv.entry_point import EntryPoint
 from refimpl.frontends.spirv.images import CHANNEL_TYPES
+from refimpl.frontends.spirv.supplied import PUSH_CONSTANTS, Supplied, parameter_key
 from refimpl.harness.job import Job
 from refimpl.harness.launch import Batch, Constant, Dispatch, Image, Passed, Pointer
 from refimpl.ir.environment import Environment
@@ -61,7 +61,7 @@ def carry_out(
             skipped=skip // step,
             origins=origins,
         )
-        faults += entry.given(_bound(passed)).run(launch)
+        faults += entry.given(_supplied(passed)).run(launch)
     return faults
 
 
@@ -76,12 +76,12 @@ def _parameter(value: Passed) -> bytes:
     return value if isinstance(value, bytes) else b""
 
 
-def _bound(passed: Mapping[int, Passed]) -> Bound:
+def _supplied(passed: Mapping[int, Passed]) -> Supplied:
     formats = {number: x.format for number, x in passed.items() if isinstance(x, Image)}
     for fmt in formats.values():
         if fmt.dtype not in CHANNEL_TYPES.values():
             raise InputError(f"an image cannot hold {fmt} values")
-    return Bound(
+    return Supplied(
         nulls=frozenset(number for number, x in passed.items() if x is None),
         constants=frozenset(number for number, x in passed.items() if isinstance(x, Constant)),
         images=frozenset((number, fmt.dtype) for number, fmt in formats.items()),

@@ -6,7 +6,7 @@ from dataclasses import replace
 from refimpl.frontends.spirv.datatypes import Storage
 from refimpl.frontends.spirv.entry_point import EntryPoint
 from refimpl.frontends.spirv.images import CHANNELS
-from refimpl.frontends.spirv.parameters import Parameter
+from refimpl.frontends.spirv.parameters import KernelParameter
 from refimpl.harness.signature import OPENCL_SCALARS, Formal, Kind, Place, Scalar, Signature
 from refimpl.ir.routine import DType
 
@@ -31,7 +31,7 @@ def kernel_signature(entry: EntryPoint) -> Signature:
     )
 
 
-def _formal(position: int, parameter: Parameter) -> Formal:
+def _formal(position: int, parameter: KernelParameter) -> Formal:
     type, storage = parameter.type, parameter.storage
     formal = Formal(Place.POSITION, position, type=parameter.spelling or None, name=parameter.name)
     if type.is_sampler:

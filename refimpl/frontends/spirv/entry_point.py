@@ -8,12 +8,12 @@ from functools import cached_property
 
 from refimpl.errors import InputError
 from refimpl.frontends.spirv.binary import Mode, Module
-from refimpl.frontends.spirv.bound import Bound
 from refimpl.frontends.spirv.controls import Controls
 from refimpl.frontends.spirv.datatypes import Storage, Type, Typed
 from refimpl.frontends.spirv.handlers.registry import HANDLERS
 from refimpl.frontends.spirv.lowering import Lowering, Refusal, mangled, placed
-from refimpl.frontends.spirv.parameters import Parameter, declared, passed
+from refimpl.frontends.spirv.parameters import KernelParameter, declared, passed
+from refimpl.frontends.spirv.supplied import Supplied
 from refimpl.frontends.spirv.symbols import Symbols
 from refimpl.ir import pipeline
 from refimpl.ir.errors import Unsupported
@@ -45,21 +45,21 @@ class EntryPoint:
     is_shader: bool
     is_function: bool
     slots: Mapping[int, Slot]
-    parameters: tuple[Parameter, ...]  # an OpenCL kernel's
+    parameters: tuple[KernelParameter, ...]  # an OpenCL kernel's
     required_size: Triple | None  # an OpenCL kernel's reqd_work_group_size
     float_controls: tuple[tuple[str, str], ...]  # as in DeviceInfo
     code: Routine
-    _remake: Callable[[Bound], "EntryPoint"]
-    _variants: dict[Bound, "EntryPoint"] = field(default_factory=dict)
+    _remake: Callable[[Supplied], "EntryPoint"]
+    _variants: dict[Supplied, "EntryPoint"] = field(default_factory=dict)
 
-    def given(self, bound: Bound) -> "EntryPoint":
+    def given(self, supplied: Supplied) -> "EntryPoint":
         """The same kernel, for launches that pass null pointers, constant memory or images."""
-        bound = bound._replace(nulls=bound.nulls.intersection(self.slots))
-        if not any(bound):
+        supplied = supplied._replace(nulls=supplied.nulls.intersection(self.slots))
+        if not any(supplied):
             return self
-        if bound not in self._variants:
-            self._variants[bound] = self._remake(bound)
-        return self._variants[bound]
+        if supplied not in self._variants:
+            self._variants[supplied] = self._remake(supplied)
+        return self._variants[supplied]
 
     @cached_property
     def float_types(self) -> frozenset[DType]:
@@ -96,8 +96,8 @@ def prepare(
     """
     name, function = _choose(module, file, entry)
 
-    def make(bound: Bound) -> EntryPoint:
-        symbols = Symbols(module, HANDLERS, spec or {}, bound)
+    def make(supplied: Supplied) -> EntryPoint:
+        symbols = Symbols(module, HANDLERS, spec or {}, supplied)
         symbols.build.site = Site(function=name)
         try:
             with placed(symbols, "the code"):
@@ -105,7 +105,7 @@ def prepare(
         except Refusal as error:
             raise InputError(f"{file}: {error}", error.kind) from None
 
-    return make(Bound())
+    return make(Supplied())
 
 
 def overload(module: Module, name: str, dtype: DType, arity: int) -> str | None:
@@ -138,7 +138,7 @@ def _prepare(
     id: int,
     fuses: bool,
     halves: bool,
-    remake: Callable[[Bound], EntryPoint],
+    remake: Callable[[Supplied], EntryPoint],
 ) -> EntryPoint:
     module, build, lowering = symbols.module, symbols.build, Lowering(symbols, halves)
     build.controls = Controls.read(module, id, symbols.integer)

@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 
 from refimpl.frontends.spirv.binary import Decoration
-from refimpl.frontends.spirv.bound import parameter_key
 from refimpl.frontends.spirv.datatypes import Storage, Type, Typed
 from refimpl.frontends.spirv.images import Addressing
+from refimpl.frontends.spirv.supplied import parameter_key
 from refimpl.frontends.spirv.symbols import Symbols
 from refimpl.ir.routine import U32, U64, Segment
 
@@ -13,7 +13,7 @@ _NO_WRITE = 6
 
 
 @dataclass(frozen=True, kw_only=True)
-class Parameter:
+class KernelParameter:
     """Names and spellings are empty if the compiler did not keep them."""
 
     name: str
@@ -23,7 +23,9 @@ class Parameter:
     is_const: bool
 
 
-def declared(symbols: Symbols, kernel: str, parameters: list[tuple[Type, int]]) -> list[Parameter]:
+def declared(
+    symbols: Symbols, kernel: str, parameters: list[tuple[Type, int]]
+) -> list[KernelParameter]:
     module, found = symbols.module, []
 
     def kept(what: str) -> list[str]:
@@ -38,7 +40,7 @@ def declared(symbols: Symbols, kernel: str, parameters: list[tuple[Type, int]]) 
     ):
         is_pointer = type.kind == "pointer"
         found.append(
-            Parameter(
+            KernelParameter(
                 name=module.names.get(id, ""),
                 spelling=spelling.rstrip("* "),
                 type=symbols.type(type.pointee) if is_pointer else type,
@@ -58,7 +60,7 @@ def passed(symbols: Symbols, position: int, type: Type, id: int) -> Typed:
     if type.is_sampler:
         return Typed(type, [build.code.constant(Addressing.CLAMP_TO_EDGE, U32)])
     if type.kind == "pointer" and type.storage != Storage.FUNCTION:
-        if type.storage == Storage.WORKGROUP or position in symbols.bound.nulls:
+        if type.storage == Storage.WORKGROUP or position in symbols.supplied.nulls:
             return Typed(type, [build.code.constant(0, U64)])
         return Typed(type, [symbols.buffer(position, f"the buffer of {name}")])
     address = build.segment(Segment(name, key=parameter_key(position)))

@@ -10,10 +10,10 @@ from refimpl.errors import InputError
 from refimpl.formats import BY_DTYPE
 from refimpl.frontends.spirv import datatypes, images
 from refimpl.frontends.spirv.binary import Decoration, Module, RawInstruction
-from refimpl.frontends.spirv.bound import PUSH_CONSTANTS, Bound, parameter_key
 from refimpl.frontends.spirv.builder import SpirvBuilder
 from refimpl.frontends.spirv.datatypes import Storage, Type, Typed
 from refimpl.frontends.spirv.names import CORE
+from refimpl.frontends.spirv.supplied import PUSH_CONSTANTS, Supplied, parameter_key
 from refimpl.ir.errors import Malformed, Unsupported
 from refimpl.ir.expression import Expr
 from refimpl.ir.opcodes import Opcode
@@ -107,9 +107,13 @@ Handler = Callable[[Decoded], Results]
 
 class Symbols:
     def __init__(
-        self, module: Module, handlers: Mapping[str, Handler], spec: Mapping[int, str], bound: Bound
+        self,
+        module: Module,
+        handlers: Mapping[str, Handler],
+        spec: Mapping[int, str],
+        supplied: Supplied,
     ) -> None:
-        self.module, self.handlers, self.spec, self.bound = module, handlers, spec, bound
+        self.module, self.handlers, self.spec, self.supplied = module, handlers, spec, supplied
         self.build = SpirvBuilder(bool(module.is_shader))
         self.locals: dict[int, Typed] = {}
         self.uncast: dict[int, Type] = {}  # for a pointer that was cast: what it pointed to
@@ -194,18 +198,18 @@ class Symbols:
 
     def buffer(self, number: int, name: str) -> Register:
         """The address of what a launch gives for an argument or a binding."""
-        key = parameter_key(number) if number in self.bound.constants else number
-        name += ", to which nothing is bound" * (number in self.bound.nulls)
+        key = parameter_key(number) if number in self.supplied.constants else number
+        name += ", to which nothing is bound" * (number in self.supplied.nulls)
         return self.build.segment(Segment(name, key=key))
 
     def image(self, number: int, name: str) -> list[Register]:
         build, texels = self.build, self.buffer(number, name)
-        if number in self.bound.nulls:
+        if number in self.supplied.nulls:
             return [texels, *(build.code.constant(n, U32) for n in (0, 0, 0, images.NO_IMAGE))]
         sizes = build.segment(Segment(f"the extent of {name}", key=parameter_key(number)))
         extent = [build.load(build.offset(sizes, 4 * axis), U32) for axis in range(3)]
         codes = (
-            n for n, each in images.CHANNEL_TYPES.items() if (number, each) in self.bound.images
+            n for n, each in images.CHANNEL_TYPES.items() if (number, each) in self.supplied.images
         )
         return [texels, *extent, build.code.constant(next(codes, images.ANY_FORMAT), U32)]
 

@@ -12,7 +12,7 @@ def parameter_key(number: int) -> str:
     return f"parameter {number}"
 
 
-class Bound(NamedTuple):
+class Supplied(NamedTuple):
     """By argument or by binding. Elements and texels have that number itself as their key."""
 
     nulls: frozenset[int] = frozenset()  # null pointers, and bindings with nothing
