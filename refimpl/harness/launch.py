@@ -24,6 +24,8 @@ class LaunchLimits:
     buffer_bytes: int = 1 << 28  # guard bands included
     groups: Triple = (1 << 30, 1 << 30, 1 << 30)
     group_size: int = 1024
+    image_2d: int = 1 << 14  # the longest side, in texels; 0 if the device has no images
+    image_3d: int = 1 << 11
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,16 @@
 """What a host must know about a compute shader, read from its SPIR-V."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from refimpl.errors import InputError, unknown
-from refimpl.frontends.spirv.binary import Decoration, Mode, Module
+from refimpl.frontends.spirv.binary import Decoration, Mode, Module, read_module
 from refimpl.frontends.spirv.controls import declared_controls, has_relaxed_precision
-from refimpl.frontends.spirv.datatypes import Storage
 from refimpl.frontends.spirv.selectors import find_selectors
-from refimpl.harness.signature import FLOATS, Formal, Kind, Place, Scalar, Signature
+from refimpl.harness.resources import Descriptor, Resources, head, scalar_of
+from refimpl.harness.signature import Signature
 from refimpl.ir.errors import Malformed
+from refimpl.layout import Triple
 
 _WORKGROUP_SIZE = 25  # a built-in variable
 
@@ -20,6 +22,18 @@ class Shader(Signature):
     code: bytes = field(repr=False)  # in the host's byte order
     entry: str
     capabilities: frozenset[int]
+    descriptors: Mapping[int, Descriptor]  # by binding
+
+    def code_for(self, local_size: Triple) -> bytes:
+        """Its code for a launch. If it names no local size, that is written into it."""
+        if not self.names_no_local_size:
+            return self.code
+        module = read_module(self.code, self.name)
+        wanted = [module.entry_points[self.entry], Mode.LocalSize]
+        for position, (name, words) in head(module):
+            if name == "ExecutionMode" and words[:2] == wanted:
+                module.words[position + 3 : position + 6] = local_size
+        return module.in_host_order()
 
 
 def reflect(module: Module, name: str, entry: str | None = None) -> Shader:
@@ -41,79 +55,40 @@ def reflect(module: Module, name: str, entry: str | None = None) -> Shader:
 def _shader(module: Module, file: str, entry: str) -> Shader:
     function = module.entry_points[entry]
     body = module.reachable(function)
-    parameters, constants, numbers = [], {}, {}
-    for id, (name, words) in module.declarations.items():
-        if name == "Variable":
-            block, space = module.declarations[words[0]].words[2], words[2]
-            if space == Storage.PUSH_CONSTANT:
-                parameters += _push_constants(module, block)
-            elif (number := module.literal(id, Decoration.BINDING)) is not None:
-                in_set_0 = not module.literal(id, Decoration.DESCRIPTOR_SET)
-                parameters.append(_binding(module, number, block, space, in_set_0))
+    resources, constants, numbers = Resources(module, body), {}, {}
+    for id, (_, words) in module.declarations.items():
         number = module.literal(id, Decoration.SPEC_ID)
-        if number is not None and (scalar := _scalar(module, words[0])):
+        if number is not None and (scalar := scalar_of(module, words[0])):
             constants[number], numbers[id] = scalar, number
-    (x, y, z), ids = _local_size(module, function)
+    parts = _local_size_parts(module, function)
+    if parts is None:
+        (x, y, z), ids = module.mode(function, Mode.LocalSize)[0], list[int | None]([None] * 3)
+    else:
+        x, y, z = (module.declarations[part].words[2] for part in parts)
+        ids = [module.literal(part, Decoration.SPEC_ID) for part in parts]
     return Shader(
         name=file,
         language="glsl",
         code=module.in_host_order(),
         entry=entry,
         capabilities=frozenset(module.capabilities),
-        parameters=tuple(parameters),
+        parameters=tuple(resources.formals),
+        descriptors=resources.descriptors,
         constants=constants,
         constant_names={n: module.names[id] for id, n in numbers.items() if module.names.get(id)},
         selectors=frozenset(numbers[id] for id in find_selectors(module, body, numbers)),
         local_size=(x, y, z),
-        local_size_ids=ids,
+        local_size_ids=tuple(ids),
+        names_no_local_size=parts is None and (x, y, z) == (1, 1, 1),
         measures_arrays=any(name == "ArrayLength" for name, _ in body),
         float_controls=declared_controls(module, function),
         relaxed_precision=has_relaxed_precision(module, body),
     )
 
 
-def _scalar(module: Module, type_id: int) -> Scalar | None:
-    name, (_, *rest) = module.declarations[type_id]
-    if name == "TypeInt" and rest[0] in (8, 16, 32, 64):
-        return Scalar("int" if rest[1] else "uint", rest[0])
-    if name == "TypeFloat" and rest[0] in FLOATS:
-        return Scalar("float", rest[0])
-    return Scalar("bool", 32) if name == "TypeBool" else None
-
-
-def _push_constants(module: Module, block: int) -> list[Formal]:
-    return [
-        Formal(Place.PUSH, offset, Kind.VALUE, _scalar(module, type_id))
-        for member, type_id in enumerate(module.declarations[block].words[1:])
-        if (offset := module.literal(block, Decoration.OFFSET, member)) is not None
-    ]
-
-
-def _binding(module: Module, number: int, block: int, space: int, in_set_0: bool) -> Formal:
-    """If it is a buffer that starts with an array, its items are that array's."""
-    is_old_style = module.decoration(block, Decoration.BUFFER_BLOCK) is not None
-    name, (_, *members) = module.declarations[block]
-    if name != "TypeStruct" or not (space == Storage.STORAGE_BUFFER or is_old_style):
-        return Formal(Place.BINDING, number, Kind.OTHER)
-    kind = Kind.BUFFER if in_set_0 else Kind.OTHER
-    name, (_, element, *_) = module.declarations[members[0]]
-    if name not in ("TypeArray", "TypeRuntimeArray"):
-        return Formal(Place.BINDING, number, kind)
-    components = 1
-    if module.declarations[element].name == "TypeVector":
-        element, components = module.declarations[element].words[1:3]
-    stride = module.literal(members[0], Decoration.ARRAY_STRIDE)
-    if stride is None:
-        raise Malformed(f"the array at binding {number} has no stride")
-    return Formal(Place.BINDING, number, kind, _scalar(module, element), components, stride)
-
-
-def _local_size(module: Module, function: int) -> tuple[tuple[int, ...], tuple[int | None, ...]]:
-    parts = next(iter(module.mode(function, Mode.LocalSizeId)), None)
+def _local_size_parts(module: Module, function: int) -> Sequence[int] | None:
+    """The ids of the constants that give the local size, if it is not a literal."""
     for id, (_, words) in module.declarations.items():
         if module.literal(id, Decoration.BUILT_IN) == _WORKGROUP_SIZE:  # it overrides either mode
-            parts = words[2:]
-    if parts is None:
-        return tuple(module.mode(function, Mode.LocalSize)[0]), (None, None, None)
-    sizes = tuple(module.declarations[part].words[2] for part in parts)
-    return sizes, tuple(module.literal(part, Decoration.SPEC_ID) for part in parts)
+            return words[2:]
+    return next(iter(module.mode(function, Mode.LocalSizeId)), None)

@@ -19,6 +19,7 @@ from refimpl.harness.signature import OPENCL_SCALARS, Formal, Kind, Place, Signa
 from refimpl.harness.worker.backend import Backend, BuildRequest, BuiltKernel
 from refimpl.harness.worker.feeding import GUARD_WORDS, Feed, macros, shares_memory
 from refimpl.ir.routine import round_up
+from refimpl.layout import Triple
 from refimpl.outcome import DeviceInfo
 from refimpl.toolchain import ToolError
 
@@ -28,7 +29,11 @@ cl = import_extra("pyopencl", "opencl")
 warnings.simplefilter("ignore", cl.CompilerWarning)
 
 _SCALARS = {name: scalar for scalar, name in OPENCL_SCALARS.items()}
-_TYPE = re.compile(rf"(?:u|unsigned )?({'|'.join(_SCALARS)})(\d*)")
+_SCALARS |= {f"u{name}": replace(s, kind="uint") for name, s in _SCALARS.items() if s.is_integer}
+_TYPE = re.compile(rf"({'|'.join(_SCALARS)})(2|3|4|8|16)?")
+_NOISE = re.compile(r"\b(signed|(__)?(read_only|write_only|read_write)) ")
+_IMAGES = {"image1d_t": 1, "image2d_t": 2, "image3d_t": 3}
+_OPAQUE = re.compile(r"image[123]d_\w+_t|queue_t|clk_event_t|reserve_id_t")
 
 
 class OpenCLBackend(Backend):
@@ -56,7 +61,14 @@ class OpenCLBackend(Backend):
                 f"could not build an empty kernel: {error.log.rstrip('.')}{why}"
             ) from None
         most = min(self.device.max_mem_alloc_size, self.device.global_mem_size // 4, 1 << 29)
-        return LaunchLimits(buffer_bytes=most, group_size=self.device.max_work_group_size)
+        sides = (largest_image(self.device, axes)[:axes] for axes in (2, 3))
+        image_2d, image_3d = map(min, sides)
+        return LaunchLimits(
+            buffer_bytes=most,
+            group_size=self.device.max_work_group_size,
+            image_2d=image_2d,
+            image_3d=image_3d,
+        )
 
     def lend(self, array: Array) -> Any:
         flags = cl.mem_flags.READ_WRITE | cl.mem_flags.USE_HOST_PTR
@@ -196,23 +208,55 @@ def _map(queue: Any, buffer: Any, access: int) -> Any:
     return cl.enqueue_map_buffer(queue, buffer, access, 0, (buffer.size,), np.uint8)[0]
 
 
+def largest_image(device: Any, axes: int) -> Triple:
+    if not device.image_support:
+        return 0, 0, 0
+    if axes == 3:
+        return device.image3d_max_width, device.image3d_max_height, device.image3d_max_depth
+    return device.image2d_max_width, device.image2d_max_height if axes == 2 else 1, 1
+
+
 def _parameter(kernel: Any, index: int) -> Formal:
+    info, spaces = cl.kernel_arg_info, cl.kernel_arg_address_qualifier
+    queries = (info.NAME, info.TYPE_NAME, info.ADDRESS_QUALIFIER, info.ACCESS_QUALIFIER)
     try:
-        name = kernel.get_arg_info(index, cl.kernel_arg_info.TYPE_NAME)
-        space = kernel.get_arg_info(index, cl.kernel_arg_info.ADDRESS_QUALIFIER)
+        name, type, space, access = (kernel.get_arg_info(index, query) for query in queries)
+        qualifiers = kernel.get_arg_info(index, info.TYPE_QUALIFIER)
     except cl.Error:
         return Formal(Place.POSITION, index)
-    is_constant = space == cl.kernel_arg_address_qualifier.CONSTANT
-    is_buffer = is_constant or space == cl.kernel_arg_address_qualifier.GLOBAL
-    name = name.rstrip("* \0")
-    kind = Kind.BUFFER if is_buffer else Kind.VALUE
-    known = Formal(Place.POSITION, index, kind, type=name or None, is_constant=is_constant)
-    # A number called float_t is no count, but a buffer's items are sized only by a certain name.
-    if not (match := _TYPE.fullmatch(name) if is_buffer else _TYPE.match(name)):
-        return known
+    type = _NOISE.sub("", type.rstrip("* \0").replace("unsigned ", "u"))
+    formal = Formal(Place.POSITION, index, Kind.OTHER, type=type or None, name=name.rstrip("\0"))
+    if space == spaces.LOCAL:
+        return replace(formal, type=f"__local {type} *")
+    if qualifiers & cl.kernel_arg_type_qualifier.PIPE:
+        return replace(formal, type=f"pipe {type}")
+    if _OPAQUE.fullmatch(type):
+        return formal
+    if type == "sampler_t":
+        return replace(formal, kind=Kind.SAMPLER)
+    if type in _IMAGES:
+        return replace(
+            formal,
+            kind=Kind.IMAGE,
+            components=4,
+            axes=_IMAGES[type],
+            is_read_only=access == cl.kernel_arg_access_qualifier.READ_ONLY,
+            is_write_only=access == cl.kernel_arg_access_qualifier.WRITE_ONLY,
+        )
+    is_constant = space == spaces.CONSTANT
+    is_buffer = is_constant or space == spaces.GLOBAL
+    is_const = is_buffer and bool(qualifiers & cl.kernel_arg_type_qualifier.CONST)
+    formal = replace(
+        formal,
+        kind=Kind.BUFFER if is_buffer else Kind.VALUE,
+        is_constant=is_constant,
+        is_read_only=is_constant or is_const,
+    )
+    if not (match := _TYPE.fullmatch(type)):
+        return formal
     scalar, count = _SCALARS[match[1]], int(match[2] or 1)
     stride = scalar.bits // 8 * (4 if count == 3 else count)
-    return replace(known, scalar=scalar, components=count, stride=stride)
+    return replace(formal, scalar=scalar, components=count, stride=stride)
 
 
 def _describe_or_excuse(device: Any) -> DeviceInfo | Unusable:

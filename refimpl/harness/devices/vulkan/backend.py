@@ -83,6 +83,8 @@ class VulkanBackend(Backend):
             buffer_bytes=min(limits.maxStorageBufferRange, 1 << 29),
             groups=(x, y, z),
             group_size=limits.maxComputeWorkGroupInvocations,
+            image_2d=limits.maxImageDimension2D,
+            image_3d=limits.maxImageDimension3D,
         )
 
     def build(self, owner: ExitStack, request: BuildRequest) -> "VulkanKernel":
