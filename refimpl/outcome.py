@@ -37,6 +37,7 @@ class DeviceInfo:
     kernel: str = ""  # a file's name, an expression, or "" for the harness's own kernel
     width: int = 1
     interface: str = "default"
+    call: str = ""  # as flags, unless it is the interface's own or the usual one
     compute: str = ""  # the type inside the kernel, if it is not the storage type
     # What a shader declares, as SPIR-V's execution mode and a type: ("DenormPreserve", "f32").
     float_controls: tuple[tuple[str, str], ...] = ()

@@ -28,9 +28,8 @@ def examine_tail(
         problem.expected is not None or problem.given.sources or chosen.count or chosen.layout
     )
     has_no_tail = own.size < DEFAULT_COUNT  # by default, every narrow input once
-    is_flat = program.job.interface.is_flat
-    may_shorten = is_flat and (program.length_unit == 1 or not has_no_tail)
-    layout = Layout([_SHORT_ROW]) if may_shorten and not is_chosen else own
+    may_shorten = program.is_flat and (program.length_unit == 1 or not has_no_tail)
+    layout = Layout([_SHORT_ROW], in_place=own.in_place) if may_shorten and not is_chosen else own
     if layout.size > _LONGEST:
         note = f"With over {_LONGEST:,} elements, no extra launches put other inputs in the tail."
         return replace(record, notes=(note,))

@@ -4,11 +4,17 @@ from collections.abc import Mapping
 from functools import cache
 
 from refimpl.errors import InputError
-from refimpl.formats import BY_DTYPE, F32, NUMBERS, U8, Format
-from refimpl.frontends.spirv.entry_point import Slot, overload, prepare
+from refimpl.formats import F32, NUMBERS, U8, Format
+from refimpl.frontends.spirv.entry_point import overload, prepare
+from refimpl.harness.calls.guessing import is_usual, tensor_names
+from refimpl.harness.calls.scope import OUT
 from refimpl.harness.job import Job
+from refimpl.harness.kernel_signature import kernel_signature
+from refimpl.harness.reflection import reflect
+from refimpl.harness.signature import FLOATS, Formal, Kind, Place, Signature
 from refimpl.harness.source import KernelSource
 from refimpl.ops import Op
+from refimpl.toolchain import ToolError
 
 _NAME = "the kernel"
 _OPERANDS = {1: ("x",), 2: ("a", "b"), 3: ("a", "b", "c")}
@@ -29,29 +35,54 @@ def is_unnamed(op: Op) -> bool:
 
 def declared_input(job: Job, source: KernelSource) -> Format:
     """f32, unless the first input is of another float."""
-    return _float_in(_slots(job, source).get(0)) or F32
+    found = (_buffers(job, source, names) for names in _OPERANDS.values())
+    buffers = next(filter(None, found), {})
+    return _float_in(buffers.get("x") or buffers.get("a") or buffers.get(OUT)) or F32
 
 
 def declared_output(job: Job, source: KernelSource, arity: int) -> Format | None:
     """None if it seems to be the inputs' type, since integers may hold the bits of any."""
-    slots = _slots(job, source) if job.interface.is_flat else {}
-    first, output = slots.get(0), slots.get(arity)
-    is_comparison = arity == 2 and (first != output or job.width > 1)
-    return _float_in(output) or (U8 if output and is_comparison else None)
+    buffers = _buffers(job, source, unnamed(arity).operands)
+    first, output = buffers.get("a"), buffers.get(OUT)
+    if first and output and not _float_in(output):
+        differ = (first.scalar, first.components) != (output.scalar, output.components)
+        return U8 if arity == 2 and (differ or job.width > 1) else None
+    return _float_in(output)
 
 
-def _slots(job: Job, source: KernelSource) -> Mapping[int, Slot]:
-    """Nothing, where the kernel or the overload is chosen only once the types are known."""
-    if job.interface.defines:
+def _buffers(job: Job, source: KernelSource, operands: tuple[str, ...]) -> Mapping[str, Formal]:
+    """The parameter that each tensor goes to, as far as the signature alone shows that."""
+    if (signature := _signature(job, source)) is None:
         return {}
-    module, entry = source.module(), job.entry
-    overloads = (overload(module, entry or "", t.dtype, n) for t in NUMBERS for n in _OPERANDS)
-    is_library = not module.entry_points and len(module.exports) > 1
-    if any(overloads) or (is_library and entry is None):
-        return {}
-    return prepare(module, source.name, entry, spec=dict(job.spec)).slots
+    formals = signature.at(Place.BINDING) or signature.at(Place.POSITION)
+    lists = dict(job.interface.flags)
+    if terms := lists.get("args") or lists.get("bind"):
+        names = {at: x.text for at, x in enumerate(terms) if x.text in (*operands, OUT)}
+        is_sure = operands[-1] in names.values() or len(operands) == len(names) == 1
+    elif is_usual(signature, len(operands)):
+        names, is_sure = dict(enumerate((*operands, OUT))), True
+    else:
+        names, is_sure = tensor_names(formals, operands)
+    return {names[x.number]: x for x in formals if x.number in names} if is_sure else {}
 
 
-def _float_in(slot: Slot | None) -> Format | None:
-    dtype = slot.dtype if slot else None
-    return BY_DTYPE[dtype] if dtype is not None and dtype.kind == "f" else None
+def _signature(job: Job, source: KernelSource) -> Signature | None:
+    """None where the kernel or the overload is chosen only once the types are known."""
+    try:
+        module, entry = source.module(), job.entry
+        overloads = (overload(module, entry or "", t.dtype, n) for t in NUMBERS for n in _OPERANDS)
+        is_library = not module.entry_points and len(module.exports) > 1
+        if any(overloads) or (is_library and entry is None):
+            return None
+        if module.is_shader and (entry is None or entry in module.entry_points):
+            return reflect(module, source.name, entry)
+        return kernel_signature(prepare(module, source.name, entry))
+    except (InputError, ToolError):
+        if job.interface.is_stored:  # it may need that interface's macros
+            return None
+        raise
+
+
+def _float_in(buffer: Formal | None) -> Format | None:
+    scalar = buffer.scalar if buffer and buffer.kind is not Kind.IMAGE else None
+    return FLOATS[scalar.bits] if scalar is not None and scalar.kind == "float" else None

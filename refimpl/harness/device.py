@@ -9,7 +9,7 @@ import numpy as np
 
 from refimpl.bits import Array
 from refimpl.errors import InputError
-from refimpl.harness.interfaces.interface import COUNT, Launcher
+from refimpl.harness.calls.launcher import Launcher
 from refimpl.harness.job import Job
 from refimpl.harness.signature import Signature
 from refimpl.layout import Layout
@@ -48,30 +48,33 @@ class Program(ABC):
             device,
             build_options=tuple(job.flags.arguments()),
             kernel=job.kernel.name if job.kernel else job.expr or "",
-            width=max(job.width, launcher.step) if job.kernel and launcher else job.width,
+            width=max(job.width, launcher.width) if job.kernel and launcher else job.width,
+            call=launcher.shown if launcher else "",
             compute=call.compute.name if call.converts else device.compute,
             float_controls=signature.float_controls,
             relaxed_precision=signature.relaxed_precision,
         )
-        self.in_place = job.interface.in_place  # whatever the layout says
-        takes_count = launcher is not None and launcher.takes(COUNT)
-        # The elements in each item of its buffers, or None if it is not told their length.
+        self._launcher = launcher
+        self.is_flat = not (launcher and launcher.is_shaped)  # it takes no notice of a layout
+        # How many elements it can stop after, if it is told the length of its buffers.
         self.length_unit: int | None = None
-        if launcher and (takes_count or signature.measures_arrays):
-            self.length_unit = launcher.step if launcher.whole_steps else 1
-        # A kernel whose interface knows the layout, but passes just a count, is handed the gaps.
-        self.covers_padding = takes_count and not job.interface.is_flat
+        if launcher and (launcher.unit or signature.measures_arrays):
+            self.length_unit = launcher.unit or (launcher.width if launcher.whole_steps else 1)
+        # Each row of a shaped kernel ends in a tail if it takes vectors, as a C function may.
+        self.has_row_tails = launcher is not None and launcher.has_row_tails
+        self.covers_padding = launcher is not None and launcher.convention.padding == "ignore"
 
     def adjusted(self, layout: Layout) -> Layout:
-        """A layout as this kernel takes it."""
-        return replace(layout, in_place=layout.in_place or self.in_place)
+        """A user's layout as this kernel takes it."""
+        return self._launcher.adjusted(layout) if self._launcher else layout
 
     def describe(self, layout: Layout) -> DeviceInfo:
         """`info` for a run on this layout, with the macros that the interface defines for it."""
-        job, interface = self.job, self.job.interface
-        macros = (f"-D{each}" for each in interface.macros(job.call, layout, job.flags))
+        launcher, macros = self._launcher, tuple[str, ...]()
+        if launcher and launcher.convention.defines:
+            macros = tuple(f"-D{each}" for each in next(launcher.plan(layout)).defines)
         options = (*macros, *self.info.build_options)
-        return replace(self.info, interface=interface.name, build_options=options)
+        return replace(self.info, interface=self.job.interface.name, build_options=options)
 
     @abstractmethod
     def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:

@@ -1,5 +1,6 @@
 """Running a plan on poisoned buffers between guard bands, and reading the damage."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -9,8 +10,7 @@ import numpy as np
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
 from refimpl.formats import Format, format_of
-from refimpl.harness.interfaces.default import flat_batch
-from refimpl.harness.interfaces.interface import COUNT, Launcher
+from refimpl.harness.calls.launcher import Launcher
 from refimpl.harness.job import Job
 from refimpl.harness.launch import GUARD, Batch
 from refimpl.layout import Layout, poison
@@ -42,14 +42,14 @@ class GuardedKernel:
     def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:
         """As `Program.run`."""
         job, launcher = self.job, self.launcher
-        self._check_inputs(inputs, layout)
+        in_place = layout.in_place or launcher.in_place
+        self._check_inputs(inputs, replace(layout, in_place=in_place))
         if job.kernel is None and (layout.in_place or layout.operands or not layout.is_dense):
             return self._run_gathered(inputs, layout)
         probing &= job.kernel is not None
         # A kernel that broadcasts knows the shapes, so no other n need suit it.
-        is_flat = launcher.interface.is_flat and not layout.operands
-        probes_count = probing and is_flat and launcher.takes(COUNT)
-        in_place = layout.in_place or launcher.interface.in_place
+        is_flat = launcher.is_linear and not (layout.operands or launcher.in_place)
+        probes_count = probing and is_flat and launcher.unit is not None
         output = self._first_output(inputs, layout, in_place)
         unwritten = None if in_place else np.ones(layout.size, bool)
         faults: list[KernelFault] = []
@@ -145,9 +145,10 @@ class GuardedKernel:
         kept = first.after == first.before
         kept &= (second.after == second.before) | (is_nan(second.after) & is_nan(second.before))
         if kept.all() and len(inputs) == 1 and (first.inputs[0] != second.inputs[0]).any():
+            flag = "--bind" if self.launcher.signature.language == "glsl" else "--args"
             message = (
                 "The buffers are swapped: the kernel reads the output buffer and writes the input "
-                "buffer. The input is the first argument, or binding 0, and the output the second."
+                f"buffer. If that order is meant, say so with {flag}, as in {flag} 'out, x'."
             )
             return kept, [KernelFault("buffers-swapped", message, batch.count)]
 
@@ -168,10 +169,15 @@ class GuardedKernel:
         fault = KernelFault("reads-output", message, int(depends.sum()))
         return np.zeros_like(kept), [*first.faults, fault]
 
+    @property
+    def _whole_group(self) -> int:
+        """The shortest length that needs no rounding up."""
+        return math.lcm(self.launcher.group, self.launcher.unit or 1)
+
     def _probe_bounds(self, values: Sequence[Array]) -> list[KernelFault]:
         """Slack hides a write just past n, so try once more with an n that needs none."""
-        group = self.launcher.group
-        probe = flat_batch(self.launcher, 0, group)
+        group = self._whole_group
+        probe = self.launcher.flat_batch(0, group)
         inputs = [np.resize(x[:group], group) for x in values]
         faults = self._attempt(probe, inputs, poisoned(self.job.output, 0, group)).faults
         return [replace(fault, message=f"With n = {group}: {fault.message}") for fault in faults]
@@ -180,15 +186,17 @@ class GuardedKernel:
         """Launch past n. Stopping there is right, as is not checking, but stopping late is not."""
         if self.launcher.signature.language == "c":
             return []
-        group = self.launcher.group
+        group = self._whole_group
         n, total = 16 * group, 18 * group
-        whole = flat_batch(self.launcher, 0, total)
-        (told,) = (self.launcher.bind(dispatch, False, n=n) for dispatch in whole.dispatches)
+        whole, told = (self.launcher.flat_batch(0, count) for count in (total, n))
+        launch = replace(whole.dispatches[0], arguments=told.dispatches[0].arguments)
+        launch = replace(launch, push=told.dispatches[0].push)
+        batch = replace(whole, dispatches=(launch,), spec=told.spec, defines=told.defines)
         values = [np.resize(x[:total], total) for x in inputs]
         written = np.zeros(total - n, bool)
         for second in (False, True):  # a narrow result may well equal one poison
             before = poisoned(self.job.output, 0, total, second=second)
-            attempt = self._attempt(replace(whole, dispatches=(told,)), values, before)
+            attempt = self._attempt(batch, values, before)
             written |= (attempt.after != attempt.before)[n:]
             if not written.any() or written[group:].any():
                 return []

@@ -19,6 +19,7 @@ from refimpl.frontends.spirv.entry_point import EntryPoint, prepare
 from refimpl.harness.declared import declared_input, declared_output, is_unnamed, unnamed
 from refimpl.harness.devices.interp import InterpProgram, interpretable
 from refimpl.harness.guards import poisoned
+from refimpl.harness.interfaces import DEFAULT
 from refimpl.harness.job import Job
 from refimpl.harness.launch import Batch
 from refimpl.harness.undefined import describe, division_faults, has_finite_value
@@ -130,7 +131,9 @@ class Kernel(Model):
 
     def compute(self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
         fmt = call.storage
-        start = span.start % _LONGEST_LAUNCH if self._job.interface.is_flat else 0
+        launcher = self.built(call).launcher
+        is_in_order = launcher.is_linear and launcher.convention.grid is None
+        start = span.start % _LONGEST_LAUNCH if is_in_order and not launcher.in_place else 0
         result, faults = self.run(call, inputs, setting, start=start)
         if faults:
             first, step = faults[0], self.step(call)
@@ -186,8 +189,6 @@ class Kernel(Model):
 
     def step(self, call: Call) -> int:
         """How many elements one invocation handles."""
-        if vector_bytes := self._job.interface.vector_bytes:
-            return vector_bytes // call.storage.size
         return self.built(call).launcher.step
 
     def run(
@@ -212,7 +213,7 @@ class Kernel(Model):
         watcher: Watcher | None,
     ) -> _Ran:
         """The block is filled out to whole work-groups with its own ends."""
-        fmt, count = format_of(inputs[0]), inputs[0].size
+        count = inputs[0].size
         program, batch = self.built(call), self._batch(call, start + count)
         step = self.step(call)
         skip = start - start % step if batch.dispatches[0].grid[1:] == (1, 1) else 0
@@ -222,8 +223,9 @@ class Kernel(Model):
             bits = [np.pad(x, (block.start, batch.length - start - count), "edge") for x in bits]
         if batch.in_place:
             output = bits[0].copy()
-            faults = program.execute(batch, [output.view(np.uint8)], on, watcher)
-            return output[block].view(fmt.dtype), faults
+            buffers = [each.view(np.uint8) for each in (*bits[1:], output)]
+            faults = program.execute(batch, buffers, on, watcher)
+            return output[block].view(call.output.dtype), faults
         result, kept = call.output, np.asarray(True)
         for second in (False, True):
             (marker,) = as_uint(poisoned(result, 0, 1, second=second))
@@ -240,9 +242,7 @@ class Kernel(Model):
         return output[block].view(result.dtype), [unwritten]
 
     def _batch(self, call: Call, count: int) -> Batch:
-        batch, *others = self._job.interface.block(self.built(call).launcher, count)
-        assert not others, "a block is far smaller than a batch may be"
-        return batch
+        return self.built(call).launcher.block(count)
 
     def program(self, call: Call, setting: Setting) -> EntryPoint:
         batch = self._batch(call, 1)
@@ -262,7 +262,7 @@ class Kernel(Model):
     def _exported(self) -> EntryPoint | None:
         """The function, if the entry is exactly an export, which may then have any signature."""
         job, source = self._job, self._source
-        if self._function is None and job.kernel is not None and job.interface.is_flat:
+        if self._function is None and job.kernel is not None and job.interface == DEFAULT:
             module = source.module()
             only = job.entry is None and not module.entry_points and len(module.exports) == 1
             if only or (job.entry in module.exports and job.entry not in module.entry_points):

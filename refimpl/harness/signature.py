@@ -71,6 +71,10 @@ class Member(NamedTuple):
     offset: int  # bytes from the start of the whole block
     scalar: Scalar
 
+    @property
+    def title(self) -> str:
+        return self.name or f"the member at byte {self.offset}"
+
 
 @dataclass(frozen=True)
 class Formal:
@@ -92,8 +96,10 @@ class Formal:
     axes: int = 0  # an image's: 1, 2 or 3
 
     @property
-    def is_buffer(self) -> bool | None:
-        return None if self.kind is None else self.kind is Kind.BUFFER
+    def title(self) -> str:
+        is_binding = self.place is Place.BINDING
+        where = f"binding {self.number}" if is_binding else f"argument {self.number + 1}"
+        return f"{where} ({self.name})" if self.name else where
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,6 +114,7 @@ class Signature:
     )
     largest_group: int = 1  # the most invocations that a work-group may have, if it has no size
     constant_bytes: int | None = None  # the room for each __constant parameter, if it has any
+    is_function: bool = False  # an exported function, whose vectors no --width can change
     measures_arrays: bool = False  # it asks for a buffer's `.length()`
     constants: Mapping[int, Scalar] = field(default_factory=dict)  # by specialization id
     constant_names: Mapping[int, str] = field(default_factory=dict)  # if it has debug names

@@ -32,8 +32,8 @@ def special_operands(job: Job) -> list[Array]:
 def can_have_tail(program: Program) -> bool:
     """A kernel that is not told its length treats every place alike, and so do generated ones."""
     job = program.job
-    is_told = job.interface.is_flat and program.length_unit is not None
-    return job.kernel is not None and (is_told or job.interface.vector_bytes is not None)
+    is_told = program.is_flat and program.length_unit is not None
+    return job.kernel is not None and (is_told or program.has_row_tails)
 
 
 def try_tails(

@@ -86,6 +86,9 @@ def facts(report: Report) -> Iterator[tuple[str, str]]:
         yield "device", f"{device.api}: {device.name}" + (f" ({details})" if details else "")
         options = f", built with {' '.join(device.build_options)}" if device.build_options else ""
         yield "kernel", f"{device.kernel or 'built-in'}, width {device.width}{options}"
+        interface = f"--interface {device.interface}" * (device.interface != "default")
+        if interface or device.call:
+            yield "call", f"{interface} {device.call}".strip()
     if report.model is not None:
         settings = ", ".join(f"{k} {v}" for k, v in report.model.items() if k != "name")
         yield "model", f"{report.model['name']} ({settings})"

@@ -7,7 +7,6 @@ from interpreting import write
 from refimpl.formats import F32
 from refimpl.harness import Job
 from refimpl.harness.devices.interp import InterpDevice
-from refimpl.harness.interfaces.default import flat_batch
 from refimpl.ops import Call, get_op
 
 X = np.arange(1, 2049, dtype=np.float32)
@@ -27,6 +26,6 @@ def test_both_pointers_show_one_buffer(tmp_path, suffix, body, expected):
     costly = "float same(float x) { return (x * 2.0f + 1.0f - 1.0f) * 0.5f * 1.0f; }"
     job = Job(call=Call(get_op("neg"), F32), kernel=write(tmp_path, suffix, body, functions=costly))
     program = InterpDevice().build(job)
-    batch, buffer = flat_batch(program.launcher, 0, X.size, in_place=True), X.copy()
+    batch, buffer = program.launcher.flat_batch(0, X.size, in_place=True), X.copy()
     assert program.execute(batch, [buffer.view(np.uint8)], job.setting.environment()) == []
     assert np.array_equal(buffer, expected)

@@ -12,7 +12,7 @@ from refimpl.arithmetic import Arithmetic
 from refimpl.errors import DeviceError, InputError
 from refimpl.formats import BF16, F16, F32, F64, I8, I32
 from refimpl.harness import Job
-from refimpl.harness.interfaces import NCNN
+from refimpl.harness.interfaces import get_interface
 from refimpl.harness.kernels.opencl import opencl_source
 from refimpl.judge import Conditions
 from refimpl.layout import Layout, poison
@@ -193,7 +193,7 @@ def test_lavapipe_exp_is_over_the_bound_at_a_known_input():
         (POCL, "exp", F32, {"timeout": 0}, "positive"),
         (POCL, "exp", F32, {"expr": " "}, "empty"),
         (POCL, "exp", F32, {"spec": ((0, "1"),)}, "use -D"),
-        (POCL, "exp", F32, {"interface": NCNN}, "GLSL shader"),
+        (POCL, "exp", F32, {"interface": get_interface("ncnn")}, "GLSL shader"),
         ("c", "exp", F32, {}, "give --kernel"),
     ],
 )

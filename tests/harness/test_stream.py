@@ -11,7 +11,7 @@ from devices import OPENCL, VULKAN, get_device, need_device
 from refimpl.errors import InputError
 from refimpl.formats import F16, F32
 from refimpl.harness import Job, open_device
-from refimpl.harness.interfaces import NCNN
+from refimpl.harness.interfaces import get_interface
 from refimpl.harness.worker.feeding import POISON
 from refimpl.layout import Layout
 from refimpl.ops import Call, get_op
@@ -141,7 +141,7 @@ def test_vulkan_is_clean_under_the_validation_layer(monkeypatch, capsys, write, 
         for job in [
             Job(call=Call(get_op("gelu"), F16), width=3),
             Job(call=Call(get_op("less"), F32)),
-            Job(call=Call(NEG, F32), kernel=blob, interface=NCNN),
+            Job(call=Call(NEG, F32), kernel=blob, interface=get_interface("ncnn")),
         ]:
             # Left open: closing the device must free it, or the layer reports a leak.
             program = device.build(job)

@@ -10,14 +10,14 @@ from refimpl.files import resolved
 from refimpl.formats import F16, F32, F64
 from refimpl.frontends.spirv.controls import Controls
 from refimpl.frontends.spirv.entry_point import EntryPoint, overload, prepare
+from refimpl.harness.calls.matching import choose
 from refimpl.harness.device import Device, Program
 from refimpl.harness.guards import GuardedKernel
-from refimpl.harness.interfaces.interface import Launcher
+from refimpl.harness.interfaces import DEFAULT
 from refimpl.harness.interpreting import carry_out
 from refimpl.harness.job import Job
 from refimpl.harness.kernel_signature import kernel_signature
 from refimpl.harness.launch import GUARD, Batch, LaunchLimits
-from refimpl.harness.matching import match
 from refimpl.harness.reflection import reflect
 from refimpl.harness.signature import Signature
 from refimpl.harness.source import KernelSource
@@ -91,18 +91,23 @@ class InterpProgram(Program):
             raise InputError(f"the step limit is at least 1, not {job.step_limit}")
         self._prepared: dict[object, EntryPoint] = {}
         is_shader = source.module().is_shader if source.is_compiled else source.language == "glsl"
-        job.check("glsl" if is_shader else "opencl")
-        if job.interface.defines and not source.is_compiled:
-            unbuilt = Signature(name=source.name, language=source.language)
-            self.launcher = match(job, unbuilt, _LIMITS, source.width)
-        else:
-            entry = self.entry_point((), job.spec, job.setting.arithmetic)
-            self.launcher = self._match(entry)
-            if job.interface.is_flat:  # another may choose the kernel's steps by a constant
-                self._check_setting(entry, job.setting.arithmetic)
-        if self.launcher.step > _MAX_STEP:
+        language, sources = "glsl" if is_shader else "opencl", {job.flags: source}
+        job.check(language)
+
+        def build(own: Job, defines: tuple[str, ...]) -> Signature:
+            if own.flags not in sources:
+                sources[own.flags] = interpretable(replace(own, kernel=source.path))
+            self.job, self.source = own, sources[own.flags]
+            return self._signature(defines, language)
+
+        self.launcher = launcher = choose(job, language, _LIMITS, source.width, build)
+        self.source = sources[launcher.job.flags]
+        if launcher.step > _MAX_STEP:
             raise InputError(f"{source.name} has buffers whose items are over {_MAX_STEP} elements")
-        super().__init__(job, _describe(job, self.launcher.signature), self.launcher)
+        super().__init__(launcher.job, _describe(job, launcher.signature), launcher)
+        if not job.interface.is_stored:  # whose constants may depend on the layout
+            batch, arithmetic = launcher.block(1), job.setting.arithmetic
+            self._check_setting(self.entry_point(batch.defines, batch.spec, arithmetic), arithmetic)
 
     def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:
         job, launcher = self.job, self.launcher
@@ -125,7 +130,7 @@ class InterpProgram(Program):
     ) -> EntryPoint:
         job, fuses = self.job, arithmetic.fuses
         halves = (job.compute if job.call.converts else job.named_compute) is F16
-        key = (defines, spec, fuses)
+        key = (job.flags, defines, spec, fuses)
         if key not in self._prepared:
             module, name = self.source.module(defines), job.entry
             # In a library, `tanh` stands for its overload, and the op's name for a missing entry.
@@ -133,12 +138,9 @@ class InterpProgram(Program):
                 name = (
                     overload(module, name or job.op.name, job.storage.dtype, job.op.arity) or name
                 )
-            entry = prepare(
+            self._prepared[key] = prepare(
                 module, self.source.name, name, spec=dict(spec), fuses=fuses, halves=halves
             )
-            if job.interface.defines:  # only now is there a signature to check
-                self._match(entry, defines)
-            self._prepared[key] = entry
         return self._prepared[key]
 
     def execute(
@@ -176,15 +178,15 @@ class InterpProgram(Program):
                 "decides the type that it computes in. Leave that flag out"
             )
 
-    def _match(self, entry: EntryPoint, defines: tuple[str, ...] = ()) -> Launcher:
-        job, source = self.job, self.source
+    def _signature(self, defines: tuple[str, ...], language: str) -> Signature:
+        job, module = self.job, self.source.module(defines)
+        if language == "glsl" and (job.entry is None or job.entry in module.entry_points):
+            return reflect(module, self.source.name, job.entry)
+        entry = self.entry_point(defines, (), job.setting.arithmetic)
         if entry.is_function:
             _check_function(job, entry)
-        if entry.is_shader:
-            shader = reflect(source.module(defines), source.name, job.entry)
-            return match(job, shader, _LIMITS, source.width)
-        signature = kernel_signature(entry)
-        return match(job, signature, _LIMITS, 1 if entry.is_function else source.width)
+            return replace(kernel_signature(entry), is_function=True)
+        return kernel_signature(entry)
 
 
 def _describe(job: Job, signature: Signature) -> DeviceInfo:
@@ -207,7 +209,7 @@ def _check_function(job: Job, entry: EntryPoint) -> None:
         slot.dtype in (fmt.dtype, fmt.uint)
         for slot, fmt in zip(entry.slots.values(), formats, strict=True)
     )
-    if not fits or not job.interface.is_flat or entry.is_shader:
+    if not fits or job.interface != DEFAULT or entry.is_shader:
         *takes, gives = (each.type or "" for each in kernel_signature(entry).parameters or ())
         raise InputError(
             f"{entry.name} is a function from ({', '.join(takes)}) to {gives}, but one from "

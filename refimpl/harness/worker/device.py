@@ -14,13 +14,13 @@ from refimpl.bits import Array, as_uint
 from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.errors import DeviceError, InputError
 from refimpl.formats import F16
+from refimpl.harness.calls.c_calls import assumption
+from refimpl.harness.calls.matching import choose
 from refimpl.harness.device import Chunk, Device, Program, Unusable
 from refimpl.harness.guards import GuardedKernel
-from refimpl.harness.interfaces.default import flat_batch
 from refimpl.harness.job import Job
 from refimpl.harness.kernels.body import needed_types
 from refimpl.harness.launch import GUARD, Batch
-from refimpl.harness.matching import match
 from refimpl.harness.signature import Signature
 from refimpl.harness.source import KernelSource, meant_for
 from refimpl.harness.worker.backend import BuildRequest
@@ -30,8 +30,11 @@ from refimpl.harness.worker.memory import SharedRegion
 from refimpl.layout import Layout
 from refimpl.outcome import DeviceInfo, KernelFault, Outcome
 from refimpl.process import Ticket
+from refimpl.toolchain import Flags
 
 Scratch = Callable[[], Path]  # gives a folder that lasts as long as the program
+
+_Variant = tuple[Flags, tuple[str, ...]]  # one build: its flags, and an interface's macros
 
 _KEYS = itertools.count()
 
@@ -96,23 +99,29 @@ class DriverProgram(Program):
     """A kernel in a worker. If that dies, the next call builds it again in a new one."""
 
     def __init__(self, device: DriverDevice, job: Job, source: KernelSource) -> None:
-        self._device, self.job, self._source = device, job, source
+        self._device, self.job = device, job
+        self._sources = {job.flags: source}
         self._folders = ExitStack()
         self._is_closed = False
-        self._requests: dict[tuple[str, ...], BuildRequest] = {}  # by the interface's macros
-        self._built: dict[tuple[str, ...], tuple[int, Signature]] = {}  # with its key in the worker
+        self._requests: dict[_Variant, BuildRequest] = {}
+        self._built: dict[_Variant, tuple[int, Signature]] = {}  # with its key in the worker
         self._worker: Worker | None = None
+
+        def build(job: Job, defines: tuple[str, ...]) -> Signature:
+            if job.flags not in self._sources:
+                self._sources[job.flags] = KernelSource(job, source.language)
+            return self._kernel(job, defines)[2]
+
         try:
-            unbuilt = Signature(name=source.name, language=source.language)
-            signature = unbuilt if job.interface.defines else self._kernel(())[2]
-            self._launcher = match(job, signature, device.limits, source.width)
+            self.launcher = choose(job, source.language, device.limits, source.width, build)
         except BaseException:
             self.close()
             raise
-        super().__init__(job, replace(device.info, interface=job.interface.name), self._launcher)
+        info = replace(device.info, interface=job.interface.name)
+        super().__init__(self.launcher.job, info, self.launcher)
 
     def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:
-        guarded = GuardedKernel(self._execute, self.job, self._launcher)
+        guarded = GuardedKernel(self._execute, self.job, self.launcher)
         return guarded.run(inputs, layout, probing=probing)
 
     def stream(
@@ -124,14 +133,13 @@ class DriverProgram(Program):
         their guard bands. If the output has 32 bits too, a GPU does all that, and the host touches
         no element. A chunk that shows any damage is run again as `run` would, to name the fault.
         """
-        job, launcher = self.job, self._launcher
+        job, launcher = self.job, self.launcher
         by_run = super().stream(starts, count, hold=hold)  # checks the arguments, and runs nothing
-        is_plain = launcher.interface.is_flat and not launcher.signature.constant_bytes
-        batch = flat_batch(launcher, 0, count) if is_plain and job.storage.size == 4 else None
-        if batch is None or batch.length > launcher.room:
+        batch = launcher.streamed(count) if job.storage.size == 4 else None
+        if batch is None:
             yield from by_run
             return
-        (worker, kernel, _), key = self._kernel(()), next(_KEYS)
+        (worker, kernel, _), key = self._kernel(job, batch.defines), next(_KEYS)
         formats = [job.storage, *[job.output] * (hold + 1)]
         region = SharedRegion.create([2 * GUARD + fmt.size * batch.length for fmt in formats])
         trusted = job.kernel is None and job.expr is None
@@ -163,26 +171,24 @@ class DriverProgram(Program):
         """Few programs need a folder, and a kill would leave it, so it is made on demand."""
         return Path(self._folders.enter_context(tempfile.TemporaryDirectory(prefix="refimpl-")))
 
-    def _kernel(self, defines: tuple[str, ...]) -> tuple[Worker, int, Signature]:
+    def _kernel(self, job: Job, defines: tuple[str, ...]) -> tuple[Worker, int, Signature]:
         """A live worker, the key of this kernel in it, and what the kernel declares."""
         if self._is_closed:
             raise DeviceError("the program has been closed")
-        if defines not in self._requests:
-            request = self._device.request(self.job, self._source, defines, self._scratch)
-            self._requests[defines] = request
+        variant, source = (job.flags, defines), self._sources[job.flags]
+        if variant not in self._requests:
+            self._requests[variant] = self._device.request(job, source, defines, self._scratch)
         if self._worker is None or not self._worker.alive:
             self._built.clear()
             self._worker = self._device.live_worker()
-        if defines not in self._built:
+        if variant not in self._built:
             key = next(_KEYS)
-            ticket = self._worker.send("load", key, self._requests[defines])
-            self._built[defines] = key, self._result(self._worker, ticket, "building")
-        return self._worker, *self._built[defines]
+            ticket = self._worker.send("load", key, self._requests[variant])
+            self._built[variant] = key, self._result(self._worker, ticket, "building")
+        return self._worker, *self._built[variant]
 
     def _execute(self, batch: Batch, buffers: list[Array]) -> Sequence[KernelFault]:
-        worker, key, signature = self._kernel(batch.defines)
-        if self._launcher.interface.defines:  # only now is there a signature to check
-            match(self.job, signature, self._launcher.limits, self._source.width)
+        worker, key, _ = self._kernel(self.job, batch.defines)
         region = SharedRegion.create([buffer.size for buffer in buffers])
         for shared, buffer in zip(region.buffers, buffers, strict=True):
             shared[:] = buffer
@@ -223,4 +229,6 @@ class DriverProgram(Program):
             if error.kind != "driver":
                 raise
             worker.stop()  # a device that is lost stays lost to its process
+            if verb == "running" and self.launcher.signature.parameters is None:
+                error = DeviceError(f"{error}\n{assumption(self.launcher)}")
             raise self._device.explain(error) from None

@@ -1,0 +1,50 @@
+"""Signatures and calls as a user reads them."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+
+from refimpl.errors import InputError
+from refimpl.harness.interfaces.syntax import Terms, listing
+from refimpl.harness.signature import Formal, Kind, Place, Signature
+
+
+def as_flags(lists: Iterable[tuple[str, Terms | None]]) -> str:
+    return " ".join(f"--{flag} {shlex.quote(listing(terms))}" for flag, terms in lists if terms)
+
+
+@contextmanager
+def with_signature(signature: Signature) -> Iterator[None]:
+    """Show what the kernel declares under any error."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{error}{declaration(signature)}") from None
+
+
+def declaration(signature: Signature) -> str:
+    """Lines to follow a message; none if the kernel does not say what it takes."""
+    if signature.parameters is None:
+        return ""
+    if signature.language != "glsl":
+        parameters = ", ".join(map(_declared, signature.parameters))
+        return f"\nThe kernel is:\n  {signature.name}({parameters})"
+    lines = [f"binding {each.number}: {_declared(each)}" for each in signature.at(Place.BINDING)]
+    if push := signature.at(Place.PUSH):
+        lines.append(f"push constants: {', '.join(map(_declared, push))}")
+    return "\n  ".join([f"\n{signature.name} has:", *(lines or ["no bindings"])])
+
+
+def _declared(formal: Formal) -> str:
+    type, name = formal.type or str(formal.scalar or "?"), formal.name
+    if formal.kind is Kind.UNIFORM:
+        members = ", ".join(each.title for each in formal.members[:8])
+        more = f" and {len(formal.members) - 8} more" if len(formal.members) > 8 else ""
+        return f"uniform {name} {{{members}{more}}}".replace("  ", " ")
+    if formal.place is Place.POSITION and formal.kind is Kind.BUFFER:
+        space = "__constant" if formal.is_constant else "__global" + " const" * formal.is_read_only
+        return f"{space} {type} *{name}"
+    gap = "" if formal.place is Place.BINDING else "_"
+    access = f"read{gap}only " * formal.is_read_only + f"write{gap}only " * formal.is_write_only
+    access = "" if formal.kind is Kind.VALUE else access
+    return f"{access}{type} {name}".strip() + " (unused)" * (not formal.is_used)
