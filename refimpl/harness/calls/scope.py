@@ -1,12 +1,14 @@
 """What a call's names stand for in one launch."""
 
 import math
+import re
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cached_property, partial
 
 from refimpl.errors import InputError
+from refimpl.files import explained
 from refimpl.formats import F32, Format
 from refimpl.harness.calls.evaluation import Axes, Evaluator, Tensor, TooFewAxesError, Value, whole
 from refimpl.harness.calls.passing import Passing, about
@@ -66,6 +68,17 @@ class Callee:
         """For one row of that length."""
         return Scope(self, Layout([*[1] * (self.rank - 1), count]))
 
+    def mentions(self, word: str) -> bool:
+        """Whether the kernel's own file has that word, as it may have the name of a macro."""
+        return re.search(rb"\b%s\b" % re.escape(str.encode(word)), self._text) is not None
+
+    @cached_property
+    def _text(self) -> bytes:
+        if self.job.kernel is None:
+            return b""
+        with explained("read", self.job.kernel):
+            return self.job.kernel.read_bytes()
+
     @cached_property
     def _words(self) -> set[str]:
         return self.convention.words()
@@ -86,6 +99,7 @@ class Scope:
         functions: dict[str, Callable[..., Value]] = {
             "chooses": self._chooses,
             "defined": self._defined.__contains__,
+            "mentions": callee.mentions,
         }
         self._evaluator = Evaluator(self._names(), functions, self._convention.let)
 
