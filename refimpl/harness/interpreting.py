@@ -25,13 +25,14 @@ def carry_out(
     on: Environment,
     *,
     step: int,
+    is_linear: bool,
     watcher: Watcher | None = None,
     skip: int = 0,
 ) -> list[KernelFault]:
     """Run a batch on the bytes of exactly its elements. Inputs are made read-only.
 
-    An invocation does `step` elements. The first `skip` elements are left out, both of the
-    buffers and of the grid.
+    An invocation does `step` elements; if `is_linear`, those that follow its neighbour's. The first
+    `skip` elements are left out, both of the buffers and of the grid.
     """
     faults = []
     sizes = [job.storage.size] * (len(buffers) - 1) + [job.output.size]
@@ -47,7 +48,7 @@ def carry_out(
                 memory[number].flags.writeable = index == len(buffers) - 1
                 origins[number] = skip * size
             memory[parameter_key(number)] = np.frombuffer(_parameter(value), np.uint8)
-        before = batch.start + dispatch.offset if job.interface.is_flat else 0
+        before = batch.start + dispatch.offset if is_linear else 0
         launch = Launch(
             grid=dispatch.grid,
             local_size=dispatch.local_size or entry.required_size or (1, 1, 1),

@@ -16,7 +16,11 @@ from refimpl.outcome import UNDEFINED, KernelFault, Outcome, undefined_bits
 
 
 def run_marking_undefined(
-    run: Callable[[Trial], Outcome], job: Job, inputs: Sequence[Array], layout: Layout, step: int
+    run: Callable[[Trial], Outcome],
+    job: Job,
+    inputs: Sequence[Array],
+    layout: Layout,
+    step: int | None,
 ) -> Outcome:
     """The verdict is left in the outputs themselves, so a dump or a sweep reaches the same one."""
     trial = Trial()
@@ -32,8 +36,7 @@ def run_marking_undefined(
     if not finite.any() and not any(origin.is_fault for origin in trial.met):
         return outcome
     found = dependents(trial, elements(outcome.output), lambda each: elements(run(each).output))
-    in_order = job.interface.is_flat and layout.is_dense
-    faults = [*outcome.faults, *division_faults(found, step if in_order else None)]
+    faults = [*outcome.faults, *division_faults(found, step)]
     for origin, reached in found.items():
         if not origin.is_fault and (lanes := reached & finite).any():
             marked = layout.view(as_uint(outcome.output))

@@ -47,8 +47,8 @@ class Workers:
         """
         are_own = self.executor is None and self.scheduler is None
         streams = coverage.storage.size == 4 and coverage.is_consecutive
-        is_flat = kernel.job.interface.is_flat
-        return are_own and streams and is_flat and kind_of(kernel.device).is_driver
+        streams &= not kernel.job.interface.is_stored  # whose calls may each need a copy
+        return are_own and streams and kind_of(kernel.device).is_driver
 
 
 def run_sweep(

@@ -132,8 +132,14 @@ def test_blocks_are_listed_down_to_each_scalar(everything):
     """The offsets are those of std140 for the uniform buffer, and of std430 for push constants."""
     (sizes,) = (x for x in everything.parameters if x.kind is Kind.UNIFORM)
     assert {name: offset for name, offset, _ in sizes.members} == {
-        "limits.x": 0, "limits.y": 4, "limits.z": 8, "scales[0]": 16, "scales[1]": 32,
-        "pair.first": 48, "pair.second.x": 56, "pair.second.y": 60,
+        "limits.x": 0,
+        "limits.y": 4,
+        "limits.z": 8,
+        "scales[0]": 16,
+        "scales[1]": 32,
+        "pair.first": 48,
+        "pair.second.x": 56,
+        "pair.second.y": 60,
     }
     assert [
         (x.name, x.offset, str(x.scalar)) for p in everything.at(Place.PUSH) for x in p.members

@@ -120,7 +120,8 @@ class InterpProgram(Program):
             on = job.setting.environment(trial)
             return GuardedKernel(execute, job, launcher).run(inputs, layout, probing=probing)
 
-        return run_marking_undefined(run, job, inputs, layout, launcher.step)
+        step = launcher.step if launcher.is_linear and layout.is_dense else None
+        return run_marking_undefined(run, job, inputs, layout, step)
 
     def close(self) -> None:
         self._prepared.clear()
@@ -157,8 +158,18 @@ class InterpProgram(Program):
         """
         entry = self.entry_point(batch.defines, batch.spec, on.arithmetic)
         self._check_setting(entry, on.arithmetic)
-        step = self.launcher.step
-        return carry_out(entry, self.job, batch, buffers, on, step=step, watcher=watcher, skip=skip)
+        step, is_linear = self.launcher.step, self.launcher.is_linear
+        return carry_out(
+            entry,
+            self.job,
+            batch,
+            buffers,
+            on,
+            step=step,
+            is_linear=is_linear,
+            watcher=watcher,
+            skip=skip,
+        )
 
     def _check_setting(self, entry: EntryPoint, arithmetic: Arithmetic) -> None:
         """Refuse a flag that says of a kernel what its source contradicts."""

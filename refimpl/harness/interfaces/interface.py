@@ -89,11 +89,6 @@ class Interface:
     def is_stored(self) -> bool:
         return self.name != "default" or bool(self.sha256)
 
-    @property
-    def is_flat(self) -> bool:
-        """Whether it may take consecutive inputs with no regard for their shape."""
-        return self.model is None
-
     def overridden(self, flags: Mapping[str, str]) -> "Interface":
         read = tuple((flag, read_flag(flag, text)) for flag, text in flags.items())
         return replace(self, flags=read) if read else self
