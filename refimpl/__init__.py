@@ -59,6 +59,9 @@ if not TYPE_CHECKING:
     def __getattr__(name: str) -> Any:
         for home, names in _HOMES.items():
             if name in names:
-                globals()[name] = getattr(importlib.import_module(f"refimpl.{home}"), name)
+                from refimpl.api.signatures import spell_out
+
+                found = getattr(importlib.import_module(f"refimpl.{home}"), name)
+                globals()[name] = spell_out(found)
                 return globals()[name]
         raise AttributeError(f"module 'refimpl' has no attribute {name!r}")

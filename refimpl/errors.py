@@ -3,6 +3,7 @@
 import difflib
 import importlib
 import numbers
+import os
 from collections.abc import Iterable
 from typing import Any
 
@@ -31,6 +32,22 @@ class DeviceError(RefimplError, RuntimeError):
 
     exit_code = 3
     kind = "driver"
+
+
+def deliberate(error: Exception) -> RefimplError:
+    """Any error as one with a kind and an exit code. REFIMPL_TRACEBACK=1 lets a bug through."""
+    if isinstance(error, RefimplError):
+        return error
+    if isinstance(error, MemoryError):
+        return InputError("out of memory; use a smaller count or shape")
+    if isinstance(error, OSError) and error.filename:
+        return InputError(f"cannot use {error.filename}: {error.strerror or error}")
+    if os.environ.get("REFIMPL_TRACEBACK"):
+        raise error
+    return RefimplError(
+        f"internal error, {type(error).__name__}: {error}. This is a bug in refimpl; "
+        "REFIMPL_TRACEBACK=1 shows where"
+    )
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> InputError:

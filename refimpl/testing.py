@@ -5,6 +5,7 @@ from typing import Any, Unpack
 
 from refimpl.api.diff import compare
 from refimpl.api.options import CheckOptions
+from refimpl.api.signatures import spell_out
 from refimpl.errors import InputError
 from refimpl.judge import Report
 from refimpl.judge.results import Pair, Result, Summary
@@ -13,6 +14,7 @@ from refimpl.render import render_report
 __all__ = ["assert_golden", "assert_passed"]
 
 
+@spell_out
 def assert_golden(
     op: str | int,
     inputs: Any,

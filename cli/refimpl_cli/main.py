@@ -15,7 +15,7 @@ from typing import NoReturn
 
 import click
 
-from refimpl.errors import RefimplError, unknown
+from refimpl.errors import deliberate, unknown
 from refimpl_cli.helping import Documented
 
 _TASKS = {
@@ -30,7 +30,7 @@ _EXAMPLES = (
     "refimpl run tanh --device c --kernel examples/tanh.c",
     "refimpl run --help",
 )
-INTERNAL, INTERRUPTED, BROKEN_PIPE = 4, 130, 141
+INTERRUPTED, BROKEN_PIPE = 130, 141
 _NEGATIVE = re.compile(r"-(0x[0-9a-f.]+p[-+]?\d+|inf|infinity|nan)(,|$)", re.IGNORECASE)
 _NEGATED_FORMULA = re.compile(r"-[a-z_]\w*\(|-[(\d.]|-[abcx]\b")
 
@@ -88,27 +88,18 @@ def invoke(arguments: Sequence[str]) -> int:
             return _fail("usage", error.format_message(), 2, as_json)
         error.show()
         return 2
-    except RefimplError as error:
-        return _fail(error.kind, str(error), error.exit_code, as_json)
     except (KeyboardInterrupt, click.Abort) as error:
         return _fail("interrupted", str(error) or "interrupted", INTERRUPTED, as_json)
     except BrokenPipeError:
         _drop_output()
         return BROKEN_PIPE
-    except OSError as error:
-        # Files are read and written with their own messages, so this is an output or the system.
-        doing = f"use {error.filename}" if error.filename else "write the output"
-        return _fail("input", f"cannot {doing}: {error.strerror or error}", 2, as_json)
-    except MemoryError:
-        return _fail("input", "out of memory; use a smaller count or shape", 2, as_json)
-    except Exception as error:
-        if os.environ.get("REFIMPL_TRACEBACK"):
-            raise
-        message = (
-            f"internal error, {type(error).__name__}: {error}. This is a bug in refimpl; "
-            "REFIMPL_TRACEBACK=1 shows where"
-        )
-        return _fail("internal", message, INTERNAL, as_json)
+    except Exception as raised:
+        # Files are read and written with their own messages, so this one is an output.
+        if isinstance(raised, OSError) and not raised.filename:
+            message = f"cannot write the output: {raised.strerror or raised}"
+            return _fail("input", message, 2, as_json)
+        failure = deliberate(raised)
+        return _fail(failure.kind, str(failure), failure.exit_code, as_json)
 
 
 def _fail(kind: str, message: str, code: int, as_json: bool) -> int:

@@ -66,28 +66,33 @@ def reference_for(call: Call, chosen: ModelChoice) -> Reference:
 
 def from_target(target: Any, choices: Choices) -> Problem:
     """An op, on given inputs or the default ones, or a set."""
-    if not names_an_op(target, choices.model):
-        return from_set(target, choices)
+    is_op = names_an_op(target, choices.model)
+    return from_op(target, choices) if is_op else from_set(target, choices)
+
+
+def from_op(name: str | int, choices: Choices) -> Problem:
     if choices.inputs.inputs is not None:
-        return _from_inputs(target, choices.inputs.inputs, choices)
-    return _from_defaults(choices.model.call(*choices.model.resolve(target)), choices)
+        return _from_inputs(name, choices.inputs.inputs, choices)
+    return _from_defaults(choices.model.call(*choices.model.resolve(name)), choices)
 
 
-def names_an_op(target: object, chosen: ModelChoice) -> TypeGuard[str | int]:
+def names_an_op(target: object, chosen: ModelChoice, folder: str = "") -> TypeGuard[str | int]:
     """A target is, in order: a first or a user's op, an existing set, a newer op, a formula.
 
-    One that is none of these is taken for whichever gives the more useful error.
+    One that is none of these is taken for whichever gives the more useful error. A set is looked
+    for in `folder`.
     """
     if not isinstance(target, str | int):
         return False
     text = str(target)
+    path = os.path.join(folder, text)  # noqa: PTH118
     try:
         op, _ = resolve_op(target, chosen.model)
     except InputError:
-        return not (os.path.lexists(text) or _looks_like_a_path(text))
+        return not (os.path.lexists(path) or _looks_like_a_path(text))
     if op.name in FIRST_RELEASE or (op.is_users and text in OPS):
         return True
-    return not (is_set(text) or (_looks_like_a_path(text) and not chosen.params))
+    return not (is_set(path) or (_looks_like_a_path(text) and not chosen.params))
 
 
 def _looks_like_a_path(text: str) -> bool:

@@ -66,11 +66,21 @@ class Conclusion:
         return bool(self.passed)
 
     def __str__(self) -> str:
-        """The public `render_report`, which the package loads on first use."""
-        return str(sys.modules["refimpl"].render_report(self))
+        return self._rendered("text")
+
+    def __repr__(self) -> str:
+        headline = " ".join(str(self).partition("\n")[0].split())
+        return f"<{type(self).__name__} {headline}>"
+
+    def _repr_html_(self) -> str:
+        return self._rendered("notebook")
+
+    def _rendered(self, form: str) -> str:
+        """By the public `render_report`, which the package loads on first use."""
+        return str(sys.modules["refimpl"].render_report(self, form))
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Report(Conclusion):
     """One verdict per rule, with failures grouped by kind and input range."""
 
@@ -90,13 +100,13 @@ class Report(Conclusion):
     digests: tuple[str, ...] | None = None
 
     # For rendering; not part of the public interface.
-    conditions: Conditions = field(repr=False, compare=False)
-    applied: tuple[Rule, ...] = field(repr=False, compare=False)
-    histogram: tuple[int, ...] = field(repr=False)
-    binades: Mapping[int, float] = field(repr=False)
-    waivers: tuple[tuple[Waiver, int], ...] = field(repr=False, default=())
-    cells: Mapping[str, Buckets] = field(repr=False, compare=False, default_factory=dict)  # by rule
-    points: tuple[Array, Array, Array] | None = field(repr=False, compare=False, default=None)
+    conditions: Conditions = field(compare=False)
+    applied: tuple[Rule, ...] = field(compare=False)
+    histogram: tuple[int, ...]
+    binades: Mapping[int, float]
+    waivers: tuple[tuple[Waiver, int], ...] = ()
+    cells: Mapping[str, Buckets] = field(compare=False, default_factory=dict)  # by rule
+    points: tuple[Array, Array, Array] | None = field(compare=False, default=None)
 
     @property
     def worst_case(self) -> Case | None:

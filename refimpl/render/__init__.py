@@ -6,11 +6,17 @@ from typing import Literal
 from refimpl.errors import InputError, unknown
 from refimpl.judge.results import Result
 
-_MODULES = {"text": "text", "json": "json_data", "junit": "junit", "html": "page"}
+_MODULES = {
+    "text": "text",
+    "json": "json_data",
+    "junit": "junit",
+    "html": "page",
+    "notebook": "notebook",
+}
 
 
 def render_report(
-    result: Result, /, form: Literal["text", "json", "junit", "html"] = "text"
+    result: Result, /, form: Literal["text", "json", "junit", "html", "notebook"] = "text"
 ) -> str:
     """The result of `compare`, `diff`, `diff_pair`, `run`, `run_many` or `sweep`, written out."""
     if form not in _MODULES:

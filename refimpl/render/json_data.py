@@ -7,7 +7,7 @@ from typing import Any
 from refimpl.judge import Conditions, Report
 from refimpl.judge.binades import binade_ends
 from refimpl.judge.report import Verdict
-from refimpl.judge.results import Pair, Result, Summary
+from refimpl.judge.results import Pair, Result, SuiteResult, Summary
 from refimpl.judge.tally import HISTOGRAM_EDGES
 from refimpl.judge.worst import Case
 from refimpl.literals import describe
@@ -17,7 +17,9 @@ _COUNTS = ("checked", "failed", "unjudged", "waived")
 
 
 def render(result: Result) -> str:
-    if isinstance(result, Summary):
+    if isinstance(result, SuiteResult):
+        data = _suite(result)
+    elif isinstance(result, Summary):
         data = _summary(result)
     else:
         data = _pair(result) if isinstance(result, Pair) else _report(result)
@@ -106,6 +108,17 @@ def _summary(summary: Summary) -> dict[str, Any]:
         "errors": {name: {"kind": error.kind, "message": str(error)} for name, error in errors},
         "skipped": dict(summary.skipped),
     }
+
+
+def _suite(suite: SuiteResult) -> dict[str, Any]:
+    data = _summary(suite)
+    names = [name for name, _ in suite.named_reports]
+    data["reports"] = [{"name": name, **x} for name, x in zip(names, data["reports"], strict=True)]
+    checks = [
+        {"name": each.name, "device": each.device, "passed": each.passed}
+        for each in suite.checks.values()
+    ]
+    return {"passed": suite.passed, "suite": suite.path, "checks": checks} | data
 
 
 def _pair(pair: Pair) -> dict[str, Any]:

@@ -1,13 +1,14 @@
 """A result as plain text for a terminal or an assertion."""
 
 import itertools
+import shlex
 from collections.abc import Iterable, Iterator, Sequence
 
 from refimpl.judge import Explanation, Report
 from refimpl.judge.binades import binade_ends
-from refimpl.judge.results import Pair, Result, Summary
+from refimpl.judge.results import Pair, Result, SuiteResult, Summary
 from refimpl.literals import decimal
-from refimpl.render import headlines, phrases
+from refimpl.render import headlines, phrases, suite_phrases
 from refimpl.render.phrases import table
 
 _MOST_CASES = 4
@@ -17,7 +18,9 @@ _MOST_BINADES = 8
 
 
 def render(result: Result) -> str:
-    if isinstance(result, Summary):
+    if isinstance(result, SuiteResult):
+        lines = _suite(result)
+    elif isinstance(result, Summary):
         lines = _summary(result)
     else:
         lines = _pair(result) if isinstance(result, Pair) else _report(result)
@@ -118,20 +121,41 @@ def _summary(summary: Summary) -> Iterator[str]:
         yield from table([fact for fact in phrases.facts(report) if fact[0] == "device"], "  ")
     yield ""
     yield from table([phrases.SUMMARY_COLUMNS, *phrases.summary_rows(summary)])
+    yield from _remarks(summary)
+
+
+def _suite(suite: SuiteResult) -> Iterator[str]:
+    yield f"{phrases.word(suite.passed)}  {suite_phrases.headline(suite)}"
+    yield from table(suite_phrases.device_rows(suite), "  ")
+    yield ""
+    rows = map(suite_phrases.check_row, suite.checks.values())
+    yield from table([suite_phrases.SUITE_COLUMNS, *rows])
+    if len(suite.checks) == len(suite.reports) == 1:
+        yield from ("", *_report(suite.reports[0]))
+        return
+    yield from _remarks(suite)
+    if failing := [name for name, report in suite.named_reports if not report]:
+        yield from ("", f"To see one check's whole report: --only {shlex.quote(failing[0])}")
+
+
+def _remarks(summary: Summary) -> Iterator[str]:
+    named = suite_phrases.named_reports(summary)
     causes = [
-        f"{phrases.title(report)}: {' or '.join(each.name for each in best[:_MOST_TIES])}"
-        for report in summary.reports
+        f"{name}: {' or '.join(each.name for each in best[:_MOST_TIES])}"
+        for name, report in named
         if (best := phrases.best_explanations(report))
     ]
     yield from _list("Causes", causes)
-    waived = [
-        f"{phrases.title(report)}: {line}"
-        for report in summary.reports
-        for line in phrases.waiver_lines(report)
-    ]
+    waived = [f"{name}: {line}" for name, report in named for line in phrases.waiver_lines(report)]
     yield from _list("Waived", waived)
-    notes = dict.fromkeys(itertools.chain(*(report.notes for report in summary.reports)))
-    yield from _list("Notes", notes)
+    notes: dict[str, list[str]] = {}
+    for name, report in named:
+        for note in report.notes:
+            notes.setdefault(note, []).append(name)
+    if isinstance(summary, SuiteResult):  # whose checks may have nothing in common
+        yield from _list("Notes", [f"{', '.join(names)}: {note}" for note, names in notes.items()])
+    else:
+        yield from _list("Notes", notes)
     for name, error in summary.errors.items():
         yield from _section(f"Error in {name}", str(error).splitlines())
 

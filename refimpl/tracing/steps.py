@@ -36,7 +36,7 @@ class TraceStep:
         return f"{PurePath(self.file).name}:{self.line}" if self.file else self.function
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, repr=False)
 class Trace:
     subject: str
     setting: dict[str, str]
@@ -82,11 +82,24 @@ class Trace:
             "notes": list(self.notes),
         }
 
-    def __str__(self) -> str:
+    def _opening(self) -> list[str]:
         choices = ", ".join(f"{name} {value}" for name, value in self.setting.items())
-        lines = [f"{self.subject} at {', '.join(map(_shown, self.inputs))}", f"with {choices}"]
-        marked, heading = self._marked(), None
-        calls = [f"{step.name}({', '.join(map(_brief, step.operands))})" for step in self.steps]
+        return [f"{self.subject} at {', '.join(map(_shown, self.inputs))}", f"with {choices}"]
+
+    def _ending(self) -> list[str]:
+        return [
+            f"result: {_shown(self.result)}",
+            *(
+                f"first {_worded(event)}: {self.steps[i].name} at {self.steps[i].place}"
+                for i, event in self._marked().items()
+            ),
+            *(f"note: {note}" for note in self.notes),
+            *(f"fault: {fault.message}" for fault in self.faults),
+        ]
+
+    def __str__(self) -> str:
+        lines, marked, heading = self._opening(), self._marked(), None
+        calls = list(map(_call, self.steps))
         width = min(max(map(len, calls), default=0), 48)
         for index, (step, call) in enumerate(zip(self.steps, calls, strict=True)):
             if step.place != heading:
@@ -94,13 +107,28 @@ class Trace:
                 lines += ["", f"{step.place}  {step.source}".rstrip()]
             mark = f"  <-- first {_worded(marked[index])}" if index in marked else ""
             lines.append(f"    {call:<{width}} = {_shown(step.result)}{mark}")
-        lines += ["", f"result: {_shown(self.result)}"]
-        lines += [
-            f"first {_worded(event)}: {self.steps[i].name} at {self.steps[i].place}"
-            for i, event in marked.items()
-        ]
-        lines += [f"note: {note}" for note in self.notes]
-        return "\n".join(lines + [f"fault: {fault.message}" for fault in self.faults])
+        return "\n".join([*lines, "", *self._ending()])
+
+    def __repr__(self) -> str:
+        return f"<Trace {self._opening()[0]}: {_shown(self.result)}, {len(self.steps)} steps>"
+
+    def _repr_html_(self) -> str:
+        from refimpl.render.markup import Markup, bullets, fragment, table, tag
+
+        marked, rows, place = self._marked(), [], None
+        for index, step in enumerate(self.steps):
+            where = ["", ""] if step.place == place else [step.place, step.source]
+            mark = tag("strong", f"first {_worded(marked[index])}") if index in marked else ""
+            rows.append([*where, _call(step), _shown(step.result), Markup(mark)])
+            place = step.place
+        title, setting = self._opening()
+        steps = table(rows, ("place", "source", "step", "result", ""), "numbers")
+        parts = tag("h2", title), tag("p", setting, "quiet"), *bullets(self._ending()), steps
+        return fragment(parts)
+
+
+def _call(step: TraceStep) -> str:
+    return f"{step.name}({', '.join(map(_brief, step.operands))})"
 
 
 def _worded(event: str) -> str:

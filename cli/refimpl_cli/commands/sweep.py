@@ -1,8 +1,6 @@
 import contextlib
 import os
 import re
-import sys
-from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +10,7 @@ import refimpl
 from refimpl_cli import options
 from refimpl_cli.helping import documented
 from refimpl_cli.output import Outputs
+from refimpl_cli.progress import progress_bar
 
 
 @documented(
@@ -51,7 +50,7 @@ def command(op: str, **flags: Any) -> int:
         raise click.UsageError("a shard has no verdict to write; give --junit and --html to merge")
     if "checkpoint" not in chosen and "shard" not in chosen:
         chosen["checkpoint"] = _cache_folder()
-    with _progress_bar() as progress:
+    with progress_bar(lambda _: "sweeping", has_rate=True) as progress:
         report = refimpl.sweep(op, progress=progress, **chosen)
     assert report.sweep is not None
     if report.sweep["complete"] or report.failed or report.faults:
@@ -71,37 +70,3 @@ def _cache_folder() -> Path | None:
         if os.access(folder, os.W_OK):
             return folder
     return None
-
-
-@contextlib.contextmanager
-def _progress_bar() -> Iterator[Callable[[int, int], None] | None]:
-    if not sys.stderr.isatty():
-        yield None
-        return
-    from rich import progress
-    from rich.console import Console
-
-    class Rate(progress.ProgressColumn):
-        def render(self, task: progress.Task) -> str:
-            return f"{(task.speed or 0) / 1e6:,.1f} M/s"
-
-    columns = (progress.BarColumn(), progress.TaskProgressColumn(), Rate())
-    with progress.Progress(
-        "sweeping",
-        *columns,
-        progress.TimeRemainingColumn(),
-        "left",
-        console=Console(stderr=True),
-        transient=True,
-        refresh_per_second=4,
-        redirect_stdout=False,
-    ) as bar:
-
-        def show(done: int, total: int) -> None:
-            # What a resumed sweep starts with must not count toward its rate.
-            if bar.task_ids:
-                bar.update(bar.task_ids[0], completed=done)
-            else:
-                bar.add_task("", total=total, completed=done)
-
-        yield show
