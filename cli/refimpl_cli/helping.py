@@ -1,5 +1,6 @@
 """`--help` in groups, with examples."""
 
+import re
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -19,6 +20,23 @@ _SECTIONS = {
     "Layout in memory": "--shape --strides --offset --in-place --blob --elempack --cstep --padding",
     "Reading dumps": "--encoding --byte-order --input-byte-order --column --input-column",
 }
+_OPENINGS = {
+    "Calling the kernel": "Needed only where the signature does not make the call plain. A LIST "
+    "holds expressions in the buffers x (or a, b and c) and out, the numbers n, bytes, width, "
+    "shape[i] and x.strides[i], and the op's parameters. They may use cdiv, min, max and types "
+    "such as size_t() or f32(). [...] is a struct of constants.",
+}
+
+
+def _continued(command: str, width: int) -> str:
+    """Broken before a flag, in a way that a shell joins again."""
+    first, *flags = re.split(r" (?=--?[a-z])", command)
+    lines = [f"  {first}"]
+    for flag in flags:
+        if len(f"{lines[-1]} {flag}") > width:
+            lines.append("     ")
+        lines[-1] += f" {flag}"
+    return " \\\n".join(lines) + "\n"
 
 
 class Documented(click.Command):
@@ -29,7 +47,7 @@ class Documented(click.Command):
     def format_help_text(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         super().format_help_text(ctx, formatter)
         with formatter.section("Examples"):
-            formatter.write("".join(f"  {line}\n" for line in self.examples))  # never wrapped
+            formatter.write("".join(_continued(line, formatter.width) for line in self.examples))
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         rows = {
@@ -44,6 +62,8 @@ class Documented(click.Command):
         for title, section in ({"Options": list(rows.values())} | sections).items():
             if section:
                 with formatter.section(title):
+                    if title in _OPENINGS:
+                        formatter.write_text(_OPENINGS[title])
                     formatter.write_dl(section)
 
 

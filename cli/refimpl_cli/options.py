@@ -98,36 +98,68 @@ call_options = _together(
     option(
         "--interface",
         metavar="NAME|FILE",
-        help="A stored way to call it: one from `refimpl list`, such as ggml, or a .toml file.",
+        help="A stored call, such as ggml (see `refimpl list interfaces`), or your own FILE.toml. "
+        "Other flags override it.",
     ),
-    option("--args", metavar="LIST", help="OpenCL or C arguments, as in 'n, x, out, alpha'."),
+    option(
+        "--args",
+        metavar="LIST",
+        help="An OpenCL or C function's arguments, in order, as in 'size_t(bytes), x, out, alpha'.",
+    ),
 )
 
-kernel_options = _together(
-    option(
-        "--kernel",
-        metavar="FILE",
-        multiple=True,
-        help="Your own kernel: .cl, .comp, .glsl, .spv, .c, .cpp or .so. C may have several. "
-        "For numpy, torch, jax and onnxruntime, a function: MODULE:NAME or FILE.py:NAME.",
-    ),
+_building_options = _together(
     option("--expr", metavar="TEXT", help="An expression in x (or a and b) instead of a file."),
-    option("--entry", metavar="NAME", help="The function in the file."),
+    option("--entry", metavar="NAME", help="The function in the file, if it has several."),
     call_options,
     option("--bind", metavar="LIST", help="A shader's bindings from 0, as in 'out, x, [n]'."),
-    option("--push", metavar="LIST", help="Its push constants, as in 'numel=n, lo=0'."),
-    option("--grid", metavar="LIST", help="Invocations on each axis.  [default: cdiv(n, width)]"),
-    option("--local", metavar="LIST", help="The work-group's size.  [default: the kernel's]"),
-    option("--preamble", metavar="FILE", multiple=True, help="Text to put before the kernel's."),
-    option("--compiler", metavar="PROGRAM", help="Such as glslc or clang++."),
+    option(
+        "--push",
+        metavar="LIST",
+        help="Its push constants, in order or by name, as in 'numel=n, lo=0'.",
+    ),
+    option(
+        "--grid",
+        metavar="LIST",
+        help="Invocations, not work-groups, on up to three axes.  [default: cdiv(n, width)]",
+    ),
+    option(
+        "--local",
+        metavar="LIST",
+        help="A work-group's size, as in 64 or '8, 8'.  [default: the kernel's]",
+    ),
+    option(
+        "--preamble",
+        metavar="FILE",
+        multiple=True,
+        help="Text to put before the kernel's, such as a runtime's macros; repeatable.",
+    ),
+    option("--compiler", metavar="PROGRAM", help="A name or a path, such as glslc or clang."),
     option("--width", type=int, help="Vector width: 1, 2, 3, 4, 8 or 16.  [default: 1]"),
     option("-D", "defines", metavar="NAME[=VALUE]", multiple=True, help="Define a macro."),
     option("-I", "includes", metavar="FOLDER", multiple=True, help="Look for headers here."),
     option("--build-options", metavar="TEXT", help="More options for the compiler."),
-    option("--spec", metavar="ID|NAME=VALUE", multiple=True, help="A specialization constant."),
+    option(
+        "--spec",
+        metavar="ID|NAME=VALUE",
+        multiple=True,
+        help="A shader's specialization constant, as in 0=7 or STEP=4; repeatable.",
+    ),
     option("--timeout", type=float, help="Seconds for a build or a launch.  [default: 60]"),
     option("--step-limit", type=int, help="The interpreter's limit on steps."),
 )
+
+
+def _kernel_options(help: str) -> Callable[[_Callback], _Callback]:
+    kernel = option("--kernel", metavar="FILE", multiple=True, help=help)
+    return _together(kernel, _building_options)
+
+
+kernel_options = _kernel_options(
+    "Your own kernel: .cl, .comp, .glsl, .spv, .c, .cpp or .so. Repeat it to link several C or C++ "
+    "files. On a Python library, a function: MODULE:NAME or FILE.py:NAME."
+)
+interpreted_options = _kernel_options("A kernel for the interpreter: .cl, .comp, .glsl or .spv.")
 
 report_options = _together(
     json_option,

@@ -22,9 +22,10 @@ def sections(text):
 def test_the_examples_run(command, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
-    lines = sections(cli(*command.split(), "--help").out)["Examples"].splitlines()
+    lines = sections(cli(*command.split(), "--help").out)["Examples"]
+    lines = lines.replace("\\\n", "").splitlines()
     assert any(line.startswith(f"  refimpl {command}") for line in lines)
-    need_programs("cc", "glslangValidator")
+    need_programs("cc", "glslangValidator", "clang-15", "llvm-spirv-15")
     for line in lines:
         for device in re.findall(r"--device (\S+)", line):
             need_device(device)

@@ -12,6 +12,7 @@ from refimpl_cli.output import print_json
     "refimpl generate tanh -o tanh-set",
     "refimpl generate elu --param alpha=0.5 --dtype f16 --count 1023 -o elu-set",
     "refimpl generate tanh --kernel examples/naive_tanh.comp -o naive-set",
+    "refimpl generate elu --kernel examples/elu.cl --args 'n, x, out, alpha' -o own",
 )
 @click.argument("op")
 @click.option("-o", "--output", metavar="SET", required=True, help="The folder to write.")
@@ -19,7 +20,7 @@ from refimpl_cli.output import print_json
 @options.model_options
 @options.choice_options
 @options.layout_options
-@options.kernel_options
+@options.interpreted_options
 @options.read_options
 @options.json_option
 def command(op: str, output: str, force: bool, as_json: bool, **flags: Any) -> None:

@@ -64,6 +64,13 @@ def _rules() -> _Listing:
     return {"rules": entries}, [list(item) for item in SUMMARIES.items()]
 
 
+def _interfaces() -> _Listing:
+    from refimpl.harness.interfaces import STORED, get_interface
+
+    entries = [{"name": name, "summary": get_interface(name).summary} for name in STORED]
+    return {"interfaces": entries}, [list(entry.values()) for entry in entries]
+
+
 def _devices() -> _Listing:
     from refimpl.harness import list_devices
 
@@ -80,14 +87,22 @@ def _devices() -> _Listing:
     return {**data, "unavailable": absent}, rows
 
 
-_LISTINGS = {"ops": _ops, "models": _models, "rules": _rules, "devices": _devices}
+_LISTINGS = {
+    "ops": _ops,
+    "models": _models,
+    "rules": _rules,
+    "interfaces": _interfaces,
+    "devices": _devices,
+}
 
 
-@documented("list", "refimpl list devices", "refimpl list ops rules --json")
+@documented(
+    "list", "refimpl list devices", "refimpl list interfaces", "refimpl list ops rules --json"
+)
 @click.argument("topics", nargs=-1, type=click.Choice(list(_LISTINGS)))
 @json_option
 def command(topics: tuple[str, ...], as_json: bool) -> None:
-    """List the ops, models, rules and devices."""
+    """List the ops, models, rules, interfaces and devices."""
     from refimpl.render.phrases import printable, table
 
     data: dict[str, Any] = {}

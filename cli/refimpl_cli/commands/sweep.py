@@ -17,6 +17,8 @@ from refimpl_cli.progress import progress_bar
     "sweep",
     "refimpl sweep exp --model acl-neon --dtype f16 --range -1:1 --rule ulp:8",
     "refimpl sweep tanh --device c --kernel examples/tanh.c --range 1:1.1",
+    "refimpl sweep elu --device opencl --kernel examples/elu.cl --range -1.1:-1 "
+    "--args 'n, x, out, alpha'",
 )
 @click.argument("op")
 @click.option("--device", metavar="API[:TEXT]", help="What to sweep; without it, the --model.")

@@ -11,6 +11,7 @@ from refimpl_cli.output import print_json
 @documented(
     "trace",
     "refimpl trace examples/naive_tanh.comp 50",
+    "refimpl trace elu -1 --kernel examples/elu.cl --args 'n, x, out, alpha'",
     "refimpl trace softplus 100 --expr 'log(1 + exp(x))'",
     "refimpl trace tanh 0.5 --model libclc",
     context_settings=options.NEGATIVE_VALUES,
@@ -18,7 +19,7 @@ from refimpl_cli.output import print_json
 @click.argument("subject", metavar="FILE|OP")
 @click.argument("values", metavar="VALUE", nargs=-1, required=True)
 @options.model_options
-@options.kernel_options
+@options.interpreted_options
 @options.json_option
 def command(subject: str, values: tuple[str, ...], as_json: bool, **flags: Any) -> int:
     """Show each float step of a kernel or a model for one input.
