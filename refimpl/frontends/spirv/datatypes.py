@@ -25,6 +25,7 @@ class Storage(IntEnum):
 class ImageShape(NamedTuple):
     axes: int
     channel: DType | None  # what a shader's format qualifier says that it holds
+    is_signed: bool | None  # whether a shader's type is of signed integers, if it is of integers
     is_read_only: bool
     is_write_only: bool
 

@@ -10,6 +10,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from refimpl.frontends.spirv.binary import RawInstruction
 from refimpl.frontends.spirv.datatypes import ImageShape, Type, scalar_type, struct_type
 from refimpl.ir.errors import Unsupported
 from refimpl.ir.routine import U32, U64, DType
@@ -39,8 +40,8 @@ class Addressing(IntEnum):
 SAMPLER = replace(scalar_type(U32), is_sampler=True)
 
 
-def image_type(words: Sequence[int]) -> Type:
-    """From the operands of OpTypeImage."""
+def image_type(words: Sequence[int], sampled: RawInstruction | None) -> Type:
+    """From the operands of OpTypeImage, and the declaration of the first."""
     _, dimensions, depth, is_array, is_multisampled, _, qualifier, *access = words
     if dimensions > 2:
         raise Unsupported(_OTHER_DIMENSIONS.get(dimensions, "an image that is not 1-D, 2-D or 3-D"))
@@ -55,6 +56,7 @@ def image_type(words: Sequence[int]) -> Type:
     shape = ImageShape(
         axes=dimensions + 1,
         channel=np.dtype(_QUALIFIERS[qualifier]) if qualifier else None,
+        is_signed=bool(sampled.words[2]) if sampled and sampled.name == "TypeInt" else None,
         is_read_only=access == [_READ_ONLY],
         is_write_only=access == [_WRITE_ONLY],
     )

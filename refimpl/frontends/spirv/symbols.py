@@ -248,7 +248,7 @@ class Symbols:
                 packed = self.module.decoration(id, Decoration.PACKED) is not None
                 return datatypes.struct_type(list(map(self.type, words)), offsets, packed=packed)
             case "TypeImage":
-                return images.image_type(words)
+                return images.image_type(words, self.module.declarations.get(words[0]))
             case "TypeSampledImage":
                 return images.with_sampler(self.type(words[0]))
             case "TypeSampler":

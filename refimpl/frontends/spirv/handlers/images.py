@@ -17,18 +17,21 @@ from refimpl.ir.expression import Expr, undefined_if, where
 from refimpl.ir.routine import HALF, SINGLE, U32, U64, DType, Register, kind_of, unsigned
 
 _LOD, _CONSTANT_OFFSET, _OFFSET = 0x2, 0x8, 0x10
+_SIGNS = {0x1000: True, 0x2000: False}
 _RGBA = 5
 
 
 class _Image:
-    """An instruction's first operand."""
+    """An instruction's first operand. Its optional operands start with a mask, at `mask_at`."""
 
-    def __init__(self, inst: Decoded) -> None:
+    def __init__(self, inst: Decoded, mask_at: int = 2) -> None:
         shape = inst.operand(0).type.image
         if shape is None:
             raise Malformed("it needs an image")
         self.inst, self.build = inst, inst.build
         self.shape: ImageShape = shape
+        self._mask, self._extras = sum(inst.words[mask_at:][:1]), mask_at + 1
+        self._is_signed = _SIGNS.get(self._mask & sum(_SIGNS), shape.is_signed)
         self.texels, width, height, depth, self.format, *sampler = inst.vector(0)
         self.extent = [width, height, depth][: shape.axes]
         self.addressing = sampler[0] if sampler else self.format.like(Addressing.NONE)
@@ -40,13 +43,12 @@ class _Image:
         yield
         self.build.is_auxiliary = False
 
-    def locate(self, mask_at: int) -> tuple[Expr, Expr]:
+    def locate(self) -> tuple[Expr, Expr]:
         """The index of the texel that operand 1 names, and whether there is none."""
         inst, axes = self.inst, self.shape.axes
         given = inst.vector(1, "if", signed=True)[:axes]
         position = [_whole(each) for each in given]
-        mask, extras = sum(inst.words[mask_at:][:1]), mask_at + 1
-        strays = []
+        mask, extras, strays = self._mask, self._extras, []
         if mask & _LOD and self.build.is_shader:  # there is one level
             strays.append(inst.vector(extras, "i")[0] != 0)
         if mask & (_CONSTANT_OFFSET | _OFFSET):
@@ -101,6 +103,8 @@ class _Image:
             return f"one of {_named(self.shape.channel)}"
         if kind_of(stored) != kind_of(dtype):
             return "floats" if dtype.kind == "f" else "integers"
+        if self._is_signed not in (None, stored.kind == "i"):
+            return "signed integers" if self._is_signed else "unsigned integers"
         return "half" if (stored, dtype) == (SINGLE, HALF) and not self.build.is_shader else ""
 
 
@@ -135,7 +139,7 @@ def _read(inst: Decoded) -> Results:
             build.assign(result, value)
 
     with image.unwatched():
-        index, outside = image.locate(2)
+        index, outside = image.locate()
         for result in results:
             build.assign(result, build.code.constant(0, dtype))
         image.access("reads", dtype, outside, load)
@@ -159,27 +163,32 @@ def _converted(inst: Decoded, value: Register, dtype: DType) -> Register:
 
 @handles("ImageWrite")
 def _write(inst: Decoded) -> Results:
-    build, image, texel = inst.build, _Image(inst), inst.vector(2, "if")
+    build, image, texel = inst.build, _Image(inst, 3), inst.vector(2, "if")
 
     def store(stored: DType) -> None:
         for x, address in zip(texel, image.channels(index, stored), strict=True):
             value = x.register
             if stored.kind != "f":
-                value = _saturated(x, stored).register
+                value = _saturated(x, stored, build.is_shader).register
             elif stored != x.dtype:
                 value = _converted(inst, value, stored)
             build.store(address, value)
 
     with image.unwatched():
-        index, outside = image.locate(3)
+        index, outside = image.locate()
         image.access("writes", texel[0].dtype, outside, store)
     return ()
 
 
-def _saturated(n: Expr, stored: DType) -> Expr:
+def _saturated(n: Expr, stored: DType, is_shader: bool) -> Expr:
+    """As OpenCL converts. Vulkan only says what becomes of an integer that fits."""
     n, limits = n.with_sign if stored.kind == "i" else n, np.iinfo(stored)
-    n = imin(imax(n, max(n.least, limits.min)), min(n.most, limits.max))
-    return n.resize(_in_registers(stored))
+    fitted = imin(imax(n, max(n.least, limits.min)), min(n.most, limits.max))
+    result = fitted.resize(_in_registers(stored))
+    if not is_shader:
+        return result
+    what = f"storing an integer beyond {_named(stored)} in an image of that"
+    return undefined_if(result, what, operator.ne, n, fitted)
 
 
 @handles("SampledImage")
