@@ -250,14 +250,20 @@ class Kernel(Model):
 
     def _probe(self, call: Call, position: int) -> Array:
         """Vary one input, with any other held at 1."""
-        step, setting = self.step(call), self._job.setting
+        setting = self._job.setting
 
-        def run(values: Array, watcher: Watcher) -> None:
-            inputs = [np.ones(values.size * step, call.storage.dtype)] * call.op.arity
-            inputs[position] = np.repeat(values, step)
+        def run(elements: Array, watcher: Watcher) -> None:
+            inputs = [np.ones_like(elements)] * call.op.arity
+            inputs[position] = elements
             self._run(call, inputs, 0, setting.environment(), watcher)
 
-        return probing.find_thresholds(run, self.program(call, setting).code, call.storage)
+        probe = probing.Probe(
+            run=run,
+            length=lambda count: self._batch(call, count).count,
+            step=self.step(call),
+            output=call.output,
+        )
+        return probing.find_thresholds(probe, self.program(call, setting).code, call.storage)
 
     def _exported(self) -> EntryPoint | None:
         """The function, if the entry is exactly an export, which may then have any signature."""

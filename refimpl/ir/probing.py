@@ -1,16 +1,16 @@
 """Finding a kernel's own thresholds, by bisecting over bit patterns."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from refimpl.bits import Array, as_uint
 from refimpl.formats import Format
+from refimpl.ir.dependence import from_data
 from refimpl.ir.evaluators.numpy.launch import Watcher
 from refimpl.ir.opcodes import COMPARISONS, SUMS_AND_PRODUCTS, Opcode
 from refimpl.ir.routine import BOOL, BasicBlock, Operation, Register, Routine, Site
-from refimpl.ir.uninitialised import spread
 
 # A select on a carry bit, or on sin's quadrant, flips millions of times. Each place in the code
 # gets this many, starting from the inputs nearest to 1.
@@ -33,11 +33,19 @@ class _Site:
 
 
 class _SiteRecorder(Watcher):
-    """For each site, a digest of what each invocation did there; 0 if it never came."""
+    """For each site, a digest of what each sample did there; 0 if it never came."""
 
-    def __init__(self, count: int) -> None:
-        self.count = count
+    def __init__(self, count: int, writers: Array, itemsize: int) -> None:
+        self.count, self._itemsize = count, itemsize
         self.states: dict[_Site, Array] = {}
+        self.writers = writers.copy()  # the invocation that writes each element, as far as seen
+        self.samples = np.empty(0, np.intp)  # each invocation's; `count` if it has none
+
+    def store(self, offsets: Array, size: int, invocations: Array) -> None:
+        for byte in range(0, size, self._itemsize):
+            elements = np.broadcast_to((offsets + byte) // self._itemsize, invocations.shape)
+            inside = (elements >= 0) & (elements < self.writers.size)
+            self.writers[elements[inside]] = invocations[inside]
 
     def branch(self, block: BasicBlock, condition: Array, invocations: Array) -> None:
         self._note(_Site(block, "branch"), condition, invocations)
@@ -64,32 +72,53 @@ class _SiteRecorder(Watcher):
             return
         if site not in self.states:
             self.states[site] = np.zeros(self.count, np.uint8)
-        real = invocations < self.count
-        lanes, outcome = invocations[real], np.broadcast_to(outcome, real.shape)[real]
+        samples = self.samples.take(invocations, mode="clip")
+        real = samples < self.count
+        lanes, outcome = samples[real], np.broadcast_to(outcome, real.shape)[real]
         # A site in a loop is met many times, and every outcome counts.
         states = self.states[site]
         states[lanes] = (states[lanes].astype(np.uint16) * 3 + outcome) % 251 + 1
 
 
-def find_thresholds(run: Callable[[Array, Watcher], object], code: Routine, fmt: Format) -> Array:
-    """Both neighbours of each input where a branch or a select flips, or an overflow begins.
+@dataclass(frozen=True, kw_only=True)
+class Probe:
+    """A kernel, to be run with one value in all the elements of each invocation."""
 
-    `run` runs the kernel with invocation i on the i-th value.
-    """
+    run: Callable[[Array, Watcher], object]  # on the elements of one launch
+    length: Callable[[int], int]  # of the shortest launch for that many elements
+    step: int  # the elements that an invocation seems to take
+    output: Format
+
+    def states(self, values: Array) -> dict[_Site, Array]:
+        """Invocations mostly take their elements in order. If not, a first run shows how."""
+        in_order = np.arange(self.length(values.size * self.step)) // self.step
+        first = self._record(values, in_order)
+        is_in_order = np.array_equal(first.writers, in_order)
+        return (first if is_in_order else self._record(values, first.writers)).states
+
+    def _record(self, values: Array, writers: Array) -> _SiteRecorder:
+        recorder = _SiteRecorder(values.size, writers, self.output.size)
+        busy = np.flatnonzero(np.bincount(writers))
+        recorder.samples = samples = np.full(busy[-1] + 2, values.size)
+        for start in range(0, values.size, busy.size):
+            samples[busy] = np.arange(start, start + busy.size)
+            self.run(values.take(samples[writers], mode="clip"), recorder)
+        return recorder
+
+
+def find_thresholds(probe: Probe, code: Routine, fmt: Format) -> Array:
+    """Both neighbours of each input where a branch or a select flips, or an overflow begins."""
     ranks = np.empty(0, np.uint64)
     states: dict[_Site, Array] = {}
     fresh = _seeds(code, fmt)
     flips: list[Array] = []
     while fresh.size and ranks.size < _MAX_SAMPLES and ranks.size * len(states) < _MAX_STATES:
-        recorder = _SiteRecorder(fresh.size)
-        run(fmt.unrank(fresh.astype(fmt.uint)), recorder)
+        recorded = probe.states(fmt.unrank(fresh.astype(fmt.uint)))
         order = np.argsort(np.concatenate([ranks, fresh]), kind="stable")
         before, added = np.zeros(ranks.size, np.uint8), np.zeros(fresh.size, np.uint8)
         states = {
-            site: np.concatenate([states.get(site, before), recorder.states.get(site, added)])[
-                order
-            ]
-            for site in states | recorder.states
+            site: np.concatenate([states.get(site, before), recorded.get(site, added)])[order]
+            for site in states | recorded
         }
         ranks = np.concatenate([ranks, fresh])[order]
         flips, unsettled = _changes(ranks, states, fmt)
@@ -150,7 +179,7 @@ class BranchCoverage(Watcher):
         self._outcomes: dict[tuple[Site, str, int], set[bool]] = {}
 
     def begin(self, code: Routine) -> None:
-        self._dependent = spread(code, _input_registers(code))
+        self._dependent = from_data(code)
 
     def branch(self, block: BasicBlock, condition: Array, invocations: Array) -> None:
         if block.condition in self._dependent:
@@ -173,16 +202,3 @@ class BranchCoverage(Watcher):
             if len(outcomes) == 1
         ]
         return list(dict.fromkeys(missed))
-
-
-def _input_registers(code: Routine) -> Iterable[int]:
-    """What was loaded, the launch's parameters aside, and what a branch chose among constants."""
-    for operation in code.operations():
-        if operation.result is None:
-            continue
-        if operation.opcode is Opcode.LOAD:
-            place = code.place_of(operation.operands[0])
-            if place is None or not isinstance(code.segments[place[0]].key, str):
-                yield operation.result
-        elif operation.opcode is Opcode.COPY and operation.operands[0] in code.constants:
-            yield operation.result

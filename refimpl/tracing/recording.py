@@ -16,7 +16,6 @@ from refimpl.frontends.python.tracer import calling_site
 from refimpl.frontends.spirv.controls import controls_note
 from refimpl.harness.kernel_model import Kernel
 from refimpl.ir.environment import Environment
-from refimpl.ir.evaluators.numpy.launch import Watcher
 from refimpl.ir.evaluators.numpy.table import TABLE, bind
 from refimpl.ir.opcodes import PLAIN, Attributes, Opcode
 from refimpl.ir.routine import Operation, Register, Site
@@ -25,6 +24,7 @@ from refimpl.models.base import Model, Setting, run_model
 from refimpl.ops import Call, Truth, true_values
 from refimpl.render.phrases import op_title
 from refimpl.tracing.events import event_of, event_of_rounding
+from refimpl.tracing.first_invocation import FirstInvocation, first_lane
 from refimpl.tracing.steps import Trace, TraceStep
 
 _CASTS = {"u": "as_uint", "i": "as_int"}
@@ -33,8 +33,13 @@ _CASTS = {"u": "as_uint", "i": "as_int"}
 def trace_kernel(kernel: Kernel, call: Call, inputs: Sequence[Array], setting: Setting) -> Trace:
     """`inputs` are 0-D."""
     kernel.require(call)
-    recorder = _StepRecorder(setting.environment(), kernel.step(call) > 1)
-    result, faults = kernel.run(call, [x.reshape(1) for x in inputs], setting, recorder)
+    recorder, first = _StepRecorder(setting.environment()), FirstInvocation(call.output.size)
+    result, faults = kernel.run(call, [x.reshape(1) for x in inputs], setting, first)
+    for event in first.events():
+        recorder.in_floats(*event)
+    if not recorder.steps:
+        for event in first.events_on_data():
+            recorder.in_bits(*event)
     # A file that a binary module names is not ours to open.
     steps = _with_source(recorder.steps) if kernel.has_source_text else recorder.steps
     trace = _trace(kernel.name.removeprefix("kernel:"), call, inputs, setting, result, steps)
@@ -49,7 +54,7 @@ def trace_model(model: Model, call: Call, inputs: Sequence[Array], setting: Sett
     def observe(step: Observation) -> None:
         if step.result.size:
             operation = Operation(Opcode[step.name.upper()], (), None, PLAIN, calling_site())
-            recorder.show(operation, list(map(_first, step.operands)), _first(step.result))
+            recorder.show(operation, list(map(first_lane, step.operands)), first_lane(step.result))
 
     # A whole vector's worth, or a SIMD model would send the value to its scalar tail.
     lanes = [np.repeat(x, model.vector_length(call.compute)) for x in inputs]
@@ -88,22 +93,22 @@ def _truth(call: Call, inputs: Sequence[Array]) -> Truth | None:
     return true_values(op, [np.reshape(x, -1)[:1] for x in inputs], call.output)
 
 
-class _StepRecorder(Watcher):
-    """Follows invocation 0."""
+class _StepRecorder:
+    """Makes steps of operations and their values, which are 0-D."""
 
-    def __init__(self, environment: Environment, is_vectorised: bool = False) -> None:
+    def __init__(self, environment: Environment) -> None:
         self.steps: list[TraceStep] = []
         self._environment = environment
-        self._seen: set[object] | None = set() if is_vectorised else None
 
-    def operation(
-        self, operation: Operation, operands: list[Array], result: Array, invocations: Array
-    ) -> None:
-        if invocations[0] != 0 or self._is_repeat(operation, operands):
-            return
-        opcode, site, values = operation.opcode, operation.site, list(map(_first, operands))
+    def in_bits(self, operation: Operation, values: list[Array], result: Array) -> None:
+        is_cast = operation.opcode is Opcode.BITCAST
+        name = _CASTS.get(result.dtype.kind, "as_float") if is_cast else operation.name
+        self.steps.append(_step(name, values, result, operation.site, None))
+
+    def in_floats(self, operation: Operation, values: list[Array], result: Array) -> None:
+        opcode, site = operation.opcode, operation.site
         if opcode.is_step:
-            self._roundings(operation, values, _first(result))
+            self._roundings(operation, values, result)
         elif opcode is Opcode.SELECT and result.dtype.kind == "f":
             self.steps.append(_step("select", values, result, site, None))
         elif opcode is Opcode.UNDEFINED and values[1]:
@@ -115,7 +120,7 @@ class _StepRecorder(Watcher):
         seen: dict[Operation, tuple[list[Array], Array]] = {}
 
         def evaluate(operation: Operation, *values: Array) -> Array:
-            result = _first(bind(line.code, operation)(self._environment, *values))
+            result = first_lane(bind(line.code, operation)(self._environment, *values))
             seen[operation] = list(values), result
             return result
 
@@ -130,9 +135,7 @@ class _StepRecorder(Watcher):
             if operation.opcode.is_step:
                 self._roundings(operation, values, result)
             else:
-                is_cast = operation.opcode is Opcode.BITCAST
-                name = _CASTS.get(result.dtype.kind, "as_float") if is_cast else operation.name
-                self.steps.append(_step(name, values, result, operation.site, None))
+                self.in_bits(operation, values, result)
 
     def _roundings(self, operation: Operation, values: list[Array], result: Array) -> None:
         """One step for each time that the device rounds."""
@@ -153,7 +156,9 @@ class _StepRecorder(Watcher):
             self.show(operation, values, result)
 
     def _evaluate(self, operation: Operation, values: Sequence[Array], like: Array) -> Array:
-        return _first(TABLE[operation.opcode](self._environment, operation, like.dtype, *values))
+        return first_lane(
+            TABLE[operation.opcode](self._environment, operation, like.dtype, *values)
+        )
 
     def show(self, operation: Operation, values: Sequence[Array], result: Array) -> Array:
         opcode, keeping = operation.opcode, operation.attributes._replace(flushes=False)
@@ -175,19 +180,6 @@ class _StepRecorder(Watcher):
         elif last.event is None:
             self.steps[-1] = replace(last, event="undefined")
 
-    def _is_repeat(self, operation: Operation, operands: list[Array]) -> bool:
-        """Every element of a vector holds the same input, so one of them tells it all."""
-        if self._seen is None:
-            return False
-        key = (operation.site, operation.name, *(_first(x).tobytes() for x in operands))
-        is_repeat = key in self._seen
-        self._seen.add(key)
-        return is_repeat
-
-
-def _first(lanes: Array) -> Array:
-    return np.asarray(lanes).reshape(-1)[:1].reshape(()).copy()
-
 
 def _step(
     name: str,
@@ -196,8 +188,8 @@ def _step(
     site: Site,
     unflushed: Callable[[], Array] | None,
 ) -> TraceStep:
-    values, value = tuple(map(_first, operands)), _first(result)
-    redo = (lambda: _first(unflushed())) if unflushed else None
+    values, value = tuple(map(first_lane, operands)), first_lane(result)
+    redo = (lambda: first_lane(unflushed())) if unflushed else None
     return TraceStep(
         name=name,
         operands=values,
@@ -237,7 +229,7 @@ def _trace(
         subject=subject,
         setting=setting.arithmetic.settings() | {"builtins": setting.builtins},
         inputs=tuple(inputs),
-        result=_first(result),
+        result=first_lane(result),
         steps=tuple(steps),
         notes=("The op fixes no result for this input, so a check leaves it unjudged.",) * is_open,
     )

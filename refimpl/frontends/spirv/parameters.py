@@ -54,7 +54,8 @@ def declared(
 
 def passed(symbols: Symbols, position: int, type: Type, id: int) -> Typed:
     """What the kernel is called with."""
-    build, name = symbols.build, f"argument {position}"
+    build, name = symbols.build, symbols.module.names.get(id)
+    name = f"argument {name!r}" if name else f"argument {position}"
     if type.image:
         return Typed(type, symbols.image(position, f"the image of {name}"))
     if type.is_sampler:

@@ -5,13 +5,14 @@ from dataclasses import replace
 import numpy as np
 
 from refimpl.bits import Array
+from refimpl.ir.evaluators.numpy.launch import Launch
 from refimpl.ir.routine import Site
 from refimpl.outcome import KernelFault
 
 
 class Faults:
-    def __init__(self, first_invocation: int = 0) -> None:
-        self._first = first_invocation
+    def __init__(self, launch: Launch) -> None:
+        self._first, self._grid = launch.first_invocation, launch.grid
         self._found: dict[tuple[str, Site, str], KernelFault] = {}
 
     def add(
@@ -21,7 +22,9 @@ class Faults:
         if invocations.size == 0:
             return
         invocation, key = self._first + int(np.min(invocations)), (kind, site, wording)
-        message = f"{site}: invocation {invocation} {wording}{detail}."
+        z, y, x = np.unravel_index(invocation - self._first, self._grid[::-1])
+        place = "" if self._grid[1:] == (1, 1) else f", at ({x}, {y}, {z}) in the grid,"
+        message = f"{site}: invocation {invocation}{place} {wording}{detail}."
         fault = KernelFault(
             kind,
             message,

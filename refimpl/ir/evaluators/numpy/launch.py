@@ -25,6 +25,9 @@ class Watcher:
     ) -> None:
         pass
 
+    def store(self, offsets: Array, size: int, invocations: Array) -> None:
+        """`size` bytes go into a buffer of elements, at each of these offsets in bytes."""
+
     def branch(self, block: BasicBlock, condition: Array, invocations: Array) -> None:
         pass
 

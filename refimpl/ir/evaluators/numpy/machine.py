@@ -18,12 +18,12 @@ from refimpl.errors import DeviceError
 from refimpl.ir import flattening, flow, passes
 from refimpl.ir.evaluators.numpy.faults import Faults
 from refimpl.ir.evaluators.numpy.invocations import Invocations
-from refimpl.ir.evaluators.numpy.launch import MOST_LANES, Launch
+from refimpl.ir.evaluators.numpy.launch import MOST_LANES, Launch, Watcher
 from refimpl.ir.evaluators.numpy.memory import private_bytes
 from refimpl.ir.evaluators.numpy.plan import bind, steps_in
 from refimpl.ir.evaluators.numpy.table import Evaluate, chosen
 from refimpl.ir.opcodes import Opcode
-from refimpl.ir.routine import BasicBlock, Operation, Register, Routine
+from refimpl.ir.routine import BasicBlock, Operation, Register, Routine, address_of, locate
 from refimpl.outcome import KernelFault
 
 _PRIVATE_BUDGET = 16 << 20  # bytes of private variables for one block of invocations
@@ -115,7 +115,7 @@ class _Schedule:
         self.lanes = max(min(MOST_LANES, room, _REGISTER_BUDGET // most_live), 1)
 
     def run(self, launch: Launch) -> list[KernelFault]:
-        faults, total = Faults(launch.first_invocation), math.prod(launch.grid)
+        faults, total = Faults(launch), math.prod(launch.grid)
         deadline = time.monotonic() + launch.timeout
         if launch.watcher:
             launch.watcher.begin(self.code)
@@ -224,16 +224,23 @@ class _Machine:
                 registers[operation.result] = result
                 if watcher and not operation.attributes.auxiliary:
                     watcher.operation(operation, operands, result, lanes + self.first)
+            elif watcher and operation.opcode is Opcode.STORE:
+                self._show_store(watcher, operands[0], operands[1], lanes + self.first)
             # Freeing at once hands the next result memory that is still in cache.
             for register in dying:
                 del registers[register]
+
+    def _show_store(self, watcher: Watcher, address: Array, value: Array, who: Array) -> None:
+        number, _ = locate(int(address.flat[0]))
+        if number in self.code.segments and isinstance(self.code.segments[number].key, int):
+            watcher.store(address.view(np.int64) - address_of(number), value.itemsize, who)
 
     def _scout(self, lane: int) -> None:
         """Run one busy invocation alone, on scratch outputs: it meets the limit far sooner."""
         self.has_scouted, launch = True, self.launch
         scratch = {key: b.copy() if b.flags.writeable else b for key, b in launch.buffers.items()}
         alone = replace(launch, buffers=scratch, watcher=None)
-        faults = Faults(launch.first_invocation)
+        faults = Faults(launch)
         _Machine(self.schedule, alone, self.first + lane, 1, faults, self.deadline).run()
 
     def _count_steps(self, stage: _Stage, mask: Array | None) -> None:
