@@ -15,7 +15,7 @@ from refimpl.harness.job import Job
 from refimpl.harness.kernels.constants import parameter_macros
 from refimpl.harness.kernels.glsl import glsl_source
 from refimpl.harness.kernels.opencl import opencl_source
-from refimpl.toolchain import compile_c, compile_glsl, compile_opencl
+from refimpl.toolchain import Flags, compile_c, compile_glsl, compile_opencl
 
 _LARGEST = 1 << 26
 
@@ -100,11 +100,14 @@ class KernelSource:
             self._modules[key] = read_module(self._binaries[key], self.name)
         return self._modules[key]
 
+    def flags_with(self, defines: tuple[str, ...]) -> Flags:
+        return replace(self.flags, defines=defines + self.macros + self.flags.defines)
+
     def binary(self, defines: tuple[str, ...]) -> bytes:
         """SPIR-V, or for C a shared library."""
         if self.is_compiled:
             return self.contents
-        flags = replace(self.flags, defines=defines + self.macros + self.flags.defines)
+        flags = self.flags_with(defines)
         is_glsl = self.language == "glsl"
         with tempfile.TemporaryDirectory(prefix="refimpl-") as folder:
             path = self.path or Path(folder, "kernel.comp" if is_glsl else "kernel.cl")
