@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from refimpl.errors import InputError
+from refimpl.tensors import is_tensor, to_numpy
 
 __all__ = [
     "EXPBIAS_DP64",
@@ -98,7 +99,7 @@ def float_dtype(name: str) -> np.dtype[Any]:
 
 def native(values: ArrayLike) -> Array:
     """The same values in the host's byte order; a copy only if they were not."""
-    array = np.asarray(values)
+    array = to_numpy(values) if is_tensor(values) else np.asarray(values)
     if array.dtype.isnative:
         return array
     return array.byteswap().view(array.dtype.newbyteorder("="))
@@ -128,7 +129,7 @@ def as_float(bits: Any, dtype: str | None = None) -> Any:
     """
     if dtype is not None and dtype not in _FLOAT_SIZES:
         raise InputError(f"as_float makes {', '.join(_FLOAT_SIZES)}, not {dtype!r}")
-    if not isinstance(bits, np.ndarray | np.generic | Symbolic):
+    if not (isinstance(bits, np.ndarray | np.generic | Symbolic) or is_tensor(bits)):
         dtype = dtype or "f32"
         patterns = np.array(bits, dtype=object)
         size = _FLOAT_SIZES[dtype]

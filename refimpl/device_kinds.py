@@ -15,6 +15,7 @@ class DeviceKind(NamedTuple):
     default_rule: str | None = None  # the specification that it must keep
     is_driver: bool = False  # installed on the system, parallel by itself and costly to open
     interprets: bool = False  # it computes as `Job.setting` says
+    is_library: bool = False  # a Python package, whose kernels are functions of its arrays
 
 
 _HERE = "refimpl.harness.devices"
@@ -38,6 +39,10 @@ _KINDS = (
     ),
     DeviceKind("c", f"{_HERE}.c:CDevice", language="c", suffixes=(*_C_TEXT, ".so", ".dylib")),
     DeviceKind("interp", f"{_HERE}.interp:InterpDevice", interprets=True),
+    DeviceKind("numpy", f"{_HERE}.python.numpy:NumpyDevice", is_library=True),
+    DeviceKind("torch", f"{_HERE}.python.torch:TorchDevice", is_library=True),
+    DeviceKind("jax", f"{_HERE}.python.jax:JaxDevice", is_library=True),
+    DeviceKind("onnxruntime", f"{_HERE}.python.onnxruntime:OnnxRuntimeDevice", is_library=True),
 )
 DEVICE_KINDS = {kind.name: kind for kind in _KINDS}
 

@@ -28,7 +28,7 @@ class InputError(RefimplError, ValueError):
 
 
 class DeviceError(RefimplError, RuntimeError):
-    """Nothing could be run. Kinds: missing, build, driver, timeout, step-limit."""
+    """Nothing could be run. Kinds: missing, build, driver, timeout, step-limit, exception."""
 
     exit_code = 3
     kind = "driver"

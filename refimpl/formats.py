@@ -114,6 +114,19 @@ TYPES = {fmt.name: fmt for fmt in NUMBERS}
 # Those that NumPy has itself; `find_format` knows the others too.
 BY_DTYPE = {fmt.dtype: fmt for fmt in NUMBERS if fmt.name not in ML_DTYPES}
 _BY_DTYPE_NAME = {theirs: TYPES[ours] for ours, theirs in ML_DTYPES.items()}
+_OTHER_NAMES = {
+    **_BY_DTYPE_NAME,
+    **{dtype.name: fmt for dtype, fmt in BY_DTYPE.items()},
+    "half": F16,
+    "single": F32,
+    "double": F64,
+    "short": I16,
+    "fp16": F16,
+    "fp32": F32,
+    "fp64": F64,
+    "float8e4m3fn": F8E4M3,
+    "float8e5m2": F8E5M2,
+}
 
 
 def find_format(dtype: np.dtype[Any]) -> Format | None:
@@ -122,15 +135,22 @@ def find_format(dtype: np.dtype[Any]) -> Format | None:
 
 
 def get_format(name: object) -> Format:
-    """The type with this name. A NumPy dtype or scalar type names one too."""
+    """The type with this name, or that NumPy, PyTorch, JAX or ONNX means by a name or object."""
     if isinstance(name, Format):
         return name
     if isinstance(name, str) and name in TYPES:
         return TYPES[name]
-    if isinstance(name, np.dtype) or (isinstance(name, type) and issubclass(name, np.generic)):
-        found = find_format(np.dtype(name).newbyteorder("="))
-        if found is not None:
-            return found
+    text = ""
+    if isinstance(name, str) or type(name).__module__ == "torch":
+        text = str(name).removeprefix("torch.").lower()
+    elif isinstance(name, np.dtype) or (isinstance(name, type) and issubclass(name, np.generic)):
+        text = np.dtype(name).name
+    elif isinstance(name, type) and isinstance(dtype := getattr(name, "dtype", None), np.dtype):
+        text = dtype.name  # as JAX's scalar types have it
+    if text in _OTHER_NAMES:
+        return _OTHER_NAMES[text]
+    if text == "float":
+        raise InputError("the type 'float' is f32 to PyTorch and f64 to NumPy; name one of those")
     raise unknown("type", name, TYPES)
 
 

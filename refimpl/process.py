@@ -20,7 +20,7 @@ import tempfile
 import threading
 import traceback
 import weakref
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from pathlib import Path
 from typing import IO, Any
@@ -47,7 +47,9 @@ class Child:
     Any other is asked to end, so that it can remove its temporary files.
     """
 
-    def __init__(self, role: str, *, native: bool = False) -> None:
+    def __init__(
+        self, role: str, *, native: bool = False, env: Mapping[str, str] | None = None
+    ) -> None:
         ours: list[Any] = []
         theirs: list[int] = []
         if native:
@@ -65,7 +67,7 @@ class Child:
                 stderr=subprocess.PIPE if native else None,
                 pass_fds=theirs,
                 start_new_session=True,
-                env={**os.environ, "OPENBLAS_NUM_THREADS": "1"},
+                env={**os.environ, "OPENBLAS_NUM_THREADS": "1", **(env or {})},
             )
         finally:
             for descriptor in theirs:

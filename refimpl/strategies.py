@@ -16,6 +16,7 @@ from refimpl.input_ranges import InputRange
 from refimpl.literals import decimal, hex_bits
 from refimpl.models import Model, resolve_op
 from refimpl.ops import Call, Op
+from refimpl.ops.aliases import own_name
 from refimpl.vectors.hard_values import patterns, specials
 from refimpl.vectors.sequence import InputSequence
 
@@ -68,7 +69,7 @@ def arrays(
     chosen = {"model": model, "dtype": dtype, "params": params, "out_dtype": out_dtype}
     choices = parse({**chosen, "range": range}, CheckOptions)
     given = choices.model
-    operation, implied = resolve_op(op, given.model)
+    operation, implied = resolve_op(own_name(str(op)), given.model)
     call = Call(operation, given.dtype or implied or F32, None, given.out_dtype, given.params or {})
     sizes = (min_size, min_size if max_size is None else max_size)
     if not all(type(size) is int for size in sizes) or not 0 <= sizes[0] <= sizes[1]:

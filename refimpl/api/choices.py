@@ -1,18 +1,20 @@
 """What a caller chose, as one typed record for each concern. A field is named for its option."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from refimpl.api.layouts import Layouts
 from refimpl.arithmetic import BLOCK, Arithmetic
+from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.errors import InputError
 from refimpl.formats import F32, Format
 from refimpl.input_ranges import InputRange, parse_range
 from refimpl.layout import Layout, Padding
 from refimpl.models import Model, Setting, resolve_op
 from refimpl.ops import Call, Op
+from refimpl.ops.aliases import own_name
 
 if TYPE_CHECKING:  # `evaluate` starts without the judge and the harness
     from refimpl.harness import Job
@@ -42,7 +44,7 @@ class ModelChoice(Choice):
 
     def resolve(self, name: str | int) -> tuple[Op, Format | None]:
         """The op, and the type if the options or the op's name give one."""
-        op, implied = resolve_op(name, self.model)
+        op, implied = resolve_op(own_name(str(name)), self.model)
         if implied and self.dtype not in (None, implied):
             raise InputError(f"{name} takes {implied}, not {self.dtype}")
         return op, self.dtype or implied
@@ -110,6 +112,7 @@ class RuleChoice(NamedTuple):
         """Refuses a rule that has nothing to say of the call. `row` is the length of the rows."""
         from refimpl.judge import Conditions, Terms, default_rule, get_rules
         from refimpl.judge.rules import LIBRARY_TAIL
+        from refimpl.judge.rules.libraries import library_rules
 
         uses_ncnn = reference.name == "ncnn" and (device is None or bool(device.kernel))
         conditions = Conditions(
@@ -121,6 +124,14 @@ class RuleChoice(NamedTuple):
             composed=uses_ncnn or (device is not None and _composes_formulas(device.interface)),
         )
         default = [default_rule(conditions, model_bits=reference.wants_bits)]
+        if (
+            device
+            and DEVICE_KINDS[device.api].is_library
+            and not (self.rule or reference.wants_bits)
+        ):
+            if {call.storage.name, call.output.name} & set(device.flushes):
+                conditions = replace(conditions, allow_flush=True)
+            default = library_rules(conditions)
         rules = get_rules(self.rule or default, conditions)
         if not self.rule and reference.wants_bits and reference.has_library_tail(call, row):
             rules.append(LIBRARY_TAIL)
@@ -137,7 +148,7 @@ def _composes_formulas(interface: str) -> bool:
 
 @dataclass(frozen=True)
 class KernelChoice(Choice):
-    kernel: Path | None = None
+    kernel: Path | Callable[..., Any] | None = None
     sources: tuple[Path, ...] | None = None
     expr: str | None = None
     entry: str | None = None
@@ -168,6 +179,9 @@ class KernelChoice(Choice):
         from refimpl.toolchain import Flags
 
         given = {name: value for name, value in vars(self).items() if value is not None}
+        given["options"] = frozenset(given)
+        if callable(self.kernel):
+            given["function"] = given.pop("kernel")
         flags = Flags(
             defines=given.pop("defines", ()),
             includes=given.pop("includes", ()),

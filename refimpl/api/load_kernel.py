@@ -13,7 +13,7 @@ from refimpl.files import PathLike
 from refimpl.formats import F32
 from refimpl.harness.declared import unnamed
 from refimpl.harness.kernel_model import Kernel
-from refimpl.models import Setting, resolve_op
+from refimpl.models import Setting
 
 
 def load_kernel(
@@ -44,7 +44,7 @@ def loaded(
     chosen.refuse("cannot go with a kernel's file", "kernel", "expr")
     if not is_path(path):
         raise InputError(f"a kernel is named by a path, not by {path!r}")
-    function = unnamed(1) if op is None else resolve_op(op)[0]
+    function = unnamed(1) if op is None else ModelChoice().resolve(op)[0]
     storage = F32 if F32 in function.types else function.types[0]
     call = (model or ModelChoice()).call(function, storage)
     kernel = Kernel(replace(chosen, kernel=Path(path)).job(call, Setting()))

@@ -106,6 +106,14 @@ def _strings(name: str, values: tuple[Any, ...]) -> tuple[str, ...]:
     return tuple(map(str, values))
 
 
+def _kernel(value: object) -> object:
+    if isinstance(value, str | os.PathLike):
+        return Path(value)
+    if not callable(value):
+        raise InputError(f"kernel must be a path or a function, not {value!r}")
+    return value
+
+
 def _words(text: str) -> tuple[str, ...]:
     try:
         return tuple(shlex.split(text))
@@ -188,7 +196,7 @@ class RuleOptions(TypedDict, total=False):
 
 
 class KernelOptions(TypedDict, total=False):
-    kernel: Annotated[PathLike | Sequence[PathLike] | None, _PATH, Path]
+    kernel: Annotated[PathLike | Sequence[PathLike] | Callable[..., Any] | None, _kernel]
     sources: Annotated[Sequence[PathLike] | None, listed, partial(_paths, "sources")]
     expr: Annotated[str | None, _TEXT]
     entry: Annotated[str | None, _TEXT]

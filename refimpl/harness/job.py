@@ -1,8 +1,11 @@
 """What a device is asked to build."""
 
 import math
+import re
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from refimpl.errors import InputError
 from refimpl.formats import Format
@@ -12,16 +15,18 @@ from refimpl.ops import AboutCall, Call
 from refimpl.toolchain import DEFAULT_TIMEOUT, Flags
 
 _WIDTHS = (1, 2, 3, 4, 8, 16)
+_FUNCTION = re.compile(r".+\.py(:[\w.]+)?|[\w.]+:\w+")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Job(AboutCall):
-    """The harness's own kernel for `op`, unless `kernel` or `expr` is given."""
+    """The harness's own kernel for `op`, unless `kernel`, `function` or `expr` is given."""
 
     call: Call
     setting: Setting = field(default_factory=Setting)  # for the interpreter
     named_compute: Format | None = None  # the compute type, if the user named it at all
     kernel: Path | None = None
+    function: Callable[..., Any] | None = None  # a kernel that was given as a Python object
     expr: str | None = None  # in x, or in a, b and c (also x, y and z), and the parameters
     entry: str | None = None
     interface: Interface = DEFAULT
@@ -30,9 +35,15 @@ class Job(AboutCall):
     spec: tuple[tuple[int, str], ...] = ()  # specialization constants: id, value as typed
     timeout: float = DEFAULT_TIMEOUT  # seconds for the build, and for each launch
     step_limit: int | None = None  # for the interpreter; None is its default
+    options: frozenset[str] = field(default=frozenset(), compare=False)  # those that were given
 
     def check(self, language: str) -> None:
         """Refuse options that contradict each other, or that mean nothing in this language."""
+        if self.function is not None or (self.kernel and _FUNCTION.fullmatch(self.kernel.name)):
+            raise InputError(
+                "a Python function is a kernel only for run and sweep, on the device numpy, torch, "
+                "jax or onnxruntime"
+            )
         if self.width not in _WIDTHS:
             widths = ", ".join(map(str, _WIDTHS))
             raise InputError(f"the width is one of {widths}, not {self.width}")

@@ -10,6 +10,7 @@ import numpy as np
 from refimpl.errors import InputError, unknown
 from refimpl.formats import F64, I32, Format, find_format
 from refimpl.literals import decimal, is_pattern, parse_bits, value_of
+from refimpl.tensors import is_tensor, to_numpy
 
 Value = float | int | bool | str
 Params = tuple[tuple[str, Value], ...]  # in the op's order
@@ -88,6 +89,7 @@ def _read(value: object, kind: type | tuple[str, ...], fmt: Format) -> Value:
 
 def _text(value: object) -> str:
     """A number in full, so that it is still rounded only once."""
+    value = to_numpy(value, "it") if is_tensor(value) else value
     if isinstance(value, np.ndarray | np.generic) and value.size == 1:
         fmt = find_format(value.dtype)
         value = float(value.astype(F64.dtype).item()) if fmt and fmt.is_float else value.item()

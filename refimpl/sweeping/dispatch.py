@@ -1,12 +1,12 @@
 """Handing units to an executor, and keeping account of what comes back."""
 
 import itertools
-import pickle
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from refimpl.errors import DeviceError
@@ -18,6 +18,7 @@ from refimpl.sweeping.checkpoint import State
 from refimpl.sweeping.coverage import CHUNK
 from refimpl.sweeping.pool import Inline, Pool
 from refimpl.sweeping.program_cache import borrowed
+from refimpl.sweeping.travel import packed
 from refimpl.sweeping.unit import Delivery, Findings, Work, run_pickled, run_unit
 from refimpl.waiting import result_of
 
@@ -61,7 +62,9 @@ class Dispatcher:
             self._save()
             self._report()
             with worker_errors():
-                task = self._task(executor)
+                # Workers that are fed need no kernel, and it may be one that cannot travel.
+                work = replace(self._work, kernel=None) if feeding else self._work
+                task = self._task(executor, work)
                 if feeding:
                     self._feed(task, feeding, isinstance(executor, Pool))
                 else:
@@ -84,12 +87,12 @@ class Dispatcher:
         inputs += f" ({failed:,} failed)" if failed else ""
         return f"after {inputs}, so there is no verdict{advice}"
 
-    def _task(self, executor: Executor) -> Callable[..., Future[Findings]]:
+    def _task(self, executor: Executor, work: Work) -> Callable[..., Future[Findings]]:
         if isinstance(executor, Pool):
-            pickled = pickle.dumps(self._work)
+            pickled = packed(work)
             return lambda *unit: executor.submit(run_pickled, pickled, *unit)
-        # Any other executor has its own way to carry a user's function, or needs none.
-        return lambda *unit: executor.submit(run_unit, self._work, *unit)
+        # Any other executor has its own way to carry a user's model, or needs none.
+        return lambda *unit: executor.submit(run_unit, work, *unit)
 
     def _feed(
         self, task: Callable[..., Future[Findings]], workers: int, are_processes: bool

@@ -1,15 +1,12 @@
 """The executors that a sweep makes for itself."""
 
 import contextlib
-import importlib.machinery
-import io
+import importlib
 import math
 import os
 import pickle
 import queue
-import sys
 import threading
-import types
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from functools import partial
@@ -18,9 +15,12 @@ from typing import Any
 
 from refimpl.errors import DeviceError, import_extra
 from refimpl.process import Child
+from refimpl.sweeping.travel import packed
 
 _ATTEMPTS = 3
 _CONNECT_SECONDS = 10
+# There is a worker for each core, so an array library in one must not start a thread for each too.
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS", "PJRT_NPROC"), "1")
 
 
 def core_count() -> int:
@@ -30,36 +30,6 @@ def core_count() -> int:
         quota, period = map(int, Path("/sys/fs/cgroup/cpu.max").read_text().split())
         return min(cores or 1, math.ceil(quota / period))
     return cores or 1
-
-
-def can_travel(value: object) -> bool:
-    """Whether a fresh interpreter could unpickle it: not a lambda, nor a script's own function."""
-
-    class Checker(pickle.Pickler):
-        def reducer_override(self, obj: Any) -> Any:
-            if isinstance(obj, type | types.FunctionType) and not _is_importable(obj.__module__):
-                raise pickle.PicklingError
-            return NotImplemented
-
-    try:
-        Checker(io.BytesIO()).dump(value)
-    except (pickle.PicklingError, AttributeError, TypeError):
-        return False
-    return True
-
-
-def _is_importable(module: str | None) -> bool:
-    """Whether the name leads, by `sys.path` alone, to the file that was loaded under it."""
-    parts = (module or "__main__").split(".")
-    if parts[0] in ("refimpl", *sys.stdlib_module_names):
-        return True
-    spec, places = None, None
-    for count in range(1, len(parts) + 1):
-        spec = importlib.machinery.PathFinder.find_spec(".".join(parts[:count]), places)
-        if spec is None or parts[0] == "__main__":
-            return False
-        places = list(spec.submodule_search_locations or ())
-    return spec is not None and spec.origin == getattr(sys.modules.get(spec.name), "__file__", "")
 
 
 @contextlib.contextmanager
@@ -107,7 +77,7 @@ class Pool(Executor):
             raise
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
-        return self._threads.submit(self._call, partial(fn, *args, **kwargs))
+        return self._threads.submit(self._call, packed(partial(fn, *args, **kwargs)))
 
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = True) -> None:
         with self._lock:
@@ -124,7 +94,7 @@ class Pool(Executor):
             if self._closed:
                 raise DeviceError("the sweep has ended", "worker")
             try:
-                child = Child(__name__)
+                child = Child(__name__, env=_ONE_THREAD)
             except OSError as error:
                 raise DeviceError(f"cannot start a worker: {error}", "worker") from error
             self._children.append(child)
@@ -132,18 +102,22 @@ class Pool(Executor):
             child.submit(_load, self._preload)
         return child
 
-    def _call(self, task: Callable[[], Any]) -> Any:
+    def _call(self, task: bytes) -> Any:
         child = self._idle.get()
         try:
             for _ in range(_ATTEMPTS):
                 child = child if child.alive else self._start()
                 try:
-                    return child.result(child.submit(task))
+                    return child.result(child.submit(_carry_out, task))
                 except ChildProcessError as error:
                     cause = str(error)
         finally:
             self._idle.put(child)
         raise DeviceError(f"a worker died {_ATTEMPTS} times on the same inputs ({cause})", "worker")
+
+
+def _carry_out(task: bytes) -> Any:
+    return pickle.loads(task)()
 
 
 def _load(module: str) -> None:

@@ -1,16 +1,20 @@
 """Kernels built wherever units run. Each is kept from one unit to the next, until it is idle."""
 
+import pickle
 import secrets
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
+from typing import Any
 
 from refimpl.harness import Job, Program, open_device
+from refimpl.harness.devices.python.program import LibraryProgram
 from refimpl.outcome import DeviceInfo
 from refimpl.sweeping.sources import source_digest, source_files
+from refimpl.sweeping.travel import packed
 
 _IDLE_SECONDS = 5.0  # nothing tells a worker of the user's own executor that the sweep is over
 
@@ -22,6 +26,19 @@ class SweptKernel:
     device: str
     job: Job = field(compare=False)
     key: str = field(default_factory=lambda: secrets.token_hex(8))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """So that any executor can carry a lambda, and a worker unpacks it only once."""
+        return _unpacked, (self._packed,)
+
+    @cached_property
+    def _packed(self) -> bytes:
+        return packed((self.device, self.job, self.key))
+
+
+@lru_cache(maxsize=2)
+def _unpacked(fields: bytes) -> SweptKernel:
+    return SweptKernel(*pickle.loads(fields))
 
 
 @dataclass(eq=False)
@@ -64,12 +81,14 @@ def borrowed(kernel: SweptKernel) -> Iterator[Program]:
 def identify(kernel: SweptKernel) -> tuple[DeviceInfo, str | None]:
     """The device as it is here, and the kernel's hash."""
     with borrowed(kernel) as program:
-        return program.info, source_hash(kernel, program.info)
+        return program.info, source_hash(kernel, program)
 
 
-def source_hash(kernel: SweptKernel, device: DeviceInfo) -> str | None:
+def source_hash(kernel: SweptKernel, program: Program) -> str | None:
     """Of the kernel's files as they are now."""
-    return source_digest(_sources(kernel, device.api))
+    if isinstance(program, LibraryProgram):
+        return source_digest(program.function.files)
+    return source_digest(_sources(kernel, program.info.api))
 
 
 def release(kernel: SweptKernel) -> None:

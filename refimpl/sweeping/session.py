@@ -13,10 +13,12 @@ from refimpl.outcome import DeviceInfo
 from refimpl.sweeping.checkpoint import Checkpointing
 from refimpl.sweeping.coverage import Coverage
 from refimpl.sweeping.dispatch import Dispatcher, Progress, worker_errors
-from refimpl.sweeping.pool import Inline, Pool, can_travel, dask_executor
+from refimpl.sweeping.functions import code_digest
+from refimpl.sweeping.pool import Inline, Pool, dask_executor
 from refimpl.sweeping.program_cache import SweptKernel, identify, release
 from refimpl.sweeping.report import report_of
 from refimpl.sweeping.settings import SweepSettings, function_digest
+from refimpl.sweeping.travel import can_travel
 from refimpl.sweeping.unit import Work, probe_tail
 from refimpl.waiting import result_of
 
@@ -29,26 +31,46 @@ class Workers:
     executor: Executor | None
     scheduler: str | None
 
-    def start(self, payload: object) -> AbstractContextManager[Executor]:
+    def start(self, payload: object, *, in_threads: bool) -> AbstractContextManager[Executor]:
         if self.executor is not None:
             return nullcontext(self.executor)
         if self.scheduler is not None:
             return dask_executor(self.scheduler)
         if self.jobs == 1:
             return Inline()
-        if can_travel(payload):
+        if not in_threads and can_travel(payload):
             return Pool(self.jobs, preload=Work.__module__)
         return ThreadPoolExecutor(self.jobs)
 
-    def share_device(self, kernel: SweptKernel, coverage: Coverage) -> bool:
+    @property
+    def are_own(self) -> bool:
+        return self.executor is None and self.scheduler is None
+
+    def keep_here(self, kernel: SweptKernel) -> bool:
+        """Whether it is a function that no other process of ours should call.
+
+        Each would take its own share of a GPU's memory, and not every function can be sent.
+        """
+        if not kind_of(kernel.device).is_library:
+            return False
+        if self.are_own:
+            on_cpu = kernel.device.partition(":")[2].lower() in ("", "cpu")
+            return not (on_cpu and can_travel(kernel))
+        if not isinstance(self.executor, ThreadPoolExecutor) and not can_travel(kernel):
+            raise InputError(
+                "the function cannot be pickled for these workers; name it as FILE.py:NAME or "
+                "MODULE:NAME, or use jobs="
+            )
+        return False
+
+    def share_device(self, kernel: SweptKernel, coverage: Coverage, is_kept: bool) -> bool:
         """Whether this process should run the kernel for all of them.
 
         A driver is parallel by itself and costly to open. C and the interpreter are neither.
         """
-        are_own = self.executor is None and self.scheduler is None
         streams = coverage.storage.size == 4 and coverage.is_consecutive
         streams &= not kernel.job.interface.is_stored  # whose calls may each need a copy
-        return are_own and streams and kind_of(kernel.device).is_driver
+        return self.are_own and streams and (is_kept or kind_of(kernel.device).is_driver)
 
 
 def run_sweep(
@@ -62,19 +84,26 @@ def run_sweep(
 ) -> Report:
     """The terms are chosen once the kernel is built, since they depend on its device."""
     with ExitStack() as stack:
-        executor = stack.enter_context(workers.start((coverage.op, reference.model)))
-        feeds = kernel is not None and workers.share_device(kernel, coverage)
+        is_kept = kernel is not None and workers.keep_here(kernel)
+        feeds = kernel is not None and workers.share_device(kernel, coverage, is_kept)
+        payload = coverage.op, reference.model
+        executor = stack.enter_context(workers.start(payload, in_threads=is_kept and not feeds))
         with_device = Inline() if feeds else executor
         device, source = None, None
         if kernel is not None:
             stack.callback(release, kernel)
+            # Before any call, which may change what the function refers to.
+            code = None if kernel.job.function is None else code_digest(kernel.job.function)
             with worker_errors():
                 device, source = result_of(with_device.submit(identify, kernel))
+            source = source or code
         terms = choose_terms(coverage.call, reference, device)
         for rule in terms.relations:
             if reason := rule.lacks_in_sweep(sampled=coverage.samples is not None):
                 raise InputError(reason)
             feeds = False  # each worker needs the device for its units' neighbours
+        if is_kept and not feeds and isinstance(executor, Pool):
+            executor = stack.enter_context(workers.start(payload, in_threads=True))
         settings = SweepSettings(
             coverage=coverage,
             terms=terms,
@@ -84,7 +113,8 @@ def run_sweep(
             spec=sorted(kernel.job.spec) if kernel else None,
         )
         work, (state, path) = Work(settings, kernel), checkpointing.start(settings)
-        if kernel and kernel.job.kernel and state.shard[0] == 1 and not checkpointing.resume:
+        has_tail = kernel and (kernel.job.kernel or kind_of(kernel.device).is_library)
+        if has_tail and state.shard[0] == 1 and not checkpointing.resume:
             with worker_errors():
                 state.findings.merge(result_of(with_device.submit(probe_tail, work)))
         Dispatcher(work, state, path, progress).finish(executor, feeding=workers.jobs * feeds)

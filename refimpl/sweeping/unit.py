@@ -14,6 +14,8 @@ from refimpl.arithmetic import BLOCK
 from refimpl.bits import Array, as_uint
 from refimpl.errors import DeviceError
 from refimpl.formats import Format
+from refimpl.harness import Program
+from refimpl.harness.devices.python.program import LibraryProgram
 from refimpl.harness.tails import special_operands, try_tails
 from refimpl.judge.patterns import RAMP, WIDE_BLOCK, cut, looks_straight
 from refimpl.judge.shortcuts import tally_consecutive
@@ -22,7 +24,7 @@ from refimpl.judge.tally import Tally
 from refimpl.layout import Layout
 from refimpl.literals import hex_bits
 from refimpl.models import Span
-from refimpl.outcome import UNDEFINED, DeviceInfo, KernelFault, Outcome
+from refimpl.outcome import UNDEFINED, KernelFault, Outcome
 from refimpl.sweeping.coverage import CHUNK, Coverage
 from refimpl.sweeping.digests import Digest
 from refimpl.sweeping.program_cache import SweptKernel, borrowed, source_hash
@@ -128,7 +130,7 @@ def run_unit(
         outcomes = (Outcome(_model_bits(settings, each)) for each in chunks)
         return _judge(settings, chunks, outcomes, besides)
     with borrowed(kernel) as program:
-        _require_the_same(kernel, program.info, settings)
+        _require_the_same(kernel, program, settings)
 
         def launch(inputs: Sequence[Array]) -> Outcome:
             return program.run(inputs, Layout([inputs[0].size]), probing=False)
@@ -216,17 +218,20 @@ def _fault_order(entry: tuple[int, KernelFault]) -> tuple[int, str, str]:
     return entry[0], entry[1].kind, entry[1].message
 
 
-def _require_the_same(kernel: SweptKernel, own: DeviceInfo, settings: SweepSettings) -> None:
+def _require_the_same(kernel: SweptKernel, program: Program, settings: SweepSettings) -> None:
     """Wherever a kernel is built again, it must be what it was when the sweep began."""
-    first = settings.terms.conditions.device
+    own, first = program.info, settings.terms.conditions.device
     assert first is not None
-    if source_hash(kernel, own) != settings.kernel_sha256:
+    # A function that was given as an object is the very one that was sent.
+    if kernel.job.function is None and source_hash(kernel, program) != settings.kernel_sha256:
         raise DeviceError("the kernel's source changed during the sweep, or differs on a worker")
     if (own.name, own.driver) != (first.name, first.driver):
         raise DeviceError(
             f"a worker has {own.name} (driver {own.driver}), but the sweep began on {first.name} "
             f"(driver {first.driver}); one report cannot speak for both"
         )
+    if isinstance(program, LibraryProgram) and own.version != first.version:
+        raise DeviceError(f"a worker has {own.platform}, but the sweep began on {first.platform}")
 
 
 @lru_cache(maxsize=2)

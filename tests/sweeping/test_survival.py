@@ -8,6 +8,7 @@ import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
 import types
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -18,7 +19,8 @@ import refimpl
 from commandline import cli
 from devices import need_device
 from kernels import glsl, home_of, opencl
-from refimpl.sweeping.pool import Pool, can_travel
+from refimpl.sweeping.pool import Pool
+from refimpl.sweeping.travel import can_travel
 from support import ROOT, need_module
 
 # Eight quick units: subnormal results that libclc flushes, and then zeros that are right.
@@ -278,13 +280,15 @@ def test_a_task_that_kills_every_worker_is_an_error():
         pool.submit(os._exit, 7).result()
 
 
-def test_a_function_that_no_worker_could_import_runs_in_threads(monkeypatch):
+def test_a_function_that_no_worker_could_import_is_sent_whole_or_runs_in_threads(monkeypatch):
     module = types.ModuleType("made_in_memory")
     monkeypatch.setitem(sys.modules, module.__name__, module)
     exec("def negate(fp, x): return fp.neg(x)", module.__dict__)
     assert can_travel(refimpl.Arithmetic()) and can_travel(cli)
-    for model in (module.negate, lambda fp, x: fp.neg(x)):
-        assert not can_travel(model)
+    lock = threading.Lock()
+    models = (module.negate, lambda fp, x: fp.neg(x), lambda fp, x: lock and fp.neg(x))
+    assert list(map(can_travel, models)) == [True, True, False]
+    for model in models:
         assert refimpl.sweep("neg", model=model, range="1.999:2.001", jobs=2).passed
 
 

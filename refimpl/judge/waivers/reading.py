@@ -17,6 +17,7 @@ from refimpl.input_ranges import parse_range
 from refimpl.judge.rules import get_rule
 from refimpl.judge.waivers.waiver import ANY, WAIVABLE, Waiver
 from refimpl.ops import get_op
+from refimpl.ops.aliases import own_name
 from refimpl.ops.parameters import bind
 
 _MAX_BYTES = 1 << 20
@@ -128,7 +129,7 @@ def _waiver(entry: Mapping[str, Any]) -> Waiver:
     if waiver.rule is not None:
         get_rule(waiver.rule)
     if waiver.out_dtype is not None:
-        get_format(waiver.out_dtype)
+        waiver = replace(waiver, out_dtype=get_format(waiver.out_dtype).name)
     _check_ranges(waiver)
     return waiver
 
@@ -163,7 +164,7 @@ def _param(name: str, value: Any) -> str:
 
 def _check_against_op(waiver: Waiver) -> str:
     """The op's own name, which for a formula does not depend on how it was spaced."""
-    op, params = get_op(waiver.op), waiver.params or {}
+    op, params = get_op(own_name(waiver.op)), waiver.params or {}
     if (last := max(waiver.ranges, default=0)) >= op.arity:
         raise InputError(f"it has {_RANGES[last]}, but {op.name} takes {', '.join(op.operands)}")
     # Unlike a call, a waiver need not give every parameter.

@@ -1,17 +1,16 @@
 """A caller's object as a typed array."""
 
 import numbers
-import sys
 from fractions import Fraction
-from typing import Any
 
 import numpy as np
 
 from refimpl.arithmetic import narrow
-from refimpl.bits import ML_DTYPES, Array, as_uint
+from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
-from refimpl.formats import BF16, F32, I32, TYPES, Accepts, Format, format_of, typed
+from refimpl.formats import F32, I32, Accepts, Format, format_of, typed
 from refimpl.literals import round_fraction
+from refimpl.tensors import is_tensor, to_numpy
 
 
 def as_array(
@@ -26,8 +25,8 @@ def as_array(
         raise InputError(f"{what} has masked elements; fill them or leave them out")
     if isinstance(obj, np.ndarray | np.generic):
         return typed(np.asarray(obj), fmt, what, accepts)
-    if hasattr(obj, "__array__") or hasattr(obj, "__dlpack__"):
-        return typed(_foreign(obj, what), fmt, what, accepts)
+    if is_tensor(obj):
+        return typed(to_numpy(obj, what), fmt, what, accepts)
     if isinstance(obj, list | tuple | range | int | float):
         return _from_python(obj, fmt, what, accepts)
     if not isinstance(obj, bytes | bytearray):
@@ -39,27 +38,6 @@ def as_array(
         f"{what} must be an array, a list of numbers, or an object with __array__ or DLPack, "
         f"not {type(obj).__name__}"
     )
-
-
-def _foreign(obj: Any, what: str) -> Array:
-    torch = sys.modules.get("torch")
-    if torch is not None and isinstance(obj, torch.Tensor) and obj.device.type == "cpu":
-        # PyTorch hands NumPy none of the types that need ml_dtypes, but names them alike.
-        for ours, theirs in ML_DTYPES.items():
-            if str(obj.dtype) == f"torch.{theirs}":
-                bits = obj.detach().view(getattr(torch, f"int{TYPES[ours].width}"))
-                return np.asarray(bits).view(TYPES[ours].dtype)
-    problem: Exception | None = None
-    for method, convert in (("__array__", np.asarray), ("__dlpack__", np.from_dlpack)):
-        if hasattr(obj, method):
-            try:
-                return np.asarray(convert(obj))
-            except Exception as error:  # another library's code, which may raise anything
-                problem = problem or error
-    raise InputError(
-        f"cannot read {what} ({type(obj).__name__}) as an array: {problem}. Copy it to the CPU; "
-        f'pass {BF16} as uint16 bit patterns with dtype="{BF16}"'
-    ) from problem
 
 
 def _from_python(obj: object, fmt: Format | None, what: str, accepts: Accepts) -> Array:
@@ -103,7 +81,7 @@ def _from_parts(items: list[object], fmt: Format | None, what: str, accepts: Acc
         if isinstance(item, str | numbers.Complex) and not isinstance(item, numbers.Real):
             raise InputError(f"{what} holds {item!r}, which is not a real number")
     if fmt is None:
-        own = next((item for item in items if isinstance(item, np.ndarray | np.generic)), None)
+        own = next((item for item in items if hasattr(item, "dtype")), None)
         first = as_array(items[0] if own is None else own, None, what)
         fmt = format_of(first)
     parts = [as_array(item, fmt, what, accepts) for item in items]

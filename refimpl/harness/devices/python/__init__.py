@@ -1,0 +1,1 @@
+"""Array libraries as devices. None is imported until its device is opened."""

@@ -1,0 +1,55 @@
+"""NumPy as a device. Its loops for bf16 and fp8 are those of ml_dtypes."""
+
+import numpy as np
+
+from refimpl.harness.devices.python.functions import Routine
+from refimpl.harness.devices.python.library import Library
+from refimpl.ops import Call
+
+# JAX has these too, by the same names.
+NUMPY_NAMES = {
+    **{
+        name: name
+        for name in (
+            *("abs", "sign", "floor", "ceil", "trunc", "square", "sqrt", "cbrt", "reciprocal"),
+            *("exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sin", "cos", "tan"),
+            *("sinh", "cosh", "tanh", "add", "hypot", "copysign", "fmod", "fmin", "fmax"),
+            *("minimum", "maximum", "equal", "not_equal", "less", "less_equal", "greater"),
+            "greater_equal",
+        )
+    },
+    **{f"a{name}": f"arc{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")},
+    "copy": "copy",
+    "neg": "negative",
+    "round_even": "rint",
+    "clamp": "clip",
+    "sub": "subtract",
+    "mul": "multiply",
+    "div": "divide",
+    "pow": "power",
+    "floor_mod": "remainder",
+}
+
+
+class NumpyDevice(Library):
+    api = "numpy"
+
+    def __init__(self, text: str = "") -> None:
+        self.only_cpu(text)
+        self.info = self.described("cpu", np.__version__)
+
+    def own(self, call: Call) -> Routine | None:
+        if call.op.name == "cast":
+            self.require_cast(call)
+            return Routine("numpy.astype", lambda x: x.astype(call.output.dtype))
+        if (name := NUMPY_NAMES.get(call.op.name)) is None:
+            return None
+        if name == "copy":
+            return Routine("numpy.copy", np.copy, np.copyto)
+        function = getattr(np, name)
+        params = [call.storage.dtype.type(value) for _, value in call.params]
+        return Routine(
+            f"numpy.{name}",
+            lambda *xs: function(*xs, *params),
+            lambda out, *xs: function(*xs, *params, out=out),
+        )

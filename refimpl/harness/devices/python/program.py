@@ -1,0 +1,123 @@
+"""Calling a function on a library's arrays, and reading what it did."""
+
+import threading
+from collections.abc import Sequence
+from contextlib import nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from refimpl.bits import Array, as_uint, native
+from refimpl.errors import InputError
+from refimpl.formats import find_format
+from refimpl.harness.device import Program
+from refimpl.harness.devices.python.arrays import Arrays
+from refimpl.harness.devices.python.functions import Routine, own_traceback
+from refimpl.harness.devices.python.memory import GuardedTensor, Lender
+from refimpl.harness.guards import poisoned
+from refimpl.harness.job import Job
+from refimpl.layout import Layout
+from refimpl.outcome import DeviceInfo, Outcome
+from refimpl.tensors import to_numpy
+
+# A library has threads of its own, and a user's function need not be safe in ours.
+_ONE_AT_A_TIME = threading.RLock()
+
+
+class LibraryProgram(Program):
+    def __init__(self, job: Job, device: DeviceInfo, arrays: Arrays, function: Routine) -> None:
+        # Like a user's file, the function is a kernel that the harness did not write.
+        super().__init__(replace(job, kernel=Path(function.name)), device)
+        self.info = replace(self.info, kernel=function.name)
+        self.length_unit = 1
+        self.function, self._arrays = function, arrays
+        self._borrows = function.users is not None  # until it is seen to ask for no memory
+
+    def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:
+        with _ONE_AT_A_TIME, self._arrays.calling(self.job.call):
+            first = self._attempt(inputs, layout, second=False)
+            if first.unwritten is None or not layout.view(first.unwritten).any():
+                return first
+            again = self._attempt(inputs, layout, second=True).unwritten
+        assert again is not None
+        return replace(first, unwritten=first.unwritten & again)
+
+    def _attempt(self, inputs: Sequence[Array], layout: Layout, *, second: bool) -> Outcome:
+        """One call, whose `unwritten` is where the output holds this one poison."""
+        function, place, fmt = self.function, self._arrays.place, self.job.output
+        operands = [
+            GuardedTensor(place, f"its input {name}", inputs[number], layout.operand(number))
+            for number, name in enumerate(self.job.op.operands)
+        ]
+        tensors, unwritten = [each.tensor for each in operands], None
+        if layout.in_place:
+            self._require_in_place()
+            outputs = [operands.pop(0)]
+            with own_traceback(function.name):
+                function.into(tensors[0], *tensors) if function.into else function.apply(*tensors)
+            output = outputs[0].read()
+        elif function.into and not (function.apply and layout.is_dense):
+            self._require_mutable(f"{function.name} cannot be given an out")
+            before = poisoned(fmt, 0, layout.size, second=second)
+            outputs = [GuardedTensor(place, "the output", before, layout)]
+            with own_traceback(function.name):
+                function.into(outputs[0].tensor, *tensors)
+            output = outputs[0].read()
+            unwritten = as_uint(output) == as_uint(before)
+        else:
+            lender = Lender(place, fmt, layout.count, second)
+            lending = self._arrays.lending(lender) if self._borrows else None
+            with own_traceback(function.name), lending or nullcontext():
+                result = function.apply(*tensors)
+            if lending and not lender.lent:
+                self._borrows = False  # being watched may have changed what a compiler made of it
+                return self._attempt(inputs, layout, second=second)
+            values, outputs = self._checked(result, layout), lender.lent
+            output, unwritten = layout.embed(values, fmt), np.ones(layout.size, bool)
+            layout.view(unwritten)[...] = bool(outputs) and as_uint(values) == as_uint(
+                lender.poison
+            )
+        faults = [fault for each in operands for fault in each.damage(is_input=True)]
+        faults += [fault for each in outputs for fault in each.damage()]
+        return Outcome(output, unwritten, tuple(faults))
+
+    def _require_mutable(self, consequence: str) -> None:
+        if not self._arrays.is_mutable:
+            raise InputError(f"{self.info.api}'s arrays never change, so {consequence}")
+
+    def _require_in_place(self) -> None:
+        job, function = self.job, self.function
+        self._require_mutable("nothing runs in place")
+        if job.output is not job.storage:
+            raise InputError(
+                f"{job.op.name} gives {job.output} for {job.storage}, so it cannot run in place"
+            )
+        if not (function.into or function.users):
+            raise InputError(f"{self.info.api} cannot run {function.name} in place")
+
+    def _checked(self, result: Any, layout: Layout) -> Array:
+        """A copy of what the function returned, if that is the op's output."""
+        job, name, api = self.job, self.function.name, self.info.api
+        if isinstance(result, list) and len(result) == 1 and api == "onnxruntime":
+            (result,) = result  # as a session returns it
+        if not isinstance(result, self._arrays.array_types):
+            advice = "; to write to a given array, name an argument out" * (result is None)
+            what = "None" if result is None else f"a {type(result).__name__}"
+            raise InputError(f"{name} returned {what}, not one of {api}'s arrays{advice}")
+        if isinstance(result, np.ma.MaskedArray):
+            raise InputError(f"{name} returned a masked array; fill it")
+        with own_traceback(name):  # a GPU reports a kernel's error only now
+            values = native(to_numpy(result, f"the result of {name}"))
+        if values.dtype == bool and job.op.is_boolean:
+            values = values.view(np.uint8)
+        if (fmt := find_format(values.dtype)) is not job.output:
+            advice = "; if that is meant, give --out-dtype (out_dtype=)" * bool(fmt)
+            raise InputError(
+                f"{name} returned {fmt or values.dtype}, but {job.output} is needed"
+                + advice * (self.function.users is not None)
+            )
+        if values.shape != layout.shape:
+            raise InputError(f"{name} returned the shape {values.shape}, not {layout.shape}")
+        return np.array(values, order="C")
