@@ -14,6 +14,7 @@ from refimpl.layout import Layout
 ALIASES = {"D": "defines", "I": "includes", "input": "inputs", "param": "params"}
 _WHOLE_RUN = ("json", "junit", "html", "only")
 _FUNCTION = re.compile(r"(.*):[^\W\d][\w.]*")  # FILE.py:NAME or MODULE:NAME
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _LAYOUT_FIELDS = ("shape", "strides", "offset", "size", "padding", "in_place")
 
 
@@ -53,7 +54,7 @@ def read_key(key: str, value: Any, folder: str) -> Any:
 
 def path_from(folder: str, text: str) -> str:
     """It stays relative if `folder` is, so that messages show what a command line would have."""
-    if not (text and text.isprintable()):
+    if not text or _CONTROL.search(text):
         raise InputError(f"{text!r} is no path" + "; write / between folders" * bool(text))
     return os.path.join(folder, os.path.expanduser(text))  # noqa: PTH111, PTH118
 
@@ -116,7 +117,7 @@ def _among(what: str, *choices: str) -> Callable[[Any], str]:
 
 
 def _name(value: Any) -> str:
-    if not (_text(value).strip() and value.isprintable()):
+    if not _text(value).strip() or _CONTROL.search(value.strip()):
         raise _Unfit("one line of text")
     return str(value.strip())
 
