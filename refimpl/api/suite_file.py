@@ -42,6 +42,7 @@ class SuiteTable:
     steps: _Steps = ()
     label: str = ""
     options: dict[str, Any] = field(default_factory=dict)
+    spelling: dict[str, str] = field(default_factory=dict)  # each option's key in the file
 
     @property
     def folder(self) -> str:
@@ -134,7 +135,7 @@ def _check_top_level(top: SuiteTable, data: dict[str, Any]) -> None:
 
 
 def _filled(table: SuiteTable, entry: dict[str, Any], defaults: dict[str, Any]) -> SuiteTable:
-    spelling = dict[str, str]()
+    spelling = table.spelling
     inherited = {_option_of(key) for key in defaults}
     for key, value in entry.items():
         name = _option_of(key)

@@ -175,7 +175,7 @@ def _extents(value: Any) -> str:
 
 
 def _per_buffer(value: Any) -> tuple[str, ...]:
-    if isinstance(value, dict):
+    if isinstance(value, dict) and value:
         return tuple(
             _extents(each) if name == "*" else f"{name}={_extents(each)}"
             for name, each in value.items()

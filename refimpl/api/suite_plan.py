@@ -101,7 +101,8 @@ def _source_of(
 ) -> contextlib.AbstractContextManager[None]:
     if key in overrides:
         return contextlib.nullcontext()
-    return (table if key in table.options else defaults).at(key)
+    source = table if key in table.options else defaults
+    return source.at(source.spelling[key])
 
 
 def _named(tables: Sequence[SuiteTable], defaults: SuiteTable) -> dict[str, SuiteTable]:
@@ -185,8 +186,7 @@ def _problem(target: str | int, choices: Choices, folder: str) -> Callable[[], P
 def _try_out(problem: Problem, choices: Choices, device: str) -> None:
     call = problem.call.on_a_device()
     job = choices.kernel.job(call, problem.reference.setting, choices.model.compute)
-    if language := kind_of(device).language:
-        job.check(language)
+    job.check(kind_of(device).language or "glsl")  # which refuses the least
 
 
 def _files_read(options: Mapping[str, Any]) -> list[Path]:
