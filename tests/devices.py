@@ -2,7 +2,8 @@
 
 import functools
 import os
-from contextlib import closing
+from contextlib import closing, contextmanager
+from pathlib import Path
 
 from refimpl.errors import DeviceError
 from refimpl.formats import format_of
@@ -45,6 +46,28 @@ def need_device(name):
     """The same name, for `--device`, once the device is known to be there."""
     get_device(name)
     return name
+
+
+@contextmanager
+def validated(monkeypatch, capsys):
+    """A Vulkan device under Khronos' validation layer, which must have nothing to say."""
+    need_device(VULKAN)
+    folders = os.environ.get("XDG_DATA_DIRS", "/usr/local/share:/usr/share").split(":")
+    layer = "vulkan/explicit_layer.d/VkLayer_khronos_validation.json"
+    if not any(Path(folder, layer).exists() for folder in folders):
+        missing("the Khronos validation layer is not installed")
+    for name, value in {
+        "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
+        "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
+        "VK_LOADER_DEBUG": "layer",
+        "REFIMPL_DRIVER_LOG": "1",
+    }.items():
+        monkeypatch.setenv(name, value)
+    with closing(open_device(VULKAN)) as device:
+        yield device
+    log = capsys.readouterr().err
+    assert 'Insert instance layer "VK_LAYER_KHRONOS_validation"' in log
+    assert not [x for x in log.splitlines() if "Validation Error" in x or "Validation Warning" in x]
 
 
 def run_on(name, op, *inputs, layout=None, interface="default", **options):

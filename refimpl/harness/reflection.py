@@ -13,6 +13,7 @@ from refimpl.ir.errors import Malformed
 from refimpl.layout import Triple
 
 _WORKGROUP_SIZE = 25  # a built-in variable
+_EXECUTION_MODE = 6 << 16 | 16  # the first word of that instruction, with five operands
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -21,6 +22,7 @@ class Shader(Signature):
 
     code: bytes = field(repr=False)  # in the host's byte order
     entry: str
+    minor: int  # it is SPIR-V 1.minor
     capabilities: frozenset[int]
     descriptors: Mapping[int, Descriptor]  # by binding
 
@@ -29,10 +31,11 @@ class Shader(Signature):
         if not self.names_no_local_size:
             return self.code
         module = read_module(self.code, self.name)
-        wanted = [module.entry_points[self.entry], Mode.LocalSize]
+        function = module.entry_points[self.entry]
+        wanted = [function, Mode.LocalSize], [function, Mode.LocalSizeId]
         for position, (name, words) in head(module):
-            if name == "ExecutionMode" and words[:2] == wanted:
-                module.words[position + 3 : position + 6] = local_size
+            if name.startswith("ExecutionMode") and words[:2] in wanted:
+                module.words[position : position + 6] = _EXECUTION_MODE, *wanted[0], *local_size
         return module.in_host_order()
 
 
@@ -60,7 +63,8 @@ def _shader(module: Module, file: str, entry: str) -> Shader:
         number = module.literal(id, Decoration.SPEC_ID)
         if number is not None and (scalar := scalar_of(module, words[0])):
             constants[number], numbers[id] = scalar, number
-    parts = _local_size_parts(module, function)
+    built_in = _built_in_size(module)  # it overrides either mode
+    parts = built_in or next(iter(module.mode(function, Mode.LocalSizeId)), None)
     if parts is None:
         (x, y, z), ids = module.mode(function, Mode.LocalSize)[0], list[int | None]([None] * 3)
     else:
@@ -71,6 +75,7 @@ def _shader(module: Module, file: str, entry: str) -> Shader:
         language="glsl",
         code=module.in_host_order(),
         entry=entry,
+        minor=module.words[1] >> 8 & 0xFF,
         capabilities=frozenset(module.capabilities),
         parameters=tuple(resources.formals),
         descriptors=resources.descriptors,
@@ -79,16 +84,16 @@ def _shader(module: Module, file: str, entry: str) -> Shader:
         selectors=frozenset(numbers[id] for id in find_selectors(module, body, numbers)),
         local_size=(x, y, z),
         local_size_ids=tuple(ids),
-        names_no_local_size=parts is None and (x, y, z) == (1, 1, 1),
+        names_no_local_size=not built_in and (x, y, z) == (1, 1, 1) and ids == [None] * 3,
         measures_arrays=any(name == "ArrayLength" for name, _ in body),
         float_controls=declared_controls(module, function),
         relaxed_precision=has_relaxed_precision(module, body),
     )
 
 
-def _local_size_parts(module: Module, function: int) -> Sequence[int] | None:
-    """The ids of the constants that give the local size, if it is not a literal."""
+def _built_in_size(module: Module) -> Sequence[int] | None:
+    """The ids of the constants in gl_WorkGroupSize."""
     for id, (_, words) in module.declarations.items():
-        if module.literal(id, Decoration.BUILT_IN) == _WORKGROUP_SIZE:  # it overrides either mode
+        if module.literal(id, Decoration.BUILT_IN) == _WORKGROUP_SIZE:
             return words[2:]
-    return next(iter(module.mode(function, Mode.LocalSizeId)), None)
+    return None

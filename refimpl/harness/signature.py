@@ -7,7 +7,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from refimpl.errors import InputError
-from refimpl.formats import F16, F32, F64
+from refimpl.formats import F16, F32, F64, Format
 from refimpl.layout import Triple
 from refimpl.literals import parse_bits
 
@@ -26,6 +26,10 @@ class Place(Enum):
 class Scalar:
     kind: str  # bool, int, uint or float; or integer, where nothing says if it has a sign
     bits: int
+
+    @classmethod
+    def of(cls, fmt: Format) -> "Scalar":
+        return cls("float" if fmt.is_float else "int" if fmt.lowest < 0 else "uint", fmt.width)
 
     @property
     def is_integer(self) -> bool:

@@ -1,13 +1,11 @@
 """The fast path for sweeps, against the plain one."""
 
-import os
 from contextlib import closing
-from pathlib import Path
 
 import numpy as np
 import pytest
 
-from devices import OPENCL, VULKAN, get_device, need_device
+from devices import OPENCL, VULKAN, get_device, need_device, validated
 from refimpl.errors import InputError
 from refimpl.formats import F16, F32
 from refimpl.harness import Job, open_device
@@ -15,7 +13,6 @@ from refimpl.harness.interfaces import get_interface
 from refimpl.harness.worker.feeding import POISON
 from refimpl.layout import Layout
 from refimpl.ops import Call, get_op
-from support import missing
 
 NEG = get_op("neg")
 COUNT = 70001
@@ -117,19 +114,7 @@ def test_other_types_stream_too_but_not_two_inputs():
 
 @pytest.mark.parametrize("feed", ["host", "device"])
 def test_vulkan_is_clean_under_the_validation_layer(monkeypatch, capsys, write, feed):
-    need_device(VULKAN)
-    folders = os.environ.get("XDG_DATA_DIRS", "/usr/local/share:/usr/share").split(":")
-    layer = "vulkan/explicit_layer.d/VkLayer_khronos_validation.json"
-    if not any(Path(folder, layer).exists() for folder in folders):
-        missing("the Khronos validation layer is not installed")
-    for name, value in {
-        "VK_INSTANCE_LAYERS": "VK_LAYER_KHRONOS_validation",
-        "VK_LAYER_ENABLES": "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
-        "VK_LOADER_DEBUG": "layer",
-        "REFIMPL_DRIVER_LOG": "1",
-        "REFIMPL_FEED": feed,
-    }.items():
-        monkeypatch.setenv(name, value)
+    monkeypatch.setenv("REFIMPL_FEED", feed)
     blob = write(
         "blob.comp",
         """#version 450
@@ -137,7 +122,7 @@ def test_vulkan_is_clean_under_the_validation_layer(monkeypatch, capsys, write, 
         layout(binding = 0) buffer B { float x[]; };
         void main() { if (gl_GlobalInvocationID.x < x.length()) x[0] = 0; }""",
     )
-    with closing(open_device(VULKAN)) as device:
+    with validated(monkeypatch, capsys) as device:
         for job in [
             Job(call=Call(get_op("gelu"), F16), width=3),
             Job(call=Call(get_op("less"), F32)),
@@ -148,7 +133,3 @@ def test_vulkan_is_clean_under_the_validation_layer(monkeypatch, capsys, write, 
             program.run([np.ones(5, job.storage.dtype)] * job.op.arity, Layout([5]))
         with build(device, write, FLIP) as program:
             assert len(list(program.stream(STARTS, COUNT))) == len(STARTS)
-    log = capsys.readouterr().err
-    assert 'Insert instance layer "VK_LAYER_KHRONOS_validation"' in log
-    assert "Validation Error" not in log
-    assert "Validation Warning" not in log

@@ -20,7 +20,7 @@ _OFFSET_ALIGNMENT = 256  # the most that Vulkan lets a device demand of a bindin
 _UNITS = (1024, 512, 256, 128, 64, 32, 16, 8, 4, 3, 2)
 _SHORTEST_BLOCK = 1 << 12
 _FOLDED_ROW = 768  # whole vectors of any width
-_FOLDED_IMAGE = {2: (257,), 3: (23, 29)}  # unequal, so that a confusion of axes shows
+_FOLDED_IMAGE = {2: (259,), 3: (23, 29)}  # unequal, so that a confusion of axes shows
 _LONG = 3 << 20  # a length at which to try a call out: every vector and work-group divides it
 
 

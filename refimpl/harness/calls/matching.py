@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from refimpl.errors import DeviceError, InputError, unknown
 from refimpl.files import resolved
-from refimpl.formats import Format
+from refimpl.formats import F16, F32, Format
 from refimpl.harness.calls.evaluation import Tensor
 from refimpl.harness.calls.guessing import guess, is_usual
 from refimpl.harness.calls.launcher import Launcher
@@ -18,7 +18,7 @@ from refimpl.harness.interfaces import CALL_FLAGS, STORED, Interface, get_interf
 from refimpl.harness.interfaces.interface import Convention
 from refimpl.harness.job import Job
 from refimpl.harness.launch import LaunchLimits
-from refimpl.harness.signature import FLOATS, Formal, Kind, Signature
+from refimpl.harness.signature import FLOATS, Formal, Kind, Scalar, Signature
 from refimpl.harness.source import is_compiled
 
 # Builds a job's kernel, with these macros before its own, and says what that declares.
@@ -216,6 +216,7 @@ def _lanes(buffer: Formal, fmt: Format, flag: str) -> int:
     """How many elements one of a buffer's items holds; 1 for a type that we cannot size."""
     scalar = buffer.scalar
     if buffer.kind is Kind.IMAGE:
+        _check_texels(buffer, fmt, flag)
         return TEXEL
     if not buffer.is_used:
         return 1
@@ -225,6 +226,18 @@ def _lanes(buffer: Formal, fmt: Format, flag: str) -> int:
             f"check {flag}"
         )
     return max((buffer.stride or 1) // fmt.size, 1)
+
+
+def _check_texels(image: Formal, fmt: Format, flag: str) -> None:
+    """A shader says what kind of number its texels hold, and may say how wide."""
+    if fmt.is_float and fmt not in (F16, F32):
+        raise InputError(f"{image.title} is an image, which cannot hold {fmt}; check {flag}")
+    own, data = image.scalar, Scalar.of(fmt)
+    if own and image.is_used and (own != data if image.stride else own.kind != data.kind):
+        raise InputError(
+            f"{image.title} is an image of {own if image.stride else own.kind}s where the data is "
+            f"{fmt}; check {flag}"
+        )
 
 
 def _flag(job: Job, name: str) -> str:

@@ -1,21 +1,33 @@
 """OpenCL in the worker, through pyopencl."""
 
-import os
-import re
-import warnings
+import math
+import operator
+from collections import Counter
 from collections.abc import Iterable
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from functools import cached_property, partial
 from importlib import resources
 from typing import Any
 
 import numpy as np
 
 from refimpl.bits import Array
-from refimpl.errors import DeviceError, InputError, import_extra, unknown
+from refimpl.errors import DeviceError, InputError, unknown
+from refimpl.formats import F16
 from refimpl.harness.device import Unusable
-from refimpl.harness.launch import GUARD, Batch, LaunchLimits, Pointer
-from refimpl.harness.signature import OPENCL_SCALARS, Formal, Kind, Place, Signature
+from refimpl.harness.devices.opencl.library import cl
+from refimpl.harness.devices.opencl.parameters import PROBE, read_parameters
+from refimpl.harness.launch import (
+    GUARD,
+    Batch,
+    Constant,
+    Image,
+    LaunchLimits,
+    Passed,
+    Pointer,
+    Sampler,
+)
+from refimpl.harness.signature import Formal, Scalar, Signature
 from refimpl.harness.worker.backend import Backend, BuildRequest, BuiltKernel
 from refimpl.harness.worker.feeding import GUARD_WORDS, Feed, macros, shares_memory
 from refimpl.ir.routine import round_up
@@ -23,17 +35,7 @@ from refimpl.layout import Triple
 from refimpl.outcome import DeviceInfo
 from refimpl.toolchain import ToolError
 
-# Its caches would write to the user's home, and could serve a kernel whose header has changed.
-os.environ["PYOPENCL_NO_CACHE"] = "1"
-cl = import_extra("pyopencl", "opencl")
-warnings.simplefilter("ignore", cl.CompilerWarning)
-
-_SCALARS = {name: scalar for scalar, name in OPENCL_SCALARS.items()}
-_SCALARS |= {f"u{name}": replace(s, kind="uint") for name, s in _SCALARS.items() if s.is_integer}
-_TYPE = re.compile(rf"({'|'.join(_SCALARS)})(2|3|4|8|16)?")
-_NOISE = re.compile(r"\b(signed|(__)?(read_only|write_only|read_write)) ")
-_IMAGES = {"image1d_t": 1, "image2d_t": 2, "image3d_t": 3}
-_OPAQUE = re.compile(r"image[123]d_\w+_t|queue_t|clk_event_t|reserve_id_t")
+_CHANNELS = {"float": "FLOAT", "int": "SIGNED_INT", "uint": "UNSIGNED_INT"}
 
 
 class OpenCLBackend(Backend):
@@ -61,7 +63,7 @@ class OpenCLBackend(Backend):
                 f"could not build an empty kernel: {error.log.rstrip('.')}{why}"
             ) from None
         most = min(self.device.max_mem_alloc_size, self.device.global_mem_size // 4, 1 << 29)
-        sides = (largest_image(self.device, axes)[:axes] for axes in (2, 3))
+        sides = (_largest_image(self.device, axes)[:axes] for axes in (2, 3))
         image_2d, image_3d = map(min, sides)
         return LaunchLimits(
             buffer_bytes=most,
@@ -86,10 +88,29 @@ class OpenCLBackend(Backend):
         cl.enqueue_copy(self.queue, buffer, array)
         return buffer
 
-    def launch(self, kernel: Any, values: Iterable[Any], grid: Any, local: Any = None) -> None:
+    def image(self, image: Image, axes: int, texels: Array, is_lent: bool) -> Any:
+        channel = Scalar.of(image.format)
+        name = _CHANNELS[channel.kind] + (str(channel.bits) if channel.is_integer else "")
+        name = "HALF_FLOAT" if image.format is F16 else name
+        format = cl.ImageFormat(cl.channel_order.RGBA, getattr(cl.channel_type, name))
+        flags = cl.mem_flags.READ_WRITE
+        kind = getattr(cl.mem_object_type, f"IMAGE{axes}D")
+        if format not in cl.get_supported_image_formats(self.context, flags, kind):
+            raise InputError(f"{self.device.name} has no {axes}-D images of {image.format}")
+        flags |= cl.mem_flags.USE_HOST_PTR if is_lent else cl.mem_flags.COPY_HOST_PTR
+        create = getattr(cl, "create_image", cl.Image)  # new in pyopencl 2024.3
+        return create(self.context, flags, format, image.extent[:axes], hostbuf=texels)
+
+    @cached_property
+    def sampler(self) -> Any:
+        return cl.Sampler(
+            self.context, False, cl.addressing_mode.CLAMP_TO_EDGE, cl.filter_mode.NEAREST
+        )
+
+    def launch(self, kernel: Any, values: Iterable[Any], grid: Any) -> None:
         for index, value in enumerate(values):
             kernel.set_arg(index, value)
-        cl.enqueue_nd_range_kernel(self.queue, kernel, grid, local)
+        cl.enqueue_nd_range_kernel(self.queue, kernel, grid, None)
 
     def compile(self, name: str, source: str, options: tuple[str, ...]) -> Any:
         # The raw class, unlike its wrapper, adds no options and keeps the log after a failure.
@@ -115,15 +136,24 @@ class OpenCLBackend(Backend):
             )
         if request.entry is not None and request.entry not in names:
             raise unknown("kernel", request.entry, names)
-        return OpenCLKernel(self, cl.Kernel(program, request.entry or names[0]))
+        kernel = cl.Kernel(program, request.entry or names[0])
+        return OpenCLKernel(self, kernel, read_parameters(kernel, partial(self._ask, request)))
+
+    def _ask(self, request: BuildRequest, probe: str, count: int) -> list[int] | None:
+        with suppress(ToolError, cl.Error):
+            program = self.compile(request.name, request.code.decode() + probe, request.options)
+            found, buffer = np.empty(count, np.uint32), self.allocate(4 * count)
+            self.launch(cl.Kernel(program, PROBE), [buffer], (1,))
+            cl.enqueue_copy(self.queue, found, buffer)
+            return list(map(int, found))
+        return None
 
 
 class OpenCLKernel(BuiltKernel):
-    def __init__(self, backend: OpenCLBackend, kernel: Any) -> None:
-        self.backend, self._kernel = backend, kernel
+    def __init__(self, backend: OpenCLBackend, kernel: Any, parameters: tuple[Formal, ...]) -> None:
+        self.backend, self._kernel, self._formals = backend, kernel, parameters
         query = cl.kernel_work_group_info
         x, y, z = kernel.get_work_group_info(query.COMPILE_WORK_GROUP_SIZE, backend.device)
-        parameters = tuple(_parameter(kernel, index) for index in range(kernel.num_args))
         constants = sum(each.is_constant for each in parameters)
         room = backend.device.max_constant_buffer_size
         self.signature = Signature(
@@ -138,48 +168,62 @@ class OpenCLKernel(BuiltKernel):
 
     def execute(self, batch: Batch, buffers: list[Array]) -> None:
         backend = self.backend
-        wholes = [(backend.lend if backend.shares_memory else backend.copy)(b) for b in buffers]
-        # __constant memory is scarce and cannot be written, so it gets no guard band.
-        constant = {
-            argument.buffer
-            for argument, parameter in zip(
-                batch.dispatches[0].arguments, self.signature.at(Place.POSITION), strict=True
-            )
-            if parameter.is_constant and isinstance(argument, Pointer)
-        }
-        pointers = [
-            whole.get_sub_region(GUARD, whole.size - 2 * GUARD)
-            if index in constant
-            else _past_guard(whole)
-            for index, whole in enumerate(wholes)
-        ]
-        self.enqueue(batch, pointers)
-        for whole, buffer in zip(wholes, buffers, strict=True):
+        pairs = list(zip(batch.dispatches[0].arguments, self._formals, strict=True))
+        pointed = {each.buffer for each, _ in pairs if isinstance(each, Pointer)}
+        make = backend.lend if backend.shares_memory else backend.copy
+        wholes = {index: make(buffers[index]) for index in pointed}
+        memory: dict[Passed, Any] = {Pointer(at): _past_guard(x) for at, x in wholes.items()}
+        images = {each: formal.axes for each, formal in pairs if isinstance(each, Image)}
+        for each, formal in pairs:
+            # __constant memory is scarce and cannot be written, so it gets no guard band.
+            if isinstance(each, Pointer) and formal.is_constant:
+                whole = wholes[each.buffer]
+                memory[each] = whole.get_sub_region(GUARD, whole.size - 2 * GUARD)
+        users = Counter([*pointed, *(each.buffer for each in images)])
+        for each, axes in images.items():
+            # Where it is the buffer itself, a write past its end lands in the guard band.
+            is_lent = backend.shares_memory and users[each.buffer] == 1
+            memory[each] = backend.image(each, axes, buffers[each.buffer][GUARD:], is_lent)
+        self.enqueue(batch, memory)
+        for index, whole in wholes.items():
             if backend.shares_memory:
                 _map(backend.queue, whole, cl.map_flags.READ).base.release(backend.queue)
             else:
-                cl.enqueue_copy(backend.queue, buffer, whole)
+                cl.enqueue_copy(backend.queue, buffers[index], whole)
         backend.queue.finish()
+        for each, formal in pairs:
+            if isinstance(each, Image) and not formal.is_read_only:
+                texels, region = buffers[each.buffer][GUARD:], each.extent
+                cl.enqueue_copy(
+                    backend.queue, texels, memory[each], origin=(0, 0, 0), region=region
+                )
 
-    def enqueue(self, batch: Batch, pointers: list[Any]) -> None:
+    def enqueue(self, batch: Batch, memory: dict[Passed, Any]) -> None:
+        """`memory` has the batch's pointers and images, and gains its constants."""
+        backend = self.backend
         for dispatch in batch.dispatches:
-            passed = dispatch.arguments
-            values = (pointers[x.buffer] if isinstance(x, Pointer) else x for x in passed)
+            self._check_group(dispatch.local_size)
+            for formal, passed in zip(self._formals, dispatch.arguments, strict=True):
+                self._set(formal, self._value(passed, memory))
             axes = 1 if dispatch.grid[1:] == (1, 1) else 3
             local = dispatch.local_size and dispatch.local_size[:axes]
-            self.backend.launch(self._kernel, values, dispatch.grid[:axes], local)
+            cl.enqueue_nd_range_kernel(backend.queue, self._kernel, dispatch.grid[:axes], local)
 
     def feeder(self, owner: ExitStack, batch: Batch, slots: list[Array]) -> Feed | None:
         """Inputs never leave the device, and outputs go straight to the shared memory."""
         backend, queue = self.backend, self.backend.queue
-        if backend.shares_memory:
+        has_images = any(isinstance(each, Image) for each in batch.dispatches[0].arguments)
+        if backend.shares_memory or has_images:
             return None
         options = tuple(f"-D{macro}" for macro in macros(batch))
         text = resources.files("refimpl.harness.kernels").joinpath("feeding.cl").read_text("utf-8")
         program = backend.compile("the feeding kernels", text, options)
         prepare, check = cl.Kernel(program, "prepare"), cl.Kernel(program, "check")
         source, output, flag = map(backend.allocate, (slots[0].size, slots[0].size, 4))
-        pointers = [_past_guard(source), _past_guard(output)]
+        memory: dict[Passed, Any] = {
+            Pointer(0): _past_guard(source),
+            Pointer(1): _past_guard(output),
+        }
         grid = (round_up(batch.length + 2 * GUARD_WORDS, 1024),)
         targets = [slot[GUARD:][: 4 * batch.count] for slot in slots]
         owner.callback(queue.finish)
@@ -191,13 +235,48 @@ class OpenCLKernel(BuiltKernel):
         def feed(start: int, slot: int) -> bool:
             values, damaged = (source, output, flag, np.uint32(start)), np.zeros(1, np.uint32)
             backend.launch(prepare, values, grid)
-            self.enqueue(batch, pointers)
+            self.enqueue(batch, memory)
             backend.launch(check, values, grid)
             cl.enqueue_copy(queue, targets[slot], output, src_offset=GUARD)
             cl.enqueue_copy(queue, damaged, flag)
             return not damaged[0]
 
         return feed
+
+    def _value(self, passed: Passed, memory: dict[Passed, Any]) -> Any:
+        if isinstance(passed, np.generic):
+            return np.asarray(passed).tobytes()
+        if isinstance(passed, Sampler):
+            return self.backend.sampler
+        if isinstance(passed, Constant) and passed not in memory:
+            memory[passed] = self.backend.copy(np.frombuffer(passed.data, np.uint8))
+        return memory[passed] if isinstance(passed, Pointer | Image | Constant) else passed
+
+    def _set(self, formal: Formal, value: Any) -> None:
+        """Not every driver checks a value's size."""
+        what = f"{formal.title} of {self.signature.name}"
+        if isinstance(value, bytes) and formal.stride not in (None, len(value)):
+            raise InputError(
+                f"{what} is a {formal.type} of {formal.stride} bytes, and is given {len(value)}. "
+                "List each member with its type, as in [i64(n), f32(1)]"
+            )
+        try:
+            self._kernel.set_arg(formal.number, value)
+        except cl.Error as error:
+            if not isinstance(value, bytes) or error.code != cl.status_code.INVALID_ARG_SIZE:
+                raise
+            refusal = f"{self.backend.device.name} refuses {len(value)} bytes for {what}"
+            if formal.stride:
+                raise DeviceError(f"{refusal}, though that is the size of {formal.type}") from None
+            raise InputError(f"{refusal}. Give each number its type, as in i64(n)") from None
+
+    def _check_group(self, local: Triple | None) -> None:
+        most, sides = self.signature.largest_group, self.backend.device.max_work_item_sizes
+        if local and (math.prod(local) > most or any(map(operator.gt, local, sides))):
+            raise InputError(
+                f"{self.signature.name} cannot have work-groups of {'×'.join(map(str, local))}: "
+                f"the device takes {most} work-items, within {'×'.join(map(str, sides[:3]))}"
+            )
 
 
 def _past_guard(whole: Any) -> Any:
@@ -208,55 +287,12 @@ def _map(queue: Any, buffer: Any, access: int) -> Any:
     return cl.enqueue_map_buffer(queue, buffer, access, 0, (buffer.size,), np.uint8)[0]
 
 
-def largest_image(device: Any, axes: int) -> Triple:
+def _largest_image(device: Any, axes: int) -> Triple:
     if not device.image_support:
         return 0, 0, 0
     if axes == 3:
         return device.image3d_max_width, device.image3d_max_height, device.image3d_max_depth
     return device.image2d_max_width, device.image2d_max_height if axes == 2 else 1, 1
-
-
-def _parameter(kernel: Any, index: int) -> Formal:
-    info, spaces = cl.kernel_arg_info, cl.kernel_arg_address_qualifier
-    queries = (info.NAME, info.TYPE_NAME, info.ADDRESS_QUALIFIER, info.ACCESS_QUALIFIER)
-    try:
-        name, type, space, access = (kernel.get_arg_info(index, query) for query in queries)
-        qualifiers = kernel.get_arg_info(index, info.TYPE_QUALIFIER)
-    except cl.Error:
-        return Formal(Place.POSITION, index)
-    type = _NOISE.sub("", type.rstrip("* \0").replace("unsigned ", "u"))
-    formal = Formal(Place.POSITION, index, Kind.OTHER, type=type or None, name=name.rstrip("\0"))
-    if space == spaces.LOCAL:
-        return replace(formal, type=f"__local {type} *")
-    if qualifiers & cl.kernel_arg_type_qualifier.PIPE:
-        return replace(formal, type=f"pipe {type}")
-    if _OPAQUE.fullmatch(type):
-        return formal
-    if type == "sampler_t":
-        return replace(formal, kind=Kind.SAMPLER)
-    if type in _IMAGES:
-        return replace(
-            formal,
-            kind=Kind.IMAGE,
-            components=4,
-            axes=_IMAGES[type],
-            is_read_only=access == cl.kernel_arg_access_qualifier.READ_ONLY,
-            is_write_only=access == cl.kernel_arg_access_qualifier.WRITE_ONLY,
-        )
-    is_constant = space == spaces.CONSTANT
-    is_buffer = is_constant or space == spaces.GLOBAL
-    is_const = is_buffer and bool(qualifiers & cl.kernel_arg_type_qualifier.CONST)
-    formal = replace(
-        formal,
-        kind=Kind.BUFFER if is_buffer else Kind.VALUE,
-        is_constant=is_constant,
-        is_read_only=is_constant or is_const,
-    )
-    if not (match := _TYPE.fullmatch(type)):
-        return formal
-    scalar, count = _SCALARS[match[1]], int(match[2] or 1)
-    stride = scalar.bits // 8 * (4 if count == 3 else count)
-    return replace(formal, scalar=scalar, components=count, stride=stride)
 
 
 def _describe_or_excuse(device: Any) -> DeviceInfo | Unusable:

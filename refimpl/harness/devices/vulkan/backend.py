@@ -14,36 +14,21 @@ import numpy as np
 from refimpl.bits import Array
 from refimpl.errors import InputError
 from refimpl.harness.device import Unusable
-from refimpl.harness.devices.vulkan.objects import (
-    Buffer,
-    Logical,
-    Physical,
-    Pipeline,
-    barrier,
-    examine,
-    vk,
-)
-from refimpl.harness.launch import GUARD, Batch, LaunchLimits, Pointer
+from refimpl.harness.devices.vulkan.binding import Bindings
+from refimpl.harness.devices.vulkan.objects import Buffer, Logical, Pipeline, Stretch, barrier
+from refimpl.harness.devices.vulkan.physical import Physical, examine, vk
+from refimpl.harness.launch import GUARD, Batch, Dispatch, LaunchLimits
 from refimpl.harness.reflection import Shader
+from refimpl.harness.resources import Descriptor
 from refimpl.harness.worker.backend import Backend, BuildRequest, BuiltKernel
 from refimpl.harness.worker.feeding import Feed, macros, shares_memory
+from refimpl.ir.routine import round_up
 from refimpl.outcome import DeviceInfo
 from refimpl.toolchain import Flags, compile_glsl
 
 _NEWEST_MINOR = 3
 _PORTABILITY = "VK_KHR_portability_enumeration"  # without it, the loader hides MoltenVK
-_FEATURE_FOR_CAPABILITY = {
-    9: "shaderFloat16",
-    10: "shaderFloat64",
-    11: "shaderInt64",
-    22: "shaderInt16",
-    39: "shaderInt8",
-    4433: "storageBuffer16BitAccess",
-    4434: "uniformAndStorageBuffer16BitAccess",
-    4448: "storageBuffer8BitAccess",
-    4449: "uniformAndStorageBuffer8BitAccess",
-    6029: "shaderFloatControls2",
-}
+_PUSH_BYTES = 128  # every device has that many
 _FEEDING_GROUPS = 4096
 _COPIERS = 4
 
@@ -100,17 +85,7 @@ class VulkanKernel(BuiltKernel):
         physical = device.physical
         is_cpu = physical.properties.deviceType == vk.VK_PHYSICAL_DEVICE_TYPE_CPU
         self._shares_memory = shares_memory(is_cpu)
-        for capability, feature in _FEATURE_FOR_CAPABILITY.items():
-            if capability in self._shader.capabilities and feature not in physical.features:
-                raise InputError(
-                    f"{request.name} needs {feature}, which {physical.properties.deviceName} "
-                    f"lacks; it has {', '.join(sorted(physical.features))}"
-                )
-        if lacking := physical.lacks(self._shader.float_controls):
-            raise InputError(
-                f"{request.name} declares {lacking}, which {physical.properties.deviceName} does "
-                "not offer. Try another device, or --device interp"
-            )
+        physical.check(self._shader)
 
     def execute(self, batch: Batch, buffers: list[Array]) -> None:
         device = self.device
@@ -135,26 +110,18 @@ class VulkanKernel(BuiltKernel):
         self, owner: ExitStack, batch: Batch, buffers: Sequence[Buffer]
     ) -> Callable[[Any], None]:
         """What records all of a batch's dispatches on these buffers."""
-        pipeline = self._pipeline(batch, len(batch.dispatches[0].arguments))
-        most = self.device.physical.properties.limits.maxComputeWorkGroupSize
-        launches = []
+        bindings, launches = Bindings(self.device, owner, self._shader, batch, buffers), []
         for dispatch in batch.dispatches:
             local = dispatch.local_size or (1, 1, 1)
-            if any(size > limit for size, limit in zip(local, most, strict=True)):
-                raise InputError(f"a work-group of {local} is over the device's {tuple(most)}")
-            views = []
-            for index in (x.buffer for x in dispatch.arguments if isinstance(x, Pointer)):
-                buffer, visible = buffers[index], batch.visible(index, dispatch)
-                size = (buffer.size - 2 * GUARD) // batch.room(index)
-                offset = GUARD + dispatch.offset * size
-                visible = visible and -(-visible * size // 4) * 4
-                views.append((buffer, offset, visible or buffer.size - offset))
             x, y, z = (n // size for n, size in zip(dispatch.grid, local, strict=True))
-            launches.append(self.device.launcher(owner, pipeline, views, (x, y, z)))
+            pipeline, bound = self._pipeline(batch, dispatch), bindings.of(dispatch)
+            launches.append(self.device.launcher(owner, pipeline, bound, (x, y, z)))
 
         def record(commands: Any) -> None:
+            bindings.fill_images(commands)
             for launch, dispatch in zip(launches, batch.dispatches, strict=True):
                 launch(commands, dispatch.push)
+            bindings.save_images(commands)
 
         return record
 
@@ -167,8 +134,9 @@ class VulkanKernel(BuiltKernel):
         flag = device.mapped_buffer(owner, 4)
         with resources.as_file(resources.files("refimpl.harness.kernels") / "feeding.comp") as path:
             code = compile_glsl(path, Flags(defines=macros(batch)))
-        views = [(buffer, 0, buffer.size) for buffer in (source, output, flag)]
-        pipeline = device.pipeline(owner, code, "main", len(views), {})
+        views = {at: Stretch(each, 0, each.size) for at, each in enumerate((source, output, flag))}
+        descriptors = dict.fromkeys(views, Descriptor.STORAGE_BUFFER)
+        pipeline = device.pipeline(owner, code, "main", descriptors, _PUSH_BYTES, {})
         helper = device.launcher(owner, pipeline, views, (_FEEDING_GROUPS, 1, 1))
         record = self.recorder(owner, batch, [source, output])
         outputs = [slot[GUARD:][: 4 * batch.count] for slot in slots]
@@ -195,11 +163,24 @@ class VulkanKernel(BuiltKernel):
 
         return feed
 
-    def _pipeline(self, batch: Batch, bindings: int) -> Pipeline:
-        if batch.spec not in self._pipelines:
-            types = self._shader.constants
-            constants = {i: types[i].encode(text) for i, text in batch.spec if i in types}
-            self._pipelines[batch.spec] = self.device.pipeline(
-                self._owner, self._shader.code, self._shader.entry, bindings, constants
+    def _pipeline(self, batch: Batch, dispatch: Dispatch) -> Pipeline:
+        shader, local, push = self._shader, dispatch.local_size or (1, 1, 1), len(dispatch.push)
+        if (key := (batch.spec, local)) not in self._pipelines:
+            limits = self.device.physical.properties.limits
+            most, room = tuple(limits.maxComputeWorkGroupSize), limits.maxPushConstantsSize
+            if any(size > limit for size, limit in zip(local, most, strict=True)):
+                raise InputError(f"a work-group of {local} is over the device's {most}")
+            if push > room:
+                raise InputError(
+                    f"{shader.name} has {push} bytes of push constants; the device takes {room}"
+                )
+            types = shader.constants
+            self._pipelines[key] = self.device.pipeline(
+                self._owner,
+                shader.code_for(local),
+                shader.entry,
+                shader.descriptors,
+                min(round_up(push or 1, _PUSH_BYTES), room),  # a block may end in padding
+                {i: types[i].encode(text) for i, text in batch.spec if i in types},
             )
-        return self._pipelines[batch.spec]
+        return self._pipelines[key]

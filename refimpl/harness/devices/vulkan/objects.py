@@ -1,61 +1,54 @@
-"""Vulkan's objects: a device with one compute queue, its buffers, and its pipelines."""
+"""Vulkan's objects: a device with one compute queue, its buffers, images and pipelines."""
 
 import contextlib
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from refimpl.bits import Array
-from refimpl.errors import DeviceError, import_extra
-from refimpl.harness.device import Unusable
+from refimpl.errors import DeviceError
+from refimpl.harness.devices.vulkan.physical import (
+    CORE_FEATURES,
+    FAILURES,
+    FLOAT_CONTROLS,
+    FLOAT_CONTROLS_2,
+    HOST_IMPORT,
+    SPIRV_1_4,
+    Physical,
+    vk,
+)
 from refimpl.harness.launch import GUARD
+from refimpl.harness.resources import Descriptor
+from refimpl.harness.signature import Scalar
 from refimpl.layout import Triple
-from refimpl.outcome import DeviceInfo
 
-try:
-    vk = import_extra("vulkan", "vulkan")
-except OSError:
-    raise DeviceError(
-        "the Vulkan loader is not installed. On Debian: apt-get install libvulkan1 "
-        "mesa-vulkan-drivers",
-        "missing",
-    ) from None
-
-_PUSH_BYTES = 32
-_FAILURES = (vk.VkError, vk.VkException, KeyError)  # the last is a result that the bindings lack
-
-_CORE_FEATURES = ("robustBufferAccess", "shaderFloat64", "shaderInt64", "shaderInt16")
-# Structure: the minor version that has it, the extension that has it before, what to enable of it.
-_LATER_FEATURES = {
-    "16BitStorage": (1, "", ("storageBuffer16BitAccess", "uniformAndStorageBuffer16BitAccess")),
-    "8BitStorage": (
-        2,
-        "VK_KHR_8bit_storage",
-        ("storageBuffer8BitAccess", "uniformAndStorageBuffer8BitAccess"),
-    ),
-    "ShaderFloat16Int8": (2, "VK_KHR_shader_float16_int8", ("shaderFloat16", "shaderInt8")),
-    "ScalarBlockLayout": (2, "VK_EXT_scalar_block_layout", ("scalarBlockLayout",)),
-    "Maintenance4": (3, "VK_KHR_maintenance4", ("maintenance4",)),
-}
-_FLOAT_CONTROLS = "VK_KHR_shader_float_controls"  # part of Vulkan 1.2
-# Newer than the bindings. Its structure has the shape of any other with one feature.
-_FLOAT_CONTROLS_2, _FLOAT_CONTROLS_2_TYPE = "VK_KHR_shader_float_controls2", 1000528000
-_MODE_FAMILIES = {
-    "Denorm": "denormBehaviorIndependence",
-    "RoundingMode": "roundingModeIndependence",
-}
-_HOST_IMPORT = "VK_EXT_external_memory_host"
+# Newer than the bindings. The structure has the shape of any other with one feature.
+_FLOAT_CONTROLS_2_TYPE = 1000528000
+_NON_SEMANTIC = "VK_KHR_shader_non_semantic_info"  # part of Vulkan 1.3
 _HOST_HANDLE = vk.VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT
 _MAPPABLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
 _USAGE = (
     vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
+    | vk.VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT
     | vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT
     | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
 )
-_STORAGE = vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
+_IMAGE_USAGE = (
+    vk.VK_IMAGE_USAGE_STORAGE_BIT
+    | vk.VK_IMAGE_USAGE_SAMPLED_BIT
+    | vk.VK_IMAGE_USAGE_TRANSFER_SRC_BIT
+    | vk.VK_IMAGE_USAGE_TRANSFER_DST_BIT
+)
+_LOCAL = (vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, 0)
+_GENERAL = vk.VK_IMAGE_LAYOUT_GENERAL  # the one layout that suits every use
+_COLOUR = vk.VK_IMAGE_ASPECT_COLOR_BIT
+_WHOLE_IMAGE = vk.VkImageSubresourceRange(aspectMask=_COLOUR, levelCount=1, layerCount=1)
+_EVERY_STAGE = vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT
 _COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 _FOREVER = 2**64 - 1  # the parent keeps the time
 
@@ -67,117 +60,83 @@ class Buffer:
     mapped: Array | None = None
 
 
+class Stretch(NamedTuple):
+    """The bytes of a buffer that one binding shows."""
+
+    buffer: Buffer
+    offset: int
+    size: int
+
+
+@dataclass(frozen=True)
+class Texture:
+    """An image in the device's own memory, which the host reaches only by way of a buffer."""
+
+    handle: Any
+    view: Any
+    extent: Triple
+
+    def fill(self, commands: Any, source: Buffer, offset: int) -> None:
+        change = vk.VkImageMemoryBarrier(
+            srcAccessMask=vk.VK_ACCESS_MEMORY_WRITE_BIT,
+            dstAccessMask=vk.VK_ACCESS_TRANSFER_WRITE_BIT,
+            oldLayout=vk.VK_IMAGE_LAYOUT_UNDEFINED,
+            newLayout=_GENERAL,
+            srcQueueFamilyIndex=vk.VK_QUEUE_FAMILY_IGNORED,
+            dstQueueFamilyIndex=vk.VK_QUEUE_FAMILY_IGNORED,
+            image=self.handle,
+            subresourceRange=_WHOLE_IMAGE,
+        )
+        after = vk.VK_PIPELINE_STAGE_TRANSFER_BIT
+        vk.vkCmdPipelineBarrier(commands, _EVERY_STAGE, after, 0, 0, None, 0, None, 1, [change])
+        region = self._region(offset)
+        vk.vkCmdCopyBufferToImage(commands, source.handle, self.handle, _GENERAL, 1, [region])
+        barrier(commands)
+
+    def save(self, commands: Any, target: Buffer, offset: int) -> None:
+        region = self._region(offset)
+        vk.vkCmdCopyImageToBuffer(commands, self.handle, _GENERAL, target.handle, 1, [region])
+        barrier(commands)
+
+    def _region(self, offset: int) -> Any:
+        return vk.VkBufferImageCopy(
+            bufferOffset=offset,
+            imageSubresource=vk.VkImageSubresourceLayers(aspectMask=_COLOUR, layerCount=1),
+            imageExtent=vk.VkExtent3D(*self.extent),
+        )
+
+
+Resource = Stretch | Texture | None  # None is just the sampler
+
+
 @dataclass(frozen=True)
 class Pipeline:
     handle: Any
     layout: Any
     set_layout: Any
-
-
-class Physical:
-    """What a device offers."""
-
-    def __init__(self, handle: Any, instance_minor: int) -> None:
-        self.handle = handle
-        self.properties = vk.vkGetPhysicalDeviceProperties(handle)
-        self.minor = min(vk.VK_VERSION_MINOR(self.properties.apiVersion), instance_minor)
-        offered = vk.vkEnumerateDeviceExtensionProperties(handle, None)
-        self.extensions = {each.extensionName for each in offered}
-        families = vk.vkGetPhysicalDeviceQueueFamilyProperties(handle)
-        computing = (i for i, f in enumerate(families) if f.queueFlags & vk.VK_QUEUE_COMPUTE_BIT)
-        self.family = next(computing, None)
-        core = vk.vkGetPhysicalDeviceFeatures(handle)
-        self.features = {name for name in _CORE_FEATURES if getattr(core, name)}
-        for structure, _, names in self.later_features():
-            found = structure()
-            vk.vkGetPhysicalDeviceFeatures2(handle, vk.VkPhysicalDeviceFeatures2(pNext=found))
-            self.features |= {name for name in names if getattr(found, name)}
-        if self.minor >= 1 and _FLOAT_CONTROLS_2 in self.extensions:
-            self.features.add("shaderFloatControls2")  # the extension requires it
-        self.import_alignment = 0  # of host memory that it can use directly; 0 if it cannot
-        if self.minor >= 1 and _HOST_IMPORT in self.extensions:
-            found = self._query(vk.VkPhysicalDeviceExternalMemoryHostPropertiesEXT())
-            self.import_alignment = found.minImportedHostPointerAlignment
-
-    def lacks(self, controls: Sequence[tuple[str, str]]) -> str:
-        """Which of a shader's float controls it cannot honour, in words; empty if none."""
-        declared = [(mode, type) for mode, type in controls if mode != "FPFastMathDefault"]
-        offered = vk.VkPhysicalDeviceFloatControlsProperties()
-        if declared and (
-            self.minor >= 2 or (self.minor == 1 and _FLOAT_CONTROLS in self.extensions)
-        ):
-            self._query(offered)
-        for mode, type in declared:
-            if not getattr(offered, f"shader{mode}Float{type[1:]}"):
-                return f"{mode} for {type}"
-        for family, field in _MODE_FAMILIES.items():
-            # The independence is of f32 from the others (0), of all widths (1), or of none (2).
-            tied = (("f16", "f64"), (), ("f16", "f32", "f64"))[getattr(offered, field)]
-            chosen = [each for each in declared if each[0].startswith(family) and each[1] in tied]
-            if len({mode for mode, _ in chosen}) > 1:
-                return " together with ".join(f"{mode} for {type}" for mode, type in chosen)
-        return ""
-
-    def _query(self, found: Any) -> Any:
-        vk.vkGetPhysicalDeviceProperties2(self.handle, vk.VkPhysicalDeviceProperties2(pNext=found))
-        return found
-
-    def later_features(self) -> Iterator[tuple[Any, str, tuple[str, ...]]]:
-        """Each structure that it knows, with the extension to ask for, if any, and its fields."""
-        for name, (minor, extension, fields) in _LATER_FEATURES.items():
-            if self.minor >= minor or (self.minor >= 1 and extension in self.extensions):
-                structure = getattr(vk, f"VkPhysicalDevice{name}Features")
-                yield structure, extension if self.minor < minor else "", fields
-
-    def describe(self) -> DeviceInfo:
-        needs = {"f16": "shaderFloat16", "f32": None, "f64": "shaderFloat64"}
-        floats = tuple(name for name, need in needs.items() if not need or need in self.features)
-        version = self.properties.apiVersion
-        platform, driver = "", hex(self.properties.driverVersion)
-        if self.minor >= 2:
-            found = self._query(vk.VkPhysicalDeviceDriverProperties())
-            texts = map(vk.ffi.string, (found.driverName, found.driverInfo))
-            platform, driver = (text.decode(errors="replace") for text in texts)
-        return DeviceInfo(
-            api="vulkan",
-            name=self.properties.deviceName,
-            platform=platform,
-            driver=driver,
-            version=f"Vulkan {version >> 22 & 0x7F}.{version >> 12 & 0x3FF}.{version & 0xFFF}",
-            types=(*floats, "i32"),
-            flushes=floats,  # only a shader that declares DenormPreserve is promised anything else
-        )
-
-
-def examine(handle: Any, minor: int) -> Physical | Unusable:
-    name = vk.vkGetPhysicalDeviceProperties(handle).deviceName
-    try:
-        physical = Physical(handle, minor)
-    except _FAILURES as error:
-        return Unusable("vulkan", name, "", f"it fails a query: {error!r}")
-    if physical.family is None:
-        return Unusable("vulkan", name, "", "it has no queue for compute shaders")
-    return physical
+    descriptors: Mapping[int, Descriptor]
+    push_bytes: int
 
 
 class Logical:
     """An open device. Whatever it makes is freed by the `ExitStack` that was passed in."""
 
     def __init__(self, physical: Physical, owner: ExitStack) -> None:
-        self.physical = physical
-        extensions = [_HOST_IMPORT] if physical.import_alignment else []
-        extensions += physical.extensions & {"VK_KHR_portability_subset", _FLOAT_CONTROLS}
+        self.physical, self._owner = physical, owner
+        extensions = [HOST_IMPORT] if physical.import_alignment else []
+        extensions += physical.extensions & {"VK_KHR_portability_subset", FLOAT_CONTROLS}
+        if physical.minor >= 1:
+            extensions += physical.extensions & {SPIRV_1_4, _NON_SEMANTIC}
         chain = [vk.ffi.NULL]
         if "shaderFloatControls2" in physical.features:
-            extensions.append(_FLOAT_CONTROLS_2)
+            extensions.append(FLOAT_CONTROLS_2)
             like = vk.VkPhysicalDeviceScalarBlockLayoutFeatures
             chain.append(like(sType=_FLOAT_CONTROLS_2_TYPE, scalarBlockLayout=True))
         for structure, extension, names in physical.later_features():
             enabled = {name: name in physical.features for name in names}
             chain.append(structure(pNext=chain[-1], **enabled))
             extensions += [extension] if extension else []
-        # Robust access keeps a kernel that runs past the guard band from taking the GPU down.
-        core = {name: name in physical.features for name in _CORE_FEATURES}
+        core = {name: name in physical.features for name in CORE_FEATURES}
         queue = vk.VkDeviceQueueCreateInfo(queueFamilyIndex=physical.family, pQueuePriorities=[1.0])
         info = vk.VkDeviceCreateInfo(
             pNext=chain[-1],
@@ -196,7 +155,7 @@ class Logical:
         self._allocated = vk.vkAllocateCommandBuffers(self.handle, allocation)
 
     def local_buffer(self, owner: ExitStack, size: int) -> Buffer:
-        handle, _ = self._buffer(owner, size, [vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT, 0])
+        handle, _ = self._buffer(owner, size, _LOCAL)
         return Buffer(handle, size)
 
     def mapped_buffer(self, owner: ExitStack, size: int) -> Buffer:
@@ -214,7 +173,7 @@ class Logical:
             return None
         pointer = vk.ffi.cast("void *", array.ctypes.data)
         query = vk.vkGetDeviceProcAddr(self.handle, "vkGetMemoryHostPointerPropertiesEXT")
-        with contextlib.suppress(*_FAILURES, DeviceError), ExitStack() as attempt:
+        with contextlib.suppress(*FAILURES, DeviceError), ExitStack() as attempt:
             found = vk.VkMemoryHostPointerPropertiesEXT()
             query(self.handle, _HOST_HANDLE, pointer, vk.ffi.addressof(found))
             external = vk.VkExternalMemoryBufferCreateInfo(handleTypes=_HOST_HANDLE)
@@ -224,28 +183,60 @@ class Logical:
             source = vk.VkImportMemoryHostPointerInfoEXT(handleType=_HOST_HANDLE)
             source.pHostPointer = pointer
             size = -(-array.size // GUARD) * GUARD
-            self._bind(attempt, handle, size, allowed, [_MAPPABLE], source)
+            memory = self._allocate(attempt, size, allowed, [_MAPPABLE], source)
+            vk.vkBindBufferMemory(self.handle, handle, memory, 0)
             owner.push(attempt.pop_all())
             return Buffer(handle, array.size)
         return None
+
+    def texture(self, owner: ExitStack, axes: int, extent: Triple, channel: Scalar) -> Texture:
+        """Every device has these formats, for all of an image's uses."""
+        lanes = "".join(f"{lane}{channel.bits}" for lane in "RGBA")
+        kind = {"float": "SFLOAT", "int": "SINT", "uint": "UINT"}[channel.kind]
+        format = getattr(vk, f"VK_FORMAT_{lanes}_{kind}")
+        handle = self._make(
+            owner,
+            "Image",
+            imageType=getattr(vk, f"VK_IMAGE_TYPE_{axes}D"),
+            format=format,
+            extent=vk.VkExtent3D(*extent),
+            mipLevels=1,
+            arrayLayers=1,
+            samples=vk.VK_SAMPLE_COUNT_1_BIT,
+            tiling=vk.VK_IMAGE_TILING_OPTIMAL,
+            usage=_IMAGE_USAGE,
+        )
+        needs = vk.vkGetImageMemoryRequirements(self.handle, handle)
+        memory = self._allocate(owner, needs.size, needs.memoryTypeBits, _LOCAL)
+        vk.vkBindImageMemory(self.handle, handle, memory, 0)
+        view = self._make(
+            owner,
+            "ImageView",
+            image=handle,
+            viewType=getattr(vk, f"VK_IMAGE_VIEW_TYPE_{axes}D"),
+            format=format,
+            subresourceRange=_WHOLE_IMAGE,
+        )
+        return Texture(handle, view, extent)
 
     def pipeline(
         self,
         owner: ExitStack,
         code: bytes,
         entry: str,
-        bindings: int,
+        descriptors: Mapping[int, Descriptor],
+        push_bytes: int,
         constants: Mapping[int, bytes],
     ) -> Pipeline:
         module = self._make(owner, "ShaderModule", codeSize=len(code), pCode=code)
         slots = [
             vk.VkDescriptorSetLayoutBinding(
-                binding=number, descriptorType=_STORAGE, descriptorCount=1, stageFlags=_COMPUTE
+                binding=number, descriptorType=int(kind), descriptorCount=1, stageFlags=_COMPUTE
             )
-            for number in range(bindings)
+            for number, kind in descriptors.items()
         ]
         set_layout = self._make(owner, "DescriptorSetLayout", pBindings=slots)
-        push = vk.VkPushConstantRange(stageFlags=_COMPUTE, offset=0, size=_PUSH_BYTES)
+        push = vk.VkPushConstantRange(stageFlags=_COMPUTE, offset=0, size=push_bytes)
         layout = self._make(
             owner, "PipelineLayout", pSetLayouts=[set_layout], pPushConstantRanges=[push]
         )
@@ -267,22 +258,25 @@ class Logical:
             handles = vk.vkCreateComputePipelines(self.handle, vk.VK_NULL_HANDLE, 1, [info], None)
         except vk.VkErrorDeviceLost:
             raise
-        except _FAILURES as error:
+        except FAILURES as error:
             name = self.physical.properties.deviceName
             raise DeviceError(f"{name} refused the shader: {error!r}", "build") from None
         owner.callback(vk.vkDestroyPipeline, self.handle, handles[0], None)
-        return Pipeline(handles[0], layout, set_layout)
+        return Pipeline(handles[0], layout, set_layout, descriptors, push_bytes)
 
     def launcher(
         self,
         owner: ExitStack,
         pipeline: Pipeline,
-        views: Sequence[tuple[Buffer, int, int]],
+        resources: Mapping[int, Resource],
         groups: Triple,
     ) -> Callable[[Any, bytes], None]:
-        """What records a dispatch on these (buffer, offset, size), given push constants."""
-        size = vk.VkDescriptorPoolSize(type=_STORAGE, descriptorCount=len(views))
-        pool = self._make(owner, "DescriptorPool", maxSets=1, pPoolSizes=[size])
+        """What records a dispatch on these, by binding, given push constants."""
+        sizes = [
+            vk.VkDescriptorPoolSize(type=int(kind), descriptorCount=count)
+            for kind, count in Counter(pipeline.descriptors.values()).items()
+        ]
+        pool = self._make(owner, "DescriptorPool", maxSets=1, pPoolSizes=sizes)
         allocation = vk.VkDescriptorSetAllocateInfo(
             descriptorPool=pool, pSetLayouts=[pipeline.set_layout]
         )
@@ -292,10 +286,10 @@ class Logical:
                 dstSet=sets[0],
                 dstBinding=number,
                 descriptorCount=1,
-                descriptorType=_STORAGE,
-                pBufferInfo=[vk.VkDescriptorBufferInfo(buffer.handle, offset, extent)],
+                descriptorType=int(kind),
+                **self._described(resources[number]),
             )
-            for number, (buffer, offset, extent) in enumerate(views)
+            for number, kind in pipeline.descriptors.items()
         ]
         vk.vkUpdateDescriptorSets(self.handle, len(writes), writes, 0, None)
 
@@ -303,8 +297,8 @@ class Logical:
             point, layout = vk.VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.layout
             vk.vkCmdBindPipeline(commands, point, pipeline.handle)
             vk.vkCmdBindDescriptorSets(commands, point, layout, 0, 1, [sets[0]], 0, None)
-            data = vk.ffi.from_buffer(push.ljust(_PUSH_BYTES, b"\0"))
-            vk.vkCmdPushConstants(commands, layout, _COMPUTE, 0, _PUSH_BYTES, data)
+            data = vk.ffi.from_buffer(push.ljust(pipeline.push_bytes, b"\0"))
+            vk.vkCmdPushConstants(commands, layout, _COMPUTE, 0, len(data), data)
             vk.vkCmdDispatch(commands, *groups)
             barrier(commands)
 
@@ -322,6 +316,20 @@ class Logical:
         vk.vkWaitForFences(self.handle, 1, [self._fence], vk.VK_TRUE, _FOREVER)
         vk.vkResetFences(self.handle, 1, [self._fence])
 
+    @cached_property
+    def _sampler(self) -> Any:
+        """The nearest texel, clamped to the edge."""
+        edge = {f"addressMode{axis}": vk.VK_SAMPLER_ADDRESS_MODE_CLAMP_TO_EDGE for axis in "UVW"}
+        nearest = dict.fromkeys(("magFilter", "minFilter"), vk.VK_FILTER_NEAREST)
+        return self._make(self._owner, "Sampler", **edge, **nearest)
+
+    def _described(self, resource: Resource) -> dict[str, list[Any]]:
+        if isinstance(resource, Stretch):
+            buffer, offset, size = resource
+            return {"pBufferInfo": [vk.VkDescriptorBufferInfo(buffer.handle, offset, size)]}
+        view = resource and resource.view
+        return {"pImageInfo": [vk.VkDescriptorImageInfo(self._sampler, view, _GENERAL)]}
+
     def _make(self, owner: ExitStack, kind: str, **fields: object) -> Any:
         info = getattr(vk, f"Vk{kind}CreateInfo")(**fields)
         handle = getattr(vk, f"vkCreate{kind}")(self.handle, info, None)
@@ -331,18 +339,14 @@ class Logical:
     def _buffer(self, owner: ExitStack, size: int, wishes: Sequence[int]) -> tuple[Any, Any]:
         handle = self._make(owner, "Buffer", size=size, usage=_USAGE)
         needs = vk.vkGetBufferMemoryRequirements(self.handle, handle)
-        return handle, self._bind(owner, handle, needs.size, needs.memoryTypeBits, wishes)
+        memory = self._allocate(owner, needs.size, needs.memoryTypeBits, wishes)
+        vk.vkBindBufferMemory(self.handle, handle, memory, 0)
+        return handle, memory
 
-    def _bind(
-        self,
-        owner: ExitStack,
-        buffer: Any,
-        size: int,
-        allowed: int,
-        wishes: Sequence[int],
-        source: Any = None,
+    def _allocate(
+        self, owner: ExitStack, size: int, allowed: int, wishes: Sequence[int], source: Any = None
     ) -> Any:
-        """Memory for a buffer, of the first allowed type that has all of a wish's properties."""
+        """Memory of the first allowed type that has all of a wish's properties."""
         for wish in wishes:
             for index, flags in enumerate(self._memory):
                 if allowed >> index & 1 and flags & wish == wish:
@@ -351,7 +355,6 @@ class Logical:
                     )
                     memory = vk.vkAllocateMemory(self.handle, info, None)
                     owner.callback(vk.vkFreeMemory, self.handle, memory, None)
-                    vk.vkBindBufferMemory(self.handle, buffer, memory, 0)
                     return memory
         raise DeviceError("the device has no memory that the host can read")
 
@@ -363,6 +366,5 @@ def barrier(commands: Any) -> None:
         srcAccessMask=vk.VK_ACCESS_MEMORY_WRITE_BIT,
         dstAccessMask=device | vk.VK_ACCESS_HOST_READ_BIT,
     )
-    before = vk.VK_PIPELINE_STAGE_ALL_COMMANDS_BIT
-    after = before | vk.VK_PIPELINE_STAGE_HOST_BIT
-    vk.vkCmdPipelineBarrier(commands, before, after, 0, 1, [memory], 0, None, 0, None)
+    after = _EVERY_STAGE | vk.VK_PIPELINE_STAGE_HOST_BIT
+    vk.vkCmdPipelineBarrier(commands, _EVERY_STAGE, after, 0, 1, [memory], 0, None, 0, None)
