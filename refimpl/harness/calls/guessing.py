@@ -1,7 +1,7 @@
 """The call that a kernel's signature makes plain, or failing that a call to start from."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -24,7 +24,7 @@ class Guess(NamedTuple):
     is_sure: bool  # if not, each number that nothing explains is 0
 
 
-def is_usual(signature: Signature, arity: int) -> bool:
+def is_usual(signature: Signature, arity: int, params: Collection[str] = ()) -> bool:
     """Whether it takes the inputs, the output and perhaps a count, and nothing else."""
     if signature.parameters is None:
         return True
@@ -36,7 +36,9 @@ def is_usual(signature: Signature, arity: int) -> bool:
     return (
         max((each.number for each in buffers), default=-1) == arity
         and all(each.kind in (None, Kind.BUFFER) for each in buffers)
+        and not all(each.is_read_only for each in buffers if each.number == arity)
         and len(numbers) <= 1
+        and not any(each.name in params for each in numbers)
         and all(each.kind in (None, Kind.VALUE) and each.components == 1 for each in numbers)
         and all(_holds_a_count(each.scalar) or _is_typedef(each) for each in numbers)
     )
@@ -50,7 +52,7 @@ def guess(call: Call, convention: Convention, signature: Signature) -> Guess:
     push = signature.at(Place.PUSH) if convention.push is None else []
     if getattr(convention, flag) is not None:
         formals = []
-    elif is_usual(signature, len(operands)):
+    elif is_usual(signature, len(operands), dict(call.params)):
         has_count = signature.parameters is None or len(formals) > len(operands) + 1
         texts = {flag: ", ".join([*operands, OUT, *["n"] * (has_count and not is_shader)])}
         return Guess(_with(convention, texts | ({"push": "n"} if push else {})), True)

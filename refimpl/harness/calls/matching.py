@@ -93,7 +93,8 @@ def match(
     ):
         raise InputError(f"the call never passes {missing[0]}")
     in_place = convention.in_place or not {first, OUT} <= names
-    is_plain = given.args is None and given.bind is None and is_usual(signature, job.op.arity)
+    is_plain = given.args is None and given.bind is None
+    is_plain &= is_usual(signature, job.op.arity, dict(job.call.params))
     if not (in_place or is_plain):  # the usual call shows a swap as a fault
         _check_access(tensors)
 
