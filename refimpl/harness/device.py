@@ -9,6 +9,7 @@ import numpy as np
 
 from refimpl.bits import Array
 from refimpl.errors import InputError
+from refimpl.harness.calls.c_calls import assumption
 from refimpl.harness.calls.launcher import Launcher
 from refimpl.harness.job import Job
 from refimpl.harness.signature import Signature
@@ -75,6 +76,13 @@ class Program(ABC):
             macros = tuple(f"-D{each}" for each in next(launcher.plan(layout)).defines)
         options = (*macros, *self.info.build_options)
         return replace(self.info, interface=self.job.interface.name, build_options=options)
+
+    def notes_on(self, outcome: Outcome) -> tuple[str, ...]:
+        """A C function that is called in the wrong way may simply do nothing."""
+        launcher, unwritten = self._launcher, outcome.unwritten
+        if launcher is None or launcher.signature.language != "c" or unwritten is None:
+            return ()
+        return (f"{assumption(launcher)}.",) if unwritten.all() else ()
 
     @abstractmethod
     def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:

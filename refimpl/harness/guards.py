@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ import numpy as np
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
 from refimpl.formats import Format, format_of
+from refimpl.harness.calls.evaluation import OutOfRangeError
 from refimpl.harness.calls.launcher import Launcher
 from refimpl.harness.job import Job
 from refimpl.harness.launch import GUARD, Batch
@@ -66,10 +68,12 @@ class GuardedKernel:
                 found = found + self._vary_surroundings(batch, values, first, layout)
             as_uint(output)[part] = first.after
             if probes_count and not found and batch.length > batch.count:
-                found = self._probe_bounds(values)
+                with suppress(OutOfRangeError):  # the kernel cannot be told a probe's length
+                    found = self._probe_bounds(values)
             faults += found
         if probes_count and not faults:
-            faults = self._probe_check(inputs)
+            with suppress(OutOfRangeError):
+                faults = self._probe_check(inputs)
         return Outcome(output, unwritten, _merged(faults))
 
     def _check_inputs(self, inputs: Sequence[Array], layout: Layout) -> None:

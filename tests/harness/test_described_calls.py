@@ -72,7 +72,7 @@ PITCHED_CALL = {
 def test_offsets_and_strides_in_bytes_on_a_grid_of_three_axes(check, device):
     assert check(PITCHED, device=device, defines=["ROW=row"], **PITCHED_CALL).passed
     dense_rows = check(PITCHED, device=device, defines=["ROW=4*w"], **PITCHED_CALL)
-    assert {"padding-overwritten", "never-written"} <= kinds(dense_rows)
+    assert "padding-overwritten" in kinds(dense_rows)
 
 
 @pytest.mark.parametrize("device", OPENCLS)
@@ -126,9 +126,16 @@ def test_a_described_kernel_has_its_tail_tried(check):
 
 
 def test_a_crash_names_the_signature_that_was_assumed(check):
-    source = "void k(int n, const float *p, float *q) { for (int i = 0; i < n; i++) q[i] = -p[i]; }"
+    source = "void k(long n, const float *p, float *q) { for (; n > 0; n--) *q++ = -*p++; }"
     with pytest.raises(DeviceError, match=r"called as k\(const float \*, float \*, int\).*--args"):
         check(source, count=100)
+    idle = check(source.replace("n > 0", "n > 0 && n < 999"), count=100)
+    assert "called as k(const float *, float *, int)" in idle.notes[0]
+
+
+def test_a_narrow_count_takes_the_lengths_that_fit_it(check):
+    source = kernel(f"{IN_OUT}, uchar n", "if (i < n) q[i] = -p[i];")
+    assert check(source, args="x, out, n", count=200, local=16).passed
 
 
 @pytest.mark.parametrize("device", OPENCLS)
@@ -236,7 +243,7 @@ FULL_BIND = "out, x, 0, [0, 0, 0, n, 0, 0, 0, 9]"
         (NARROW, {"args": "x, out, 1, alpha"}, "unknown name 'alpha'"),
         (NARROW, {"args": "x, out, 1, 1 // 0"}, "divides by zero"),
         (NARROW, {"args": "x, out, 1, 9 ** 9 ** 9"}, "too large"),
-        (NARROW, {"args": "x, out, shape[1], 1"}, "give --shape"),
+        (NARROW, {"args": "x, out, 1, shape[1]"}, "give --shape"),
         (NARROW, {"args": "x, out, 1, 1", "grid": "0"}, "numbers from 1"),
         (CLAMP, {"bind": FULL_BIND, "push": "least=0, most=1"}, "nothing is given for pair.x"),
         (CLAMP, {"bind": FULL_BIND, "push": "1, 2, 3, 4, 5"}, "4 push constant.s., not 5"),

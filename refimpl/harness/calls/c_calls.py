@@ -34,10 +34,10 @@ def parameter_types(launcher: Launcher, batch: Batch) -> list[str]:
 
 
 def assumption(launcher: Launcher) -> str:
-    """What to say when the function has crashed."""
+    """What to say when the function has crashed, or has written nothing."""
     types = ", ".join(parameter_types(launcher, launcher.block(1)))
     flags = as_flags([("args", launcher.convention.args)])
     return (
-        f"It was called as {launcher.signature.name}({types}), with {flags}. If its signature is "
+        f"The function was called as {launcher.signature.name}({types}), with {flags}. If its signature is "
         "another, describe that with --args"
     )

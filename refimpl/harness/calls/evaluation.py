@@ -31,6 +31,10 @@ class TooFewAxesError(InputError):
     """An index is past the layout's last axis."""
 
 
+class OutOfRangeError(InputError):
+    """A whole number does not fit its type, as it might at another length."""
+
+
 @dataclass(frozen=True)
 class Axes:
     """A list that goes on: `before` lies left of its first item and `after` right of its last."""
@@ -76,7 +80,8 @@ def as_integer(value: Value, bits: int, kind: str) -> np.generic:
     plain = whole(value)
     least, most = -(1 << bits - 1) * (kind != "uint"), (1 << bits - (kind == "int")) - 1
     if not least <= plain <= most:
-        raise InputError(f"{plain} does not fit a {bits}-bit {kind}, which holds {least} to {most}")
+        holds = f"which holds {least} to {most}"
+        raise OutOfRangeError(f"{plain} does not fit {bits}-bit {kind}, {holds}")
     is_signed = kind == "int" or plain < 0
     scalar: np.generic = np.dtype(f"{'i' if is_signed else 'u'}{bits // 8}").type(plain)
     return scalar

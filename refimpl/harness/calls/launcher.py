@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from refimpl.errors import InputError
+from refimpl.harness.calls.evaluation import OutOfRangeError
 from refimpl.harness.calls.scope import TEXEL, Callee, Scope
 from refimpl.harness.calls.wording import with_signature
 from refimpl.harness.launch import GUARD, Batch, Dispatch, Image, LaunchLimits
@@ -73,7 +74,10 @@ class Launcher(Callee):
     def try_out(self) -> None:
         """Raise whatever is wrong with the call at any length."""
         scope = self.usual_scope()
-        _ = scope.arguments(), scope.push(), scope.grid, self._local(scope), scope.spec()
+        _ = scope.grid, self._local(scope), scope.spec()
+        for values in (scope.arguments, scope.push):
+            with suppress(OutOfRangeError):
+                values()
 
     def adjusted(self, layout: Layout) -> Layout:
         """A user's layout as the call takes it. It must have every axis that the call names."""

@@ -19,7 +19,7 @@ def with_signature(signature: Signature) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        raise InputError(f"{error}{declaration(signature)}") from None
+        raise type(error)(f"{error}{declaration(signature)}") from None
 
 
 def declaration(signature: Signature) -> str:
