@@ -12,6 +12,7 @@ import numpy as np
 from refimpl.arithmetic import BLOCK
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
+from refimpl.exporting.calls import RunnerCall, usual_call
 from refimpl.exporting.table import ANY_NAN, LEGEND, PADDING, UNJUDGED, Table
 from refimpl.files import atomic_file, explained
 from refimpl.formats import Format
@@ -34,10 +35,11 @@ def check_target(path: Path, prefix: str) -> None:
                     raise InputError(f"{file} exists and is not an export; choose another path")
 
 
-def write_c(table: Table, path: Path, prefix: str) -> list[Path]:
+def write_c(table: Table, path: Path, prefix: str, call: RunnerCall | None) -> list[Path]:
     header, runner = _files(path)
     vectors, layout = table.vectors, table.vectors.layout
-    fmt, has_third = vectors.output, len(vectors.inputs) == 3
+    fmt, arity = vectors.output, len(vectors.inputs)
+    call = call or usual_call(arity)
     fields = {
         "heading": f"{_MARK}\n * {table.about()}",
         "legend": "\n * ".join(LEGEND),
@@ -64,10 +66,12 @@ def write_c(table: Table, path: Path, prefix: str) -> list[Path]:
         else "0",
         "poison": _poison(fmt),
         "definitions": "".join(f"{line}\n" for line in _definitions(table, prefix.upper())),
-        "third_parameter": "const input_t *c, " * has_third,
-        "third_argument": "in[2] + start, " * has_third,
-        "buffers": 12 + 4 * has_third,  # at most four for each input, and four for the output
-        **_loading(layout),
+        "parameters": call.parameters,
+        "statements": call.statements,
+        "is_whole": int(call.is_whole),
+        "input_sizes": _listed(each.size for each in vectors.inputs),
+        "buffers": 4 * arity + 4,  # at most four for each input, and four for the output
+        **_loading(layout, call),
     }
     top, bottom = _template("vectors.h.in").safe_substitute(fields).split("$arrays\n")
     with explained("write", path), atomic_file(header) as first, atomic_file(runner) as second:
@@ -108,20 +112,15 @@ def _broadcast_strides(own: Layout, axes: int) -> str:
     return f"{{{_listed([0] * (axes - len(strides)) + strides)}}}"
 
 
-def _loading(layout: Layout) -> dict[str, str]:
+def _loading(layout: Layout, call: RunnerCall) -> dict[str, str]:
     """The runner's fields that depend on whether the inputs have layouts of their own."""
-    if not layout.operands:
-        return {"spread": "", "file_size": "size", "loaded": "values"}
+    if not layout.operands or call.is_whole:
+        return {"spread": "", "loaded": "values"}
     spread = _template("spread.c.in").substitute(
-        sizes=_listed(own.size for own in layout.operands),
         offsets=_listed(own.offset for own in layout.operands),
         strides=_listed(_broadcast_strides(own, len(layout.shape)) for own in layout.operands),
     )
-    return {
-        "spread": spread,
-        "file_size": "operand_sizes[number]",
-        "loaded": "spread(values, number)",
-    }
+    return {"spread": spread, "loaded": "spread(values, number)"}
 
 
 def _definitions(table: Table, prefix: str) -> Iterator[str]:

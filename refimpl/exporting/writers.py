@@ -7,6 +7,7 @@ import numpy as np
 from refimpl.arithmetic import BLOCK, widen
 from refimpl.errors import InputError, unknown
 from refimpl.exporting import csource
+from refimpl.exporting.calls import RunnerCall
 from refimpl.exporting.table import LEGEND, Table
 from refimpl.files import atomic_file, explained
 from refimpl.vectors import manifest
@@ -26,10 +27,12 @@ def check_target(path: Path, kind: str, prefix: str) -> None:
     manifest.refuse_member(path)
 
 
-def write_export(table: Table, path: Path, kind: str, prefix: str) -> list[Path]:
+def write_export(
+    table: Table, path: Path, kind: str, prefix: str, call: RunnerCall | None
+) -> list[Path]:
     """Write the table, and return the files that hold it."""
     if kind == "c":
-        return csource.write_c(table, path, prefix)
+        return csource.write_c(table, path, prefix, call)
     {"hex": _hex, "csv": _csv, "npz": _npz}[kind](table, path)
     return [path]
 

@@ -59,6 +59,14 @@ class Sampler:
     """OpenCL's sampler_t: whole coordinates, the nearest texel, and clamping to the edge."""
 
 
+class SizeT(np.uintp):
+    """A number as wide as a pointer, which for an exported runner need not be this host's."""
+
+
+class IntptrT(np.intp):
+    """The same, with a sign."""
+
+
 # A NumPy scalar is a number, and bytes are a vector or a struct, by value. None is a null pointer,
 # or a binding that the shader does not use.
 Passed = Pointer | Image | Constant | Sampler | np.generic | bytes | None

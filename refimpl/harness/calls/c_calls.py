@@ -7,7 +7,7 @@ import numpy as np
 from refimpl.formats import BY_DTYPE
 from refimpl.harness.calls.launcher import Launcher
 from refimpl.harness.calls.wording import as_flags
-from refimpl.harness.launch import Batch, Constant, Passed, Pointer
+from refimpl.harness.launch import Batch, Constant, IntptrT, Passed, Pointer, SizeT
 
 _NAMES = {"f16": "_Float16", "f32": "float", "f64": "double", "i32": "int"}
 
@@ -26,6 +26,8 @@ def parameter_types(launcher: Launcher, batch: Batch) -> list[str]:
             is_output = passed.buffer == job.op.arity - batch.in_place
             fmt = job.output if is_output else job.storage
             return f"{'' if is_output else 'const '}{c_type(fmt.dtype)} *"
+        if isinstance(passed, SizeT | IntptrT):
+            return "size_t" if isinstance(passed, SizeT) else "intptr_t"
         if isinstance(passed, np.generic):
             return c_type(passed.dtype)
         return "const void *" if isinstance(passed, Constant) else "void *"

@@ -16,6 +16,7 @@ from refimpl.errors import InputError, unknown
 from refimpl.formats import BF16, F16, F32, F64, Format
 from refimpl.harness.interfaces.interface import Definition
 from refimpl.harness.interfaces.syntax import Template, Term, Terms
+from refimpl.harness.launch import IntptrT, SizeT
 from refimpl.literals import parse_bits
 
 # A number, a NumPy scalar (a number with a type), text, a Tensor, Axes, or a list or table of them.
@@ -146,8 +147,6 @@ _FLOATS = {"f16": F16, "bf16": BF16, "f32": F32, "f64": F64, "half": F16, "float
 _INTEGERS = {
     **{f"{kind[0]}{bits}": (bits, kind) for kind in ("int", "uint") for bits in (8, 16, 32, 64)},
     **{kind: (32, kind) for kind in ("int", "uint")},
-    "size_t": (_POINTER, "uint"),
-    "ptrdiff_t": (_POINTER, "int"),
 }
 _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "cdiv": lambda a, b: -(-whole(a) // whole(b)),
@@ -157,6 +156,8 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
     "nondivisor": _nondivisor,
     **{name: partial(as_float, fmt=fmt) for name, fmt in (_FLOATS | {"double": F64}).items()},
     **{name: partial(_cast, *type) for name, type in _INTEGERS.items()},
+    "size_t": lambda value: SizeT(_cast(_POINTER, "uint", value).item()),
+    "ptrdiff_t": lambda value: IntptrT(_cast(_POINTER, "int", value).item()),
 }
 
 

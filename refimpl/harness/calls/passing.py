@@ -17,7 +17,7 @@ from refimpl.harness.calls.evaluation import (
     in_words,
     number,
 )
-from refimpl.harness.launch import Constant, Image, Passed, Pointer, Sampler
+from refimpl.harness.launch import Constant, Image, IntptrT, Passed, Pointer, Sampler
 from refimpl.harness.signature import FLOATS, Formal, Kind, Member, Place, Scalar, Signature
 from refimpl.ir.routine import round_up
 from refimpl.layout import Triple
@@ -113,7 +113,7 @@ class Passing:
             if (struct := self._struct(formal, flattened(value))) is not None:
                 return struct if kind is Kind.VALUE else Constant(struct)
         elif kind is None and is_zero:
-            return np.intp(0) if self._signature.language == "c" else np.int32(0)
+            return IntptrT(0) if self._signature.language == "c" else np.int32(0)
         elif kind in (None, Kind.VALUE) and not isinstance(value, Tensor):
             if formal.components > 1:
                 raise InputError(f"it takes a list of {formal.components} numbers")
