@@ -24,6 +24,7 @@ NEEDS = {
     r"\.comp\b|device.{1,3}interp": lambda: need_programs("glslangValidator"),
     r"aarch64": lambda: need_programs("aarch64-linux-gnu-gcc", "qemu-aarch64"),
     r"\bcc |device c\b": lambda: need_programs("cc"),
+    r"\.[ch]pp\b": lambda: need_programs("c++", "nm"),
     r"--html": lambda: need_module("matplotlib"),
     r"import ncnn|examples/ncnn": lambda: need_module("ncnn"),
 }

@@ -5,7 +5,7 @@ import secrets
 import threading
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from typing import Any
 from refimpl.harness import Job, Program, open_device
 from refimpl.harness.devices.python.program import LibraryProgram
 from refimpl.outcome import DeviceInfo
-from refimpl.sweeping.sources import source_digest, source_files
+from refimpl.sweeping.sources import source_digest, source_files, unfiled
 from refimpl.sweeping.travel import packed
 
 _IDLE_SECONDS = 5.0  # nothing tells a worker of the user's own executor that the sweep is over
@@ -88,7 +88,8 @@ def source_hash(kernel: SweptKernel, program: Program) -> str | None:
     """Of the kernel's files as they are now."""
     if isinstance(program, LibraryProgram):
         return source_digest(program.function.files)
-    return source_digest(_sources(kernel, program.info.api))
+    built = replace(kernel, job=program.job)  # with its interface's headers and preamble
+    return source_digest(_sources(built, program.info.api), unfiled(kernel.job))
 
 
 def release(kernel: SweptKernel) -> None:

@@ -10,6 +10,7 @@ from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.errors import DeviceError
 from refimpl.files import explained, file_sha256, resolved
 from refimpl.harness import Job
+from refimpl.harness.interfaces.syntax import listing
 from refimpl.harness.source import is_compiled, meant_for
 from refimpl.toolchain.c import c_headers
 from refimpl.toolchain.glsl import glsl_headers
@@ -25,9 +26,9 @@ def source_files(job: Job, api: str) -> tuple[Path, ...]:
     Headers that are named outright come first, in the order that checkpoints hold. They count
     under any `#if`, since only a driver knows its own macros. A preprocessor finds the rest.
     """
-    if job.kernel is None:
-        return ()
     files, by_macro = _named_outright(job)
+    if job.kernel is None:
+        return tuple(files)
     kind = DEVICE_KINDS[api]
     language = kind.language or (meant_for(job.kernel) or kind).language
     if language is not None and not is_compiled(job.kernel):
@@ -41,15 +42,23 @@ def source_files(job: Job, api: str) -> tuple[Path, ...]:
     return tuple(dict.fromkeys(files))
 
 
-def source_digest(files: tuple[Path, ...]) -> str | None:
-    joined = b"".join(bytes.fromhex(file_sha256(path)) for path in files)
-    return hashlib.sha256(joined).hexdigest() if files else None
+def unfiled(job: Job) -> str:
+    """What else makes a kernel what it is. It is empty unless the user has chosen some of it."""
+    interface = job.interface
+    flags = {flag: listing(terms) for flag, terms in interface.flags}
+    chosen = {"compiler": job.flags.compiler, "interface": interface.sha256, **flags}
+    return "".join(f"{name} {value}\n" for name, value in sorted(chosen.items()) if value)
+
+
+def source_digest(files: tuple[Path, ...], text: str = "") -> str | None:
+    joined = b"".join(bytes.fromhex(file_sha256(path)) for path in files) + os.fsencode(text)
+    return hashlib.sha256(joined).hexdigest() if joined else None
 
 
 def _named_outright(job: Job) -> tuple[list[Path], bool]:
-    """The kernel and those headers, and whether a macro names any other."""
-    assert job.kernel is not None
-    files, by_macro = [resolved(job.kernel)], False
+    """The user's files and those headers, and whether a macro names any other."""
+    given = job.kernel, *job.flags.preamble, *job.flags.sources
+    files, by_macro = [resolved(path) for path in given if path is not None], False
     words = [word for option in job.flags.options for word in re.split(r"^(-I)", option) if word]
     folders = [*job.flags.includes, *(b for a, b in itertools.pairwise(words) if a == "-I")]
     for path in files:

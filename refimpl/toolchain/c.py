@@ -81,7 +81,7 @@ def _command(
     with tempfile.TemporaryDirectory(prefix="refimpl-") as folder:
         first = resolved(source)
         if inner or source.suffix.lower() in _HEADERS:
-            text = f'#include "{first}"\n'
+            text = f'#line 1 "--kernel"\n#include "{first}"\n'
             text += _FINDER_TEXT.format(entry=inner, finder=FINDER) if inner else ""
             first = Path(folder, "entry.cpp" if are_cpp[0] else "entry.c")
             first.write_bytes(os.fsencode(text))

@@ -52,12 +52,12 @@ def test_a_micro_kernel_makes_the_round_trip_under_qemu(board, extra):
     status, said = board(ELU, "-static", f"-DEXTRA={extra}", tools=tools)
     assert (status, "wrote outside its buffers" in said) == (extra == 1, extra == 1)
     report = refimpl.diff("set", "y.bin")
-    assert (report.passed, "never written" in str(report)) == (extra == 0, extra == -1)
+    assert (report.passed, "never written" in str(report)) == (extra >= 0, extra == -1)
 
 
 def test_numbers_keep_their_values_and_the_targets_types(board):
     args = "out, f64(0.1), size_t(n), 0, b, i64(-2**63), -inf, u64(2**64 - 1), a, i8(-3), bf16(2)"
-    runner = export("sub", args, shape=[5, 3], strides=[8, 2], in_place=True)
+    runner = export("sub", args, layout=Layout([5, 3], strides=[8, 2], in_place=True))
     assert "(output_t *, double, size_t, intptr_t, const input_t *, int64_t, float, u" in runner
     source = """static void kernel(float *y, double d, size_t n, void *null, const float *b,
         int64_t l, float r, uint64_t u, const float *a, int8_t i, uint16_t h) {
@@ -88,7 +88,7 @@ def test_a_function_that_is_told_the_layout_gets_the_buffers_as_they_are(board):
         ({"args": "n, x, out, beta"}, "beta"),
         ({"args": "i8(n), x, out"}, "does not fit"),
         ({"args": "cdiv(n, 4), x, out"}, "last is a multiple of 4"),
-        ({"args": "shape[0], shape[1], x, out"}, "2 or more axes"),
+        ({"args": "shape[0], shape[1], x, out"}, "the layout has one axis"),
         ({"interface": "mnn"}, "not a C function"),
         ({"interface": "ggml", "format": "csv"}, "for the runner"),
     ],

@@ -123,7 +123,8 @@ def _build_inner(job: Job, source: KernelSource, defines: tuple[str, ...], path:
                 return
             reason = ": it is only declared. Give the file that defines it as another --kernel"
     is_written = not source.is_compiled and re.search(
-        rb"\b%b\b" % re.escape(os.fsencode(entry.partition("<")[0])), source.contents
+        rb"\b%b\b" % re.escape(os.fsencode(entry.partition("<")[0].rpartition(":")[2])),
+        source.contents,
     )
     if known and entry not in known and not is_written:
         raise unknown("function", entry, known)
