@@ -8,7 +8,7 @@ from pathlib import Path
 from refimpl.errors import DeviceError
 from refimpl.formats import format_of
 from refimpl.harness import Job, open_device
-from refimpl.harness.interfaces import get_interface
+from refimpl.harness.interfaces import CALL_FLAGS, get_interface
 from refimpl.layout import Layout
 from refimpl.ops import Call, get_op
 from support import missing, need_programs
@@ -74,6 +74,7 @@ def run_on(name, op, *inputs, layout=None, interface="default", **options):
     """The `Outcome` of one `Job` on whole 1-D buffers."""
     compute, output = options.pop("compute", None), options.pop("output", None)
     call = Call(get_op(op), format_of(inputs[0]), compute, output, options.pop("params", {}))
-    job = Job(call=call, interface=get_interface(interface), **options)
+    flags = {flag: options.pop(flag) for flag in CALL_FLAGS if flag in options}
+    job = Job(call=call, interface=get_interface(interface).overridden(flags), **options)
     with closing(get_device(name).build(job)) as program:
         return program.run(inputs, layout or Layout([inputs[0].size]))

@@ -55,6 +55,13 @@ def write(folder, suffix, body, *, functions="", header="", type="float"):
     return path
 
 
+def saved(folder, name, text):
+    """A whole kernel, or a header."""
+    need_compiler(Path(name).suffix)
+    (folder / name).write_text(text)
+    return folder / name
+
+
 def with_words(source, edit):
     """A shader compiled to a file beside it, after `edit` has had its list of instructions."""
     words = np.frombuffer(compile_glsl(source, Flags(), lines=True), "<u4").tolist()

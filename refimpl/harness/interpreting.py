@@ -9,8 +9,11 @@ from refimpl.errors import InputError
 from refimpl.frontends.spirv.entry_point import EntryPoint
 from refimpl.frontends.spirv.images import CHANNEL_TYPES
 from refimpl.frontends.spirv.supplied import PUSH_CONSTANTS, Supplied, parameter_key
+from refimpl.harness.calls.wording import declaration
 from refimpl.harness.job import Job
+from refimpl.harness.kernel_signature import kernel_signature
 from refimpl.harness.launch import Batch, Constant, Dispatch, Image, Passed, Pointer
+from refimpl.harness.signature import Place
 from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.numpy.launch import DEFAULT_STEP_LIMIT, Launch, Watcher
 from refimpl.ir.routine import round_up
@@ -38,6 +41,7 @@ def carry_out(
     sizes = [job.storage.size] * (len(buffers) - 1) + [job.output.size]
     for dispatch in batch.dispatches:
         passed = dict.fromkeys(entry.slots) | dict(enumerate(dispatch.arguments))
+        _check_sizes(entry, dispatch.arguments)
         memory: dict[int | str, Array] = {PUSH_CONSTANTS: np.frombuffer(dispatch.push, np.uint8)}
         origins: dict[int | str, int] = {}
         for number, value in passed.items():
@@ -64,6 +68,19 @@ def carry_out(
         )
         faults += entry.given(_supplied(passed)).run(launch)
     return faults
+
+
+def _check_sizes(entry: EntryPoint, arguments: Sequence[Passed]) -> None:
+    """A call lays out a struct without knowing its members."""
+    for number, value in enumerate(arguments[: len(entry.parameters)]):
+        type = entry.parameters[number].type
+        if isinstance(value, bytes | np.generic) and (size := len(_parameter(value))) != type.size:
+            signature = kernel_signature(entry)
+            formal = signature.at(Place.POSITION)[number]
+            raise InputError(
+                f"{formal.title} is a {formal.type} of {type.size} bytes, and is given {size}. "
+                f"List each member with its type, as in [i64(n), f32(1)]{declaration(signature)}"
+            )
 
 
 def _parameter(value: Passed) -> bytes:

@@ -10,7 +10,7 @@ from refimpl.frontends.spirv.parameters import KernelParameter
 from refimpl.harness.signature import OPENCL_SCALARS, Formal, Kind, Place, Scalar, Signature
 from refimpl.ir.routine import DType
 
-_INTEGER = re.compile(r"(u|unsigned )?(char|short|int|long)\d*")
+_INTEGER = re.compile(r"(?:(u|unsigned )|signed )?(char|short|int|long)\d*")
 
 
 def kernel_signature(entry: EntryPoint) -> Signature:
@@ -57,6 +57,7 @@ def _formal(position: int, parameter: KernelParameter) -> Formal:
     is_constant = storage == Storage.UNIFORM_CONSTANT
     return replace(
         formal,
+        stride=type.size if storage is None else formal.stride,
         kind=Kind.VALUE if storage is None else Kind.BUFFER,
         is_constant=is_constant,
         is_read_only=is_constant or (storage is not None and parameter.is_const),

@@ -41,7 +41,7 @@ class Invocations:
             "local_size": lambda: local[axis],
             "groups": lambda: grid[axis] // local[axis],
             "global_offset": lambda: 0,
-            "dimensions": lambda: 3 if grid[2] > 1 else 2 if grid[1] > 1 else 1,
+            "dimensions": lambda: 1 if grid[1:] == (1, 1) else 3,
             "global_index": lambda: self.lanes + self._first,
             "local_index": lambda: sum(
                 position(n) % local[n] * math.prod(local[:n]) for n in range(3)
