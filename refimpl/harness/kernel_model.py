@@ -259,7 +259,7 @@ class Kernel(Model):
 
         probe = probing.Probe(
             run=run,
-            length=lambda count: self._batch(call, count).count,
+            length=lambda count: self._batch(call, count).length,
             step=self.step(call),
             output=call.output,
         )

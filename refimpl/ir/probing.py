@@ -1,6 +1,6 @@
 """Finding a kernel's own thresholds, by bisecting over bit patterns."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Set
 from dataclasses import dataclass
 
 import numpy as np
@@ -32,28 +32,43 @@ class _Site:
     is_hint: bool = False
 
 
-class _SiteRecorder(Watcher):
+class _DataWatcher(Watcher):
+    """A bounds check, or a loop's count, is no matter of choosing inputs, and is left out."""
+
+    _dependent: Set[Register] = frozenset()
+
+    def begin(self, code: Routine) -> None:
+        self._dependent = from_data(code)
+
+
+class _SiteRecorder(_DataWatcher):
     """For each site, a digest of what each sample did there; 0 if it never came."""
 
-    def __init__(self, count: int, writers: Array, itemsize: int) -> None:
-        self.count, self._itemsize = count, itemsize
+    def __init__(self, count: int, writers: Array, itemsize: int, *, once: bool) -> None:
+        """With `once`, an invocation is followed up to its first result, however many it has."""
+        self.count, self._itemsize, self._once = count, itemsize, once
         self.states: dict[_Site, Array] = {}
         self.writers = writers.copy()  # the invocation that writes each element, as far as seen
         self.samples = np.empty(0, np.intp)  # each invocation's; `count` if it has none
 
     def store(self, offsets: Array, size: int, invocations: Array) -> None:
+        if self._once:
+            self.samples.put(invocations, self.count, mode="clip")
         for byte in range(0, size, self._itemsize):
             elements = np.broadcast_to((offsets + byte) // self._itemsize, invocations.shape)
             inside = (elements >= 0) & (elements < self.writers.size)
             self.writers[elements[inside]] = invocations[inside]
 
     def branch(self, block: BasicBlock, condition: Array, invocations: Array) -> None:
-        self._note(_Site(block, "branch"), condition, invocations)
+        if block.condition in self._dependent:
+            self._note(_Site(block, "branch"), condition, invocations)
 
     def operation(
         self, operation: Operation, operands: list[Array], result: Array, invocations: Array
     ) -> None:
         opcode = operation.opcode
+        if operation.result not in self._dependent:
+            return
         if opcode is Opcode.SELECT:
             self._note(_Site(operation, "select"), operands[0], invocations)
         elif opcode in (*COMPARISONS, Opcode.MIN, Opcode.MAX) and operands[0].dtype != BOOL:
@@ -92,12 +107,13 @@ class Probe:
     def states(self, values: Array) -> dict[_Site, Array]:
         """Invocations mostly take their elements in order. If not, a first run shows how."""
         in_order = np.arange(self.length(values.size * self.step)) // self.step
-        first = self._record(values, in_order)
-        is_in_order = np.array_equal(first.writers, in_order)
-        return (first if is_in_order else self._record(values, first.writers)).states
+        first = self._record(values, in_order, once=False)
+        if np.array_equal(first.writers, in_order):
+            return first.states
+        return self._record(values, first.writers, once=True).states
 
-    def _record(self, values: Array, writers: Array) -> _SiteRecorder:
-        recorder = _SiteRecorder(values.size, writers, self.output.size)
+    def _record(self, values: Array, writers: Array, *, once: bool) -> _SiteRecorder:
+        recorder = _SiteRecorder(values.size, writers, self.output.size, once=once)
         busy = np.flatnonzero(np.bincount(writers))
         recorder.samples = samples = np.full(busy[-1] + 2, values.size)
         for start in range(0, values.size, busy.size):
@@ -167,19 +183,12 @@ def _seeds(code: Routine, fmt: Format) -> Array:
     return ranks[~fmt.is_nan(fmt.unrank(ranks))].astype(np.uint64)
 
 
-class BranchCoverage(Watcher):
-    """Which ways the branches and selects that depend on the input went.
-
-    A bounds check, or a loop's count, is not a matter of choosing inputs, and is left out.
-    """
+class BranchCoverage(_DataWatcher):
+    """Which ways the branches and selects that depend on the input went."""
 
     def __init__(self) -> None:
-        self._dependent: set[Register] = set()
         # Inlining and vectors make copies of a branch. They share a key, and cover each other.
         self._outcomes: dict[tuple[Site, str, int], set[bool]] = {}
-
-    def begin(self, code: Routine) -> None:
-        self._dependent = from_data(code)
 
     def branch(self, block: BasicBlock, condition: Array, invocations: Array) -> None:
         if block.condition in self._dependent:

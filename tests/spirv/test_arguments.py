@@ -187,8 +187,8 @@ def test_a_loop_over_elements_is_traced_once_through_its_header(scattered):
 def test_thresholds_and_missed_branches_are_those_of_the_data(scattered):
     _, kernel = scattered
     call, above = Call(get_op("neg"), F32), np.nextafter(np.float32(2.5), np.float32(3))
-    *near, last, first = kernel.thresholds(call)
-    assert near == [2.5, above]
+    *near, last, first, largest, infinity = kernel.thresholds(call)
+    assert (near, largest, infinity) == ([2.5, above], np.finfo(np.float32).max, np.inf)
     assert np.isinf(kernel(np.float32([last, first]))).tolist() == [False, True]
     notes = kernel.notes(call, [np.float32([0, 1, 2])], Setting())
     assert notes == ["bent.h:3: the condition was never true"]

@@ -15,7 +15,7 @@ __constant sampler_t ZEROS = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP | C
 __constant sampler_t BARE = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_NONE | CLK_FILTER_NEAREST;
 __constant sampler_t SMOOTH = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP | CLK_FILTER_LINEAR;
 __constant sampler_t SCALED = CLK_NORMALIZED_COORDS_TRUE | CLK_ADDRESS_CLAMP | CLK_FILTER_NEAREST;
-float4 fetch(read_only image2d_t image, sampler_t how, int2 at) { return read_imagef(image, how, at); }
+float4 fetch(read_only image2d_t of, sampler_t by, int2 at) { return read_imagef(of, by, at); }
 __kernel void k(read_only image2d_t from, write_only image2d_t to, sampler_t edge)
 {
     int2 at = (int2)(get_global_id(0), get_global_id(1));
