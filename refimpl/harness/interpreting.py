@@ -1,5 +1,6 @@
 """Carrying out a batch on the interpreter, as a driver would."""
 
+import math
 from collections.abc import Mapping, Sequence
 
 import numpy as np
@@ -39,6 +40,8 @@ def carry_out(
     """
     faults = []
     sizes = [job.storage.size] * (len(buffers) - 1) + [job.output.size]
+    # An invocation that loops over its share of the elements has the limit for each round.
+    rounds = max(batch.count // (step * sum(math.prod(x.grid) for x in batch.dispatches)), 1)
     for dispatch in batch.dispatches:
         passed = dict.fromkeys(entry.slots) | dict(enumerate(dispatch.arguments))
         _check_sizes(entry, dispatch.arguments)
@@ -59,7 +62,7 @@ def carry_out(
             buffers=memory,
             in_place=batch.in_place,
             environment=on,
-            step_limit=job.step_limit or DEFAULT_STEP_LIMIT,
+            step_limit=job.step_limit or DEFAULT_STEP_LIMIT * rounds,
             timeout=job.timeout,
             first_invocation=before // step,
             watcher=watcher,

@@ -106,11 +106,15 @@ class Probe:
 
     def states(self, values: Array) -> dict[_Site, Array]:
         """Invocations mostly take their elements in order. If not, a first run shows how."""
-        in_order = np.arange(self.length(values.size * self.step)) // self.step
-        first = self._record(values, in_order, once=False)
+        first = self._record(values, in_order := self._in_order(values.size), once=False)
         if np.array_equal(first.writers, in_order):
             return first.states
+        if (busy := np.unique(first.writers).size) < values.size:  # its loops need not be long
+            first = self._record(values[:busy], self._in_order(busy), once=False)
         return self._record(values, first.writers, once=True).states
+
+    def _in_order(self, count: int) -> Array:
+        return np.arange(self.length(count * self.step)) // self.step
 
     def _record(self, values: Array, writers: Array, *, once: bool) -> _SiteRecorder:
         recorder = _SiteRecorder(values.size, writers, self.output.size, once=once)

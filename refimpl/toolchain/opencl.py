@@ -9,7 +9,15 @@ from pathlib import Path
 from refimpl.errors import DeviceError
 from refimpl.files import resolved
 from refimpl.toolchain.c import c_compiler
-from refimpl.toolchain.tools import DEFAULT_TIMEOUT, Flags, build, files_read, find, reading
+from refimpl.toolchain.tools import (
+    DEFAULT_TIMEOUT,
+    Flags,
+    ToolError,
+    build,
+    files_read,
+    find,
+    reading,
+)
 
 _MODE = (
     *("-x", "cl", "-target", "spir64", "-cl-std=CL1.2", "-O0", "-emit-llvm", "-c"),
@@ -28,7 +36,14 @@ def compile_opencl(source: Path, flags: Flags, *, timeout: float = DEFAULT_TIMEO
     with tempfile.TemporaryDirectory(prefix="refimpl-") as folder:
         path = Path(folder, "kernel.bc")
         path.write_bytes(bitcode)
-        return build([translator, _ARGUMENT_TYPES, str(path)], source, timeout)
+        command = [translator, _ARGUMENT_TYPES, str(path)]
+        try:
+            return build(command, source, timeout)
+        except ToolError as error:
+            if "Inconsistent operand types" not in error.log:
+                raise
+        # It aborts where a kernel hands its sampler to a function, unless no variable holds that.
+        return build([*command, "--spirv-mem2reg"], source, timeout)
 
 
 def opencl_headers(source: Path, flags: Flags, timeout: float) -> list[Path]:

@@ -8,7 +8,7 @@ import pytest
 import refimpl
 from devices import POCL, get_device
 from interpreting import driver_for, line_of, outputs, run, saved
-from refimpl.errors import InputError
+from refimpl.errors import DeviceError, InputError
 from refimpl.formats import F32
 from refimpl.harness import Job
 from refimpl.harness.interfaces import DEFAULT
@@ -56,7 +56,7 @@ def test_an_opencl_kernel_gets_every_kind_of_argument(tmp_path):
         (
             """__kernel __attribute__((reqd_work_group_size(4, 2, 1)))
             void k(read_only image2d_t a, sampler_t s, write_only image2d_t b,
-                   unsigned int count, __global void *any, const __global ushort8 *wide) {}""",
+                   unsigned int count, __global void *raw, const __global ushort8 *wide) {}""",
             {"args": "x, 0, out, n, 0, 0"},
         ),
     ],
@@ -192,6 +192,15 @@ def test_thresholds_and_missed_branches_are_those_of_the_data(scattered):
     assert np.isinf(kernel(np.float32([last, first]))).tolist() == [False, True]
     notes = kernel.notes(call, [np.float32([0, 1, 2])], Setting())
     assert notes == ["bent.h:3: the condition was never true"]
+
+
+def test_the_step_limit_allows_for_a_loop_over_elements(tmp_path, monkeypatch):
+    monkeypatch.setattr("refimpl.harness.interpreting.DEFAULT_STEP_LIMIT", 100)
+    (tmp_path / "bent.h").write_text(HEADER)
+    path = saved(tmp_path, "rows.cl", SCATTERED["rows.cl"][0])
+    assert outputs(path, X, args="n, x, out", grid="2", local="2")[-1] == 361
+    with pytest.raises(DeviceError, match="the limit of 100 steps"):
+        run(path, X, args="n, x, out", grid="2", local="2", step_limit=100)
 
 
 def test_a_kernel_with_no_float_step_is_traced_in_bits(tmp_path):

@@ -15,12 +15,14 @@ __constant sampler_t ZEROS = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP | C
 __constant sampler_t BARE = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_NONE | CLK_FILTER_NEAREST;
 __constant sampler_t SMOOTH = CLK_NORMALIZED_COORDS_FALSE | CLK_ADDRESS_CLAMP | CLK_FILTER_LINEAR;
 __constant sampler_t SCALED = CLK_NORMALIZED_COORDS_TRUE | CLK_ADDRESS_CLAMP | CLK_FILTER_NEAREST;
-float4 fetch(read_only image2d_t of, sampler_t by, int2 at) { return read_imagef(of, by, at); }
 __kernel void k(read_only image2d_t from, write_only image2d_t to, sampler_t edge)
 {
     int2 at = (int2)(get_global_id(0), get_global_id(1));
     BODY;
 }
+"""
+FETCH = """
+float4 fetch(read_only image2d_t of, sampler_t by, int2 at) { return read_imagef(of, by, at); }
 """
 SHADER = """#version 450
 layout(binding = 0) uniform {takes} from;
@@ -35,8 +37,8 @@ PLANE = np.arange(5 * 7 * 4, dtype=np.float32).reshape(5, 7, 4) - 70
 VOLUME = np.arange(3 * 5 * 7 * 4, dtype=np.float32).reshape(3, 5, 7, 4) - 200
 
 
-def kernel(folder, body):
-    return saved(folder, "image.cl", KERNEL.replace("BODY", body))
+def kernel(folder, body, functions=""):
+    return saved(folder, "image.cl", functions + KERNEL.replace("BODY", body))
 
 
 def shader(folder, body, takes="sampler3D", gives="image3D", format="rgba32f"):
@@ -66,6 +68,7 @@ def test_opencl_samplers_and_sizes(tmp_path):
         texel.w += get_image_channel_data_type(from) == CLK_FLOAT;
         texel.w += get_image_channel_order(from) == CLK_RGBA;
         write_imagef(to, at, texel)""",
+        FETCH,
     )
     zeros = np.pad(PLANE[..., 1], ((1, 0), (0, 2)))[:-1, 2:]
     edges = np.pad(PLANE[..., 2], ((0, 1), (2, 0)), "edge")[1:, :-2]

@@ -155,6 +155,10 @@ def _prepare(
     if size and not 0 < math.prod(size) <= _MAX_GROUP:
         raise Unsupported(f"a work-group of {'×'.join(map(str, size[:3]))} invocations")
     pipeline.finish(build.code, fuses=fuses)
+    for operation in build.code.operations():
+        if operation.attributes.fault == Unsupported.kind:
+            build.site = operation.site
+            raise Unsupported(operation.attributes.wording)
     return EntryPoint(
         name=name,
         is_shader=bool(module.is_shader),

@@ -30,11 +30,19 @@ _READ_ONLY, _WRITE_ONLY, _LINEAR = 0, 1, 1
 
 
 class Addressing(IntEnum):
-    """What reading outside an image gives."""
+    """What reading outside an image gives, or else why no read is carried out."""
 
     NONE = 0
     CLAMP_TO_EDGE = 1
     CLAMP = 2  # zeros
+    NORMALISED = 3
+    LINEAR = 4
+
+
+REFUSED = {
+    Addressing.NORMALISED: "a sampler with normalised coordinates",
+    Addressing.LINEAR: "a sampler with linear filtering",
+}
 
 
 SAMPLER = replace(scalar_type(U32), is_sampler=True)
@@ -76,7 +84,6 @@ def addressing(words: Sequence[int]) -> Addressing:
     """From the operands of OpConstantSampler."""
     mode, is_normalised, filtering = words
     if filtering == _LINEAR:
-        raise Unsupported("a sampler with linear filtering")
-    if is_normalised or mode > Addressing.CLAMP:  # only those coordinates can repeat
-        raise Unsupported("a sampler with normalised coordinates")
-    return Addressing(mode)
+        return Addressing.LINEAR
+    repeats = mode > Addressing.CLAMP  # as only normalised coordinates can
+    return Addressing.NORMALISED if is_normalised or repeats else Addressing(mode)

@@ -10,7 +10,14 @@ import numpy as np
 from refimpl.frontends.spirv.datatypes import ImageShape
 from refimpl.frontends.spirv.handlers.integers import imax, imin
 from refimpl.frontends.spirv.handlers.registry import handles
-from refimpl.frontends.spirv.images import ANY_FORMAT, CHANNEL_TYPES, CHANNELS, NO_IMAGE, Addressing
+from refimpl.frontends.spirv.images import (
+    ANY_FORMAT,
+    CHANNEL_TYPES,
+    CHANNELS,
+    NO_IMAGE,
+    REFUSED,
+    Addressing,
+)
 from refimpl.frontends.spirv.symbols import Decoded, Results
 from refimpl.ir.errors import Malformed, Unsupported
 from refimpl.ir.expression import Expr, undefined_if, where
@@ -67,7 +74,7 @@ class _Image:
 
     def access(self, verb: str, dtype: DType, outside: Expr, run: Callable[[DType], None]) -> None:
         """Where the texel exists, `run` for the type that the image holds, if it suits `dtype`."""
-        build, after = self.build, self.build.new_block()
+        build, after, always = self.build, self.build.new_block(), self.build.code.constant(True)
 
         def case(test: Expr, then: Callable[[], None]) -> None:
             taken, rest = build.new_block(), build.new_block()
@@ -78,8 +85,13 @@ class _Image:
             build.block = rest
 
         def fault(kind: str, wording: str) -> None:
-            build.check(build.code.constant(True), kind, f"{verb} {wording}")
+            build.check(always, kind, f"{verb} {wording}")
 
+        # Which sampler this is shows only once variables and calls are seen through.
+        for addressing, what in REFUSED.items():
+            case(
+                self.addressing == addressing, partial(build.check, always, Unsupported.kind, what)
+            )
         case(self.format == NO_IMAGE, lambda: fault("out-of-bounds", "an image that is not bound"))
         if not build.is_shader:
             is_fault = outside & (self.addressing == Addressing.NONE)
