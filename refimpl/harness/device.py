@@ -11,6 +11,7 @@ from refimpl.bits import Array
 from refimpl.errors import InputError
 from refimpl.harness.calls.c_calls import assumption
 from refimpl.harness.calls.launcher import Launcher
+from refimpl.harness.calls.wording import untried
 from refimpl.harness.job import Job
 from refimpl.harness.signature import Signature
 from refimpl.layout import Layout
@@ -77,12 +78,14 @@ class Program(ABC):
         options = (*macros, *self.info.build_options)
         return replace(self.info, interface=self.job.interface.name, build_options=options)
 
-    def notes_on(self, outcome: Outcome) -> tuple[str, ...]:
-        """A C function that is called in the wrong way may simply do nothing."""
+    def notes_on(self, layout: Layout, outcome: Outcome) -> list[str]:
+        """What a reader should know of how the kernel was called."""
         launcher, unwritten = self._launcher, outcome.unwritten
-        if launcher is None or launcher.signature.language != "c" or unwritten is None:
-            return ()
-        return (f"{assumption(launcher)}.",) if unwritten.all() else ()
+        if launcher is None:
+            return []
+        if launcher.signature.language == "c" and unwritten is not None and unwritten.all():
+            return [f"{assumption(launcher)}."]  # called in the wrong way, it may do nothing
+        return untried(launcher.convention, layout)
 
     @abstractmethod
     def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:

@@ -80,6 +80,7 @@ def test_a_shaped_kernel_without_its_bounds_check_writes_outside(check, device):
     source = PITCHED.replace("if (i < w)", "").replace("ROW", "row")
     report = check(source, device=device, **PITCHED_CALL | {"layout": Layout([2, 3, 7])})
     assert not report.passed
+    assert any("give --offset and --strides" in note for note in report.notes)
     assert kinds(report) & {"wrote-outside", "out-of-bounds"}
 
 

@@ -115,7 +115,11 @@ CASES = {
         {**SLOPE, "dtype": "f16", "compute": "f32", "count": 99},
     ),
     "ncnn in bf16": (NCNN_UNARY, "ncnn", {**SLOPE, "dtype": "bf16", "count": 99}),
-    "ncnn packs f16": (NCNN_UNARY, "ncnn", {**SLOPE, "dtype": "f16", "defines": ["NCNN_fp16_packed"], "count": 99}),
+    "ncnn packs f16": (
+        NCNN_UNARY,
+        "ncnn",
+        {**SLOPE, "dtype": "f16", "defines": ["NCNN_fp16_packed"], "count": 99},
+    ),
     "ncnn with two inputs": (NCNN_BINARY, "ncnn", {"op": "sub", "layout": BLOB}),
     "ggml's shader": (GGML_UNARY, "ggml", {**CLAMP, "layout": GAPS}),
     "ggml's flat kernel": (GGML_FLAT, "ggml", {"layout": Layout([64], offset=8)}),

@@ -5,12 +5,28 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 from refimpl.errors import InputError
+from refimpl.harness.interfaces.interface import Convention
 from refimpl.harness.interfaces.syntax import Terms, listing
 from refimpl.harness.signature import Formal, Kind, Place, Signature
+from refimpl.layout import Layout
 
 
 def as_flags(lists: Iterable[tuple[str, Terms | None]]) -> str:
     return " ".join(f"--{flag} {shlex.quote(listing(terms))}" for flag, terms in lists if terms)
+
+
+def untried(convention: Convention, layout: Layout) -> list[str]:
+    """A note, if the kernel could ignore some of what it is told and still pass."""
+    words, layouts = convention.words(), (layout, *layout.operands)
+    is_idle = {
+        "offset": not any(each.offset for each in layouts),
+        "strides": layout.size - layout.offset == layout.count and not layout.operands,
+    }
+    if not (names := [name for name, idle in is_idle.items() if idle and f".{name}" in words]):
+        return []
+    lacks = " and no ".join(name.replace("strides", "gaps") for name in names)
+    flags = " and ".join(f"--{name}" for name in names)
+    return [f"The layout has no {lacks}. To test how the kernel handles that, give {flags}."]
 
 
 @contextmanager
