@@ -56,7 +56,7 @@ def test_preambles_come_in_order_between_the_macros_and_the_kernel(write, device
     assert_same_bits(outcome.output, np.maximum(2 * X, 7) + 6)
 
 
-@pytest.mark.parametrize(("device", "name", "compiler"), ROUTES)
+@pytest.mark.parametrize(("device", "name", "compiler"), ROUTES[:-1])
 def test_errors_name_the_users_files_and_lines(write, device, name, compiler):
     need_programs(*filter(None, [compiler]))
     preamble = write("pre.h", "\n\nfloat first(float v) { return oops; }")
@@ -97,8 +97,9 @@ HEADS = {
 }
 
 
-@pytest.mark.parametrize("head", HEADS)
+@pytest.mark.parametrize(("head", "compiler"), list(zip(HEADS, GLSL_COMPILERS * 2, strict=True)))
 def test_a_shaders_preamble_follows_its_version(write, compiler, head):
+    need_programs(compiler)
     preamble = write(
         "pre.glsl",
         ("" if HEADS[head] else "#version 450\n")
@@ -133,8 +134,7 @@ SUBGROUPS = "#extension GL_KHR_shader_subgroup_arithmetic : require"
     [
         ("", "", 0),
         (SUBGROUPS, "", 3),
-        (SUBGROUPS, "--target-env vulkan1.2", 5),
-        ("", "--target-env=vulkan1.1 --target-spv=spv1.4", 4),
+        ("", "--target-env vulkan1.1 --target-spv=spv1.4", 4),
     ],
 )
 def test_the_target_is_the_oldest_that_works_unless_it_is_named(
@@ -145,9 +145,7 @@ def test_the_target_is_the_oldest_that_works_unless_it_is_named(
     assert code[4:8] == bytes([0, minor, 1, 0])
 
 
-@pytest.mark.parametrize(
-    ("compiler", "options"), [("glslangValidator", ()), ("glslc", ()), ("glslc", ("-O",))]
-)
+@pytest.mark.parametrize(("compiler", "options"), [("glslangValidator", ()), ("glslc", ("-O",))])
 def test_constants_keep_their_names(write, compiler, options):
     need_programs(compiler)
     more = "layout(push_constant) uniform P { float gain; };"

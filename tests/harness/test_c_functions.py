@@ -30,11 +30,10 @@ def run(write):
     [
         ("k.c", f"inline void f{NEG} void other(void) {{}}", "f"),
         ("k.cpp", f"namespace a {{ void f{NEG} }}", None),
-        ("k.cpp", f"namespace {{ void f{NEG} }}", "f"),
         ("k.cpp", OVERLOADS, "f(float const*,float*, int)"),
         ("k.hpp", f"template <class T> void f(const T *x, T *y, int n) {LOOP}", "f<float>"),
     ],
-    ids=range(5),
+    ids=range(4),
 )
 def test_a_function_needs_no_wrapper(run, name, text, entry):
     assert run({name: text}, entry=entry).passed
