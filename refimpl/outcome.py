@@ -42,6 +42,7 @@ class DeviceInfo:
     # What a shader declares, as SPIR-V's execution mode and a type: ("DenormPreserve", "f32").
     float_controls: tuple[tuple[str, str], ...] = ()
     relaxed_precision: bool = False  # some of a shader's arithmetic is `mediump`
+    images: tuple[str, ...] = ()  # the buffers that the kernel takes as images, such as x and out
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"build_options": " ".join(self.build_options)}

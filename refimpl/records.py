@@ -33,7 +33,12 @@ _DEVICE_1: dict[str, Any] = {
     "interface": str,
     "compute": str,
 }
-_DEVICE_2: dict[str, Any] = {"float_controls": [[str]], "relaxed_precision": bool, "call": str}
+_DEVICE_2: dict[str, Any] = {
+    "float_controls": [[str]],
+    "relaxed_precision": bool,
+    "call": str,
+    "images": [str],
+}
 _FAULT_1: dict[str, Any] = {
     "kind": str,
     "message": str,

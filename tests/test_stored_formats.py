@@ -70,7 +70,12 @@ def test_a_released_checkpoint_of_a_mediump_shader_resumes(tmp_path):
 def test_every_field_of_a_device_and_a_fault_is_stored():
     """A new field needs a place in `records`, and so a decision about the format."""
     device = DeviceInfo(
-        api="vulkan", name="", float_controls=(("DenormPreserve", "f32"),), relaxed_precision=True
+        api="vulkan",
+        name="",
+        call="--bind 'out, x'",
+        float_controls=(("DenormPreserve", "f32"),),
+        relaxed_precision=True,
+        images=("out", "x"),
     )
     fault = KernelFault("kind", "message")
     assert device_record(device) == device.to_json()

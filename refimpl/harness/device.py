@@ -55,6 +55,7 @@ class Program(ABC):
             compute=call.compute.name if call.converts else device.compute,
             float_controls=signature.float_controls,
             relaxed_precision=signature.relaxed_precision,
+            images=launcher.images if launcher else (),
         )
         self._launcher = launcher
         self.is_flat = not (launcher and launcher.is_shaped)  # it takes no notice of a layout

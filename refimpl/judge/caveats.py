@@ -97,6 +97,11 @@ def _advice_on_rules(terms: Terms, tally: Tally) -> Iterator[str]:
                 f"{name} is the default budget, not the driver's obligation; choose one with "
                 "--rule."
             )
+        if conditions.output is F16 and conditions.device and "out" in conditions.device.images:
+            yield (
+                "A driver may round toward zero as it writes an image of f16. Its API's rule "
+                "allows that."
+            )
     if (
         bits is None
         or not bits.failed

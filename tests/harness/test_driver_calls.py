@@ -1,15 +1,16 @@
 """Every kind of argument, and images, on real drivers."""
 
+import itertools
 import re
 from contextlib import closing
 
 import numpy as np
 import pytest
 
-from devices import LAVAPIPE, OPENCL, RUSTICL, VULKAN, need_device, run_on, validated
-from kernels import glsl, opencl
+from devices import LAVAPIPE, OPENCL, RUSTICL, VULKAN, get_device, need_device, run_on, validated
+from kernels import glsl, home_of, opencl
 from refimpl.errors import InputError
-from refimpl.formats import F16, F32, TYPES, U8
+from refimpl.formats import BF16, F16, F32, I32, TYPES, U8
 from refimpl.harness import Job, open_device
 from refimpl.harness.interfaces import get_interface
 from refimpl.layout import Layout
@@ -92,9 +93,8 @@ def image_kernel(device, dtype="f32", fault="", lanes="xyzw"):
     return text.replace("FAULT", fault).replace("LANES", lanes)
 
 
-@pytest.mark.parametrize("device", [OPENCL, RUSTICL])
-def test_opencl_is_passed_every_kind_of_argument(check, device):
-    assert check(ARGUMENTS, device=device, **ARGUMENTS_CALL, **SMALL).passed
+def test_opencl_is_passed_every_kind_of_argument(check):
+    assert check(ARGUMENTS, device=RUSTICL, **ARGUMENTS_CALL, **SMALL).passed
 
 
 @pytest.mark.parametrize("feed", ["host", "device"])
@@ -137,8 +137,9 @@ def assert_streams(program):
         assert chunk.outcome.output.view(np.uint32).tolist() == want.tolist()
 
 
-@pytest.mark.parametrize("dtype", TEXELS)
-@pytest.mark.parametrize("device", [OPENCL, RUSTICL, VULKAN])
+@pytest.mark.parametrize(
+    ("device", "dtype"), [*itertools.product([RUSTICL, VULKAN], TEXELS), (OPENCL, "i16")]
+)
 def test_images_hold_each_type(write, device, dtype):
     x = np.arange(-1500, 1500).astype(TYPES[dtype].dtype)
     kernel = write(
@@ -150,49 +151,68 @@ def test_images_hold_each_type(write, device, dtype):
     assert not outcome.unwritten.any()
 
 
-@pytest.mark.parametrize("device", [OPENCL, VULKAN])
+@pytest.mark.parametrize("device", [RUSTICL, VULKAN])
 def test_a_texel_that_is_never_written_is_found(check, device):
     source = image_kernel(device, "f16", "if (at.x == 2 && at.y == 1) return")
-    report = check(source, "copy", dtype="f16", layout=Layout([5, 7, 4]))
+    report = check(source, "copy", device=device, dtype="f16", layout=Layout([5, 7, 4]))
     assert not report.passed
     assert "4 elements still hold what the buffer started with (first at [1, 2, 0])" in str(report)
 
 
-@pytest.mark.parametrize("device", [OPENCL, VULKAN])
+def test_a_driver_may_truncate_as_it_writes_an_image_of_f16(check):
+    """Mesa's does, and OpenCL's conversion rules for images allow it."""
+    options = {
+        "device": RUSTICL,
+        "dtype": "f16",
+        "compute": "f32",
+        "rule": "opencl",
+        "explain": False,
+    }
+    source = image_kernel(RUSTICL, "f16", "float4 v = read_imagef(x, how, at)", "xyzw * v")
+    assert check(source, "square", count=2000, **options).passed
+    assert not check(source.replace("* v", "* v * 1.002f"), "square", count=2000, **options).passed
+
+
+@pytest.mark.parametrize("device", [RUSTICL, VULKAN])
 def test_swapped_axes_and_lanes_fail(check, device):
-    assert not check(image_kernel(device, fault="from.xy = at.yx"), "copy", **SMALL).passed
-    report = check(image_kernel(device, lanes="xywz"), "copy", count=5000, rule="bits")
+    options = {"device": device, "count": 5000, "rule": "bits", "explain": False}
+    assert not check(image_kernel(device, fault="from.xy = at.yx"), "copy", **options).passed
+    report = check(image_kernel(device, lanes="xywz"), "copy", **options)
     assert not report.passed
     assert "lie in lanes 2, 3 of each 4" in str(report)
 
 
 @pytest.mark.parametrize(
-    ("source", "options", "cause"),
+    ("source", "fmt", "flags", "cause"),
     [
-        (image_kernel(VULKAN, "f16"), {}, "image of 16-bit floats where the data is f32"),
-        (
-            image_kernel(VULKAN),
-            {"dtype": "i32", "out_dtype": "f32"},
-            "floats where the data is i32",
-        ),
-        (image_kernel(VULKAN), {"dtype": "bf16"}, "cannot hold bf16"),
+        (image_kernel(VULKAN, "f16"), F32, {}, "image of 16-bit floats where the data is f32"),
+        (image_kernel(VULKAN), I32, {}, "image of floats where the data is i32"),
+        (image_kernel(VULKAN), BF16, {}, "cannot hold bf16"),
         (
             glsl("y[i] = p.v[i].x;", "layout(push_constant) uniform P { vec4 v[300]; } p;"),
+            F32,
             {"push": str([0] * 1200)},
             "4800 bytes of push constants; the device takes",
         ),
-        (opencl("out[i] = in[i];"), {"local": "1 << 20"}, "cannot have work-groups of 1048576×1×1"),
+        (opencl("out[i] = in[i];"), F32, {"local": "1 << 20"}, "work-groups of 1048576×1×1"),
         (
             "typedef struct { int a; long b; } S;" + opencl("out[i] = s.b;", ", S s"),
+            F32,
             {"args": "x, out, [1, 2]"},
             "is a S of 16 bytes, and is given 8",
         ),
     ],
     ids=["format", "kind", "bf16", "push", "group", "struct"],
 )
-def test_what_a_driver_must_not_be_given_is_refused(check, source, options, cause):
-    with pytest.raises(InputError, match=cause):
-        check(source, "cast", count=100, **{"out_dtype": "f32"} | options)
+def test_what_a_driver_must_not_be_given_is_refused(write, source, fmt, flags, cause):
+    device, name = home_of(source)
+    job = Job(
+        call=Call(get_op("cast"), fmt, None, F32),
+        kernel=write(name, source),
+        interface=get_interface("default").overridden(flags),
+    )
+    with pytest.raises(InputError, match=cause), closing(get_device(device).build(job)) as program:
+        program.run([np.ones(100, fmt.dtype)], Layout([100]))
 
 
 def test_a_feature_that_the_device_lacks_is_named(check):

@@ -212,6 +212,8 @@ def test_relaxed_bounds_are_not_promised_below_opencl_c_2(version, options, rema
         ({"truncates": ("f32",)}, "square", ROUNDS_UP, LOW, "inaccurate", "pass"),
         ({"truncates": ("f32",)}, "square", ROUNDS_UP, HIGH, "pass", "pass"),
         ({"truncates": ("f32",)}, "square", 1e30, LARGEST, "missing-infinity", "pass"),
+        ({"images": ("x",)}, "neg", TINY, 0, "flushed", "pass"),
+        ({"images": ("x", "out")}, "square", ROUNDS_UP, LOW, "inaccurate", "inaccurate"),
     ],
 )
 def test_opencl_follows_the_device_and_the_build_options(device, op, x, y, without, under):

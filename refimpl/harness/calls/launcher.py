@@ -33,6 +33,7 @@ class Launcher(Callee):
     in_place: bool  # the call has one buffer for the first operand and the output
     whole_steps: bool  # it has pointers to vectors, so it cannot stop inside one
     filled: int | None  # the lanes in use, where the rest of each buffer item is padding
+    images: tuple[str, ...]  # the buffers that are images, by name
     shown: str  # the call as flags, unless it goes without saying
 
     @cached_property

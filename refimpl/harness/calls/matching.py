@@ -112,6 +112,7 @@ def match(
             f"which does not fit --width {job.width}.{note}"
         )
     shown = as_flags(job.interface.flags if job.interface.is_stored or is_plain else lists)
+    images = {name for formal, name in tensors if formal.kind is Kind.IMAGE}
     launcher = Launcher(
         job=job,
         convention=convention,
@@ -123,6 +124,7 @@ def match(
         in_place=in_place,
         whole_steps=max(lanes) > 1,
         filled=filled,
+        images=tuple(sorted(images | ({OUT} if OUT not in names and first in images else set()))),
         shown=shown + " --in-place" * (in_place and not job.interface.is_stored),
     )
     launcher.try_out()

@@ -146,6 +146,7 @@ class OpenCLRule(Specification):
 
     def conversion(self, conditions: Conditions) -> Bound:
         truncates = conditions.output is F16 and "f16" in _device(conditions).truncates
+        truncates |= _writes_half_image(conditions)
         return TowardZero() if truncates else NEAREST
 
     def allowance(self, conditions: Conditions, inputs: Sequence[Array], truth: Truth) -> Allowance:
@@ -188,7 +189,9 @@ class OpenCLRule(Specification):
         promised = conditions.built_with("-cl-fp32-correctly-rounded-divide-sqrt")
         if promised and fmt is F32 and op.name in ("sqrt", *DIVISIONS) and not self.relaxed:
             bound = NEAREST
-        if op.name in (*BASIC, "fma") and fmt.name in device.truncates:
+        half_image = _writes_half_image(conditions)
+        truncates = fmt.name in device.truncates or (half_image and fmt is F16)
+        if op.name in (*BASIC, "fma") and truncates:
             bound = TowardZero()
 
         def flushes(each: Format) -> bool:
@@ -200,6 +203,8 @@ class OpenCLRule(Specification):
         store_may_flush = embedded and F16 in (storage, output) and fmt is not F16
         if own_output and output.smallest_normal > fmt.smallest_normal:
             store_may_flush |= flushes(output)
+        types = (output if name == "out" else storage for name in device.images)
+        store_may_flush |= half_image or F32 in types
         is_operator = op.name in (*BASIC, *DIVISIONS) or op.generic.is_boolean
         finite_only = self.relaxed or conditions.built_with("-cl-finite-math-only")
         finite_only |= is_operator and fmt.name in device.no_inf_nan
@@ -212,7 +217,8 @@ class OpenCLRule(Specification):
             prescribed_at=_prescribed(conditions) if prescribes else None,
             signed_zeros=prescribes and not conditions.built_with("-cl-no-signed-zeros"),
             any_zero_at=_either_zero(op, embedded and fmt is F32),
-            stores_either_way=own_output and output is F16 and "f16" in device.truncates,
+            stores_either_way=half_image
+            or (own_output and output is F16 and "f16" in device.truncates),
             store_may_flush=conditions.allow_flush or store_may_flush,
         )
 
@@ -222,6 +228,11 @@ def _device(conditions: Conditions) -> DeviceInfo:
     if conditions.device is not None and conditions.specification == "opencl":
         return conditions.device
     return DeviceInfo(api="opencl", name="")
+
+
+def _writes_half_image(conditions: Conditions) -> bool:
+    """The conversion rules for images let that store round toward zero, and flush."""
+    return conditions.output is F16 and "out" in _device(conditions).images
 
 
 def _prescribed(conditions: Conditions) -> Where | None:

@@ -202,12 +202,15 @@ class OpenCLKernel(BuiltKernel):
         """`memory` has the batch's pointers and images, and gains its constants."""
         backend = self.backend
         for dispatch in batch.dispatches:
-            self._check_group(dispatch.local_size)
             for formal, passed in zip(self._formals, dispatch.arguments, strict=True):
                 self._set(formal, self._value(passed, memory))
             axes = 1 if dispatch.grid[1:] == (1, 1) else 3
             local = dispatch.local_size and dispatch.local_size[:axes]
-            cl.enqueue_nd_range_kernel(backend.queue, self._kernel, dispatch.grid[:axes], local)
+            try:
+                cl.enqueue_nd_range_kernel(backend.queue, self._kernel, dispatch.grid[:axes], local)
+            except cl.Error:
+                self._check_group(dispatch.local_size)  # not before: some take more than they say
+                raise
 
     def feeder(self, owner: ExitStack, batch: Batch, slots: list[Array]) -> Feed | None:
         """Inputs never leave the device, and outputs go straight to the shared memory."""
@@ -276,7 +279,7 @@ class OpenCLKernel(BuiltKernel):
             raise InputError(
                 f"{self.signature.name} cannot have work-groups of {'×'.join(map(str, local))}: "
                 f"the device takes {most} work-items, within {'×'.join(map(str, sides[:3]))}"
-            )
+            ) from None
 
 
 def _past_guard(whole: Any) -> Any:
