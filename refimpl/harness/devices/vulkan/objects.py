@@ -34,7 +34,6 @@ _HOST_HANDLE = vk.VK_EXTERNAL_MEMORY_HANDLE_TYPE_HOST_ALLOCATION_BIT_EXT
 _MAPPABLE = vk.VK_MEMORY_PROPERTY_HOST_VISIBLE_BIT | vk.VK_MEMORY_PROPERTY_HOST_COHERENT_BIT
 _USAGE = (
     vk.VK_BUFFER_USAGE_STORAGE_BUFFER_BIT
-    | vk.VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT
     | vk.VK_BUFFER_USAGE_TRANSFER_SRC_BIT
     | vk.VK_BUFFER_USAGE_TRANSFER_DST_BIT
 )
@@ -337,7 +336,8 @@ class Logical:
         return handle
 
     def _buffer(self, owner: ExitStack, size: int, wishes: Sequence[int]) -> tuple[Any, Any]:
-        handle = self._make(owner, "Buffer", size=size, usage=_USAGE)
+        usage = _USAGE | vk.VK_BUFFER_USAGE_UNIFORM_BUFFER_BIT
+        handle = self._make(owner, "Buffer", size=size, usage=usage)
         needs = vk.vkGetBufferMemoryRequirements(self.handle, handle)
         memory = self._allocate(owner, needs.size, needs.memoryTypeBits, wishes)
         vk.vkBindBufferMemory(self.handle, handle, memory, 0)

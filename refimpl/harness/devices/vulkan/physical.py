@@ -126,11 +126,12 @@ class Physical:
 
     def check(self, shader: Shader) -> None:
         """Refuse a shader that needs more than it has, which a driver need not survive."""
-        device, advice = self.properties.deviceName, "Try another device, or --device interp"
+        device = self.properties.deviceName
         needs = (name for name, number in _CAPABILITIES.items() if number in shader.capabilities)
         if absent := [name for name in needs if name not in self.features]:
             raise InputError(
-                f"{shader.name} needs {' and '.join(absent)}, which {device} lacks. {advice}"
+                f"{shader.name} needs {' and '.join(absent)}, which {device} lacks. "
+                "Try another device"
             )
         newest = (0, 3 + (SPIRV_1_4 in self.extensions), 5, 6)[self.minor]
         if shader.minor > newest:
@@ -140,7 +141,8 @@ class Physical:
             )
         if lacking := self._lacks(shader.float_controls):
             raise InputError(
-                f"{shader.name} declares {lacking}, which {device} does not offer. {advice}"
+                f"{shader.name} declares {lacking}, which {device} does not offer. Try "
+                "another device, or --device interp"
             )
 
     def _lacks(self, controls: Sequence[tuple[str, str]]) -> str:
