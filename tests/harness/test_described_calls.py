@@ -151,7 +151,8 @@ def test_one_buffer_in_place(check, device):
 def test_a_broadcast_operand_has_a_stride_of_zero(check, device):
     source = kernel(
         "__global float *q, __global const float *a, __global const float *b, int down, int across",
-        "int j = get_global_id(1), at = j * get_global_size(0) + i; q[at] = a[at] - b[j * down + i * across];",
+        """int j = get_global_id(1), at = j * get_global_size(0) + i;
+        q[at] = a[at] - b[j * down + i * across];""",
     )
     call = {"args": "out, a, b, b.strides[0], b.strides[1]", "grid": "shape[1], shape[0]"}
     for shape in ([5, 1], [7]):

@@ -48,7 +48,8 @@ GGML_UNARY = """#version 450
     layout(binding = 1) writeonly buffer D { D_TYPE y[]; };
     struct Axes { uint size[4], step[4]; };
     layout(push_constant) uniform P {
-        uint n; Axes from, to; uint offsets; float lo, hi, spare[2]; uint times[3], shifts, again[4];
+        uint n; Axes from, to; uint offsets; float lo, hi, spare[2];
+        uint times[3], shifts, again[4];
     };
     uint divided(uint i, int axis) {
         uint high, low;
@@ -71,20 +72,26 @@ GGML_FLAT = """__kernel void k(__global float4 *p, ulong p_at, __global float4 *
     }"""
 
 GGML_ROWS = """
-    #define AXES(t) int t##0, int t##1, int t##2, int t##3, ulong t##s0, ulong t##s1, ulong t##s2, ulong t##s3
+    #define AXES(t) int t##0, int t##1, int t##2, int t##3, \\
+        ulong t##s0, ulong t##s1, ulong t##s2, ulong t##s3
     #define AT(p, t) *(__global float *)(p + p##_at + i % t##0 * t##s0 \\
-        + get_group_id(0) % t##1 * t##s1 + get_group_id(1) % t##2 * t##s2 + get_group_id(2) % t##3 * t##s3)
+        + get_group_id(0) % t##1 * t##s1 + get_group_id(1) % t##2 * t##s2 \\
+        + get_group_id(2) % t##3 * t##s3)
     __kernel void k(__global char *a, ulong a_at, __global char *b, ulong b_at, __global char *y,
                     ulong y_at, AXES(u), AXES(v), AXES(w)) {
-        for (int i = get_local_id(0); i < w0; i += get_local_size(0)) AT(y, w) = AT(a, u) - AT(b, v);
+        for (int i = get_local_id(0); i < w0; i += get_local_size(0))
+            AT(y, w) = AT(a, u) - AT(b, v);
     }"""
 
 ACL_ACTIVATION = """
-    #define TENSOR(t) __global uchar *t, uint t##sx, uint t##x, uint t##sy, uint t##y, uint t##sz, uint t##z, uint t##at
-    #define ROW(t) ((__global DATA_TYPE *)(t + t##at + get_global_id(1) * t##y + get_global_id(2) * t##z))
+    #define TENSOR(t) __global uchar *t, uint t##sx, uint t##x, \\
+        uint t##sy, uint t##y, uint t##sz, uint t##z, uint t##at
+    #define ROW(t) \\
+        ((__global DATA_TYPE *)(t + t##at + get_global_id(1) * t##y + get_global_id(2) * t##z))
     #define lrelu(v) (v > 0 ? v : v * (DATA_TYPE)A_VAL)
     __kernel void k(TENSOR(p), TENSOR(q)) {
-        int end = (int)get_global_id(0) * VEC_SIZE + (VEC_SIZE_LEFTOVER ? VEC_SIZE_LEFTOVER : VEC_SIZE);
+        int end = (int)get_global_id(0) * VEC_SIZE
+            + (VEC_SIZE_LEFTOVER ? VEC_SIZE_LEFTOVER : VEC_SIZE);
         for (int i = max(end - VEC_SIZE, 0); i < end; i++) ROW(q)[i] = ACT(ROW(p)[i]);
     }"""
 

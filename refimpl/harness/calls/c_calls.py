@@ -40,6 +40,6 @@ def assumption(launcher: Launcher) -> str:
     types = ", ".join(parameter_types(launcher, launcher.block(1)))
     flags = as_flags([("args", launcher.convention.args)])
     return (
-        f"The function was called as {launcher.signature.name}({types}), with {flags}. If its signature is "
-        "another, describe that with --args"
+        f"The function was called as {launcher.signature.name}({types}), with {flags}. "
+        "If its signature is another, describe that with --args"
     )
