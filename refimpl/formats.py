@@ -114,7 +114,7 @@ TYPES = {fmt.name: fmt for fmt in NUMBERS}
 # Those that NumPy has itself; `find_format` knows the others too.
 BY_DTYPE = {fmt.dtype: fmt for fmt in NUMBERS if fmt.name not in ML_DTYPES}
 _BY_DTYPE_NAME = {theirs: TYPES[ours] for ours, theirs in ML_DTYPES.items()}
-_OTHER_NAMES = {
+OTHER_NAMES = {
     **_BY_DTYPE_NAME,
     **{dtype.name: fmt for dtype, fmt in BY_DTYPE.items()},
     "half": F16,
@@ -147,8 +147,8 @@ def get_format(name: object) -> Format:
         text = np.dtype(name).name
     elif isinstance(name, type) and isinstance(dtype := getattr(name, "dtype", None), np.dtype):
         text = dtype.name  # as JAX's scalar types have it
-    if text in _OTHER_NAMES:
-        return _OTHER_NAMES[text]
+    if text in OTHER_NAMES:
+        return OTHER_NAMES[text]
     if text == "float":
         raise InputError("the type 'float' is f32 to PyTorch and f64 to NumPy; name one of those")
     raise unknown("type", name, TYPES)

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from refimpl.api.layouts import Layouts
 from refimpl.arithmetic import BLOCK, Arithmetic
-from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.errors import InputError
 from refimpl.formats import F32, Format
 from refimpl.input_ranges import InputRange, parse_range
@@ -124,11 +123,7 @@ class RuleChoice(NamedTuple):
             composed=uses_ncnn or (device is not None and _composes_formulas(device.interface)),
         )
         default = [default_rule(conditions, model_bits=reference.wants_bits)]
-        if (
-            device
-            and DEVICE_KINDS[device.api].is_library
-            and not (self.rule or reference.wants_bits)
-        ):
+        if device and conditions.on_library and not (self.rule or reference.wants_bits):
             if {call.storage.name, call.output.name} & set(device.flushes):
                 conditions = replace(conditions, allow_flush=True)
             default = library_rules(conditions)

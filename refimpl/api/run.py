@@ -20,6 +20,7 @@ from refimpl.files import PathLike, resolved
 from refimpl.harness import Device, list_devices, open_device
 from refimpl.judge import Report, judge
 from refimpl.judge.results import CheckResult, SuiteResult, Summary
+from refimpl.judge.tails import body_notes
 from refimpl.ops import OPS
 from refimpl.vectors.dumps.reading import check_writable
 from refimpl.vectors.manifest import refuse_member
@@ -199,5 +200,5 @@ def _run(
     if output is not None:
         save_run(output, outcome.output.reshape(layout.shape if layout.is_dense else -1), record)
     subject = record.shown_in(problem.subject(terms, outcome))
-    report = judge(subject, [*problem.given.notes, *record.notes])
+    report = judge(subject, [*problem.given.notes, *record.notes, *body_notes(record.tails, terms)])
     return with_causes(subject, report) if explain else report

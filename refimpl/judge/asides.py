@@ -65,7 +65,7 @@ def inference_to_try(terms: Terms, tally: Tally) -> Terms | None:
     """`inference` in place of a default rule that failed, unless a kept case fails it too."""
     if terms.rules_named or not tally.overall.failed or _INFERENCE.lacks(terms.conditions):
         return None
-    if tally.overall.counts[Code.NEVER_WRITTEN]:
+    if tally.overall.counts[Code.NEVER_WRITTEN] or _INFERENCE in terms.rules:
         return None
     lenient = replace(terms, rules=[_INFERENCE])
     worst = _block_of(_failing_samples(tally), terms.conditions)

@@ -11,6 +11,7 @@ from refimpl.formats import F16
 from refimpl.frontends.spirv.controls import controls_note
 from refimpl.judge.conditions import Conditions
 from refimpl.judge.rules import ROUNDED_TWICE, api_rule, default_budget
+from refimpl.judge.rules.libraries import excuse_notes
 from refimpl.judge.tally import Tally
 from refimpl.judge.terms import Terms
 from refimpl.literals import decimal, hex_bits
@@ -38,6 +39,8 @@ def caveats(terms: Terms, tally: Tally) -> Iterator[str]:
             "and cancellations are the formula's and need not be the driver's."
         )
     yield from _advice_on_rules(terms, tally)
+    if terms.excuses_library and tally.overall.unjudged:
+        yield from excuse_notes(conditions)
     if conditions.range is not None and tally.overall.unjudged:
         yield f"An element with an operand outside {_range_text(conditions)} is unjudged."
     for rule in terms.relations:
@@ -91,10 +94,11 @@ def _advice_on_rules(terms: Terms, tally: Tally) -> Iterator[str]:
     """Where another rule may be the one that was meant."""
     conditions, bits = terms.conditions, tally.rules.get("bits")
     on_driver = conditions.device is not None and DEVICE_KINDS[conditions.device.api].is_driver
-    if tally.overall.failed and not terms.rules_named and on_driver:
+    if tally.overall.failed and not terms.rules_named and (on_driver or conditions.on_library):
+        whose = "driver" if on_driver else "library"
         for name in tally.rules.keys() & {ROUNDED_TWICE, "ulp:1", "ulp:4"}:
             yield (
-                f"{name} is the default budget, not the driver's obligation; choose one with "
+                f"{name} is the default budget, not the {whose}'s obligation; choose one with "
                 "--rule."
             )
         if conditions.output is F16 and conditions.device and "out" in conditions.device.images:

@@ -33,6 +33,10 @@ class Conditions(AboutCall):
         """The rule that the device must keep, if its kind has one."""
         return DEVICE_KINDS[self.device.api].default_rule if self.device else None
 
+    @property
+    def on_library(self) -> bool:
+        return self.device is not None and DEVICE_KINDS[self.device.api].is_library
+
     def takes(self, inputs: Sequence[Array]) -> Array:
         """Which elements have every operand within the range."""
         if self.range is None:

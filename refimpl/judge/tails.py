@@ -1,6 +1,6 @@
 """Judging what inputs gave when extra launches put them in a row's tail."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 
@@ -9,6 +9,7 @@ import numpy as np
 from refimpl.bits import Array
 from refimpl.judge.codes import FIRST_FAILURE
 from refimpl.judge.conditions import Conditions
+from refimpl.judge.phrasing import applied
 from refimpl.judge.terms import Terms
 from refimpl.literals import decimal
 from refimpl.models import Span
@@ -81,3 +82,17 @@ def tail_faults(results: Sequence[TailResult], terms: Terms) -> list[KernelFault
         more = f" and {len(calls) - _SHOWN} more" if len(calls) > _SHOWN else ""
         message += f" Also wrong there: {', '.join(calls[1:_SHOWN])}{more}."
     return [KernelFault(WRONG_IN_TAIL, message, len(wrong))]
+
+
+def body_notes(results: Sequence[TailResult], terms: Terms) -> Iterator[str]:
+    """A library's user cannot read its loops, and may try a failing input alone: in the tail."""
+    conditions, last = terms.conditions, [each for each in results if each.index == each.row - 1]
+    if not conditions.on_library or terms.reads_bits or terms.relations:
+        return
+    swapped = (replace(each, body=each.tail, tail=each.body) for each in last)
+    if mended := next((each for each in swapped if tail_faults([each], terms)), None):
+        right, wrong = (decimal(y, conditions.output) for y in (mended.body, mended.tail))
+        yield (
+            f"{applied(conditions, mended.inputs)} is {wrong} in the vector body, but {right} in "
+            "the tail, which passes. So a short tensor may not show this failure."
+        )

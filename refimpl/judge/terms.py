@@ -12,6 +12,7 @@ from refimpl.judge.conditions import Conditions
 from refimpl.judge.measure import Block
 from refimpl.judge.rules import Rule
 from refimpl.judge.rules.consistent import Consistent
+from refimpl.judge.rules.libraries import excuse
 from refimpl.judge.rules.relation import Elements, Related, Relation
 from refimpl.judge.tally import Assessment, Tally, combine
 from refimpl.judge.waivers import Waiver
@@ -49,6 +50,11 @@ class Terms:
     @property
     def reads_bits(self) -> bool:
         return any(rule.name == "bits" for rule in self.rules)
+
+    @property
+    def excuses_library(self) -> bool:
+        """Whether these are the default rules for an array library."""
+        return self.conditions.on_library and not (self.rules_named or self.reference.wants_bits)
 
     @property
     def relations(self) -> list[Relation]:
@@ -103,6 +109,8 @@ class Terms:
             found = {rule.name: rule.assess(block) for rule in alone}
         else:
             block, found = _assess_between(alone, block, *bounds)
+        for rule in alone if self.excuses_library else ():
+            excuse(rule, block, found[rule.name])
         found |= {name: each.codes.copy() for name, each in related.items()}
         codes = {rule.name: found[rule.name] for rule in self.rules}
         if callable(unwritten):

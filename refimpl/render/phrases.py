@@ -3,6 +3,7 @@
 import unicodedata
 from collections.abc import Iterator, Sequence
 
+from refimpl.bits import ML_DTYPES
 from refimpl.judge import Explanation, Report
 from refimpl.judge.report import Verdict
 from refimpl.judge.results import Difference, Pair, Summary
@@ -51,7 +52,9 @@ def _types(call: Call) -> str:
 
 def title(report: Report) -> str:
     call = report.conditions.call
-    computed = f" computed as {call.compute}" if call.converts else ""
+    # Only a kernel has to widen bf16 and fp8. How a library computes in them is its own affair.
+    is_unknown = report.conditions.on_library and call.storage.name in ML_DTYPES
+    computed = f" computed as {call.compute}" if call.converts and not is_unknown else ""
     return f"{op_title(call)} {_types(call)}{computed}"
 
 
@@ -85,7 +88,8 @@ def facts(report: Report) -> Iterator[tuple[str, str]]:
         )
         yield "device", f"{device.api}: {device.name}" + (f" ({details})" if details else "")
         options = f", built with {' '.join(device.build_options)}" if device.build_options else ""
-        yield "kernel", f"{device.kernel or 'built-in'}, width {device.width}{options}"
+        width = "" if report.conditions.on_library else f", width {device.width}"
+        yield "kernel", f"{device.kernel or 'built-in'}{width}{options}"
         interface = f"--interface {device.interface}" * (device.interface != "default")
         if interface or device.call:
             yield "call", f"{interface} {device.call}".strip()

@@ -8,7 +8,8 @@ from fractions import Fraction
 from functools import reduce
 
 from refimpl.errors import unknown
-from refimpl.formats import TYPES
+from refimpl.formats import OTHER_NAMES, TYPES
+from refimpl.ops.aliases import ALIASES
 from refimpl.ops.catalogue import CATALOGUE
 from refimpl.ops.formulas.source import MOST_CHARACTERS, MOST_DEPTH, MOST_STEPS, Source
 from refimpl.ops.formulas.tree import (
@@ -40,26 +41,13 @@ _OWN |= dict.fromkeys(TYPES, ("x",))
 _EXTREMES = ("min", "max")
 _BITWISE = {ast.BitAnd: "and", ast.BitOr: "or"}
 # What other languages call our functions, where the spelling alone would not suggest it.
-_ALIASES = {
+_HINTS = {
     "ln": "log",
-    "fabs": "abs",
-    "power": "pow",
-    "clip": "clamp",
     "select": "where",
     "round": "round_even",
-    "rint": "round_even",
-    "swish": "silu",
-    "expit": "sigmoid",
-    "mod": "floor_mod",
     "inversesqrt": "rsqrt",
-    "half": "f16",
     "float": "f32",
     "int": "trunc",
-    "float16": "f16",
-    "float32": "f32",
-    "float64": "f64",
-    "bfloat16": "bf16",
-    **{f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "sinh", "cosh", "tanh", "tan2")},
 }
 
 
@@ -213,13 +201,16 @@ class _Parser:
 
     def _nearest(self, name: str) -> str | None:
         typed, known = name.lower(), self._functions()
-        close = [each for each in known if each == typed or each == _ALIASES.get(typed)]
+        close = [each for each in known if each == typed or each == _HINTS.get(typed)]
         close += [each for each in known if sorted(each) == sorted(typed)]
         return next(iter(close + difflib.get_close_matches(typed, known, 1, 0.5)), None)
 
     def _call(self, name: str, call: ast.Call) -> Node:
         if name in self.ops:
             return self._op(self.ops[name], call)
+        if name in ALIASES and self.ops[own := ALIASES[name]] is CATALOGUE[own]:
+            return self._op(self.ops[own], call)
+        name = OTHER_NAMES[name].name if name in OTHER_NAMES else name
         if name in _EXTREMES:
             if len(call.args) < 2 or call.keywords:
                 raise self.source.error(call, f"{name} takes two or more arguments, by position")

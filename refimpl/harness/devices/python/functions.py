@@ -7,7 +7,7 @@ import inspect
 import re
 import sys
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
@@ -51,24 +51,38 @@ def users_function(function: Callable[..., Any], call: Call, name: str = "") -> 
         signature = inspect.signature(function)
     except (TypeError, ValueError):  # compiled code need not say
         return Routine(name, function, users=function)
-    free = {
-        key: each
-        for key, each in signature.parameters.items()
-        if inner is function or key not in getattr(function, "keywords", ())
-    }
+    given = function.keywords if isinstance(function, functools.partial) else {}
+    free = {key: each for key, each in signature.parameters.items() if key not in given}
     params = {key: value for key, value in call.params if key in free}
     takes_out = "out" in free and free["out"].default is inspect.Parameter.empty
+    in_order = [key for key, each in free.items() if each.kind <= each.POSITIONAL_OR_KEYWORD]
+
+    def arguments(operands: Sequence[Any], named: dict[str, Any]) -> tuple[list[Any], Any]:
+        """The operands fill the first places that `named` does not claim."""
+        args, left = [], list(operands)
+        for key in in_order:
+            if key in named and (left or free[key].kind is inspect.Parameter.POSITIONAL_ONLY):
+                args.append(named.pop(key))
+            elif left:
+                args.append(left.pop(0))
+        return args + left, named
+
+    def called(*operands: Any, **out: Any) -> Any:
+        args, keywords = arguments(operands, params | out)
+        return function(*args, **keywords)
+
     named = [*params, *["out"] * takes_out]
+    args, keywords = arguments(call.op.operands, dict(zip(named, named, strict=True)))
     try:
-        signature.bind(*call.op.operands, **dict.fromkeys(named))
+        signature.bind(*args, **keywords)
     except TypeError as error:
-        passed = ", ".join([*call.op.operands, *(f"{key}=..." for key in named)])
+        passed = ", ".join([*args, *(f"{key}=..." for key in keywords)])
         raise InputError(
             f"for {call.op.name}, {name}{signature} would be called as {name}({passed}): {error}"
         ) from None
     if takes_out:
-        return Routine(name, into=lambda out, *xs: function(*xs, out=out, **params), users=function)
-    return Routine(name, functools.partial(function, **params), users=function)
+        return Routine(name, into=lambda out, *xs: called(*xs, out=out), users=function)
+    return Routine(name, called, users=function)
 
 
 def load_function(kernel: Path, entry: str | None, call: Call) -> Routine:
@@ -84,7 +98,7 @@ def load_function(kernel: Path, entry: str | None, call: Call) -> Routine:
         )
     # As for a script, and for good: a function may import its neighbours when it is called.
     if (folder := str(kernel.parent.absolute())) not in sys.path:
-        sys.path.append(folder)
+        sys.path.insert(0, folder)
     with contextlib.redirect_stdout(sys.stderr):
         module = _run(Path(folder, place)) if place.endswith(".py") else _import(place)
     found: Any = module

@@ -40,7 +40,7 @@ class JaxDevice(Library):
         self._jax = jax = import_extra("jax", "jax")
         self.array_types = jax.Array
         try:
-            self._device = jax.devices(text.lower() or None)[0]
+            self._device = jax.devices(text.lower() or "cpu")[0]
         except RuntimeError as error:
             raise DeviceError(f"jax cannot use the device {text!r}: {error}", "missing") from None
         self.info = self.described(self._device.device_kind, jax.__version__)
@@ -56,7 +56,8 @@ class JaxDevice(Library):
     def calling(self, call: Call) -> Iterator[None]:
         """Without x64, JAX turns f64 into f32 and says nothing."""
         is_wide = F64 in (call.storage, call.compute, call.output)
-        with super().calling(call), self._jax.enable_x64(True) if is_wide else nullcontext():
+        widened = self._jax.enable_x64(True) if is_wide else nullcontext()
+        with super().calling(call), self._jax.default_device(self._device), widened:
             yield
 
     def own(self, call: Call) -> Routine | None:
