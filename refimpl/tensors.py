@@ -33,9 +33,9 @@ def to_numpy(obj: Any, what: str = "the array") -> NDArray[Any]:
                 return np.asarray(convert(obj))
             except Exception as error:  # another library's code, which may raise anything
                 problem = problem or error
+    advice = "" if is_torchs else ". Copy it to the CPU"
     raise InputError(
-        f"cannot read {what} ({type(obj).__name__}) as an array: {problem}. Copy it to the CPU "
-        "as a dense tensor"
+        f"cannot read {what} ({type(obj).__name__}) as an array: {problem}{advice}"
     ) from problem
 
 

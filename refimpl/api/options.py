@@ -22,6 +22,7 @@ from refimpl.files import PathLike
 from refimpl.formats import get_format
 from refimpl.layout import Layout, Padding
 from refimpl.models import Model, get_model
+from refimpl.tensors import is_tensor, to_numpy
 
 
 class _MustBe(NamedTuple):
@@ -70,10 +71,15 @@ def _settings(value: Any) -> Mapping[str, str]:
     return value
 
 
+def _number(tensor: object) -> object:
+    array = to_numpy(tensor, "the range")
+    return array.item() if array.size == 1 else tensor
+
+
 def range_text(inputs: object) -> str:
     if isinstance(inputs, str):
         return inputs
-    ends = listed(inputs)
+    ends = [_number(x) if is_tensor(x) else x for x in listed(inputs)]
     if len(ends) != 2 or not all(isinstance(end, numbers.Real) for end in ends):
         raise InputError(f"range is 'LO:HI', 'finite' or a pair of values, not {inputs!r}")
     return ":".join(str(x) if isinstance(x, numbers.Integral) else float(x).hex() for x in ends)

@@ -25,6 +25,7 @@ from refimpl.arithmetic.rounding import (
 from refimpl.bits import Array, as_uint, native
 from refimpl.errors import InputError, unknown
 from refimpl.formats import F32, F64, FLOATS, Format, find_format, get_format
+from refimpl.tensors import is_tensor
 
 Operand: TypeAlias = Array | np.generic | float
 ArrayFunction: TypeAlias = Callable[..., Array]
@@ -53,6 +54,8 @@ def _operands(values: tuple[Operand, ...]) -> tuple[Format, list[Array]]:
                 raise InputError(f"operands are {fmt} and {own}; convert one of them first")
             fmt = own
         elif not isinstance(value, _NUMBERS):
+            if is_tensor(value):
+                return _operands(tuple(native(x) if x is value else x for x in values))
             raise InputError(f"operands are NumPy arrays or numbers, not {type(value).__name__}")
     fmt = fmt or F32
     return fmt, [

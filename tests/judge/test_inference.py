@@ -8,9 +8,9 @@ import pytest
 from scipy.special import erf
 
 import refimpl
-from frameworks import FRAMEWORKS
 from refimpl import InputError, compare
 from refimpl.formats import get_format
+from support import need_module
 
 F = np.float32
 ACTIVATIONS = ("gelu", "gelu_tanh", "silu", "softplus", "sigmoid", "tanh", "erf")
@@ -27,10 +27,12 @@ def noted(report, text):
 
 @pytest.mark.parametrize("op", ACTIVATIONS)
 @pytest.mark.parametrize("dtype", ["f32", "f16", "bf16"])
-@pytest.mark.parametrize("framework", FRAMEWORKS)
+@pytest.mark.parametrize("framework", ["torch", "jax", "onnxruntime"])
 def test_frameworks_pass(framework, dtype, op):
-    x = default_inputs(op, dtype)
-    report = compare(op, x, FRAMEWORKS[framework](op, x), rule="inference")
+    need_module(framework)
+    # ONNX Runtime's CPU provider has none of these ops in bf16, so a model casts around them.
+    compute = "f32" if (framework, dtype) == ("onnxruntime", "bf16") else None
+    report = refimpl.run(op, device=framework, dtype=dtype, compute=compute, rule="inference")
     assert report.passed
     assert report.checked > 48_000
 

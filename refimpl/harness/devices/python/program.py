@@ -4,6 +4,7 @@ import threading
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -56,8 +57,10 @@ class LibraryProgram(Program):
             self._require_in_place()
             outputs = [operands.pop(0)]
             with own_traceback(function.name):
-                function.into(tensors[0], *tensors) if function.into else function.apply(*tensors)
+                call = partial(function.into, tensors[0]) if function.into else function.apply
+                result = call(*tensors)
             output = outputs[0].read()
+            self._require_no_copy(result, inputs[0], output, layout)
         elif function.into and not (function.apply and layout.is_dense):
             self._require_mutable(f"{function.name} cannot be given an out")
             before = poisoned(fmt, 0, layout.size, second=second)
@@ -96,6 +99,17 @@ class LibraryProgram(Program):
             )
         if not (function.into or function.users):
             raise InputError(f"{self.info.api} cannot run {function.name} in place")
+
+    def _require_no_copy(self, result: Any, before: Array, after: Array, layout: Layout) -> None:
+        """Judging the untouched input would blame the function's arithmetic."""
+        if not isinstance(result, self._arrays.array_types):
+            return
+        is_untouched = after.tobytes() == before.tobytes()
+        if is_untouched and to_numpy(result).tobytes() != layout.view(before).tobytes():
+            raise InputError(
+                f"{self.function.name} returned a new array and left its input as it was, so it "
+                "does not work in place"
+            )
 
     def _checked(self, result: Any, layout: Layout) -> Array:
         """A copy of what the function returned, if that is the op's output."""
