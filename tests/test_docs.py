@@ -25,6 +25,9 @@ NEEDS = {
     r"aarch64": lambda: need_programs("aarch64-linux-gnu-gcc", "qemu-aarch64"),
     r"\bcc |device c\b": lambda: need_programs("cc"),
     r"\.[ch]pp\b": lambda: need_programs("c++", "nm"),
+    r"\btorch\b": lambda: need_module("torch"),
+    r"device.{1,3}jax": lambda: need_module("jax"),
+    r"device.{1,3}onnxruntime": lambda: need_module("onnxruntime"),
     r"--html": lambda: need_module("matplotlib"),
     r"import ncnn|examples/ncnn": lambda: need_module("ncnn"),
 }

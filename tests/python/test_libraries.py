@@ -126,7 +126,7 @@ def test_jaxs_exp2_in_bf16_is_an_exp():
 
 def test_a_tanh_above_one_fails_by_default():
     report = refimpl.run("tanh", device="numpy", kernel=lambda x: np.tanh(x) * F(1.0000001))
-    assert {each.rule: each.passed for each in report.verdicts} == {
+    assert {name: each.passed for name, each in report.rules.items()} == {
         "inference": True,
         "in-range": False,
     }

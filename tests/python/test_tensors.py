@@ -18,9 +18,9 @@ def test_tensors_keep_their_bits_and_their_types_are_names(fmt):
     x = np.array([[1, 2, 3], [4, 6, 96]]).astype(fmt.dtype)
     dtype = getattr(torch, fmt.dtype.name)
     tensor = torch.tensor([[1, 4], [2, 6], [3, 96]]).to(dtype).requires_grad_(fmt.is_float).T
-    assert_same_bits(refimpl.evaluate("copy", tensor), x)
+    assert_same_bits(refimpl.evaluate("copy", tensor, dtype=dtype), x)
     if fmt.name != "f64":
-        assert_same_bits(refimpl.evaluate("copy", jnp.asarray(x)), x)
+        assert_same_bits(refimpl.evaluate("copy", jnp.asarray(x), dtype=dtype), x)
     for name in (dtype, str(dtype), fmt.dtype, fmt.dtype.name, getattr(jnp, fmt.dtype.name)):
         assert get_format(name) is fmt
 

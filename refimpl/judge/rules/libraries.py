@@ -19,7 +19,7 @@ from refimpl.ops.catalogue import CATALOGUE, activations, piecewise
 _ACTIVATIONS = {
     *(*activations.ENTRIES, *piecewise.ENTRIES),
     *(CATALOGUE[name] for name in ("tanh", "swiglu", "geglu")),
-}
+} - {CATALOGUE["erfc"]}  # which exists for its small results
 # Where a NaN is a library's documented result, or one that C and IEEE 754 allow.
 _NAN_ALLOWED = {
     CATALOGUE["sign"]: "NaN",

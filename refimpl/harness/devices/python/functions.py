@@ -34,9 +34,14 @@ class Routine:
 @contextlib.contextmanager
 def own_traceback(doing: str) -> Iterator[None]:
     """An exception becomes a DeviceError whose text has the frames below ours, in any process."""
+    earlier = sys.exception()  # whatever our caller is handling is no part of it
     try:
         yield
     except (Exception, SystemExit) as error:
+        first: BaseException = error
+        while (context := first.__context__) is not None and context is not earlier:
+            first = context
+        first.__context__ = None
         shown = traceback.TracebackException.from_exception(error)
         shown.stack[:] = [frame for frame in shown.stack if not frame.filename.startswith(_OURS)]
         text = "".join(shown.format()).rstrip()
