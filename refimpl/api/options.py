@@ -71,7 +71,7 @@ def _settings(value: Any) -> Mapping[str, str]:
     return value
 
 
-def _number(tensor: object) -> object:
+def _number(tensor: object) -> Any:
     array = to_numpy(tensor, "the range")
     return array.item() if array.size == 1 else tensor
 

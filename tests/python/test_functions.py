@@ -167,7 +167,7 @@ def test_a_sweep_finds_one_input_wherever_the_function_runs():
         reports = [sweep(kernel=each, jobs=2) for each in (kernel, locked)]
         reports.append(sweep(kernel=locked, executor=threads))
     assert [(each.checked, each.failed) for each in reports] == [(5_033_166, 1)] * 3
-    with ProcessPoolExecutor(1) as processes, pytest.raises(InputError, match="FILE.py:NAME"):
+    with ProcessPoolExecutor(1) as processes, pytest.raises(InputError, match="cannot be pickled"):
         sweep(kernel=locked, executor=processes)
 
 

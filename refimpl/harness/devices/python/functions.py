@@ -21,7 +21,7 @@ _OURS = (str(Path(__file__).parent), contextlib.__file__, importlib.__file__, "<
 
 
 @dataclass(frozen=True)
-class Routine:
+class ArrayFunction:
     """It has one or both of `apply(*operands)`, which returns the result, and `into(out, ...)`."""
 
     name: str
@@ -48,14 +48,14 @@ def own_traceback(doing: str) -> Iterator[None]:
         raise DeviceError(f"{doing} raised an exception:\n{text}", "exception") from error
 
 
-def users_function(function: Callable[..., Any], call: Call, name: str = "") -> Routine:
+def users_function(function: Callable[..., Any], call: Call, name: str = "") -> ArrayFunction:
     """It gets the operands in order, and by name those of `out` and the parameters that it has."""
     inner = function.func if isinstance(function, functools.partial) else function
     name = name or getattr(inner, "__name__", type(inner).__name__)
     try:
         signature = inspect.signature(function)
     except (TypeError, ValueError):  # compiled code need not say
-        return Routine(name, function, users=function)
+        return ArrayFunction(name, function, users=function)
     given = function.keywords if isinstance(function, functools.partial) else {}
     free = {key: each for key, each in signature.parameters.items() if key not in given}
     params = {key: value for key, value in call.params if key in free}
@@ -86,11 +86,11 @@ def users_function(function: Callable[..., Any], call: Call, name: str = "") -> 
             f"for {call.op.name}, {name}{signature} would be called as {name}({passed}): {error}"
         ) from None
     if takes_out:
-        return Routine(name, into=lambda out, *xs: called(*xs, out=out), users=function)
-    return Routine(name, called, users=function)
+        return ArrayFunction(name, into=lambda out, *xs: called(*xs, out=out), users=function)
+    return ArrayFunction(name, called, users=function)
 
 
-def load_function(kernel: Path, entry: str | None, call: Call) -> Routine:
+def load_function(kernel: Path, entry: str | None, call: Call) -> ArrayFunction:
     """From FILE.py:NAME or [FOLDER/]MODULE:NAME. What it prints goes to stderr."""
     place, _, name = kernel.name.partition(":")
     if name and entry:

@@ -12,7 +12,7 @@ import numpy as np
 from refimpl.bits import Array
 from refimpl.errors import DeviceError, import_extra
 from refimpl.formats import BF16, F32, F64
-from refimpl.harness.devices.python.functions import Routine
+from refimpl.harness.devices.python.functions import ArrayFunction
 from refimpl.harness.devices.python.library import Library
 from refimpl.harness.devices.python.numpy import NUMPY_NAMES
 from refimpl.layout import Layout
@@ -60,12 +60,12 @@ class JaxDevice(Library):
         with super().calling(call), self._jax.default_device(self._device), widened:
             yield
 
-    def own(self, call: Call) -> Routine | None:
+    def own(self, call: Call) -> ArrayFunction | None:
         jit, params = self._jax.jit, [value for _, value in call.params]
         if call.op.name == "cast":
             self.require_cast(call)
-            return Routine("jax.numpy.astype", jit(lambda x: x.astype(call.output.dtype)))
+            return ArrayFunction("jax.numpy.astype", jit(lambda x: x.astype(call.output.dtype)))
         if (name := _NAMES.get(call.op.name)) is None:
             return None
         function = partial(operator.attrgetter(name)(self._jax), **_KEYWORDS.get(call.op.name, {}))
-        return Routine(f"jax.{name}", jit(lambda *xs: function(*xs, *params)))
+        return ArrayFunction(f"jax.{name}", jit(lambda *xs: function(*xs, *params)))

@@ -14,7 +14,7 @@ from refimpl.errors import DeviceError, InputError
 from refimpl.formats import TYPES, Format
 from refimpl.harness.device import Device, Program
 from refimpl.harness.devices.python.arrays import Arrays
-from refimpl.harness.devices.python.functions import Routine, load_function, users_function
+from refimpl.harness.devices.python.functions import ArrayFunction, load_function, users_function
 from refimpl.harness.devices.python.program import LibraryProgram
 from refimpl.harness.job import Job
 from refimpl.layout import Layout
@@ -48,10 +48,10 @@ class Library(Device, Arrays):
             raise DeviceError(f"{self.api} has no device {text!r} here, only cpu", "missing")
 
     @abstractmethod
-    def own(self, call: Call) -> Routine | None:
+    def own(self, call: Call) -> ArrayFunction | None:
         """The library's function for one of the catalogue's ops, if it has one."""
 
-    def from_file(self, path: Path, job: Job) -> Routine:
+    def from_file(self, path: Path, job: Job) -> ArrayFunction:
         return load_function(path, job.entry, job.call)
 
     def build(self, job: Job) -> Program:
@@ -90,7 +90,7 @@ class Library(Device, Arrays):
             raise self.lacks(call, f": {why}") from None
         return program
 
-    def _found(self, call: Call) -> Routine:
+    def _found(self, call: Call) -> ArrayFunction:
         op = call.op.generic
         if CATALOGUE.get(op.name) is not op or (function := self.own(call)) is None:
             raise InputError(
@@ -98,7 +98,7 @@ class Library(Device, Arrays):
             )
         return function
 
-    def _between_casts(self, call: Call) -> Routine:
+    def _between_casts(self, call: Call) -> ArrayFunction:
         def cast(source: Format, target: Format) -> Any:
             if source is target:
                 return lambda x: x

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from refimpl.harness.devices.python.functions import Routine
+from refimpl.harness.devices.python.functions import ArrayFunction
 from refimpl.harness.devices.python.library import Library
 from refimpl.ops import Call
 
@@ -38,17 +38,17 @@ class NumpyDevice(Library):
         self.only_cpu(text)
         self.info = self.described("cpu", np.__version__)
 
-    def own(self, call: Call) -> Routine | None:
+    def own(self, call: Call) -> ArrayFunction | None:
         if call.op.name == "cast":
             self.require_cast(call)
-            return Routine("numpy.astype", lambda x: x.astype(call.output.dtype))
+            return ArrayFunction("numpy.astype", lambda x: x.astype(call.output.dtype))
         if (name := NUMPY_NAMES.get(call.op.name)) is None:
             return None
         if name == "copy":
-            return Routine("numpy.copy", np.copy, np.copyto)
+            return ArrayFunction("numpy.copy", np.copy, np.copyto)
         function = getattr(np, name)
         params = [call.storage.dtype.type(value) for _, value in call.params]
-        return Routine(
+        return ArrayFunction(
             f"numpy.{name}",
             lambda *xs: function(*xs, *params),
             lambda out, *xs: function(*xs, *params, out=out),

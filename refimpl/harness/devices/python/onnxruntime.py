@@ -12,7 +12,7 @@ from refimpl.bits import Array
 from refimpl.errors import InputError, import_extra
 from refimpl.files import explained
 from refimpl.formats import Format
-from refimpl.harness.devices.python.functions import Routine
+from refimpl.harness.devices.python.functions import ArrayFunction
 from refimpl.harness.devices.python.library import Library
 from refimpl.harness.job import Job
 from refimpl.ops import Call
@@ -90,7 +90,7 @@ class OnnxRuntimeDevice(Library):
         session.run_with_iobinding(binding)
         return output
 
-    def own(self, call: Call) -> Routine | None:
+    def own(self, call: Call) -> ArrayFunction | None:
         if (name := _NODES.get(call.op.name)) is None:
             return None
         helper, (attributes, constants) = self._onnx.helper, self._arguments(call)
@@ -109,7 +109,7 @@ class OnnxRuntimeDevice(Library):
             session = self._session(model.SerializeToString())
         except Exception:  # its classes share no base
             raise self.lacks(call) from None
-        return Routine(name, lambda *xs: self._run(session, call, element, xs))
+        return ArrayFunction(name, lambda *xs: self._run(session, call, element, xs))
 
     def _arguments(self, call: Call) -> tuple[dict[str, Any], dict[str, Array]]:
         """The node's attributes, and its constant inputs."""
@@ -132,7 +132,7 @@ class OnnxRuntimeDevice(Library):
                 raise self.lacks(call, f" with a {key} that its type cannot hold exactly")
         return {}, constants
 
-    def from_file(self, path: Path, job: Job) -> Routine:
+    def from_file(self, path: Path, job: Job) -> ArrayFunction:
         if path.suffix.lower() != ".onnx":
             return super().from_file(path, job)
         if job.entry is not None:
@@ -170,7 +170,7 @@ class OnnxRuntimeDevice(Library):
             results = [self._run(session, call, element, tile).reshape(-1) for tile in tiles]
             return np.concatenate(results)[: whole[0].size].reshape(whole[0].shape)
 
-        return Routine(path.name, apply, files=(path,))
+        return ArrayFunction(path.name, apply, files=(path,))
 
 
 def _fits(x: Array, declared: Sequence[object]) -> bool:

@@ -15,7 +15,7 @@ from refimpl.errors import InputError
 from refimpl.formats import find_format
 from refimpl.harness.device import Program
 from refimpl.harness.devices.python.arrays import Arrays
-from refimpl.harness.devices.python.functions import Routine, own_traceback
+from refimpl.harness.devices.python.functions import ArrayFunction, own_traceback
 from refimpl.harness.devices.python.memory import GuardedTensor, Lender
 from refimpl.harness.guards import poisoned
 from refimpl.harness.job import Job
@@ -28,7 +28,9 @@ _ONE_AT_A_TIME = threading.RLock()
 
 
 class LibraryProgram(Program):
-    def __init__(self, job: Job, device: DeviceInfo, arrays: Arrays, function: Routine) -> None:
+    def __init__(
+        self, job: Job, device: DeviceInfo, arrays: Arrays, function: ArrayFunction
+    ) -> None:
         # Like a user's file, the function is a kernel that the harness did not write.
         super().__init__(replace(job, kernel=Path(function.name)), device)
         self.info = replace(self.info, kernel=function.name)

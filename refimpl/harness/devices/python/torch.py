@@ -10,7 +10,7 @@ from typing import Any
 from refimpl.bits import Array
 from refimpl.errors import DeviceError, import_extra
 from refimpl.formats import I8, I32, U8, Format, format_of
-from refimpl.harness.devices.python.functions import Routine
+from refimpl.harness.devices.python.functions import ArrayFunction
 from refimpl.harness.devices.python.library import Library
 from refimpl.harness.devices.python.memory import Lender
 from refimpl.layout import Layout
@@ -94,13 +94,13 @@ class TorchDevice(Library):
         watching: AbstractContextManager[object] = mode()
         return watching
 
-    def own(self, call: Call) -> Routine | None:
+    def own(self, call: Call) -> ArrayFunction | None:
         if call.op.is_conversion:
             return self._conversion(call)
         if (name := _NAMES.get(call.op.name)) is None:
             return None
         if name == "clone":
-            return Routine("torch.clone", self._torch.clone, self._torch.Tensor.copy_)
+            return ArrayFunction("torch.clone", self._torch.clone, self._torch.Tensor.copy_)
         params = [value for _, value in call.params]
         keywords = {"approximate": "tanh"} if call.op.name == "gelu_tanh" else {}
         function = partial(operator.attrgetter(name)(self._torch), **keywords)
@@ -112,15 +112,15 @@ class TorchDevice(Library):
             assert aten is not None
             aten(*operands, *params, **keywords, out=out)
 
-        return Routine(
+        return ArrayFunction(
             f"torch.{name}", lambda *xs: function(*xs, *params), into if has_out else None
         )
 
-    def _conversion(self, call: Call) -> Routine:
+    def _conversion(self, call: Call) -> ArrayFunction:
         torch, params = self._torch, [value for _, value in call.params]
         if call.op.name == "cast":
             self.require_cast(call)
-            return Routine("torch.Tensor.to", lambda x: x.to(self._dtype(call.output)))
+            return ArrayFunction("torch.Tensor.to", lambda x: x.to(self._dtype(call.output)))
         is_to = call.op.name == "quantize"
         if (quantised := _QUANTISED.get(call.output if is_to else call.storage)) is None:
             raise self.lacks(call)
@@ -132,4 +132,4 @@ class TorchDevice(Library):
                     return torch.quantize_per_tensor(x, *params, dtype).int_repr()
                 return torch._make_per_tensor_quantized_tensor(x, *params).dequantize()
 
-        return Routine("torch.quantize_per_tensor" if is_to else "torch.dequantize", convert)
+        return ArrayFunction("torch.quantize_per_tensor" if is_to else "torch.dequantize", convert)
