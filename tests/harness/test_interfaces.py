@@ -132,7 +132,7 @@ def test_acl_kernel_whose_last_vector_does_not_slide_back():
 
 def test_acl_refusals():
     x, _ = counting(Layout([16]))
-    with pytest.raises(InputError, match="no tanh; it has rsqrt"):
+    with pytest.raises(InputError, match="no operation for tanh; it has rsqrt"):
         run_on(OPENCL, "tanh", x, **ACL)
     with pytest.raises(InputError, match="stride must be 1"):
         run_on(OPENCL, "neg", x, layout=Layout([8], strides=[2]), **ACL)

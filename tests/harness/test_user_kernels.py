@@ -196,14 +196,14 @@ def test_more_work_groups_than_one_dispatch_takes(run):
 @pytest.mark.parametrize(
     ("source", "options", "message"),
     [
-        (opencl("", ", float alpha"), {}, r"takes \(float \*, float \*, float\)"),
+        (opencl("", ", float alpha"), {}, r"k\(__global float \*in, .*, float alpha\)"),
         (opencl("", item="int") + opencl("").replace(" k(", " j("), {}, "pick one with --entry"),
         (opencl(""), {"entry": "kk"}, "Did you mean 'k'"),
         (opencl("", item="double"), {}, "double where the data is f32"),
         (opencl("", item="float4"), {"width": 2}, "does not fit --width 2"),
-        (glsl("y[i] = x[i];", item="double"), {}, "64-bit float where the data is f32"),
+        (glsl("y[i] = x[i];", item="double"), {}, r"\(x\) is a buffer of double.. where the data"),
         (glsl("y[i] = k;", "layout(push_constant) uniform P { float k; };"), {}, "push constants"),
-        (glsl("y[i] = k;", "layout(binding = 2) uniform P { float k; };"), {}, "0, 1, 2"),
+        (glsl("y[i] = k;", "layout(binding = 2) uniform P { float k; };"), {}, r"'x, out, \[0\]'"),
         (glsl("y[i] = x[i];"), {"spec": ((3, "1"),)}, "no specialization constant 3"),
         (glsl("y[i] = x[i];", size="local_size_x_id = 0"), {"spec": ((0, "x"),)}, "'x' is not"),
         (glsl("y[i] = x[i];", size="local_size_x_id = 0"), {"spec": ((0, "0"),)}, "0×1×1"),

@@ -14,8 +14,8 @@ import numpy as np
 
 from refimpl.errors import InputError, unknown
 from refimpl.formats import BF16, F16, F32, F64, Format
-from refimpl.harness.interfaces.interface import Definition
-from refimpl.harness.interfaces.syntax import Template, Term, Terms
+from refimpl.harness.interfaces.interface import Alias
+from refimpl.harness.interfaces.syntax import CallExpr, CallExprs, Template
 from refimpl.harness.launch import IntptrT, SizeT
 from refimpl.literals import parse_bits
 
@@ -161,43 +161,43 @@ _FUNCTIONS: dict[str, Callable[..., Value]] = {
 }
 
 
-class Evaluator:
+class Calculator:
     """`names` are worked out when they are asked for, and `let` comes before them."""
 
     def __init__(
         self,
         names: Mapping[str, Callable[[], Value]],
         functions: Mapping[str, Callable[..., Value]],
-        let: Mapping[str, Definition],
+        let: Mapping[str, Alias],
     ) -> None:
         self._names, self._functions, self._let = names, _FUNCTIONS | dict(functions), let
         self._steps = 0
 
-    def value(self, term: Term) -> Value:
+    def value(self, expr: CallExpr) -> Value:
         try:
-            return self._value(term.tree, {})
+            return self._value(expr.tree, {})
         except ZeroDivisionError:
-            raise InputError(f"{term.text} divides by zero") from None
+            raise InputError(f"{expr.text} divides by zero") from None
         except OverflowError:
-            raise InputError(f"{term.text} is too large") from None
+            raise InputError(f"{expr.text} is too large") from None
         except RecursionError:
-            raise InputError(f"{term.text} is defined in terms of itself") from None
+            raise InputError(f"{expr.text} is defined in terms of itself") from None
         except InputError:
             raise
         except (TypeError, ValueError):
             problem = "gives an operator or a function the wrong number or kind of values"
-            raise InputError(f"{term.text} {problem}") from None
+            raise InputError(f"{expr.text} {problem}") from None
 
-    def values(self, terms: Terms) -> list[Value]:
+    def values(self, exprs: CallExprs) -> list[Value]:
         """With each starred one spread out."""
-        lists = (self.value(x) if type(x.tree) is ast.Starred else [self.value(x)] for x in terms)
+        lists = (self.value(x) if type(x.tree) is ast.Starred else [self.value(x)] for x in exprs)
         return list(itertools.chain(*lists))
 
     def text(self, template: Template) -> str | None:
         """None if any of its expressions is False."""
         parts = []
         for part in template:
-            value = self.value(part) if isinstance(part, Term) else part
+            value = self.value(part) if isinstance(part, CallExpr) else part
             if value is False:
                 return None
             parts.append(value if isinstance(value, str) else str(number(value) + 0))
@@ -242,14 +242,14 @@ class Evaluator:
     def _named(self, name: str) -> Value:
         if name in self._let and self._let[name].parameters is None:
             value = self._let[name].value
-            return self._value(value.tree, {}) if isinstance(value, Term) else value
+            return self._value(value.tree, {}) if isinstance(value, CallExpr) else value
         if name not in self._names:
             raise unknown("name", name, self._names)
         return self._names[name]()
 
     def _call(self, name: str, values: list[Value]) -> Value:
         body, parameters = self._let.get(name, (None, None))
-        if isinstance(body, Term) and parameters is not None:
+        if isinstance(body, CallExpr) and parameters is not None:
             return self._value(body.tree, dict(zip(parameters, values, strict=True)))
         if name not in self._functions:
             raise unknown("function", name, self._functions)

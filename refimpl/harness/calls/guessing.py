@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from refimpl.harness.calls.scope import OUT
 from refimpl.harness.interfaces.interface import Convention
-from refimpl.harness.interfaces.syntax import read_terms
+from refimpl.harness.interfaces.syntax import read_exprs
 from refimpl.harness.signature import Formal, Kind, Member, Place, Scalar, Signature
 from refimpl.ops import Call
 
@@ -66,7 +66,7 @@ def guess(call: Call, convention: Convention, signature: Signature) -> Guess:
     if formals or getattr(convention, flag) is None:
         values = {each.number: _text(each, numbers.text) for each in formals if each in others}
         values |= tensors
-        texts[flag] = ", ".join(values.get(at, "0") for at in range(_length(formals)))
+        texts[flag] = ", ".join(values.get(at, "0") for at in range(max(values, default=-1) + 1))
     if push:
         names = (f"{each.name}=" if all(each.name for each in push) else "" for each in push)
         texts["push"] = ", ".join(
@@ -79,8 +79,9 @@ def guess(call: Call, convention: Convention, signature: Signature) -> Guess:
 def tensor_names(formals: Sequence[Formal], operands: Sequence[str]) -> tuple[dict[int, str], bool]:
     """Which buffer each position or binding takes, and whether that is sure."""
     kinds = (Kind.BUFFER, Kind.IMAGE)
-    slots = [*{x.number: x for x in formals if x.kind in kinds and x.is_used}.values()]
-    slots.sort(key=lambda each: each.number)
+    declared = {x.number: x for x in formals if x.kind in kinds}
+    used = {x.number: x for x in formals if x.kind in kinds and x.is_used}
+    slots = [x for _, x in sorted((used if len(used) > len(operands) else declared).items())]
     outputs = [x for x in slots if x.is_write_only] or [x for x in slots if not x.is_read_only]
     if len(slots) == len(outputs) == len(operands) == 1:
         return {slots[0].number: OUT}, not slots[0].is_write_only
@@ -136,12 +137,8 @@ def _text(formal: Formal, value: Callable[[Member], str]) -> str:
     return values[0] if len(values) == 1 and formal.kind is Kind.VALUE else f"[{', '.join(values)}]"
 
 
-def _length(formals: Sequence[Formal]) -> int:
-    return max((each.number + 1 for each in formals if each.is_used), default=0)
-
-
 def _with(convention: Convention, texts: dict[str, str]) -> Convention:
-    return convention.with_lists({flag: read_terms(x, named=True) for flag, x in texts.items()})
+    return convention.with_lists({flag: read_exprs(x, named=True) for flag, x in texts.items()})
 
 
 def _holds_a_count(scalar: Scalar | None) -> bool:

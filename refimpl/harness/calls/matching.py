@@ -88,9 +88,8 @@ def match(
     image_axes = _image_axes([formal for formal, _ in tensors])
     names = {each.name for each in scope.values if isinstance(each, Tensor)}
     first, *later = job.op.operands
-    if missing := [name for name in later if name not in names] or [OUT] * (
-        not names & {first, OUT}
-    ):
+    needed = later if names & {first, OUT} else [*later, OUT]
+    if missing := [name for name in needed if name not in names]:
         raise InputError(f"the call never passes {missing[0]}")
     in_place = convention.in_place or not {first, OUT} <= names
     is_plain = given.args is None and given.bind is None
@@ -98,17 +97,18 @@ def match(
     if not (in_place or is_plain):  # the usual call shows a swap as a fault
         _check_access(tensors)
 
-    lanes, filled = [1], None
-    for formal, name in sorted(tensors, key=lambda pair: pair[1] == first):
+    lanes, filled = list[int](), None
+    for formal, name in sorted(tensors, key=lambda pair: pair[1] != first):
         fmt = job.output if name == OUT else job.storage
         lanes.append(_lanes(formal, fmt, _flag(job, name)))
         held = formal.scalar.bits * formal.components // fmt.width if formal.scalar else 0
         filled = held if 0 < held < lanes[-1] and formal.kind is not Kind.IMAGE else filled
-    if (step := lanes[-1] if width == 1 or signature.is_function else width) % math.lcm(*lanes):
+    own, widest = next(iter(lanes), 1), max(lanes, default=1)
+    if (step := own if width == 1 or signature.is_function else width) % math.lcm(*lanes):
         note = f" The input is {job.storage} and the output {job.output}."
         note = " A comparison's results are single bytes." if job.op.is_boolean else note
         raise InputError(
-            f"{signature.name} has a buffer whose items hold {max(lanes)} elements each, "
+            f"{signature.name} has a buffer whose items hold {widest} elements each, "
             f"which does not fit --width {job.width}.{note}"
         )
     shown = as_flags(job.interface.flags if job.interface.is_stored or is_plain else lists)
@@ -122,7 +122,7 @@ def match(
         image_axes=image_axes,
         limits=limits,
         in_place=in_place,
-        whole_steps=max(lanes) > 1,
+        whole_steps=widest > 1,
         filled=filled,
         images=tuple(sorted(images | ({OUT} if OUT not in names and first in images else set()))),
         shown=shown + " --in-place" * (in_place and not job.interface.is_stored),

@@ -10,10 +10,10 @@ from functools import cached_property, partial
 from refimpl.errors import InputError
 from refimpl.files import explained
 from refimpl.formats import F32, Format
-from refimpl.harness.calls.evaluation import Axes, Evaluator, Tensor, TooFewAxesError, Value, whole
+from refimpl.harness.calls.evaluation import Axes, Calculator, Tensor, TooFewAxesError, Value, whole
 from refimpl.harness.calls.passing import Passing, about
 from refimpl.harness.interfaces.interface import Convention
-from refimpl.harness.interfaces.syntax import Terms
+from refimpl.harness.interfaces.syntax import CallExprs
 from refimpl.harness.job import Job
 from refimpl.harness.kernels.opencl import element_type
 from refimpl.harness.launch import Passed
@@ -101,15 +101,15 @@ class Scope:
             "defined": self._defined.__contains__,
             "mentions": callee.mentions,
         }
-        self._evaluator = Evaluator(self._names(), functions, self._convention.let)
+        self._calculator = Calculator(self._names(), functions, self._convention.let)
 
     def applies(self) -> bool:
         when = self._convention.when
-        return when is None or bool(self._evaluator.value(when))
+        return when is None or bool(self._calculator.value(when))
 
     def check_needs(self) -> None:
         for message, condition in self._convention.needs.items():
-            if not self._evaluator.value(condition):
+            if not self._calculator.value(condition):
                 raise InputError(message)
 
     @cached_property
@@ -117,16 +117,16 @@ class Scope:
         """By position or by binding."""
         flag = "bind" if self._signature.language == "glsl" else "args"
         with self._about(flag):
-            return self._evaluator.values(getattr(self._convention, flag) or ())
+            return self._calculator.values(getattr(self._convention, flag) or ())
 
     def arguments(self) -> tuple[Passed, ...]:
         return self._passing.arguments(self.values, self._extent)
 
     def push(self) -> bytes:
-        terms, evaluator = self._convention.push or (), self._evaluator
+        exprs, calculator = self._convention.push or (), self._calculator
         with self._about("push"):
-            in_order = evaluator.values(tuple(each for each in terms if not each.name))
-            named = [(each.name, evaluator.value(each)) for each in terms if each.name]
+            in_order = calculator.values(tuple(each for each in exprs if not each.name))
+            named = [(each.name, calculator.value(each)) for each in exprs if each.name]
             return self._passing.push(in_order, named)
 
     @cached_property
@@ -142,17 +142,17 @@ class Scope:
     def local(self) -> Triple | None:
         """What was asked for where the kernel leaves it open, and elsewhere the kernel's own."""
         signature, given = self._signature, dict(self._callee.spec)
-        terms, ids = self._convention.local, signature.local_size_ids
+        exprs, ids = self._convention.local, signature.local_size_ids
         if signature.local_size is None:
-            return None if terms is None else self._sizes("local", terms)
+            return None if exprs is None else self._sizes("local", exprs)
         values: dict[int | None, int] = {
             id: int.from_bytes(signature.constants[id].encode(text), "little")
             for id, text in given.items()
         }
         x, y, z = map(values.get, ids, signature.local_size)
-        if terms is None:
+        if exprs is None:
             return x, y, z
-        asked = self._sizes("local", terms)
+        asked = self._sizes("local", exprs)
         is_open = (signature.names_no_local_size or id not in (None, *given) for id in ids)
         x, y, z = (a if free else n for a, n, free in zip(asked, (x, y, z), is_open, strict=True))
         if "local" in dict(self._job.interface.flags) and asked != (x, y, z):
@@ -167,10 +167,10 @@ class Scope:
         signature, spec = self._signature, dict(self._callee.spec)
         ids = {name: id for id, name in signature.constant_names.items()}
         ids |= {str(id): id for id in signature.constants}
-        for key, term in self._convention.spec.items():
+        for key, expr in self._convention.spec.items():
             if key in ids and ids[key] not in spec:
                 with self._about("spec", f". Give --spec {key}=VALUE"):
-                    if (text := self._evaluator.text((term,))) is not None:
+                    if (text := self._calculator.text((expr,))) is not None:
                         signature.constants[ids[key]].encode(text)
                         spec[ids[key]] = text
         if self._convention.local is not None and self.local is not None:
@@ -184,7 +184,7 @@ class Scope:
         for template in self._convention.defines:
             if (name := str(template[0]).partition("=")[0]) not in self._defined:
                 with self._about("defines", f". Give -D {name}=VALUE"):
-                    texts.append(self._evaluator.text(template))
+                    texts.append(self._calculator.text(template))
         return tuple(filter(None, texts))
 
     def _about(self, flag: str, advice: str = "") -> AbstractContextManager[None]:
@@ -192,9 +192,9 @@ class Scope:
         is_stored = interface.is_stored and flag not in dict(interface.flags)
         return about(f"--interface {interface.name}" if is_stored else f"--{flag}", advice)
 
-    def _sizes(self, flag: str, terms: Terms) -> Triple:
+    def _sizes(self, flag: str, exprs: CallExprs) -> Triple:
         with self._about(flag):
-            sizes = list(map(whole, self._evaluator.values(terms)))
+            sizes = list(map(whole, self._calculator.values(exprs)))
             if not 1 <= len(sizes) <= 3 or not all(1 <= size <= _LONGEST_AXIS for size in sizes):
                 raise InputError(f"it takes one to three numbers from 1 to 2^32 - 1, not {sizes}")
         x, y, z = [*sizes, 1, 1][:3]

@@ -6,13 +6,13 @@ from contextlib import contextmanager
 
 from refimpl.errors import InputError
 from refimpl.harness.interfaces.interface import Convention
-from refimpl.harness.interfaces.syntax import Terms, listing
+from refimpl.harness.interfaces.syntax import CallExprs, listing
 from refimpl.harness.signature import Formal, Kind, Place, Signature
 from refimpl.layout import Layout
 
 
-def as_flags(lists: Iterable[tuple[str, Terms | None]]) -> str:
-    return " ".join(f"--{flag} {shlex.quote(listing(terms))}" for flag, terms in lists if terms)
+def as_flags(lists: Iterable[tuple[str, CallExprs | None]]) -> str:
+    return " ".join(f"--{flag} {shlex.quote(listing(exprs))}" for flag, exprs in lists if exprs)
 
 
 def untried(convention: Convention, layout: Layout) -> list[str]:

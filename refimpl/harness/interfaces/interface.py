@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from refimpl.errors import InputError
-from refimpl.harness.interfaces.syntax import Template, Term, Terms, read_terms
+from refimpl.harness.interfaces.syntax import CallExpr, CallExprs, Template, read_exprs
 from refimpl.layout import Layout, Triple
 from refimpl.models.ncnn import blob_layout
 from refimpl.ops import Call
@@ -14,10 +14,10 @@ from refimpl.ops import Call
 CALL_FLAGS = ("args", "bind", "push", "grid", "local")
 
 
-class Definition(NamedTuple):
+class Alias(NamedTuple):
     """What a name in `[let]` stands for: an expression, or a table of plain values."""
 
-    value: Term | Mapping[str, Any]
+    value: CallExpr | Mapping[str, Any]
     parameters: tuple[str, ...] | None = None  # a function's
 
 
@@ -25,21 +25,23 @@ class Definition(NamedTuple):
 class Convention:
     """One way to call a kernel. A list that is None is worked out from the kernel's signature."""
 
-    args: Terms | None = None
-    bind: Terms | None = None
-    push: Terms | None = None
-    grid: Terms | None = None
-    local: Terms | None = None
-    spec: Mapping[str, Term] = field(default_factory=dict)  # by name or id, for those that exist
+    args: CallExprs | None = None
+    bind: CallExprs | None = None
+    push: CallExprs | None = None
+    grid: CallExprs | None = None
+    local: CallExprs | None = None
+    spec: Mapping[str, CallExpr] = field(
+        default_factory=dict
+    )  # by name or id, for those that exist
     defines: tuple[Template, ...] = ()
     preamble: tuple[Path, ...] = ()
     includes: tuple[str, ...] = ()  # from the kernel's folder
     build_options: tuple[str, ...] = ()
 
     language: str | None = None  # if it is just for opencl, glsl or c
-    when: Term | None = None  # whether it is for this op and these types
-    needs: Mapping[str, Term] = field(default_factory=dict)  # by what to say if it is false
-    let: Mapping[str, Definition] = field(default_factory=dict)
+    when: CallExpr | None = None  # whether it is for this op and these types
+    needs: Mapping[str, CallExpr] = field(default_factory=dict)  # by what to say if it is false
+    let: Mapping[str, Alias] = field(default_factory=dict)
 
     in_place: bool = False  # whatever the layout says
     per_row: bool = False  # one launch for each row
@@ -52,22 +54,22 @@ class Convention:
         return self.language in (None, language) and not other
 
     def with_lists(self, lists: Mapping[str, Any]) -> "Convention":
-        """`lists` has `Terms` for some of `CALL_FLAGS`."""
+        """`lists` has `CallExprs` for some of `CALL_FLAGS`."""
         return replace(self, **lists)
 
     def words(self) -> set[str]:
         """The names and attributes that its launches depend on."""
-        found, waiting = set[str](), list(self._terms())
+        found, waiting = set[str](), list(self._exprs())
         while waiting:
             new = waiting.pop().words() - found
             found |= new
             values = (self.let[name].value for name in new & self.let.keys())
-            waiting += [each for each in values if isinstance(each, Term)]
+            waiting += [each for each in values if isinstance(each, CallExpr)]
         return found
 
-    def _terms(self) -> Iterator[Term]:
-        for terms in (*(getattr(self, flag) or () for flag in CALL_FLAGS), *self.defines):
-            yield from (each for each in terms if isinstance(each, Term))
+    def _exprs(self) -> Iterator[CallExpr]:
+        for exprs in (*(getattr(self, flag) or () for flag in CALL_FLAGS), *self.defines):
+            yield from (each for each in exprs if isinstance(each, CallExpr))
         yield from self.spec.values()
 
 
@@ -78,7 +80,7 @@ class Interface:
     name: str = "default"
     summary: str = "the inputs, the output, and whatever else the signature makes plain"
     conventions: tuple[Convention, ...] = field(default=(Convention(),), hash=False)
-    flags: tuple[tuple[str, Terms], ...] = ()  # the user's, which replace each convention's own
+    flags: tuple[tuple[str, CallExprs], ...] = ()  # the user's, which replace each convention's own
     sha256: str = ""  # of a user's own file
 
     composes_formulas: bool = False  # its kernels write ops such as sinh in terms of built-ins
@@ -100,8 +102,8 @@ class Interface:
         return replace(blob, in_place=False)  # the convention decides
 
 
-def read_flag(flag: str, text: str) -> Terms:
+def read_flag(flag: str, text: str) -> CallExprs:
     try:
-        return read_terms(text, named=flag == "push")
+        return read_exprs(text, named=flag == "push")
     except InputError as error:
         raise InputError(f"cannot read --{flag}: {error}") from None

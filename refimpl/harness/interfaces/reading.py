@@ -11,8 +11,8 @@ from typing import Any
 from refimpl.decoding import decode_text
 from refimpl.errors import InputError, unknown
 from refimpl.files import explained, resolved
-from refimpl.harness.interfaces.interface import Convention, Definition, Interface
-from refimpl.harness.interfaces.syntax import Term, read_template, read_term, read_terms
+from refimpl.harness.interfaces.interface import Alias, Convention, Interface
+from refimpl.harness.interfaces.syntax import CallExpr, read_expr, read_exprs, read_template
 from refimpl.models import MODELS
 from refimpl.schema import check_fields
 
@@ -103,10 +103,10 @@ def _check(table: Mapping[str, Any], schema: dict[str, Any]) -> None:
 def _fields(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """Those of a `Convention` that a table gives."""
     readers: dict[str, Callable[[Any], Any]] = {
-        **dict.fromkeys(("args", "bind", "grid", "local"), lambda text: read_terms(str(text))),
-        **dict.fromkeys(("spec", "needs"), lambda each: {k: _term(k, v) for k, v in each.items()}),
-        "push": lambda text: read_terms(text, named=True),
-        "when": read_term,
+        **dict.fromkeys(("args", "bind", "grid", "local"), lambda text: read_exprs(str(text))),
+        **dict.fromkeys(("spec", "needs"), lambda each: {k: _expr(k, v) for k, v in each.items()}),
+        "push": lambda text: read_exprs(text, named=True),
+        "when": read_expr,
         "defines": lambda texts: tuple(map(read_template, texts)),
         "includes": tuple,
         "build_options": lambda text: tuple(shlex.split(text)),
@@ -122,16 +122,16 @@ def _fields(table: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     return fields
 
 
-def _term(key: str, value: object) -> Term:
+def _expr(key: str, value: object) -> CallExpr:
     check_fields(value, _EXPRESSION, key)
-    return read_term(str(value))
+    return read_expr(str(value))
 
 
-def _definition(key: str, value: object) -> tuple[str, Definition]:
+def _definition(key: str, value: object) -> tuple[str, Alias]:
     if not (named := _FUNCTION.fullmatch(key)):
         raise InputError(f"{key!r} is neither a name nor a function such as 'half(v)'")
     if isinstance(value, dict):
         check_fields(list(value.values()), [_EXPRESSION], key)
-        return key, Definition(value)
+        return key, Alias(value)
     parameters = None if named[2] is None else tuple(re.findall(r"\w+", named[2]))
-    return named[1], Definition(_term(key, value), parameters)
+    return named[1], Alias(_expr(key, value), parameters)

@@ -20,7 +20,7 @@ _NEVER = (ast.MatMult, ast.Is, ast.IsNot)
 
 
 @dataclass(frozen=True)
-class Term:
+class CallExpr:
     """One expression. In a list it may have a name, as in `lo=0`, or a star that spreads it."""
 
     text: str
@@ -36,11 +36,11 @@ class Term:
         return f"{self.name}={self.text}" if self.name else self.text
 
 
-Terms = tuple[Term, ...]
-Template = tuple[str | Term, ...]  # text, with expressions to put into it
+CallExprs = tuple[CallExpr, ...]
+Template = tuple[str | CallExpr, ...]  # text, with expressions to put into it
 
 
-def read_term(text: str, name: str = "") -> Term:
+def read_expr(text: str, name: str = "") -> CallExpr:
     text = " ".join(text.split())
     if len(text) > _LONGEST:
         raise InputError(f"an expression has at most {_LONGEST:,} characters")
@@ -53,28 +53,28 @@ def read_term(text: str, name: str = "") -> Term:
         problem = f"{text!r} is not an expression" if text else "an expression is missing"
         raise InputError(problem + hint) from None
     _check(tree, text, 0)
-    return Term(text, ast.Starred(tree) if text.startswith("*") else tree, name)
+    return CallExpr(text, ast.Starred(tree) if text.startswith("*") else tree, name)
 
 
-def read_terms(text: str, *, named: bool = False) -> Terms:
+def read_exprs(text: str, *, named: bool = False) -> CallExprs:
     """Expressions between commas."""
-    terms = []
+    exprs = []
     for part in _parts(text.strip().removesuffix(",")) if text.strip() else ():
         given = _NAMED.match(part)
         if given and not named:
             raise InputError(f"its values go in order, so leave out '{given[1]}='")
-        terms.append(read_term(part[given.end() :], given[1]) if given else read_term(part))
-    return tuple(terms)
+        exprs.append(read_expr(part[given.end() :], given[1]) if given else read_expr(part))
+    return tuple(exprs)
 
 
 def read_template(text: str) -> Template:
     """Text with expressions in braces."""
     parts = re.split(r"\{([^{}]*)\}", text)
-    return tuple(read_term(part) if index % 2 else part for index, part in enumerate(parts))
+    return tuple(read_expr(part) if index % 2 else part for index, part in enumerate(parts))
 
 
-def listing(terms: Terms) -> str:
-    return ", ".join(map(str, terms))
+def listing(exprs: CallExprs) -> str:
+    return ", ".join(map(str, exprs))
 
 
 def _parts(text: str) -> Iterator[str]:
