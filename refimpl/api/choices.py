@@ -43,6 +43,8 @@ class ModelChoice(Choice):
 
     def resolve(self, name: str | int) -> tuple[Op, Format | None]:
         """The op, and the type if the options or the op's name give one."""
+        if str(name).lower().endswith(".toml"):
+            raise InputError(f"{name} is no op; only run takes a suite")
         op, implied = resolve_op(own_name(str(name)), self.model)
         if implied and self.dtype not in (None, implied):
             raise InputError(f"{name} takes {implied}, not {self.dtype}")

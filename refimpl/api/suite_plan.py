@@ -186,7 +186,8 @@ def _problem(target: str | int, choices: Choices, folder: str) -> Callable[[], P
 def _try_out(problem: Problem, choices: Choices, device: str) -> None:
     call = problem.call.on_a_device()
     job = choices.kernel.job(call, problem.reference.setting, choices.model.compute)
-    job.check(kind_of(device).language or "glsl")  # which refuses the least
+    if not (kind := kind_of(device)).is_library:
+        job.check(kind.language or "glsl")  # which refuses the least
 
 
 def _files_read(options: Mapping[str, Any]) -> list[Path]:
