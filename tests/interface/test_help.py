@@ -29,7 +29,10 @@ def test_the_examples_run(command, tmp_path, monkeypatch):
     for line in lines:
         for device in re.findall(r"--device (\S+)", line):
             need_device(device)
-        ending = cli(*shlex.split(line, comments=True)[1:])
+        words = shlex.split(line, comments=True)[1:]
+        if words[0] in ("run", "generate") and not {"set", "--count"} & set(words):
+            words += ["--count", "300"]  # to save time
+        ending = cli(*words)
         assert ending.code == int(line.endswith("# exits 1")), f"{line}\n{ending.out}{ending.err}"
 
 

@@ -170,9 +170,9 @@ def test_checks_are_picked_by_name_or_glob_in_the_files_order():
     assert names("a + b", "neg*") == ["neg", "neg#2", "neg#3", "a + b"]
     assert names("a * b") == ["a * b"]
     assert names("a ? b") == ["a * b", "a + b"]
-    with pytest.raises(InputError, match="unknown check 'neg#4'. Did you mean"):
+    with pytest.raises(InputError, match=r"unknown check 'neg#4'\. Did you mean"):
         names("neg", "neg#4")
-    with pytest.raises(InputError, match="cannot find ci/absent.c"):
+    with pytest.raises(InputError, match=r"cannot find ci/absent\.c"):
         names("caf*")
 
 

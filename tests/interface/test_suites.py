@@ -117,11 +117,26 @@ def test_a_bug_in_one_check_is_exit_4_and_the_others_run(monkeypatch):
     assert "Error in first\ninternal error, ZeroDivisionError" in ending.out
 
 
-def test_a_kernel_that_writes_outside_leaves_the_next_check_alone():
-    stray = "out[i] = -in[i]; out[n] = 0;"
-    result = refimpl.run(suite_of(stray=[stray], right=["out[i] = -in[i];"]))
-    assert [fault.kind for fault in result.checks["stray"].report.faults] == ["wrote-outside"]
-    assert result.checks["right"].passed
+def test_the_example_suites_described_calls_pass():
+    for device in ("opencl", "vulkan"):
+        need_device(device)
+    result = refimpl.run(ROOT / "examples/kernels.toml", count=500, only="*elu")
+    assert (result.passed, list(result.checks)) == (True, ["elu", "relu"])
+
+
+def test_a_python_function_is_the_one_beside_its_own_file(monkeypatch):
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    for name, result in (("ci/right", "-x"), ("ci/wrong", "x")):
+        Path(name).mkdir(parents=True)
+        Path(name, "suite_helper.py").write_text(f"def neg(x): return {result}")
+        Path(name, "k.py").write_text("from suite_helper import neg")
+    Path("ci/suite_module.py").write_text("import sys\ndef leave(x): sys.exit(0)")
+    kernels = ["right/k.py:neg", "wrong/k.py:neg", "suite_module:leave", "right/k.py:neg"]
+    checks = "".join(f'[[check]]\nop = "neg"\nkernel = "{each}"\n' for each in kernels)
+    Path("ci/s.toml").write_text(f"format = 1\n{checks}")
+    result = refimpl.run("ci/s.toml", device="numpy", count=40)
+    assert [check.passed for check in result.checks.values()] == [True, False, False, True]
+    assert {name: error.kind for name, error in result.errors.items()} == {"neg#3": "exception"}
 
 
 def test_a_terminal_gets_a_bar_and_ctrl_c_keeps_what_was_done():

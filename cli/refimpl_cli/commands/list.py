@@ -97,7 +97,7 @@ _LISTINGS = {
 
 
 @documented(
-    "list", "refimpl list devices", "refimpl list interfaces", "refimpl list ops rules --json"
+    "list", "refimpl list interfaces", "refimpl list ops rules --json"
 )
 @click.argument("topics", nargs=-1, type=click.Choice(list(_LISTINGS)))
 @json_option

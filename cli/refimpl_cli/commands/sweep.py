@@ -16,9 +16,7 @@ from refimpl_cli.progress import progress_bar
 @documented(
     "sweep",
     "refimpl sweep exp --model acl-neon --dtype f16 --range -1:1 --rule ulp:8",
-    "refimpl sweep tanh --device c --kernel examples/tanh.c --range 1:1.1",
-    "refimpl sweep elu --device opencl --kernel examples/elu.cl --range -1.1:-1 "
-    "--args 'n, x, out, alpha'",
+    "refimpl sweep tanh --device c --kernel examples/tanh.c --args 'x, out, n' --range 1:1.01",
 )
 @click.argument("op")
 @click.option("--device", metavar="API[:TEXT]", help="What to sweep; without it, the --model.")
