@@ -15,6 +15,7 @@ from typing import Any
 
 from refimpl.errors import DeviceError, InputError, unknown
 from refimpl.files import explained
+from refimpl.harness.devices.python.neighbours import leave_other_folders
 from refimpl.ops import Call
 
 _OURS = (str(Path(__file__).parent), contextlib.__file__, importlib.__file__, "<frozen importlib")
@@ -101,6 +102,7 @@ def load_function(kernel: Path, entry: str | None, call: Call) -> ArrayFunction:
             f"this device calls a Python function, so --kernel is FILE.py:NAME or MODULE:NAME, "
             f"not {kernel.name}"
         )
+    leave_other_folders(kernel.parent.absolute())
     # As for a script, and for good: a function may import its neighbours when it is called.
     if (folder := str(kernel.parent.absolute())) not in sys.path:
         sys.path.insert(0, folder)
