@@ -146,6 +146,10 @@ def _remarks(summary: Summary) -> Iterator[str]:
         if (best := phrases.best_explanations(report))
     ]
     yield from _list("Causes", causes)
+    calls = [
+        (name, dict(phrases.facts(report)).get("call")) for name, report in named if not report
+    ]
+    yield from _list("Called with", [f"{name}: {call}" for name, call in calls if call])
     waived = [f"{name}: {line}" for name, report in named for line in phrases.waiver_lines(report)]
     yield from _list("Waived", waived)
     notes: dict[str, list[str]] = {}

@@ -93,11 +93,14 @@ def test_a_trace_and_a_suite_display(tmp_path):
 
 def test_a_report_shows_the_call_that_was_worked_out():
     need_programs("glslangValidator")
-    report = refimpl.run("relu", device="interp", kernel=ROOT / "examples/relu.comp", count=9)
+    options = {"device": "interp", "kernel": ROOT / "examples/relu.comp", "count": 9}
+    report = refimpl.run("relu", **options)
     call = report.conditions.device.call
     assert call.startswith("--bind 'out, x'")
     assert f"\n  call    {call}\n" in str(report)
     assert f"call{call}" in Cell(report).text
+    several = refimpl.run_many(["relu", "abs"], **options)
+    assert f"\nCalled with\n  - abs f32: {call}\n" in f"{several}\n"
     assert f'name="call" value="{call}"' in refimpl.render_report(report, "junit")
 
 

@@ -18,7 +18,7 @@ from commandline import cli
 from devices import need_device
 from kernels import c
 from refimpl.testing import assert_passed
-from support import ROOT, need_module
+from support import ROOT, need_module, need_programs
 
 FIXTURE = ROOT / "tests/fixtures/suite-format-1/suite.toml"
 HOSTILE = "<script>[/b]&$a$"
@@ -118,9 +118,8 @@ def test_a_bug_in_one_check_is_exit_4_and_the_others_run(monkeypatch):
 
 
 def test_the_example_suites_described_calls_pass():
-    for device in ("opencl", "vulkan"):
-        need_device(device)
-    result = refimpl.run(ROOT / "examples/kernels.toml", count=500, only="*elu")
+    need_programs("glslangValidator", "clang-15", "llvm-spirv-15")
+    result = refimpl.run(ROOT / "examples/kernels.toml", device="interp", count=500, only="*elu")
     assert (result.passed, list(result.checks)) == (True, ["elu", "relu"])
 
 

@@ -96,9 +96,7 @@ _LISTINGS = {
 }
 
 
-@documented(
-    "list", "refimpl list interfaces", "refimpl list ops rules --json"
-)
+@documented("list", "refimpl list interfaces", "refimpl list ops rules --json")
 @click.argument("topics", nargs=-1, type=click.Choice(list(_LISTINGS)))
 @json_option
 def command(topics: tuple[str, ...], as_json: bool) -> None:
