@@ -81,7 +81,7 @@ def test_every_flag_and_keyword_is_a_key():
     ],
 )
 def test_a_key_means_what_its_flag_does(keys, flags):
-    (check,) = planned(f"{HEAD}[[check]]\n{keys}", "--device", "numpy" if ":" in keys else "c")
+    (check,) = planned(f"{HEAD}[[check]]\n{keys}", "--device", "numpy" if ":" in keys else "interp")
     words = [word.replace("~", " ") for word in flags.split()]
     wanted = parse(keywords(flags_of(words)), RunOptions)
     assert plain(check.choices) == plain(wanted)
