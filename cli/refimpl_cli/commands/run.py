@@ -15,11 +15,11 @@ _APIS = " or ".join(", ".join(DEVICE_KINDS).rsplit(", ", 1))
 
 @documented(
     "run",
-    "refimpl run tanh --device opencl --kernel examples/naive_tanh.cl  # exits 1",
+    "refimpl run tanh --device vulkan --kernel examples/naive_tanh.comp  # exits 1",
     "refimpl run elu --device opencl --kernel examples/elu.cl --args 'n, x, out, alpha'",
     "refimpl run relu --device vulkan --kernel examples/relu.comp --bind 'out, x' --push numel=n "
     "--spec STEP=4 --grid 'cdiv(n, 4)'",
-    "refimpl run exp 'x * x' --device interp --junit report.xml",
+    "refimpl run exp log --device interp --junit report.xml",
     "refimpl run examples/kernels.toml --only 'tanh*bits'",
 )
 @click.argument("targets", metavar="SET|OP...|all|FILE.toml", nargs=-1, required=True)
