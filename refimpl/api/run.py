@@ -11,6 +11,7 @@ from refimpl.api.operands import is_path
 from refimpl.api.options import RunOptions, parse
 from refimpl.api.sidecar import save_run
 from refimpl.api.suite_file import is_suite
+from refimpl.api.suite_keys import files_of
 from refimpl.api.suite_plan import SuitePlan, plan_suite
 from refimpl.api.tail_launches import examine_tail
 from refimpl.api.targets import Problem, Target, from_target, names_an_op
@@ -93,7 +94,7 @@ def run(
         raise InputError("run needs device=, such as 'opencl', unless it is given a suite")
     problem = from_target(target, choices)
     if output is not None:
-        _check_output(output, [*problem.given.sources, choices.kernel.kernel])
+        _check_output(output, [*problem.given.sources, *files_of("kernel", choices.kernel.kernel)])
     with closing(open_device(device)) as opened:
         return _run(opened, problem, choices, output, explain)
 

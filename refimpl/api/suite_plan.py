@@ -186,7 +186,9 @@ def _problem(target: str | int, choices: Choices, folder: str) -> Callable[[], P
 def _try_out(problem: Problem, choices: Choices, device: str) -> None:
     call = problem.call.on_a_device()
     job = choices.kernel.job(call, problem.reference.setting, choices.model.compute)
-    if not (kind := kind_of(device)).is_library:
+    if (kind := kind_of(device)).is_library:
+        job.check_for_library(kind.name)
+    else:
         job.check(kind.language or "glsl")  # which refuses the least
 
 

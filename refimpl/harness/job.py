@@ -15,6 +15,7 @@ from refimpl.ops import AboutCall, Call
 from refimpl.toolchain import DEFAULT_TIMEOUT, Flags
 
 _WIDTHS = (1, 2, 3, 4, 8, 16)
+_FLAGS = {"defines": "-D", "includes": "-I", "sources": "a second --kernel"}
 _FUNCTION = re.compile(r".+\.py(:[\w.]+)?|[\w.]+:\w+")
 
 
@@ -36,6 +37,16 @@ class Job(AboutCall):
     timeout: float = DEFAULT_TIMEOUT  # seconds for the build, and for each launch
     step_limit: int | None = None  # for the interpreter; None is its default
     options: frozenset[str] = field(default=frozenset(), compare=False)  # those that were given
+
+    def check_for_library(self, api: str) -> None:
+        """The same as `check`, where a kernel is a Python function."""
+        for name in sorted(self.options - {"kernel", "entry"}):
+            flag = _FLAGS.get(name, f"--{name.replace('_', '-')}")
+            raise InputError(
+                f"{flag} means nothing on --device {api}, which calls a Python function"
+            )
+        if self.entry is not None and self.kernel is None:
+            raise InputError("--entry names a function in a file; give that file with --kernel")
 
     def check(self, language: str) -> None:
         """Refuse options that contradict each other, or that mean nothing in this language."""

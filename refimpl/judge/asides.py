@@ -97,7 +97,7 @@ def from_samples(terms: Terms, tally: Tally) -> Iterator[str]:
             other = _neighbour(sample, conditions), sample.wanted
             yield step_text(conditions, (sample.inputs[0], sample.output), other)
     largest = [scores.largest for scores in tally.rules.values() if scores.largest]
-    if samples := _failing_samples(tally) + largest:
+    if (samples := _failing_samples(tally) + largest) and _IN_RANGE not in terms.rules:
         strays = Strays(conditions)
         strays.add(_block_of(samples, conditions))
         yield from strays.notes(saw_all=False)

@@ -127,6 +127,23 @@ def test_a_file_is_read_afresh_and_prints_to_stderr(folder):
     assert cli("run", "neg", "--device=numpy", "--kernel=numpy:negative", "--count=9").code == 0
 
 
+def test_a_suite_finds_functions_beside_itself(folder):
+    (folder / "ci").mkdir()
+    (folder / "ci/beside_suite.py").write_text("def f(x): return -x")
+    kernels = ("beside_suite.py:f", "beside_suite:f", "numpy:negative", "numpy:abs")
+    checks = "".join(f'[[check]]\nop = "Neg"\nkernel = "{each}"\n' for each in kernels)
+    head = 'format = 1\n[defaults]\ndevice = "numpy"\ndtype = "float16"\ncount = 9\n'
+    (folder / "ci/suite.toml").write_text(head + checks)
+    ending = cli("run", "ci/suite.toml")
+    assert ending.code == 1 and "3 of 4 checks passed" in ending.out
+
+
+def test_outputs_never_replace_the_functions_file(folder):
+    (folder / "mine.py").write_text("def f(x): return -x")
+    with pytest.raises(InputError, match="own inputs"):
+        run("neg", kernel="mine.py:f", output="mine.py")
+
+
 @pytest.mark.parametrize("command", [["run"], ["sweep", "--range=1:1.6", "--jobs=2"]])
 def test_an_exception_has_its_own_traceback_and_is_exit_3(command, folder):
     (folder / "mine.py").write_text("def inner():\n    {}['key']\ndef f(x):\n    inner()\n")

@@ -49,6 +49,15 @@ def test_casts(library, dtype, out_dtype, params):
     assert refimpl.run("cast", device=library, inputs=A.tolist(), **chosen).passed
 
 
+def test_torchs_cast_to_f8e4m3_is_taken_as_saturating_or_not_as_it_is():
+    torch = need_module("torch")
+    saturates = torch.tensor(500.0).to(torch.float8_e4m3fn).item() == 448
+    chosen = {"device": "torch", "out_dtype": "f8e4m3", "count": 200}
+    assert refimpl.run("cast", params={"saturate": saturates}, **chosen).passed
+    with pytest.raises(InputError, match="give --param saturate="):
+        refimpl.run("cast", params={"saturate": not saturates}, **chosen)
+
+
 def test_a_cast_that_the_library_rounds_otherwise_is_refused(library):
     with pytest.raises(InputError, match="give --param rounding=rtz"):
         refimpl.run("cast", device=library, out_dtype="i8")
@@ -147,6 +156,12 @@ def test_an_onnx_model_of_a_fixed_shape(tmp_path):
     path.write_text("no model")
     with pytest.raises(InputError, match="cannot load"):
         refimpl.run("relu", **chosen)
+
+
+def test_an_onnx_attribute_is_not_blamed_for_being_an_f32():
+    need_module("onnxruntime")
+    with pytest.raises(InputError, match="its alpha is an f32"):
+        refimpl.run("gelu_quick", device="onnxruntime", dtype="f64")
 
 
 def test_a_device_that_the_library_lacks(library):

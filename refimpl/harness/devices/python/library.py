@@ -22,8 +22,6 @@ from refimpl.ops import Call
 from refimpl.ops.catalogue import CATALOGUE
 from refimpl.outcome import DeviceInfo
 
-_FLAGS = {"defines": "-D", "includes": "-I", "sources": "a second --kernel"}
-
 
 class Library(Device, Arrays):
     api: str  # and its module's name
@@ -55,15 +53,9 @@ class Library(Device, Arrays):
         return load_function(path, job.entry, job.call)
 
     def build(self, job: Job) -> Program:
-        for name in sorted(job.options - {"kernel", "entry"}):
-            flag = _FLAGS.get(name, f"--{name.replace('_', '-')}")
-            raise InputError(
-                f"{flag} means nothing on --device {self.api}, which calls a Python function"
-            )
+        job.check_for_library(self.api)
         if job.kernel is not None:
             function = self.from_file(job.kernel, job)
-        elif job.entry is not None:
-            raise InputError("--entry names a function in a file; give that file with --kernel")
         elif job.function is not None:
             function = users_function(job.function, job.call)
         else:

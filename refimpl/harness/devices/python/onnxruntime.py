@@ -11,7 +11,7 @@ import numpy as np
 from refimpl.bits import Array
 from refimpl.errors import InputError, import_extra
 from refimpl.files import explained
-from refimpl.formats import Format
+from refimpl.formats import F64, Format
 from refimpl.harness.devices.python.functions import ArrayFunction
 from refimpl.harness.devices.python.library import Library
 from refimpl.harness.job import Job
@@ -46,6 +46,7 @@ _ATTRIBUTES: dict[str, dict[str, Any]] = {
     "gelu_tanh": {"approximate": "tanh"},
     "gelu_quick": {"domain": "com.microsoft", "alpha": 1.702},
     "hardsigmoid": {"alpha": 1 / 6},
+    "selu": {"alpha": 1.6732632423543772, "gamma": 1.0507009873554805},
     "fmod": {"fmod": 1},
 }
 _OPSET, _SWISH_OPSET, _IR_VERSION = 21, 24, 10
@@ -125,7 +126,11 @@ class OnnxRuntimeDevice(Library):
             "dequantize": (call.output, call.storage),
         }.get(name)
         if types is None:
-            return _ATTRIBUTES.get(name, {}) | params, {}
+            attributes = _ATTRIBUTES.get(name, {}) | params
+            for key, value in attributes.items() if call.storage is F64 else ():
+                if isinstance(value, float) and float(np.float32(value)) != value:
+                    raise self.lacks(call, f": its {key} is an f32, which cannot hold {value}")
+            return attributes, {}
         constants = {k: np.array(params[k], t.dtype) for k, t in zip(params, types, strict=True)}
         for key, constant in constants.items():
             if float(constant) != params[key]:

@@ -9,7 +9,7 @@ from typing import Any
 
 from refimpl.bits import Array
 from refimpl.errors import DeviceError, import_extra
-from refimpl.formats import I8, I32, U8, Format, format_of
+from refimpl.formats import F8E4M3, I8, I32, U8, Format, format_of
 from refimpl.harness.devices.python.functions import ArrayFunction
 from refimpl.harness.devices.python.library import Library
 from refimpl.harness.devices.python.memory import Lender
@@ -119,7 +119,10 @@ class TorchDevice(Library):
     def _conversion(self, call: Call) -> ArrayFunction:
         torch, params = self._torch, [value for _, value in call.params]
         if call.op.name == "cast":
-            self.require_cast(call)
+            # Whether a cast to f8e4m3 saturates depends on the release.
+            huge = torch.tensor(1e9, device=self._device)
+            saturates = call.output is F8E4M3 and not huge.to(self._dtype(F8E4M3)).float().isnan()
+            self.require_cast(call, saturates=saturates)
             return ArrayFunction("torch.Tensor.to", lambda x: x.to(self._dtype(call.output)))
         is_to = call.op.name == "quantize"
         if (quantised := _QUANTISED.get(call.output if is_to else call.storage)) is None:
