@@ -98,7 +98,7 @@ def test_specialization_constants_of_each_kind(tmp_path):
     assert outputs(path, [1.0], spec=((1, "0x1p-1"), (2, "true"), (3, "-4"))).tolist() == [7.5]
     with pytest.raises(InputError, match="no specialization constant 9"):
         outputs(path, [1.0], spec=((9, "1"),))
-    with pytest.raises(InputError, match=r"constant 3 takes a 32-bit integer, not '1\.5'"):
+    with pytest.raises(InputError, match=r"constant 3: '1\.5' is not a value of .* 32-bit int"):
         outputs(path, [1.0], spec=((3, "1.5"),))
 
 

@@ -11,7 +11,7 @@ from refimpl.formats import F16, F32, Format
 from refimpl.harness.calls.evaluation import Tensor
 from refimpl.harness.calls.guessing import guess, is_usual
 from refimpl.harness.calls.launcher import Launcher
-from refimpl.harness.calls.passing import MisfitError, paired
+from refimpl.harness.calls.passing import MisfitError, about, paired
 from refimpl.harness.calls.scope import OUT, TEXEL, Callee
 from refimpl.harness.calls.wording import as_flags, declaration
 from refimpl.harness.interfaces import CALL_FLAGS, STORED, Interface, get_interface
@@ -80,7 +80,7 @@ def match(
         start = f"{as_flags(lists)}{' --in-place' * convention.in_place}"
         raise _UnsureError(f"cannot tell from its signature how to call {signature.name}", start)
     callee = Callee(
-        job=job, convention=convention, signature=signature, spec=_constants(job, signature)
+        job=job, convention=convention, signature=signature, spec=constants(job, signature)
     )
     scope = callee.usual_scope()
     pairs = paired(signature, scope.values)
@@ -179,7 +179,7 @@ def _with_settings(job: Job, convention: Convention) -> Job:
     return replace(job, flags=flags)
 
 
-def _constants(job: Job, signature: Signature) -> tuple[tuple[int, str], ...]:
+def constants(job: Job, signature: Signature) -> tuple[tuple[int, str], ...]:
     """The user's specialization constants by id, each checked."""
     names, spec = signature.constant_names, dict[int, str]()
     ids: dict[int | str, int] = {name: id for id, name in names.items()}
@@ -195,7 +195,8 @@ def _constants(job: Job, signature: Signature) -> tuple[tuple[int, str], ...]:
             raise InputError(f"{signature.name} has no specialization constant {key}; it has {has}")
         if ids[key] in spec:
             raise InputError(f"specialization constant {ids[key]} is given by id and by name")
-        signature.constants[ids[key]].encode(text)
+        with about(f"specialization constant {key}"):
+            signature.constants[ids[key]].encode(text)
         spec[ids[key]] = text
     return tuple(spec.items())
 
