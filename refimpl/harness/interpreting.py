@@ -13,7 +13,7 @@ from refimpl.frontends.spirv.supplied import PUSH_CONSTANTS, Supplied, parameter
 from refimpl.harness.calls.wording import declaration
 from refimpl.harness.job import Job
 from refimpl.harness.kernel_signature import kernel_signature
-from refimpl.harness.launch import Batch, Constant, Dispatch, Image, Passed, Pointer
+from refimpl.harness.launch import Batch, ConstantData, Dispatch, Image, Passed, Pointer
 from refimpl.harness.signature import Place
 from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.numpy.launch import DEFAULT_STEP_LIMIT, Launch, Watcher
@@ -90,7 +90,7 @@ def _parameter(value: Passed) -> bytes:
     """What the kernel may read of it, besides any elements."""
     if isinstance(value, Image):
         return np.array(value.extent, np.uint32).tobytes()
-    if isinstance(value, Constant):
+    if isinstance(value, ConstantData):
         return value.data
     if isinstance(value, np.generic):
         return np.asarray(value).tobytes()
@@ -104,7 +104,7 @@ def _supplied(passed: Mapping[int, Passed]) -> Supplied:
             raise InputError(f"an image cannot hold {fmt} values")
     return Supplied(
         nulls=frozenset(number for number, x in passed.items() if x is None),
-        constants=frozenset(number for number, x in passed.items() if isinstance(x, Constant)),
+        constants=frozenset(number for number, x in passed.items() if isinstance(x, ConstantData)),
         images=frozenset((number, fmt.dtype) for number, fmt in formats.items()),
     )
 

@@ -48,7 +48,7 @@ class Image:
 
 
 @dataclass(frozen=True)
-class Constant:
+class ConstantData:
     """Memory for the kernel to read: a uniform buffer, a constant buffer, or a struct in C."""
 
     data: bytes
@@ -69,7 +69,7 @@ class IntptrT(np.intp):
 
 # A NumPy scalar is a number, and bytes are a vector or a struct, by value. None is a null pointer,
 # or a binding that the shader does not use.
-Passed = Pointer | Image | Constant | Sampler | np.generic | bytes | None
+Passed = Pointer | Image | ConstantData | Sampler | np.generic | bytes | None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -226,6 +226,11 @@ def test_any_other_signature_is_shown_with_flags_to_start_from(check, source, li
     assert [line for line in lines if line not in str(refusal.value)] == []
 
 
+def test_a_kernel_with_too_few_buffers_for_the_op(check):
+    with pytest.raises(InputError, match=r"add has 2 inputs and an output, and k takes 2 buffer"):
+        check(kernel(IN_OUT), "add", count=10)
+
+
 NARROW = kernel(f"{IN_OUT}, uchar small, float real", "q[i] = p[i] * real + small;")
 FULL_BIND = "out, x, 0, [0, 0, 0, n, 0, 0, 0, 9]"
 

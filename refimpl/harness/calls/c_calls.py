@@ -7,7 +7,7 @@ import numpy as np
 from refimpl.formats import BY_DTYPE
 from refimpl.harness.calls.launcher import Launcher
 from refimpl.harness.calls.wording import as_flags
-from refimpl.harness.launch import Batch, Constant, IntptrT, Passed, Pointer, SizeT
+from refimpl.harness.launch import Batch, ConstantData, IntptrT, Passed, Pointer, SizeT
 
 _NAMES = {"f16": "_Float16", "f32": "float", "f64": "double", "i32": "int"}
 
@@ -30,7 +30,7 @@ def parameter_types(launcher: Launcher, batch: Batch) -> list[str]:
             return "size_t" if isinstance(passed, SizeT) else "intptr_t"
         if isinstance(passed, np.generic):
             return c_type(passed.dtype)
-        return "const void *" if isinstance(passed, Constant) else "void *"
+        return "const void *" if isinstance(passed, ConstantData) else "void *"
 
     return list(map(type_of, batch.dispatches[0].arguments))
 

@@ -77,6 +77,7 @@ def match(
     convention, is_sure = guess(job.call, convention, signature)
     lists = [(flag, getattr(convention, flag)) for flag in CALL_FLAGS]
     if not is_sure:
+        _check_buffer_count(job, signature)
         start = f"{as_flags(lists)}{' --in-place' * convention.in_place}"
         raise _UnsureError(f"cannot tell from its signature how to call {signature.name}", start)
     callee = Callee(
@@ -135,6 +136,16 @@ class _UnsureError(InputError):
     def __init__(self, message: str, start: str) -> None:
         super().__init__(message)
         self.start = start
+
+
+def _check_buffer_count(job: Job, signature: Signature) -> None:
+    kinds = (Kind.BUFFER, Kind.IMAGE)
+    has = len({each.number for each in signature.parameters or () if each.kind in kinds})
+    if has <= job.op.arity > 1:
+        raise InputError(
+            f"{job.op.name} has {job.op.arity} inputs and an output, and {signature.name} takes "
+            f"{has} buffer(s). If it works in place, describe the call and add --in-place"
+        )
 
 
 def _check_flags(job: Job, language: str) -> None:

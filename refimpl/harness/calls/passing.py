@@ -17,12 +17,12 @@ from refimpl.harness.calls.evaluation import (
     in_words,
     number,
 )
-from refimpl.harness.launch import Constant, Image, IntptrT, Passed, Pointer, Sampler
+from refimpl.harness.launch import ConstantData, Image, IntptrT, Passed, Pointer, Sampler
 from refimpl.harness.signature import FLOATS, Formal, Kind, Member, Place, Scalar, Signature
 from refimpl.ir.routine import round_up
 from refimpl.layout import Triple
 
-_ZEROS = Constant(bytes(256))  # a shader has no null pointer
+_ZEROS = ConstantData(bytes(256))  # a shader has no null pointer
 _NOUNS = {
     Kind.VALUE: "a number",
     Kind.BUFFER: "a buffer",
@@ -111,7 +111,7 @@ class Passing:
             return Image(index, extent, fmt) if kind is Kind.IMAGE else Pointer(index)
         if isinstance(value, list | Axes):
             if (struct := self._struct(formal, flattened(value))) is not None:
-                return struct if kind is Kind.VALUE else Constant(struct)
+                return struct if kind is Kind.VALUE else ConstantData(struct)
         elif kind is None and is_zero:
             return IntptrT(0) if self._signature.language == "c" else np.int32(0)
         elif kind in (None, Kind.VALUE) and not isinstance(value, Tensor):

@@ -18,7 +18,7 @@ from refimpl.errors import DeviceError, InputError, unknown
 from refimpl.files import explained, resolved
 from refimpl.harness.device import Unusable
 from refimpl.harness.job import Job
-from refimpl.harness.launch import GUARD, Batch, Constant, LaunchLimits, Passed, Pointer
+from refimpl.harness.launch import GUARD, Batch, ConstantData, LaunchLimits, Passed, Pointer
 from refimpl.harness.signature import Signature
 from refimpl.harness.source import KernelSource
 from refimpl.harness.worker.backend import Backend, BuildRequest, BuiltKernel
@@ -183,7 +183,7 @@ def _argument(passed: Passed, buffers: list[Array]) -> object:
         return None
     if isinstance(passed, Pointer):
         return ctypes.c_void_p(buffers[passed.buffer].ctypes.data + GUARD)
-    if isinstance(passed, Constant):  # aligned for any vector, and safe to load one from
+    if isinstance(passed, ConstantData):  # aligned for any vector, and safe to load one from
         block = ctypes.create_string_buffer(len(passed.data) + 2 * _VECTOR)
         start = -ctypes.addressof(block) % _VECTOR
         ctypes.memmove(ctypes.byref(block, start), passed.data, len(passed.data))

@@ -20,7 +20,7 @@ from refimpl.harness.devices.opencl.parameters import PROBE, read_parameters
 from refimpl.harness.launch import (
     GUARD,
     Batch,
-    Constant,
+    ConstantData,
     Image,
     LaunchLimits,
     Passed,
@@ -251,9 +251,9 @@ class OpenCLKernel(BuiltKernel):
             return np.asarray(passed).tobytes()
         if isinstance(passed, Sampler):
             return self.backend.sampler
-        if isinstance(passed, Constant) and passed not in memory:
+        if isinstance(passed, ConstantData) and passed not in memory:
             memory[passed] = self.backend.copy(np.frombuffer(passed.data, np.uint8))
-        return memory[passed] if isinstance(passed, Pointer | Image | Constant) else passed
+        return memory[passed] if isinstance(passed, Pointer | Image | ConstantData) else passed
 
     def _set(self, formal: Formal, value: Any) -> None:
         """Not every driver checks a value's size."""

@@ -9,7 +9,7 @@ import numpy as np
 from refimpl.errors import InputError
 from refimpl.formats import F32
 from refimpl.harness.devices.vulkan.objects import Buffer, Logical, Resource, Stretch, Texture
-from refimpl.harness.launch import GUARD, Batch, Constant, Dispatch, Image, Passed, Pointer
+from refimpl.harness.launch import GUARD, Batch, ConstantData, Dispatch, Image, Passed, Pointer
 from refimpl.harness.reflection import Shader
 from refimpl.harness.resources import Descriptor
 from refimpl.harness.signature import Formal, Kind, Place, Scalar
@@ -17,7 +17,7 @@ from refimpl.ir.routine import round_up
 
 _ALIGNMENT = 256  # the most that a device may demand of a binding's offset
 # A binding that is merely declared needs a valid descriptor too, from SPIR-V 1.4 on.
-_SPARE = Constant(bytes(16))
+_SPARE = ConstantData(bytes(16))
 _SPARE_IMAGE = Image(0, (1, 1, 1), F32)
 
 
@@ -67,7 +67,7 @@ class Bindings:
             return self._stretch(passed.buffer, dispatch)
         if isinstance(passed, Image):
             return self._texture(passed, self._formals[number])
-        if not isinstance(passed, Constant):
+        if not isinstance(passed, ConstantData):
             return None
         stretch = self._constants[passed]
         if self._shader.descriptors[number] is Descriptor.STORAGE_BUFFER:
@@ -99,12 +99,12 @@ class Bindings:
             self._written[self._textures[key]] = self._buffers[image.buffer]
         return self._textures[key]
 
-    def _pack(self) -> dict[Constant, Stretch]:
+    def _pack(self) -> dict[ConstantData, Stretch]:
         """All constants share one buffer, since a device allows only so many allocations."""
         passed = (self._passed(n, each) for each in self._batch.dispatches for n in self._formals)
-        offsets, data = dict[Constant, int](), bytearray()
+        offsets, data = dict[ConstantData, int](), bytearray()
         for each in passed:
-            if isinstance(each, Constant) and each not in offsets:
+            if isinstance(each, ConstantData) and each not in offsets:
                 offsets[each] = len(data)
                 data += each.data.ljust(round_up(len(each.data), _ALIGNMENT), b"\0")
         if not offsets:
