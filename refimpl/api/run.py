@@ -197,9 +197,10 @@ def _run(
             problem = replace(problem, layout=replace(layout, padding="ignore"))
         outcome = program.run(problem.inputs, layout)
         record = replace(examine_tail(program, problem, outcome, choices.inputs), device=info)
-        record = replace(record, notes=(*record.notes, *program.notes_on(layout, outcome)))
     if output is not None:
         save_run(output, outcome.output.reshape(layout.shape if layout.is_dense else -1), record)
     subject = record.shown_in(problem.subject(terms, outcome))
     report = judge(subject, [*problem.given.notes, *record.notes, *body_notes(record.tails, terms)])
+    notes = program.notes_on(layout, passed=report.passed)
+    report = replace(report, notes=(*report.notes, *notes))
     return with_causes(subject, report) if explain else report

@@ -9,8 +9,8 @@ import numpy as np
 
 from refimpl.bits import Array
 from refimpl.errors import InputError
-from refimpl.harness.calls.c_calls import assumption
 from refimpl.harness.calls.launcher import Launcher
+from refimpl.harness.calls.telling import as_launched
 from refimpl.harness.calls.wording import untried
 from refimpl.harness.job import Job
 from refimpl.harness.signature import Signature
@@ -79,14 +79,13 @@ class Program(ABC):
         options = (*macros, *self.info.build_options)
         return replace(self.info, interface=self.job.interface.name, build_options=options)
 
-    def notes_on(self, layout: Layout, outcome: Outcome) -> list[str]:
-        """What a reader should know of how the kernel was called."""
-        launcher, unwritten = self._launcher, outcome.unwritten
-        if launcher is None:
+    def notes_on(self, layout: Layout, *, passed: bool) -> list[str]:
+        """What a reader should know of how a user's kernel was called."""
+        if (launcher := self._launcher) is None or self.job.kernel is None:
             return []
-        if launcher.signature.language == "c" and unwritten is not None and unwritten.all():
-            return [f"{assumption(launcher)}."]  # called in the wrong way, it may do nothing
-        return untried(launcher.convention, layout)
+        if passed:
+            return untried(launcher.convention, layout)
+        return [as_launched(launcher, next(launcher.plan(layout)))]
 
     @abstractmethod
     def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:

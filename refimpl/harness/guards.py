@@ -15,6 +15,7 @@ from refimpl.harness.calls.evaluation import OutOfRangeError
 from refimpl.harness.calls.launcher import Launcher
 from refimpl.harness.job import Job
 from refimpl.harness.launch import GUARD, Batch
+from refimpl.ir.routine import round_up
 from refimpl.layout import Layout, poison
 from refimpl.outcome import KernelFault, Outcome
 
@@ -22,6 +23,7 @@ from refimpl.outcome import KernelFault, Outcome
 Execute = Callable[[Batch, list[Array]], Sequence[KernelFault]]
 
 _POISON_BLOCK = 1 << 16
+_TURNS = 64  # of a loop in strides of the grid
 
 
 class _Attempt(NamedTuple):
@@ -73,7 +75,7 @@ class GuardedKernel:
             faults += found
         if probes_count and not faults:
             with suppress(OutOfRangeError):
-                faults = self._probe_check(inputs)
+                faults = self._probe_check(inputs) or self._probe_stride(inputs)
         return Outcome(output, unwritten, _merged(faults))
 
     def _check_inputs(self, inputs: Sequence[Array], layout: Layout) -> None:
@@ -209,6 +211,27 @@ class GuardedKernel:
             f"needs, it wrote index {n + int(written.argmax())}."
         )
         return [KernelFault("wrote-outside", message, int(written.sum()))]
+
+    def _probe_stride(self, inputs: Sequence[Array]) -> list[KernelFault]:
+        """Launch too few invocations. A kernel that then loops over the rest must miss none."""
+        if self.launcher.signature.language == "c":
+            return []
+        few = round_up(4 * self.launcher.step, self._whole_group)
+        n = _TURNS * few
+        batch, short = (self.launcher.flat_batch(0, count) for count in (n, few))
+        launch = replace(batch.dispatches[0], grid=short.dispatches[0].grid)
+        batch = replace(batch, dispatches=(launch,))
+        values, written = [np.resize(x[:n], n) for x in inputs], np.zeros(n, bool)
+        for second in (False, True):
+            attempt = self._attempt(batch, values, poisoned(self.job.output, 0, n, second=second))
+            written |= attempt.after != attempt.before
+            if written.all() or written.mean() <= 1 / 4:  # more than any unrolling would reach
+                return []
+        message = (
+            f"The kernel loops in strides of the grid, and skips elements: with n = {n} and "
+            f"{launch.grid[0]} invocations, it never wrote index {int(written.argmin())}."
+        )
+        return [KernelFault("never-written", message, int((~written).sum()))]
 
     def _attempt(
         self, batch: Batch, inputs: Sequence[Array], output: Array, spoilt: int | None = None

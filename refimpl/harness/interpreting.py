@@ -44,7 +44,6 @@ def carry_out(
     rounds = max(batch.count // (step * sum(math.prod(x.grid) for x in batch.dispatches)), 1)
     for dispatch in batch.dispatches:
         passed = dict.fromkeys(entry.slots) | dict(enumerate(dispatch.arguments))
-        _check_sizes(entry, dispatch.arguments)
         memory: dict[int | str, Array] = {PUSH_CONSTANTS: np.frombuffer(dispatch.push, np.uint8)}
         origins: dict[int | str, int] = {}
         for number, value in passed.items():
@@ -71,19 +70,6 @@ def carry_out(
         )
         faults += entry.given(_supplied(passed)).run(launch)
     return faults
-
-
-def _check_sizes(entry: EntryPoint, arguments: Sequence[Passed]) -> None:
-    """A call lays out a struct without knowing its members."""
-    for number, value in enumerate(arguments[: len(entry.parameters)]):
-        type = entry.parameters[number].type
-        if isinstance(value, bytes | np.generic) and (size := len(_parameter(value))) != type.size:
-            signature = kernel_signature(entry)
-            formal = signature.at(Place.POSITION)[number]
-            raise InputError(
-                f"{formal.title} is a {formal.type} of {type.size} bytes, and is given {size}. "
-                f"List each member with its type, as in [i64(n), f32(1)]{declaration(signature)}"
-            )
 
 
 def _parameter(value: Passed) -> bytes:

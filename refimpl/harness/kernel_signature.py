@@ -57,7 +57,7 @@ def _formal(position: int, parameter: KernelParameter) -> Formal:
     is_constant = storage == Storage.UNIFORM_CONSTANT
     return replace(
         formal,
-        stride=type.size if storage is None else formal.stride,
+        struct_size=type.size if type.members and formal.scalar is None else None,
         kind=Kind.VALUE if storage is None else Kind.BUFFER,
         is_constant=is_constant,
         is_read_only=is_constant or (storage is not None and parameter.is_const),

@@ -1,5 +1,6 @@
 """What a built kernel declares, in one form whether a driver or its SPIR-V says so."""
 
+import re
 import struct
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -12,6 +13,7 @@ from refimpl.layout import Triple
 from refimpl.literals import parse_bits
 
 FLOATS = {16: F16, 32: F32, 64: F64}
+_INFINITY = re.compile(r"inf|∞|0x[0-9a-f]+\s*$", re.IGNORECASE)  # by name, or as bits
 
 
 class Place(Enum):
@@ -38,7 +40,10 @@ class Scalar:
     def encode(self, text: str) -> bytes:
         """A value as typed, as a specialization constant's bytes."""
         if self.kind == "float":
-            return parse_bits(text, FLOATS[self.bits]).to_bytes(self.bits // 8, "little")
+            bits = parse_bits(text, fmt := FLOATS[self.bits])
+            if bits & fmt.magnitude_mask == fmt.overflow_bits and not _INFINITY.search(text):
+                raise InputError(f"{text} does not fit {fmt}, whose largest value is {fmt.largest:g}")
+            return bits.to_bytes(self.bits // 8, "little")
         try:
             if self.kind == "bool":
                 return struct.pack("I", {"0": 0, "false": 0, "1": 1, "true": 1}[text.lower()])
@@ -90,6 +95,7 @@ class Formal:
     scalar: Scalar | None = None  # what it is, or what its items or texels are made of
     components: int = 1  # scalars in it, or in each of a buffer's items
     stride: int | None = None  # bytes from one item to the next
+    struct_size: int | None = None  # in bytes, if it is or points to an OpenCL struct
     type: str | None = None  # as its language spells it, without a star: `uint`, `image2d_t`
     name: str = ""
     is_constant: bool = False  # a pointer to __constant memory
@@ -103,6 +109,7 @@ class Formal:
     def title(self) -> str:
         is_binding = self.place is Place.BINDING
         where = f"binding {self.number}" if is_binding else f"argument {self.number + 1}"
+        where = "a push constant" if self.place is Place.PUSH else where
         return f"{where} ({self.name})" if self.name else where
 
 

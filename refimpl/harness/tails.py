@@ -37,7 +37,7 @@ def can_have_tail(program: Program) -> bool:
 
 
 def try_tails(
-    program: Program, layout: Layout, inputs: Sequence[Array], outputs: Array
+    program: Program, layout: Layout, inputs: Sequence[Array], outputs: Array, *, once: bool = False
 ) -> tuple[list[TailResult], list[KernelFault]]:
     """Launch on `layout` again and again, with others of the elements `inputs` at its end.
 
@@ -47,11 +47,11 @@ def try_tails(
     faults: list[KernelFault] = []
     places = min(_PLACES, layout.row)
     schedule = _schedule(program.job, inputs, layout)
-    for number, chosen in enumerate(schedule if can_have_tail(program) else schedule[:1]):
+    for number, chosen in enumerate(schedule if can_have_tail(program) and not once else schedule[:1]):
         sources = np.arange(layout.count) % outputs.size
         sources[-places:] = chosen[-places:]
         buffers = [layout.embed(x[sources], format_of(x)) for x in inputs]
-        outcome = program.run(buffers, layout, probing=number == 0)
+        outcome = program.run(buffers, layout, probing=number == 0 and not once)
         missed = np.zeros(layout.count, bool)
         if outcome.unwritten is not None:
             missed = layout.view(outcome.unwritten).reshape(-1)

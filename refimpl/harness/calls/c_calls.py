@@ -6,7 +6,6 @@ import numpy as np
 
 from refimpl.formats import BY_DTYPE
 from refimpl.harness.calls.launcher import Launcher
-from refimpl.harness.calls.wording import as_flags
 from refimpl.harness.launch import Batch, ConstantData, IntptrT, Passed, Pointer, SizeT
 
 _NAMES = {"f16": "_Float16", "f32": "float", "f64": "double", "i32": "int"}
@@ -33,13 +32,3 @@ def parameter_types(launcher: Launcher, batch: Batch) -> list[str]:
         return "const void *" if isinstance(passed, ConstantData) else "void *"
 
     return list(map(type_of, batch.dispatches[0].arguments))
-
-
-def assumption(launcher: Launcher) -> str:
-    """What to say when the function has crashed, or has written nothing."""
-    types = ", ".join(parameter_types(launcher, launcher.block(1)))
-    flags = as_flags([("args", launcher.convention.args)])
-    return (
-        f"The function was called as {launcher.signature.name}({types}), with {flags}. "
-        "If its signature is another, describe that with --args"
-    )

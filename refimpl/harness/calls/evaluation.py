@@ -64,7 +64,8 @@ def number(value: Value) -> Any:
 
 def whole(value: Value) -> int:
     if not isinstance(plain := number(value), int):
-        raise InputError(f"{plain!r} is not a whole number. To divide, use // or cdiv")
+        problem = "has a float's type" if plain.is_integer() else "is a fraction; use // or cdiv"
+        raise InputError(f"a whole number is needed, and this {problem}")
     return int(plain)
 
 

@@ -60,7 +60,7 @@ def guess(call: Call, convention: Convention, signature: Signature) -> Guess:
     tensors, is_sure = tensor_names(formals, operands) if formals else ({}, True)
     others = [each for each in (*formals, *push) if each.is_used and each.kind in _NUMBERS]
     numbers = _Numbers(call, [leaf for each in others for leaf in _leaves(each)])
-    is_sure &= numbers.are_explained and all(each.kind is not Kind.OTHER for each in formals)
+    is_sure &= numbers.are_explained
     is_sure &= not (numbers.has_count and any(each.kind is Kind.IMAGE for each in formals))
     texts = {}
     if formals or getattr(convention, flag) is None:
@@ -112,11 +112,12 @@ class _Numbers:
         if len(floats) == len(reals) == 1:
             self._texts[floats[0]] = reals[0]
         counts = [x for x in rest if _holds_a_count(x.scalar) and not _NO_COUNT.search(x.name)]
-        if len(counts) > 1:
+        if len(counts) > 1 or params.keys() - set(self._texts.values()):
             counts = [each for each in counts if _COUNT.fullmatch(each.name)]
-        self._texts |= dict.fromkeys(counts[:1], "n")
+        self._texts |= dict.fromkeys(counts, "n")
         self.has_count = bool(counts)
-        self.are_explained = len(self._texts) == len(leaves)
+        # Two counts may be of different things.
+        self.are_explained = len(self._texts) == len(leaves) and len(counts) < 2
 
     def text(self, leaf: Member) -> str:
         return self._texts.get(leaf, "0")

@@ -11,7 +11,7 @@ import numpy as np
 from refimpl.errors import InputError
 from refimpl.harness.calls.evaluation import OutOfRangeError
 from refimpl.harness.calls.scope import TEXEL, Callee, Scope
-from refimpl.harness.calls.wording import with_signature
+from refimpl.harness.calls.wording import times, with_signature
 from refimpl.harness.launch import GUARD, Batch, Dispatch, Image, LaunchLimits
 from refimpl.ir.routine import round_up
 from refimpl.layout import Layout, Triple
@@ -196,7 +196,7 @@ class Launcher(Callee):
         if shape[axis] <= unit:
             raise InputError(
                 f"{self.signature.name} cannot be launched on this device, even for "
-                f"{layout.count} element(s): its grid is {'×'.join(map(str, grid))}"
+                f"{layout.count} element(s): its grid is {times(grid)}"
             )
         first = unit << ((shape[axis] - 1) // unit).bit_length() - 1
         middle = layout.offset + first * strides[axis]
@@ -267,9 +267,8 @@ class Launcher(Callee):
         if local is None and self.job.kernel is None:
             return min(_OWN_GROUP, signature.largest_group), 1, 1
         if local and signature.language == "glsl" and not 0 < math.prod(local) <= most:
-            sizes = "×".join(map(str, local))
             raise InputError(
-                f"{signature.name} has work-groups of {sizes}; the device takes 1 to {most}"
+                f"{signature.name} has work-groups of {times(local)}; the device takes 1 to {most}"
             )
         return local
 

@@ -8,10 +8,12 @@ from dataclasses import replace
 from refimpl.errors import DeviceError, InputError, unknown
 from refimpl.files import resolved
 from refimpl.formats import F16, F32, Format
+from refimpl.harness.calls.buffers import axes_of_images, check_access, check_buffer_count, lanes_of
+from refimpl.harness.calls.constants import constants
 from refimpl.harness.calls.evaluation import Tensor
 from refimpl.harness.calls.guessing import guess, is_usual
 from refimpl.harness.calls.launcher import Launcher
-from refimpl.harness.calls.passing import MisfitError, about, paired
+from refimpl.harness.calls.passing import check_passable, MisfitError, about, paired
 from refimpl.harness.calls.scope import OUT, TEXEL, Callee
 from refimpl.harness.calls.wording import as_flags, declaration
 from refimpl.harness.interfaces import CALL_FLAGS, STORED, Interface, get_interface
@@ -24,6 +26,7 @@ from refimpl.harness.source import is_compiled
 # Builds a job's kernel, with these macros before its own, and says what that declares.
 Build = Callable[[Job, tuple[str, ...]], Signature]
 
+_START = "Start from this, and put what the kernel needs for each 0:\n  "
 _KERNEL_IN = {"glsl": "a GLSL shader", "opencl": "an OpenCL kernel", "c": "a C function"}
 _FLAGS_OF = {
     "glsl": ("bind", "push", "grid", "local"),
@@ -73,41 +76,47 @@ def match(
     job: Job, convention: Convention, signature: Signature, limits: LaunchLimits, width: int
 ) -> Launcher:
     """A launcher, or an InputError without the signature."""
-    given = convention
+    for formal in signature.parameters or ():
+        check_passable(formal)
+    given, (literals, computed) = convention, constants(job, signature)
+    convention = replace(convention, spec={**computed, **convention.spec} | dict(computed))  # the first wins
     convention, is_sure = guess(job.call, convention, signature)
     lists = [(flag, getattr(convention, flag)) for flag in CALL_FLAGS]
     if not is_sure:
-        _check_buffer_count(job, signature)
-        start = f"{as_flags(lists)}{' --in-place' * convention.in_place}"
-        raise _UnsureError(f"cannot tell from its signature how to call {signature.name}", start)
+        check_buffer_count(job, signature)
+        problem = f"cannot tell from its signature how to call {signature.name}"
+        raise _UnsureError(problem, _start(convention))
     callee = Callee(
-        job=job, convention=convention, signature=signature, spec=constants(job, signature)
+        job=job, convention=convention, signature=signature, spec=literals
     )
     scope = callee.usual_scope()
     pairs = paired(signature, scope.values)
     tensors = [(formal, value.name) for formal, value in pairs if isinstance(value, Tensor)]
-    image_axes = _image_axes([formal for formal, _ in tensors])
+    image_axes = axes_of_images([formal for formal, _ in tensors])
     names = {each.name for each in scope.values if isinstance(each, Tensor)}
     first, *later = job.op.operands
     needed = later if names & {first, OUT} else [*later, OUT]
     if missing := [name for name in needed if name not in names]:
-        raise InputError(f"the call never passes {missing[0]}")
+        hint = ". A buffer is an argument or a binding of its own, never in a list or pushed"
+        hint *= missing[0] in convention.words()
+        raise InputError(f"the call never passes {missing[0]}{hint}")
     in_place = convention.in_place or not {first, OUT} <= names
     is_plain = given.args is None and given.bind is None
     is_plain &= is_usual(signature, job.op.arity, dict(job.call.params))
     if not (in_place or is_plain):  # the usual call shows a swap as a fault
-        _check_access(tensors)
+        check_access(tensors)
 
     lanes, filled = list[int](), None
     for formal, name in sorted(tensors, key=lambda pair: pair[1] != first):
         fmt = job.output if name == OUT else job.storage
-        lanes.append(_lanes(formal, fmt, _flag(job, name)))
+        lanes.append(lanes_of(job, formal, name))
         held = formal.scalar.bits * formal.components // fmt.width if formal.scalar else 0
         filled = held if 0 < held < lanes[-1] and formal.kind is not Kind.IMAGE else filled
     own, widest = next(iter(lanes), 1), max(lanes, default=1)
     if (step := own if width == 1 or signature.is_function else width) % math.lcm(*lanes):
         note = f" The input is {job.storage} and the output {job.output}."
-        note = " A comparison's results are single bytes." if job.op.is_boolean else note
+        if job.op.is_boolean:
+            note = " A comparison's results are single bytes, unless --out-dtype says otherwise."
         raise InputError(
             f"{signature.name} has a buffer whose items hold {widest} elements each, "
             f"which does not fit --width {job.width}.{note}"
@@ -138,14 +147,9 @@ class _UnsureError(InputError):
         self.start = start
 
 
-def _check_buffer_count(job: Job, signature: Signature) -> None:
-    kinds = (Kind.BUFFER, Kind.IMAGE)
-    has = len({each.number for each in signature.parameters or () if each.kind in kinds})
-    if has <= job.op.arity > 1:
-        raise InputError(
-            f"{job.op.name} has {job.op.arity} inputs and an output, and {signature.name} takes "
-            f"{has} buffer(s). If it works in place, describe the call and add --in-place"
-        )
+def _start(convention: Convention) -> str:
+    lists = ((flag, getattr(convention, flag)) for flag in CALL_FLAGS)
+    return as_flags(lists) + " --in-place" * convention.in_place
 
 
 def _check_flags(job: Job, language: str) -> None:
@@ -190,78 +194,6 @@ def _with_settings(job: Job, convention: Convention) -> Job:
     return replace(job, flags=flags)
 
 
-def constants(job: Job, signature: Signature) -> tuple[tuple[int, str], ...]:
-    """The user's specialization constants by id, each checked."""
-    names, spec = signature.constant_names, dict[int, str]()
-    ids: dict[int | str, int] = {name: id for id, name in names.items()}
-    ids |= {id: id for id in signature.constants}
-    for key, text in job.spec:
-        if key not in ids:
-            known = [
-                f"{id} ({names[id]})" if id in names else str(id) for id in signature.constants
-            ]
-            if isinstance(key, str) and names:
-                raise unknown("specialization constant", key, names.values())
-            has = ", ".join(known) or "none"
-            raise InputError(f"{signature.name} has no specialization constant {key}; it has {has}")
-        if ids[key] in spec:
-            raise InputError(f"specialization constant {ids[key]} is given by id and by name")
-        with about(f"specialization constant {key}"):
-            signature.constants[ids[key]].encode(text)
-        spec[ids[key]] = text
-    return tuple(spec.items())
-
-
-def _image_axes(tensors: list[Formal]) -> int:
-    axes = {each.axes for each in tensors if each.kind is Kind.IMAGE}
-    if len(axes) > 1 or axes - {2, 3}:
-        raise InputError("a kernel's images must all be 2-D, or all be 3-D")
-    return max(axes, default=0)
-
-
-def _check_access(tensors: list[tuple[Formal, str]]) -> None:
-    for formal, name in tensors:
-        aliases = [each for each, _ in tensors if each.number == formal.number]
-        if all(each.is_read_only if name == OUT else each.is_write_only for each in aliases):
-            access = "read" if name == OUT else "written"
-            raise InputError(f"{formal.title} can only be {access}, so it cannot take {name}")
-
-
-def _lanes(buffer: Formal, fmt: Format, flag: str) -> int:
-    """How many elements one of a buffer's items holds; 1 for a type that we cannot size."""
-    scalar = buffer.scalar
-    if buffer.kind is Kind.IMAGE:
-        _check_texels(buffer, fmt, flag)
-        return TEXEL
-    if not buffer.is_used:
-        return 1
-    if scalar is not None and scalar.kind == "float" and FLOATS[scalar.bits] is not fmt:
-        raise InputError(
-            f"{buffer.title} is a buffer of {buffer.type or scalar} where the data is {fmt}; "
-            f"check {flag}"
-        )
-    return max((buffer.stride or 1) // fmt.size, 1)
-
-
-def _check_texels(image: Formal, fmt: Format, flag: str) -> None:
-    """A shader says what kind of number its texels hold, and may say how wide."""
-    if fmt.is_float and fmt not in (F16, F32):
-        raise InputError(f"{image.title} is an image, which cannot hold {fmt}; check {flag}")
-    own, data = image.scalar, Scalar.of(fmt)
-    if own and image.is_used and (own != data if image.stride else own.kind != data.kind):
-        raise InputError(
-            f"{image.title} is an image of {own if image.stride else own.kind}s where the data is "
-            f"{fmt}; check {flag}"
-        )
-
-
-def _flag(job: Job, name: str) -> str:
-    """What sets a buffer's type."""
-    if name != OUT:
-        return "--dtype"
-    return "--out-dtype" if job.call.has_own_output else "--dtype, or give --out-dtype"
-
-
 def _misfit(
     job: Job,
     limits: LaunchLimits,
@@ -273,9 +205,10 @@ def _misfit(
     message = f"{error}{declaration(signature)}"
     if isinstance(error, MisfitError) and job.interface.is_stored and not job.interface.flags:
         first = f"--interface {job.interface.name} has no call that fits {signature.name}"
-        message = first + declaration(signature)
+        start = _start(guess(job.call, Convention(), signature).convention)
+        message = f"{first}{declaration(signature)}\n{_START}{start}"
     if isinstance(error, _UnsureError):
-        message += f"\nStart from this, and put what the kernel needs for each 0:\n  {error.start}"
+        message += f"\n{_START}{error.start}"
         if fitting := [name for name in STORED[1:] if _fits(job, name, signature, limits, width)]:
             message += f"\nOr try --interface {' or '.join(fitting)}"
     return InputError(message)

@@ -23,7 +23,7 @@ from refimpl.ir.routine import round_up
 from refimpl.layout import Triple
 
 _ZEROS = ConstantData(bytes(256))  # a shader has no null pointer
-_NOUNS = {
+_NOUNS: dict[Kind | None, str] = {
     Kind.VALUE: "a number",
     Kind.BUFFER: "a buffer",
     Kind.UNIFORM: "a uniform buffer, which takes a list such as [n]",
@@ -77,6 +77,7 @@ class Passing:
         for formal, value in sorted(pairs, key=lambda pair: pair[0].is_used):
             with about(formal.title):
                 passed[formal.number] = self._argument(formal, value, extent)
+                _check_struct(formal, passed[formal.number])
         return tuple(passed)
 
     def push(self, in_order: Sequence[Value], named: Sequence[tuple[str, Value]]) -> bytes:
@@ -107,6 +108,8 @@ class Passing:
         if is_zero and not formal.is_used:
             return None
         if isinstance(value, Tensor) and kind in (None, Kind.BUFFER, Kind.IMAGE):
+            if formal.members:
+                raise InputError(f"it must start with the array that holds {value.name}")
             index, fmt = self._buffers[value.name]
             return Image(index, extent, fmt) if kind is Kind.IMAGE else Pointer(index)
         if isinstance(value, list | Axes):
@@ -122,9 +125,7 @@ class Passing:
             return _ZEROS if formal.place is Place.BINDING else None
         elif is_zero and kind is Kind.SAMPLER:
             return Sampler()
-        if kind not in _NOUNS:
-            raise InputError(f"it is {formal.type}, which refimpl cannot pass")
-        raise MisfitError(f"it is {_NOUNS[kind]}, and is given {in_words(value)}")
+        raise MisfitError(f"it is {_NOUNS.get(kind, formal.type)}, and is given {in_words(value)}")
 
     def _struct(self, formal: Formal, leaves: list[Value]) -> bytes | None:
         if not leaves:
@@ -170,6 +171,24 @@ class Passing:
             return value
         is_whole = isinstance(number(value), int)
         return as_integer(value, 32, "int") if is_whole else as_float(value, self._real)
+
+
+def _check_struct(formal: Formal, passed: Passed) -> None:
+    """Of an OpenCL struct only the size is known, and not every driver checks it."""
+    data = passed.data if isinstance(passed, ConstantData) else passed
+    if formal.struct_size and isinstance(data, bytes | np.generic):
+        size = len(data) if isinstance(data, bytes) else data.nbytes
+        if size % formal.struct_size if formal.kind is Kind.BUFFER else size != formal.struct_size:
+            raise InputError(
+                f"it is a {formal.type} of {formal.struct_size} bytes, and is given {size}. List "
+                "each member with its type, as in [i64(n), f32(1)], and zeros for the padding that "
+                "aligns a vector"
+            )
+
+
+def check_passable(formal: Formal) -> None:
+    if formal.kind is Kind.OTHER and formal.is_used:
+        raise InputError(f"{formal.title} is {formal.type}, which refimpl cannot pass")
 
 
 def typed(value: Value, scalar: Scalar) -> np.generic:

@@ -12,8 +12,9 @@ from refimpl.files import explained
 from refimpl.formats import F32, Format
 from refimpl.harness.calls.evaluation import Axes, Calculator, Tensor, TooFewAxesError, Value, whole
 from refimpl.harness.calls.passing import Passing, about
+from refimpl.harness.calls.wording import times
 from refimpl.harness.interfaces.interface import Convention
-from refimpl.harness.interfaces.syntax import CallExprs
+from refimpl.harness.interfaces.syntax import CallExprs, read_expr
 from refimpl.harness.job import Job
 from refimpl.harness.kernels.opencl import element_type
 from refimpl.harness.launch import Passed
@@ -157,17 +158,19 @@ class Scope:
         x, y, z = (a if free else n for a, n, free in zip(asked, (x, y, z), is_open, strict=True))
         if "local" in dict(self._job.interface.flags) and asked != (x, y, z):
             raise InputError(
-                f"--local asks for work-groups of {_times(asked)}, but the kernel has fixed them "
-                f"at {_times((x, y, z))}; leave that flag out"
+                f"--local asks for work-groups of {times(asked)}, but the kernel has fixed them "
+                f"at {times((x, y, z))}; leave that flag out"
             )
         return x, y, z
 
     def spec(self) -> tuple[tuple[int, str], ...]:
-        """The user's constants, the convention's, and those of the local size."""
+        """The user's constants, the convention's, the op's parameters, and the local size."""
         signature, spec = self._signature, dict(self._callee.spec)
         ids = {name: id for id, name in signature.constant_names.items()}
         ids |= {str(id): id for id in signature.constants}
-        for key, expr in self._convention.spec.items():
+        numbers = (name for name, value in self._job.call.params if not isinstance(value, str))
+        namesakes = {name: read_expr(name) for name in numbers if name in ids}
+        for key, expr in (*self._convention.spec.items(), *namesakes.items()):
             if key in ids and ids[key] not in spec:
                 with self._about("spec", f". Give --spec {key}=VALUE"):
                     if (text := self._calculator.text((expr,))) is not None:
@@ -194,6 +197,8 @@ class Scope:
 
     def _sizes(self, flag: str, exprs: CallExprs) -> Triple:
         with self._about(flag):
+            if any(flag in each.words() for each in exprs):
+                raise InputError(f"it cannot be given in terms of {flag}")
             sizes = list(map(whole, self._calculator.values(exprs)))
             if not 1 <= len(sizes) <= 3 or not all(1 <= size <= _LONGEST_AXIS for size in sizes):
                 raise InputError(f"it takes one to three numbers from 1 to 2^32 - 1, not {sizes}")
@@ -283,7 +288,3 @@ def _same(value: Value) -> Value:
 def _glsl_type(fmt: Format) -> str:
     is_signed = not fmt.is_float and fmt.lowest < 0
     return _GLSL_TYPES.get(fmt.name, f"{'int' if is_signed else 'uint'}{fmt.width}_t")
-
-
-def _times(sizes: Triple) -> str:
-    return "×".join(map(str, sizes))

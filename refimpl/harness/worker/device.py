@@ -14,8 +14,8 @@ from refimpl.bits import Array, as_uint
 from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.errors import DeviceError, InputError
 from refimpl.formats import F16
-from refimpl.harness.calls.c_calls import assumption
 from refimpl.harness.calls.matching import choose
+from refimpl.harness.calls.telling import as_launched
 from refimpl.harness.device import Chunk, Device, Program, Unusable
 from refimpl.harness.guards import GuardedKernel
 from refimpl.harness.job import Job
@@ -150,9 +150,9 @@ class DriverProgram(Program):
             for start, slot in zip(starts, itertools.cycle(range(hold + 1))):
                 pending.append((worker.send("feed", key, start % 2**32, slot), start, slot))
                 if len(pending) > 1:
-                    yield self._collect(worker, region, count, *pending.popleft())
+                    yield self._collect(worker, region, batch, *pending.popleft())
             if pending:
-                yield self._collect(worker, region, count, *pending.popleft())
+                yield self._collect(worker, region, batch, *pending.popleft())
         finally:
             worker.send("release", key)
 
@@ -192,7 +192,7 @@ class DriverProgram(Program):
         region = SharedRegion.create([buffer.size for buffer in buffers])
         for shared, buffer in zip(region.buffers, buffers, strict=True):
             shared[:] = buffer
-        self._result(worker, worker.send("execute", key, batch, region=region), "running")
+        self._result(worker, worker.send("execute", key, batch, region=region), "running", batch)
         for shared, buffer in zip(region.buffers, buffers, strict=True):
             buffer[:] = shared
         return ()
@@ -201,15 +201,15 @@ class DriverProgram(Program):
         self,
         worker: Worker,
         region: SharedRegion,
-        count: int,
+        batch: Batch,
         ticket: Ticket,
         start: int,
         slot: int,
     ) -> Chunk:
-        fmt = self.job.output
+        fmt, count = self.job.output, batch.count
         output = region.buffers[1 + slot][GUARD:][: fmt.size * count].view(fmt.dtype)
         outcome = Outcome(output)
-        if not self._result(worker, ticket, "running"):
+        if not self._result(worker, ticket, "running", batch):
             again = self.run_patterns(start, count)
             # A race may not strike twice, but the first run stays damaged.
             is_clean = not again.faults and again.unwritten is None
@@ -221,7 +221,7 @@ class DriverProgram(Program):
         output.flags.writeable = False
         return Chunk(start, outcome, region.path, region.extents[1 + slot][0] + GUARD)
 
-    def _result(self, worker: Worker, ticket: Ticket, verb: str) -> Any:
+    def _result(self, worker: Worker, ticket: Ticket, verb: str, batch: Batch | None = None) -> Any:
         what = self.job.kernel.name if self.job.kernel else "the kernel"
         try:
             return worker.receive(ticket, self.job.timeout, f"{verb} {what}")
@@ -229,6 +229,6 @@ class DriverProgram(Program):
             if error.kind != "driver":
                 raise
             worker.stop()  # a device that is lost stays lost to its process
-            if verb == "running" and self.launcher.signature.parameters is None:
-                error = DeviceError(f"{error}\n{assumption(self.launcher)}")
+            if batch is not None and self.job.kernel is not None:
+                error = DeviceError(f"{error}\n{as_launched(self.launcher, batch)}")
             raise self._device.explain(error) from None

@@ -256,20 +256,14 @@ class OpenCLKernel(BuiltKernel):
         return memory[passed] if isinstance(passed, Pointer | Image | ConstantData) else passed
 
     def _set(self, formal: Formal, value: Any) -> None:
-        """Not every driver checks a value's size."""
         what = f"{formal.title} of {self.signature.name}"
-        if isinstance(value, bytes) and formal.stride not in (None, len(value)):
-            raise InputError(
-                f"{what} is a {formal.type} of {formal.stride} bytes, and is given {len(value)}. "
-                "List each member with its type, as in [i64(n), f32(1)]"
-            )
         try:
             self._kernel.set_arg(formal.number, value)
         except cl.Error as error:
             if not isinstance(value, bytes) or error.code != cl.status_code.INVALID_ARG_SIZE:
                 raise
             refusal = f"{self.backend.device.name} refuses {len(value)} bytes for {what}"
-            if formal.stride:
+            if formal.stride or formal.struct_size:
                 raise DeviceError(f"{refusal}, though that is the size of {formal.type}") from None
             raise InputError(f"{refusal}. Give each number its type, as in i64(n)") from None
 

@@ -32,8 +32,8 @@ def read_parameters(kernel: Any, ask: Ask) -> tuple[Formal, ...]:
         for formal, size, place in zip(named, found[::2], found[1::2], strict=True):
             if 0 < place <= len(_BUILT_IN):
                 formals[formal.number] = _typed(formal, _BUILT_IN[place - 1])
-            elif formal.kind is Kind.VALUE:
-                formals[formal.number] = replace(formal, stride=size)
+            else:
+                formals[formal.number] = replace(formal, struct_size=size)
     return tuple(formals)
 
 
