@@ -8,11 +8,14 @@ from refimpl.api.targets import Problem
 from refimpl.errors import DeviceError
 from refimpl.harness import Program
 from refimpl.harness.tails import can_have_tail, try_tails
+from refimpl.judge.tails import TailResult
 from refimpl.layout import Layout
-from refimpl.outcome import Outcome
+from refimpl.outcome import KernelFault, Outcome
 from refimpl.vectors.inputs import DEFAULT_COUNT
 
 _SHORT_ROW = 1087  # a prime, and the longest tail for every vector length up to 64
+# No tail at all, and each that one step of a tail, which halves the vector, would take alone.
+_OTHER_ROWS = (1024, 1025, 1026, 1028, 1032, 1040, 1056)
 _LONGEST = 1 << 20  # elements; more would take too long to launch again and again
 
 
@@ -36,16 +39,26 @@ def examine_tail(
 
     advice = f"If the kernel needs a length of {own.size:,}, give --count {own.size}."
     inputs = [own.view(x).reshape(-1) for x in problem.inputs]
-    try:
-        tails, faults = try_tails(program, layout, inputs, own.view(outcome.output).reshape(-1))
-    except DeviceError as error:
-        where = f"That was an extra launch on {layout.size:,} elements, to try the tail."
-        message = f"{error}\n{where} {advice if layout is not own else ''}".rstrip()
-        raise DeviceError(message, error.kind) from None
+
+    def launch(on: Layout, *, once: bool = False) -> tuple[list[TailResult], list[KernelFault]]:
+        try:
+            return try_tails(program, on, inputs, own.view(outcome.output).reshape(-1), once=once)
+        except DeviceError as error:
+            where = f"That was an extra launch on {on.size:,} elements, to try the tail."
+            message = f"{error}\n{where} {advice if on is not own else ''}".rstrip()
+            raise DeviceError(message, error.kind) from None
+
+    tails, faults = launch(layout)
     record = replace(record, tails=tuple(tails))
-    if layout is not own and has_no_tail and not outcome.faults:
-        advised = (replace(fault, message=f"{fault.message} {advice}") for fault in faults)
-        return replace(record, faults=tuple(advised))
+    if layout is not own and not outcome.faults:
+        if faults:  # at the default length, with the same tail, the run itself has shown them
+            advised = (replace(fault, message=f"{fault.message} {advice}") for fault in faults)
+            return replace(record, faults=tuple(advised)) if has_no_tail else record
+        for length in _OTHER_ROWS:
+            more, faults = launch(Layout([length], in_place=own.in_place), once=True)
+            record = replace(record, tails=(*record.tails, *more), faults=tuple(faults))
+            if faults:
+                break
     if problem.expected is not None and own.shape in ((1 << 8,), (1 << 16,)):
         note = (
             f"This set's {own.size:,} elements leave a vector loop no tail. To test one, generate "

@@ -6,8 +6,8 @@ from functools import cache
 from refimpl.errors import InputError
 from refimpl.formats import F32, NUMBERS, U8, Format
 from refimpl.frontends.spirv.entry_point import overload, prepare
+from refimpl.harness.calls.constants import constants
 from refimpl.harness.calls.guessing import is_usual, tensor_names
-from refimpl.harness.calls.matching import constants
 from refimpl.harness.calls.scope import OUT
 from refimpl.harness.job import Job
 from refimpl.harness.kernel_signature import kernel_signature
@@ -78,7 +78,7 @@ def _signature(job: Job, source: KernelSource) -> Signature | None:
         if module.is_shader and (entry is None or entry in module.entry_points):
             shader = reflect(module, source.name, entry)
             if not job.interface.is_stored:  # whose constants may switch off what is refused
-                prepare(module, source.name, entry, spec=dict(constants(job, shader)))
+                prepare(module, source.name, entry, spec=dict(constants(job, shader).literal))
             return shader
         return kernel_signature(prepare(module, source.name, entry))
     except (InputError, ToolError):

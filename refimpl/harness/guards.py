@@ -214,10 +214,10 @@ class GuardedKernel:
 
     def _probe_stride(self, inputs: Sequence[Array]) -> list[KernelFault]:
         """Launch too few invocations. A kernel that then loops over the rest must miss none."""
-        if self.launcher.signature.language == "c":
-            return []
         few = round_up(4 * self.launcher.step, self._whole_group)
         n = _TURNS * few
+        if self.launcher.signature.language == "c" or n > self.launcher.room:
+            return []
         batch, short = (self.launcher.flat_batch(0, count) for count in (n, few))
         launch = replace(batch.dispatches[0], grid=short.dispatches[0].grid)
         batch = replace(batch, dispatches=(launch,))

@@ -10,11 +10,8 @@ from refimpl.errors import InputError
 from refimpl.frontends.spirv.entry_point import EntryPoint
 from refimpl.frontends.spirv.images import CHANNEL_TYPES
 from refimpl.frontends.spirv.supplied import PUSH_CONSTANTS, Supplied, parameter_key
-from refimpl.harness.calls.wording import declaration
 from refimpl.harness.job import Job
-from refimpl.harness.kernel_signature import kernel_signature
 from refimpl.harness.launch import Batch, ConstantData, Dispatch, Image, Passed, Pointer
-from refimpl.harness.signature import Place
 from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.numpy.launch import DEFAULT_STEP_LIMIT, Launch, Watcher
 from refimpl.ir.routine import round_up

@@ -42,7 +42,9 @@ class Scalar:
         if self.kind == "float":
             bits = parse_bits(text, fmt := FLOATS[self.bits])
             if bits & fmt.magnitude_mask == fmt.overflow_bits and not _INFINITY.search(text):
-                raise InputError(f"{text} does not fit {fmt}, whose largest value is {fmt.largest:g}")
+                raise InputError(
+                    f"{text} does not fit {fmt}, whose largest value is {fmt.largest:g}"
+                )
             return bits.to_bytes(self.bits // 8, "little")
         try:
             if self.kind == "bool":

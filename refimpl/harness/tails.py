@@ -47,7 +47,9 @@ def try_tails(
     faults: list[KernelFault] = []
     places = min(_PLACES, layout.row)
     schedule = _schedule(program.job, inputs, layout)
-    for number, chosen in enumerate(schedule if can_have_tail(program) and not once else schedule[:1]):
+    for number, chosen in enumerate(
+        schedule if can_have_tail(program) and not once else schedule[:1]
+    ):
         sources = np.arange(layout.count) % outputs.size
         sources[-places:] = chosen[-places:]
         buffers = [layout.embed(x[sources], format_of(x)) for x in inputs]

@@ -72,6 +72,11 @@ PITCHED_CALL = {
 def test_offsets_and_strides_in_bytes_on_a_grid_of_three_axes(check, device):
     assert check(PITCHED, device=device, defines=["ROW=row"], **PITCHED_CALL).passed
     dense_rows = check(PITCHED, device=device, defines=["ROW=4*w"], **PITCHED_CALL)
+    assert "offset=24, row=36, plane=256, w=7), on a grid of 8×5×3" in dense_rows.notes[-1]
+    dense = PITCHED_CALL | {"layout": Layout([2, 3, 7])}
+    unseen = check(PITCHED, device=device, defines=["ROW=4*w"], **dense)
+    assert unseen.passed
+    assert "give --offset and --strides" in unseen.notes[-1]
     assert "padding-overwritten" in kinds(dense_rows)
 
 
@@ -80,7 +85,6 @@ def test_a_shaped_kernel_without_its_bounds_check_writes_outside(check, device):
     source = PITCHED.replace("if (i < w)", "").replace("ROW", "row")
     report = check(source, device=device, **PITCHED_CALL | {"layout": Layout([2, 3, 7])})
     assert not report.passed
-    assert any("give --offset and --strides" in note for note in report.notes)
     assert kinds(report) & {"wrote-outside", "out-of-bounds"}
 
 
@@ -131,7 +135,7 @@ def test_a_crash_names_the_signature_that_was_assumed(check):
     with pytest.raises(DeviceError, match=r"called as k\(const float \*, float \*, int\).*--args"):
         check(source, count=100)
     idle = check(source.replace("n > 0", "n > 0 && n < 999"), count=100)
-    assert "called as k(const float *, float *, int)" in idle.notes[0]
+    assert "called as k(const float *, float *, int)" in idle.notes[-1]
 
 
 def test_a_narrow_count_takes_the_lengths_that_fit_it(check):
@@ -226,6 +230,84 @@ def test_any_other_signature_is_shown_with_flags_to_start_from(check, source, li
     assert [line for line in lines if line not in str(refusal.value)] == []
 
 
+@pytest.mark.parametrize("device", OPENCLS)
+@pytest.mark.parametrize(
+    ("loop", "is_sound"),
+    [
+        ("; i < n; i += get_global_size(0)", True),
+        (
+            "int end = min(n, i + 8 * (int)get_global_size(0)); i < end; i += get_global_size(0)",
+            True,
+        ),
+        ("; i < n; i += get_global_size(0) + 1", False),
+        ("; i < n; i += 2 * get_global_size(0)", False),
+    ],
+)
+def test_a_loop_in_strides_of_the_grid(check, device, loop, is_sound):
+    source = kernel(f"{IN_OUT}, int n", f"for ({loop}) q[i] = -p[i];")
+    assert kinds(check(source, device=device, count=100)) == (
+        set() if is_sound else {"never-written"}
+    )
+
+
+@pytest.mark.parametrize(
+    ("body", "tail", "kind"),
+    [
+        ("i + 4 < n", "for (; i < n && n % 4; i++) q[i] = -p[i];", "never-written"),
+        ("i + 4 <= n", "for (int j = i; j < i + 3 && n % 4; j++) q[j] = -p[j];", "wrote-outside"),
+        ("i + 4 <= n", "for (; i < n; i++) q[i] = n % 4 == 2 ? p[i] : -p[i];", "wrong-in-tail"),
+    ],
+)
+def test_a_default_run_tries_tails_of_other_lengths(check, body, tail, kind):
+    source = f"""void k(const float *p, float *q, int n) {{
+        int i = 0;
+        for (; {body}; i += 4) for (int j = i; j < i + 4; j++) q[j] = -p[j];
+        {tail}
+    }}"""
+    assert kinds(check(source)) == {kind}
+
+
+@pytest.mark.parametrize("device", VULKANS)
+def test_constants_from_a_parameter_and_from_an_expression(check, device):
+    declared = """layout(constant_id = 3) const float gain = 1;
+        layout(constant_id = 4) const uint count = 0;"""
+    source = shader(BINDINGS + declared, "if (i < count) y[i] = gain * x[i];")
+    options = {"device": device, "params": {"gain": 4}, "range": (1, 9), "count": 100}
+    assert check(source, "gain * x", spec={"count": "n"}, **options).passed
+    failed = check(source, "gain * x", spec={"count": "n", "gain": 2}, **options)
+    assert "bindings out, x; the specialization constants gain=2, count=100;" in failed.notes[-1]
+    with pytest.raises(InputError, match="-1e60 does not fit f32"):
+        check(source, "gain * x", spec={"gain": "-1e60"}, **options)
+
+
+@pytest.mark.parametrize("on_interp", [False, True])
+@pytest.mark.parametrize(
+    ("source", "call", "message"),
+    [
+        (
+            "typedef struct { int n; float f; } S;" + kernel(f"{IN_OUT}, __constant S *s"),
+            {"args": "x, out, [n]"},
+            "is a S of 8 bytes, and is given 4",
+        ),
+        (kernel(f"{IN_OUT}, __local float *t", "q[i] = *t;"), {}, "which refimpl cannot pass"),
+        (
+            shader(BINDINGS.replace("float x[]", "uint n; float x[]"), "y[i] = x[i] + n;"),
+            {},
+            "must start with the array that holds x",
+        ),
+    ],
+)
+def test_what_no_driver_would_notice(check, on_interp, source, call, message):
+    with pytest.raises(InputError, match=message):
+        check(source, count=10, **call, **({"device": "interp"} if on_interp else {}))
+
+
+def test_an_integer_is_not_taken_for_the_count_while_a_parameter_is_left_over(check):
+    source = kernel("__global const float *p, __global char *q, float s, int zp", "q[i] = zp;")
+    with pytest.raises(InputError, match="--args 'x, out, scale, 0'"):
+        check(source, "quantize", out_dtype="i8", params={"scale": 2, "zero_point": 3})
+
+
 def test_a_kernel_with_too_few_buffers_for_the_op(check):
     with pytest.raises(InputError, match=r"add has 2 inputs and an output, and k takes 2 buffer"):
         check(kernel(IN_OUT), "add", count=10)
@@ -245,13 +327,15 @@ FULL_BIND = "out, x, 0, [0, 0, 0, n, 0, 0, 0, 9]"
         (NARROW, {"args": "x, out, 256, 1"}, "256 does not fit"),
         (NARROW, {"args": "x, out, -1, 1"}, "-1 does not fit"),
         (NARROW, {"args": "x, out, n, 1"}, "300 does not fit"),
-        (NARROW, {"args": "x, out, 1.5, 1"}, "1.5 is not a whole number"),
+        (NARROW, {"args": "x, out, 1.5, 1"}, "is a fraction; use // or cdiv"),
         (NARROW, {"args": "x, out, 1, 1e39"}, "does not fit f32"),
         (NARROW, {"args": "x, out, 1, alpha"}, "unknown name 'alpha'"),
         (NARROW, {"args": "x, out, 1, 1 // 0"}, "divides by zero"),
         (NARROW, {"args": "x, out, 1, 9 ** 9 ** 9"}, "too large"),
         (NARROW, {"args": "x, out, 1, shape[1]"}, "give --shape"),
         (NARROW, {"args": "x, out, 1, 1", "grid": "0"}, "numbers from 1"),
+        (NARROW, {"args": "x, out, 1, 1", "grid": "grid[0]"}, "^--grid: it cannot be given in"),
+        (NARROW, {"args": "x, 0, 1, [out]"}, "never passes out. A buffer is an argument"),
         (CLAMP, {"bind": FULL_BIND, "push": "least=0, most=1"}, "nothing is given for pair.x"),
         (CLAMP, {"bind": FULL_BIND, "push": "1, 2, 3, 4, 5"}, "4 push constant.s., not 5"),
         (CLAMP, {"bind": FULL_BIND, "push": "1, 2, 3, mots=4"}, "'mots'.*most"),

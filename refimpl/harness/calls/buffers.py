@@ -66,5 +66,3 @@ def _flag(job: Job, name: str) -> str:
     if name != OUT:
         return "--dtype"
     return "--out-dtype" if job.call.has_own_output else "--dtype, or give --out-dtype"
-
-

@@ -5,22 +5,21 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from refimpl.errors import DeviceError, InputError, unknown
+from refimpl.errors import DeviceError, InputError
 from refimpl.files import resolved
-from refimpl.formats import F16, F32, Format
 from refimpl.harness.calls.buffers import axes_of_images, check_access, check_buffer_count, lanes_of
 from refimpl.harness.calls.constants import constants
 from refimpl.harness.calls.evaluation import Tensor
 from refimpl.harness.calls.guessing import guess, is_usual
 from refimpl.harness.calls.launcher import Launcher
-from refimpl.harness.calls.passing import check_passable, MisfitError, about, paired
-from refimpl.harness.calls.scope import OUT, TEXEL, Callee
+from refimpl.harness.calls.passing import MisfitError, check_passable, paired
+from refimpl.harness.calls.scope import OUT, Callee
 from refimpl.harness.calls.wording import as_flags, declaration
 from refimpl.harness.interfaces import CALL_FLAGS, STORED, Interface, get_interface
 from refimpl.harness.interfaces.interface import Convention
 from refimpl.harness.job import Job
 from refimpl.harness.launch import LaunchLimits
-from refimpl.harness.signature import FLOATS, Formal, Kind, Scalar, Signature
+from refimpl.harness.signature import Kind, Signature
 from refimpl.harness.source import is_compiled
 
 # Builds a job's kernel, with these macros before its own, and says what that declares.
@@ -79,16 +78,16 @@ def match(
     for formal in signature.parameters or ():
         check_passable(formal)
     given, (literals, computed) = convention, constants(job, signature)
-    convention = replace(convention, spec={**computed, **convention.spec} | dict(computed))  # the first wins
+    convention = replace(
+        convention, spec={**computed, **convention.spec} | dict(computed)
+    )  # the first wins
     convention, is_sure = guess(job.call, convention, signature)
     lists = [(flag, getattr(convention, flag)) for flag in CALL_FLAGS]
     if not is_sure:
         check_buffer_count(job, signature)
         problem = f"cannot tell from its signature how to call {signature.name}"
         raise _UnsureError(problem, _start(convention))
-    callee = Callee(
-        job=job, convention=convention, signature=signature, spec=literals
-    )
+    callee = Callee(job=job, convention=convention, signature=signature, spec=literals)
     scope = callee.usual_scope()
     pairs = paired(signature, scope.values)
     tensors = [(formal, value.name) for formal, value in pairs if isinstance(value, Tensor)]
