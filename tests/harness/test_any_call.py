@@ -83,16 +83,21 @@ def test_bytes_that_equal_the_poison_were_written_and_a_skipped_one_was_not(kern
 @pytest.mark.parametrize(
     ("device", "buffers", "options", "message"),
     [
-        (RUSTICL, "float a, float b, float y", {"output": I8}, r"T \*c, __global char \*out"),
+        (RUSTICL, "float a, float b, float y", {"output": I8}, "fma has 3 inputs and an output"),
         (
             LAVAPIPE,
             "float a, float b, float y",
             {},
-            "bindings 0, 1 and 2 and the output at binding 3",
+            "fma has 3 inputs and an output, and k.comp takes 3",
         ),
         (RUSTICL, "float a, float b, float c, float y", {"output": F16}, "check --out-dtype"),
         (LAVAPIPE, "float a, float b, float c, uint y", {"output": I8}, "the output i8"),
-        (RUSTICL, "float a, float b, float c, float y", {"interface": "acl"}, "fma takes three"),
+        (
+            RUSTICL,
+            "float a, float b, float c, float y",
+            {"interface": "acl"},
+            "acl has no call for fma",
+        ),
         (
             "c",
             "float a, float b, float c, char y",
@@ -103,11 +108,11 @@ def test_bytes_that_equal_the_poison_were_written_and_a_skipped_one_was_not(kern
 )
 def test_what_does_not_fit_is_refused(device, kernel, buffers, options, message):
     with pytest.raises(InputError, match=message):
-        run_on(device, "fma", A, B, C, kernel=kernel(device, buffers, ""), **options)
+        run_on(device, "fma", A, B, C, kernel=kernel(device, buffers, "y[i] = 0;"), **options)
 
 
-def test_a_parameter_as_an_argument_is_pointed_to_its_macro(kernel):
-    with pytest.raises(InputError, match="as macros: PARAM_alpha"):
+def test_a_parameter_in_a_buffer_is_not_guessed(kernel):
+    with pytest.raises(InputError, match="cannot tell from its signature"):
         run_on(RUSTICL, "elu", A, kernel=kernel(RUSTICL, "float x, float y, float alpha", ""))
 
 
@@ -160,7 +165,7 @@ def test_ncnn_has_one_layout(write):
         layout(binding = 0) buffer B { float v[]; };
         void main() { }"""
     layout = Layout([5, 12], operands=[Layout([12])])
-    with pytest.raises(InputError, match="ncnn gives the input and the output one layout"):
+    with pytest.raises(InputError, match="in place, the first operand must have the output's"):
         run_on(
             LAVAPIPE, "neg", A[:12], kernel=write("k.comp", source), layout=layout, interface="ncnn"
         )

@@ -193,7 +193,7 @@ def test_lavapipe_exp_is_over_the_bound_at_a_known_input():
         (POCL, "exp", F32, {"timeout": 0}, "positive"),
         (POCL, "exp", F32, {"expr": " "}, "empty"),
         (POCL, "exp", F32, {"spec": ((0, "1"),)}, "use -D"),
-        (POCL, "exp", F32, {"interface": get_interface("ncnn")}, "GLSL shader"),
+        (POCL, "exp", F32, {"interface": get_interface("ncnn")}, "given with --kernel"),
         ("c", "exp", F32, {}, "give --kernel"),
     ],
 )

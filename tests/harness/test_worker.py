@@ -41,11 +41,11 @@ def test_a_program_outlives_a_hang_and_a_crash(write, device, name, source):
             return program.run([np.float32([value])], Layout([1])).output.tolist()
 
         assert run(2) == [-2]
-        object.__setattr__(job, "timeout", 0.3)  # not before, since it also limits the build
+        object.__setattr__(program.job, "timeout", 0.3)  # not before, since it limits the build
         with pytest.raises(DeviceError, match=f"after 0.3 s of running {name}.*--timeout") as error:
             run(0)
         assert error.value.kind == "timeout"
-        object.__setattr__(job, "timeout", 60)
+        object.__setattr__(program.job, "timeout", 60)
         with pytest.raises(DeviceError, match=r"crashed \(Segmentation fault"):
             run(-1)
         assert run(3) == [-3]
@@ -136,7 +136,7 @@ def test_missing_drivers_and_extras_say_what_to_install(monkeypatch, write, tmp_
     monkeypatch.setenv("VK_ICD_FILENAMES", str(tmp_path / "none.json"))
     monkeypatch.setenv("VK_DRIVER_FILES", str(tmp_path / "none.json"))
     found, _, unavailable = list_devices()
-    assert [info.api for info in found] == ["c", "interp"]
+    assert [info.api for info in found][:3] == ["c", "interp", "numpy"]
     assert "'opencl' extra" in unavailable["opencl"]
     assert "mesa-vulkan-drivers" in unavailable["vulkan"]
 

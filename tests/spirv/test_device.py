@@ -112,7 +112,7 @@ def test_a_last_vector_that_does_not_slide_back_is_out_of_bounds(tmp_path):
 def test_a_kernel_of_the_wrong_type_or_shape_is_refused(tmp_path):
     with pytest.raises(InputError, match="check --dtype"):
         run(write(tmp_path, ".cl", "outputs[i] = x;"), np.zeros(4))
-    with pytest.raises(InputError, match="cannot tell from its signature how to call"):
+    with pytest.raises(InputError, match="less has 2 inputs and an output"):
         run(write(tmp_path, ".comp", "outputs[i] = x;"), [1.0], [2.0], op="less")
 
 
