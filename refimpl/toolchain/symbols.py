@@ -35,6 +35,7 @@ class Symbol(NamedTuple):
 
     def answers_to(self, entry: str) -> bool:
         names = self.symbol, self.declared, self.name
+        entry = re.sub(r"([(,] *)const ([\w: ]+)", r"\1\2 const", entry)  # as nm spells it
         return entry.replace(" ", "") in (each.replace(" ", "") for each in names)
 
 

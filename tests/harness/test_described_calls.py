@@ -335,7 +335,7 @@ FULL_BIND = "out, x, 0, [0, 0, 0, n, 0, 0, 0, 9]"
         (NARROW, {"args": "x, out, 1, shape[1]"}, "give --shape"),
         (NARROW, {"args": "x, out, 1, 1", "grid": "0"}, "numbers from 1"),
         (NARROW, {"args": "x, out, 1, 1", "grid": "grid[0]"}, "^--grid: it cannot be given in"),
-        (NARROW, {"args": "x, 0, 1, [out]"}, "never passes out. A buffer is an argument"),
+        (NARROW, {"args": "[x], [out], 1, 1"}, "never passes out. A buffer is an argument"),
         (CLAMP, {"bind": FULL_BIND, "push": "least=0, most=1"}, "nothing is given for pair.x"),
         (CLAMP, {"bind": FULL_BIND, "push": "1, 2, 3, 4, 5"}, "4 push constant.s., not 5"),
         (CLAMP, {"bind": FULL_BIND, "push": "1, 2, 3, mots=4"}, "'mots'.*most"),

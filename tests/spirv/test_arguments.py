@@ -74,7 +74,7 @@ def test_the_signature_is_the_one_that_a_driver_reports(tmp_path, source, call):
 
 def test_a_struct_of_the_wrong_size_is_refused(tmp_path):
     call = ITS_CALL | {"args": ITS_CALL["args"].replace("i64(5 << 32)", "5")}
-    with pytest.raises(InputError, match=r"\(terms\) is a Terms of 24 bytes, and is given 12"):
+    with pytest.raises(InputError, match=r"\(terms\): it is a Terms of 24 bytes, and is given 12"):
         run(saved(tmp_path, "all.cl", EVERYTHING), X, **call)
 
 
