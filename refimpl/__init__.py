@@ -1,7 +1,10 @@
 """A bit-exact reference interpreter and checker for element-wise GPU and SIMD kernels."""
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
+
+from refimpl.float_mode import OwnImports
 
 if TYPE_CHECKING:
     from refimpl.api.diff import compare as compare
@@ -29,6 +32,8 @@ if TYPE_CHECKING:
     from refimpl.vectors.sets import VectorSet as VectorSet
     from refimpl.vectors.sets import load_set as load_set
     from refimpl.vectors.sets import save_set as save_set
+
+sys.meta_path.insert(0, OwnImports)
 
 # Names load on first use, so that the command line and driver workers start quickly.
 _HOMES = {

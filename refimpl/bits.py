@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from refimpl.errors import InputError
-from refimpl.tensors import is_tensor, to_numpy
+from refimpl.tensors import is_tensor, plain_type_name, to_numpy
 
 __all__ = [
     "EXPBIAS_DP64",
@@ -76,6 +76,7 @@ EXPSHIFTBITS_DP64 = 52
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
 _FLOAT_SIZES = {"f16": 2, "bf16": 2, "f32": 4, "f64": 8, "f8e4m3": 1, "f8e5m2": 1}
 ML_DTYPES = {"bf16": "bfloat16", "f8e4m3": "float8_e4m3fn", "f8e5m2": "float8_e5m2"}
+_OWN_NAMES = {ML_DTYPES.get(name, f"float{name[1:]}"): name for name in _FLOAT_SIZES}
 
 
 class Symbolic:
@@ -118,15 +119,16 @@ def as_uint(values: Any) -> Any:
 
 
 @overload
-def as_float(bits: _S, dtype: str | None = None) -> _S: ...
+def as_float(bits: _S, dtype: Any = None) -> _S: ...
 @overload
-def as_float(bits: ArrayLike, dtype: str | None = None) -> Array: ...
-def as_float(bits: Any, dtype: str | None = None) -> Any:
+def as_float(bits: ArrayLike, dtype: Any = None) -> Array: ...
+def as_float(bits: Any, dtype: Any = None) -> Any:
     """The floats that have these bits; a view where possible.
 
     An array's width picks f16, f32 or f64; pass `dtype="bf16"` or an fp8 type's name for those.
     Python integers have no width, and are f32 patterns unless `dtype` says otherwise.
     """
+    dtype = _OWN_NAMES.get(plain_type_name(dtype), dtype)
     if dtype is not None and dtype not in _FLOAT_SIZES:
         raise InputError(f"as_float makes {', '.join(_FLOAT_SIZES)}, not {dtype!r}")
     if not (isinstance(bits, np.ndarray | np.generic | Symbolic) or is_tensor(bits)):

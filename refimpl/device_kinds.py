@@ -52,6 +52,12 @@ def kind_of(device: object) -> DeviceKind:
     if not isinstance(device, str):
         raise InputError(f"a device is named by a string such as 'opencl:portable', not {device!r}")
     api = device.partition(":")[0].lower()
+    if api in ("cpu", "cuda", "gpu", "mps", "tpu", "xpu"):
+        library = "jax" if api in ("gpu", "tpu") else "torch"
+        raise InputError(
+            f"unknown device {device!r}. Name what runs the kernel first, as in "
+            f"'{library}:{device}'. Choose from: {', '.join(DEVICE_KINDS)}"
+        )
     if api not in DEVICE_KINDS:
         raise unknown("device", api, DEVICE_KINDS)
     return DEVICE_KINDS[api]

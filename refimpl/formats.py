@@ -8,6 +8,7 @@ import numpy as np
 
 from refimpl.bits import ML_DTYPES, Array, as_uint, float_dtype, native
 from refimpl.errors import InputError, unknown
+from refimpl.tensors import plain_type_name
 
 # What may stand for a type's own values: nothing, unsigned bit patterns, or a comparison's results.
 Accepts = Literal["values", "patterns", "truths"]
@@ -140,13 +141,7 @@ def get_format(name: object) -> Format:
         return name
     if isinstance(name, str) and name in TYPES:
         return TYPES[name]
-    text = ""
-    if isinstance(name, str) or type(name).__module__ == "torch":
-        text = str(name).removeprefix("torch.").lower()
-    elif isinstance(name, np.dtype) or (isinstance(name, type) and issubclass(name, np.generic)):
-        text = np.dtype(name).name
-    elif isinstance(name, type) and isinstance(dtype := getattr(name, "dtype", None), np.dtype):
-        text = dtype.name  # as JAX's scalar types have it
+    text = plain_type_name(name).lower()
     if text in OTHER_NAMES:
         return OTHER_NAMES[text]
     if text == "float":

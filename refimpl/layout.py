@@ -11,6 +11,7 @@ from numpy.lib.stride_tricks import as_strided
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError, true_or_false, unknown
 from refimpl.formats import U8, Format, format_of
+from refimpl.tensors import is_tensor, to_numpy
 
 Padding = Literal["keep", "ignore"]
 Triple = tuple[int, int, int]  # a size along each axis of a launch
@@ -139,6 +140,7 @@ class Layout:
 
     def view(self, buffer: Array) -> Array:
         """The elements of a whole 1-D buffer, in the tensor's shape, sharing its memory."""
+        buffer = to_numpy(buffer) if is_tensor(buffer) else buffer
         if buffer.shape != (self.size,):
             raise InputError(f"the layout covers {self.size} elements, not {buffer.size}")
         bits = as_uint(buffer)[self.offset :]

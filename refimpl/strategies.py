@@ -11,6 +11,7 @@ import numpy as np
 from refimpl.api.options import CheckOptions, parse
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError, import_extra
+from refimpl.float_mode import in_default_mode
 from refimpl.formats import F32, Format, format_of, get_format
 from refimpl.input_ranges import InputRange
 from refimpl.literals import decimal, hex_bits
@@ -33,6 +34,7 @@ _HARDEST = 256
 _IN_PYTHON = {"inf": "np.inf", "-inf": "-np.inf", "nan": "np.nan", "-0": "-0.0"}
 
 
+@in_default_mode
 def bit_patterns(dtype: object = "f32") -> st.SearchStrategy[int]:
     """Any pattern of a type, as an integer, with the special ones likely. It shrinks toward 0."""
     fmt = get_format(dtype)
@@ -49,6 +51,7 @@ def bit_patterns(dtype: object = "f32") -> st.SearchStrategy[int]:
     return anything | st.builds(assemble, *fields) | special
 
 
+@in_default_mode
 def arrays(
     op: str,
     dtype: object = None,
@@ -81,6 +84,7 @@ def arrays(
     rows = st.lists(_elements(sequence), min_size=min(min_size, _OWN_ROWS), max_size=max_size)
 
     @st.composite
+    @in_default_mode
     def inputs(draw: st.DrawFn) -> Any:
         columns = np.array(draw(rows), call.storage.uint).reshape(-1, call.op.arity).T
         columns = call.storage.from_bits(sequence.draws.confined(columns, columns))
@@ -163,6 +167,7 @@ def _repeated(values: Array, length: int) -> Array:
     return x
 
 
+@in_default_mode
 def _source(x: Array) -> str:
     """An expression that needs only `np`: of numbers if they give these very bits, else of bits."""
     fmt, bits = format_of(x), as_uint(x).tolist()

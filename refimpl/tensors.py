@@ -20,6 +20,17 @@ def is_tensor(obj: object) -> bool:
     return not is_numpys and (hasattr(obj, "__array__") or hasattr(obj, "__dlpack__"))
 
 
+def plain_type_name(name: object) -> str:
+    """Such as "float16", for a type of NumPy's, PyTorch's or JAX's, or for text. Or else ""."""
+    if isinstance(name, str) or type(name).__module__ == "torch":
+        return str(name).removeprefix("torch.")
+    if isinstance(name, np.dtype) or (isinstance(name, type) and issubclass(name, np.generic)):
+        return np.dtype(name).name
+    if isinstance(name, type) and isinstance(dtype := getattr(name, "dtype", None), np.dtype):
+        return dtype.name  # as JAX's scalar types have it
+    return ""
+
+
 def to_numpy(obj: Any, what: str = "the array") -> NDArray[Any]:
     """The same bits, in the tensor's own memory if the host can read that."""
     torch, problem = sys.modules.get("torch"), None

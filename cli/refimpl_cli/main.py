@@ -16,6 +16,7 @@ from typing import NoReturn
 import click
 
 from refimpl.errors import deliberate, unknown
+from refimpl.float_mode import in_default_mode
 from refimpl_cli.helping import Documented
 
 _TASKS = {
@@ -68,6 +69,7 @@ def group() -> None:
     """
 
 
+@in_default_mode
 def invoke(arguments: Sequence[str]) -> int:
     """Run one command line. A command returns its exit code, or None for 0."""
     as_json = "--json" in arguments

@@ -43,6 +43,11 @@ class ModelChoice(Choice):
 
     def resolve(self, name: str | int) -> tuple[Op, Format | None]:
         """The op, and the type if the options or the op's name give one."""
+        if callable(name):
+            raise InputError(
+                f"an op is a name or a formula, such as 'tanh', not {name!r}; a function goes to "
+                "run as kernel="
+            )
         if str(name).lower().endswith(".toml"):
             raise InputError(f"{name} is no op; only run takes a suite")
         op, implied = resolve_op(own_name(str(name)), self.model)

@@ -12,6 +12,7 @@ from refimpl.api.targets import Problem, from_recorded, from_set
 from refimpl.bits import Array
 from refimpl.errors import InputError
 from refimpl.files import PathLike
+from refimpl.float_mode import in_default_mode
 from refimpl.formats import Accepts, get_format
 from refimpl.judge import Report, Subject, judge
 from refimpl.judge.pairing import pair
@@ -21,6 +22,7 @@ from refimpl.vectors.dumps.hints import wrong_length
 from refimpl.vectors.sets import VectorSet
 
 
+@in_default_mode
 def compare(
     op: str | int,
     inputs: Any,
@@ -39,6 +41,7 @@ def compare(
     return judged(from_recorded(op, inputs, choices), output, choices, explain=explain)[1]
 
 
+@in_default_mode
 def diff(
     vectors: VectorSet | PathLike,
     output: Any,
@@ -52,6 +55,7 @@ def diff(
     return judged(from_set(vectors, choices), output, choices, explain=explain)[1]
 
 
+@in_default_mode
 def diff_pair(
     target: Any,
     first: Any,

@@ -8,9 +8,11 @@ from refimpl.api.layouts import result_shape
 from refimpl.api.operands import read_operands, require_arity
 from refimpl.api.options import ModelOptions, parse
 from refimpl.bits import Array
+from refimpl.float_mode import in_default_mode
 from refimpl.models import MODELS, run_model
 
 
+@in_default_mode
 def evaluate(op: str | int, /, *inputs: Any, **options: Unpack[ModelOptions]) -> Array:
     """A model's outputs, in the inputs' broadcast shape. The model defaults to "exact"."""
     choices = parse(options, ModelOptions)

@@ -12,6 +12,7 @@ from refimpl.causes.follow_up import separating_inputs, surrounding_inputs
 from refimpl.causes.search import explanations, search
 from refimpl.errors import InputError
 from refimpl.files import PathLike
+from refimpl.float_mode import in_default_mode
 from refimpl.judge import Report, default_rule
 from refimpl.models import MODELS, Setting
 from refimpl.vectors.sets import build_set
@@ -20,6 +21,7 @@ _MOST = 1 << 20  # elements; of more, a sample is explained
 _TOO_FEW = "There are too few values to tell the cause."
 
 
+@in_default_mode
 def explain(
     target: Target,
     /,

@@ -12,10 +12,12 @@ from refimpl.exporting.calls import described_call
 from refimpl.exporting.table import build_table
 from refimpl.exporting.writers import check_target, write_export
 from refimpl.files import PathLike
+from refimpl.float_mode import in_default_mode
 from refimpl.outcome import Outcome
 from refimpl.vectors.sets import VectorSet, load_set
 
 
+@in_default_mode
 def export(
     vectors: VectorSet | PathLike,
     path: PathLike,

@@ -8,6 +8,7 @@ from refimpl.api.layouts import default_layout, given_layout
 from refimpl.api.operands import Operands, read_operands
 from refimpl.api.options import GenerateOptions, parse
 from refimpl.files import PathLike
+from refimpl.float_mode import in_default_mode
 from refimpl.judge import Conditions, default_rule
 from refimpl.layout import Layout
 from refimpl.models import MODELS
@@ -15,6 +16,7 @@ from refimpl.vectors.inputs import Arrangement
 from refimpl.vectors.sets import VectorSet, build_set
 
 
+@in_default_mode
 def generate(
     op: str | int,
     /,

@@ -10,12 +10,14 @@ from refimpl.api.operands import is_path
 from refimpl.api.options import KernelOptions, ModelOptions, parse
 from refimpl.errors import InputError
 from refimpl.files import PathLike
+from refimpl.float_mode import in_default_mode
 from refimpl.formats import F32
 from refimpl.harness.declared import unnamed
 from refimpl.harness.kernel_model import Kernel
 from refimpl.models import Setting
 
 
+@in_default_mode
 def load_kernel(
     path: PathLike,
     /,

@@ -18,7 +18,9 @@ from refimpl.api.targets import Problem, Target, from_target, names_an_op
 from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.errors import DeviceError, InputError, RefimplError, deliberate, unknown
 from refimpl.files import PathLike, resolved
+from refimpl.float_mode import in_default_mode
 from refimpl.harness import Device, list_devices, open_device
+from refimpl.harness.devices.python.program import advice_on
 from refimpl.judge import Report, judge
 from refimpl.judge.results import CheckResult, SuiteResult, Summary
 from refimpl.judge.tails import body_notes
@@ -30,6 +32,7 @@ Progress = Callable[[int, int], object]
 _Item = TypeVar("_Item")
 
 
+@in_default_mode
 def devices() -> list[str]:
     """A `device=` name for each usable OpenCL and Vulkan device on this machine."""
     usable = list_devices().usable
@@ -62,6 +65,7 @@ def run(
 ) -> SuiteResult: ...
 
 
+@in_default_mode
 def run(
     target: Target,
     /,
@@ -134,6 +138,7 @@ def _counted(items: Sequence[_Item], progress: Progress | None) -> Iterator[_Ite
         yield from items[done : done + 1]
 
 
+@in_default_mode
 def run_many(
     targets: Iterable[Target] | None = None,
     /,
@@ -203,4 +208,10 @@ def _run(
     report = judge(subject, [*problem.given.notes, *record.notes, *body_notes(record.tails, terms)])
     notes = program.notes_on(layout, passed=report.passed)
     report = replace(report, notes=(*report.notes, *notes))
-    return with_causes(subject, report) if explain else report
+    report = with_causes(subject, report) if explain else report
+    if report.passed or not (advice := advice_on(program)):
+        return report
+    is_copy = any(each.kind == "never-written" for each in report.explanations or ())
+    if is_copy and not (layout.in_place or report.faults):
+        report = replace(report, explanations=None)  # a clip that has no bounds is a copy too
+    return replace(report, notes=(advice, *report.notes))

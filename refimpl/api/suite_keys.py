@@ -231,7 +231,7 @@ _READERS: dict[str, Callable[[Any], Any]] = {
     **_each("byte_order input_byte_order", _among("byte order", "little", "big")),
     **_SETTINGS,
     "name": _name,
-    "op": _one("an op, a formula or a set, in quotes", str, int),
+    "op": _one("an op, a formula or a set, in quotes", str),
     "kernel": _kernels,
     "defines": partial(_assignments, are_macros=True),
     "timeout": lambda value: float(_one("a number of seconds", int, TypedReal)(value)),

@@ -4,15 +4,15 @@ import contextlib
 import fnmatch
 import os
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from refimpl.api.choices import Choices
 from refimpl.api.flags import LAYOUT_FLAGS, with_layout
-from refimpl.api.options import RunOptions, listed, parse
+from refimpl.api.options import KernelOptions, RunOptions, listed, parse
 from refimpl.api.suite_file import SuiteTable, check_option, is_suite, read_tables
 from refimpl.api.suite_keys import files_of, path_from
 from refimpl.api.targets import Problem, from_op, from_set, names_an_op
@@ -25,6 +25,8 @@ from refimpl.vectors.manifest import refuse_member
 
 _OWN = ("name", "op", "device", "output", "explain")  # the keys that are not `RunOptions`
 _PLACING = ("layout", *LAYOUT_FLAGS)
+# What only a kernel that is compiled can use.
+_BUILDING = KernelOptions.__annotations__.keys() - {"kernel", "entry", "expr", "sources"}
 # Giving an option drops these from the tables before it.
 _REPLACES = {
     "kernel": ("expr",),
@@ -69,25 +71,30 @@ def plan_suite(
     picked = _picked(list(named), only)
     layers = (defaults.options, *(table.options for table in tables), overrides)
     used = {resolved(path), *(file for each in layers for file in _files_read(each))}
+    merged = {name: _merged(defaults.options, x.options, overrides) for name, x in named.items()}
+    in_python = {n for n, x in merged.items() if "device" in x and kind_of(x["device"]).is_library}
     checks = []
     for name, table in named.items():
         if name not in picked:
             continue
-        options = _merged(defaults.options, table.options, overrides)
+        options = merged[name]
+        if name in in_python and len(in_python) < len(named):  # these were meant for the others
+            options = {
+                k: v for k, v in options.items() if k not in _BUILDING - table.options.keys()
+            }
         source_of = partial(_source_of, overrides, table, defaults)
         for key in (each for each in options if each != "output"):
             with source_of(key):
                 for file in files_of(key, options[key]):
                     with explained("find", file):
                         file.stat()
-        with table.at():
+        blaming = partial(_blaming, options, overrides, table, defaults)
+        with blaming(_choices):
             choices = _choices(options)
         with source_of("op"):
             problem = _problem(options["op"], choices, table.folder)
-        with table.at():
-            if "device" not in options:
-                raise InputError("it has no device; give one here, in [defaults] or with --device")
-            _try_out(problem(), choices, options["device"])
+        with blaming(partial(_try_out, table.folder)):
+            _try_out(table.folder, options)
         if (output := options.get("output")) is not None:
             with source_of("output"):
                 used.add(_new_output(output, used))
@@ -103,6 +110,37 @@ def _source_of(
         return contextlib.nullcontext()
     source = table if key in table.options else defaults
     return source.at(source.spelling[key])
+
+
+@contextlib.contextmanager
+def _blaming(
+    options: Mapping[str, Any],
+    overrides: Mapping[str, Any],
+    table: SuiteTable,
+    defaults: SuiteTable,
+    step: Callable[[Mapping[str, Any]], object],
+) -> Iterator[None]:
+    """Place an error at the key without which `step` does not raise it, or else at the check."""
+
+    def ends(key: str, message: str) -> bool:
+        try:
+            step({name: value for name, value in options.items() if name != key})
+        except InputError as other:
+            return str(other) != message
+        return True
+
+    try:
+        yield
+    except InputError as error:
+        keys = [key for key in options if key not in _OWN and ends(key, str(error))]
+        if keys[1:]:
+            keys = [key for key in keys if key in str(error).replace("-", "_")]
+        place: contextlib.AbstractContextManager[None] = table.at()
+        if len(keys) == 1 and keys[0] not in overrides:
+            for_check = replace(defaults, label=f"{defaults.label}, for {table.label}")
+            place = _source_of(overrides, table, for_check, keys[0])
+        with place:
+            raise
 
 
 def _named(tables: Sequence[SuiteTable], defaults: SuiteTable) -> dict[str, SuiteTable]:
@@ -183,10 +221,14 @@ def _problem(target: str | int, choices: Choices, folder: str) -> Callable[[], P
     return partial(from_set, path_from(folder, str(target)), choices)
 
 
-def _try_out(problem: Problem, choices: Choices, device: str) -> None:
+def _try_out(folder: str, options: Mapping[str, Any]) -> None:
+    if "device" not in options:
+        raise InputError("it has no device; give one here, in [defaults] or with --device")
+    choices = _choices(options)
+    problem = _problem(options["op"], choices, folder)()
     call = problem.call.on_a_device()
     job = choices.kernel.job(call, problem.reference.setting, choices.model.compute)
-    if (kind := kind_of(device)).is_library:
+    if (kind := kind_of(options["device"])).is_library:
         job.check_for_library(kind.name)
     else:
         job.check(kind.language or "glsl")  # which refuses the least

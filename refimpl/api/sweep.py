@@ -13,6 +13,7 @@ from refimpl.api.targets import reference_for
 from refimpl.device_kinds import kind_of
 from refimpl.errors import InputError, true_or_false, whole_number
 from refimpl.files import PathLike
+from refimpl.float_mode import in_default_mode
 from refimpl.input_ranges import parse_range
 from refimpl.judge import Report
 from refimpl.sweeping.checkpoint import Checkpointing, merge
@@ -29,6 +30,7 @@ class SweepOptions(ModelOptions, RuleOptions, KernelOptions, total=False):
     pass
 
 
+@in_default_mode
 def sweep(
     op: str | int,
     /,
@@ -37,6 +39,7 @@ def sweep(
     range: str | tuple[float, float] | None = None,
     samples: int | Literal["all"] | None = None,
     seed: int | None = None,
+    in_place: bool = False,
     digests: bool = False,
     checkpoint: PathLike | None = None,
     resume: bool = False,
@@ -50,7 +53,8 @@ def sweep(
     """Judge a device, or else a model, on every input, or on every one in `range` ("LO:HI").
 
     Where there are too many, as in f64 or for pairs of f32, it takes `samples` of them instead. So
-    does a comparison, unless `samples` is "all".
+    does a comparison, unless `samples` is "all". With `in_place`, a kernel's first input and its
+    output are one buffer.
 
     `checkpoint` is a file that `resume` continues from, and that a `shard` ("I/N", from 1) leaves
     for `merge_sweeps`; a shard's own report never passes. If it is a folder, the file is named
@@ -60,10 +64,13 @@ def sweep(
     """
     choices = parse(options, SweepOptions)
     resume, digests = true_or_false("resume", resume), true_or_false("digests", digests)
+    in_place = true_or_false("in_place", in_place)
     call = choices.model.call(*choices.model.resolve(op))
     reference, kernel = reference_for(call, choices.model), None
     if device is None:
         choices.kernel.refuse("needs a --device to run on")
+        if in_place:
+            raise InputError("in_place needs a --device to run on")
         if choices.model.model is None:
             raise InputError("there is nothing to sweep; name a --device, or a --model")
         reference = replace(reference, wants_bits=False)  # it is under test
@@ -72,7 +79,8 @@ def sweep(
         call = call.on_a_device()
         job = choices.kernel.job(call, reference.setting, choices.model.compute)
         # A worker may have another working folder.
-        kernel = SweptKernel(device, replace(job, kernel=job.kernel and job.kernel.absolute()))
+        job = replace(job, kernel=job.kernel and job.kernel.absolute())
+        kernel = SweptKernel(device, job, in_place)
     coverage = Coverage.choose(
         call,
         None if range is None else parse_range(range_text(range), call.storage),
@@ -87,6 +95,7 @@ def sweep(
     return run_sweep(coverage, kernel, reference, choices.rules.terms, saving, workers, progress)
 
 
+@in_default_mode
 def merge_sweeps(paths: Iterable[PathLike], /) -> Report:
     """The report of a whole sweep, from the checkpoint of each of its shards."""
     several = [paths] if isinstance(paths, str | os.PathLike) else list(paths)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from refimpl.api.choices import InputChoice
 from refimpl.api.sidecar import RunRecord
 from refimpl.api.targets import Problem
-from refimpl.errors import DeviceError
+from refimpl.errors import DeviceError, InputError
 from refimpl.harness import Program
 from refimpl.harness.tails import can_have_tail, try_tails
 from refimpl.judge.tails import TailResult
@@ -43,10 +43,10 @@ def examine_tail(
     def launch(on: Layout, *, once: bool = False) -> tuple[list[TailResult], list[KernelFault]]:
         try:
             return try_tails(program, on, inputs, own.view(outcome.output).reshape(-1), once=once)
-        except DeviceError as error:
+        except (DeviceError, InputError) as error:
             where = f"That was an extra launch on {on.size:,} elements, to try the tail."
             message = f"{error}\n{where} {advice if on is not own else ''}".rstrip()
-            raise DeviceError(message, error.kind) from None
+            raise type(error)(message, error.kind) from error.__cause__
 
     tails, faults = launch(layout)
     record = replace(record, tails=tuple(tails))

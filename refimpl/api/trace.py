@@ -10,6 +10,7 @@ from refimpl.api.options import KernelOptions, ModelOptions, parse
 from refimpl.bits import Array
 from refimpl.errors import InputError
 from refimpl.files import PathLike
+from refimpl.float_mode import in_default_mode
 from refimpl.formats import F32, Format, format_of
 from refimpl.harness.kernel_model import Kernel, kernel_model
 from refimpl.literals import parse_bits
@@ -25,6 +26,7 @@ class TraceOptions(ModelOptions, KernelOptions, total=False):
     pass
 
 
+@in_default_mode
 def trace(
     subject: PathLike | int | Kernel, /, *values: Any, **options: Unpack[TraceOptions]
 ) -> Trace:

@@ -5,10 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import partial
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, ParamSpec, TypeAlias, TypeVar
 
 import numpy as np
-from numpy.typing import DTypeLike
 
 from refimpl.arithmetic import lanes, special
 from refimpl.arithmetic.fused import fused_multiply_add
@@ -24,11 +23,14 @@ from refimpl.arithmetic.rounding import (
 )
 from refimpl.bits import Array, as_uint, native
 from refimpl.errors import InputError, unknown
+from refimpl.float_mode import in_default_mode
 from refimpl.formats import F32, F64, FLOATS, Format, find_format, get_format
-from refimpl.tensors import is_tensor
+from refimpl.tensors import is_tensor, plain_type_name
 
 Operand: TypeAlias = Array | np.generic | float
 ArrayFunction: TypeAlias = Callable[..., Array]
+_P = ParamSpec("_P")
+_R = TypeVar("_R")
 
 SETTINGS = {
     "mad": ("fused", "unfused"),
@@ -118,6 +120,11 @@ _ROUNDED: dict[str, tuple[ArrayFunction, Callable[..., Fraction] | None]] = {
     "min": (_once(partial(_extreme, greatest=False)), None),
     "max": (_once(partial(_extreme, greatest=True)), None),
 }
+
+
+def _quietly(method: Callable[_P, _R]) -> Callable[_P, _R]:
+    """Whatever the caller has set, for NumPy's warnings or in the processor."""
+    return in_default_mode(np.errstate(all="ignore")(method))
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -231,17 +238,17 @@ class Arithmetic:
     def ge(self, a: Operand, b: Operand) -> Array:
         return self._compared("ge", a, b)
 
-    @np.errstate(all="ignore")
+    @_quietly
     def abs(self, a: Operand) -> Array:
         fmt, (x,) = _operands((a,))
         return self._seen("abs", [x], fmt.from_bits(as_uint(x) & fmt.magnitude_mask))
 
-    @np.errstate(all="ignore")
+    @_quietly
     def neg(self, a: Operand) -> Array:
         fmt, (x,) = _operands((a,))
         return self._seen("neg", [x], fmt.from_bits(as_uint(x) ^ fmt.sign_mask))
 
-    @np.errstate(all="ignore")
+    @_quietly
     def copysign(self, magnitude: Operand, sign: Operand) -> Array:
         fmt, (a, b) = _operands((magnitude, sign))
         bits = (as_uint(a) & fmt.magnitude_mask) | (as_uint(b) & fmt.sign_mask)
@@ -250,17 +257,17 @@ class Arithmetic:
     def select(self, mask: Array, if_true: Operand, if_false: Operand) -> Array:
         """`mask ? if_true : if_false`, for two sides that are cheap to compute."""
         a, b = self._typed(if_true, if_false)
-        mask = np.asarray(mask, bool)
+        mask = np.asarray(native(mask), bool)
         return self._seen("select", [mask, a, b], lanes.blend(mask, a, b))
 
     def branch(
         self, mask: Array, if_true: ArrayFunction, if_false: ArrayFunction, *operands: Array
     ) -> Array:
         """`mask ? if_true(*operands) : if_false(*operands)`, each on just its own lanes."""
-        flat = (operand.reshape(-1) for operand in operands)
+        mask, flat = native(mask), (native(operand).reshape(-1) for operand in operands)
         return lanes.split(mask.reshape(-1), if_true, if_false, *flat).reshape(mask.shape)
 
-    @np.errstate(all="ignore")
+    @_quietly
     def convert(self, a: Operand, dtype: Any, rounding: Rounding = "rte") -> Array:
         """A float in another float type. A NaN keeps its sign and the top of its payload."""
         target = _float_format(dtype, rounding)
@@ -276,13 +283,14 @@ class Arithmetic:
         _, arrays = _operands((a,))
         return self._seen("convert", arrays, _elementwise(kernel, arrays))
 
-    @np.errstate(all="ignore")
-    def to_int(self, a: Operand, dtype: DTypeLike = np.int32, rounding: Rounding = "rtz") -> Array:
+    @_quietly
+    def to_int(self, a: Operand, dtype: Any = np.int32, rounding: Rounding = "rtz") -> Array:
         """A float as an integer. Out of range saturates, and NaN gives 0."""
-        if np.dtype(dtype).kind not in "iu":
-            raise InputError(f"to_int makes integers, not {np.dtype(dtype)}")
+        dtype = _numpy_type(dtype)
+        if dtype.kind not in "iu":
+            raise InputError(f"to_int makes integers, not {dtype}")
         _check_rounding(rounding)
-        limits = np.iinfo(np.dtype(dtype).char)
+        limits = np.iinfo(dtype.char)
 
         def kernel(x: Array) -> Array:
             x = special.flushed(x) if self.flushes else x
@@ -299,7 +307,7 @@ class Arithmetic:
         _, arrays = _operands((a,))
         return self._seen("to_int", arrays, _elementwise(kernel, arrays))
 
-    @np.errstate(all="ignore")
+    @_quietly
     def from_int(self, a: Array, dtype: Any, rounding: Rounding = "rte") -> Array:
         """An integer of any width as a float, rounded once."""
         target = _float_format(dtype, rounding)
@@ -322,11 +330,11 @@ class Arithmetic:
             raise InputError(f"from_int takes integers, not {arrays[0].dtype}")
         return self._seen("from_int", arrays, _elementwise(kernel, arrays))
 
-    @np.errstate(all="ignore")
+    @_quietly
     def _typed(self, *values: Operand) -> list[Array]:
         return _operands(values)[1]
 
-    @np.errstate(all="ignore")
+    @_quietly
     def _rounded(self, name: str, *values: Operand) -> Array:
         fmt, arrays = _operands(values)
         operation, exact = _ROUNDED[name]
@@ -341,7 +349,7 @@ class Arithmetic:
 
         return self._seen(name, arrays, _elementwise(kernel, arrays))
 
-    @np.errstate(all="ignore")
+    @_quietly
     def _compared(self, name: str, a: Operand, b: Operand) -> Array:
         fmt, arrays = _operands((a, b))
 
@@ -357,6 +365,15 @@ class Arithmetic:
     def _seen(self, name: str, operands: list[Array], result: Array) -> Array:
         """Every operation ends here, so that a subclass can watch."""
         return result
+
+
+def _numpy_type(name: Any) -> np.dtype[Any]:
+    """As NumPy reads a name, to which "i8" is 8 bytes; or else as the other functions do."""
+    try:
+        dtype: np.dtype[Any] = np.dtype(plain_type_name(name) or name)
+    except TypeError:
+        return get_format(name).dtype
+    return dtype
 
 
 def _check_rounding(rounding: str) -> None:

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from refimpl.errors import InputError
+from refimpl.float_mode import FloatMode, callers_mode
 from refimpl.formats import Format
 from refimpl.harness.interfaces import DEFAULT, Interface
 from refimpl.models.base import Setting
@@ -36,6 +37,7 @@ class Job(AboutCall):
     spec: tuple[tuple[int, str], ...] = ()  # specialization constants: id, value as typed
     timeout: float = DEFAULT_TIMEOUT  # seconds for the build, and for each launch
     step_limit: int | None = None  # for the interpreter; None is its default
+    float_mode: FloatMode = field(default_factory=callers_mode)  # for a Python function
     options: frozenset[str] = field(default=frozenset(), compare=False)  # those that were given
 
     def check_for_library(self, api: str) -> None:

@@ -11,10 +11,12 @@ from refimpl import ops
 from refimpl.arithmetic import Arithmetic, Observation, Observed, widen
 from refimpl.bits import Array, as_uint, native
 from refimpl.errors import InputError
+from refimpl.float_mode import DEFAULT_MODE, set_mode
 from refimpl.formats import U8, Format
 from refimpl.models.base import Model, Setting, Span
 from refimpl.ops import Call
 from refimpl.ops.parameters import Value
+from refimpl.tensors import is_tensor, to_numpy
 
 if TYPE_CHECKING:
     from refimpl.ir.straight import StraightLine
@@ -101,6 +103,10 @@ class FunctionModel(Model):
                 result = self.bound(call)(fp, *views)
         except Exception as error:
             raise InputError(f"model {self.name} raised {type(error).__name__}: {error}") from error
+        finally:
+            set_mode(DEFAULT_MODE)  # it may have loaded a library that flushes
+        if is_tensor(result):
+            result = to_numpy(result, f"the result of model {self.name}")
         if not isinstance(result, np.ndarray) or result.shape != inputs[0].shape:
             got = f"shape {result.shape}" if isinstance(result, np.ndarray) else repr(result)
             raise InputError(

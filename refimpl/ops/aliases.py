@@ -59,12 +59,16 @@ _FALSE_FRIENDS = {
     "Cast": "saturates to fp8 and truncates to integers. Use cast, with --param saturate=true or "
     "--param rounding=rtz for those",
 }
+# The libraries' ops that are one of ours with some parameters.
+_CLAMPS = {"hardtanh": (-1, 1), "hard_tanh": (-1, 1), "relu6": (0, 6)}
 
 
 def own_name(name: str) -> str:
     """The catalogue's name for a library's op. Any other name, and a user's op's, is kept."""
     if name in _FALSE_FRIENDS:
         raise InputError(f"ONNX's {name} {_FALSE_FRIENDS[name]}")
+    if name not in OPS and (ends := _CLAMPS.get(name.lower())):
+        raise InputError(f"there is no op {name}; use the formula 'clamp(x, {ends[0]}, {ends[1]})'")
     if name in OPS or name not in ALIASES:
         return name
     if OPS[own := ALIASES[name]] is not CATALOGUE[own]:

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any
 
 from refimpl.errors import InputError, unknown
+from refimpl.float_mode import in_default_mode
 from refimpl.formats import Format
 from refimpl.ops.catalogue import CATALOGUE, FIRST_RELEASE, OPS
 from refimpl.ops.op import Op, each_in_turn
@@ -70,6 +71,7 @@ def _arity(function: Callable[..., Any]) -> int:
     return sum(each.kind in positional and each.default is each.empty for each in parameters) or 1
 
 
+@in_default_mode
 def register_op(
     name: str,
     true_value: str | Callable[..., Any],

@@ -4,6 +4,7 @@ import importlib
 from typing import Literal
 
 from refimpl.errors import InputError, unknown
+from refimpl.float_mode import in_default_mode
 from refimpl.judge.results import Result
 
 _MODULES = {
@@ -15,6 +16,7 @@ _MODULES = {
 }
 
 
+@in_default_mode
 def render_report(
     result: Result, /, form: Literal["text", "json", "junit", "html", "notebook"] = "text"
 ) -> str:

@@ -48,6 +48,7 @@ class Dispatcher:
         self, work: Work, state: State, path: Path | None, progress: Progress | None
     ) -> None:
         self._work, self._state, self._path, self._progress = work, state, path, progress
+        self._file = path and path.absolute()  # a function in another thread may change folder
         units = work.settings.coverage.units
         assigned = state.assigned(len(units))
         self._left = {number: units[number] for number in assigned if number not in state.done}
@@ -151,8 +152,8 @@ class Dispatcher:
         self._report()
 
     def _save(self) -> None:
-        if self._path is not None:
-            checkpoint.save(self._work.settings, self._state, self._path)
+        if self._file is not None:
+            checkpoint.save(self._work.settings, self._state, self._file)
         self._saved_at = time.monotonic()
 
     def _report(self) -> None:

@@ -10,8 +10,10 @@ from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
+from refimpl.float_mode import in_default_mode
 from refimpl.harness import Job, Program, open_device
-from refimpl.harness.devices.python.program import LibraryProgram
+from refimpl.harness.devices.python.program import LibraryProgram, advice_on
+from refimpl.layout import Layout
 from refimpl.outcome import DeviceInfo
 from refimpl.sweeping.sources import source_digest, source_files, unfiled
 from refimpl.sweeping.travel import packed
@@ -25,7 +27,11 @@ class SweptKernel:
 
     device: str
     job: Job = field(compare=False)
+    in_place: bool = False
     key: str = field(default_factory=lambda: secrets.token_hex(8))
+
+    def layout(self, count: int) -> Layout:
+        return Layout([count], in_place=self.in_place)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """So that any executor can carry a lambda, and a worker unpacks it only once."""
@@ -33,7 +39,7 @@ class SweptKernel:
 
     @cached_property
     def _packed(self) -> bytes:
-        return packed((self.device, self.job, self.key))
+        return packed((self.device, self.job, self.in_place, self.key))
 
 
 @lru_cache(maxsize=2)
@@ -78,18 +84,20 @@ def borrowed(kernel: SweptKernel) -> Iterator[Program]:
         _idle.append(held)
 
 
-def identify(kernel: SweptKernel) -> tuple[DeviceInfo, str | None]:
-    """The device as it is here, and the kernel's hash."""
+@in_default_mode
+def identify(kernel: SweptKernel) -> tuple[DeviceInfo, str | None, str]:
+    """The device as it is here, the kernel's hash, and what to say if it fails."""
     with borrowed(kernel) as program:
-        return program.info, source_hash(kernel, program)
+        return program.info, source_hash(kernel, program), advice_on(program)
 
 
 def source_hash(kernel: SweptKernel, program: Program) -> str | None:
-    """Of the kernel's files as they are now."""
+    """Of the kernel's files as they are now. A function that was given as an object has none."""
+    how = "in place\n" * (kernel.in_place and kernel.job.function is None)
     if isinstance(program, LibraryProgram):
-        return source_digest(program.function.files)
+        return source_digest(program.function.files, how)
     built = replace(kernel, job=program.job)  # with its interface's headers and preamble
-    return source_digest(_sources(built, program.info.api), unfiled(kernel.job))
+    return source_digest(_sources(built, program.info.api), unfiled(kernel.job) + how)
 
 
 def release(kernel: SweptKernel) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from refimpl.device_kinds import kind_of
 from refimpl.errors import InputError
@@ -68,7 +68,7 @@ class Workers:
 
         A driver is parallel by itself and costly to open. C and the interpreter are neither.
         """
-        streams = coverage.storage.size == 4 and coverage.is_consecutive
+        streams = coverage.storage.size == 4 and coverage.is_consecutive and not kernel.in_place
         streams &= not kernel.job.interface.is_stored  # whose calls may each need a copy
         return self.are_own and streams and (is_kept or kind_of(kernel.device).is_driver)
 
@@ -89,13 +89,14 @@ def run_sweep(
         payload = coverage.op, reference.model
         executor = stack.enter_context(workers.start(payload, in_threads=is_kept and not feeds))
         with_device = Inline() if feeds else executor
-        device, source = None, None
+        device, source, advice = None, None, ""
         if kernel is not None:
             stack.callback(release, kernel)
             # Before any call, which may change what the function refers to.
-            code = None if kernel.job.function is None else code_digest(kernel.job.function)
+            function, how = kernel.job.function, ["in place"] * kernel.in_place
+            code = None if function is None else code_digest([function, *how])
             with worker_errors():
-                device, source = result_of(with_device.submit(identify, kernel))
+                device, source, advice = result_of(with_device.submit(identify, kernel))
             source = source or code
         terms = choose_terms(coverage.call, reference, device)
         for rule in terms.relations:
@@ -121,4 +122,5 @@ def run_sweep(
     if path is not None and checkpointing.is_temporary:
         path.unlink(missing_ok=True)
     # A merge has only the stored settings to go by. So that all reports are alike, so has this.
-    return report_of(SweepSettings.from_json(settings.to_json()), state)
+    report = report_of(SweepSettings.from_json(settings.to_json()), state)
+    return replace(report, notes=(advice, *report.notes)) if advice and report.failed else report

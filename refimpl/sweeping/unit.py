@@ -12,7 +12,8 @@ import numpy as np
 
 from refimpl.arithmetic import BLOCK
 from refimpl.bits import Array, as_uint
-from refimpl.errors import DeviceError
+from refimpl.errors import DeviceError, InputError
+from refimpl.float_mode import in_default_mode
 from refimpl.formats import Format
 from refimpl.harness import Program
 from refimpl.harness.devices.python.program import LibraryProgram
@@ -21,7 +22,6 @@ from refimpl.judge.patterns import RAMP, WIDE_BLOCK, cut, looks_straight
 from refimpl.judge.shortcuts import tally_consecutive
 from refimpl.judge.tails import tail_faults
 from refimpl.judge.tally import Tally
-from refimpl.layout import Layout
 from refimpl.literals import hex_bits
 from refimpl.models import Span
 from refimpl.outcome import UNDEFINED, KernelFault, Outcome
@@ -31,6 +31,7 @@ from refimpl.sweeping.program_cache import SweptKernel, borrowed, source_hash
 from refimpl.sweeping.settings import SweepSettings
 
 _ODD_LENGTH = 191  # the longest tail for every vector length up to 64
+_ODD_FOR_NUMPY = 1087  # as that, but too long for the allocator's caches, which have no poison
 _TAIL_POOL = 1 << 12  # inputs from which the tail is filled
 _ENDLESS_ROW = 1 << 40  # so that a model takes every input through its vector loop, not its tail
 _ROUND_LENGTH = 256  # so that a kernel does too
@@ -83,6 +84,7 @@ class Delivery:
         return Outcome(output, self.unwritten, self.faults)
 
 
+@in_default_mode
 def probe_tail(work: Work) -> Findings:
     """The faults of short launches of an odd length, since a sweep's own are round numbers."""
     kernel, coverage = work.kernel, work.settings.coverage
@@ -95,16 +97,22 @@ def probe_tail(work: Work) -> Findings:
     inputs = [np.concatenate([x[held], rest])[:_TAIL_POOL] for x, rest in pairs]
     with borrowed(kernel) as program:
         try:
-            outputs = program.run(inputs, Layout([_TAIL_POOL]), probing=False).output
+            outputs = program.run(inputs, kernel.layout(_TAIL_POOL), probing=False).output
         except DeviceError:
             # Some input is fatal. The sweep will meet it too, and can say how far it got.
             inputs = [np.resize(x, _TAIL_POOL) for x in coverage.operands(coverage.units[0][:64])]
-            outputs = program.run(inputs, Layout([_TAIL_POOL]), probing=False).output
-        results, faults = try_tails(program, Layout([_ODD_LENGTH]), inputs, outputs)
+            outputs = program.run(inputs, kernel.layout(_TAIL_POOL), probing=False).output
+        length = _ODD_FOR_NUMPY if program.info.api == "numpy" else _ODD_LENGTH
+        try:
+            results, faults = try_tails(program, kernel.layout(length), inputs, outputs)
+        except (DeviceError, InputError) as error:
+            where = f"That was an extra launch on {length:,} elements, to try the tail."
+            raise type(error)(f"{error}\n{where}", error.kind) from error.__cause__
     faults += tail_faults(results, work.settings.terms)
     return Findings(faults=[(coverage.units[0].start, fault) for fault in faults])
 
 
+@in_default_mode
 def run_pickled(
     work: bytes, unit: range, delivered: Sequence[Delivery | Outcome] | None = None
 ) -> Findings:
@@ -112,13 +120,14 @@ def run_pickled(
     return run_unit(_unpickled(work), unit, delivered)
 
 
+@in_default_mode
 def run_unit(
     work: Work, unit: range, delivered: Sequence[Delivery | Outcome] | None = None
 ) -> Findings:
     """Judge a unit, running the kernel or the model unless its outputs are `delivered`."""
     chunks, settings, kernel = list(cut(unit, CHUNK)), work.settings, work.kernel
     if delivered is not None:
-        outcomes = (
+        outcomes: Iterable[Outcome] = (
             each.outcome(len(chunk), settings.coverage.output)
             if isinstance(each, Delivery)
             else each
@@ -133,11 +142,14 @@ def run_unit(
         _require_the_same(kernel, program, settings)
 
         def launch(inputs: Sequence[Array]) -> Outcome:
-            return program.run(inputs, Layout([inputs[0].size]), probing=False)
+            return program.run(inputs, kernel.layout(inputs[0].size), probing=False)
 
         if not settings.coverage.is_consecutive:
             return _judge(settings, chunks, map(launch, map(settings.coverage.operands, chunks)))
         besides = _besides(settings, chunks, lambda inputs: launch(inputs).output)
+        if kernel.in_place:
+            outcomes = map(launch, map(settings.coverage.operands, chunks))
+            return _judge(settings, chunks, outcomes, besides)
         starts = [chunk.start for chunk in chunks]
         with closing(program.stream(starts, len(chunks[0]))) as results:
             return _judge(settings, chunks, (result.outcome for result in results), besides)

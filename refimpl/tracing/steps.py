@@ -5,6 +5,7 @@ from pathlib import PurePath
 from typing import Any
 
 from refimpl.bits import Array, as_uint
+from refimpl.float_mode import in_default_mode
 from refimpl.formats import find_format
 from refimpl.literals import describe
 from refimpl.outcome import KernelFault
@@ -56,6 +57,7 @@ class Trace:
         firsts = {step.event: i for i, step in reversed(list(enumerate(self.steps)))}
         return {i: event for event, i in sorted(firsts.items(), key=lambda item: item[1]) if event}
 
+    @in_default_mode
     def to_dict(self) -> dict[str, Any]:
         marks = [
             {"event": event, "step": i, "file": self.steps[i].file, "line": self.steps[i].line}
@@ -97,6 +99,7 @@ class Trace:
             *(f"fault: {fault.message}" for fault in self.faults),
         ]
 
+    @in_default_mode
     def __str__(self) -> str:
         lines, marked, heading = self._opening(), self._marked(), None
         calls = list(map(_call, self.steps))
@@ -109,9 +112,11 @@ class Trace:
             lines.append(f"    {call:<{width}} = {_shown(step.result)}{mark}")
         return "\n".join([*lines, "", *self._ending()])
 
+    @in_default_mode
     def __repr__(self) -> str:
         return f"<Trace {self._opening()[0]}: {_shown(self.result)}, {len(self.steps)} steps>"
 
+    @in_default_mode
     def _repr_html_(self) -> str:
         from refimpl.render.markup import Markup, bullets, fragment, table, tag
 

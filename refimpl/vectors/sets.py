@@ -12,6 +12,7 @@ from refimpl.arithmetic import BLOCK, flat_slice
 from refimpl.bits import Array, as_uint
 from refimpl.errors import InputError
 from refimpl.files import PathLike, explained, file_sha256
+from refimpl.float_mode import in_default_mode
 from refimpl.input_ranges import parse_range
 from refimpl.layout import Layout, poison
 from refimpl.models.base import Model, Setting, Span, run_block
@@ -117,6 +118,7 @@ def build_set(
     return _mapped(Path(path), about)
 
 
+@in_default_mode
 def save_set(vectors: VectorSet, path: PathLike, *, force: bool = False) -> None:
     """Write a set as a folder. Only `force` replaces one, and it leaves other files alone."""
     if not isinstance(vectors, VectorSet):
@@ -127,6 +129,7 @@ def save_set(vectors: VectorSet, path: PathLike, *, force: bool = False) -> None
         _write(stage, vectors, [vectors.buffers()])
 
 
+@in_default_mode
 def load_set(path: PathLike) -> VectorSet:
     """Open a set's folder, having checked its manifest, sizes and hashes."""
     folder = Path(path)

@@ -279,3 +279,30 @@ def test_a_refusal_leaves_no_earlier_pass(words):
     Path("r.xml").write_text("<testsuites/>")
     assert cli("run", *words.split(), "--junit", "r.xml").code == 2
     assert "did not finish" in Path("r.xml").read_text()
+
+
+@pytest.mark.parametrize(
+    "line", ["count = 0", "seed = -1", 'range = "2:1"', "width = 5", "timeout = 0", 'args = "x, ("']
+)
+def test_a_bad_value_is_placed_at_its_key(line, tmp_path):
+    path, check = tmp_path / "s.toml", '[[check]]\nop = "abs"\ndevice = "c"\ndtype = "f32"\n'
+    for text, number in ((f"[defaults]\n{line}\n{check}", 3), (f"{check}{line}\n", 6)):
+        path.write_text(f"format = 1\n{text}")
+        with pytest.raises(refimpl.InputError, match=f"line {number}, "):
+            refimpl.run(path)
+
+
+def test_an_op_is_text(tmp_path):
+    (tmp_path / "s.toml").write_text('format = 1\n[[check]]\nop = 3\ndevice = "numpy"')
+    with pytest.raises(refimpl.InputError, match=r"line 3.*in quotes, not 3"):
+        refimpl.run(tmp_path / "s.toml")
+
+
+def test_a_python_check_passes_over_a_flag_that_is_for_the_others(tmp_path):
+    path, check = tmp_path / "s.toml", '[[check]]\nop = "abs"\ncount = 9\ndevice = "{}"\n'
+    path.write_text("format = 1\n" + check.format("c") + check.format("numpy"))
+    assert refimpl.run(path, timeout=10, only="abs#2").passed
+    for text in (check.format("numpy"), path.read_text()[11:] + "timeout = 10"):
+        path.write_text(f"format = 1\n{text}")
+        with pytest.raises(refimpl.InputError, match="--timeout means nothing"):
+            refimpl.run(path, timeout=10)

@@ -1,6 +1,8 @@
 """A user's Python function as the kernel, in `run` and `sweep`."""
 
 import functools
+import platform
+import re
 import sys
 import threading
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
@@ -204,3 +206,78 @@ def test_a_digest_follows_code_and_the_values_that_it_uses():
     functions += [lambda x: np.sin(x), lambda x: np.cos(x), functools.partial(np.add, 1)]
     assert len(set(map(code_digest, functions))) == len(functions)
     assert code_digest(scaled(F([2]))) == code_digest(functions[3])
+
+
+def test_a_modules_forward_gets_parameters_and_out():
+    torch = need_module("torch")
+
+    class Leaky(torch.nn.Module):
+        def forward(self, x, out, alpha=9.0):
+            torch.maximum(x, alpha * x, out=out)
+
+    for kernel in (Leaky(), functools.partial(Leaky())):
+        assert run("leaky_relu", device="torch", kernel=kernel, params={"alpha": 0.25}).passed
+
+
+def test_a_failure_says_which_parameters_were_not_given():
+    chosen, said = {"params": {"lo": 0, "hi": 6}}, r"not given lo=0, hi=6.* takes \(x, lo, hi\)"
+    text = str(run("clamp", kernel=lambda *xs: xs[0].copy(), explain=True, **chosen))
+    assert re.search(said, text) and "nothing ran" not in text
+    swept = refimpl.sweep("clamp", device="numpy", kernel=np.abs, dtype="f8e5m2", **chosen)
+    assert re.search(said, swept.notes[0])
+    with pytest.raises(DeviceError, match=said):
+        run("clamp", kernel=lambda *xs: xs[1], **chosen)
+    assert "not given" not in str(run("clamp", kernel=lambda x: x.clip(0, 6), **chosen))
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc poisons what it gives")
+def test_stale_right_answers_in_np_empty_do_not_pass():
+    def whole_vectors(x):
+        np.abs(x)  # whose memory comes next
+        y, n = np.empty_like(x), x.size // 8 * 8
+        np.abs(x[:n], out=y[:n])
+        return y
+
+    report = run("abs", kernel=whole_vectors, count=1087)
+    assert report.failed == 7 and "never written" in str(report)
+    swept = refimpl.sweep("abs", device="numpy", kernel=whole_vectors, range="1:1.0001")
+    assert faults(swept) == ["never-written"]
+
+
+def test_a_sweep_in_place(folder):
+    (folder / "both.py").write_text("import numpy\ndef f(x, out): numpy.negative(x, out=out)")
+    sweep = functools.partial(refimpl.sweep, "neg", device="numpy", dtype="f16")
+    assert sweep(kernel=lambda x: np.negative(x, out=x), in_place=True).passed
+    assert not sweep(kernel=lambda x: None, in_place=True).passed
+    for name, kernel in enumerate(("both.py:f", None, lambda x, out: np.negative(x, out=out))):
+        assert sweep(kernel=kernel, checkpoint=f"{name}.json").passed
+        with pytest.raises(InputError, match="kernel is not the same"):
+            sweep(kernel=kernel, checkpoint=f"{name}.json", resume=True, in_place=True)
+
+
+@pytest.mark.parametrize("command", [refimpl.run, refimpl.sweep])
+def test_stop_iteration_and_errors_in_the_tail(command):
+    check = functools.partial(command, "abs", device="numpy", dtype="f16")
+    with pytest.raises(DeviceError, match=r"(?s)next\(iter.*StopIteration"):
+        check(kernel=lambda x: next(iter([])))
+    with pytest.raises(InputError, match=r"the shape .*\nThat was an extra launch on 1,087"):
+        check(kernel=lambda x: np.abs(x[: x.size // 8 * 8]))
+    with pytest.raises(DeviceError, match="an extra launch") as raised:
+        check(kernel=lambda x: np.abs(x.reshape(-1, 4)).ravel())
+    assert isinstance(raised.value.__cause__, ValueError)
+
+
+def test_an_unreadable_result_is_not_an_exception_of_the_functions():
+    need_module("torch")
+    for kernel in (lambda x: x.to("meta"), lambda x: x.to_sparse()):
+        with pytest.raises(InputError, match="cannot read the result of <lambda>"):
+            run("copy", device="torch", kernel=kernel)
+
+
+def test_habits_from_other_libraries_get_the_right_hint():
+    with pytest.raises(InputError, match="a function goes to run as kernel="):
+        refimpl.evaluate(np.tanh, 1)
+    with pytest.raises(InputError, match="as in 'torch:cuda:1'"):
+        run("neg", device="cuda:1")
+    with pytest.raises(InputError, match=r"the formula 'clamp\(x, -1, 1\)'"):
+        run("hardtanh")

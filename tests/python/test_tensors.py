@@ -92,3 +92,17 @@ def test_a_users_op_keeps_a_name_that_is_also_an_alias():
         )
     finally:
         del OPS["swish"]
+
+
+def test_tensors_and_torchs_types_in_layouts_arithmetic_bits_and_models():
+    torch, fp = need_module("torch"), refimpl.Arithmetic()
+    x = torch.tensor([-1.5, 2.0], requires_grad=True)
+    narrow = x.bfloat16()
+    assert refimpl.Layout((2, 1)).view(narrow).tolist() == [[-1.5], [2]]
+    assert fp.branch(x > 0, fp.abs, fp.neg, x).tolist() == [1.5, 2]
+    for name in (torch.int64, "int64", "i8", np.int64):
+        assert fp.to_int(x, name).tobytes() == np.int64([-1, 2]).tobytes()
+    assert fp.to_int(x, "i32").dtype == np.int32
+    assert refimpl.bits.as_float(narrow.view(torch.int16), torch.bfloat16).tolist() == [-1.5, 2]
+    negated = refimpl.evaluate("neg", x, model=lambda fp, x: -torch.tensor(x))
+    assert negated.tolist() == [1.5, -2]

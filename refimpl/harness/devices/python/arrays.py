@@ -27,6 +27,10 @@ class Arrays:
         """The settings under which arrays are made and functions are called."""
         return np.errstate(all="ignore")
 
+    def finished(self, result: Any) -> Any:
+        """Wait for a result. An accelerator reports a kernel's error only now."""
+        return result
+
     def lending(self, lender: Lender) -> AbstractContextManager[object] | None:
         """Within this, a function that asks for uninitialised memory gets the lender's."""
         return None

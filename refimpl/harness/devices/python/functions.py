@@ -1,13 +1,12 @@
 """A Python function as a kernel: finding it, calling it, and showing what it raised."""
 
-import contextlib
 import functools
 import importlib
 import inspect
 import re
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from types import ModuleType
@@ -15,10 +14,12 @@ from typing import Any
 
 from refimpl.errors import DeviceError, InputError, unknown
 from refimpl.files import explained
-from refimpl.harness.devices.python.neighbours import leave_other_folders
+from refimpl.harness.devices.python.neighbours import forget_if_edited, leave_other_folders
+from refimpl.harness.devices.python.surroundings import ONE_AT_A_TIME, Surroundings
+from refimpl.harness.job import Job
 from refimpl.ops import Call
 
-_OURS = (str(Path(__file__).parent), contextlib.__file__, importlib.__file__, "<frozen importlib")
+_OURS = (str(Path(__file__).parent), importlib.__file__, "<frozen importlib")
 
 
 @dataclass(frozen=True)
@@ -30,33 +31,57 @@ class ArrayFunction:
     into: Any = None
     users: Callable[..., Any] | None = None  # as the user wrote it
     files: tuple[Path, ...] = ()  # that it was read from
+    surroundings: Surroundings | None = None  # if loading it has begun them
+    not_given: tuple[str, ...] = ()  # the op's parameters for which it has no argument
 
 
-@contextlib.contextmanager
-def own_traceback(doing: str) -> Iterator[None]:
-    """An exception becomes a DeviceError whose text has the frames below ours, in any process."""
-    earlier = sys.exception()  # whatever our caller is handling is no part of it
-    try:
-        yield
-    except (Exception, SystemExit) as error:
+class OwnTraceback:
+    """An exception becomes a DeviceError whose text has the frames below ours, in any process.
+
+    It is no generator, since contextlib would turn that error back into a StopIteration.
+    """
+
+    def __init__(self, doing: str, advice: str = "") -> None:
+        self._doing, self._advice = doing, advice
+
+    def __enter__(self) -> None:
+        self._earlier = sys.exception()  # whatever our caller is handling is no part of it
+
+    def __exit__(self, kind: object, error: BaseException | None, frames: object) -> None:
+        if not isinstance(error, Exception | SystemExit):
+            return
         first: BaseException = error
-        while (context := first.__context__) is not None and context is not earlier:
+        while (context := first.__context__) is not None and context is not self._earlier:
             first = context
         first.__context__ = None
         shown = traceback.TracebackException.from_exception(error)
         shown.stack[:] = [frame for frame in shown.stack if not frame.filename.startswith(_OURS)]
-        text = "".join(shown.format()).rstrip()
-        raise DeviceError(f"{doing} raised an exception:\n{text}", "exception") from error
+        text = f"{''.join(shown.format())}{self._advice}".rstrip()
+        raise DeviceError(f"{self._doing} raised an exception:\n{text}", "exception") from error
+
+
+def _signature(function: Callable[..., Any]) -> inspect.Signature:
+    """A torch.nn.Module passes whatever it is given to its `forward`."""
+
+    def unwrapped(each: Any) -> Any:
+        if isinstance(each, functools.partial):
+            return functools.partial(unwrapped(each.func), *each.args, **each.keywords)
+        if (torch := sys.modules.get("torch")) and isinstance(each, torch.nn.Module):
+            return getattr(each, "_orig_mod", each).forward  # the first is torch.compile's
+        return each
+
+    return inspect.signature(unwrapped(function))
 
 
 def users_function(function: Callable[..., Any], call: Call, name: str = "") -> ArrayFunction:
     """It gets the operands in order, and by name those of `out` and the parameters that it has."""
     inner = function.func if isinstance(function, functools.partial) else function
     name = name or getattr(inner, "__name__", type(inner).__name__)
+    numbers = tuple(key for key, value in call.params if not isinstance(value, str | bool))
     try:
-        signature = inspect.signature(function)
+        signature = _signature(function)
     except (TypeError, ValueError):  # compiled code need not say
-        return ArrayFunction(name, function, users=function)
+        return ArrayFunction(name, function, users=function, not_given=numbers)
     given = function.keywords if isinstance(function, functools.partial) else {}
     free = {key: each for key, each in signature.parameters.items() if key not in given}
     params = {key: value for key, value in call.params if key in free}
@@ -86,13 +111,16 @@ def users_function(function: Callable[..., Any], call: Call, name: str = "") -> 
         raise InputError(
             f"for {call.op.name}, {name}{signature} would be called as {name}({passed}): {error}"
         ) from None
+    not_given = tuple(key for key in numbers if key not in params and key not in given)
+    found = ArrayFunction(name, users=function, not_given=not_given)
     if takes_out:
-        return ArrayFunction(name, into=lambda out, *xs: called(*xs, out=out), users=function)
-    return ArrayFunction(name, called, users=function)
+        return replace(found, into=lambda out, *xs: called(*xs, out=out))
+    return replace(found, apply=called)
 
 
-def load_function(kernel: Path, entry: str | None, call: Call) -> ArrayFunction:
-    """From FILE.py:NAME or [FOLDER/]MODULE:NAME. What it prints goes to stderr."""
+def load_function(kernel: Path, job: Job) -> ArrayFunction:
+    """From FILE.py:NAME or [FOLDER/]MODULE:NAME."""
+    entry = job.entry
     place, _, name = kernel.name.partition(":")
     if name and entry:
         raise InputError(f"{kernel.name} names its function already, so leave out --entry")
@@ -102,12 +130,16 @@ def load_function(kernel: Path, entry: str | None, call: Call) -> ArrayFunction:
             f"this device calls a Python function, so --kernel is FILE.py:NAME or MODULE:NAME, "
             f"not {kernel.name}"
         )
-    leave_other_folders(kernel.parent.absolute())
-    # As for a script, and for good: a function may import its neighbours when it is called.
-    if (folder := str(kernel.parent.absolute())) not in sys.path:
-        sys.path.insert(0, folder)
-    with contextlib.redirect_stdout(sys.stderr):
-        module = _run(Path(folder, place)) if place.endswith(".py") else _import(place)
+    folder = kernel.parent.absolute()
+    with ONE_AT_A_TIME:
+        leave_other_folders(folder)
+        # As for a script, and for good: a function may import its neighbours when it is called.
+        if str(folder) not in sys.path:
+            sys.path.insert(0, str(folder))
+        if place.endswith(".py"):
+            module, surroundings = _run(folder / place, job)
+        else:
+            module, surroundings = _import(place, job)
     found: Any = module
     for part in name.split("."):
         if not hasattr(found, part):
@@ -117,36 +149,39 @@ def load_function(kernel: Path, entry: str | None, call: Call) -> ArrayFunction:
         found = getattr(found, part)
     if not callable(found):
         raise InputError(f"{place}:{name} is {type(found).__name__}, not a function")
-    function, file = users_function(found, call, f"{place}:{name}"), vars(module).get("__file__")
-    return replace(
-        function,
-        apply=function.apply and functools.partial(_aside, function.apply),
-        into=function.into and functools.partial(_aside, function.into),
-        files=(Path(file),) if file else (),
-    )
+    function = users_function(found, job.call, f"{place}:{name}")
+    files = (Path(file),) if (file := vars(module).get("__file__")) else ()
+    return replace(function, files=files, surroundings=surroundings)
 
 
-def _aside(function: Callable[..., Any], *args: Any) -> Any:
-    with contextlib.redirect_stdout(sys.stderr):
-        return function(*args)
-
-
-def _run(path: Path) -> ModuleType:
+def _run(path: Path, job: Job) -> tuple[ModuleType, Surroundings]:
     """Afresh each time, and never from cached bytecode, so that an edit counts."""
     with explained("read", path):
         source = path.read_bytes()
-    name = f"refimpl_kernel_{path.stem}"
+    forget_if_edited(path.parent)
+    name, surroundings = (
+        f"refimpl_kernel_{path.stem}",
+        Surroundings(job.float_mode, (str(path), source)),
+    )
     module = sys.modules[name] = ModuleType(name)
     module.__file__ = str(path)
-    with own_traceback(f"loading {path.name}"):
-        exec(compile(source, path, "exec"), vars(module))
-    return module
-
-
-def _import(name: str) -> ModuleType:
     try:
-        with own_traceback(f"importing {name}"):
-            return importlib.import_module(name)
+        with surroundings.entered(), OwnTraceback(f"loading {path.name}"):
+            exec(compile(source, path, "exec"), vars(module))
+    except DeviceError as error:
+        if isinstance(error.__cause__, ImportError) and "no known parent" in str(error.__cause__):
+            example = f"{path.parent.name}.{path.stem}:NAME"
+            advice = f"Name a function in a package as MODULE:NAME, such as {example}."
+            raise DeviceError(f"{error}\n{advice}", error.kind) from error.__cause__
+        raise
+    return module, surroundings
+
+
+def _import(name: str, job: Job) -> tuple[ModuleType, Surroundings]:
+    surroundings = Surroundings(job.float_mode, (name, b""))
+    try:
+        with surroundings.entered(), OwnTraceback(f"importing {name}"):
+            return importlib.import_module(name), surroundings
     except DeviceError as error:
         cause = error.__cause__
         if isinstance(cause, ModuleNotFoundError) and f"{name}.".startswith(f"{cause.name}."):

@@ -60,6 +60,9 @@ class JaxDevice(Library):
         with super().calling(call), self._jax.default_device(self._device), widened:
             yield
 
+    def finished(self, result: Any) -> Any:
+        return result.block_until_ready()
+
     def own(self, call: Call) -> ArrayFunction | None:
         jit, params = self._jax.jit, [value for _, value in call.params]
         if call.op.name == "cast":

@@ -50,7 +50,7 @@ class Library(Device, Arrays):
         """The library's function for one of the catalogue's ops, if it has one."""
 
     def from_file(self, path: Path, job: Job) -> ArrayFunction:
-        return load_function(path, job.entry, job.call)
+        return load_function(path, job)
 
     def build(self, job: Job) -> Program:
         job.check_for_library(self.api)

@@ -61,9 +61,16 @@ class Lender:
     count: int  # the output's elements
     second: bool
     lent: list[GuardedTensor] = field(default_factory=list)
+    byte: int | None = None  # if instead the allocator itself fills memory, with this
+
+    @property
+    def is_used(self) -> bool:
+        return bool(self.lent) or self.byte is not None
 
     @property
     def poison(self) -> Array:
+        if self.byte is not None:
+            return np.full(self.fmt.size, self.byte, np.uint8).view(self.fmt.dtype)
         return poisoned(self.fmt, 0, 1, second=self.second)
 
     def lend(self, layout: Layout) -> Any:

@@ -1,6 +1,5 @@
 """Calling a function on a library's arrays, and reading what it did."""
 
-import threading
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import replace
@@ -15,16 +14,18 @@ from refimpl.errors import InputError
 from refimpl.formats import find_format
 from refimpl.harness.device import Program
 from refimpl.harness.devices.python.arrays import Arrays
-from refimpl.harness.devices.python.functions import ArrayFunction, own_traceback
+from refimpl.harness.devices.python.functions import ArrayFunction, OwnTraceback
 from refimpl.harness.devices.python.memory import GuardedTensor, Lender
+from refimpl.harness.devices.python.surroundings import ONE_AT_A_TIME, Surroundings
 from refimpl.harness.guards import poisoned
 from refimpl.harness.job import Job
 from refimpl.layout import Layout
 from refimpl.outcome import DeviceInfo, Outcome
 from refimpl.tensors import to_numpy
 
-# A library has threads of its own, and a user's function need not be safe in ours.
-_ONE_AT_A_TIME = threading.RLock()
+
+def advice_on(program: Program) -> str:
+    return program.advice if isinstance(program, LibraryProgram) else ""
 
 
 class LibraryProgram(Program):
@@ -37,9 +38,28 @@ class LibraryProgram(Program):
         self.length_unit = 1
         self.function, self._arrays = function, arrays
         self._borrows = function.users is not None  # until it is seen to ask for no memory
+        self._surroundings = function.surroundings or Surroundings(job.float_mode)
+
+    @property
+    def advice(self) -> str:
+        """For when the function fails: what it was never told."""
+        if not (names := self.function.not_given):
+            return ""
+        values, own = self.job.call.spelt_params(), ", ".join((*self.job.op.operands, *names))
+        return (
+            f"{self.function.name} was not given {', '.join(f'{n}={values[n]}' for n in names)}, "
+            "since a parameter goes only to an argument of its own name. Unless the function has "
+            f"the value built in, wrap it in one that takes ({own})."
+        )
+
+    def notes_on(self, layout: Layout, *, passed: bool) -> list[str]:
+        return self._surroundings.notes()
+
+    def _traceback(self) -> OwnTraceback:
+        return OwnTraceback(self.function.name, self.advice)
 
     def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:
-        with _ONE_AT_A_TIME, self._arrays.calling(self.job.call):
+        with ONE_AT_A_TIME, self._arrays.calling(self.job.call):
             first = self._attempt(inputs, layout, second=False)
             if first.unwritten is None or not layout.view(first.unwritten).any():
                 return first
@@ -58,7 +78,7 @@ class LibraryProgram(Program):
         if layout.in_place:
             self._require_in_place()
             outputs = [operands.pop(0)]
-            with own_traceback(function.name):
+            with self._surroundings.entered(), self._traceback():
                 call = partial(function.into, tensors[0]) if function.into else function.apply
                 result = call(*tensors)
             output = outputs[0].read()
@@ -67,21 +87,21 @@ class LibraryProgram(Program):
             self._require_mutable(f"{function.name} cannot be given an out")
             before = poisoned(fmt, 0, layout.size, second=second)
             outputs = [GuardedTensor(place, "the output", before, layout)]
-            with own_traceback(function.name):
+            with self._surroundings.entered(), self._traceback():
                 function.into(outputs[0].tensor, *tensors)
             output = outputs[0].read()
             unwritten = as_uint(output) == as_uint(before)
         else:
             lender = Lender(place, fmt, layout.count, second)
             lending = self._arrays.lending(lender) if self._borrows else None
-            with own_traceback(function.name), lending or nullcontext():
+            with self._surroundings.entered(), self._traceback(), lending or nullcontext():
                 result = function.apply(*tensors)
-            if lending and not lender.lent:
+            if lending and not lender.is_used:
                 self._borrows = False  # being watched may have changed what a compiler made of it
                 return self._attempt(inputs, layout, second=second)
             values, outputs = self._checked(result, layout), lender.lent
             output, unwritten = layout.embed(values, fmt), np.ones(layout.size, bool)
-            layout.view(unwritten)[...] = bool(outputs) and as_uint(values) == as_uint(
+            layout.view(unwritten)[...] = lender.is_used and as_uint(values) == as_uint(
                 lender.poison
             )
         faults = [fault for each in operands for fault in each.damage(is_input=True)]
@@ -124,8 +144,9 @@ class LibraryProgram(Program):
             raise InputError(f"{name} returned {what}, not one of {api}'s arrays{advice}")
         if isinstance(result, np.ma.MaskedArray):
             raise InputError(f"{name} returned a masked array; fill it")
-        with own_traceback(name):  # a GPU reports a kernel's error only now
-            values = native(to_numpy(result, f"the result of {name}"))
+        with self._surroundings.entered(), self._traceback():
+            result = self._arrays.finished(result)
+        values = native(to_numpy(result, f"the result of {name}"))
         if values.dtype == bool and job.op.is_boolean:
             values = values.view(np.uint8)
         if (fmt := find_format(values.dtype)) is not job.output:

@@ -77,6 +77,9 @@ class TorchDevice(Library):
         with super().calling(call), self._torch.cuda.device(self._device if is_cuda else -1):
             yield
 
+    def finished(self, result: Any) -> Any:
+        return result if result.is_meta else result.cpu()
+
     def lending(self, lender: Lender) -> AbstractContextManager[object]:
         torch, wanted = self._torch, (self._dtype(lender.fmt), self._device, lender.count, False)
         makers = (torch.empty, torch.empty_like, torch.empty_strided, torch.Tensor.new_empty)
