@@ -202,9 +202,9 @@ def test_checks_are_picked_by_name_or_glob_in_the_files_order():
         ('input = "x.npy"\noutput = "x.npy"', 8, "the suite already uses ci/x.npy"),
         ('name = "a"\n[[check]]\nname = "a"', 9, "check 2 ('a') has this name too"),
         ('op = "clamp"', 6, "lo"),
-        ("width = 5", 6, "the width is one of"),
+        ("width = 5", 7, "the width is one of"),
         ('kernel = "k.c"\nexpr = "x"', 6, "--kernel or --expr, not both"),
-        ('args = "x, (out"', 6, "cannot read --args"),
+        ('args = "x, (out"', 7, "cannot read --args"),
     ],
 )
 def test_a_bad_check_is_refused_with_its_place(keys, line, words):
@@ -296,13 +296,3 @@ def test_an_op_is_text(tmp_path):
     (tmp_path / "s.toml").write_text('format = 1\n[[check]]\nop = 3\ndevice = "numpy"')
     with pytest.raises(refimpl.InputError, match=r"line 3.*in quotes, not 3"):
         refimpl.run(tmp_path / "s.toml")
-
-
-def test_a_python_check_passes_over_a_flag_that_is_for_the_others(tmp_path):
-    path, check = tmp_path / "s.toml", '[[check]]\nop = "abs"\ncount = 9\ndevice = "{}"\n'
-    path.write_text("format = 1\n" + check.format("c") + check.format("numpy"))
-    assert refimpl.run(path, timeout=10, only="abs#2").passed
-    for text in (check.format("numpy"), path.read_text()[11:] + "timeout = 10"):
-        path.write_text(f"format = 1\n{text}")
-        with pytest.raises(refimpl.InputError, match="--timeout means nothing"):
-            refimpl.run(path, timeout=10)

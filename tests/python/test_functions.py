@@ -281,3 +281,13 @@ def test_habits_from_other_libraries_get_the_right_hint():
         run("neg", device="cuda:1")
     with pytest.raises(InputError, match=r"the formula 'clamp\(x, -1, 1\)'"):
         run("hardtanh")
+
+
+def test_a_python_check_passes_over_a_flag_that_is_for_the_others(tmp_path):
+    path, check = tmp_path / "s.toml", '[[check]]\nop = "abs"\ncount = 9\ndevice = "{}"\n'
+    path.write_text("format = 1\n" + check.format("c") + check.format("numpy"))
+    assert refimpl.run(path, timeout=10, only="abs#2").passed
+    for text in (check.format("numpy"), path.read_text()[11:] + "timeout = 10"):
+        path.write_text(f"format = 1\n{text}")
+        with pytest.raises(InputError, match="--timeout means nothing"):
+            refimpl.run(path, timeout=10)

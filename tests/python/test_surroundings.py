@@ -126,7 +126,7 @@ def test_a_kernel_keeps_the_mode_that_loading_it_set_and_no_other_gets_it(folder
 @on_x86_linux
 @pytest.mark.parametrize("where", ["here", "workers", "threads"])
 def test_a_sweep_runs_the_function_in_the_callers_mode(where):
-    chosen = {"device": "numpy", "kernel": lambda x: x * F(1), "range": "0x0:0xff"}
+    chosen = {"device": "numpy", "kernel": lambda x: x * F(1), "range": "0x00000000:0x000000ff"}
     with flushing(), ThreadPoolExecutor(1) as threads, Pool(1) as workers:
         executor = {"here": None, "workers": workers, "threads": threads}[where]
         report = refimpl.sweep("copy", executor=executor, **chosen)
