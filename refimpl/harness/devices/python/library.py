@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from refimpl.errors import DeviceError, InputError
+from refimpl.float_mode import DEFAULT_MODE, set_mode
 from refimpl.formats import TYPES, Format
 from refimpl.harness.device import Device, Program
 from refimpl.harness.devices.python.arrays import Arrays
@@ -53,6 +54,7 @@ class Library(Device, Arrays):
         return load_function(path, job)
 
     def build(self, job: Job) -> Program:
+        set_mode(DEFAULT_MODE)  # importing the library may have changed it
         job.check_for_library(self.api)
         if job.kernel is not None:
             function = self.from_file(job.kernel, job)
