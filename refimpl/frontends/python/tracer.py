@@ -12,7 +12,7 @@ from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import DType, Register, Site
 from refimpl.ir.straight import StraightLine
 
-_PLUMBING = re.compile(r"(numpy|refimpl\.(ir|frontends|bits|arithmetic|tracing))\b")
+_PLUMBING = re.compile(r"(numpy|refimpl\.(ir|frontends|bits|arithmetic|tracing|float_mode))\b")
 
 
 def calling_site() -> Site:
