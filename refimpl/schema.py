@@ -39,5 +39,5 @@ def check_fields(
 
 
 def shown(value: object) -> str:
-    text = json.dumps(value)
+    text = json.dumps(value, default=str)  # TOML has dates too
     return text if len(text) <= 80 else text[:77] + "..."

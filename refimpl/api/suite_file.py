@@ -7,20 +7,18 @@ import tomllib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any, TypeGuard
 
 from refimpl.api.flags import ARITHMETIC_FLAGS, respelt
 from refimpl.api.operands import is_path
 from refimpl.api.options import RunOptions, listed, parse
 from refimpl.api.suite_keys import ALIASES, KEYS, TypedReal, read_key
-from refimpl.decoding import decode_text
 from refimpl.device_kinds import kind_of
 from refimpl.errors import InputError, unknown
-from refimpl.files import PathLike, explained
+from refimpl.files import PathLike
+from refimpl.toml_files import toml_file
 
 _FORMAT = 1
-_MAX_BYTES = 1 << 20
 _TOP_LEVEL = ("format", "defaults", "check")
 # A line that may start a table or a key.
 _STATEMENT = re.compile(r"""^[ \t]*+(\[[\[ "']*[A-Za-z]|[^\n=#{\[]+=)""", re.MULTILINE)
@@ -84,15 +82,8 @@ def _line_of(text: str, steps: _Steps) -> int | None:
 
 def read_tables(path: PathLike) -> tuple[SuiteTable, list[SuiteTable]]:
     """The defaults and the checks. Each value has been checked, but only by itself."""
-    with explained("read", path), Path(path).open("rb") as stream:
-        raw = stream.read(_MAX_BYTES + 1)
-    try:
-        if len(raw) > _MAX_BYTES:
-            raise InputError("it is over the limit of 1 MiB")
-        text = decode_text(raw)
-        data = tomllib.loads(text, parse_float=TypedReal)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"cannot read the suite {path}: {error}") from None
+    with toml_file(path, "cannot read the suite", parse_float=TypedReal) as file:
+        text, data = file.text, file.data
     _check_top_level(SuiteTable(path, text), data)
     given = data.get("defaults", {})
     defaults = _filled(SuiteTable(path, text, ("defaults",), "[defaults]"), given, {})

@@ -206,6 +206,8 @@ def test_an_interface_file_of_format_1(check):
     ("text", "message"),
     [
         ("args = 'x, out'", "format = 1"),
+        ("format = 1\nsummary = 2020-01-02", 'summary must be text, not "2020-01-02"'),
+        ("format = 1\n" + "#" * (1 << 18), "over the limit of 256 KiB"),
         ("format = 2", "this release reads 1"),
         ("format = 1\nargz = 'x'", "unknown key 'argz'.*args"),
         ("format = 1\n[[call]]\n[[call]]\ngrid = [1]", "call 2: .*grid"),
@@ -213,6 +215,7 @@ def test_an_interface_file_of_format_1(check):
         ("format = 1\nargs = 'x, out", "line 2|end of document"),
         ("format = 1\nargs = 'x, out, m'\nlet.m = 'm + 1'", "in terms of itself"),
     ],
+    ids=lambda text: text[:40],
 )
 def test_a_faulty_interface_file(write, text, message):
     kernel = write("k.c", "void k(void) {}")

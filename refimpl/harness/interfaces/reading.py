@@ -3,20 +3,18 @@
 import hashlib
 import re
 import shlex
-import tomllib
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from refimpl.decoding import decode_text
 from refimpl.errors import InputError, unknown
-from refimpl.files import explained, resolved
+from refimpl.files import resolved
 from refimpl.harness.interfaces.interface import Alias, Convention, Interface
 from refimpl.harness.interfaces.syntax import CallExpr, read_expr, read_exprs, read_template
 from refimpl.models import MODELS
 from refimpl.schema import check_fields
+from refimpl.toml_files import toml_file
 
-_MAX_BYTES = 1 << 18
 _EXPRESSION = (str, int, float, bool)
 _FILE_1: dict[str, Any] = {
     "format": int,
@@ -48,12 +46,7 @@ _FUNCTION = re.compile(r"([A-Za-z_]\w*)(?:\(([\w, ]*)\))?")
 
 def load_interface(path: Path, name: str | None = None) -> Interface:
     """With no `name`, it is a user's own."""
-    with explained("read", path), path.open("rb") as stream:
-        raw = stream.read(_MAX_BYTES + 1)
-    try:
-        if len(raw) > _MAX_BYTES:
-            raise InputError(f"it is over the limit of {_MAX_BYTES >> 10} KiB")
-        data = tomllib.loads(decode_text(raw))
+    with toml_file(path, "cannot use the interface", most_kib=256) as (raw, _, data):
         if "format" not in data:
             raise InputError("it must start with the line: format = 1")
         if data["format"] != 1:
@@ -74,8 +67,6 @@ def load_interface(path: Path, name: str | None = None) -> Interface:
             model=data.get("model"),
             blob=(blob[0], blob[1], blob[2]) if "blob" in data else None,
         )
-    except (ValueError, TypeError, RecursionError) as error:
-        raise InputError(f"cannot use the interface {path}: {error}") from None
 
 
 def _convention(number: int, table: Any, shared: Mapping[str, Any], folder: Path) -> Convention:

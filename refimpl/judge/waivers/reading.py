@@ -2,16 +2,13 @@
 
 import numbers
 import re
-import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
-from refimpl.decoding import decode_text
 from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.errors import InputError, unknown
-from refimpl.files import PathLike, explained
+from refimpl.files import PathLike
 from refimpl.formats import F32, F64, NUMBERS, get_format
 from refimpl.input_ranges import parse_range
 from refimpl.judge.rules import get_rule
@@ -19,8 +16,8 @@ from refimpl.judge.waivers.waiver import ANY, WAIVABLE, Waiver
 from refimpl.ops import get_op
 from refimpl.ops.aliases import own_name
 from refimpl.ops.parameters import bind
+from refimpl.toml_files import toml_file
 
-_MAX_BYTES = 1 << 20
 _REQUIRED = ("op", "device", "range", "reason")
 _KEYS_1 = (*_REQUIRED, "rule", "dtype")
 _KEYS_2 = (*_KEYS_1, "kind", "range_b", "range_c", "out_dtype", "params")
@@ -58,12 +55,7 @@ def read_waive(text: str) -> dict[str, Any]:
 
 
 def load_waivers(path: PathLike) -> Sequence[Waiver]:
-    with explained("read", path), Path(path).open("rb") as stream:
-        raw = stream.read(_MAX_BYTES + 1)
-    try:
-        if len(raw) > _MAX_BYTES:
-            raise InputError("it is over the limit of 1 MiB")
-        data = tomllib.loads(decode_text(raw))
+    with toml_file(path, "cannot use the waiver file") as (_, _, data):
         version = data.pop("format", None)
         if version is None:
             raise InputError("it must start with the line: format = 1 (or 2)")
@@ -73,8 +65,6 @@ def load_waivers(path: PathLike) -> Sequence[Waiver]:
         if data or not isinstance(entries, list):
             raise InputError("after `format` it may hold only [[waiver]] tables")
         return [_stored(number, entry, version) for number, entry in enumerate(entries, 1)]
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"cannot use the waiver file {path}: {error}") from None
 
 
 def _stored(number: int, entry: Any, version: int) -> Waiver:
