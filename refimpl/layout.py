@@ -1,7 +1,7 @@
 """Where a tensor's elements lie in a buffer, and what fills the gaps."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -18,6 +18,11 @@ Triple = tuple[int, int, int]  # a size along each axis of a launch
 
 _MAX_DIMENSIONS = 8
 _MAX_ELEMENTS = 1 << 40
+
+
+def times(sizes: Iterable[int]) -> str:
+    """As in 8×8×1."""
+    return "×".join(map(str, sizes))
 
 
 @dataclass(frozen=True, init=False)

@@ -5,12 +5,10 @@ from dataclasses import replace
 from refimpl.api.choices import InputChoice
 from refimpl.api.sidecar import RunRecord
 from refimpl.api.targets import Problem
-from refimpl.errors import DeviceError, InputError
 from refimpl.harness import Program
 from refimpl.harness.tails import can_have_tail, try_tails
-from refimpl.judge.tails import TailResult
 from refimpl.layout import Layout
-from refimpl.outcome import KernelFault, Outcome
+from refimpl.outcome import Outcome
 from refimpl.vectors.inputs import DEFAULT_COUNT
 
 _SHORT_ROW = 1087  # a prime, and the longest tail for every vector length up to 64
@@ -39,23 +37,16 @@ def examine_tail(
 
     advice = f"If the kernel needs a length of {own.size:,}, give --count {own.size}."
     inputs = [own.view(x).reshape(-1) for x in problem.inputs]
-
-    def launch(on: Layout, *, once: bool = False) -> tuple[list[TailResult], list[KernelFault]]:
-        try:
-            return try_tails(program, on, inputs, own.view(outcome.output).reshape(-1), once=once)
-        except (DeviceError, InputError) as error:
-            where = f"That was an extra launch on {on.size:,} elements, to try the tail."
-            message = f"{error}\n{where} {advice if on is not own else ''}".rstrip()
-            raise type(error)(message, error.kind) from error.__cause__
-
-    tails, faults = launch(layout)
+    outputs = own.view(outcome.output).reshape(-1)
+    tails, faults = try_tails(program, layout, inputs, outputs, advice=advice * (layout is not own))
     record = replace(record, tails=tuple(tails))
     if layout is not own and not outcome.faults:
         if faults:  # at the default length, with the same tail, the run itself has shown them
             advised = (replace(fault, message=f"{fault.message} {advice}") for fault in faults)
             return replace(record, faults=tuple(advised)) if has_no_tail else record
         for length in _OTHER_ROWS:
-            more, faults = launch(Layout([length], in_place=own.in_place), once=True)
+            row = Layout([length], in_place=own.in_place)
+            more, faults = try_tails(program, row, inputs, outputs, once=True, advice=advice)
             record = replace(record, tails=(*record.tails, *more), faults=tuple(faults))
             if faults:
                 break

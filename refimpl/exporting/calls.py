@@ -12,11 +12,9 @@ from refimpl.harness.calls.c_calls import c_type, parameter_types
 from refimpl.harness.calls.launcher import Launcher
 from refimpl.harness.calls.matching import choose
 from refimpl.harness.job import Job
-from refimpl.harness.launch import Batch, ConstantData, LaunchLimits, Passed, Pointer
+from refimpl.harness.launch import VECTOR_BYTES, Batch, ConstantData, LaunchLimits, Passed, Pointer
 from refimpl.harness.signature import Signature
 from refimpl.layout import Layout
-
-_VECTOR = 64  # bytes in the widest one, which a function may load from a struct
 
 
 class RunnerCall(NamedTuple):
@@ -86,7 +84,7 @@ def _statements(launcher: Launcher, batch: Batch) -> Iterator[str]:
 def _constant(passed: Passed, name: str) -> tuple[str, str]:
     """What to define first, if anything, and the argument."""
     if isinstance(passed, ConstantData):
-        size = len(passed.data) + _VECTOR
+        size = len(passed.data) + VECTOR_BYTES
         union = f"union {{ unsigned char bytes[{size}]; double align; }} {name} ALIGNED"
         data = ", ".join(f"{byte:#04x}" for byte in passed.data)
         return f"static const {union} = {{{{{data}}}}};", f"(const void *)&{name}"

@@ -1,6 +1,5 @@
 """Running a plan on poisoned buffers between guard bands, and reading the damage."""
 
-import math
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -175,14 +174,9 @@ class GuardedKernel:
         fault = KernelFault("reads-output", message, int(depends.sum()))
         return np.zeros_like(kept), [*first.faults, fault]
 
-    @property
-    def _whole_group(self) -> int:
-        """The shortest length that needs no rounding up."""
-        return math.lcm(self.launcher.group, self.launcher.unit or 1)
-
     def _probe_bounds(self, values: Sequence[Array]) -> list[KernelFault]:
         """Slack hides a write just past n, so try once more with an n that needs none."""
-        group = self._whole_group
+        group = self.launcher.whole_group
         probe = self.launcher.flat_batch(0, group)
         inputs = [np.resize(x[:group], group) for x in values]
         faults = self._attempt(probe, inputs, poisoned(self.job.output, 0, group)).faults
@@ -192,7 +186,7 @@ class GuardedKernel:
         """Launch past n. Stopping there is right, as is not checking, but stopping late is not."""
         if self.launcher.signature.language == "c":
             return []
-        group = self._whole_group
+        group = self.launcher.whole_group
         n, total = 16 * group, 18 * group
         whole, told = (self.launcher.flat_batch(0, count) for count in (total, n))
         launch = replace(whole.dispatches[0], arguments=told.dispatches[0].arguments)
@@ -214,7 +208,7 @@ class GuardedKernel:
 
     def _probe_stride(self, inputs: Sequence[Array]) -> list[KernelFault]:
         """Launch too few invocations. A kernel that then loops over the rest must miss none."""
-        few = round_up(4 * self.launcher.step, self._whole_group)
+        few = round_up(4 * self.launcher.step, self.launcher.whole_group)
         n = _TURNS * few
         if self.launcher.signature.language == "c" or n > self.launcher.room:
             return []

@@ -6,9 +6,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from refimpl.bits import Array
-from refimpl.errors import InputError
 from refimpl.frontends.spirv.entry_point import EntryPoint
-from refimpl.frontends.spirv.images import CHANNEL_TYPES
 from refimpl.frontends.spirv.supplied import PUSH_CONSTANTS, Supplied, parameter_key
 from refimpl.harness.job import Job
 from refimpl.harness.launch import Batch, ConstantData, Dispatch, Image, Passed, Pointer
@@ -82,9 +80,6 @@ def _parameter(value: Passed) -> bytes:
 
 def _supplied(passed: Mapping[int, Passed]) -> Supplied:
     formats = {number: x.format for number, x in passed.items() if isinstance(x, Image)}
-    for fmt in formats.values():
-        if fmt.dtype not in CHANNEL_TYPES.values():
-            raise InputError(f"an image cannot hold {fmt} values")
     return Supplied(
         nulls=frozenset(number for number, x in passed.items() if x is None),
         constants=frozenset(number for number, x in passed.items() if isinstance(x, ConstantData)),

@@ -47,8 +47,7 @@ class Job(AboutCall):
             raise InputError(
                 f"{flag} means nothing on --device {api}, which calls a Python function"
             )
-        if self.entry is not None and self.kernel is None:
-            raise InputError("--entry names a function in a file; give that file with --kernel")
+        self._check_entry()
 
     def check(self, language: str) -> None:
         """Refuse options that contradict each other, or that mean nothing in this language."""
@@ -66,9 +65,12 @@ class Job(AboutCall):
             raise InputError("give --kernel or --expr, not both")
         if self.expr is not None and not self.expr.strip():
             raise InputError("the expression is empty; write one in x, such as 'tanh(x)'")
-        if self.entry is not None and self.kernel is None:
-            raise InputError("--entry names a function in a file; give that file with --kernel")
+        self._check_entry()
         if self.spec and language != "glsl":
             raise InputError(
                 "--spec sets a shader's specialization constants; use -D for C or OpenCL"
             )
+
+    def _check_entry(self) -> None:
+        if self.entry is not None and self.kernel is None:
+            raise InputError("--entry names a function in a file; give that file with --kernel")

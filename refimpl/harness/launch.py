@@ -15,6 +15,8 @@ from refimpl.formats import Format
 from refimpl.layout import Triple
 
 GUARD = 1 << 16  # a multiple of every device's alignment for offsets, and of a page
+OFFSET_ALIGNMENT = 256  # the most that Vulkan lets a device demand of a binding's offset
+VECTOR_BYTES = 64  # in the widest vector, which a C function may load from a struct
 
 
 @dataclass(frozen=True, kw_only=True)

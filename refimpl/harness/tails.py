@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from refimpl.bits import Array, as_uint
+from refimpl.errors import DeviceError, InputError
 from refimpl.formats import format_of
 from refimpl.harness.device import Program
 from refimpl.harness.job import Job
@@ -37,23 +38,34 @@ def can_have_tail(program: Program) -> bool:
 
 
 def try_tails(
-    program: Program, layout: Layout, inputs: Sequence[Array], outputs: Array, *, once: bool = False
+    program: Program,
+    layout: Layout,
+    inputs: Sequence[Array],
+    outputs: Array,
+    *,
+    once: bool = False,
+    advice: str = "",
 ) -> tuple[list[TailResult], list[KernelFault]]:
     """Launch on `layout` again and again, with others of the elements `inputs` at its end.
 
-    Returns the results that were not `outputs`, and the first faults that a launch showed.
+    Returns the results that were not `outputs`, and the first faults that a launch showed. `advice`
+    follows any error.
     """
     results: dict[object, TailResult] = {}
     faults: list[KernelFault] = []
     places = min(_PLACES, layout.row)
     schedule = _schedule(program.job, inputs, layout)
-    for number, chosen in enumerate(
-        schedule if can_have_tail(program) and not once else schedule[:1]
-    ):
+    rounds = schedule if can_have_tail(program) and not once else schedule[:1]
+    for number, chosen in enumerate(rounds):
         sources = np.arange(layout.count) % outputs.size
         sources[-places:] = chosen[-places:]
         buffers = [layout.embed(x[sources], format_of(x)) for x in inputs]
-        outcome = program.run(buffers, layout, probing=number == 0 and not once)
+        try:
+            outcome = program.run(buffers, layout, probing=number == 0 and not once)
+        except (DeviceError, InputError) as error:
+            where = f"That was an extra launch on {layout.size:,} elements, to try the tail."
+            message = f"{error}\n{where} {advice}".rstrip()
+            raise type(error)(message, error.kind) from error.__cause__
         missed = np.zeros(layout.count, bool)
         if outcome.unwritten is not None:
             missed = layout.view(outcome.unwritten).reshape(-1)

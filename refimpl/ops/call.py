@@ -74,6 +74,10 @@ class Call:
             return self.compute
         return self.compute if self.op.wraps else F64 if self.output is F64 else F32
 
+    def numeric_params(self) -> dict[str, float]:
+        """All but those that are words, as a cast's rounding is."""
+        return {name: value for name, value in self.params if not isinstance(value, str)}
+
     def spelt_params(self) -> dict[str, str]:
         """As `--param` would take them."""
         return {name: spell(value, self.real_type) for name, value in self.params}

@@ -12,7 +12,7 @@ import numpy as np
 
 from refimpl.arithmetic import BLOCK
 from refimpl.bits import Array, as_uint
-from refimpl.errors import DeviceError, InputError
+from refimpl.errors import DeviceError
 from refimpl.float_mode import in_default_mode
 from refimpl.formats import Format
 from refimpl.harness import Program
@@ -103,11 +103,7 @@ def probe_tail(work: Work) -> Findings:
             inputs = [np.resize(x, _TAIL_POOL) for x in coverage.operands(coverage.units[0][:64])]
             outputs = program.run(inputs, kernel.layout(_TAIL_POOL), probing=False).output
         length = _ODD_FOR_NUMPY if program.info.api == "numpy" else _ODD_LENGTH
-        try:
-            results, faults = try_tails(program, kernel.layout(length), inputs, outputs)
-        except (DeviceError, InputError) as error:
-            where = f"That was an extra launch on {length:,} elements, to try the tail."
-            raise type(error)(f"{error}\n{where}", error.kind) from error.__cause__
+        results, faults = try_tails(program, kernel.layout(length), inputs, outputs)
     faults += tail_faults(results, work.settings.terms)
     return Findings(faults=[(coverage.units[0].start, fault) for fault in faults])
 

@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from devices import LAVAPIPE, POCL, get_device, need_device, run_on
+from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.errors import DeviceError, InputError
 from refimpl.formats import F32
 from refimpl.harness import Job, list_devices, open_device
@@ -136,7 +137,9 @@ def test_missing_drivers_and_extras_say_what_to_install(monkeypatch, write, tmp_
     monkeypatch.setenv("VK_ICD_FILENAMES", str(tmp_path / "none.json"))
     monkeypatch.setenv("VK_DRIVER_FILES", str(tmp_path / "none.json"))
     found, _, unavailable = list_devices()
-    assert [info.api for info in found][:3] == ["c", "interp", "numpy"]
+    others = [info.api for info in found if not DEVICE_KINDS[info.api].is_library]
+    assert others == ["c", "interp"]
+    assert "numpy" in [info.api for info in found]
     assert "'opencl' extra" in unavailable["opencl"]
     assert "mesa-vulkan-drivers" in unavailable["vulkan"]
 

@@ -21,7 +21,7 @@ from refimpl.ir.evaluators.numpy.launch import Launch
 from refimpl.ir.evaluators.numpy.machine import Executable
 from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import BOOL, U8, U64, DType, Register, Routine, Segment, Site
-from refimpl.layout import Triple
+from refimpl.layout import Triple, times
 from refimpl.ops.catalogue.library import SUPPLIED
 from refimpl.outcome import KernelFault
 
@@ -153,7 +153,7 @@ def _prepare(
         slots = _call_kernel(lowering, id, parameters)
     size = next(iter(module.mode(id, Mode.LocalSize)), None)
     if size and not 0 < math.prod(size) <= _MAX_GROUP:
-        raise Unsupported(f"a work-group of {'×'.join(map(str, size[:3]))} invocations")
+        raise Unsupported(f"a work-group of {times(size[:3])} invocations")
     pipeline.finish(build.code, fuses=fuses)
     for operation in build.code.operations():
         if operation.attributes.fault == Unsupported.kind:

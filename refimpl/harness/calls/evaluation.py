@@ -222,7 +222,7 @@ class Calculator:
             case ast.Attribute(inner, attribute):
                 return _attribute(of(inner), attribute)
             case ast.Subscript(inner, index):
-                return _item(of(inner), of(index), ast.unparse(inner))
+                return _item(of(inner), of(index), inner)
             case ast.Call(ast.Name(name), arguments):
                 return self._call(name, of(ast.List(arguments)))
             case ast.UnaryOp(ast.Not(), operand):
@@ -294,19 +294,20 @@ def _attribute(tensor: Value, name: str) -> Value:
     return tensor.attributes[name]
 
 
-def _item(value: Value, index: Value, name: str) -> Value:
+def _item(value: Value, index: Value, source: ast.expr) -> Value:
     if isinstance(value, Mapping):
         if index not in value:
-            raise InputError(
-                f"it has no {name.replace('_', ' ')} for {index}; it has {', '.join(value)}"
-            )
+            what = ast.unparse(source).replace("_", " ")
+            raise InputError(f"it has no {what} for {index}; it has {', '.join(value)}")
         return value[index]
     items, at = _items(value), whole(index)
     if -len(items) <= at < len(items):
         return items[at]
     if not isinstance(value, Axes) or not -_MOST_AXES <= at < _MOST_AXES:
-        raise InputError(f"there is no {name}[{at}]")
+        raise InputError(f"there is no {ast.unparse(source)}[{at}]")
     if at > 0 and value.after is None:
         has = f"{len(items)} axes" if len(items) > 1 else "one axis"
-        raise TooFewAxesError(f"there is no {name}[{at}], since the layout has {has}; give --shape")
+        raise TooFewAxesError(
+            f"there is no {ast.unparse(source)}[{at}], since the layout has {has}; give --shape"
+        )
     return value.before if at < 0 else value.after

@@ -104,7 +104,7 @@ class _Numbers:
     """What to pass for each number: a parameter of that name, the only real one, or the count."""
 
     def __init__(self, call: Call, leaves: Sequence[Member]) -> None:
-        params = {name: value for name, value in call.params if not isinstance(value, str)}
+        params = call.numeric_params()
         self._texts = {x: name for x in leaves for name in params if x.name.lower() == name.lower()}
         rest = [each for each in leaves if each not in self._texts]
         reals = [k for k, v in params.items() if type(v) is float and k not in self._texts.values()]

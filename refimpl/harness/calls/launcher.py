@@ -11,13 +11,12 @@ import numpy as np
 from refimpl.errors import InputError
 from refimpl.harness.calls.evaluation import OutOfRangeError
 from refimpl.harness.calls.scope import TEXEL, Callee, Scope
-from refimpl.harness.calls.wording import times, with_signature
-from refimpl.harness.launch import GUARD, Batch, Dispatch, Image, LaunchLimits
+from refimpl.harness.calls.wording import with_signature
+from refimpl.harness.launch import GUARD, OFFSET_ALIGNMENT, Batch, Dispatch, Image, LaunchLimits
 from refimpl.ir.routine import round_up
-from refimpl.layout import Layout, Triple
+from refimpl.layout import Layout, Triple, times
 
 _OWN_GROUP = 256
-_OFFSET_ALIGNMENT = 256  # the most that Vulkan lets a device demand of a binding's offset
 _UNITS = (1024, 512, 256, 128, 64, 32, 16, 8, 4, 3, 2)
 _SHORTEST_BLOCK = 1 << 12
 _FOLDED_ROW = 768  # whole vectors of any width
@@ -64,6 +63,11 @@ class Launcher(Callee):
     def group(self) -> int:
         """The elements that one row of a work-group handles."""
         return self.step * (self._local(self.usual_scope()) or (1,))[0]
+
+    @property
+    def whole_group(self) -> int:
+        """The shortest length that needs no rounding up."""
+        return math.lcm(self.group, self.unit or 1)
 
     @property
     def room(self) -> int:
@@ -116,7 +120,7 @@ class Launcher(Callee):
         """Covers at least that many consecutive elements, for a kernel that is used as a model."""
         if self.convention.defines and self.is_shaped:  # each length may be another compilation
             count = max(1 << (count - 1).bit_length(), _SHORTEST_BLOCK)
-        batch, *others = self.plan(Layout([round_up(count, math.lcm(self.group, self.unit or 1))]))
+        batch, *others = self.plan(Layout([round_up(count, self.whole_group)]))
         assert not others, "a block is far smaller than a batch may be"
         return batch
 
@@ -259,7 +263,7 @@ class Launcher(Callee):
         """How many of `count` elements one dispatch can take. Only Vulkan limits its groups."""
         if self.signature.language != "glsl":
             return count
-        groups = max(self.limits.groups[0] // _OFFSET_ALIGNMENT * _OFFSET_ALIGNMENT, 1)
+        groups = max(self.limits.groups[0] // OFFSET_ALIGNMENT * OFFSET_ALIGNMENT, 1)
         return min(count, groups * self.group)
 
     def _local(self, scope: Scope) -> Triple | None:

@@ -15,7 +15,7 @@ from refimpl.harness.calls.launcher import Launcher
 from refimpl.harness.calls.passing import MisfitError, check_passable, paired
 from refimpl.harness.calls.scope import OUT, Callee
 from refimpl.harness.calls.wording import as_flags, declaration
-from refimpl.harness.interfaces import CALL_FLAGS, STORED, Interface, get_interface
+from refimpl.harness.interfaces import STORED, Interface, get_interface
 from refimpl.harness.interfaces.interface import Convention
 from refimpl.harness.job import Job
 from refimpl.harness.launch import LaunchLimits
@@ -78,11 +78,9 @@ def match(
     for formal in signature.parameters or ():
         check_passable(formal)
     given, (literals, computed) = convention, constants(job, signature)
-    convention = replace(
-        convention, spec={**computed, **convention.spec} | dict(computed)
-    )  # the first wins
-    convention, is_sure = guess(job.call, convention, signature)
-    lists = [(flag, getattr(convention, flag)) for flag in CALL_FLAGS]
+    # `Scope.spec` takes the first key that names a constant, so the user's go before the others.
+    stored = {key: expr for key, expr in given.spec.items() if key not in computed}
+    convention, is_sure = guess(job.call, replace(given, spec={**computed, **stored}), signature)
     if not is_sure:
         check_buffer_count(job, signature)
         problem = f"cannot tell from its signature how to call {signature.name}"
@@ -120,7 +118,9 @@ def match(
             f"{signature.name} has a buffer whose items hold {widest} elements each, "
             f"which does not fit --width {job.width}.{note}"
         )
-    shown = as_flags(job.interface.flags if job.interface.is_stored or is_plain else lists)
+    shown = as_flags(
+        job.interface.flags if job.interface.is_stored or is_plain else convention.lists()
+    )
     images = {name for formal, name in tensors if formal.kind is Kind.IMAGE}
     launcher = Launcher(
         job=job,
@@ -147,8 +147,7 @@ class _UnsureError(InputError):
 
 
 def _start(convention: Convention) -> str:
-    lists = ((flag, getattr(convention, flag)) for flag in CALL_FLAGS)
-    return as_flags(lists) + " --in-place" * convention.in_place
+    return as_flags(convention.lists()) + " --in-place" * convention.in_place
 
 
 def _check_flags(job: Job, language: str) -> None:

@@ -12,14 +12,13 @@ from refimpl.files import explained
 from refimpl.formats import F32, Format
 from refimpl.harness.calls.evaluation import Axes, Calculator, Tensor, TooFewAxesError, Value, whole
 from refimpl.harness.calls.passing import Passing, about
-from refimpl.harness.calls.wording import times
 from refimpl.harness.interfaces.interface import Convention
 from refimpl.harness.interfaces.syntax import CallExprs, read_expr
 from refimpl.harness.job import Job
 from refimpl.harness.kernels.opencl import element_type
 from refimpl.harness.launch import Passed
 from refimpl.harness.signature import Signature
-from refimpl.layout import Layout, Triple
+from refimpl.layout import Layout, Triple, times
 
 OUT = "out"
 TEXEL = 4  # elements
@@ -168,7 +167,7 @@ class Scope:
         signature, spec = self._signature, dict(self._callee.spec)
         ids = {name: id for id, name in signature.constant_names.items()}
         ids |= {str(id): id for id in signature.constants}
-        numbers = (name for name, value in self._job.call.params if not isinstance(value, str))
+        numbers = self._job.call.numeric_params()
         namesakes = {name: read_expr(name) for name in numbers if name in ids}
         for key, expr in (*self._convention.spec.items(), *namesakes.items()):
             if key in ids and ids[key] not in spec:
@@ -250,7 +249,7 @@ class Scope:
             "op": job.op.name,
             "arity": job.op.arity,
             "compute": job.compute.name,
-            "params": Axes([x for x in params.values() if not isinstance(x, str)], 0, 0),
+            "params": Axes(list(job.call.numeric_params().values()), 0, 0),
             "inf": math.inf,
         }
         return {

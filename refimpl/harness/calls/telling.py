@@ -7,9 +7,9 @@ import numpy as np
 from refimpl.harness.calls.c_calls import parameter_types
 from refimpl.harness.calls.launcher import Launcher
 from refimpl.harness.calls.scope import OUT
-from refimpl.harness.calls.wording import times
 from refimpl.harness.launch import Batch, Image, Passed, Pointer, Sampler
 from refimpl.harness.signature import Member, Place
+from refimpl.layout import times
 
 _MOST_VALUES = 16
 

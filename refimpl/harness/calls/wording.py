@@ -15,10 +15,6 @@ def as_flags(lists: Iterable[tuple[str, CallExprs | None]]) -> str:
     return " ".join(f"--{flag} {shlex.quote(listing(exprs))}" for flag, exprs in lists if exprs)
 
 
-def times(sizes: Iterable[int]) -> str:
-    return "×".join(map(str, sizes))
-
-
 def untried(convention: Convention, layout: Layout) -> list[str]:
     """A note, if the kernel could ignore some of what it is told and still pass."""
     words, layouts = convention.words(), (layout, *layout.operands)

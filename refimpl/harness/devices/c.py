@@ -18,7 +18,15 @@ from refimpl.errors import DeviceError, InputError, unknown
 from refimpl.files import explained, resolved
 from refimpl.harness.device import Unusable
 from refimpl.harness.job import Job
-from refimpl.harness.launch import GUARD, Batch, ConstantData, LaunchLimits, Passed, Pointer
+from refimpl.harness.launch import (
+    GUARD,
+    VECTOR_BYTES,
+    Batch,
+    ConstantData,
+    LaunchLimits,
+    Passed,
+    Pointer,
+)
 from refimpl.harness.signature import Signature
 from refimpl.harness.source import KernelSource
 from refimpl.harness.worker.backend import Backend, BuildRequest, BuiltKernel
@@ -29,7 +37,6 @@ from refimpl.toolchain import ToolError
 from refimpl.toolchain.c import FINDER, compile_c
 from refimpl.toolchain.symbols import Symbol, symbols
 
-_VECTOR = 64  # bytes in the widest one
 _MISSING = (
     ". Give the file that defines it as another --kernel. If it is a table that a function fills, "
     "have that called with --build-options=-Wl,-init,FUNCTION"
@@ -184,8 +191,8 @@ def _argument(passed: Passed, buffers: list[Array]) -> object:
     if isinstance(passed, Pointer):
         return ctypes.c_void_p(buffers[passed.buffer].ctypes.data + GUARD)
     if isinstance(passed, ConstantData):  # aligned for any vector, and safe to load one from
-        block = ctypes.create_string_buffer(len(passed.data) + 2 * _VECTOR)
-        start = -ctypes.addressof(block) % _VECTOR
+        block = ctypes.create_string_buffer(len(passed.data) + 2 * VECTOR_BYTES)
+        start = -ctypes.addressof(block) % VECTOR_BYTES
         ctypes.memmove(ctypes.byref(block, start), passed.data, len(passed.data))
         return ctypes.byref(block, start)
     assert isinstance(passed, np.generic), "a C function takes no image, and no struct by value"

@@ -30,9 +30,7 @@ class Convention:
     push: CallExprs | None = None
     grid: CallExprs | None = None
     local: CallExprs | None = None
-    spec: Mapping[str, CallExpr] = field(
-        default_factory=dict
-    )  # by name or id, for those that exist
+    spec: Mapping[str, CallExpr] = field(default_factory=dict)  # by name or id, if it exists
     defines: tuple[Template, ...] = ()
     preamble: tuple[Path, ...] = ()
     includes: tuple[str, ...] = ()  # from the kernel's folder
@@ -53,6 +51,10 @@ class Convention:
         other = self.args is not None if language == "glsl" else is_shaders
         return self.language in (None, language) and not other
 
+    def lists(self) -> list[tuple[str, CallExprs | None]]:
+        """By their flags."""
+        return [(flag, getattr(self, flag)) for flag in CALL_FLAGS]
+
     def with_lists(self, lists: Mapping[str, Any]) -> "Convention":
         """`lists` has `CallExprs` for some of `CALL_FLAGS`."""
         return replace(self, **lists)
@@ -68,7 +70,7 @@ class Convention:
         return found
 
     def _exprs(self) -> Iterator[CallExpr]:
-        for exprs in (*(getattr(self, flag) or () for flag in CALL_FLAGS), *self.defines):
+        for exprs in (*(each or () for _, each in self.lists()), *self.defines):
             yield from (each for each in exprs if isinstance(each, CallExpr))
         yield from self.spec.values()
 

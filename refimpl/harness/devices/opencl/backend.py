@@ -31,7 +31,7 @@ from refimpl.harness.signature import Formal, Scalar, Signature
 from refimpl.harness.worker.backend import Backend, BuildRequest, BuiltKernel
 from refimpl.harness.worker.feeding import GUARD_WORDS, Feed, macros, shares_memory
 from refimpl.ir.routine import round_up
-from refimpl.layout import Triple
+from refimpl.layout import Triple, times
 from refimpl.outcome import DeviceInfo
 from refimpl.toolchain import ToolError
 
@@ -271,8 +271,8 @@ class OpenCLKernel(BuiltKernel):
         most, sides = self.signature.largest_group, self.backend.device.max_work_item_sizes
         if local and (math.prod(local) > most or any(map(operator.gt, local, sides))):
             raise InputError(
-                f"{self.signature.name} cannot have work-groups of {'×'.join(map(str, local))}: "
-                f"the device takes {most} work-items, within {'×'.join(map(str, sides[:3]))}"
+                f"{self.signature.name} cannot have work-groups of {times(local)}: "
+                f"the device takes {most} work-items, within {times(sides[:3])}"
             ) from None
 
 

@@ -9,13 +9,21 @@ import numpy as np
 from refimpl.errors import InputError
 from refimpl.formats import F32
 from refimpl.harness.devices.vulkan.objects import Buffer, Logical, Resource, Stretch, Texture
-from refimpl.harness.launch import GUARD, Batch, ConstantData, Dispatch, Image, Passed, Pointer
+from refimpl.harness.launch import (
+    GUARD,
+    OFFSET_ALIGNMENT,
+    Batch,
+    ConstantData,
+    Dispatch,
+    Image,
+    Passed,
+    Pointer,
+)
 from refimpl.harness.reflection import Shader
 from refimpl.harness.resources import Descriptor
 from refimpl.harness.signature import Formal, Kind, Place, Scalar
 from refimpl.ir.routine import round_up
 
-_ALIGNMENT = 256  # the most that a device may demand of a binding's offset
 # A binding that is merely declared needs a valid descriptor too, from SPIR-V 1.4 on.
 _SPARE = ConstantData(bytes(16))
 _SPARE_IMAGE = Image(0, (1, 1, 1), F32)
@@ -78,7 +86,7 @@ class Bindings:
                 f"binding {number} of {self._shader.name} is a uniform buffer of "
                 f"{stretch.size:,} bytes; the device takes {most:,}"
             )
-        return stretch._replace(size=min(round_up(stretch.size, _ALIGNMENT), most))
+        return stretch._replace(size=min(round_up(stretch.size, OFFSET_ALIGNMENT), most))
 
     def _stretch(self, index: int, dispatch: Dispatch) -> Stretch:
         buffer, visible = self._buffers[index], self._batch.visible(index, dispatch)
@@ -106,7 +114,7 @@ class Bindings:
         for each in passed:
             if isinstance(each, ConstantData) and each not in offsets:
                 offsets[each] = len(data)
-                data += each.data.ljust(round_up(len(each.data), _ALIGNMENT), b"\0")
+                data += each.data.ljust(round_up(len(each.data), OFFSET_ALIGNMENT), b"\0")
         if not offsets:
             return {}
         buffer = self._device.mapped_buffer(self._owner, len(data))
