@@ -16,9 +16,7 @@ def output_of(name, *arguments):
     return done.stdout
 
 
-@pytest.mark.parametrize(
-    "name", ["beside", "digests", "formulas", "interpreter", "run", "worst_errors"]
-)
+@pytest.mark.parametrize("name", ["digests", "formulas", "interpreter", "run", "worst_errors"])
 def test_it_starts(name):
     assert output_of(f"{name}.py", "--help").startswith(f"usage: {name}.py")
 
@@ -26,3 +24,7 @@ def test_it_starts(name):
 def test_a_device_is_streamed():
     need_device(LAVAPIPE)
     assert "s in all" in output_of("stream.py", "--chunk=12", "--total=14", LAVAPIPE)
+
+
+def test_a_benchmark_that_lacks_its_baseline_gives_no_row():
+    assert output_of("run.py", "model-sweep").splitlines()[2:] == []
