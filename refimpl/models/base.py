@@ -42,7 +42,7 @@ class Setting:
 
     def run(self, line: "StraightLine", *inputs: Array) -> Array:
         """One block of results. Only a command that needs the evaluator imports it."""
-        from refimpl.ir.evaluators.numpy.plan import run_line
+        from refimpl.ir.evaluators.engines import run_line
 
         return run_line(line, self.environment(), *inputs)
 

@@ -28,7 +28,7 @@ def _libclc(name: str, fp: Arithmetic, *operands: Array) -> Array:
     One of the first release's ops that it lacks is refused; any other function is exact.
     """
     from refimpl.frontends.python.tracer import traced
-    from refimpl.ir.evaluators.numpy.plan import run_line
+    from refimpl.ir.evaluators.engines import run_line
 
     if name not in FIRST_RELEASE:
         return _exact(name, fp, *operands)

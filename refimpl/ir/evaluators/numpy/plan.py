@@ -9,8 +9,8 @@
 import threading
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import product
 from typing import Any
 
@@ -37,20 +37,6 @@ _NARROW_AFTER = 3  # blocks in one range, by when working it out is likely to pa
 _TRIFLING = 4  # a cost that no narrower range is worth planning for
 
 _PLANNING = threading.Lock()  # it adds registers to code that threads share
-
-
-@np.errstate(all="ignore")
-def run_line(line: StraightLine, environment: Environment, *arguments: Array) -> Array:
-    """A new array of results for 1-D arguments of one length. A boolean is a uint8."""
-    planner, given = _planner(line), dict(zip(line.code.arguments.values(), arguments, strict=True))
-    result = planner(environment, *map(given.get, planner.inputs))
-    result = _own(result, arguments[0].size, given)
-    return result.view(np.uint8) if result.dtype == bool else result
-
-
-@lru_cache(maxsize=256)
-def _planner(line: StraightLine) -> "Planner":
-    return Planner(replace(line, code=line.code.scratch_copy()))
 
 
 def _own(result: Any, count: int, given: Mapping[Register, Any]) -> Array:
