@@ -1,0 +1,135 @@
+"""The judge's pass over the numbers, as a function that the IR's engines run.
+
+It reads each f32 output once, beside a true value that is known only to within a doubt. So an error
+is known only to lie in an interval, and a lane is settled only if all of that interval fares alike.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from operator import or_
+from typing import Generic, NamedTuple, TypeVar
+
+import numpy as np
+
+from refimpl.bits import EXPBITS_DP64, Array
+from refimpl.formats import F32, F64
+from refimpl.frontends.python.intrinsics import as_int
+from refimpl.ir.expression import Expr, apply, where
+from refimpl.ir.opcodes import Opcode
+from refimpl.judge.tally import HISTOGRAM_EDGES
+
+T = TypeVar("T")
+
+BIN_BITS = 5
+_UNFLUSHABLE = 2 * F32.smallest_normal
+_ROUNDING = 2.0**-49  # covers the few roundings of an error, here and in the full judge
+
+
+class Thresholds(NamedTuple, Generic[T]):
+    """What one rule makes of an error. Between the least and the most, the full judge decides."""
+
+    least_ulps: T  # an error under either of these passes
+    least_absolute: T
+    most_ulps: T  # and one over both of these fails
+    most_absolute: T
+    worst_failures: T  # a failure of fewer ULP is not among those that a report shows
+
+
+def thresholds(
+    least: tuple[Array, Array], most: tuple[Array, Array], worst_failures: Array | float
+) -> Thresholds[Array]:
+    """From allowances in ULP and in absolute terms. The correctly rounded result is in each."""
+    return Thresholds(
+        np.maximum(least[0], 0.5) * (1 - _ROUNDING),
+        least[1] * (1 - _ROUNDING),
+        np.maximum(most[0], 0.5) * (1 + _ROUNDING),
+        most[1] * (1 + _ROUNDING),
+        np.full(np.shape(least[0]), to_beat(worst_failures)),
+    )
+
+
+def to_beat(record: Array | float) -> Array:
+    """An error in ULP, lowered so that a tie with it counts."""
+    return np.asarray(record * (1 - _ROUNDING))
+
+
+def relative_doubt(margin: float) -> float:
+    """What to allow for the full judge's own true value, which is within an op's margin."""
+    return 2 * margin + _ROUNDING
+
+
+@dataclass(frozen=True)
+class Grading:
+    """A grade holds the error's bin, and above that a bit for each rule that surely fails.
+
+    The next bit marks an error that may be a record. `unsettled` lanes need the full judge.
+    """
+
+    rules: int
+
+    @property
+    def record_bit(self) -> int:
+        return 1 << BIN_BITS + self.rules
+
+    @property
+    def unsettled(self) -> int:
+        return 2 * self.record_bit
+
+    @property
+    def dtype(self) -> np.dtype[np.unsignedinteger]:
+        return np.min_scalar_type(self.unsettled)
+
+    def failure_bit(self, rule: int) -> int:
+        return 1 << BIN_BITS + rule
+
+    def grade(
+        self,
+        output: Expr,
+        value: Expr,
+        doubt: Expr,
+        record: Expr,
+        rules: Sequence[tuple[Thresholds[Expr], Expr | None]],
+    ) -> Expr:
+        """All but the output are float64. A rule that asks for a model's bits comes with those."""
+        size, gap = abs(value), abs(output.to(F64.dtype) - value)
+        least, most, near, far = size - doubt, size + doubt, gap - doubt, gap + doubt
+        # Beside a power of two, the ULP is in doubt as well.
+        low, high = near * _per_ulp(most), far * _per_ulp(least)
+        place, is_zero = _bin(high), output == 0
+        # A zero that may be a flush is the rules' to name, even where the bound allows it.
+        is_plain = (least >= _UNFLUSHABLE) | ((least >= F32.smallest_subnormal) & ~is_zero)
+        is_settled = is_plain & (most < F32.largest) & (high < np.inf) & (_bin(low) == place)
+        may_fail = ~is_zero & (abs(output) < F32.largest)
+
+        grade, is_record = place.to(self.dtype), [high >= record]
+        for number, (own, expected) in enumerate(rules):
+            if expected is None:
+                passes = (high < own.least_ulps) | (far < own.least_absolute)
+                fails = low > own.most_ulps
+            else:
+                passes = output.bits == expected.bits
+                fails = ~passes & (abs(expected) < np.inf)
+            fails &= may_fail & (near > own.most_absolute)
+            is_settled &= passes | fails
+            grade |= fails.to(self.dtype) * self.failure_bit(number)
+            is_record.append(fails & (high >= own.worst_failures))
+        grade |= reduce(or_, is_record).to(self.dtype) * self.record_bit
+        return where(is_settled, grade, self.unsettled)
+
+
+def _per_ulp(size: Expr) -> Expr:
+    """1 / the ULP of f32 at a float64 magnitude, taking the gap above at a power of two."""
+    binade = apply(Opcode.IMAX, as_int(size) & int(EXPBITS_DP64), _bits(F32.smallest_normal))
+    return (_bits(2.0**F32.fraction_bits) + _bits(1.0) - binade).view(F64.dtype)
+
+
+def _bin(error: Expr) -> Expr:
+    """The histogram's bin, for an error that is on no edge."""
+    exponent = (as_int(error) >> F64.fraction_bits).to(np.int16)
+    before = (_bits(HISTOGRAM_EDGES[0]) >> F64.fraction_bits) - 1
+    return apply(Opcode.IMIN, apply(Opcode.IMAX, exponent - before, 0), len(HISTOGRAM_EDGES))
+
+
+def _bits(number: float) -> int:
+    return int(np.float64(number).view(np.int64))
