@@ -74,6 +74,7 @@ EXPBIAS_DP64 = 1023
 EXPSHIFTBITS_DP64 = 52
 
 _UNSIGNED = {size: np.dtype(f"u{size}") for size in (1, 2, 4, 8)}
+_USUAL = {np.dtype(f"f{size}"): _UNSIGNED[size] for size in (2, 4, 8)}  # these need no checks
 _FLOAT_SIZES = {"f16": 2, "bf16": 2, "f32": 4, "f64": 8, "f8e4m3": 1, "f8e5m2": 1}
 ML_DTYPES = {"bf16": "bfloat16", "f8e4m3": "float8_e4m3fn", "f8e5m2": "float8_e5m2"}
 _OWN_NAMES = {ML_DTYPES.get(name, f"float{name[1:]}"): name for name in _FLOAT_SIZES}
@@ -112,6 +113,8 @@ def as_uint(values: _S) -> _S: ...
 def as_uint(values: ArrayLike) -> Array: ...
 def as_uint(values: Any) -> Any:
     """The bits of `values` as unsigned integers of the same width; a view where possible."""
+    if type(values) is np.ndarray and (unsigned := _USUAL.get(values.dtype)) is not None:
+        return values.view(unsigned)
     array: Any = values if isinstance(values, Symbolic) else native(values)
     if array.dtype.itemsize not in _UNSIGNED or array.dtype.kind not in "fiubV":
         raise InputError(f"as_uint needs floats or integers of up to 64 bits, not {array.dtype}")

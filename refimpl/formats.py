@@ -74,6 +74,11 @@ class Format:
             return np.zeros(values.shape, bool)
         return np.asarray((as_uint(values) & self.magnitude_mask) > self.last_bits)
 
+    def is_finite(self, values: Array) -> Array:
+        if not self.is_float:
+            return np.ones(values.shape, bool)
+        return np.asarray((as_uint(values) & self.magnitude_mask) < self.overflow_bits)
+
     def is_subnormal(self, values: Array) -> Array:
         if not self.is_float:
             return np.zeros(values.shape, bool)

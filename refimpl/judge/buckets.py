@@ -7,6 +7,13 @@ import numpy as np
 from refimpl.bits import Array
 
 
+def run_starts(keys: Array) -> Array:
+    """Where each run of equal keys begins."""
+    is_first = np.ones(keys.size, bool)
+    np.not_equal(keys[1:], keys[:-1], out=is_first[1:])
+    return np.flatnonzero(is_first)
+
+
 @dataclass
 class Buckets:
     """`firsts` and `lasts` are ranks: one for each bucket, or a row of those for each operand."""
@@ -28,7 +35,7 @@ class Buckets:
         buckets, *rest = (np.concatenate(column, axis=-1) for column in zip(*parts, strict=True))
         order = np.argsort(buckets, kind="stable" if len(parts) > 1 else None)
         counts, firsts, lasts = (column.take(order, axis=-1) for column in rest)
-        starts = np.flatnonzero(np.diff(buckets[order], prepend=-1))
+        starts = run_starts(buckets[order])
         self.buckets = buckets[order[starts]].astype(np.intp)
         self.counts = np.add.reduceat(counts, starts)
         self.firsts = np.minimum.reduceat(firsts, starts, axis=-1).astype(np.uint64)

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import cached_property, reduce
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +23,15 @@ class Conditions(AboutCall):
     strict_nan: bool = False
     # The kernel is ncnn's shader, which builds some ops from several built-ins.
     composed: bool = False
+
+    @cached_property
+    def policies(self) -> dict[object, Any]:
+        """What each rule has made of these conditions, since it is asked at every block."""
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A policy may hold functions that cannot be pickled."""
+        return {name: value for name, value in vars(self).items() if name != "policies"}
 
     @property
     def has_true_value(self) -> bool:

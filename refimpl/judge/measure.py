@@ -8,7 +8,7 @@ import numpy as np
 
 from refimpl.arithmetic import widen
 from refimpl.bits import Array, as_uint
-from refimpl.formats import Format, format_of
+from refimpl.formats import F64, Format, format_of
 from refimpl.judge.conditions import Conditions
 from refimpl.ops import Op, Truth, rounded, true_values
 from refimpl.ops.truth import settled, ulp_of
@@ -28,12 +28,12 @@ def as_numbers(results: Array, value: Array) -> Array:
 @np.errstate(all="ignore")
 def steps_from_value(output: Array, truth: Truth) -> Array:
     """(output - truth.value) in ULP. An infinity stands for the first value past the range."""
-    fmt = format_of(output)
     wide = as_numbers(output, truth.value)
-    steps: Array = (wide - truth.value) / truth.ulp
-    if not np.isfinite(steps).all():
-        lanes = np.flatnonzero(~np.isfinite(steps))
-        steps[lanes] = _unusual_steps(wide[lanes], truth.take(lanes), fmt)
+    steps: Array = wide - truth.value
+    steps /= truth.ulp
+    if not (finite := np.isfinite(steps)).all():
+        lanes = np.flatnonzero(~finite)
+        steps[lanes] = _unusual_steps(wide[lanes], truth.take(lanes), format_of(output))
     return steps
 
 
@@ -53,7 +53,14 @@ def _unusual_steps(wide: Array, truth: Truth, fmt: Format) -> Array:
 @np.errstate(all="ignore")
 def ulp_error(output: Array, truth: Truth) -> Array:
     """Signed errors. Matching NaNs or infinities give 0; a lone NaN gives NaN."""
-    return np.asarray(steps_from_value(output, truth) - truth.offset)
+    error = steps_from_value(output, truth)
+    error -= truth.offset
+    return error
+
+
+def _is_beside_power(value: Array, margin: float) -> Array:
+    reach = int(margin * 2.0**F64.precision)
+    return np.asarray((value.view(np.uint64) + reach) & F64.fraction_mask <= 2 * reach)
 
 
 def _side_is_known(op: Op, x: Array, truth: Truth, lanes: Array) -> Array:
@@ -84,15 +91,15 @@ class Block:
         op, x, fmt = self.conditions.op, self.inputs[0], self.conditions.output
         truth = true_values(op, self.inputs, fmt)
         # The ULP doubles at a power of two, so a wrong output there needs to know the side.
-        lanes = np.flatnonzero(as_uint(self.output) != as_uint(truth.nearest))
-        if lanes.size and op.margin and fmt.is_float:
-            reach = np.uint64(op.margin * 2.0**53)
-            fraction = (truth.value[lanes].view(np.uint64) + reach) << 12 >> 12
-            near = (fraction <= 2 * reach) & np.isfinite(truth.value[lanes])
-            lanes = lanes[near & (truth.doubt[lanes] > 0)]
+        wrong = as_uint(self.output) != as_uint(truth.nearest)
+        if not (op.margin and fmt.is_float and wrong.any()):
+            return truth
+        lanes = np.flatnonzero(wrong & _is_beside_power(truth.value, op.margin))
+        if lanes.size:
+            lanes = lanes[np.isfinite(truth.value[lanes]) & (truth.doubt[lanes] > 0)]
             lanes = lanes[~_side_is_known(op, x[lanes], truth, lanes)]
-            if lanes.size:
-                truth.put(lanes, settled(op, [each[lanes] for each in self.inputs], fmt))
+        if lanes.size:
+            truth.put(lanes, settled(op, [each[lanes] for each in self.inputs], fmt))
         return truth
 
     @cached_property
@@ -112,6 +119,16 @@ class Block:
     @cached_property
     def error(self) -> Array:
         return ulp_error(self.output, self.truth)
+
+    @cached_property
+    def sizes(self) -> Array:
+        """|error| where both the output and the true value are finite, and -1 elsewhere."""
+        sizes, truth = np.abs(self.error), self.truth
+        if not sizes.max(initial=0) <= LARGEST_ERROR:
+            sizes = np.fmin(sizes, LARGEST_ERROR)
+        is_finite = self.conditions.output.is_finite(self.output) & np.isfinite(truth.value)
+        sizes[~(is_finite & truth.known)] = -1
+        return np.asarray(sizes)
 
     def claiming_only_known(self) -> "Block":
         """For the exact model's bits, which are stand-ins where the op has no result."""

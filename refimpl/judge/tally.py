@@ -1,5 +1,6 @@
 """Running totals of verdicts. Tallies of parts merge, in any order, into that of the whole."""
 
+import math
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
@@ -7,11 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from refimpl.arithmetic import widen
 from refimpl.bits import Array, as_uint
 from refimpl.formats import Format, format_of
 from refimpl.judge.binades import binade_count, binades_of
-from refimpl.judge.buckets import Buckets
+from refimpl.judge.buckets import Buckets, run_starts
 from refimpl.judge.cells import cells_of, count_cells, is_comparison
 from refimpl.judge.codes import FIRST_FAILURE, LAST_CHECKED, Code
 from refimpl.judge.measure import LARGEST_ERROR, Block
@@ -21,6 +21,7 @@ WORST_KEPT = 3  # cases of each kind of failure
 HISTOGRAM_EDGES = tuple(2.0**n for n in range(-1, 25))  # upper edges in ULP; a last bin is open
 _BUCKET_BITS = 16
 NAN_BUCKET = 1 << _BUCKET_BITS
+_FAILURES = tuple(Code)[FIRST_FAILURE:]
 
 
 class Sample(NamedTuple):
@@ -126,7 +127,8 @@ class Tally:
             self.rules.setdefault(name, Scores()).merge(scores)
         self.histogram = [a + b for a, b in zip(self.histogram, other.histogram, strict=True)]
         for binade, error in other.binades.items():
-            self.binades[binade] = max(error, self.binades.get(binade, 0.0))
+            if error > self.binades.get(binade, -1.0):
+                self.binades[binade] = error
         for number, count in other.waived.items():
             self.waived[number] = self.waived.get(number, 0) + count
 
@@ -209,12 +211,12 @@ class Assessment:
     def tally(self, start: int, *, by_cell: bool = True) -> Tally:
         """`start` is the flat index of the block's first element."""
         block, tally = self.block, Tally(waived=self.waived)
-        sizes = finite_sizes(block) if block.conditions.has_true_value else None
+        sizes = block.sizes if block.conditions.has_true_value else None
         for name, codes in self.codes.items():
             scores = tally.rules[name] = _scores(block, codes, sizes, start)
             wanted = block.expected if name == "bits" else self.wanted.get(name)
-            for code in Code:
-                if code >= FIRST_FAILURE and scores.counts[code]:
+            for code in _FAILURES:
+                if scores.counts[code]:
                     lanes = np.flatnonzero(codes == int(code))
                     scores.failures[code] = _failures(block, lanes, wanted, start)
         if len(self.codes) == 1:
@@ -235,14 +237,6 @@ class Assessment:
                 tally.rules[name].cells.add(count_cells(self.block, cells, codes))
 
 
-def finite_sizes(block: Block) -> Array:
-    """|error| where both the output and the true value are finite, and -1 elsewhere."""
-    sizes = np.fmin(np.abs(block.error), LARGEST_ERROR)
-    truth = block.truth
-    sizes[~(np.isfinite(widen(block.output)) & np.isfinite(truth.value) & truth.known)] = -1
-    return np.asarray(sizes)
-
-
 def _measured(sizes: Array, codes: Array) -> Array:
     """The sizes that count: of checked elements, permitted flushes left out."""
     if not codes.any():
@@ -255,39 +249,43 @@ def _measured(sizes: Array, codes: Array) -> Array:
 
 def _scores(block: Block, codes: Array, sizes: Array | None, start: int) -> Scores:
     scores = Scores()
-    for code in range(int(codes.min()), int(codes.max()) + 1):
+    for code in range(1, int(codes.max()) + 1):
         scores.counts[code] = int(np.count_nonzero(codes == code))
+    scores.counts[Code.PASSED] = codes.size - sum(scores.counts)
     if sizes is not None:
         sizes = _measured(sizes, codes)
         if (largest := sizes.max()) >= 0:
             lanes = np.flatnonzero(sizes == largest)
-            lane = lanes[_least(_ordering(block, lanes))]
+            lane = lanes[_least(_ordering(block, lanes)) if lanes.size > 1 else 0]
             scores.largest = sample_at(block, lane, largest, None, start)
     return scores
 
 
 def _failures(block: Block, lanes: Array, wanted: Array | None, start: int) -> Failures:
-    ranks, buckets = buckets_of(block.inputs[0][lanes], block.conditions.storage)
     severity = np.zeros(lanes.size)
     if block.conditions.has_true_value:
         severity = np.fmin(np.abs(block.error[lanes]), LARGEST_ERROR)
-    worst, ordering = [], _ordering(block, lanes)
+    failures, ordering = Failures(), _ordering(block, lanes)
     for _ in range(WORST_KEPT):
         if (largest := severity.max()) >= 0:
             ties = np.flatnonzero(severity == largest)
-            chosen = ties[_least([own[ties] for own in ordering])]
-            worst.append(sample_at(block, lanes[chosen], largest, wanted, start))
+            chosen = ties[_least([own[ties] for own in ordering]) if ties.size > 1 else 0]
+            failures.worst.append(sample_at(block, lanes[chosen], largest, wanted, start))
             severity[reduce(np.logical_and, (own == own[chosen] for own in ordering))] = -1
-    failures = Failures()
-    if buckets.min() == buckets.max():
-        ends = ranks.min(keepdims=True), ranks.max(keepdims=True)
-        failures.merge(Failures(buckets[:1], np.array([lanes.size], np.int64), *ends, worst))
-    else:
-        failures.merge(Failures(buckets, np.ones(lanes.size, np.int64), ranks, ranks, worst))
+    fmt = block.conditions.storage
+    failures.add(_in_buckets(fmt.unrank(np.sort(ordering[0])), fmt))
     return failures
 
 
-def _ordering(block: Block, lanes: Array) -> list[Array]:
+def _in_buckets(x: Array, fmt: Format) -> Buckets:
+    """For inputs in the order of their ranks. Those of NaNs lie at both ends."""
+    ranks, buckets = buckets_of(x, fmt)
+    starts = run_starts(buckets)
+    stops = np.append(starts[1:], x.size)
+    return Buckets(buckets[starts], stops - starts, ranks[starts], ranks[stops - 1])
+
+
+def _ordering(block: Block, lanes: Array | slice) -> list[Array]:
     """Each operand's ranks, by which cases are told apart and their ties are broken.
 
     A comparison's cases go by the first operand alone.
@@ -311,11 +309,10 @@ def sample_at(block: Block, lane: int, severity: float, wanted: Array | None, st
         return int(as_uint(array)[lane])
 
     error = None
-    if block.conditions.has_true_value and np.isfinite(widen(block.output[lane : lane + 1]))[0]:
-        finite = np.isfinite(block.truth.value[lane]) and block.truth.known[lane]
-        error = float(np.clip(block.error[lane], -LARGEST_ERROR, LARGEST_ERROR)) if finite else None
+    if block.conditions.has_true_value and block.sizes[lane] >= 0:
+        error = math.copysign(block.sizes[lane], block.error[lane])
     rank = 0
-    for own in _ordering(block, np.array([lane])):
+    for own in _ordering(block, slice(lane, lane + 1)):
         rank = rank << 8 * own.itemsize | int(own[0])
     return Sample(
         -float(severity),
@@ -342,13 +339,12 @@ def histogram_bins(sizes: Array) -> Array:
 
 
 def _add_distribution(tally: Tally, block: Block, sizes: Array) -> None:
-    fmt, measured = block.conditions.storage, sizes >= 0
-    large = sizes[sizes > HISTOGRAM_EDGES[0]]  # there are none if all is correctly rounded
-    tally.histogram = np.bincount(histogram_bins(large), minlength=len(tally.histogram)).tolist()
-    tally.histogram[0] = int(np.count_nonzero(measured)) - large.size
+    fmt, largest = block.conditions.storage, float(sizes.max())
+    above = [int(np.count_nonzero(sizes > edge)) for edge in HISTOGRAM_EDGES if edge < largest]
+    tally.add_errors(int(np.count_nonzero(sizes >= 0)), above)
     binades = binades_of(block.inputs[0], fmt)
     if binades.min() == binades.max():
-        tally.binades = {int(binades[0]): float(sizes.max())} if measured.any() else {}
+        tally.binades = {int(binades[0]): largest} if largest >= 0 else {}
         return
     worst = np.full(binade_count(fmt), -1.0)
     np.maximum.at(worst, binades.astype(np.intp), sizes)

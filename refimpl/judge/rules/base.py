@@ -87,5 +87,7 @@ def name_mismatch(block: Block, wanted: Array, otherwise: Code) -> Array:
             (np.isinf(want) & ~np.isinf(got), Code.MISSING_INFINITY),
             ((got == 0) & (want == 0), Code.ZERO_SIGN),
         ]
-    masks, codes = zip(*cases, strict=True)
-    return np.select(list(masks), [int(code) for code in codes], int(otherwise)).astype(np.uint8)
+    codes = np.full(wanted.size, otherwise, np.uint8)
+    for mask, code in reversed(cases):  # the first that fits counts
+        codes[mask] = code
+    return codes

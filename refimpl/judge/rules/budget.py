@@ -4,6 +4,7 @@ import math
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
@@ -43,7 +44,7 @@ class Limits(Bound):
     def allowance(self, xs: Sequence[Array], value: Array, fmt: Format) -> Allowance:
         judged = None
         if self.largest_operand is not None:
-            judged = np.all([np.abs(x) <= self.largest_operand for x in xs], axis=0)
+            judged = reduce(np.logical_and, (np.abs(x) <= self.largest_operand for x in xs))
         if not self.relative:
             return Allowance(self.ulps, self.absolute, judged=judged)
         size = np.where(np.isfinite(value), np.abs(value), 0.0)
@@ -65,7 +66,7 @@ class Budget(Tolerance):
     def may_flush(self, conditions: Conditions) -> bool:
         return conditions.allow_flush
 
-    def policy(self, conditions: Conditions) -> Policy:
+    def make_policy(self, conditions: Conditions) -> Policy:
         limits, flush = self.limits(conditions), self.may_flush(conditions)
         return Policy(bound=limits, may_flush=flush, store_may_flush=flush, of_storage=True)
 

@@ -182,7 +182,7 @@ class OpenCLRule(Specification):
             return [f"{caveat} device has only 1.x"]
         return [f"{caveat} kernel was built as 1.x, without -cl-std=CL{supported[1]}.0"]
 
-    def policy(self, conditions: Conditions) -> Policy:
+    def make_policy(self, conditions: Conditions) -> Policy:
         op, fmt = conditions.op, conditions.call.on_a_device().compute
         device, embedded = _device(conditions), self._is_embedded(conditions)
         bound = self.bound(conditions)

@@ -16,13 +16,14 @@ from refimpl.bits import Array, as_uint
 from refimpl.formats import Format, format_of
 from refimpl.judge.codes import FIRST_FAILURE, Code
 from refimpl.judge.conditions import Conditions
-from refimpl.judge.measure import Block, as_numbers, steps_from_value
+from refimpl.judge.measure import LARGEST_ERROR, Block, as_numbers, steps_from_value
 from refimpl.judge.rules.base import Errors, Rule, name_mismatch
 from refimpl.judge.rules.bounds import Allowance, Bound
 from refimpl.ops import Truth
 from refimpl.ops.truth import settled
 
 Where = Callable[[Sequence[Array], Truth], Array]  # a mask, from float64 operands and their truth
+_SLACK = 2.0**-40  # far more than an error in ULP is rounded by, relatively or absolutely
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +62,12 @@ class Tolerance(Rule):
         return True
 
     @abstractmethod
-    def policy(self, conditions: Conditions) -> Policy: ...
+    def make_policy(self, conditions: Conditions) -> Policy: ...
+
+    def policy(self, conditions: Conditions) -> Policy:
+        if (policy := conditions.policies.get(self)) is None:
+            policy = conditions.policies[self] = self.make_policy(conditions)
+        return policy
 
     def allowance(self, conditions: Conditions, inputs: Sequence[Array], truth: Truth) -> Allowance:
         """What is accepted for these typed inputs, flushing aside."""
@@ -138,6 +144,8 @@ class Tolerance(Rule):
         if judged is not None:
             codes[~judged] = Code.UNJUDGED
             wrong &= judged
+        if conditions.has_true_value and wrong.any():
+            wrong &= ~_is_well_within(block, allowance, policy)
         lanes = np.flatnonzero(wrong)
         if lanes.size and conditions.has_true_value:
             codes[lanes] = _inexact(block.take(lanes), allowance.take(lanes), policy)
@@ -179,7 +187,7 @@ class Tolerance(Rule):
         allowed = policy.store_may_flush or (
             policy.may_flush and fmt.emin <= conditions.compute.emin
         )
-        subnormal = np.any([fmt.is_subnormal(x) for x in block.inputs], axis=0)
+        subnormal = reduce(np.logical_or, map(fmt.is_subnormal, block.inputs))
         lanes = np.flatnonzero(subnormal if allowed else subnormal & (codes >= FIRST_FAILURE))
         if not lanes.size:
             return
@@ -217,6 +225,18 @@ def flushed_readings(block: Block) -> Iterator[tuple[Array, Block]]:
 
 def _all(test: Callable[[Array], Array], arrays: Iterable[Array]) -> Array:
     return reduce(np.logical_and, map(test, arrays))
+
+
+def _is_well_within(block: Block, allowance: Allowance, policy: Policy) -> Array:
+    """Ordinary outputs so far inside the bound that no doubt or rounding of the error matters."""
+    truth, sizes, limit = block.truth, block.sizes, allowance.ulps
+    if np.ndim(allowance.absolute) or allowance.absolute:
+        limit = np.maximum(limit, allowance.absolute / truth.ulp)
+    limit = np.minimum(limit, LARGEST_ERROR) * (1 - _SLACK) - _SLACK
+    is_within: Array = (sizes >= 0) & (sizes + truth.doubt < limit) & (truth.value != 0)
+    if policy.prescribed_at:
+        is_within &= ~policy.prescribed_at(list(map(widen, block.inputs)), truth)
+    return is_within
 
 
 def _inexact(block: Block, allowance: Allowance, policy: Policy) -> Array:

@@ -141,7 +141,7 @@ class VulkanRule(Specification):
             )
         return super().lacks(conditions)
 
-    def policy(self, conditions: Conditions) -> Policy:
+    def make_policy(self, conditions: Conditions) -> Policy:
         modes, bound = _binding_modes(conditions), self.bound(conditions)
         keeps_subnormals = "DenormPreserve" in modes or is_move(conditions)
         may_flush = conditions.allow_flush or not keeps_subnormals

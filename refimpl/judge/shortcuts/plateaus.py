@@ -11,7 +11,7 @@ from refimpl.bits import Array, as_uint
 from refimpl.judge.binades import binades_of
 from refimpl.judge.codes import Code
 from refimpl.judge.measure import Block
-from refimpl.judge.tally import Tally, finite_sizes, histogram_bins
+from refimpl.judge.tally import Tally, histogram_bins
 from refimpl.judge.terms import Terms
 
 _SHORTEST = 32  # lanes; a shorter run saves too little
@@ -69,7 +69,7 @@ def _count_insides(tally: Tally, terms: Terms, ends: Block, counts: Array) -> tu
     for own in codes.values():
         is_right &= (own == Code.PASSED) | (own == Code.UNJUDGED)
 
-    sizes = finite_sizes(ends).reshape(4, -1)
+    sizes = ends.sizes.reshape(4, -1)
     bins = np.where(sizes < 0, -1, histogram_bins(np.abs(sizes)))
     alike = [bins, truth.known, truth.ulp, np.isnan(truth.value), np.isinf(truth.value)]
     alike += [binades_of(ends.inputs[0], conditions.storage), *codes.values()]
