@@ -56,7 +56,7 @@ class Evaluator:
         flat = [widen(x).reshape(-1) for x in spread]
         value, left = np.empty(flat[0].size), np.empty(flat[0].size, bool)
         for block in _blocks(value.size, _BLOCK):
-            found = self._estimate([x[block] for x in flat])
+            found = self.estimate([x[block] for x in flat])
             value[block], left[block] = found.value, _is_vague(found, F32)
         if (places := np.flatnonzero(left)).size:
             truth = self._closely([x[places] for x in flat], F32, F32, finely=False)
@@ -67,7 +67,7 @@ class Evaluator:
         """As `values`, for a test."""
         return np.asarray(self.values(*operands) == 1)
 
-    def _estimate(self, operands: Sequence[Array], bits: int = F64.precision) -> Estimate:
+    def estimate(self, operands: Sequence[Array], bits: int = F64.precision) -> Estimate:
         """For float64 operands that have at most so many significant bits."""
         given = [Estimate(x, bits=bits) for x in operands]
         result = self.schedule.run(given, self._spread(operands[0].size), estimates.apply)
@@ -76,7 +76,7 @@ class Evaluator:
     def _from_estimates(self, inputs: Sequence[Array], fmt: Format, truth: Truth) -> Array:
         """Fill in `truth`, and give the lanes that need more."""
         storage = format_of(inputs[0])
-        found = self._estimate(list(map(widen, inputs)), storage.precision or storage.width)
+        found = self.estimate(list(map(widen, inputs)), storage.precision or storage.width)
         value, error = found.value, found.error
         truth.value[:], truth.ulp[:] = value, ulp_of(value, fmt)
         truth.doubt[:] = error * 2.0 ** ((fmt.precision or fmt.width) + 1)

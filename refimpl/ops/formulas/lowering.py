@@ -8,6 +8,7 @@ from functools import partial
 
 from refimpl.errors import InputError
 from refimpl.formats import F32, TYPES, Format
+from refimpl.ops.catalogue import CATALOGUE
 from refimpl.ops.formulas.functions import FUNCTIONS
 from refimpl.ops.formulas.identities import simplified
 from refimpl.ops.formulas.terms import (
@@ -18,6 +19,7 @@ from refimpl.ops.formulas.terms import (
     constant,
     equal,
     function,
+    in_order,
     isinf,
     isnan,
     rounded,
@@ -25,7 +27,19 @@ from refimpl.ops.formulas.terms import (
     term,
     where,
 )
-from refimpl.ops.formulas.tree import Constant, Node, Number, Operand, Param, Step, Tree, Word
+from refimpl.ops.formulas.tree import (
+    Constant,
+    FormulaOp,
+    Node,
+    Number,
+    Operand,
+    Param,
+    Step,
+    Tree,
+    Word,
+    is_test,
+)
+from refimpl.ops.op import Op
 from refimpl.ops.parameters import Usage
 
 _CONSTANTS = {"pi": PI, "inf": constant(math.inf), "nan": constant(math.nan)}
@@ -211,3 +225,20 @@ def lower(tree: Tree, usage: Usage) -> dict[Node, Term]:
 
     visit(tree.root)
     return found
+
+
+def term_of(op: Op) -> Term | None:
+    """The true value of a call's op of one operand, if all its steps are known.
+
+    A conversion has none here, since its true value is what it has yet to round.
+    """
+    usage, root = op.origin and op.origin[1], None
+    if op.arity != 1 or op.is_conversion or (op.specialise and not usage):
+        return None
+    if isinstance(op, FormulaOp) and usage:
+        root = lower(op.tree, usage)[op.tree.root]
+        root = where(root, 1, 0) if is_test(op.tree.root) else root
+    elif CATALOGUE.get(op.name) is op.generic and op.name in DEFINITIONS:
+        params = [constant(float(value)) for _, value in usage.params] if usage else []
+        root = simplified(DEFINITIONS[op.name](term("operand", detail=0), *params))
+    return None if not root or any(each.kind == "opaque" for each in in_order([root])) else root
