@@ -41,6 +41,7 @@ def sweep(
     seed: int | None = None,
     in_place: bool = False,
     digests: bool = False,
+    no_shortcuts: bool = False,
     checkpoint: PathLike | None = None,
     resume: bool = False,
     shard: str | tuple[int, int] | None = None,
@@ -54,7 +55,8 @@ def sweep(
 
     Where there are too many, as in f64 or for pairs of f32, it takes `samples` of them instead. So
     does a comparison, unless `samples` is "all". With `in_place`, a kernel's first input and its
-    output are one buffer.
+    output are one buffer. With `no_shortcuts`, every output goes to the full judge, which is slower
+    but assumes nothing.
 
     `checkpoint` is a file that `resume` continues from, and that a `shard` ("I/N", from 1) leaves
     for `merge_sweeps`; a shard's own report never passes. If it is a folder, the file is named
@@ -88,6 +90,7 @@ def sweep(
         0 if seed is None else whole_number("seed", seed, 0, (1 << 64) - 1),
         digests,
     )
+    coverage = replace(coverage, no_shortcuts=true_or_false("no_shortcuts", no_shortcuts))
     if checkpoint is not None and not is_path(checkpoint):
         raise InputError(f"checkpoint is the path of a file, not {checkpoint!r}")
     saving = Checkpointing(checkpoint, resume, _shard(shard))

@@ -25,8 +25,9 @@ from refimpl.sweeping.unit import Findings
 
 # A checkpoint names units by number, so cutting inputs into other units is a new format too.
 # Format 2 is format 1 with a device that has later fields. Format 3 adds the rest of a call and of
-# a waiver to the settings, combinations of operands as units, and each rule's cells.
-_FORMATS = (1, 2, 3)
+# a waiver to the settings, combinations of operands as units, and each rule's cells. Format 4 is
+# for a sweep without shortcuts, which must not be continued or merged with one that took them.
+_FORMATS = (1, 2, 3, 4)
 _SAMPLE_1 = ("negative_severity", "rank", "position", "inputs", "output", "wanted", "error")
 _KIND = "refimpl sweep"
 _MAX_BYTES = 1 << 27
@@ -171,7 +172,7 @@ def _load(path: PathLike) -> tuple[dict[str, Any], State]:
             f"{path} is not a sweep's checkpoint (as --checkpoint writes), or is cut short"
         )
     if (version := data.pop("format", None)) not in _FORMATS:
-        raise InputError(f"{path} has format {version!r}, and this release reads 1, 2 and 3")
+        raise InputError(f"{path} has format {version!r}, and this release reads 1 to 4")
     try:
         if version != (held := _format(data["settings"])):
             raise ValueError(f"it says format {version}, and this release reads {held} in it")
@@ -201,6 +202,8 @@ def _check_counts(state: State, units: Sequence[range], path: PathLike) -> None:
 
 
 def _format(settings: Mapping[str, Any]) -> int:
+    if "no_shortcuts" in settings:
+        return 4
     if needs_format_3(settings):
         return 3
     return 1 if fits_format_1(settings["device"]) else 2

@@ -42,6 +42,7 @@ class Coverage(AboutCall):
     samples: int | None = None
     seed: int = 0
     digests: bool = False
+    no_shortcuts: bool = False  # every output goes to the full judge
 
     def __getstate__(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}

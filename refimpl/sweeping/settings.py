@@ -70,6 +70,7 @@ class SweepSettings:
                     "params": call.spelt_params(),
                     "out_dtype": call.has_own_output and call.output.name,
                     "operands": self.coverage.has_cells and list(call.op.operands),
+                    "no_shortcuts": self.coverage.no_shortcuts,  # format 4 adds it
                 }
             ),
         }
@@ -101,8 +102,9 @@ class SweepSettings:
                 Reference(model, setting, data["model"]),
                 data["rules_named"],
             )
+            sampling = picked(*_SAMPLING_1) | {"no_shortcuts": "no_shortcuts" in data}
             return SweepSettings(
-                coverage=Coverage(call=call, inputs=inputs, **picked(*_SAMPLING_1)),
+                coverage=Coverage(call=call, inputs=inputs, **sampling),
                 terms=terms,
                 **picked("function_sha256", "kernel_sha256", "entry", "spec"),
             )

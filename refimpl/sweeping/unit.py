@@ -206,7 +206,8 @@ def _tally(settings: SweepSettings, chunk: range, outcome: Outcome, beside: Besi
     terms, coverage, expected = settings.terms, settings.coverage, None
     if terms.conditions.device and terms.reference.model and terms.reads_bits:
         expected = _model_bits(settings, chunk)
-    if coverage.is_consecutive and outcome.unwritten is None and beside is None:
+    is_plain = coverage.no_shortcuts or outcome.unwritten is not None or beside is not None
+    if coverage.is_consecutive and not is_plain:
         return tally_consecutive(terms, chunk.start, outcome.output, expected)
     inputs = coverage.operands(chunk)
     arrays = inputs, outcome.output, expected, outcome.unwritten

@@ -191,7 +191,7 @@ def test_shortcuts_are_taken(op, rule, start, kernel, code, judged_in_full):
     count = 3 * BLOCK
     tally = both_ways(terms_for(op, rule), start, kernel(op, start, count))
     assert tally.overall.counts[code] == count
-    assert sum(judged_in_full) < 50
+    assert sum(judged_in_full) < count / 100
 
 
 @pytest.mark.parametrize("rule", ["bits", "opencl", "ulp:4"])
@@ -325,7 +325,6 @@ def test_a_formulas_envelope_holds_for_every_lane(op, rule, composed, seed):
         ("tanh", {}, "monotonic"),
         ("tanh", {"output": F64}, "ulp:4"),
         ("cast", {"output": F32, "params": {"rounding": "rtz"}}, "ulp:0"),
-        ("where(x < 1.5, x, 0)", {}, "ulp:4"),
         ("add", {}, "ulp:0"),
     ],
 )

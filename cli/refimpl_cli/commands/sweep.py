@@ -27,6 +27,7 @@ from refimpl_cli.progress import progress_bar
 @click.option("--seed", type=int, help="Varies the samples.  [default: 0]")
 @click.option("--in-place", is_flag=True, help="The first input and the output are one buffer.")
 @click.option("--digests", is_flag=True, help="Hash the outputs of each block of 2^24 inputs.")
+@click.option("--no-shortcuts", is_flag=True, help="Send every output to the full judge: slower.")
 @click.option("--checkpoint", metavar="FILE", help="Save progress here.  [default: in the cache]")
 @click.option("--resume", is_flag=True, help="Continue from the checkpoint.")
 @click.option("--shard", metavar="I/N", help="Do the Ith of N parts, for `refimpl merge`.")

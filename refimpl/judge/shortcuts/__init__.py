@@ -27,7 +27,7 @@ def has_shortcuts(terms: Terms) -> bool:
     if not (conditions.storage is F32 is conditions.output and op.arity == 1):
         return False
     # They need the judge's own true values, a result for every input, and rounding to nearest.
-    if op.estimate is None or op.formula or op.is_conversion or conditions.range is not None:
+    if op.estimate is None or op.is_conversion or conditions.range is not None:
         return False
     # Every shortcut takes for granted that the correctly rounded result passes.
     tolerances = (rule for rule in terms.rules if isinstance(rule, Tolerance))

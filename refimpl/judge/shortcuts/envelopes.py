@@ -71,7 +71,9 @@ def _envelope(rule: Rule, strip: Strip, edges: Array, x: Array, truth: Truth) ->
     if allowance.span is not None:  # nobody has measured how jagged a later op's formula is
         return Envelope(np.full(cells, IRREGULAR), *np.zeros((4, cells)))
     first, last = _unjudged(rule, strip, x, truth, allowance).reshape(cells, 2).T
-    base = np.where(first == last, first * int(Code.UNJUDGED), IRREGULAR)
+    # A formula's value that no precision settles says nothing of its neighbours'.
+    is_regular = (first == last) & truth.known.reshape(cells, 2).all(axis=1)
+    base = np.where(is_regular, first * int(Code.UNJUDGED), IRREGULAR)
     if isinstance(rule, Budget) and (limits := rule.limits(conditions)).relative:
         # A normal number is between 2^23 and 2^24 of its own ULP.
         least, most = (max(limits.ulps, limits.relative * 2.0**n) for n in (23, 24))

@@ -6,16 +6,15 @@ import numpy as np
 
 from refimpl.arithmetic import BLOCK
 from refimpl.formats import F32
-from refimpl.judge.patterns import cut
-from refimpl.judge.shortcuts.envelopes import envelopes
+from refimpl.judge.shortcuts.envelopes import IRREGULAR, envelopes
 from refimpl.judge.shortcuts.screen import Screen
 from refimpl.judge.shortcuts.straight_outputs import OutputLine, find_lines
 from refimpl.judge.shortcuts.stretches import is_monotonic, judge_stretch
 from refimpl.judge.shortcuts.strip import Strip
 from refimpl.judge.tally import Tally
 
-# Stretches that are not worth halving again. The screen is quick, but leaves special outputs alone.
-_LEAST_ORDINARY = 2 * BLOCK
+# Stretches that are not worth trying. The screen is quick, but leaves special outputs alone.
+_ORDINARY_SHARE = 4  # under this fraction of the strip
 _LEAST_SPECIAL = 1 << 11
 
 
@@ -28,10 +27,9 @@ class Sorter:
         edges = np.r_[skipped, BLOCK : strip.output.size : BLOCK, strip.output.size]
         self._strip, self._edges = strip, edges
         self._envelopes = envelopes(strip, edges)
-        self._screen = Screen(strip, self._envelopes)
         self._tally = Tally()
+        self._unsettled: list[range] = []  # for the screen, which likes long runs
         self._waiting = [np.arange(edges[0])]  # for the full judge, which likes many at once
-        self._count = int(edges[0])
 
     def run(self) -> Tally:
         strip, edges = self._strip, self._edges
@@ -45,32 +43,43 @@ class Sorter:
             stop = first + len(list(group))
             self._settle(range(edges[first], edges[stop]), *pair)
             first = stop
-        self._flush()
-        self._tally.merge(self._screen.tally())
+        for lanes in self._unsettled:
+            self._sift(lanes)
+        left = np.concatenate(self._waiting)
+        for at in range(0, left.size, BLOCK):
+            self._tally.merge(strip.tally(left[at : at + BLOCK]))
         return self._tally
 
     def _settle(self, lanes: range, line: OutputLine | None, wanted: OutputLine | None) -> None:
         """Judge lanes that share a line as one stretch, or else as two, or else one by one."""
-        strip, cells = self._strip, slice(lanes[0] // BLOCK, lanes[-1] // BLOCK + 1)
-        if line is None or not is_monotonic(strip, lanes, line, wanted):
-            self._sift(lanes)
-        elif tally := judge_stretch(strip, lanes, line, self._envelopes, cells):
+        strip = self._strip
+        is_special = line is not None and line.is_special
+        least = _LEAST_SPECIAL if is_special else strip.output.size // _ORDINARY_SHARE + 2
+        if line is None or len(lanes) < least or not is_monotonic(strip, lanes, line, wanted):
+            is_next = self._unsettled and self._unsettled[-1].stop == lanes.start
+            start = self._unsettled.pop().start if is_next else lanes.start
+            self._unsettled.append(range(start, lanes.stop))
+        elif tally := judge_stretch(strip, lanes, line, self._envelopes, _cells(lanes)):
             self._tally.merge(tally)
-        elif len(lanes) <= (_LEAST_SPECIAL if line.is_special else _LEAST_ORDINARY):
-            self._sift(lanes)
         else:
             self._settle(lanes[: len(lanes) // 2], line, wanted)
             self._settle(lanes[len(lanes) // 2 :], line, wanted)
 
     def _sift(self, lanes: range) -> None:
-        for part in cut(lanes, BLOCK):
-            left = self._screen.sift(part.start // BLOCK, part.start, part.stop)
-            if self._count + left.size > BLOCK:
-                self._flush()
-            self._waiting.append(left)
-            self._count += left.size
+        cells = _cells(lanes)
+        bases = zip(*(each.base[cells].tolist() for each in self._envelopes.values()), strict=True)
+        first = cells.start
+        for own, group in itertools.groupby(bases):
+            stop = first + len(list(group))
+            part = range(max(lanes.start, first * BLOCK), min(lanes.stop, stop * BLOCK))
+            if IRREGULAR in own:
+                self._waiting.append(np.arange(part.start, part.stop))
+            else:
+                tally, left = Screen(self._strip, part, self._envelopes, slice(first, stop)).sift()
+                self._tally.merge(tally)
+                self._waiting.append(left)
+            first = stop
 
-    def _flush(self) -> None:
-        if self._count:
-            self._tally.merge(self._strip.tally(np.concatenate(self._waiting)))
-        self._waiting, self._count = [], 0
+
+def _cells(lanes: range) -> slice:
+    return slice(lanes[0] // BLOCK, lanes[-1] // BLOCK + 1)

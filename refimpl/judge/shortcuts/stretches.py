@@ -3,6 +3,9 @@
 If the outputs are constant and the op is monotonic, or they are in step with the inputs and the op
 is on an asymptote, the error is monotonic. When its ends then get the same verdict, fall in one
 bin and are clear of the bound, so does all that lies between. Failing stretches count too.
+
+A formula has no stated asymptotes. Its stretches are those where it is proved to be NaN, zero or
+far outside f32's range throughout.
 """
 
 from collections.abc import Mapping
@@ -20,6 +23,7 @@ from refimpl.judge.shortcuts.straight_outputs import OutputLine
 from refimpl.judge.shortcuts.strip import Strip, spread
 from refimpl.judge.tally import WORST_KEPT, Tally, histogram_bins
 from refimpl.literals import value_of
+from refimpl.ops.pieces import is_flat
 
 _UNFLUSHED = (Code.PASSED, Code.UNJUDGED)
 _DEPTH = 4  # at an asymptote's very end, a C library's float64 result may still wobble by a bit
@@ -35,9 +39,13 @@ def is_monotonic(strip: Strip, lanes: range, line: OutputLine, wanted: OutputLin
     if strip.expected is not None and (wanted is None or not _never_cross(line, wanted)):
         return False
     low, high = sorted(value_of(strip.start + lane, F32) for lane in (lanes[0], lanes[-1]))
+    if op.formula and not (line.is_special and is_flat(op, low, high)):
+        return False
     if low != low:
         # The exact result keeps the input's payload, which a constant NaN may match just once.
         return line.kind != "sloped" and not (conditions.strict_nan and strip.expected is None)
+    if op.formula:
+        return True
     reach = [end * scale for end in (low, high) for scale in (_DEPTH, 1 / _DEPTH)]
     on_asymptote = any(each.low <= min(reach) and max(reach) <= each.high for each in op.asymptotes)
     if line.kind == "sloped":
