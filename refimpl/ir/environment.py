@@ -2,11 +2,12 @@
 
 from collections.abc import Callable
 from functools import cache
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from refimpl.arithmetic import Arithmetic
 from refimpl.bits import Array
 from refimpl.ir.opcodes import Attributes
+from refimpl.ir.routine import DType
 from refimpl.ir.undefined import Trial
 
 
@@ -14,6 +15,8 @@ class Environment(NamedTuple):
     arithmetic: Arithmetic
     library: Callable[..., Array]  # (name, arithmetic, *operands): exp, pow and the rest
     trial: Trial | None = None  # without one, undefined results are what C would give
+    # A function of the library in one type, as a `StraightLine` with the same bits, or None.
+    code_of: Callable[[str, DType], Any] = lambda name, dtype: None
 
     def arithmetic_for(self, attributes: Attributes) -> Arithmetic:
         """The device's choices, but for those that an operation makes itself."""

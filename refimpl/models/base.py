@@ -13,10 +13,11 @@ from refimpl.bits import Array
 from refimpl.errors import InputError, unknown
 from refimpl.formats import Format
 from refimpl.ir.environment import Environment
+from refimpl.ir.evaluators.choice import asked_for, expecting
 from refimpl.ir.expression import Expr
 from refimpl.ir.undefined import Trial
 from refimpl.layout import Layout
-from refimpl.models.builtins import BUILTINS
+from refimpl.models.builtins import BUILTINS, environment_with
 from refimpl.ops import Call, Op
 from refimpl.ops.catalogue import CATALOGUE
 
@@ -36,9 +37,10 @@ class Setting:
             raise InputError(f"arithmetic must be an Arithmetic, not {self.arithmetic!r}")
         if not isinstance(self.builtins, str) or self.builtins not in BUILTINS:
             raise unknown("source of built-ins", self.builtins, BUILTINS)
+        asked_for()  # a wrong engine is refused even by a command that would not have used it
 
     def environment(self, trial: Trial | None = None) -> Environment:
-        return Environment(self.arithmetic, BUILTINS[self.builtins], trial)
+        return environment_with(self.builtins, self.arithmetic, trial)
 
     def run(self, line: "StraightLine", *inputs: Array) -> Array:
         """One block of results. Only a command that needs the evaluator imports it."""
@@ -164,8 +166,9 @@ def run_model(model: Model, call: Call, inputs: Sequence[Array], setting: Settin
     row = first.shape[-1] if first.ndim else 1
     result = np.empty(first.size, call.output.dtype)
     size = model.block_size(setting)
-    for start in range(0, first.size, size):
-        block = [flat_slice(x, start, start + size) for x in inputs]
-        span = Span(start, block[0].size, row)
-        result[start : start + size] = run_block(model, call, block, setting, span)
+    with expecting(first.size):
+        for start in range(0, first.size, size):
+            block = [flat_slice(x, start, start + size) for x in inputs]
+            span = Span(start, block[0].size, row)
+            result[start : start + size] = run_block(model, call, block, setting, span)
     return result.reshape(first.shape)

@@ -1,6 +1,8 @@
 """exp, sin and the rest, for kernels that leave them to a driver: who may supply them."""
 
 from collections.abc import Callable
+from functools import cache
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,10 +10,16 @@ from refimpl import ops
 from refimpl.arithmetic import Arithmetic, map_blocks
 from refimpl.bits import Array
 from refimpl.errors import InputError
-from refimpl.formats import F32, format_of
+from refimpl.formats import BF16, F16, F32, find_format, format_of
 from refimpl.ir.environment import Environment
+from refimpl.ir.expression import Expr
+from refimpl.ir.routine import DType
+from refimpl.ir.undefined import Trial
 from refimpl.models import libclc
 from refimpl.ops.catalogue import CATALOGUE, FIRST_RELEASE
+
+if TYPE_CHECKING:
+    from refimpl.ir.straight import StraightLine
 
 
 def _exact(name: str, fp: Arithmetic, *operands: Array) -> Array:
@@ -27,24 +35,42 @@ def _libclc(name: str, fp: Arithmetic, *operands: Array) -> Array:
 
     One of the first release's ops that it lacks is refused; any other function is exact.
     """
-    from refimpl.frontends.python.tracer import traced
     from refimpl.ir.evaluators.engines import run_line
 
     if name not in FIRST_RELEASE:
         return _exact(name, fp, *operands)
-    x, memory = np.asarray(operands[0]), Arithmetic()
-    if x.itemsize == 2 and name in libclc.FUNCTIONS:
-        return memory.convert(_libclc(name, fp, memory.convert(x, F32)), x.dtype)
-    fmt = F32 if x.itemsize == 2 else format_of(x)
-    offered = [each for each, by_type in libclc.FUNCTIONS.items() if fmt in by_type]
-    if name not in offered:
+    x = np.asarray(operands[0])
+    line = _libclc_code(name, x.dtype)
+    if line is None:
+        fmt = F32 if x.itemsize == 2 else format_of(x)
+        offered = [each for each, by_type in libclc.FUNCTIONS.items() if fmt in by_type]
         raise InputError(
             f"the libclc built-ins have no {format_of(x)} {name}; they have {', '.join(offered)}. "
             "Use --builtins exact"
         )
-    line, environment = traced(libclc.FUNCTIONS[name][fmt], x.dtype), Environment(fp, _libclc)
-    return map_blocks(lambda lanes: run_line(line, environment, lanes), x)
+    return run_line(line, Environment(fp, _libclc), x.reshape(-1)).reshape(x.shape)
+
+
+@cache
+def _libclc_code(name: str, dtype: DType) -> "StraightLine | None":
+    from refimpl.frontends.python.tracer import traced
+
+    def by_way_of_single(x: Expr) -> Expr:
+        result = by_type[F32](x.convert(F32.dtype, flushes=False))
+        return result.convert(dtype, flushes=False)
+
+    by_type = libclc.FUNCTIONS.get(name, {}) if name in FIRST_RELEASE else {}
+    fmt = find_format(dtype)
+    if fmt in (F16, BF16) and by_type:
+        return traced(by_way_of_single, dtype)
+    return traced(by_type[fmt], dtype) if fmt in by_type else None
 
 
 # Each takes a function's name, the arithmetic, and operands that broadcast.
 BUILTINS: dict[str, Callable[..., Array]] = {"exact": _exact, "libclc": _libclc}
+
+
+def environment_with(builtins: str, fp: Arithmetic, trial: Trial | None) -> Environment:
+    if builtins == "libclc":
+        return Environment(fp, _libclc, trial, _libclc_code)
+    return Environment(fp, BUILTINS[builtins], trial)

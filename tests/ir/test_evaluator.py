@@ -7,12 +7,13 @@ import random
 import numpy as np
 import pytest
 
+from engine_support import plainly
 from refimpl.arithmetic import SETTINGS, Arithmetic
 from refimpl.bits import as_float, as_uint
 from refimpl.formats import F16, F32, F64
 from refimpl.frontends.python.intrinsics import copysign, fma, mad, select, sqrt, trunc
 from refimpl.frontends.python.tracer import Tracer
-from refimpl.ir.evaluators.numpy.table import TABLE, bind
+from refimpl.ir.evaluators.numpy.table import TABLE
 from refimpl.ir.opcodes import Opcode
 from refimpl.models import MODELS, Setting
 from refimpl.ops import Call, get_op
@@ -30,14 +31,6 @@ CALLS = [
     if fmt.is_float
 ]
 IDS = [f"{model.name}-{call.op.name}-{call.storage}" for model, call in CALLS]
-
-
-@np.errstate(all="ignore")
-def plainly(line, setting, x):
-    def step(operation, *operands):
-        return bind(line.code, operation)(setting.environment(), *operands)
-
-    return np.broadcast_to(line.walk(step, np.asarray, x), x.shape)
 
 
 def check(line, setting, x):

@@ -1,18 +1,38 @@
-"""Running a straight line on whichever evaluator is quickest. All give the same bits."""
+"""Running a straight line on whichever engine is quicker. Both give the same bits.
 
+A line starts on NumPy, and is compiled once that has cost about as much as compiling would, or is
+known to be about to.
+"""
+
+from collections.abc import Sequence
 from dataclasses import replace
-from functools import lru_cache
-from typing import Any
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from refimpl.arithmetic import BLOCK, Arithmetic
 from refimpl.bits import Array
 from refimpl.ir.environment import Environment
+from refimpl.ir.evaluators.choice import LANES_AHEAD, asked_for, compiler
 from refimpl.ir.evaluators.numpy.plan import Planner
+from refimpl.ir.opcodes import Opcode
+from refimpl.ir.routine import BOOL, U8
 from refimpl.ir.straight import StraightLine
+from refimpl.ir.undefined import origin_of
+
+if TYPE_CHECKING:
+    from refimpl.ir.evaluators.compiled.stages import Staged
+
+# Work is counted in lanes of one operation on NumPy, of which three take about a nanosecond.
+_EACH_CALL = 4_000  # for each operation
+_COMPILING_A_LINE, _COMPILING_AN_OPERATION, _IMPORTING = 20e6, 1e6, 250e6
+_CALLED = 40  # operations in a library's function, if they can be compiled too
+
+_NUMPY_LANES = 2 * BLOCK  # each side of a select gets only part of a block
+_COMPILED_LANES = 8 * BLOCK
 
 
-@np.errstate(all="ignore")
 def run_line(
     line: StraightLine, environment: Environment, *arguments: Any, out: Array | None = None
 ) -> Array:
@@ -20,14 +40,101 @@ def run_line(
 
     Arguments are 1-D arrays of one length, or 0-D if they are the same in every lane.
     """
-    planner, given = _planner(line), dict(zip(line.code.arguments.values(), arguments, strict=True))
-    result = planner(environment, *map(given.get, planner.inputs))
+    runner, positions = _runner(line)
+    count = _checked_length(line, arguments, out)
     if out is None:
-        out = np.empty(np.broadcast(*arguments).shape, result.dtype)
-    out[...] = result
-    return out.view(np.uint8) if out.dtype == bool else out
+        out = np.empty(count, runner.dtype)
+    whole = out.view(runner.dtype) if out.dtype != runner.dtype else out
+    inputs = [arguments[n] for n in positions]
+    staged = runner.staged(environment, count)
+    step = _COMPILED_LANES if staged else _NUMPY_LANES
+    for start in range(0, count, step):
+        part, some = whole, inputs
+        if count > step:
+            part, *some = (x[start : start + step] if x.ndim else x for x in (whole, *inputs))
+        result = staged(environment, some, part) if staged else runner.on_numpy(environment, some)
+        if result is not part:
+            part[...] = result
+    return out.view(U8) if out.dtype == BOOL else out
+
+
+def _checked_length(line: StraightLine, arguments: Sequence[Any], out: Array | None) -> int:
+    """Machine code would read or write beyond an array of the wrong size."""
+    dtypes, shapes = line.code.dtypes, {x.shape for x in arguments if x.ndim}
+    for register, x in zip(line.code.arguments.values(), arguments, strict=True):
+        assert x.dtype == dtypes[register], (x.dtype, dtypes[register])
+    if out is not None:
+        assert out.flags.writeable and out.itemsize == dtypes[line.result].itemsize
+        shapes.add(out.shape)
+    ((count,),) = shapes or {(1,)}
+    return int(count)
 
 
 @lru_cache(maxsize=256)
-def _planner(line: StraightLine) -> Planner:
-    return Planner(replace(line, code=line.code.scratch_copy()))
+def _runner(line: StraightLine) -> tuple["Runner", list[int]]:
+    """With the position of each of its inputs among the arguments."""
+    arguments = list(line.code.arguments.values())
+    runner = Runner(replace(line, code=line.code.scratch_copy()))
+    return runner, [arguments.index(register) for register in line.inputs]
+
+
+class Runner:
+    """Code as a function of the environment and its inputs. The result may be one of those."""
+
+    _work_of_all = 0.0  # beyond what compiling would have cost; it goes toward importing llvmlite
+
+    def __init__(self, line: StraightLine) -> None:
+        self._line, self.dtype = line, line.code.dtypes[line.result]
+        self._origins = [origin_of(x) for x in line.operations if x.opcode is Opcode.UNDEFINED]
+        self._staged: dict[object, Staged] = {}
+        self._work: dict[object, float] = {}
+
+    def __call__(self, environment: Environment, *inputs: Any) -> Any:
+        staged = self.staged(environment, max([x.size for x in inputs], default=1))
+        return staged(environment, inputs, None) if staged else self.on_numpy(environment, inputs)
+
+    @np.errstate(all="ignore")
+    def on_numpy(self, environment: Environment, inputs: Sequence[Any]) -> Any:
+        return self._planner(environment, *inputs)
+
+    @cached_property
+    def _planner(self) -> Planner:
+        return Planner(self._line)
+
+    def staged(self, environment: Environment, lanes: int) -> "Staged | None":
+        """The compiled form, if that is what should run these lanes."""
+        (engine, cpu), trial = asked_for(), environment.trial
+        if engine == "numpy" or type(environment.arithmetic) is not Arithmetic:
+            return None  # a subclass watches each step
+        fates = tuple(map(trial.fate, self._origins)) if trial else ()
+        key = (environment.arithmetic, environment.library, fates, cpu)
+        if key not in self._staged:
+            if not engine and not self._repays(key, environment, lanes):
+                return None
+            if isinstance(processor := compiler(cpu), str):
+                return None
+            from refimpl.ir.evaluators.compiled.stages import Staged
+
+            self._staged[key] = Staged(processor, self._line, environment)
+        return self._staged[key]
+
+    def _repays(self, key: object, environment: Environment, lanes: int) -> bool:
+        """Whether it is time to compile. If not, these lanes count as work done on NumPy."""
+        size, stages = len(self._line.operations), 1
+        for name, dtype in self._calls:
+            is_inlined = environment.code_of(name, dtype) is not None
+            size, stages = size + _CALLED * is_inlined, stages + (not is_inlined)
+        price = stages * _COMPILING_A_LINE + size * _COMPILING_AN_OPERATION
+        before = self._work.get(key, 0.0)
+        after = self._work[key] = before + size * (lanes + _EACH_CALL)
+        Runner._work_of_all += max(after, price) - max(before, price)
+        coming = max(after + size * LANES_AHEAD.get() * (lanes > 1) - max(after, price), 0)
+        if (after <= price and not coming) or Runner._work_of_all + coming < _IMPORTING:
+            return False
+        Runner._work_of_all += coming
+        return True
+
+    @cached_property
+    def _calls(self) -> list[tuple[str, Any]]:
+        calls = (each for each in self._line.operations if each.opcode is Opcode.CALL)
+        return [(each.name, self._line.code.type_of(each)) for each in calls]

@@ -16,12 +16,14 @@ import numpy as np
 from refimpl.bits import Array
 from refimpl.errors import DeviceError
 from refimpl.ir import flattening, flow, passes
+from refimpl.ir.evaluators.engines import Runner
 from refimpl.ir.evaluators.numpy.faults import Faults
 from refimpl.ir.evaluators.numpy.invocations import Invocations
 from refimpl.ir.evaluators.numpy.launch import MOST_LANES, Launch, Watcher
 from refimpl.ir.evaluators.numpy.memory import private_bytes
-from refimpl.ir.evaluators.numpy.plan import bind, steps_in
-from refimpl.ir.evaluators.numpy.table import Evaluate, chosen
+from refimpl.ir.evaluators.numpy.plan import steps_in
+from refimpl.ir.evaluators.numpy.table import Evaluate, bind, chosen
+from refimpl.ir.nests import Nest
 from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import BasicBlock, Operation, Register, Routine, address_of, locate
 from refimpl.outcome import KernelFault
@@ -74,6 +76,10 @@ class _Stage:
     cost: int  # toward the step limit
 
 
+def _bound(code: Routine, operation: Operation) -> Evaluate:
+    return Runner(operation.line) if isinstance(operation, Nest) else bind(code, operation)
+
+
 class _Schedule:
     def __init__(self, code: Routine) -> None:
         self.code = code
@@ -93,7 +99,7 @@ class _Schedule:
                 dying = [
                     r for r in touched if r is not None and r not in live and r not in self.fixed
                 ]
-                steps.append((operation, bind(code, operation), dying))
+                steps.append((operation, _bound(code, operation), dying))
                 for registers in (live, reads):
                     registers.discard(operation.result)
                     registers.update(operation.operands)

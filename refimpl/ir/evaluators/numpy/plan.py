@@ -20,11 +20,10 @@ from refimpl.arithmetic.lanes import blend
 from refimpl.bits import Array, as_uint
 from refimpl.formats import format_of
 from refimpl.ir.environment import Environment
-from refimpl.ir.evaluators.numpy import table
 from refimpl.ir.evaluators.numpy.instructions import Instruction, cost_of, instructions
 from refimpl.ir.evaluators.numpy.ranges import narrowed
 from refimpl.ir.nests import Nest, with_choices
-from refimpl.ir.routine import Operation, Register, Routine, kind_of
+from refimpl.ir.routine import Operation, Register, kind_of
 from refimpl.ir.straight import StraightLine
 
 # In passes over the lanes, as `cost_of` counts.
@@ -53,16 +52,12 @@ def steps_in(operation: Operation) -> int:
     return not operation.attributes.auxiliary
 
 
-def bind(code: Routine, operation: Operation) -> table.Evaluate:
-    """As the table's, but it takes a `Nest` too."""
-    return Planner(operation.line) if isinstance(operation, Nest) else table.bind(code, operation)
-
-
 class Planner:
     """Code as a function of the environment and its inputs. The result may be one of those."""
 
     def __init__(self, line: StraightLine) -> None:
-        self.inputs, self._line = line.inputs, line.simplified({})
+        with _PLANNING:
+            self.inputs, self._line = line.inputs, line.simplified({})
         self._plans: dict[object, _Plan] = {}
         self._met: Counter[object] = Counter()
 

@@ -19,7 +19,7 @@ from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.numpy.defined_functions import DEFINED
 from refimpl.ir.opcodes import EXACT_COMPARISONS, SUMS_AND_PRODUCTS, Family, Opcode
 from refimpl.ir.routine import U32, DType, Operation, Register, Routine
-from refimpl.ir.undefined import Origin
+from refimpl.ir.undefined import origin_of
 
 Evaluate = Callable[..., Any]
 
@@ -158,14 +158,10 @@ def _invocations(method: str) -> Evaluate:
 
 
 def _undefined(environment: Environment, operation: Operation, dtype: DType, *operands: Any) -> Any:
-    (value, condition, *_), attributes, trial = operands, operation.attributes, environment.trial
-    origin = Origin(operation.site, attributes.wording, bool(attributes.fault))
-    if trial is None or (trial.only_faults and not origin.is_fault):
-        return value
-    if origin in trial.replaced:
-        stand_in = attributes.stand_ins[trial.round % len(attributes.stand_ins)]
+    (value, condition, *_), trial = operands, environment.trial
+    if trial and (stand_in := trial.stand_in(operation)) is not None:
         return chosen(condition, np.asarray(stand_in).astype(dtype), value)
-    if not trial.replaced and origin not in trial.met and condition.any():
+    if trial and trial.awaits(origin := origin_of(operation)) and condition.any():
         trial.met[origin] = None
     return value
 

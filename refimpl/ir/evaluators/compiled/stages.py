@@ -1,0 +1,122 @@
+"""A line as compiled loops, with NumPy between them for each operation that has no vector code."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial, reduce
+from typing import Any
+
+import numpy as np
+
+from refimpl.bits import Array
+from refimpl.ir.builder import Builder
+from refimpl.ir.environment import Environment
+from refimpl.ir.evaluators.compiled.inlining import inlined
+from refimpl.ir.evaluators.compiled.loop import Loop
+from refimpl.ir.evaluators.compiled.processor import Processor
+from refimpl.ir.evaluators.compiled.table import compiles
+from refimpl.ir.evaluators.numpy import table
+from refimpl.ir.evaluators.numpy.plan import Planner
+from refimpl.ir.opcodes import Opcode
+from refimpl.ir.routine import Operation, Register
+from refimpl.ir.straight import StraightLine
+
+_MOST_GATHERED = 0.9  # of the lanes; for more, moving them costs more than the rest would
+
+Values = Mapping[Register, Any]
+
+
+class Staged:
+    """As a `Planner`, but for just one arithmetic, one library and one state of a trial."""
+
+    def __init__(self, processor: Processor, line: StraightLine, environment: Environment) -> None:
+        line = inlined(line, environment)
+        code, build = line.code, Builder(line.code)
+        self._inputs = list(code.arguments.values())
+        left = [each for each in line.operations if not compiles(code, each)]
+        build.block.operations = operations = [x for x in line.operations if compiles(code, x)]
+
+        def leading_to(register: Register) -> StraightLine:
+            return StraightLine(code, operations, register).pruned()
+
+        def stage(register: Register) -> _Stage:
+            return _Stage(processor, leading_to(register))
+
+        self._interludes, known = list[_Interlude](), set[Register | None](self._inputs)
+        for each in left:
+            tests = [
+                condition if way else build.apply(Opcode.NOT, condition)
+                for condition, way in sorted(line.guards[each.result])
+                if known.issuperset(leading_to(condition).inputs)
+            ]
+            wanted = stage(reduce(partial(build.apply, Opcode.AND), tests)) if tests else None
+            self._interludes.append(_Interlude(line, each, [*map(stage, each.operands)], wanted))
+            known.add(each.result)
+        self._last = stage(line.result)
+
+    @np.errstate(all="ignore")
+    def __call__(self, environment: Environment, inputs: Sequence[Any], out: Array | None) -> Any:
+        """The result, which is `out` if that could be written to directly."""
+        values = dict(zip(self._inputs, inputs, strict=True))
+        for interlude in self._interludes:
+            assert interlude.operation.result is not None
+            values[interlude.operation.result] = interlude.run(environment, values)
+        return self._last.run(environment, values, out)
+
+
+class _Stage:
+    """Operations that all compile."""
+
+    def __init__(self, processor: Processor, line: StraightLine) -> None:
+        self._processor, self._line = processor, line
+        self._dtype = line.code.dtypes[line.result]
+        self._loops: dict[tuple[bool, ...], Loop] = {}
+
+    @cached_property
+    def _planner(self) -> Planner:
+        return Planner(self._line)
+
+    def run(self, environment: Environment, values: Values, out: Array | None = None) -> Any:
+        line = self._line
+        inputs = [np.asarray(values[register], order="C") for register in line.inputs]
+        varies = tuple([x.ndim > 0 for x in inputs])
+        if not line.operations or True not in varies:
+            return self._planner(environment, *inputs)
+        if varies not in self._loops:
+            self._loops[varies] = Loop(self._processor, line, environment, varies)
+        loop, count = self._loops[varies], inputs[varies.index(True)].size
+        if count < loop.lanes:
+            inputs = [np.resize(x, loop.lanes) if x.ndim else x for x in inputs]
+        if out is None or count < loop.lanes or not _is_apart(out, inputs):
+            out = np.empty(max(count, loop.lanes), self._dtype)
+        lanes = loop.run(inputs, out) if count else None
+        if lanes is not None:
+            out[lanes] = self._planner(environment, *(x[lanes] if x.ndim else x for x in inputs))
+        return out if count == out.size else out[:count]
+
+
+def _is_apart(out: Array, inputs: Sequence[Array]) -> bool:
+    return out.flags.c_contiguous and not any([np.may_share_memory(out, x) for x in inputs])  # noqa: C419
+
+
+@dataclass
+class _Interlude:
+    """An operation on NumPy, in the lanes that may want it."""
+
+    line: StraightLine
+    operation: Operation
+    operands: list[_Stage]
+    wanted: _Stage | None
+
+    def run(self, environment: Environment, values: Values) -> Any:
+        code = self.line.code
+        wanted: Any = self.wanted.run(environment, values) if self.wanted else np.True_
+        count = np.count_nonzero(wanted)
+        if not count:
+            return np.zeros((), code.type_of(self.operation))
+        evaluate = partial(table.bind(code, self.operation), environment)
+        operands = [stage.run(environment, values) for stage in self.operands]
+        if count > _MOST_GATHERED * wanted.size:
+            return evaluate(*operands)
+        (lanes,), result = wanted.nonzero(), np.zeros(wanted.size, code.type_of(self.operation))
+        result[lanes] = evaluate(*(x.take(lanes) if x.ndim else x for x in operands))
+        return result
