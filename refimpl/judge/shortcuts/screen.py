@@ -108,7 +108,8 @@ class Screen:
         for part in cut(patterns, _STEP):
             start, stop = part.start - strip.start, part.stop - strip.start
             cell = start // BLOCK - self._cells.start
-            arguments = [strip.output[start:stop], *values.of(part), relative, to_beat]
+            arguments = [strip.output[start:stop], *values.of(part), relative]
+            arguments += [values.steepness, to_beat]
             arguments += [each[cell, ...] for own in by_cell for each in own]
             if any(by_model):
                 assert strip.expected is not None
@@ -149,7 +150,7 @@ class Screen:
 @cache
 def _line(by_model: tuple[bool, ...]) -> StraightLine:
     """For each rule, `by_model` says whether it asks for a model's bits."""
-    numbers = [F64.dtype] * (4 + len(Thresholds._fields) * len(by_model))
+    numbers = [F64.dtype] * (5 + len(Thresholds._fields) * len(by_model))
     return traced(partial(_grade, by_model), F32.dtype, *numbers, *[F32.dtype] * any(by_model))
 
 
@@ -159,6 +160,7 @@ def _grade(
     value: Expr,
     absolute: Expr,
     relative: Expr,
+    steepness: Expr,
     record: Expr,
     *rest: Expr,
 ) -> Expr:
@@ -167,5 +169,5 @@ def _grade(
         (Thresholds(*rest[number * each :][:each]), rest[-1] if has_model else None)
         for number, has_model in enumerate(by_model)
     ]
-    doubt = mad(abs(value), relative, absolute)
+    doubt = mad(abs(value), mad(abs(value), steepness, relative), absolute)
     return Grading(len(rules)).grade(output, value, doubt, record, rules)

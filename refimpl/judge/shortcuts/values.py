@@ -21,6 +21,8 @@ class Values:
         firsts = np.arange(self._first * ROW, run.stop, ROW).astype(np.uint32)
         self._pieces = fit(op, firsts, ROW) if len(run) >= _WORTH_FITTING else None
         self._buffer = np.empty((step // ROW, ROW))
+        # Beside a pole, a value may also err by this many times its square.
+        self.steepness = np.asarray(self._pieces.steepness if self._pieces else 0.0)
 
     def of(self, part: range) -> tuple[Array, Array]:
         """They last until the next call. With them, how far beyond the op's margin they may err."""

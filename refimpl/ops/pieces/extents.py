@@ -14,7 +14,7 @@ from refimpl.ops.formulas.estimates import LOST, Estimate, on_grid
 from refimpl.ops.formulas.functions import FUNCTIONS
 from refimpl.ops.formulas.terms import Grid, Term
 from refimpl.ops.op import Op
-from refimpl.ops.pieces.fitting import evaluator_of
+from refimpl.ops.pieces.forms import evaluator_of, form_of
 
 _TINY, _HUGE = 2.0**-200, 2.0**200
 _SLACK = 2.0**-38  # more than any step here is off by, relatively
@@ -49,8 +49,9 @@ def is_flat(op: Op, low: float, high: float) -> bool:
     They are all NaN, or the same infinity or zero; or they have one sign, and are all under 2^-200
     or all over 2^200. False where that cannot be shown.
     """
-    if not (evaluator := evaluator_of(op)):
+    if not (root := form_of(op)):
         return False
+    evaluator = evaluator_of(root)
     fixed = {term: _constant(found) for term, found in evaluator.constants.items()}
     found = evaluator.schedule.run([_operand(float(low), float(high))], fixed, _apply)
     if not isinstance(found, Extent):
@@ -165,7 +166,8 @@ _KEEP_SIGN = (
 
 def _power(base: Extent | float, exponent: Extent | float) -> Found:
     if not isinstance(exponent, Extent):
-        return None
+        is_nan = math.isnan(exponent) and _equal(base, Extent(1.0, 1.0)) is False
+        return math.nan if is_nan else None
     if not isinstance(base, Extent):
         is_plain = exponent.sign and (math.isnan(base) or math.copysign(1, base) > 0)
         return float(np.power(base, exponent.sign)) if is_plain else None

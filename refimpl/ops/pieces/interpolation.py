@@ -41,6 +41,11 @@ class Places(NamedTuple):
         half = np.copysign(step * (width / 2), first)
         return cls(np.where(np.isfinite(first), first + half, np.nan), half, width)
 
+    @property
+    def are_evenly_spaced(self) -> bool:
+        """Whether there are any, all finite, and with one step between inputs."""
+        return bool(np.unique(self.half).size == 1 and np.isfinite(self.middle).all())
+
     def take(self, pieces: Array | slice) -> "Places":
         return Places(self.middle[pieces], self.half[pieces], self.width)
 
@@ -51,9 +56,9 @@ def interpolate(evaluator: Evaluator, places: Places, counts: Sequence[int]) -> 
     The number of coefficients is the first of the ascending `counts` that is enough.
     """
     choices = [chebyshev(count, places.width) for count in counts]
-    remainders, size = _remainders(evaluator, places, choices)
-    enough = remainders <= np.maximum(_WANTED * size + _NEGLIGIBLE, remainders[-1] * 2)
-    choice = int((enough.mean(axis=1) >= 1 - _STRAGGLERS).argmax())
+    remainders, wanted, size = _remainders(evaluator, places, choices)
+    too_rough = np.count_nonzero(remainders > np.maximum(wanted, remainders[-1] * 2), axis=1)
+    choice = int((too_rough <= size.size * _STRAGGLERS).argmax())
     nodes, remainder = choices[choice], remainders[choice]
 
     coefficients, doubt = np.zeros((size.size, counts[choice])), np.full(size.size, np.inf)
@@ -70,29 +75,30 @@ def interpolate(evaluator: Evaluator, places: Places, counts: Sequence[int]) -> 
 
 def _remainders(
     evaluator: Evaluator, places: Places, choices: Sequence[Nodes]
-) -> tuple[Array, Array]:
+) -> tuple[Array, Array, Array]:
     """For each choice and piece, the most that interpolating exact values could be off by.
 
-    Also the rough size of each piece's values.
+    Then for each piece the remainder that is wanted, and a bound on its values.
     """
     widths = 2 / places.width  # half-widths of a piece in a step between inputs
     usual = np.array([[1.0], [max(_USUAL_RADIUS * widths, 4)]])
-    found, size = _within(evaluator, places, usual, choices)
-    middling = found[len(choices) // 2]
-    again = np.flatnonzero(~(middling <= _WANTED * size + _NEGLIGIBLE) & (size < np.inf))
+    found, (centre, radius) = _within(evaluator, places, usual, choices)
+    wanted = _WANTED * np.abs(centre) + _NEGLIGIBLE
+    size = np.where(np.isnan(places.middle), np.nan, np.abs(centre) + radius[0])
+    again = np.flatnonzero(~(found[len(choices) // 2] <= wanted) & (size < np.inf))
     if again.size:
         places = places.take(again)
         ratios = np.empty((len(_OTHER_RADII) + 2, again.size))
         ratios[0], ratios[-1] = 1, np.maximum(_FIXED_RADIUS / np.abs(places.half), 2)
         ratios[1:-1] = np.maximum(np.array(_OTHER_RADII)[:, None] * widths, 2)
         found[:, again] = np.fmin(found[:, again], _within(evaluator, places, ratios, choices)[0])
-    return found, size
+    return found, wanted, size
 
 
 def _within(
     evaluator: Evaluator, places: Places, ratios: Array, choices: Sequence[Nodes]
-) -> tuple[Array, Array]:
-    """As `_remainders`, from discs whose radii are so many half-widths of a piece.
+) -> tuple[Array, Disc]:
+    """Remainders from discs whose radii are so many half-widths of a piece; and the term's disc.
 
     Hermite's formula gives the remainder as an integral round the disc's edge, of the term less any
     constant, over the distance to the lane and to each node. No distance is under ratio - 1.
@@ -107,8 +113,7 @@ def _within(
         * (nodes.product + 2.0**-300)
         for nodes in choices
     )
-    size = np.where(np.isnan(places.middle), np.nan, np.abs(centre) + radius[0])
-    return np.stack(list(bounds)), size
+    return np.stack(list(bounds)), Disc(centre, radius)
 
 
 def _through(evaluator: Evaluator, places: Places, nodes: Nodes) -> tuple[Array, Array]:
