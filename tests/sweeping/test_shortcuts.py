@@ -25,7 +25,12 @@ from refimpl.sweeping.coverage import CHUNK
 UNARY = [
     name for name, op in OPS.items() if op.arity == 1 and not (op.is_users or op.is_conversion)
 ]
-PARAMS = {"clamp": {"lo": -0.3, "hi": 6}}
+MISH = "x * tanh(softplus(x))"
+FORMULAS = (
+    *(MISH, "x / (1 + exp(-x))", "cap * tanh(x / cap)", "x + sin(x)**2", "exp(x) - 1"),
+    *("where(x < 1.5, x, 0)", "x * x * x", "log(1 - x * x)", "f16(x) / 3"),
+)
+PARAMS = {"clamp": {"lo": -0.3, "hi": 6}, "cap * tanh(x / cap)": {"cap": 30}}
 RULES = (
     *("bits", "opencl", "opencl-embedded", "opencl-relaxed", "vulkan"),
     *("ulp:0", "ulp:1", "ulp:4", "ulp:0.75,abs:1e-7", "inference", "rel:1e-6,abs:1e-30"),
@@ -36,7 +41,7 @@ ONE, INFINITY, SIGN = 0x3F800000, 0x7F800000, 0x80000000
 
 
 def call_of(op, compute=F32):
-    return Call(OPS[op], F32, compute, params=PARAMS.get(op, {}))
+    return Call(get_op(op), F32, compute, params=PARAMS.get(op, {}))
 
 
 def terms_for(op, *rules, waivers=(), compute=F32, **more):
@@ -122,7 +127,7 @@ def some_terms(op, start, count, chance):
 
 
 @pytest.mark.parametrize("seed", ROUNDS)
-@pytest.mark.parametrize("op", UNARY)
+@pytest.mark.parametrize("op", [*UNARY, *FORMULAS])
 def test_any_outputs_under_any_rules(op, seed):
     for case in range(14):
         chance = random.Random(f"{op} {seed} {case}")
@@ -185,6 +190,13 @@ def constant(bits):
         ("exp", "bits", 0x3F000000, off_by(2), Code.BITS_DIFFER),
         ("sin", "opencl", 0x4A000000, exact_bits, Code.PASSED),
         ("exp", "vulkan", 0xC0A00000, exact_bits, Code.PASSED),
+        (MISH, "ulp:4", 0x3F000000, exact_bits, Code.PASSED),
+        (MISH, "ulp:4", 0x10000000, exact_bits, Code.PASSED),  # 3x / 5, whose errors repeat
+        (MISH, "ulp:4", 0x50000000, exact_bits, Code.PASSED),
+        (MISH, "ulp:4", 0xD0000000, exact_bits, Code.PASSED),
+        (MISH, "ulp:4", 0x7F900000, exact_bits, Code.PASSED),
+        (MISH, "ulp:4", 0xD0000000, constant(0x7FC00000), Code.UNEXPECTED_NAN),
+        (MISH, "ulp:4", 0xBF400000, off_by(50), Code.INACCURATE),
     ],
 )
 def test_shortcuts_are_taken(op, rule, start, kernel, code, judged_in_full):
@@ -194,20 +206,47 @@ def test_shortcuts_are_taken(op, rule, start, kernel, code, judged_in_full):
     assert sum(judged_in_full) < count / 100
 
 
-@pytest.mark.parametrize("rule", ["bits", "opencl", "ulp:4"])
+@pytest.mark.parametrize(
+    ("op", "rule"),
+    [("tanh", "bits"), ("tanh", "opencl"), ("tanh", "ulp:4"), ("sin", "ulp:4"), (MISH, "ulp:4")],
+)
 @pytest.mark.parametrize(
     "start", [0x00000000, 0x80400000, 0x1F000000, 0x3F000000, 0xD0000000, 0x7F800000, 0xFFFE8000]
 )
-def test_one_wrong_output_is_found_in_any_lane(start, rule):
-    count, terms = 3 * BLOCK, terms_for("tanh", rule)
-    right = exact_bits("tanh", start, count)
-    for lane in (0, 1, BLOCK - 1, BLOCK, 40_001, count - 1):
+def test_one_wrong_output_is_found_in_any_lane(start, op, rule):
+    count, terms = 3 * BLOCK, terms_for(op, rule)
+    right = exact_bits(op, start, count)
+    for lane in (0, 1, BLOCK - 1, BLOCK, 40_001, 2 * BLOCK, count - 1):
         output = right.copy()
         output[lane] ^= 1 << 29
         tally = tally_consecutive(terms, start, output.view(np.float32), None)
         (failures,) = tally.rules[rule].failures.values()
         assert tally.overall.failed == 1
         assert [case.inputs for case in failures.worst] == [(start + lane,)]
+
+
+@pytest.mark.parametrize(
+    ("formula", "usual"),
+    [
+        ("where(x == 1.5009765625, 0.25, x)", "x + 0"),
+        ("x + exp(-1e16 * (x - 1.5009765625)**2)", "x + 0"),
+        ("max(1 - 1e8 * abs(x - 1.5009765625), 0)", "0 * x"),
+        ("asin(1e8 * (x - 1.5009765625)) + 1", "sqrt(-x)"),
+    ],
+)
+def test_a_formula_that_differs_at_one_input_is_not_smoothed_over(formula, usual):
+    start, count = 0x3FBF0000, 4 * BLOCK
+    tally = both_ways(terms_for(formula, "ulp:4"), start, exact_bits(usual, start, count))
+    (failures,) = tally.rules["ulp:4"].failures.values()
+    assert [case.inputs for case in failures.worst] == [(0x3FC02000,)]
+
+
+@pytest.mark.parametrize(("op", "start"), [("relu", 0x31800000), (MISH, 0x50000000)])
+def test_a_small_error_among_outputs_that_have_none_is_the_record(op, start):
+    output = exact_bits(op, start, 3 * BLOCK)
+    output[40_001] += 2
+    tally = both_ways(terms_for(op, "ulp:4"), start, output)
+    assert tally.overall.largest.inputs == (start + 40_001,)
 
 
 @pytest.mark.parametrize("start", [0, SIGN + 5, 0x007F0000])
