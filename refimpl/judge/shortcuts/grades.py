@@ -12,7 +12,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from refimpl.bits import EXPBITS_DP64, Array
+from refimpl.bits import EXPBITS_DP64, Array, as_uint
 from refimpl.formats import F32, F64
 from refimpl.frontends.python.intrinsics import as_int
 from refimpl.ir.expression import Expr, apply, where
@@ -22,7 +22,7 @@ from refimpl.judge.tally import HISTOGRAM_EDGES
 T = TypeVar("T")
 
 BIN_BITS = 5
-_UNFLUSHABLE = 2 * F32.smallest_normal
+UNFLUSHABLE = 2 * F32.smallest_normal
 _ROUNDING = 2.0**-49  # covers the few roundings of an error, here and in the full judge
 
 
@@ -67,6 +67,7 @@ class Grading:
     """
 
     rules: int
+    is_thorough: bool = True  # or else, more quickly, it settles only passes by a number of ULP
 
     @property
     def record_bit(self) -> int:
@@ -90,44 +91,58 @@ class Grading:
         doubt: Expr,
         record: Expr,
         rules: Sequence[tuple[Thresholds[Expr], Expr | None]],
+        magnitudes: Sequence[Expr] = (),
     ) -> Expr:
-        """All but the output are float64. A rule that asks for a model's bits comes with those."""
-        size, gap = abs(value), abs(output.to(F64.dtype) - value)
-        least, most, near, far = size - doubt, size + doubt, gap - doubt, gap + doubt
-        # Beside a power of two, the ULP is in doubt as well.
-        low, high = near * _per_ulp(most), far * _per_ulp(least)
-        place, is_zero = _bin(high), output == 0
-        # A zero that may be a flush is the rules' to name, even where the bound allows it.
-        is_plain = (least >= _UNFLUSHABLE) | ((least >= F32.smallest_subnormal) & ~is_zero)
-        is_settled = is_plain & (most < F32.largest) & (high < np.inf) & (_bin(low) == place)
-        may_fail = ~is_zero & (abs(output) < F32.largest)
+        """All but the output are float64. A rule that asks for a model's bits comes with those.
 
-        grade, is_record = place.to(self.dtype), [high >= record]
+        `magnitudes` are the least and the most that any of the true values can have, if known.
+        """
+        gap = abs(output.to(F64.dtype) - value)
+        least, most = magnitudes or (abs(value) - doubt, abs(value) + doubt)
+        near, far = gap - doubt, gap + doubt
+        # Beside a power of two, the ULP is in doubt as well. Rounding keeps errors in their order.
+        low, high = (near * per_ulp(most)).to(F32.dtype), (far * per_ulp(least)).to(F32.dtype)
+        place, is_zero = bin_of(high), output == 0
+        # A zero that may be a flush is the rules' to name, even where the bound allows it.
+        is_plain = (least >= UNFLUSHABLE) | ((least >= F32.smallest_subnormal) & ~is_zero)
+        is_settled = is_plain & (most < F32.largest) & (bin_of(as_int(low) - 1) == place)
+
+        grade, is_record = place.to(self.dtype), [high >= record.to(F32.dtype)]
         for number, (own, expected) in enumerate(rules):
-            if expected is None:
-                passes = (high < own.least_ulps) | (far < own.least_absolute)
-                fails = low > own.most_ulps
+            if expected is not None:
+                passes = (output.bits == expected.bits) & (high < np.inf)
             else:
-                passes = output.bits == expected.bits
+                passes = high < own.least_ulps.to(F32.dtype)
+                if self.is_thorough:
+                    passes |= (far < own.least_absolute) & (high < np.inf)
+            if not self.is_thorough:
+                is_settled &= passes
+                continue
+            if expected is not None:
                 fails = ~passes & (abs(expected) < np.inf)
-            fails &= may_fail & (near > own.most_absolute)
+            else:
+                fails = low > own.most_ulps.to(F32.dtype)
+            fails &= ~is_zero & (abs(output) < F32.largest) & (near > own.most_absolute)
             is_settled &= passes | fails
             grade |= fails.to(self.dtype) * self.failure_bit(number)
-            is_record.append(fails & (high >= own.worst_failures))
+            is_record.append(fails & (high >= own.worst_failures.to(F32.dtype)))
+        if not rules:
+            is_settled &= high < np.inf
         grade |= reduce(or_, is_record).to(self.dtype) * self.record_bit
         return where(is_settled, grade, self.unsettled)
 
 
-def _per_ulp(size: Expr) -> Expr:
+def per_ulp(size: Expr) -> Expr:
     """1 / the ULP of f32 at a float64 magnitude, taking the gap above at a power of two."""
     binade = apply(Opcode.IMAX, as_int(size) & int(EXPBITS_DP64), _bits(F32.smallest_normal))
     return (_bits(2.0**F32.fraction_bits) + _bits(1.0) - binade).view(F64.dtype)
 
 
-def _bin(error: Expr) -> Expr:
-    """The histogram's bin, for an error that is on no edge."""
-    exponent = (as_int(error) >> F64.fraction_bits).to(np.int16)
-    before = (_bits(HISTOGRAM_EDGES[0]) >> F64.fraction_bits) - 1
+def bin_of(error: Expr) -> Expr:
+    """The histogram's bin for a float, or for its bits. An edge counts with the bin above it."""
+    fmt = F64 if error.width == F64.width else F32
+    exponent = (as_int(error) >> fmt.fraction_bits).to(np.int16)
+    before = (int(as_uint(fmt.dtype.type(HISTOGRAM_EDGES[0]))) >> fmt.fraction_bits) - 1
     return apply(Opcode.IMIN, apply(Opcode.IMAX, exponent - before, 0), len(HISTOGRAM_EDGES))
 
 

@@ -6,7 +6,8 @@ errors are the records to beat, so few other lanes can be worth showing.
 
 import math
 from collections.abc import Mapping
-from functools import cache, partial
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -36,6 +37,15 @@ _FEW = 512  # possible records that are not worth narrowing down
 _ENVIRONMENT = Setting(Arithmetic(mad="unfused")).environment()
 
 
+class _Records(NamedTuple):
+    """What a sample showed."""
+
+    error: float  # in ULP; a smaller one is no record
+    failures: Mapping[str, float]  # the same for each rule's failures
+    are_within_ulps: bool  # its outputs pass every rule, and need no absolute bound to
+    holder: int | None = None  # the lane to show, if no error is as large
+
+
 class Screen:
     """For lanes of which each rule judges all or none. `cells` are theirs in the envelopes."""
 
@@ -54,16 +64,17 @@ class Screen:
         if not self._judging:
             tally.add_alike(self._bases.items(), len(lanes))
             return tally, np.arange(0)
-        record, worst_failures, shown = self._records()
-        found = self._grades(record, worst_failures)
+        records = self._records()
+        found = self._grades(records)
 
         flagged = np.flatnonzero(found >= grading.record_bit)
         own = found[flagged]
         is_open = own == grading.unsettled
         found[flagged] = own & grading.record_bit - 1
         contenders = self._best_of(flagged[~is_open], own[~is_open])
-        left = np.concatenate([flagged[is_open], contenders, shown - lanes.start])
-        left = np.unique(left) if shown.size else np.sort(left)
+        left = np.sort(np.concatenate([flagged[is_open], contenders]))
+        if records.holder is not None and records.holder - lanes.start not in left:
+            left = np.append(left, records.holder - lanes.start)
         found[left] = 0
 
         settled = found.size - left.size
@@ -79,8 +90,7 @@ class Screen:
         tally.add_errors(settled, [int(np.count_nonzero(found > place)) for place in range(top)])
         return tally, left + lanes.start
 
-    def _records(self) -> tuple[float, dict[str, float], Array]:
-        """The error to beat, that of each rule's failures, and lanes that hold them regardless."""
+    def _records(self) -> _Records:
         strip, lanes = self._strip, self._lanes
         sample = spread(lanes[0], lanes[-1], max(math.isqrt(len(lanes)) // 2, _LEAST_SAMPLE))
         block = strip.block(sample)
@@ -91,33 +101,38 @@ class Screen:
             plain = own.failures.get(Code.BITS_DIFFER if name == "bits" else Code.INACCURATE)
             is_full = plain is not None and len(plain.worst) == WORST_KEPT
             worst_failures[name] = -plain.worst[-1].negative_severity if plain and is_full else 0.0
+        # Only how quickly lanes are settled depends on this.
+        are_within_ulps = not tally.overall.failed and all(
+            name == "bits" or sizes.max() < max(each.least_ulps[self._cells].min(), 0.5)
+            for name, each in self._judging.items()
+        )
         if 0 <= sizes.min() == sizes.max() < _LEVEL and sum(tally.histogram) == sample.size:
-            return _LEVEL, worst_failures, strip.in_rank_order(sample)[:1]
+            return _Records(_LEVEL, worst_failures, are_within_ulps, strip.in_rank_order(sample)[0])
         record = min(each.max_ulp or 0.0 for each in (tally.overall, *scores.values()))
-        return record, worst_failures, sample[:0]
+        return _Records(record, worst_failures, are_within_ulps)
 
-    def _grades(self, record: float, worst_failures: Mapping[str, float]) -> Array:
+    def _grades(self, records: _Records) -> Array:
         strip, lanes = self._strip, self._lanes
         by_model = tuple(name == "bits" and strip.expected is not None for name in self._judging)
-        line = _line(by_model)
-        by_cell = [self._thresholds(*each) for each in worst_failures.items()]
-        relative = np.asarray(grades.relative_doubt(strip.terms.conditions.op.margin))
-        to_beat, found = grades.to_beat(record), np.empty(len(lanes), self._grading.dtype)
+        by_cell = [each for name in self._judging for each in self._thresholds(name, records)]
+        grading = Grading(len(by_model), is_thorough=not records.are_within_ulps)
+        to_beat, found = grades.to_beat(records.error), np.empty(len(lanes), grading.dtype)
         patterns = range(strip.start + lanes.start, strip.start + lanes.stop)
         values = Values(strip.terms.conditions.op, patterns, _STEP)
         for part in cut(patterns, _STEP):
-            start, stop = part.start - strip.start, part.stop - strip.start
-            cell = start // BLOCK - self._cells.start
-            arguments = [strip.output[start:stop], *values.of(part), relative]
-            arguments += [values.steepness, to_beat]
-            arguments += [each[cell, ...] for own in by_cell for each in own]
-            if any(by_model):
-                assert strip.expected is not None
-                arguments.append(strip.expected[start:stop])
-            run_line(line, _ENVIRONMENT, *arguments, out=found[start - lanes.start :][: len(part)])
+            own = slice(part.start - strip.start, part.stop - strip.start)
+            cell, truth = own.start // BLOCK - self._cells.start, values.of(part)
+            expected = strip.output if strip.expected is None else strip.expected
+            run_line(
+                _line(grading, by_model, truth.are_alike),
+                _ENVIRONMENT,
+                *(strip.output[own], expected[own], to_beat, *truth.arrays),
+                *[each[cell, ...] for each in by_cell],
+                out=found[own.start - lanes.start : own.stop - lanes.start],
+            )
         return found
 
-    def _thresholds(self, rule: str, worst_failures: float) -> Thresholds[Array]:
+    def _thresholds(self, rule: str, records: _Records) -> Thresholds[Array]:
         """For the lanes that are graded at once from each cell on."""
         own, strip = self._judging[rule], self._strip
         count = self._cells.stop - self._cells.start
@@ -127,7 +142,7 @@ class Screen:
         most = own.most_ulps[ahead].max(axis=0), own.most_absolute[ahead].max(axis=0)
         if strip.is_subnormal or strip.terms.waivers:  # either may excuse a failure
             most = most[0], np.full(count, np.inf)
-        return grades.thresholds(least, most, worst_failures)
+        return grades.thresholds(least, most, records.failures[rule])
 
     def _best_of(self, places: Array, own: Array) -> Array:
         """Of lanes that may hold a record, those that do by the full judge's own errors."""
@@ -148,26 +163,19 @@ class Screen:
 
 
 @cache
-def _line(by_model: tuple[bool, ...]) -> StraightLine:
+def _line(grading: Grading, by_model: tuple[bool, ...], are_alike: bool) -> StraightLine:
     """For each rule, `by_model` says whether it asks for a model's bits."""
-    numbers = [F64.dtype] * (5 + len(Thresholds._fields) * len(by_model))
-    return traced(partial(_grade, by_model), F32.dtype, *numbers, *[F32.dtype] * any(by_model))
-
-
-def _grade(
-    by_model: tuple[bool, ...],
-    output: Expr,
-    value: Expr,
-    absolute: Expr,
-    relative: Expr,
-    steepness: Expr,
-    record: Expr,
-    *rest: Expr,
-) -> Expr:
     each = len(Thresholds._fields)
-    rules = [
-        (Thresholds(*rest[number * each :][:each]), rest[-1] if has_model else None)
-        for number, has_model in enumerate(by_model)
-    ]
-    doubt = mad(abs(value), mad(abs(value), steepness, relative), absolute)
-    return Grading(len(rules)).grade(output, value, doubt, record, rules)
+
+    def grade(output: Expr, expected: Expr, record: Expr, value: Expr, *rest: Expr) -> Expr:
+        (first, second, third), limits = rest[:3], rest[3:]
+        rules = [
+            (Thresholds(*limits[number * each :][:each]), expected if has_model else None)
+            for number, has_model in enumerate(by_model)
+        ]
+        if are_alike:
+            return grading.grade(output, value, first, record, rules, (second, third))
+        doubt = mad(abs(value), mad(abs(value), third, second), first)
+        return grading.grade(output, value, doubt, record, rules)
+
+    return traced(grade, F32.dtype, F32.dtype, *[F64.dtype] * (5 + each * grading.rules))

@@ -1,16 +1,31 @@
 """True values for consecutive f32 inputs: from fitted pieces, or else from the op's estimate."""
 
+import math
+from typing import NamedTuple
+
 import numpy as np
 
 from refimpl.arithmetic import widen
 from refimpl.bits import Array
 from refimpl.formats import F32
 from refimpl.judge.patterns import patterns
+from refimpl.judge.shortcuts.grades import relative_doubt
+from refimpl.literals import value_of
 from refimpl.ops import Op
 from refimpl.ops.pieces import ROW, fit
 
 _WORTH_FITTING = 1 << 14  # inputs
-_NO_DOUBT = np.zeros(())
+
+
+class Approximations(NamedTuple):
+    """`arrays` are the values and then three numbers.
+
+    If all `are_alike` in sign and ULP, those are the doubt, and the least and the most magnitude.
+    Otherwise they are the coefficients of the doubt, which is a quadratic in a value's magnitude.
+    """
+
+    are_alike: bool
+    arrays: tuple[Array, ...]
 
 
 class Values:
@@ -21,15 +36,40 @@ class Values:
         firsts = np.arange(self._first * ROW, run.stop, ROW).astype(np.uint32)
         self._pieces = fit(op, firsts, ROW) if len(run) >= _WORTH_FITTING else None
         self._buffer = np.empty((step // ROW, ROW))
-        # Beside a pole, a value may also err by this many times its square.
-        self.steepness = np.asarray(self._pieces.steepness if self._pieces else 0.0)
 
-    def of(self, part: range) -> tuple[Array, Array]:
-        """They last until the next call. With them, how far beyond the op's margin they may err."""
+    def of(self, part: range) -> Approximations:
+        """They last until the next call."""
+        values, absolute, steepness = self._values(part)
+        relative = relative_doubt(self._op.margin)
+        if _binade(values.item(0)) == _binade(values.item(-1)):
+            low, high = float(values.min()), float(values.max())
+            least, most = (low, high) if low > 0 else (-high, -low)
+            doubt = absolute + most * (relative + most * steepness)
+            least, most = self._past_a_level(part) or (least - doubt, most + doubt)
+            if least > 0 and _binade(least) == _binade(most):
+                return Approximations(True, (values, *map(np.asarray, (doubt, least, most))))
+        return Approximations(False, (values, *map(np.asarray, (absolute, relative, steepness))))
+
+    def _values(self, part: range) -> tuple[Array, float, float]:
+        """With how far beyond the op's margin a value v may err: absolutely, and times v^2."""
         rows = slice(part.start // ROW - self._first, part[-1] // ROW + 1 - self._first)
         if self._pieces is not None and (doubt := self._pieces.doubt[rows].max()) < np.inf:
             values = self._buffer[: rows.stop - rows.start]
             self._pieces.values(rows, values)
-            return values.reshape(-1)[part.start % ROW :][: len(part)], np.asarray(doubt)
+            own = values.reshape(-1)[part.start % ROW :][: len(part)]
+            return own, float(doubt), self._pieces.steepness
         assert self._op.estimate is not None
-        return self._op.estimate(widen(patterns(F32, part.start, part.stop))), _NO_DOUBT
+        return self._op.estimate(widen(patterns(F32, part.start, part.stop))), 0.0, 0.0
+
+    def _past_a_level(self, part: range) -> tuple[float, float] | None:
+        """On a level asymptote, it is known which side of a power of two the magnitudes are."""
+        for line in self._op.asymptotes:
+            if line.scale or not line.level:
+                continue
+            if all(line.low <= value_of(end, F32) <= line.high for end in (part[0], part[-1])):
+                return (abs(math.nextafter(line.level, line.side * math.inf)),) * 2
+        return None
+
+
+def _binade(value: float) -> int:
+    return math.frexp(value)[1]
