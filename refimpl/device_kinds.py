@@ -13,6 +13,7 @@ class DeviceKind(NamedTuple):
     language: str | None = None  # opencl, glsl or c, if it takes just one
     suffixes: tuple[str, ...] = ()  # of the files that are meant for it
     default_rule: str | None = None  # the specification that it must keep
+    backend: str = ""  # its subclass of `Backend`, as MODULE:NAME, if it runs in a worker
     is_driver: bool = False  # installed on the system, parallel by itself and costly to open
     interprets: bool = False  # it computes as `Job.setting` says
     is_library: bool = False  # a Python package, whose kernels are functions of its arrays
@@ -27,6 +28,7 @@ _KINDS = (
         language="opencl",
         suffixes=(".cl",),
         default_rule="opencl",
+        backend=f"{_HERE}.opencl.backend:OpenCLBackend",
         is_driver=True,
     ),
     DeviceKind(
@@ -35,9 +37,16 @@ _KINDS = (
         language="glsl",
         suffixes=(".comp", ".glsl", ".spv"),
         default_rule="vulkan",
+        backend=f"{_HERE}.vulkan.backend:VulkanBackend",
         is_driver=True,
     ),
-    DeviceKind("c", f"{_HERE}.c:CDevice", language="c", suffixes=(*_C_TEXT, ".so", ".dylib")),
+    DeviceKind(
+        "c",
+        f"{_HERE}.c:CDevice",
+        language="c",
+        suffixes=(*_C_TEXT, ".so", ".dylib"),
+        backend=f"{_HERE}.c:CBackend",
+    ),
     DeviceKind("interp", f"{_HERE}.interp:InterpDevice", interprets=True),
     DeviceKind("numpy", f"{_HERE}.python.numpy:NumpyDevice", is_library=True),
     DeviceKind("torch", f"{_HERE}.python.torch:TorchDevice", is_library=True),

@@ -6,6 +6,7 @@ the parent ends, and the child then ends too.
 """
 
 import contextlib
+import importlib
 import json
 import math
 import os
@@ -23,14 +24,14 @@ import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, NamedTuple
 
 from refimpl.errors import RefimplError
 from refimpl.waiting import wait_for_any
 
 _BOOT = (
     "import json, sys; sys.path[:] = json.loads(sys.argv[2]); "
-    "from refimpl.process import serve; serve(*map(int, sys.argv[3:]))"
+    "from refimpl.process import serve; serve(sys.argv[1], *map(int, sys.argv[3:]))"
 )
 _READY = b"replies follow\n"  # whatever Python's start-up printed comes before this
 _LOG_BYTES = 2000
@@ -39,8 +40,19 @@ _PATIENCE = 2.0  # seconds; a process can be stuck in a GPU's driver, beyond any
 Ticket = Future[bytes]
 
 
+class _Started(NamedTuple):
+    process: Any
+    descriptors: Any  # the socket by which a native one is sent them
+    files: list[Any]  # closing these ends it
+
+
+_EARLY: dict[str, _Started] = {}  # by role
+
+
 class Child:
-    """One process, listed by `ps` with its `role`. Once it has ended, start another.
+    """One process. Once it has ended, start another.
+
+    Its `role`, which `ps` lists, is MODULE or MODULE:NAME. It imports that while it waits.
 
     A `native` one, which needs POSIX, is for code that may hang, crash or chatter. It can be sent
     file descriptors, what it prints goes to `log`, and it is killed with all that it started.
@@ -50,32 +62,10 @@ class Child:
     def __init__(
         self, role: str, *, native: bool = False, env: Mapping[str, str] | None = None
     ) -> None:
-        ours: list[Any] = []
-        theirs: list[int] = []
-        if native:
-            self._descriptors, receiver = socket.socketpair()
-            watched, lifeline = os.pipe()
-            ours = [self._descriptors, os.fdopen(lifeline, "wb", 0)]
-            theirs = [receiver.detach(), watched]
-        paths = json.dumps(list(map(str, sys.path)))
-        try:
-            # In a session of its own, Ctrl-C reaches only the parent, which decides what to do.
-            process: Any = subprocess.Popen(
-                [sys.executable, "-P", "-c", _BOOT, role, paths, *map(str, theirs)],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.PIPE if native else None,
-                pass_fds=theirs,
-                start_new_session=True,
-                env={**os.environ, "OPENBLAS_NUM_THREADS": "1", **(env or {})},
-            )
-        finally:
-            for descriptor in theirs:
-                os.close(descriptor)
+        early = _EARLY.pop(role, None)
+        process, self._descriptors, files = early or _start(role, native, env)
         self.process, self._lock = process, threading.RLock()
-        self._end = weakref.finalize(
-            self, _end, process, os.getpid(), native, [process.stdin.raw, *ours]
-        )
+        self._end = weakref.finalize(self, _end, process, os.getpid(), native, files)
         _CHILDREN.add(self)
         self.log = bytearray()  # the last of what it printed
         self._tickets: queue.SimpleQueue[Ticket] = queue.SimpleQueue()
@@ -127,6 +117,44 @@ class Child:
         """End it, abandoning whatever it is doing."""
         if self._end() and self._logger is not None:
             self._logger.join(_PATIENCE)
+
+
+@contextlib.contextmanager
+def head_start(role: str) -> Iterator[None]:
+    """Start a native process now, so that it is ready sooner for the first `Child` of this role."""
+    with contextlib.suppress(OSError):  # that `Child` will say what is wrong
+        if os.name == "posix":
+            _EARLY[role] = _start(role, True, None)
+    try:
+        yield
+    finally:
+        if unused := _EARLY.pop(role, None):
+            process, _, files = unused
+            _end(process, os.getpid(), True, [*files, process.stdout, process.stderr])
+
+
+def _start(role: str, native: bool, env: Mapping[str, str] | None) -> _Started:
+    sender, ours, theirs = None, [], []
+    if native:
+        sender, receiver = socket.socketpair()
+        watched, lifeline = os.pipe()
+        ours, theirs = [sender, os.fdopen(lifeline, "wb", 0)], [receiver.detach(), watched]
+    paths = json.dumps(list(map(str, sys.path)))
+    try:
+        # In a session of its own, Ctrl-C reaches only the parent, which decides what to do.
+        process: Any = subprocess.Popen(
+            [sys.executable, "-P", "-c", _BOOT, role, paths, *map(str, theirs)],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE if native else None,
+            pass_fds=theirs,
+            start_new_session=True,
+            env={**os.environ, "OPENBLAS_NUM_THREADS": "1", **(env or {})},
+        )
+    finally:
+        for descriptor in theirs:
+            os.close(descriptor)
+    return _Started(process, sender, [process.stdin.raw, *ours])
 
 
 def _end(process: subprocess.Popen[bytes], owner: int, native: bool, files: list[Any]) -> bool:
@@ -197,7 +225,7 @@ def _take_log(stream: IO[bytes], log: bytearray) -> None:
                     sys.stderr.write(text.decode(errors="replace"))
 
 
-def serve(descriptors: int | None = None, lifeline: int | None = None) -> None:
+def serve(role: str, descriptors: int | None = None, lifeline: int | None = None) -> None:
     """The child's life."""
     incoming, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -213,6 +241,8 @@ def serve(descriptors: int | None = None, lifeline: int | None = None) -> None:
         leave()
 
     _in_background(listen)
+    with contextlib.suppress(Exception):  # a call that needs the module will say what is wrong
+        importlib.import_module(role.partition(":")[0])
     with contextlib.suppress(OSError):
         replies.write(_READY)
         while True:

@@ -131,4 +131,4 @@ def _workers(jobs: object, executor: Executor | None, scheduler: str | None, uni
     if executor is not None and not hasattr(executor, "submit"):
         raise InputError(f"executor must be a concurrent.futures.Executor, not {executor!r}")
     most = core_count() if jobs is None else whole_number("jobs", jobs, 1, _MOST_JOBS)
-    return Workers(min(most, units), executor, scheduler)
+    return Workers(min(most, units), executor, scheduler, is_elastic=jobs is None)

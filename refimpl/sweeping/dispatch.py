@@ -1,9 +1,10 @@
 """Handing units to an executor, and keeping account of what comes back."""
 
 import itertools
+import math
 import time
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -23,9 +24,13 @@ from refimpl.sweeping.unit import Delivery, Findings, Work, run_pickled, run_uni
 from refimpl.waiting import result_of
 
 Progress = Callable[[int, int], object]  # takes the inputs done, and how many there are
+_Task = Callable[..., Future[Findings]]  # hands out a unit, with its outputs if they are ready
+_Handed = tuple[int, Future[Findings]]  # with the unit's number
 
 SAVE_SECONDS = 2.0
 _QUEUED = 256  # units handed out ahead; enough for any cluster that 2^32 inputs can keep busy
+_QUICK_SECONDS = 0.005  # judges that hold the device up for no more than this a unit are enough
+_PATIENCE = 1.0  # seconds lost beyond that, after which more of them are worth their start
 
 
 @contextmanager
@@ -56,9 +61,17 @@ class Dispatcher:
         self._done = self._total - sum(map(len, self._left.values()))
         self._is_whole = True  # false while findings are being merged
         self._saved_at = 0.0
+        self._patience = math.inf  # seconds that slow judges may yet cost
 
-    def finish(self, executor: Executor, *, feeding: int = 0) -> None:
-        """With `feeding`, this process runs the kernel for that many workers of its own."""
+    @property
+    def is_finished(self) -> bool:
+        return not self._left
+
+    def run(self, executor: Executor, *, feeding: int = 0, while_quick: bool = False) -> None:
+        """With `feeding`, this process runs the kernel for that many workers of its own.
+
+        With `while_quick` as well, it stops early if they prove much slower than the device.
+        """
         try:
             self._save()
             self._report()
@@ -67,10 +80,12 @@ class Dispatcher:
                 work = replace(self._work, kernel=None) if feeding else self._work
                 task = self._task(executor, work)
                 if feeding:
-                    self._feed(task, feeding, isinstance(executor, Pool))
+                    self._patience = _PATIENCE if while_quick else math.inf
+                    self._feed(task, executor, feeding)
                 else:
                     ahead = 1 if isinstance(executor, Inline) else _QUEUED
-                    self._collect(self._left, map(task, self._left.values()), ahead)
+                    left = list(self._left.items())
+                    self._collect(((number, task(unit)) for number, unit in left), ahead)
         except KeyboardInterrupt:
             raise KeyboardInterrupt(f"interrupted {self._how_far()}") from None
         except DeviceError as error:
@@ -88,46 +103,52 @@ class Dispatcher:
         inputs += f" ({failed:,} failed)" if failed else ""
         return f"after {inputs}, so there is no verdict{advice}"
 
-    def _task(self, executor: Executor, work: Work) -> Callable[..., Future[Findings]]:
+    def _task(self, executor: Executor, work: Work) -> _Task:
         if isinstance(executor, Pool):
             pickled = packed(work)
             return lambda *unit: executor.submit(run_pickled, pickled, *unit)
         # Any other executor has its own way to carry a user's model, or needs none.
         return lambda *unit: executor.submit(run_unit, work, *unit)
 
-    def _feed(
-        self, task: Callable[..., Future[Findings]], workers: int, are_processes: bool
-    ) -> None:
+    def _feed(self, task: _Task, executor: Executor, workers: int) -> None:
         """The device fills a ring of buffers, each used again only once its unit is judged."""
-        kernel, ahead = self._work.kernel, workers + max(1, workers // 2)
-        assert kernel is not None
+        ahead = 1 if isinstance(executor, Inline) else workers + max(1, workers // 2)
+        assert self._work.kernel is not None
 
         def hand_over(chunk: Chunk) -> Delivery | Outcome:
             outcome = chunk.outcome
-            if are_processes and chunk.path is not None:
+            if isinstance(executor, Pool) and chunk.path is not None:
                 return Delivery(chunk.path, chunk.offset, outcome.unwritten, outcome.faults)
             return outcome
 
-        with borrowed(kernel) as program:
-            for size, group in itertools.groupby(self._left.items(), lambda item: len(item[1])):
+        def handed_out(units: dict[int, range], ring: Iterator[Chunk]) -> Iterator[_Handed]:
+            for number, unit in units.items():
+                began = time.monotonic()
+                delivered = [hand_over(next(ring)) for _ in cut(unit, CHUNK)]
+                ready = time.monotonic()
+                yield number, task(unit, delivered)
+                on_device, on_judges = ready - began, time.monotonic() - ready
+                self._patience -= max(on_judges - on_device - _QUICK_SECONDS, 0)
+                if self._patience < 0:
+                    return
+
+        left = list(self._left.items())
+        with borrowed(self._work.kernel) as program:
+            for size, group in itertools.groupby(left, lambda item: len(item[1])):
                 units = dict(group)
                 starts = [chunk.start for unit in units.values() for chunk in cut(unit, CHUNK)]
                 each = len(starts) // len(units)
                 hold = min(ahead, len(units)) * each
                 with closing(program.stream(starts, size // each, hold=hold)) as ring:
-                    futures = (
-                        task(unit, [hand_over(next(ring)) for _ in range(each)])
-                        for unit in units.values()
-                    )
-                    self._collect(units, futures, ahead)
+                    self._collect(handed_out(units, ring), ahead)
+                if self._patience < 0:
+                    return
 
-    def _collect(
-        self, numbers: Iterable[int], futures: Iterator[Future[Findings]], ahead: int
-    ) -> None:
+    def _collect(self, handed: Iterator[_Handed], ahead: int) -> None:
         """Take results in order, with at most `ahead` units handed out and not yet taken."""
-        pending: deque[tuple[int, Future[Findings]]] = deque()
+        pending: deque[_Handed] = deque()
         try:
-            for entry in zip(numbers, futures, strict=True):
+            for entry in handed:
                 pending.append(entry)
                 while pending and (len(pending) == ahead or pending[0][1].done()):
                     self._record(pending[0][0], result_of(pending[0][1]))
@@ -140,7 +161,7 @@ class Dispatcher:
                 future.cancel()
 
     def _record(self, number: int, findings: Findings) -> None:
-        size = len(self._left[number])
+        size = len(self._left.pop(number))
         assert sum(findings.tally.overall.counts) == size, "a unit's inputs were not all judged"
         self._is_whole = False
         self._state.findings.merge(findings)

@@ -1,7 +1,6 @@
 """The executors that a sweep makes for itself."""
 
 import contextlib
-import importlib
 import math
 import os
 import pickle
@@ -63,7 +62,7 @@ class Pool(Executor):
     Each imports `preload` while its parent gets ready. Shutting down abandons what is in progress.
     """
 
-    def __init__(self, size: int, preload: str | None = None) -> None:
+    def __init__(self, size: int, preload: str = __name__) -> None:
         self._threads, self._preload = ThreadPoolExecutor(size), preload
         self._lock = threading.Lock()
         self._closed = False
@@ -94,12 +93,10 @@ class Pool(Executor):
             if self._closed:
                 raise DeviceError("the sweep has ended", "worker")
             try:
-                child = Child(__name__, env=_ONE_THREAD)
+                child = Child(self._preload, env=_ONE_THREAD)
             except OSError as error:
                 raise DeviceError(f"cannot start a worker: {error}", "worker") from error
             self._children.append(child)
-        if self._preload is not None:
-            child.submit(_load, self._preload)
         return child
 
     def _call(self, task: bytes) -> Any:
@@ -118,7 +115,3 @@ class Pool(Executor):
 
 def _carry_out(task: bytes) -> Any:
     return pickle.loads(task)()
-
-
-def _load(module: str) -> None:
-    importlib.import_module(module)

@@ -22,6 +22,9 @@ from refimpl.sweeping.travel import can_travel
 from refimpl.sweeping.unit import Work, probe_tail
 from refimpl.waiting import result_of
 
+_CORES_PER_JUDGE = 2
+_FIRST_JUDGES = 6
+
 
 @dataclass(frozen=True)
 class Workers:
@@ -30,6 +33,7 @@ class Workers:
     jobs: int
     executor: Executor | None
     scheduler: str | None
+    is_elastic: bool = False  # fewer than `jobs` will do, if they keep up
 
     def start(self, payload: object, *, in_threads: bool) -> AbstractContextManager[Executor]:
         if self.executor is not None:
@@ -41,6 +45,12 @@ class Workers:
         if not in_threads and can_travel(payload):
             return Pool(self.jobs, preload=Work.__module__)
         return ThreadPoolExecutor(self.jobs)
+
+    def at_first(self, kernel: SweptKernel) -> "Workers":
+        """Those to try for a kernel that this process runs. Each costs memory and time to start."""
+        if self.is_elastic and kind_of(kernel.device).is_driver:
+            return replace(self, jobs=max(min(self.jobs // _CORES_PER_JUDGE, _FIRST_JUDGES), 1))
+        return self
 
     @property
     def are_own(self) -> bool:
@@ -87,7 +97,14 @@ def run_sweep(
         is_kept = kernel is not None and workers.keep_here(kernel)
         feeds = kernel is not None and workers.share_device(kernel, coverage, is_kept)
         payload = coverage.op, reference.model
-        executor = stack.enter_context(workers.start(payload, in_threads=is_kept and not feeds))
+        first = workers.at_first(kernel) if kernel and feeds else workers
+        hired = stack.enter_context(ExitStack())
+        executor = hired.enter_context(first.start(payload, in_threads=is_kept and not feeds))
+
+        def start_all() -> Executor:
+            hired.close()
+            return hired.enter_context(workers.start(payload, in_threads=is_kept and not feeds))
+
         with_device = Inline() if feeds else executor
         device, source, advice = None, None, ""
         if kernel is not None:
@@ -103,8 +120,8 @@ def run_sweep(
             if reason := rule.lacks_in_sweep(sampled=coverage.samples is not None):
                 raise InputError(reason)
             feeds = False  # each worker needs the device for its units' neighbours
-        if is_kept and not feeds and isinstance(executor, Pool):
-            executor = stack.enter_context(workers.start(payload, in_threads=True))
+        if not feeds and (first != workers or (is_kept and isinstance(executor, Pool))):
+            first, executor = workers, start_all()
         settings = SweepSettings(
             coverage=coverage,
             terms=terms,
@@ -118,7 +135,10 @@ def run_sweep(
         if has_tail and state.shard[0] == 1 and not checkpointing.resume:
             with worker_errors():
                 state.findings.merge(result_of(with_device.submit(probe_tail, work)))
-        Dispatcher(work, state, path, progress).finish(executor, feeding=workers.jobs * feeds)
+        dispatcher = Dispatcher(work, state, path, progress)
+        dispatcher.run(executor, feeding=first.jobs * feeds, while_quick=first != workers)
+        if not dispatcher.is_finished:
+            dispatcher.run(start_all(), feeding=workers.jobs)
     if path is not None and checkpointing.is_temporary:
         path.unlink(missing_ok=True)
     # A merge has only the stored settings to go by. So that all reports are alike, so has this.

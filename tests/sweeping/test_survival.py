@@ -268,7 +268,7 @@ def test_a_dead_worker_is_replaced(whole):
     def kill_one(done, total):
         if not killed:
             workers = psutil.Process().children()
-            killed.append(next(each for each in workers if "sweeping.pool" in str(each.cmdline())))
+            killed.append(next(each for each in workers if "sweeping.unit" in str(each.cmdline())))
             killed[0].kill()
 
     assert as_data(refimpl.sweep("exp", jobs=2, progress=kill_one, **SWEEP)) == whole

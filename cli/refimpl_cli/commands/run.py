@@ -6,6 +6,7 @@ import click
 import refimpl
 from refimpl.device_kinds import DEVICE_KINDS
 from refimpl_cli import options
+from refimpl_cli.early import start_worker
 from refimpl_cli.helping import documented
 from refimpl_cli.output import Outputs, withdraw_reports
 from refimpl_cli.progress import progress_bar
@@ -47,6 +48,7 @@ def command(targets: tuple[str, ...], only: tuple[str, ...], **flags: Any) -> in
     FILE.toml is a suite: [[check]] tables whose keys are these flags, spelt with _. It needs no
     --device, and a flag that is given overrides the file in every check.
     """
+    start_worker(flags["device"])
     from refimpl.api.suite_file import is_suite
 
     if any(map(is_suite, targets)):

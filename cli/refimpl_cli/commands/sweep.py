@@ -8,6 +8,7 @@ import click
 
 import refimpl
 from refimpl_cli import options
+from refimpl_cli.early import start_worker
 from refimpl_cli.helping import documented
 from refimpl_cli.output import Outputs
 from refimpl_cli.progress import progress_bar
@@ -31,7 +32,7 @@ from refimpl_cli.progress import progress_bar
 @click.option("--checkpoint", metavar="FILE", help="Save progress here.  [default: in the cache]")
 @click.option("--resume", is_flag=True, help="Continue from the checkpoint.")
 @click.option("--shard", metavar="I/N", help="Do the Ith of N parts, for `refimpl merge`.")
-@click.option("-j", "--jobs", type=int, help="Worker processes.  [default: one a core]")
+@click.option("-j", "--jobs", type=int, help="Worker processes.  [default: up to one a core]")
 @click.option("--scheduler", metavar="ADDRESS", help="Use this Dask cluster instead.")
 @options.kernel_options
 @options.rule_options
@@ -43,6 +44,7 @@ def command(op: str, **flags: Any) -> int:
     A shard's report never passes, but it exits 0 unless something in it failed, so that a CI
     matrix goes on to `refimpl merge`, which gives the verdict.
     """
+    start_worker(None if flags["scheduler"] else flags["device"])
     outputs = Outputs(flags)
     chosen = options.library_options(flags)
     if "samples" in chosen:

@@ -44,7 +44,7 @@ _MISSING = (
 
 
 class CDevice(DriverDevice):
-    driver = Driver("c", f"{__name__}:CBackend", "gcc")
+    driver = Driver("c", "gcc")
     # A library can change its process's floating-point mode, and cannot be loaded afresh.
     is_exclusive = True
 

@@ -14,7 +14,7 @@ from refimpl.errors import RefimplError
 from refimpl.harness.device import Unusable
 from refimpl.harness.launch import Batch, LaunchLimits
 from refimpl.harness.signature import Signature
-from refimpl.harness.worker.feeding import Feed, host_feeder
+from refimpl.harness.worker.feeding import Feed, HostFeeder
 from refimpl.harness.worker.memory import Extent, SharedRegion
 from refimpl.outcome import DeviceInfo
 from refimpl.toolchain import ToolError
@@ -73,14 +73,16 @@ class Backend(ABC):
 
     def open_stream(
         self, key: int, kernel: int, batch: Batch, trusted: bool, buffers: list[Array]
-    ) -> None:
+    ) -> bool:
+        """Returns whether the feeder is a `HostFeeder`."""
         built = self._made[kernel]
         is_alike = buffers[0].size == buffers[1].size  # a device's feeder works in words
         on_device = built.feeder(self._owners[key], batch, buffers[1:]) if is_alike else None
-        self._made[key] = on_device or host_feeder(built.execute, batch, buffers, trusted)
+        self._made[key] = on_device or HostFeeder(built.execute, batch, buffers, trusted)
+        return on_device is None
 
-    def feed(self, key: int, start: int, slot: int) -> bool:
-        return bool(self._made[key](start, slot))
+    def feed(self, key: int, *arguments: int) -> bool:
+        return bool(self._made[key](*arguments))
 
     def release(self, key: int) -> None:
         self._owners.pop(key, ExitStack()).close()

@@ -4,6 +4,7 @@ import contextlib
 import os
 from typing import Any
 
+from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.errors import DeviceError
 from refimpl.harness.worker.backend import answer
 from refimpl.harness.worker.memory import SharedRegion
@@ -12,9 +13,10 @@ from refimpl.toolchain import DEFAULT_TIMEOUT, ToolError
 
 
 class Worker(Child):
-    """One process that holds a backend, named as MODULE:NAME. Once it has ended, start another."""
+    """One process that holds the backend of an API. Once it has ended, start another."""
 
-    def __init__(self, api: str, backend: str) -> None:
+    def __init__(self, api: str) -> None:
+        backend = DEVICE_KINDS[api].backend
         if os.name != "posix":
             raise DeviceError(f"the {api} harness needs Linux or macOS; use WSL", "missing")
         try:

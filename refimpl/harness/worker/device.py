@@ -7,6 +7,7 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -26,6 +27,7 @@ from refimpl.harness.source import KernelSource, meant_for
 from refimpl.harness.worker.backend import BuildRequest
 from refimpl.harness.worker.client import Worker
 from refimpl.harness.worker.discovery import Driver
+from refimpl.harness.worker.feeding import TWIST, is_all_written
 from refimpl.harness.worker.memory import SharedRegion
 from refimpl.layout import Layout
 from refimpl.outcome import DeviceInfo, KernelFault, Outcome
@@ -129,9 +131,10 @@ class DriverProgram(Program):
     ) -> Generator[Chunk, None, None]:
         """Outputs are read-only views of hold + 2 shared buffers; the device runs a chunk ahead.
 
-        With a 32-bit input, the worker makes the inputs, poisons the outputs, and checks both and
-        their guard bands. If the output has 32 bits too, a GPU does all that, and the host touches
-        no element. A chunk that shows any damage is run again as `run` would, to name the fault.
+        With a 32-bit input, the worker makes the inputs and poisons the outputs, and both are
+        checked, as are their guard bands. If the output has 32 bits too, a GPU does all that, and
+        the host touches no element. A chunk that shows any damage is run again as `run` would, to
+        name the fault.
         """
         job, launcher = self.job, self.launcher
         by_run = super().stream(starts, count, hold=hold)  # checks the arguments, and runs nothing
@@ -143,16 +146,32 @@ class DriverProgram(Program):
         formats = [job.storage, *[job.output] * (hold + 1)]
         region = SharedRegion.create([2 * GUARD + fmt.size * batch.length for fmt in formats])
         trusted = job.kernel is None and job.expr is None
+
+        def feed(start: int, slot: int, *twist: int) -> Callable[[], bool]:
+            """Queue a launch. What this returns waits for it."""
+            ticket = worker.send("feed", key, start % 2**32, slot, *twist)
+            return partial(self._result, worker, ticket, "running", batch)
+
+        def collect(start: int, slot: int, wait: Callable[[], bool]) -> Chunk:
+            output = region.buffers[1 + slot][GUARD:][: job.output.size * count]
+            outcome, intact = Outcome(output.view(job.output.dtype)), wait()
+            if intact and needs_search:
+                intact = is_all_written(outcome.output, lambda: feed(start, slot, TWIST)())
+            outcome = outcome if intact else self._diagnosed(start, outcome.output)
+            outcome.output.flags.writeable = False
+            return Chunk(start, outcome, path, region.extents[1 + slot][0] + GUARD)
+
         try:
             ticket = worker.send("open_stream", key, kernel, batch, trusted, region=region)
-            self._result(worker, ticket, "preparing to run")
-            pending: deque[tuple[Ticket, int, int]] = deque()
+            needs_search, path = self._result(worker, ticket, "preparing to run"), region.path
+            needs_search &= not (trusted and job.output.size < 4)  # these often equal a poison
+            pending: deque[tuple[int, int, Callable[[], bool]]] = deque()
             for start, slot in zip(starts, itertools.cycle(range(hold + 1))):
-                pending.append((worker.send("feed", key, start % 2**32, slot), start, slot))
+                pending.append((start, slot, feed(start, slot)))
                 if len(pending) > 1:
-                    yield self._collect(worker, region, batch, *pending.popleft())
+                    yield collect(*pending.popleft())
             if pending:
-                yield self._collect(worker, region, batch, *pending.popleft())
+                yield collect(*pending.popleft())
         finally:
             worker.send("release", key)
 
@@ -197,29 +216,16 @@ class DriverProgram(Program):
             buffer[:] = shared
         return ()
 
-    def _collect(
-        self,
-        worker: Worker,
-        region: SharedRegion,
-        batch: Batch,
-        ticket: Ticket,
-        start: int,
-        slot: int,
-    ) -> Chunk:
-        fmt, count = self.job.output, batch.count
-        output = region.buffers[1 + slot][GUARD:][: fmt.size * count].view(fmt.dtype)
-        outcome = Outcome(output)
-        if not self._result(worker, ticket, "running", batch):
-            again = self.run_patterns(start, count)
-            # A race may not strike twice, but the first run stays damaged.
-            is_clean = not again.faults and again.unwritten is None
-            if is_clean and (as_uint(again.output) != as_uint(output)).any():
-                message = f"Two runs on the {count:,} inputs from {start:#010x} disagree."
-                again = replace(again, faults=(KernelFault("not-repeatable", message),))
-            output[:] = again.output
-            outcome = replace(again, output=output)
-        output.flags.writeable = False
-        return Chunk(start, outcome, region.path, region.extents[1 + slot][0] + GUARD)
+    def _diagnosed(self, start: int, output: Array) -> Outcome:
+        """Run a damaged chunk again as `run` would, and put the new results in its place."""
+        again = self.run_patterns(start, output.size)
+        # A race may not strike twice, but the first run stays damaged.
+        is_clean = not again.faults and again.unwritten is None
+        if is_clean and (as_uint(again.output) != as_uint(output)).any():
+            message = f"Two runs on the {output.size:,} inputs from {start:#010x} disagree."
+            again = replace(again, faults=(KernelFault("not-repeatable", message),))
+        output[:] = again.output
+        return replace(again, output=output)
 
     def _result(self, worker: Worker, ticket: Ticket, verb: str, batch: Batch | None = None) -> Any:
         what = self.job.kernel.name if self.job.kernel else "the kernel"

@@ -30,7 +30,6 @@ class Driver(NamedTuple):
     """How to reach one API's devices."""
 
     api: str
-    backend: str  # as MODULE:NAME, which only a worker imports
     packages: str  # Debian's, for a machine that has no device
     alternative: str = ""  # any other way to get one
 
@@ -63,7 +62,7 @@ class Driver(NamedTuple):
     ) -> Generator[Connection | Unusable, None, None]:
         """Open each device that matches, in a worker of its own, since a bad one may crash."""
         api, install = self.api, f"(on Debian: apt-get install {self.packages})"
-        first = Worker(api, self.backend)
+        first = Worker(api)
         spare: Worker | None = first
         try:
             found = first.ask("devices", doing=f"loading the {api} drivers")
@@ -76,7 +75,7 @@ class Driver(NamedTuple):
                 if isinstance(device, Unusable):
                     yield device
                     continue
-                worker, spare = spare or Worker(api, self.backend), None
+                worker, spare = spare or Worker(api), None
                 try:
                     limits = worker.ask("open", index, doing="opening it")
                 except DeviceError as error:

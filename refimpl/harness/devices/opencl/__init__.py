@@ -23,7 +23,6 @@ _NO_LINKER = (
 class OpenCLDevice(DriverDevice):
     driver = Driver(
         "opencl",
-        f"{__name__}.backend:OpenCLBackend",
         "pocl-opencl-icd",
         ', or try the one in refimpl\'s extra: pip install ".[pocl]"',
     )

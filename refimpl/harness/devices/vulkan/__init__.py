@@ -13,7 +13,7 @@ _FLOAT16 = 9  # a SPIR-V capability
 
 
 class VulkanDevice(DriverDevice):
-    driver = Driver("vulkan", f"{__name__}.backend:VulkanBackend", "libvulkan1 mesa-vulkan-drivers")
+    driver = Driver("vulkan", "libvulkan1 mesa-vulkan-drivers")
 
     def request(
         self, job: Job, source: KernelSource, defines: tuple[str, ...], scratch: Scratch
