@@ -12,15 +12,18 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
+from refimpl.arithmetic import Arithmetic
 from refimpl.bits import EXPBITS_DP64, Array, as_uint
 from refimpl.formats import F32, F64
 from refimpl.frontends.python.intrinsics import as_int
 from refimpl.ir.expression import Expr, apply, where
 from refimpl.ir.opcodes import Opcode
 from refimpl.judge.tally import HISTOGRAM_EDGES
+from refimpl.models import Setting
 
 T = TypeVar("T")
 
+ENVIRONMENT = Setting(Arithmetic(mad="unfused")).environment()  # NumPy has no quick fma
 BIN_BITS = 5
 UNFLUSHABLE = 2 * F32.smallest_normal
 _ROUNDING = 2.0**-49  # covers the few roundings of an error, here and in the full judge
@@ -36,14 +39,17 @@ class Thresholds(NamedTuple, Generic[T]):
     worst_failures: T  # a failure of fewer ULP is not among those that a report shows
 
 
+THRESHOLD_TYPES = Thresholds(F32.dtype, F64.dtype, F32.dtype, F64.dtype, F32.dtype)
+
+
 def thresholds(
     least: tuple[Array, Array], most: tuple[Array, Array], worst_failures: Array | float
 ) -> Thresholds[Array]:
     """From allowances in ULP and in absolute terms. The correctly rounded result is in each."""
     return Thresholds(
-        np.maximum(least[0], 0.5) * (1 - _ROUNDING),
+        (np.maximum(least[0], 0.5) * (1 - _ROUNDING)).astype(F32.dtype),
         least[1] * (1 - _ROUNDING),
-        np.maximum(most[0], 0.5) * (1 + _ROUNDING),
+        (np.maximum(most[0], 0.5) * (1 + _ROUNDING)).astype(F32.dtype),
         most[1] * (1 + _ROUNDING),
         np.full(np.shape(least[0]), to_beat(worst_failures)),
     )
@@ -51,7 +57,7 @@ def thresholds(
 
 def to_beat(record: Array | float) -> Array:
     """An error in ULP, lowered so that a tie with it counts."""
-    return np.asarray(record * (1 - _ROUNDING))
+    return np.asarray(record * (1 - _ROUNDING), F32.dtype)
 
 
 def relative_doubt(margin: float) -> float:
@@ -93,9 +99,9 @@ class Grading:
         rules: Sequence[tuple[Thresholds[Expr], Expr | None]],
         magnitudes: Sequence[Expr] = (),
     ) -> Expr:
-        """All but the output are float64. A rule that asks for a model's bits comes with those.
+        """The value and its doubt are float64. A rule that wants a model's bits comes with them.
 
-        `magnitudes` are the least and the most that any of the true values can have, if known.
+        `magnitudes` are the least and the most of the true values, if known and both normal.
         """
         gap = abs(output.to(F64.dtype) - value)
         least, most = magnitudes or (abs(value) - doubt, abs(value) + doubt)
@@ -105,14 +111,16 @@ class Grading:
         place, is_zero = bin_of(high), output == 0
         # A zero that may be a flush is the rules' to name, even where the bound allows it.
         is_plain = (least >= UNFLUSHABLE) | ((least >= F32.smallest_subnormal) & ~is_zero)
-        is_settled = is_plain & (most < F32.largest) & (bin_of(as_int(low) - 1) == place)
+        is_settled = bin_of(as_int(low) - 1) == place
+        if not magnitudes:
+            is_settled &= is_plain & (most < F32.largest)
 
-        grade, is_record = place.to(self.dtype), [high >= record.to(F32.dtype)]
+        grade, is_record = place.to(self.dtype), [high >= _single(record)]
         for number, (own, expected) in enumerate(rules):
             if expected is not None:
                 passes = (output.bits == expected.bits) & (high < np.inf)
             else:
-                passes = high < own.least_ulps.to(F32.dtype)
+                passes = high < _single(own.least_ulps)
                 if self.is_thorough:
                     passes |= (far < own.least_absolute) & (high < np.inf)
             if not self.is_thorough:
@@ -121,11 +129,11 @@ class Grading:
             if expected is not None:
                 fails = ~passes & (abs(expected) < np.inf)
             else:
-                fails = low > own.most_ulps.to(F32.dtype)
+                fails = low > _single(own.most_ulps)
             fails &= ~is_zero & (abs(output) < F32.largest) & (near > own.most_absolute)
             is_settled &= passes | fails
             grade |= fails.to(self.dtype) * self.failure_bit(number)
-            is_record.append(fails & (high >= own.worst_failures.to(F32.dtype)))
+            is_record.append(fails & (high >= _single(own.worst_failures)))
         if not rules:
             is_settled &= high < np.inf
         grade |= reduce(or_, is_record).to(self.dtype) * self.record_bit
@@ -144,6 +152,10 @@ def bin_of(error: Expr) -> Expr:
     exponent = (as_int(error) >> fmt.fraction_bits).to(np.int16)
     before = (int(as_uint(fmt.dtype.type(HISTOGRAM_EDGES[0]))) >> fmt.fraction_bits) - 1
     return apply(Opcode.IMIN, apply(Opcode.IMAX, exponent - before, 0), len(HISTOGRAM_EDGES))
+
+
+def _single(x: Expr) -> Expr:
+    return x if x.dtype == F32.dtype else x.to(F32.dtype)
 
 
 def _bits(number: float) -> int:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from refimpl.arithmetic import BLOCK, Arithmetic
+from refimpl.arithmetic import BLOCK
 from refimpl.bits import Array
 from refimpl.formats import F32, F64
 from refimpl.frontends.python.intrinsics import mad
@@ -23,18 +23,15 @@ from refimpl.judge.codes import Code
 from refimpl.judge.patterns import cut
 from refimpl.judge.shortcuts import grades
 from refimpl.judge.shortcuts.envelopes import Envelope
-from refimpl.judge.shortcuts.grades import Grading, Thresholds
+from refimpl.judge.shortcuts.grades import THRESHOLD_TYPES, Grading, Thresholds
 from refimpl.judge.shortcuts.strip import Strip, spread
 from refimpl.judge.shortcuts.values import Values
 from refimpl.judge.tally import WORST_KEPT, Tally
-from refimpl.models import Setting
 
-_STEP = 2 * BLOCK  # lanes graded at once; their true values stay in cache
+_STEP = 4 * BLOCK  # lanes graded at once; their true values stay in cache
 _LEAST_SAMPLE = 256
 _LEVEL = 2.0**-10  # ULP. Where a whole sample has one error below this, so has every such lane
 _FEW = 512  # possible records that are not worth narrowing down
-
-_ENVIRONMENT = Setting(Arithmetic(mad="unfused")).environment()
 
 
 class _Records(NamedTuple):
@@ -125,7 +122,7 @@ class Screen:
             expected = strip.output if strip.expected is None else strip.expected
             run_line(
                 _line(grading, by_model, truth.are_alike),
-                _ENVIRONMENT,
+                grades.ENVIRONMENT,
                 *(strip.output[own], expected[own], to_beat, *truth.arrays),
                 *[each[cell, ...] for each in by_cell],
                 out=found[own.start - lanes.start : own.stop - lanes.start],
@@ -178,4 +175,4 @@ def _line(grading: Grading, by_model: tuple[bool, ...], are_alike: bool) -> Stra
         doubt = mad(abs(value), mad(abs(value), third, second), first)
         return grading.grade(output, value, doubt, record, rules)
 
-    return traced(grade, F32.dtype, F32.dtype, *[F64.dtype] * (5 + each * grading.rules))
+    return traced(grade, *[F32.dtype] * 3, *[F64.dtype] * 4, *THRESHOLD_TYPES * grading.rules)

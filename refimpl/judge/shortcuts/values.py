@@ -8,13 +8,14 @@ import numpy as np
 from refimpl.arithmetic import widen
 from refimpl.bits import Array
 from refimpl.formats import F32
-from refimpl.judge.patterns import patterns
-from refimpl.judge.shortcuts.grades import relative_doubt
+from refimpl.judge.patterns import cut, patterns
+from refimpl.judge.shortcuts.grades import UNFLUSHABLE, relative_doubt
 from refimpl.literals import value_of
 from refimpl.ops import Op
 from refimpl.ops.pieces import ROW, fit
 
 _WORTH_FITTING = 1 << 14  # inputs
+_ROWS_AT_ONCE = 8  # for more, BLAS starts threads, which take cores from the device
 
 
 class Approximations(NamedTuple):
@@ -46,7 +47,7 @@ class Values:
             least, most = (low, high) if low > 0 else (-high, -low)
             doubt = absolute + most * (relative + most * steepness)
             least, most = self._past_a_level(part) or (least - doubt, most + doubt)
-            if least > 0 and _binade(least) == _binade(most):
+            if UNFLUSHABLE <= least <= most < F32.largest and _binade(least) == _binade(most):
                 return Approximations(True, (values, *map(np.asarray, (doubt, least, most))))
         return Approximations(False, (values, *map(np.asarray, (absolute, relative, steepness))))
 
@@ -55,7 +56,9 @@ class Values:
         rows = slice(part.start // ROW - self._first, part[-1] // ROW + 1 - self._first)
         if self._pieces is not None and (doubt := self._pieces.doubt[rows].max()) < np.inf:
             values = self._buffer[: rows.stop - rows.start]
-            self._pieces.values(rows, values)
+            for some in cut(range(rows.start, rows.stop), _ROWS_AT_ONCE):
+                own = values[some.start - rows.start : some.stop - rows.start]
+                self._pieces.values(slice(some.start, some.stop), own)
             own = values.reshape(-1)[part.start % ROW :][: len(part)]
             return own, float(doubt), self._pieces.steepness
         assert self._op.estimate is not None

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -105,6 +106,10 @@ def instructions(
         elif not is_hasty or not (fp := _hasty_arithmetic(code, operation, environment)):
             if not operation.attributes.signed or code.dtypes[operands[0]].kind == "i":
                 step.into = _cast if opcode is Opcode.RESIZE else table.UFUNCS.get(opcode)
+            if step.into and (
+                opcode in (Opcode.IMIN, Opcode.IMAX) or code.dtypes[operands[0]] == BOOL
+            ):
+                step.into = partial(_on_whole_arrays, step.into)
         elif opcode in _HASTY:
             step.into, step.is_hasty = _HASTY[opcode], True
         elif opcode is Opcode.MAD and not fp.fuses:
@@ -120,6 +125,11 @@ def instructions(
         steps.append(step)
     _mark_ends(steps, line.result)
     return steps
+
+
+def _on_whole_arrays(function: Callable[..., Array], *operands: Array, out: Array) -> Array:
+    """For the ufuncs that are ten times slower beside a 0-D operand."""
+    return function(*[x if x.ndim else np.full(out.size, x) for x in operands], out=out)
 
 
 def _single_fma(_: Environment, a: Any, b: Any, c: Any) -> Any:
