@@ -23,9 +23,10 @@ from refimpl.harness.interfaces import DEFAULT
 from refimpl.harness.job import Job
 from refimpl.harness.launch import Batch
 from refimpl.harness.undefined import describe, division_faults, has_finite_value
-from refimpl.ir import probing
+from refimpl.ir import flow, probing
 from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.numpy.launch import DEFAULT_STEP_LIMIT, MOST_LANES, Launch, Watcher
+from refimpl.ir.opcodes import Opcode
 from refimpl.ir.undefined import Origin, Trial, dependents
 from refimpl.layout import Layout
 from refimpl.literals import decimal
@@ -35,6 +36,8 @@ from refimpl.outcome import KernelFault
 from refimpl.vectors.dumps.arrays import as_array
 
 _LONGEST_LAUNCH = 1 << 24  # elements; beyond, positions start again, as in a device's next batch
+_SHORT = 1000  # operations
+_LONG_BLOCK = 1 << 22  # planning a launch takes as long as a compiled tanh of 2^18 elements
 
 _Ran = tuple[Array, list[KernelFault]]
 
@@ -130,11 +133,18 @@ class Kernel(Model):
         self.built(call)
 
     def compute(self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
+        out = np.empty(span.count, call.output.dtype)
+        self.fill(call, inputs, setting, span, out)
+        return out
+
+    def fill(
+        self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span, out: Array
+    ) -> None:
         fmt = call.storage
         launcher = self.built(call).launcher
         is_in_order = launcher.is_linear and launcher.convention.grid is None
         start = span.start % _LONGEST_LAUNCH if is_in_order and not launcher.in_place else 0
-        result, faults = self.run(call, inputs, setting, start=start)
+        result, faults = self.run(call, inputs, setting, start=start, out=out)
         if faults:
             first, step = faults[0], self.step(call)
             index = min(max((first.invocation or 0) * step - start, 0), span.count - 1)
@@ -143,10 +153,16 @@ class Kernel(Model):
             if first.kind == "out-of-bounds" and span.count < max(span.row, span.start):
                 message += " As a model, a kernel sees only one block of elements at a time."
             raise KernelFaultError(message, faults)
-        return result
+        out[...] = result  # NumPy copies nothing if they are one
 
-    def block_size(self, setting: Setting) -> int:
-        return MOST_LANES
+    def block_size(self, call: Call, setting: Setting) -> int:
+        """Each block has the whole timeout, so only a kernel that is sure to be quick gets more."""
+        code, code_of = self.program(call, setting).code, setting.environment().code_of
+        operations = list(code.operations())
+        calls = (each for each in operations if each.opcode is Opcode.CALL)
+        is_short = len(operations) <= _SHORT and not flow.has_loop(code)
+        is_quick = is_short and all(code_of(x.name, code.type_of(x)) for x in calls)
+        return _LONG_BLOCK if is_quick else MOST_LANES
 
     def borrows_builtins(self, op: Op) -> bool:
         asked = (each for each in self._programs if each.op.generic is op.generic)
@@ -198,9 +214,17 @@ class Kernel(Model):
         setting: Setting,
         watcher: Watcher | None = None,
         start: int = 0,
+        out: Array | None = None,
     ) -> tuple[Array, list[KernelFault]]:
-        """The outputs for the block from element `start`, where undefined values are C's."""
-        run = partial(self._run, call, inputs, start)
+        """The outputs for the block from element `start`, where undefined values are C's.
+
+        They may be in `out`, or not.
+        """
+
+        def run(on: Environment, watcher: Watcher | None) -> _Ran:
+            is_again = on.trial is not None and on.trial.replaced
+            return self._run(call, inputs, start, on, watcher, None if is_again else out)
+
         output, faults, found = _followed(run, setting, Trial(only_faults=True), watcher)
         return output, faults + division_faults(found, self.step(call), start)
 
@@ -211,6 +235,7 @@ class Kernel(Model):
         start: int,
         on: Environment,
         watcher: Watcher | None,
+        out: Array | None = None,
     ) -> _Ran:
         """The block is filled out to whole work-groups with its own ends."""
         count = inputs[0].size
@@ -227,10 +252,17 @@ class Kernel(Model):
             faults = program.execute(batch, buffers, on, watcher)
             return output[block].view(call.output.dtype), faults
         result, kept = call.output, np.asarray(True)
+        fits = out is not None and out.size == bits[0].size
+        output = as_uint(out) if out is not None and fits else np.empty(bits[0].size, result.uint)
+        buffers = [each.view(np.uint8) for each in (*bits, output)]
+        if program.launcher.signature.is_function:  # its caller stores every result
+            faults = program.execute(batch, buffers, on, watcher, skip)
+            if not faults:
+                return output[block].view(result.dtype), faults
+            watcher = None
         for second in (False, True):
             (marker,) = as_uint(poisoned(result, 0, 1, second=second))
-            output = np.full(batch.length - skip, marker)
-            buffers = [each.view(np.uint8) for each in (*bits, output)]
+            output.fill(marker)
             faults = program.execute(batch, buffers, on, watcher, skip)
             watcher = None  # it has seen every step once
             kept = (output[block] == marker) & kept if second else output[block] == marker
@@ -287,7 +319,8 @@ class Kernel(Model):
         if count == 0:
             return np.empty(shape, gives)
         length = math.ceil(count / width) * width
-        buffers = [np.pad(as_uint(x).reshape(-1), (0, length - count), "edge") for x in arrays]
+        buffers = [np.ascontiguousarray(as_uint(x)).reshape(-1) for x in arrays]
+        buffers = [np.pad(x, (0, length - count), "edge") if length > count else x for x in buffers]
         for buffer in buffers:
             buffer.flags.writeable = False
 

@@ -31,8 +31,12 @@ def flattened(code: Routine) -> Routine:
     remove_dead(code)
     for block in code.blocks:
         groups = grouped(block.operations, _may_join)
-        block.operations = [Nest.of(code, each) if each[1:] else each[0] for each in groups]
+        block.operations = [Nest.of(code, each) if _is_long(each) else each[0] for each in groups]
     return code
+
+
+def _is_long(group: list[Operation]) -> bool:
+    return len(group) > 1 or group[0].opcode is Opcode.CALL
 
 
 def _may_join(operation: Operation, group: list[Operation]) -> bool:

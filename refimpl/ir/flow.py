@@ -27,6 +27,12 @@ def predecessors(code: Routine) -> dict[BasicBlock, list[BasicBlock]]:
     return found
 
 
+def has_loop(code: Routine) -> bool:
+    """For code that has been arranged, in which only a loop jumps back."""
+    numbers = {block: number for number, block in enumerate(code.blocks)}
+    return any(numbers[target] <= numbers[block] for block in numbers for target in block.targets)
+
+
 def _spend(visits: int) -> int:
     if visits > _MAX_VISITS:
         raise Unsupported("control flow too tangled to analyse")

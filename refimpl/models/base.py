@@ -43,7 +43,7 @@ class Setting:
         return environment_with(self.builtins, self.arithmetic, trial)
 
     def run(self, line: "StraightLine", *inputs: Array) -> Array:
-        """One block of results. Only a command that needs the evaluator imports it."""
+        """Results for 1-D inputs. Only a command that needs the evaluator imports it."""
         from refimpl.ir.evaluators.engines import run_line
 
         return run_line(line, self.environment(), *inputs)
@@ -77,9 +77,19 @@ class Model(ABC):
     def compute(self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
         """One block: 1-D native arrays of the compute type, which must not be modified."""
 
+    def fill(
+        self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span, out: Array
+    ) -> None:
+        """One block in the output type, into `out`."""
+        out[...] = run_block(self, call, inputs, setting, span)
+
     def code(self, call: Call, setting: Setting) -> "StraightLine | None":
         """What it does to an element, as the IR, if that is known."""
         return None
+
+    def depends_on_place(self, call: Call) -> bool:
+        """Whether some elements of a row take other code than that."""
+        return False
 
     def thresholds(self, call: Call) -> Sequence[float]:
         """The inputs at which its code takes another path."""
@@ -93,7 +103,7 @@ class Model(ABC):
         """How many elements of a row the real kernel takes at once."""
         return 1
 
-    def block_size(self, setting: Setting) -> int:
+    def block_size(self, call: Call, setting: Setting) -> int:
         """How many elements it is quickest to `compute` at once."""
         return BLOCK
 
@@ -133,7 +143,7 @@ class TracedModel(Model):
     def compute(self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
         return setting.run(self.code(call, setting), *inputs)
 
-    def block_size(self, setting: Setting) -> int:
+    def block_size(self, call: Call, setting: Setting) -> int:
         return 2 * BLOCK  # each side of a select gets only part of a block
 
 
@@ -159,16 +169,26 @@ def run_block(
     return settle_nans(narrow(widen(result), call.output), [result])
 
 
+def _whole_line(model: Model, call: Call, setting: Setting) -> "StraightLine | None":
+    """The model's code, if there is no more to do than run it."""
+    line = None if call.converts or model.depends_on_place(call) else model.code(call, setting)
+    return line if line and line.code.dtypes[line.result] == call.output.dtype else None
+
+
 def run_model(model: Model, call: Call, inputs: Sequence[Array], setting: Setting) -> Array:
     """The model's outputs for typed, native inputs of one shape, whose last axis is a row."""
     model.require(call)
     first = inputs[0]
+    if all(x.ndim == 1 or x.flags.c_contiguous for x in inputs) and (
+        line := _whole_line(model, call, setting)
+    ):
+        return setting.run(line, *(x.reshape(-1) for x in inputs)).reshape(first.shape)
     row = first.shape[-1] if first.ndim else 1
     result = np.empty(first.size, call.output.dtype)
-    size = model.block_size(setting)
+    size = model.block_size(call, setting)
     with expecting(first.size):
         for start in range(0, first.size, size):
             block = [flat_slice(x, start, start + size) for x in inputs]
             span = Span(start, block[0].size, row)
-            result[start : start + size] = run_block(model, call, block, setting, span)
+            model.fill(call, block, setting, span, result[start : start + size])
     return result.reshape(first.shape)

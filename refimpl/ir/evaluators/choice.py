@@ -23,7 +23,7 @@ LANES_AHEAD = ContextVar("lanes_ahead", default=0)
 @contextmanager
 def expecting(lanes: int) -> Iterator[None]:
     """The blocks run meanwhile will come to this many lanes, so compiling need not wait."""
-    token = LANES_AHEAD.set(lanes)
+    token = LANES_AHEAD.set(max(lanes, LANES_AHEAD.get()))
     try:
         yield
     finally:

@@ -52,7 +52,7 @@ def run_line(
         part, some = whole, inputs
         if count > step:
             part, *some = (x[start : start + step] if x.ndim else x for x in (whole, *inputs))
-        result = staged(environment, some, part) if staged else runner.on_numpy(environment, some)
+        result = staged(environment, some, part) if staged else runner.planner(environment, *some)
         if result is not part:
             part[...] = result
     return out.view(U8) if out.dtype == BOOL else out
@@ -89,16 +89,13 @@ class Runner:
         self._staged: dict[object, Staged] = {}
         self._work: dict[object, float] = {}
 
-    def __call__(self, environment: Environment, *inputs: Any) -> Any:
+    def __call__(self, environment: Environment, *inputs: Any, out: Array | None = None) -> Any:
+        """The result may be in `out`, or not."""
         staged = self.staged(environment, max([x.size for x in inputs], default=1))
-        return staged(environment, inputs, None) if staged else self.on_numpy(environment, inputs)
-
-    @np.errstate(all="ignore")
-    def on_numpy(self, environment: Environment, inputs: Sequence[Any]) -> Any:
-        return self._planner(environment, *inputs)
+        return staged(environment, inputs, out) if staged else self.planner(environment, *inputs)
 
     @cached_property
-    def _planner(self) -> Planner:
+    def planner(self) -> Planner:
         return Planner(self._line)
 
     def staged(self, environment: Environment, lanes: int) -> "Staged | None":
@@ -108,15 +105,16 @@ class Runner:
             return None  # a subclass watches each step
         fates = tuple(map(trial.fate, self._origins)) if trial else ()
         key = (environment.arithmetic, environment.library, fates, cpu)
-        if key not in self._staged:
+        staged = self._staged.get(key)
+        if staged is None:
             if not engine and not self._repays(key, environment, lanes):
                 return None
             if isinstance(processor := compiler(cpu), str):
                 return None
             from refimpl.ir.evaluators.compiled.stages import Staged
 
-            self._staged[key] = Staged(processor, self._line, environment)
-        return self._staged[key]
+            staged = self._staged[key] = Staged(processor, self._line, environment)
+        return staged
 
     def _repays(self, key: object, environment: Environment, lanes: int) -> bool:
         """Whether it is time to compile. If not, these lanes count as work done on NumPy."""

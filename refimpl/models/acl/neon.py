@@ -61,9 +61,12 @@ class AclNeon(TracedModel):
     def function(self, call: Call) -> Callable[..., Expr]:
         return self._vector.get(call.op.name) or BASIC[call.op.name]
 
+    def depends_on_place(self, call: Call) -> bool:
+        return call.op.name in _SCALAR
+
     def compute(self, call: Call, inputs: Sequence[Array], setting: Setting, span: Span) -> Array:
         vector = partial(setting.run, self.code(call, setting))
-        if call.op.name not in _SCALAR:
+        if not self.depends_on_place(call):
             return vector(*inputs)
         # The correctly rounded f32 stands in for the C library's expf, logf or sinf.
         exactly = Setting(setting.arithmetic, "exact")

@@ -15,7 +15,7 @@ from refimpl.bits import Array
 from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.compiled.body import Body
 from refimpl.ir.evaluators.compiled.processor import Processor, machine_code
-from refimpl.ir.evaluators.compiled.vectors import Listing, Vector, element_type
+from refimpl.ir.evaluators.compiled.vectors import PARTS, Listing, Vector, element_type
 from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import BOOL, U8, DType
 from refimpl.ir.straight import StraightLine
@@ -23,7 +23,6 @@ from refimpl.ir.straight import StraightLine
 # Asking an array for its address would take longer than a short loop. So the loop gets the object,
 # whose first field in NumPy's C interface is that address.
 _DATA_OFFSET = object.__basicsize__
-_REGISTERS_PER_VECTOR = 2  # so that the processor has two chains of steps to overlap
 
 # `doubted` holds where each doubted vector starts. The careful loop reads it and writes it anew.
 _LOOP = """\
@@ -78,7 +77,7 @@ class Loop:
         self._tables = list(dict.fromkeys(each.attributes.table for each in lookups))
         self._table_arrays = [np.frombuffer(each, np.uint8) for each in self._tables]
         sizes = [line.code.type_of(each).itemsize for each in line.operations]
-        self.lanes = _REGISTERS_PER_VECTOR * processor.vector_bits // (8 * max(4, *sizes))
+        self.lanes = PARTS * processor.vector_bits // (8 * max(4, *sizes))
 
     def run(self, inputs: Sequence[Array], out: Array) -> Array | None:
         """Fill `out` but for the lanes that are returned. It may share no memory with an input.
@@ -120,13 +119,13 @@ class Loop:
         inputs |= {r: _loaded(listing, dtypes[r], at) for r, at in sources.items() if varies[r]}
         body = Body(listing, line, self._environment, inputs, tables, is_careful=is_careful)
         result = body.result.resize(U8) if body.result.dtype == BOOL else body.result
-        target, is_doubted = _place(listing, result.dtype, "%out"), body.any(body.doubts)
+        target = _place(listing, result.dtype, "%out")
         return _LOOP.format(
             parameters=", ".join(f"ptr {name}.array" for name in arrays),
             prologue="\n".join(listing.lines[:before]),
             place=_NEXT_DOUBTED if is_careful else _NEXT_VECTOR.format(self.lanes),
             body="\n".join(listing.lines[before:]),
-            is_doubted=is_doubted,
+            is_doubted=body.is_doubted,
             result=result,
             target=target,
             declarations="\n".join(listing.declarations),

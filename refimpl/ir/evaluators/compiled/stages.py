@@ -53,7 +53,6 @@ class Staged:
             known.add(each.result)
         self._last = stage(line.result)
 
-    @np.errstate(all="ignore")
     def __call__(self, environment: Environment, inputs: Sequence[Any], out: Array | None) -> Any:
         """The result, which is `out` if that could be written to directly."""
         values = dict(zip(self._inputs, inputs, strict=True))
@@ -95,7 +94,7 @@ class _Stage:
 
 
 def _is_apart(out: Array, inputs: Sequence[Array]) -> bool:
-    return out.flags.c_contiguous and not any([np.may_share_memory(out, x) for x in inputs])  # noqa: C419
+    return out.flags.c_contiguous and not any(np.may_share_memory(out, x) for x in inputs if x.ndim)
 
 
 @dataclass
@@ -107,6 +106,7 @@ class _Interlude:
     operands: list[_Stage]
     wanted: _Stage | None
 
+    @np.errstate(all="ignore")
     def run(self, environment: Environment, values: Values) -> Any:
         code = self.line.code
         wanted: Any = self.wanted.run(environment, values) if self.wanted else np.True_

@@ -22,8 +22,9 @@ class VectorArithmetic:
 
     fp: Arithmetic
     rounding: Rounding
+    is_careful: bool  # otherwise it doubts what is rare and costly
     settles: bool
-    doubt: Callable[[Vector], None]  # hands these lanes to a slower way
+    doubt: Callable[[Vector], None]  # if it holds in any lane, the vector is left to a slower way
 
     def add(self, a: Vector, b: Vector) -> Vector:
         return self._rounded(self._sum, a, b)
@@ -87,6 +88,9 @@ class VectorArithmetic:
         x, limits = widened(self._read(a)), np.iinfo(dtype)
         if self.rounding != "rtz":
             x = x.call(_TO_WHOLE[self.rounding])
+        if limits.min and limits.bits >= 32 and not self.is_careful:
+            self.doubt(~(magnitude(x).sum_of_parts() < limits.max + 1))
+            return x.listing.emit(dtype, f"freeze {x.cast('fptosi', dtype)}")
         raised = pick(x > limits.min, x, limits.min)
         within = raised.cast("fptosi" if limits.min else "fptoui", dtype)
         saturated = pick(x >= limits.max + 1, limits.max, within)

@@ -1,7 +1,10 @@
 """LLVM's vectors, with Python's operators. Each operator writes one instruction as text."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import reduce
+from operator import add
 from typing import Any
 
 import numpy as np
@@ -11,6 +14,8 @@ from refimpl.bits import Array
 from refimpl.formats import get_format
 from refimpl.ir.evaluators.compiled.processor import Processor
 from refimpl.ir.routine import BOOL, DType, kind_of, unsigned
+
+PARTS = 4  # registers in a vector, so that the processor has several chains of steps to overlap
 
 
 def element_type(dtype: DType) -> str:
@@ -41,6 +46,14 @@ class Listing:
             self.known[instruction] = f"%v{len(self.lines)}"
             self.lines.append(f"{self.known[instruction]} = {instruction}")
         return self.known[instruction]
+
+    @contextmanager
+    def branch(self) -> Iterator[None]:
+        """What is computed meanwhile may not have been, as far as later instructions know."""
+        count = len(self.known)
+        yield
+        while len(self.known) > count:
+            self.known.popitem()
 
     def emit(self, dtype: DType, instruction: str) -> "Vector":
         return Vector(self, dtype, self.name(instruction))
@@ -140,6 +153,21 @@ class Vector:
         growth = 8 * np.dtype(dtype).itemsize - self.width
         widening = "sext" if self.has_sign else "zext"
         return self.cast(widening if growth > 0 else "trunc", dtype) if growth else self.view(dtype)
+
+    def part(self, number: int) -> "Vector":
+        """The lanes of one register. Comparing all of them costs several times as much."""
+        listing = replace(self.listing, lanes=self.listing.lanes // PARTS)
+        lanes = ", ".join(f"i32 {number * listing.lanes + n}" for n in range(listing.lanes))
+        chosen = f"{listing.vector_of('i32')} <{lanes}>"
+        return listing.emit(self.dtype, f"shufflevector {self}, {self.type} poison, {chosen}")
+
+    def sum_of_parts(self) -> "Vector":
+        return reduce(add, map(self.part, range(PARTS)))
+
+    def any(self) -> str:
+        whole = f"i{self.listing.lanes}"
+        bits = self.listing.name(f"bitcast {self} to {whole}")
+        return self.listing.name(f"icmp ne {whole} {bits}, 0")
 
     def call(self, name: str, *others: "Vector | str") -> "Vector":
         """One of LLVM's own functions, which gives this type."""

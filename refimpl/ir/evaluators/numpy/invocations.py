@@ -61,11 +61,16 @@ class Invocations:
         )
 
     def store(self, operation: Operation, dtype: DType, address: Array, value: Array) -> None:
-        window = self._window(operation, dtype, address)
-        if window is not None and window.flags.writeable:
-            window[...] = value
+        window = self.destination(operation, dtype, address)
+        if window is not None:
+            window[...] = value  # NumPy copies nothing if it is already there
         else:
             self._memory.store(self._spread(operation, address), value, self.lanes, operation.site)
+
+    def destination(self, store: Operation, dtype: DType, address: Array) -> Array | None:
+        """Where a store will go, if that is one slice of the output."""
+        window = self._window(store, dtype, address)
+        return window if window is not None and window.flags.writeable else None
 
     def is_unset(self, operation: Operation, dtype: DType, address: Array) -> Array:
         return self._memory.is_unset(address, operation.attributes.size, self.lanes)

@@ -9,6 +9,7 @@ import math
 import time
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ import numpy as np
 from refimpl.bits import Array
 from refimpl.errors import DeviceError
 from refimpl.ir import flattening, flow, passes
+from refimpl.ir.evaluators.choice import expecting
 from refimpl.ir.evaluators.engines import Runner
 from refimpl.ir.evaluators.numpy.faults import Faults
 from refimpl.ir.evaluators.numpy.invocations import Invocations
@@ -74,10 +76,16 @@ class _Stage:
     targets: list[int]
     only_copies: bool
     cost: int  # toward the step limit
+    stores: dict[Operation, Operation]  # by the nest whose result goes nowhere but to memory
 
 
 def _bound(code: Routine, operation: Operation) -> Evaluate:
     return Runner(operation.line) if isinstance(operation, Nest) else bind(code, operation)
+
+
+def _only_stores(store: Operation, nest: Operation, dying: list[Register]) -> bool:
+    is_strided = store.opcode is Opcode.STORE and store.attributes.stride > 0
+    return is_strided and isinstance(nest, Nest) and nest.result in set(dying) & {store.operands[1]}
 
 
 class _Schedule:
@@ -115,6 +123,11 @@ class _Schedule:
                     [numbers[target] for target in block.targets],
                     all(operation.opcode is Opcode.COPY for operation in block.operations),
                     1 + sum(map(steps_in, block.operations)),
+                    {
+                        nest: store
+                        for (store, _, dying), (nest, _, _) in pairwise(steps)
+                        if _only_stores(store, nest, dying)
+                    },
                 )
             )
         room = _PRIVATE_BUDGET // max(private_bytes(code.segments), 1)
@@ -125,7 +138,7 @@ class _Schedule:
         deadline = time.monotonic() + launch.timeout
         if launch.watcher:
             launch.watcher.begin(self.code)
-        with np.errstate(all="ignore"):
+        with np.errstate(all="ignore"), expecting(total - launch.skipped):
             for first in range(launch.skipped, total, self.lanes):
                 _Machine(
                     self, launch, first, min(self.lanes, total - first), faults, deadline
@@ -225,7 +238,12 @@ class _Machine:
         for operation, evaluate, dying in stage.steps:
             operands = [registers[register] for register in operation.operands]
             context = environment if operation.opcode.is_self_contained else self.invocations
-            result = evaluate(context, *operands)
+            if store := stage.stores.get(operation):
+                address = self.schedule.fixed[store.operands[0]]
+                out = self.invocations.destination(store, self.code.type_of(store), address)
+                result = evaluate(context, *operands, out=out)
+            else:
+                result = evaluate(context, *operands)
             if operation.result is not None:
                 registers[operation.result] = result
                 if watcher and not operation.attributes.auxiliary:

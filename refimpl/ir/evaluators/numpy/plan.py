@@ -61,6 +61,7 @@ class Planner:
         self._plans: dict[object, _Plan] = {}
         self._met: Counter[object] = Counter()
 
+    @np.errstate(all="ignore")
     def __call__(self, environment: Environment, *inputs: Any) -> Any:
         registers = dict(zip(self.inputs, inputs, strict=True))
         varying = [register for register, values in registers.items() if values.ndim]
