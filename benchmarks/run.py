@@ -17,6 +17,7 @@ TOPICS = (
     "sweeps",
     "everyday",
     "beside",
+    "true_values",
 )
 FIRST_RELEASE = "59dea3c"
 

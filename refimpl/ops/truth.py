@@ -1,4 +1,4 @@
-"""True values: float64 first, and MPFR wherever its margin leaves an answer in doubt."""
+"""True values: float64 or pairs of them first, and MPFR wherever that leaves a doubt."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -15,9 +15,10 @@ from refimpl.errors import InputError
 from refimpl.formats import F64, U8, Format, format_of
 from refimpl.ops.deferred import mp
 from refimpl.ops.op import Op
+from refimpl.ops.wide import wide_pass
+from refimpl.ops.wide.digits import HAIR, Digits, kept
 
 _PRECISION = 160  # bits; the hardest known f64 cases to round need about 120
-HAIR = 2.0**-900  # stands for an amount that has a sign but no size worth knowing
 _REACH = 900  # binades; a value farther than this outside a format's range is held there
 FAR = 1 << 20  # an exponent beyond every format
 
@@ -91,8 +92,8 @@ def rounded(
             *(widen(x) if storage.is_float and x.itemsize < 4 else x for x in inputs)
         )
         return result.view(U8.dtype) if op.is_boolean else result
-    elif _needs_mpfr(op, storage, fmt):
-        nearest = settled(op, inputs, fmt).nearest
+    elif _is_wide(op, storage, fmt):
+        nearest = _wide_nearest(op, inputs, fmt)
     else:
         _, nearest, _, unsure = _estimate(op, inputs, fmt)
         if unsure.size:
@@ -132,8 +133,8 @@ def true_values(op: Op, inputs: Sequence[Array], output: Format | None = None) -
     storage, fmt, size = format_of(inputs[0]), _output_of(op, inputs, output), inputs[0].size
     if op.truth:
         truth: Truth = op.truth(inputs, fmt, False)
-    elif _needs_mpfr(op, storage, fmt):
-        truth = settled(op, inputs, fmt)
+    elif _is_wide(op, storage, fmt):
+        truth = _wide_truth(op, inputs, fmt)
     else:
         value, nearest, known, unsure = _estimate(op, inputs, fmt)
         doubt = np.full(size, op.margin * 2.0 ** (fmt.precision or fmt.width))
@@ -145,9 +146,35 @@ def true_values(op: Op, inputs: Sequence[Array], output: Format | None = None) -
     return replace(truth, nearest=settle_nans(truth.nearest, inputs))
 
 
-def _needs_mpfr(op: Op, storage: Format, fmt: Format) -> bool:
+def _is_wide(op: Op, storage: Format, fmt: Format) -> bool:
     """An estimate is good for every type but f64."""
     return op.estimate is None or (op.precise is not None and F64 in (storage, fmt))
+
+
+def _wide_nearest(op: Op, inputs: Sequence[Array], fmt: Format) -> Array:
+    if not (first := wide_pass(op, inputs[0].size)):
+        return settled(op, inputs, fmt).nearest
+    value, is_sure = first.for_rounding(list(map(widen, inputs)), fmt)
+    nearest = narrow(_unsigned_zeros(op, inputs, value), fmt)
+    if (lanes := np.flatnonzero(~is_sure)).size:
+        nearest[lanes] = settled(op, [x[lanes] for x in inputs], fmt).nearest
+    return nearest
+
+
+def _wide_truth(op: Op, inputs: Sequence[Array], fmt: Format) -> Truth:
+    """The same for each lane, with or without the first pass."""
+
+    def from_mpfr(lanes: Array | slice) -> Truth:
+        digits, place = _digits(op, [x[lanes] for x in inputs], sizes_hairs=True)
+        return locate(digits if op.is_users else kept(digits), fmt).take(place)
+
+    if not (first := wide_pass(op, inputs[0].size)):
+        return from_mpfr(slice(None))
+    digits, is_sure = first.digits(list(map(widen, inputs)))
+    truth = locate(digits._replace(high=_unsigned_zeros(op, inputs, digits.high)), fmt)
+    if (lanes := np.flatnonzero(~is_sure)).size:
+        truth.put(lanes, from_mpfr(lanes))
+    return truth
 
 
 def _estimate(op: Op, inputs: Sequence[Array], fmt: Format) -> tuple[Array, Array, Array, Array]:
@@ -184,6 +211,13 @@ def settled(op: Op, inputs: Sequence[Array], output: Format | None = None) -> Tr
     if op.truth:
         truth: Truth = op.truth(inputs, fmt, True)
         return truth
+    # A hair is nothing to the narrow formats, but can be most of an f64 ULP.
+    digits, place = _digits(op, inputs, sizes_hairs=fmt is F64)
+    return locate(digits, fmt).take(place)
+
+
+def _digits(op: Op, inputs: Sequence[Array], *, sizes_hairs: bool) -> tuple[Digits, Array]:
+    """The value of each combination of operands, and which of them each lane has."""
     operands, place = distinct(inputs)
     wide = operands[0]
     side, slope, level = np.zeros((3, wide.size))
@@ -203,8 +237,7 @@ def settled(op: Op, inputs: Sequence[Array], output: Format | None = None) -> Tr
     high[vanishing], exponent[vanishing] = side[vanishing] / 2, -FAR
     low = side * HAIR
 
-    # A hair is nothing to the narrow formats, but can be most of an f64 ULP.
-    lanes = np.flatnonzero((side == 0) | (fmt is F64))
+    lanes = np.flatnonzero((side == 0) | sizes_hairs)
     if lanes.size:
         found = _mpfr(op, [x[lanes] for x in operands])
         on_line = (found[0] == high[lanes]) & (found[2] == exponent[lanes])
@@ -213,7 +246,7 @@ def settled(op: Op, inputs: Sequence[Array], output: Format | None = None) -> Tr
         )
         for target, source in zip((high, low, exponent), found, strict=True):
             target[lanes[~unresolved]] = source[~unresolved]
-    return locate(_unsigned_zeros(op, inputs, high), low, exponent, fmt).take(place)
+    return Digits(_unsigned_zeros(op, inputs, high), low, exponent), place
 
 
 def _unsigned_zeros(op: Op, inputs: Sequence[Array], value: Array) -> Array:
@@ -278,8 +311,9 @@ def precisely(op: Op, operands: Sequence[Any]) -> Any:
 
 
 @np.errstate(all="ignore")
-def locate(high: Array, low: Array, exponent: Array, fmt: Format) -> Truth:
-    """Place (high + low) * 2^exponent on a format's grid; `high` is as `frexp` gives it."""
+def locate(digits: Digits, fmt: Format) -> Truth:
+    """Place values on a format's grid."""
+    high, low, exponent, doubt = digits
     ordinary = np.isfinite(high) & (high != 0)
     at_or_below_power = (np.abs(high) == 0.5) & (low * np.sign(high) <= 0)
     unit = np.zeros(high.size, np.int32)
@@ -296,6 +330,5 @@ def locate(high: Array, low: Array, exponent: Array, fmt: Format) -> Truth:
 
     value = np.where(ordinary, np.clip(steps * ulp, -F64.largest, F64.largest), high)
     offset = np.where(ordinary, to_odd(*two_sum(steps - value / ulp, rest)), 0.0)
-    return Truth(
-        value, offset, ulp, np.zeros(high.size), narrow(whole * ulp, fmt), fits(whole, fmt)
-    )
+    doubt = np.ldexp(doubt, shift)
+    return Truth(value, offset, ulp, doubt, narrow(whole * ulp, fmt), fits(whole, fmt))

@@ -9,6 +9,7 @@ from refimpl.formats import F16, F32, F64, FLOATS, get_format
 from refimpl.judge.measure import ulp_error
 from refimpl.ops import OPS, true_values
 from refimpl.ops.truth import locate
+from refimpl.ops.wide.digits import Digits
 from support import shared
 
 # Where the conformance suite departs from the specification, what the specification gives.
@@ -24,7 +25,7 @@ BY_THE_SPECIFICATION = {
 
 def error(fmt, bits, reference):
     high, exponent = np.frexp(np.array([reference]))
-    return ulp_error(fmt.from_bits([bits]), locate(high, np.zeros(1), exponent, fmt))[0]
+    return ulp_error(fmt.from_bits([bits]), locate(Digits(high, np.zeros(1), exponent), fmt))[0]
 
 
 def test_worked_examples():

@@ -15,7 +15,9 @@ from refimpl.ops.deferred import mp
 from refimpl.ops.formulas import balls, estimates, hairs, lanes
 from refimpl.ops.formulas.estimates import LARGER, LOST, ROUNDING, SMALLER, Estimate
 from refimpl.ops.formulas.terms import Schedule, Term
-from refimpl.ops.truth import HAIR, Truth, distinct, fits, locate, ulp_of
+from refimpl.ops.truth import Truth, distinct, fits, locate, ulp_of
+from refimpl.ops.wide import wide_pass
+from refimpl.ops.wide.digits import HAIR, LAST_CELL, Digits, kept
 
 MARGIN = 2.0**-38  # the most relative error that a value from float64 alone may have
 PRECISIONS = (128, 512, 2048, 8192)  # bits. The last is only for f64, whose range calls for it
@@ -24,6 +26,7 @@ _BLOCK = 1 << 14  # lanes whose temporaries stay in cache
 _LANES = 1 << 9  # and likewise for Python objects
 _FEW = 32  # so few lanes are quicker one at a time than through hundreds of NumPy calls
 _COARSE, _FINE = 2.0**-14, 2.0**-36  # the most doubt in ULP, in a first look and in a second
+_LAST_CELL = LAST_CELL * 2.0**F64.precision  # in ULP
 _BEYOND = 2.0**50  # this far outside a format's range, a value's size no longer matters
 
 
@@ -37,16 +40,34 @@ class Evaluator:
     @np.errstate(all="ignore")
     def truth(self, inputs: Sequence[Array], fmt: Format, finely: bool = False) -> Truth:
         """With `finely`, as `truth.settled`; otherwise as `truth.true_values`."""
+        if fmt is F64 and not finely:
+            return self._in_f64(inputs)
         size = inputs[0].size
         truth = Truth.blank(size, fmt)
         left = np.ones(size, bool)
-        for block in _blocks(0 if finely or fmt is F64 else size, _BLOCK):
+        for block in _blocks(0 if finely else size, _BLOCK):
             left[block] = self._from_estimates([x[block] for x in inputs], fmt, truth.take(block))
         if (places := np.flatnonzero(left)).size:
             truth.put(
                 places,
                 self._closely([x[places] for x in inputs], format_of(inputs[0]), fmt, finely),
             )
+        return truth
+
+    def _in_f64(self, inputs: Sequence[Array]) -> Truth:
+        """The same for each lane, whether the wide pass is tried first or last."""
+        operands, root = list(map(widen, inputs)), self.schedule.root
+        if first := wide_pass(root, inputs[0].size):
+            digits, is_sure = first.digits(operands)
+            truth = locate(digits, F64)
+            if (places := np.flatnonzero(~is_sure)).size:
+                truth.put(places, self._closely([x[places] for x in operands], F64, F64, False))
+            return truth
+        truth = self._closely(operands, F64, F64, finely=False)
+        places = np.flatnonzero(~truth.known | _lacks_side(truth))
+        if places.size and (last := wide_pass(root)):
+            digits, is_sure = last.digits([x[places] for x in operands])
+            truth.put(places[is_sure], locate(digits, F64).take(is_sure))
         return truth
 
     @np.errstate(all="ignore")
@@ -99,7 +120,9 @@ class Evaluator:
         precisions = PRECISIONS[: None if F64 in (fmt, storage) else -1]
         ways = [partial(self._from_balls, bits=bits) for bits in precisions]
         ways.insert(int(size < _FEW), partial(self._from_hairs))
-        for way in ways:
+        for number, way in enumerate(ways):
+            if number > 1 and not finely:
+                left &= ~_lacks_side(truth)
             waiting = np.flatnonzero(left)
             for places in (waiting[block] for block in _blocks(waiting.size, _BLOCK)):
                 part, left[places] = _placed(*way([x[places] for x in operands]), fmt, finely)
@@ -202,7 +225,8 @@ def _placed(
     high: Array, low: Array, exponent: Array, fmt: Format, finely: bool
 ) -> tuple[Truth, Array]:
     """The truth from both ends of each lane's range, and the lanes where they are too far apart."""
-    one, other = (locate(high[n], np.nan_to_num(low[n]), exponent[n], fmt) for n in (0, 1))
+    ends = [Digits(high[n], np.nan_to_num(low[n]), exponent[n]) for n in (0, 1)]
+    one, other = (locate(end, fmt) for end in ends)
     offset = np.where(one.value == other.value, 0, (other.value - one.value) / one.ulp)
     offset += other.offset * (other.ulp / one.ulp)
     width = np.where(np.isfinite(one.value), np.abs(offset - one.offset), 0)
@@ -220,7 +244,19 @@ def _placed(
     one.value[straddles], one.offset[straddles], one.ulp[straddles] = at, 0, ulp_of(at, fmt)
     one.doubt[:] = np.maximum(width, straddles * HAIR) * (not finely)
     one.known[:] &= agree
+    if fmt is F64 and not finely:
+        # These lanes get just what the first pass would give them.
+        inner, outer = map(kept, ends)
+        in_one_cell = np.all([p == q for p, q in zip(inner, outer, strict=True)], axis=0) & agree
+        one.put(in_one_cell, locate(inner, fmt).take(in_one_cell))
+        one.doubt[straddles & (width <= _LAST_CELL)] = _LAST_CELL
+        return one, ~(in_one_cell | agree & np.isnan(one.value))
     return one, ~agree | (finely & (straddles | (width > _FINE)))
+
+
+def _lacks_side(truth: Truth) -> Array:
+    """The f64 lanes that are within a hair of a float64, on a side that is not known."""
+    return np.asarray(truth.known & (truth.offset == 0) & (truth.doubt == _LAST_CELL))
 
 
 def _from_nearest(truth: Truth) -> Array:

@@ -16,7 +16,8 @@ from refimpl.ops.formulas.balls import Number, Real, exact, from_ball, from_floa
 from refimpl.ops.formulas.far import Far, UndecidedError, as_ball
 from refimpl.ops.formulas.terms import Grid, Schedule, Term, in_order
 from refimpl.ops.op import Op
-from refimpl.ops.truth import FAR, HAIR, precisely
+from refimpl.ops.truth import FAR, precisely
+from refimpl.ops.wide.digits import HAIR
 
 _ARB = threading.RLock()  # its precision is one setting for the whole process
 _OUT_OF_REACH = 4000  # binades; no format comes near

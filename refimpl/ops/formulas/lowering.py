@@ -228,17 +228,18 @@ def lower(tree: Tree, usage: Usage) -> dict[Node, Term]:
 
 
 def term_of(op: Op) -> Term | None:
-    """The true value of a call's op of one operand, if all its steps are known.
+    """The true value of a call's op, if all its steps are known.
 
-    A conversion has none here, since its true value is what it has yet to round.
+    `cast` and `quantize` have none here, since their true value is what they have yet to round.
     """
     usage, root = op.origin and op.origin[1], None
-    if op.arity != 1 or op.is_conversion or (op.specialise and not usage):
+    if op.specialise and not usage:
         return None
     if isinstance(op, FormulaOp) and usage:
         root = lower(op.tree, usage)[op.tree.root]
         root = where(root, 1, 0) if is_test(op.tree.root) else root
     elif CATALOGUE.get(op.name) is op.generic and op.name in DEFINITIONS:
         params = [constant(float(value)) for _, value in usage.params] if usage else []
-        root = simplified(DEFINITIONS[op.name](term("operand", detail=0), *params))
+        operands = [term("operand", detail=place) for place in range(op.arity)]
+        root = simplified(DEFINITIONS[op.name](*operands, *params))
     return None if not root or any(each.kind == "opaque" for each in in_order([root])) else root
