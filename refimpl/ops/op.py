@@ -131,6 +131,8 @@ class Op:
     # None if there is only `precise`.
     estimate: Callable[..., Array] | None = None
     margin: float = 2.0**-48
+    # Beside `truth`, for f32: the estimate, but NaN wherever `truth` does not stop at it.
+    first_look: Callable[..., Array] | None = None
     # The value on gmpy2.mpfr at the context's precision; or None where `estimate` is exact.
     precise: Callable[..., Any] | None = None
     # For an op that only moves bits, and so neither flushes nor quiets a NaN: the result's bits.

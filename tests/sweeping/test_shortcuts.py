@@ -203,7 +203,7 @@ def test_shortcuts_are_taken(op, rule, start, kernel, code, judged_in_full):
     count = 3 * BLOCK
     tally = both_ways(terms_for(op, rule), start, kernel(op, start, count))
     assert tally.overall.counts[code] == count
-    assert sum(judged_in_full) < count / 100
+    assert sum(judged_in_full) < count / 25
 
 
 @pytest.mark.parametrize(

@@ -140,6 +140,22 @@ class Grading:
         return where(is_settled, grade, self.unsettled)
 
 
+def judges_error(output: Expr, value: Expr, margin: Expr) -> Expr:
+    """|error| just as the full judge has it from an op's estimate, or -1 if it looks closer."""
+    size, nearest = abs(value), (value * (1 - margin)).to(F32.dtype).bits
+    is_sure = (nearest == (value * (1 + margin)).to(F32.dtype).bits) & (size < F32.largest)
+    # Beside a power of two the ULP is in doubt, which matters only to a wrong output.
+    reach = size * margin * 4
+    has_ulp = (per_ulp(just_under(size - reach)) == per_ulp(size + reach)) | (margin == 0)
+    error = abs(output.to(F64.dtype) - value) * per_ulp(just_under(size))
+    return where(is_sure & (has_ulp | (output.bits == nearest)), error, -1)
+
+
+def just_under(size: Expr) -> Expr:
+    """The float64 before a positive one, so that a power of two counts with the binade below."""
+    return apply(Opcode.IMAX, as_int(size) - 1, 0).view(F64.dtype)
+
+
 def per_ulp(size: Expr) -> Expr:
     """1 / the ULP of f32 at a float64 magnitude, taking the gap above at a power of two."""
     binade = apply(Opcode.IMAX, as_int(size) & int(EXPBITS_DP64), _bits(F32.smallest_normal))

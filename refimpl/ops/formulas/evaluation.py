@@ -75,14 +75,26 @@ class Evaluator:
         """As `Op.estimate`, with NaN for a value that is not known."""
         spread = np.broadcast_arrays(*operands)
         flat = [widen(x).reshape(-1) for x in spread]
-        value, left = np.empty(flat[0].size), np.empty(flat[0].size, bool)
-        for block in _blocks(value.size, _BLOCK):
-            found = self.estimate([x[block] for x in flat])
-            value[block], left[block] = found.value, _is_vague(found, F32)
+        value, left = self._roughly(flat, F64.precision)
         if (places := np.flatnonzero(left)).size:
             truth = self._closely([x[places] for x in flat], F32, F32, finely=False)
             value[places] = np.where(truth.known, truth.value, np.nan)
         return value.reshape(spread[0].shape)
+
+    @np.errstate(all="ignore")
+    def first_look(self, *operands: Array) -> Array:
+        """As `Op.first_look`, for 1-D operands."""
+        value, left = self._roughly(operands, F32.precision)
+        value[left] = np.nan
+        return value
+
+    def _roughly(self, operands: Sequence[Array], bits: int) -> tuple[Array, Array]:
+        """The values in float64, and the lanes where that is too vague for f32."""
+        value, left = np.empty(operands[0].size), np.empty(operands[0].size, bool)
+        for block in _blocks(value.size, _BLOCK):
+            found = self.estimate([x[block] for x in operands], bits)
+            value[block], left[block] = found.value, _is_vague(found, F32)
+        return value, left
 
     def holds(self, *operands: Array) -> Array:
         """As `values`, for a test."""

@@ -62,6 +62,7 @@ def _facts(tree: Tree, focus: Focus, given: tuple[float, ...], usage: Usage) -> 
     return {
         "truth": evaluator.truth,
         "estimate": evaluator.holds if is_boolean else evaluator.values,
+        "first_look": evaluator.first_look,
         "precise": None if is_exact else evaluator.precise,
         "range": (0.0, 1.0) if is_boolean else outline.value_range(root),
         "turning_points": None if is_boolean or arity > 1 else outline.turning_points(root),
