@@ -19,6 +19,7 @@ import subprocess
 import sys
 import tempfile
 import threading
+import time
 import traceback
 import weakref
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -35,6 +36,7 @@ _BOOT = (
 )
 _READY = b"replies follow\n"  # whatever Python's start-up printed comes before this
 _LOG_BYTES = 2000
+_NAP = 0.002
 _PATIENCE = 2.0  # seconds; a process can be stuck in a GPU's driver, beyond any signal
 
 Ticket = Future[bytes]
@@ -175,8 +177,9 @@ def _end(process: subprocess.Popen[bytes], owner: int, native: bool, files: list
 
 def _waits_for(process: subprocess.Popen[bytes]) -> bool:
     """Whether it ended in time."""
-    with contextlib.suppress(subprocess.TimeoutExpired):
-        process.wait(_PATIENCE)
+    deadline = time.monotonic() + _PATIENCE
+    while process.poll() is None and time.monotonic() < deadline:
+        time.sleep(_NAP)  # those of `process.wait` grow to many times as long
     return process.returncode is not None
 
 

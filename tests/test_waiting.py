@@ -16,7 +16,8 @@ import pytest
 
 import refimpl
 from devices import need_device
-from refimpl.process import Child
+from refimpl.process import Child, head_start
+from support import need_module
 
 pytestmark = pytest.mark.skipif(os.name != "posix", reason="sends signals to threads")
 
@@ -84,6 +85,19 @@ def test_a_cancelled_unit_ends_a_sweep():
 
     with pytest.raises(refimpl.DeviceError, match="a worker was lost"):
         refimpl.sweep("neg", model="exact", range="1:2", executor=Cancelling())
+
+
+def test_a_process_with_a_head_start_is_taken_over_or_else_ended():
+    this = need_module("psutil").Process()
+    others = set(this.children())
+    with head_start("colorsys"):
+        (early,) = set(this.children()) - others
+        child = Child("colorsys", native=True)
+    assert child.result(child.submit(os.getpid)) == early.pid
+    child.stop()
+    with head_start("colorsys"):
+        assert set(this.children()) - others
+    assert set(this.children()) <= others
 
 
 def test_an_idle_child_removes_its_files_when_stopped():

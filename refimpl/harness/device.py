@@ -96,7 +96,7 @@ class Program(ABC):
         """
 
     def stream(
-        self, starts: Iterable[int], count: int, *, hold: int = 1
+        self, starts: Iterable[int], count: int, *, hold: int = 1, in_place: bool = False
     ) -> Generator[Chunk, None, None]:
         """Run a one-input kernel on the `count` bit patterns from each start, in order.
 
@@ -110,13 +110,14 @@ class Program(ABC):
             )
         if count < 1 or hold < 1:
             raise InputError(f"count and hold must be at least 1, not {count} and {hold}")
-        return (Chunk(start, self.run_patterns(start, count)) for start in starts)
+        return (Chunk(start, self.run_patterns(start, count, in_place)) for start in starts)
 
-    def run_patterns(self, start: int, count: int) -> Outcome:
+    def run_patterns(self, start: int, count: int, in_place: bool) -> Outcome:
         fmt = self.job.storage
         patterns = np.arange(count, dtype=np.uint64).astype(fmt.uint)
         patterns += fmt.uint.type(start % (1 << fmt.width))
-        outcome = self.run([patterns.view(fmt.dtype)], Layout([count]), probing=False)
+        layout = Layout([count], in_place=in_place)
+        outcome = self.run([patterns.view(fmt.dtype)], layout, probing=False)
         if outcome.unwritten is not None and not outcome.unwritten.any():
             return replace(outcome, unwritten=None)
         return outcome

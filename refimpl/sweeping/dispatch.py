@@ -112,8 +112,9 @@ class Dispatcher:
 
     def _feed(self, task: _Task, executor: Executor, workers: int) -> None:
         """The device fills a ring of buffers, each used again only once its unit is judged."""
-        ahead = 1 if isinstance(executor, Inline) else workers + max(1, workers // 2)
-        assert self._work.kernel is not None
+        ahead = 1 if isinstance(executor, Inline) else workers + max(1, workers // 4)
+        kernel = self._work.kernel
+        assert kernel is not None
 
         def hand_over(chunk: Chunk) -> Delivery | Outcome:
             outcome = chunk.outcome
@@ -133,13 +134,14 @@ class Dispatcher:
                     return
 
         left = list(self._left.items())
-        with borrowed(self._work.kernel) as program:
+        with borrowed(kernel) as program:
             for size, group in itertools.groupby(left, lambda item: len(item[1])):
                 units = dict(group)
                 starts = [chunk.start for unit in units.values() for chunk in cut(unit, CHUNK)]
                 each = len(starts) // len(units)
                 hold = min(ahead, len(units)) * each
-                with closing(program.stream(starts, size // each, hold=hold)) as ring:
+                ring = program.stream(starts, size // each, hold=hold, in_place=kernel.in_place)
+                with closing(ring):
                     self._collect(handed_out(units, ring), ahead)
                 if self._patience < 0:
                     return

@@ -78,8 +78,7 @@ class Workers:
 
         A driver is parallel by itself and costly to open. C and the interpreter are neither.
         """
-        streams = coverage.storage.size == 4 and coverage.is_consecutive and not kernel.in_place
-        streams &= not kernel.job.interface.is_stored  # whose calls may each need a copy
+        streams = coverage.storage.size == 4 and coverage.is_consecutive
         return self.are_own and streams and (is_kept or kind_of(kernel.device).is_driver)
 
 

@@ -143,11 +143,8 @@ def run_unit(
         if not settings.coverage.is_consecutive:
             return _judge(settings, chunks, map(launch, map(settings.coverage.operands, chunks)))
         besides = _besides(settings, chunks, lambda inputs: launch(inputs).output)
-        if kernel.in_place:
-            outcomes = map(launch, map(settings.coverage.operands, chunks))
-            return _judge(settings, chunks, outcomes, besides)
         starts = [chunk.start for chunk in chunks]
-        with closing(program.stream(starts, len(chunks[0]))) as results:
+        with closing(program.stream(starts, len(chunks[0]), in_place=kernel.in_place)) as results:
             return _judge(settings, chunks, (result.outcome for result in results), besides)
 
 

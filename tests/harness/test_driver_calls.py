@@ -129,6 +129,22 @@ def test_opencl_keeps_its_arguments_in_memory_of_its_own(monkeypatch, write):
         assert device.build(job).run([x], Layout([x.size])).output.tolist() == x.tolist()
 
 
+@pytest.mark.parametrize("feed", ["host", "device"])
+@pytest.mark.parametrize("name", [RUSTICL, VULKAN])
+def test_images_stream_as_they_run(monkeypatch, write, name, feed):
+    monkeypatch.setenv("REFIMPL_FEED", feed)
+    file = "k.comp" if name == VULKAN else "k.cl"
+    with closing(open_device(need_device(name))) as device:
+        for fault in ("", "if (at.x == 2 && at.y == 1) return"):
+            kernel = write(file, image_kernel(name, fault=fault, lanes="yxwz"))
+            program = device.build(Job(call=Call(get_op("copy"), F32), kernel=kernel))
+            wanted = program.run_patterns(0x3F800000, 5000, False)
+            program.run = program.run if fault else None
+            *_, chunk = program.stream([0, 9, 0x3F800000], 5000)
+            assert chunk.outcome.output.tobytes() == wanted.output.tobytes()
+            assert (chunk.outcome.unwritten is None) == (not fault)
+
+
 def assert_streams(program):
     assert program.launcher.streamed(1000)
     for chunk in program.stream([0x3F800000, 0x40000000], 1000):

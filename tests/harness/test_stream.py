@@ -94,6 +94,24 @@ def test_damage_from_one_input_is_found(device, write, body, kinds):
         assert np.flatnonzero(damaged.unwritten).tolist() == [0x123]
 
 
+@pytest.mark.parametrize("stray", ["", "if (i == 0) y[n] = x[n] & 0x7fffffffu;"])
+def test_a_kernel_streams_in_place(device, write, stray):
+    """The stray write is of abs, which would leave a NaN in the guard band as it was."""
+    with build(device, write, f"if (i != 7) {FLIP} {stray}") as program:
+        program.run = program.run if stray else None
+        for chunk in program.stream(STARTS[:3], 999, in_place=True):
+            wanted = flipped(chunk.start)[:999]
+            wanted[7] ^= 1 << 31
+            assert np.array_equal(chunk.outcome.output.view(np.uint32), wanted)
+            assert [each.kind for each in chunk.outcome.faults] == ["wrote-outside"] * bool(stray)
+
+
+def test_the_last_output_is_missed_among_numbers_or_nans(device, write):
+    with build(device, write, f"if ((x[i] & 0xfffffu) != {COUNT - 1}u) {FLIP}") as program:
+        for chunk in program.stream([0x3F800000, 0xFFC00000], COUNT):
+            assert np.flatnonzero(chunk.outcome.unwritten).tolist() == [COUNT - 1]
+
+
 def test_own_kernel_streams_what_it_runs_and_survives_being_left(device):
     with closing(device.build(Job(call=Call(get_op("square"), F32), width=3))) as program:
         with closing(program.stream(STARTS, COUNT)) as chunks:

@@ -1,6 +1,7 @@
 """Checkpoints, dead workers, executors and shards all lead to one report, or to an error."""
 
 import json
+import math
 import multiprocessing
 import os
 import shutil
@@ -17,7 +18,7 @@ import pytest
 
 import refimpl
 from commandline import cli
-from devices import need_device
+from devices import OPENCL, need_device
 from kernels import glsl, home_of, opencl
 from refimpl.sweeping.pool import Pool
 from refimpl.sweeping.travel import can_travel
@@ -273,6 +274,24 @@ def test_a_dead_worker_is_replaced(whole):
 
     assert as_data(refimpl.sweep("exp", jobs=2, progress=kill_one, **SWEEP)) == whole
     assert killed
+
+
+def test_slow_judges_are_joined_by_more_and_the_report_is_the_same(monkeypatch):
+    psutil, counts = need_module("psutil"), []
+
+    def count_workers(done, total):
+        counts.append(sum("sweeping.unit" in str(x.cmdline()) for x in psutil.Process().children()))
+
+    monkeypatch.setattr("refimpl.api.sweep.core_count", lambda: 2)
+    options = {"device": need_device(OPENCL), "range": "1.9:8.1", "progress": count_workers}
+    monkeypatch.setattr("refimpl.sweeping.dispatch._PATIENCE", math.inf)
+    alone = refimpl.sweep("neg", **options)
+    assert set(counts) == {0}
+    monkeypatch.setattr("refimpl.sweeping.dispatch._PATIENCE", 0)
+    monkeypatch.setattr("refimpl.sweeping.dispatch._QUICK_SECONDS", -math.inf)
+    counts.clear()
+    assert as_data(refimpl.sweep("neg", **options)) == as_data(alone)
+    assert (counts[1], counts[-1]) == (0, 2)
 
 
 def test_a_task_that_kills_every_worker_is_an_error():

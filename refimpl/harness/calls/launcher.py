@@ -124,13 +124,15 @@ class Launcher(Callee):
         assert not others, "a block is far smaller than a batch may be"
         return batch
 
-    def streamed(self, count: int) -> Batch | None:
-        """One batch of plain buffers for that many consecutive elements, if there is such a one."""
-        has_own_memory = self.in_place or self.image_axes or self.signature.constant_bytes
-        if has_own_memory or self.rank > 1:
+    def streamed(self, count: int, in_place: bool = False) -> Batch | None:
+        """One batch for that many consecutive elements, if there is such a one."""
+        is_unequal = self.job.output.size != self.job.storage.size
+        if self.signature.constant_bytes or ((in_place or self.in_place) and is_unequal):
             return None
+        in_place &= self.job.kernel is not None  # a generated kernel always has two buffers
+        layout = Layout([count], in_place=in_place)
         batch, *others = (
-            [self.flat_batch(0, count)] if self.is_linear else self.plan(Layout([count]))
+            [self.flat_batch(0, count, in_place)] if self.is_linear else self.plan(layout)
         )
         return None if others or batch.length > self.room else batch
 

@@ -6,15 +6,16 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from typing import Any
 
 from refimpl.bits import Array
 from refimpl.errors import RefimplError
+from refimpl.formats import Format
 from refimpl.harness.device import Unusable
 from refimpl.harness.launch import Batch, LaunchLimits
 from refimpl.harness.signature import Signature
-from refimpl.harness.worker.feeding import Feed, HostFeeder
+from refimpl.harness.worker.feeding import Feed, HostFeeder, in_place_feeder
 from refimpl.harness.worker.memory import Extent, SharedRegion
 from refimpl.outcome import DeviceInfo
 from refimpl.toolchain import ToolError
@@ -72,14 +73,17 @@ class Backend(ABC):
         self._made[key].execute(batch, buffers)
 
     def open_stream(
-        self, key: int, kernel: int, batch: Batch, trusted: bool, buffers: list[Array]
+        self, key: int, kernel: int, batch: Batch, fmt: Format, trusted: bool, buffers: list[Array]
     ) -> bool:
-        """Returns whether the feeder is a `HostFeeder`."""
-        built = self._made[kernel]
-        is_alike = buffers[0].size == buffers[1].size  # a device's feeder works in words
-        on_device = built.feeder(self._owners[key], batch, buffers[1:]) if is_alike else None
-        self._made[key] = on_device or HostFeeder(built.execute, batch, buffers, trusted)
-        return on_device is None
+        """`fmt` is the output's. Returns whether the feeder is a `HostFeeder`."""
+        built, (source, *slots) = self._made[kernel], buffers
+        execute, feed = partial(built.execute, batch), None
+        if batch.in_place:
+            feed = in_place_feeder(execute, slots, fmt)
+        elif fmt.size == 4:  # a device's feeder works in words
+            feed = built.feeder(self._owners[key], batch, slots)
+        self._made[key] = feed or HostFeeder(execute, source, slots, fmt, trusted)
+        return feed is None
 
     def feed(self, key: int, *arguments: int) -> bool:
         return bool(self._made[key](*arguments))

@@ -127,7 +127,7 @@ class DriverProgram(Program):
         return guarded.run(inputs, layout, probing=probing)
 
     def stream(
-        self, starts: Iterable[int], count: int, *, hold: int = 1
+        self, starts: Iterable[int], count: int, *, hold: int = 1, in_place: bool = False
     ) -> Generator[Chunk, None, None]:
         """Outputs are read-only views of hold + 2 shared buffers; the device runs a chunk ahead.
 
@@ -137,8 +137,8 @@ class DriverProgram(Program):
         name the fault.
         """
         job, launcher = self.job, self.launcher
-        by_run = super().stream(starts, count, hold=hold)  # checks the arguments, and runs nothing
-        batch = launcher.streamed(count) if job.storage.size == 4 else None
+        by_run = super().stream(starts, count, hold=hold, in_place=in_place)  # checks its arguments
+        batch = launcher.streamed(count, in_place) if job.storage.size == 4 else None
         if batch is None:
             yield from by_run
             return
@@ -157,12 +157,14 @@ class DriverProgram(Program):
             outcome, intact = Outcome(output.view(job.output.dtype)), wait()
             if intact and needs_search:
                 intact = is_all_written(outcome.output, lambda: feed(start, slot, TWIST)())
-            outcome = outcome if intact else self._diagnosed(start, outcome.output)
+            outcome = outcome if intact else self._diagnosed(start, outcome.output, in_place)
             outcome.output.flags.writeable = False
             return Chunk(start, outcome, path, region.extents[1 + slot][0] + GUARD)
 
         try:
-            ticket = worker.send("open_stream", key, kernel, batch, trusted, region=region)
+            ticket = worker.send(
+                "open_stream", key, kernel, batch, job.output, trusted, region=region
+            )
             needs_search, path = self._result(worker, ticket, "preparing to run"), region.path
             needs_search &= not (trusted and job.output.size < 4)  # these often equal a poison
             pending: deque[tuple[int, int, Callable[[], bool]]] = deque()
@@ -216,9 +218,9 @@ class DriverProgram(Program):
             buffer[:] = shared
         return ()
 
-    def _diagnosed(self, start: int, output: Array) -> Outcome:
+    def _diagnosed(self, start: int, output: Array, in_place: bool) -> Outcome:
         """Run a damaged chunk again as `run` would, and put the new results in its place."""
-        again = self.run_patterns(start, output.size)
+        again = self.run_patterns(start, output.size, in_place)
         # A race may not strike twice, but the first run stays damaged.
         is_clean = not again.faults and again.unwritten is None
         if is_clean and (as_uint(again.output) != as_uint(output)).any():

@@ -1,4 +1,4 @@
-"""Feeding a kernel consecutive 32-bit patterns from the host, for devices that share its memory."""
+"""Feeding a kernel consecutive 32-bit patterns from the host, and checking what it wrote."""
 
 import os
 from collections.abc import Callable
@@ -6,11 +6,14 @@ from collections.abc import Callable
 import numpy as np
 
 from refimpl.bits import EXSIGNBIT_SP32, Array, as_uint
+from refimpl.formats import Format
+from refimpl.harness.guards import poisoned
 from refimpl.harness.launch import GUARD, Batch
 
 # Runs a kernel on the patterns from a start, and puts the outputs in the slot of that number, after
 # its guard band. Returns whether all looked intact.
 Feed = Callable[[int, int], bool]
+_Execute = Callable[[list[Array]], None]  # one batch, on these buffers
 
 # In f32 a signalling NaN, which no arithmetic produces. Where a result may equal it, the
 # poison is POISON ^ TWIST.
@@ -20,6 +23,7 @@ TWIST = 2
 GUARD_WORDS = GUARD // 4
 
 _BLOCK = 1 << 16
+_RAMP = np.arange(_BLOCK, dtype=np.uint32)
 
 
 def shares_memory(is_cpu: bool) -> bool:
@@ -44,22 +48,14 @@ class HostFeeder:
     """A `Feed` that leaves it to the slot's reader to call `is_all_written`.
 
     The next launch then need not wait for that search, which also brings the outputs into the
-    reader's cache.
+    reader's cache. A `trusted` kernel is known to leave its input alone.
     """
 
     def __init__(
-        self,
-        execute: Callable[[Batch, list[Array]], None],
-        batch: Batch,
-        buffers: list[Array],
-        trusted: bool,
+        self, execute: _Execute, source: Array, slots: list[Array], fmt: Format, trusted: bool
     ) -> None:
-        """`buffers` are the input and then the slots. A `trusted` kernel leaves its input alone."""
-        self._execute, self._batch, self._trusted = execute, batch, trusted
-        self._source, *self._slots = buffers
-        self._itemsize = (buffers[1].size - 2 * GUARD) // batch.length
-        self._ramp = np.arange(_BLOCK, dtype=np.uint32)
-        self._poison = np.full(_BLOCK, _POISONS[self._itemsize], f"u{self._itemsize}")
+        self._execute, self._source, self._slots, self._trusted = execute, source, slots, trusted
+        self._poison = np.full(_BLOCK, _POISONS[fmt.size], fmt.uint)
 
     def __call__(self, start: int, slot: int, twist: int = 0) -> bool:
         poison = self._poison ^ twist if twist else self._poison
@@ -67,26 +63,29 @@ class HostFeeder:
         # Unlike a loop of stores, a copy need not first read the memory that it replaces.
         rows, rest = _in_rows(whole)
         rows[:], rest[:] = poison, poison[0]
-        self._write_patterns(start, source)
-        self._execute(self._batch, [self._source, self._slots[slot]])
-        guard = GUARD // self._itemsize
-        if any(
-            band.tobytes() != poison[:guard].tobytes() for band in (whole[:guard], whole[-guard:])
-        ):
+        _write_patterns(start - GUARD_WORDS, source)
+        self._execute([self._source, self._slots[slot]])
+        band = poison[: GUARD // poison.itemsize].tobytes()
+        if _bands(self._slots[slot]) != (band, band):
             return False
-        return self._trusted or self._has_patterns(start, source)
+        return self._trusted or _has_patterns(start - GUARD_WORDS, source)
 
-    def _write_patterns(self, start: int, out: Array) -> None:
-        firsts, (rows, rest) = _firsts(start, out.size), _in_rows(out)
-        np.add(self._ramp, firsts[:-1, None], out=rows)
-        np.add(self._ramp[: rest.size], firsts[-1], out=rest)
 
-    def _has_patterns(self, start: int, found: Array) -> bool:
-        (rows, rest), wanted = _in_rows(found), np.empty(_BLOCK, np.uint32)
-        return all(
-            (row == np.add(self._ramp, first, out=wanted)[: row.size]).all()
-            for row, first in zip([*rows, rest], _firsts(start, found.size), strict=True)
-        )
+def in_place_feeder(execute: _Execute, slots: list[Array], fmt: Format) -> Feed:
+    """The guard bands hold ordinary numbers, since an op may leave a NaN as it is."""
+    length = (slots[0].size - 2 * GUARD) // fmt.size
+    front, back = (
+        poisoned(fmt, at, at + GUARD_WORDS).view(np.uint8) for at in (-GUARD_WORDS, length)
+    )
+
+    def feed(start: int, slot: int) -> bool:
+        whole = slots[slot]
+        whole[:GUARD], whole[-GUARD:] = front, back
+        _write_patterns(start, whole[GUARD:-GUARD].view(np.uint32))
+        execute([whole])
+        return _bands(whole) == (front.tobytes(), back.tobytes())
+
+    return feed
 
 
 def is_all_written(output: Array, feed_twisted: Callable[[], bool]) -> bool:
@@ -103,13 +102,30 @@ def is_all_written(output: Array, feed_twisted: Callable[[], bool]) -> bool:
     return feed_twisted() and not (kept & (bits == poison ^ TWIST)).any()
 
 
+def _bands(buffer: Array) -> tuple[bytes, bytes]:
+    return buffer[:GUARD].tobytes(), buffer[-GUARD:].tobytes()
+
+
+def _write_patterns(first: int, out: Array) -> None:
+    firsts, (rows, rest) = _firsts(first, out.size), _in_rows(out)
+    np.add(_RAMP, firsts[:-1, None], out=rows)
+    np.add(_RAMP[: rest.size], firsts[-1], out=rest)
+
+
+def _has_patterns(first: int, found: Array) -> bool:
+    (rows, rest), wanted = _in_rows(found), np.empty_like(_RAMP)
+    return all(
+        (row == np.add(_RAMP, own, out=wanted)[: row.size]).all()
+        for row, own in zip([*rows, rest], _firsts(first, found.size), strict=True)
+    )
+
+
 def _in_rows(buffer: Array) -> tuple[Array, Array]:
     """Whole rows that each fit in a core's cache, and the rest."""
     end = buffer.size - buffer.size % _BLOCK
     return buffer[:end].reshape(-1, _BLOCK), buffer[end:]
 
 
-def _firsts(start: int, size: int) -> Array:
-    """The pattern that begins each row of an input buffer, and its rest."""
-    first = start - GUARD_WORDS
+def _firsts(first: int, size: int) -> Array:
+    """The pattern that begins each row of a buffer, and its rest."""
     return np.arange(first, first + size + 1, _BLOCK).astype(np.uint32)
