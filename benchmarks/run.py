@@ -1,6 +1,7 @@
 """Measure each piece of work against its baseline, both in the same run.
 
-    python benchmarks/run.py [NAME ...] [--beside COMMIT] [--oracle DIR] [--cts PATH] [--gpu TEXT]
+    python benchmarks/run.py [NAME ...] [--beside COMMIT] [--oracle DIR]
+        [--tanh-cl PATH] [--cts PATH] [--gpu TEXT]
 
 It prints a Markdown table. With no names it runs all of them, which wants an idle machine. Each
 topic is a file here whose BENCHMARKS maps a name to a function from these options to rows.
@@ -14,6 +15,7 @@ from pathlib import Path
 from measuring import SkippedError
 
 TOPICS = (
+    "engines",
     "sweeps",
     "everyday",
     "beside",
@@ -28,12 +30,13 @@ def parse(names):
     add("names", nargs="*", metavar="NAME", help=", ".join(names))
     add("--beside", default=FIRST_RELEASE, metavar="COMMIT", help="by default, the first release")
     add("--oracle", type=Path, metavar="DIR", help="compiled libclc: fused.so and unfused.so")
+    add("--tanh-cl", type=Path, metavar="PATH", help="libclc's generic/lib/math/tanh.cl")
     add("--cts", type=Path, metavar="PATH", help="OpenCL-CTS's test_bruteforce")
     add("--gpu", default="nvidia", metavar="TEXT", help="part of the GPU's name")
     options = parser.parse_args()
     if unknown := set(options.names) - set(names):
         parser.error(f"no benchmark {', '.join(unknown)}; choose from {', '.join(names)}")
-    for path in (options.cts, options.oracle and options.oracle / "fused.so"):
+    for path in (options.cts, options.tanh_cl, options.oracle and options.oracle / "fused.so"):
         if path is not None and not path.is_file():
             parser.error(f"{path} is not a file")
     return options

@@ -1,5 +1,6 @@
 import os
 
+import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("RUSTICL_ENABLE", "llvmpipe")
@@ -13,3 +14,14 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def on_one_engine():
+    """NumPy however long the work; or, if REFIMPL_ENGINE says so, machine code, which must run."""
+    from engine_support import engine, lanes_by_engine
+
+    name = os.environ.get("REFIMPL_ENGINE") or "numpy"
+    with engine(name), lanes_by_engine() as lanes:
+        yield
+    assert bool(lanes["compiled"]) == (name == "compiled")

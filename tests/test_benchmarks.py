@@ -16,7 +16,7 @@ def output_of(name, *arguments):
     return done.stdout
 
 
-@pytest.mark.parametrize("name", ["digests", "formulas", "interpreter", "run", "worst_errors"])
+@pytest.mark.parametrize("name", ["digests", "formulas", "run", "worst_errors"])
 def test_it_starts(name):
     assert output_of(f"{name}.py", "--help").startswith(f"usage: {name}.py")
 

@@ -20,6 +20,7 @@ from refimpl.bits import Array
 from refimpl.errors import InputError, true_or_false, unknown
 from refimpl.files import PathLike
 from refimpl.formats import get_format
+from refimpl.ir.evaluators.choice import asked_for
 from refimpl.layout import Layout, Padding
 from refimpl.models import Model, get_model
 from refimpl.tensors import is_tensor, to_numpy
@@ -34,6 +35,7 @@ class _MustBe(NamedTuple):
 
 def parse(options: Mapping[str, Any], allowed: Any) -> Choices:
     """A public function's keyword arguments, which the TypedDict `allowed` lists, as records."""
+    asked_for()  # a wrong engine is refused even by work that would not have used one
     known, parsed = allowed.__annotations__, {}
     if "kernel" in known and isinstance(files := options.get("kernel"), list | tuple) and files:
         more = (*files[1:], *listed(options.get("sources") or ()))

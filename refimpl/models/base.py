@@ -13,7 +13,7 @@ from refimpl.bits import Array
 from refimpl.errors import InputError, unknown
 from refimpl.formats import Format
 from refimpl.ir.environment import Environment
-from refimpl.ir.evaluators.choice import asked_for, expecting
+from refimpl.ir.evaluators.choice import expecting
 from refimpl.ir.expression import Expr
 from refimpl.ir.undefined import Trial
 from refimpl.layout import Layout
@@ -37,7 +37,6 @@ class Setting:
             raise InputError(f"arithmetic must be an Arithmetic, not {self.arithmetic!r}")
         if not isinstance(self.builtins, str) or self.builtins not in BUILTINS:
             raise unknown("source of built-ins", self.builtins, BUILTINS)
-        asked_for()  # a wrong engine is refused even by a command that would not have used it
 
     def environment(self, trial: Trial | None = None) -> Environment:
         return environment_with(self.builtins, self.arithmetic, trial)

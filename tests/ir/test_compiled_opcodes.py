@@ -1,6 +1,11 @@
-"""Each entry of the compiled table against NumPy's, on hard values. REFIMPL_CPU applies."""
+"""Each entry of the compiled table against NumPy's, on hard values.
+
+It takes every case if REFIMPL_ENGINE is compiled, and otherwise one in three. REFIMPL_CPU applies.
+"""
 
 import itertools
+import os
+import zlib
 from functools import cache
 
 import numpy as np
@@ -17,6 +22,7 @@ from refimpl.ir.straight import StraightLine
 from refimpl.models import Setting
 from support import assert_same_bits
 
+ONE_IN = 1 if os.environ.get("REFIMPL_ENGINE") == "compiled" else 3
 INTEGERS = [np.dtype(f"{kind}{size}") for kind in "ui" for size in (1, 2, 4, 8)]
 ROUNDINGS = ("rte", "rtz", "rtp", "rtn")
 USUAL, FLUSHING = Arithmetic(), Arithmetic(subnormals="flush")
@@ -95,6 +101,9 @@ def operands(dtype, arity):
 def check(inputs, *cases):
     """Each case is an opcode, a type, an arithmetic and attributes."""
     for opcode, dtype, fp, attributes in cases:
+        case = f"{opcode.name} of {inputs[-1].dtype} to {dtype} under {fp} with {attributes}"
+        if zlib.crc32(case.encode()) % ONE_IN:
+            continue
         build = Builder()
         arguments = [build.argument(n, x.dtype) for n, x in enumerate(inputs)]
         result = build.emit(opcode, dtype, *arguments, **attributes)
@@ -106,7 +115,7 @@ def check(inputs, *cases):
             assert lanes["compiled"] and (fp.flushes or not lanes["numpy"])
             assert lanes["numpy"] < 0.7 * lanes["compiled"]
         except AssertionError as error:
-            error.add_note(f"{opcode.name} to {dtype} under {fp} with {attributes}")
+            error.add_note(case)
             raise
 
 

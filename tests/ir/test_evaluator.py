@@ -63,6 +63,7 @@ def test_the_table_has_every_opcode():
 
 
 @pytest.mark.parametrize(("model", "call"), CALLS, ids=IDS)
+@pytest.mark.usefixtures("on_one_engine")
 def test_a_model_is_data_and_gives_the_same_bits_either_way(model, call):
     rng = np.random.default_rng(0)
     for fp in (ARITHMETICS[0], ARITHMETICS[5], ARITHMETICS[2]):
@@ -76,6 +77,7 @@ def test_a_model_is_data_and_gives_the_same_bits_either_way(model, call):
 
 @pytest.mark.parametrize("fp", [ARITHMETICS[0], ARITHMETICS[7]], ids=["default", "opposite"])
 @pytest.mark.parametrize("name", ["tanh", "exp", "log", "sin", "tan", "asin", "acos", "atan"])
+@pytest.mark.usefixtures("on_one_engine")
 def test_a_model_that_stays_in_one_range_keeps_its_bits(name, fp):
     rng, setting = np.random.default_rng(1), Setting(fp)
     line = MODELS["libclc"].code(Call(get_op(name), F32), setting)
@@ -122,6 +124,7 @@ def random_function(seed):
 
 @pytest.mark.parametrize("fmt", [F32, F64, F16])
 @pytest.mark.parametrize("seeds", [range(40), range(40, 80)])
+@pytest.mark.usefixtures("on_one_engine")
 def test_random_code_gives_the_same_bits_either_way(seeds, fmt):
     for seed in seeds:
         rng, setting = np.random.default_rng(seed), Setting(ARITHMETICS[seed % 8])

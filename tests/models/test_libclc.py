@@ -40,6 +40,7 @@ def blocks_with_a_threshold(name):
 
 @pytest.mark.parametrize("mad", MODES)
 @pytest.mark.parametrize("name", ["tanh", "exp"])
+@pytest.mark.usefixtures("on_one_engine")
 def test_every_block_with_a_threshold_matches_its_digest(name, mad):
     blocks = blocks_with_a_threshold(name)
     assert {0x00, 0x7F, 0x80, 0xFF} < set(blocks)
@@ -59,6 +60,7 @@ def test_every_block_with_a_threshold_matches_its_digest(name, mad):
         ("tan", 0xE5),
     ],
 )
+@pytest.mark.usefixtures("on_one_engine")
 def test_a_busy_block_matches_its_digest(name, block, mad):
     assert DIGESTS["block_digest"](name, mad, block) == TABLE[name][mad][block]
 
@@ -70,6 +72,7 @@ def test_the_digests_are_the_published_ones():
 
 @pytest.mark.parametrize("mad", MODES)
 @pytest.mark.parametrize(("name", "fmt"), [case for case in ALGORITHMS if case[0] != "log2"])
+@pytest.mark.usefixtures("on_one_engine")
 def test_samples_match_real_libclc(name, fmt, mad):
     data = np.load(shared(f"data/libclc/{fmt}.npz"))
     actual = libclc(name, fmt.from_bits(data["x"]), Arithmetic(mad=mad))

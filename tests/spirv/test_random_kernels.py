@@ -127,6 +127,7 @@ class Generator:
 
 @pytest.mark.parametrize("seed", SEEDS)
 @pytest.mark.parametrize("suffix", [".cl", ".comp"])
+@pytest.mark.usefixtures("on_one_engine")
 def test_the_interpreter_and_a_driver_agree(tmp_path, suffix, seed):
     functions = Generator(seed, suffix == ".comp").functions()
     path = write(tmp_path, suffix, CALLS, functions=functions)
@@ -137,6 +138,7 @@ def test_the_interpreter_and_a_driver_agree(tmp_path, suffix, seed):
 
 
 @pytest.mark.parametrize("suffix", [".cl", ".comp"])
+@pytest.mark.usefixtures("on_one_engine")
 def test_a_watched_run_takes_no_short_cuts_and_gives_the_same_bits(tmp_path, suffix):
     """With NaNs, infinities and subnormals too, and with contraction on."""
     functions = Generator(7, suffix == ".comp").functions()

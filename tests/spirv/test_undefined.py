@@ -160,3 +160,13 @@ def test_a_division_by_zero_that_is_used_still_gives_no_goldens(tmp_path):
     path.write_text("int f(int x) { return 5 % x; }")
     with pytest.raises(RefimplError, match="invocation 1 divides"):
         refimpl.load_kernel(path)(np.int32([2, 0]))
+
+
+def test_an_output_that_takes_two_undefined_values_to_change_names_one_of_those(tmp_path):
+    """The logarithm is met first, but the output never depends on it."""
+    body = """float unused = log(x);
+        float a = sqrt(x); // here
+        float b = asin(x);
+        outputs[i] = x > 5.0 ? unused : (a == 1000.0 && b == 1000.0 ? 1.0 : 2.0);"""
+    x = np.float32([-3, 6] + [0.25] * 14)
+    assert undefined_at(write(tmp_path, ".comp", body), x) == [-3]

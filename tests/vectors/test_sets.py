@@ -208,6 +208,7 @@ def test_missing_parts(folder):
             load_set(path)
 
 
+@pytest.mark.usefixtures("on_one_engine")
 def test_the_committed_corpus_is_current_and_small(tmp_path):
     runpy.run_path(str(ROOT / "vectors/rebuild.py"))["rebuild"](tmp_path)
     committed = contents(ROOT / "vectors")

@@ -87,12 +87,20 @@ def _devices() -> _Listing:
     return {**data, "unavailable": absent}, rows
 
 
+def _engines() -> _Listing:
+    from refimpl.ir.evaluators.choice import described
+
+    entries = [{"name": name, "summary": summary} for name, summary in described().items()]
+    return {"engines": entries}, [list(entry.values()) for entry in entries]
+
+
 _LISTINGS = {
     "ops": _ops,
     "models": _models,
     "rules": _rules,
     "interfaces": _interfaces,
     "devices": _devices,
+    "engines": _engines,
 }
 
 
@@ -100,7 +108,7 @@ _LISTINGS = {
 @click.argument("topics", nargs=-1, type=click.Choice(list(_LISTINGS)))
 @json_option
 def command(topics: tuple[str, ...], as_json: bool) -> None:
-    """List the ops, models, rules, interfaces and devices."""
+    """List the ops, models, rules, interfaces, devices and engines."""
     from refimpl.render.phrases import printable, table
 
     data: dict[str, Any] = {}

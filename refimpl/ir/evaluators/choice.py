@@ -42,6 +42,20 @@ def asked_for() -> tuple[str, str]:
     return engine, cpu
 
 
+def described() -> dict[str, str]:
+    """What each engine will be used for."""
+    engine, cpu = asked_for()
+    if engine == "numpy":
+        return {"numpy": "for everything", "compiled": "unused: REFIMPL_ENGINE is numpy"}
+    if isinstance(found := compiler(cpu), str):
+        return {"numpy": "for everything", "compiled": f"unavailable: {found}"}
+    code = f"{found.name}, {found.vector_bits}-bit vectors, {'with' if found.fuses else 'no'} fma"
+    rest = (
+        "for what cannot be compiled" if engine else "for short work, and what cannot be compiled"
+    )
+    return {"numpy": rest, "compiled": f"for the rest: {code}"}
+
+
 @cache
 def compiler(cpu: str) -> "Processor | str":
     """What the compiled engine writes code for, or why there is none. This imports llvmlite."""

@@ -60,14 +60,16 @@ def run_line(
 
 def _checked_length(line: StraightLine, arguments: Sequence[Any], out: Array | None) -> int:
     """Machine code would read or write beyond an array of the wrong size."""
-    dtypes, shapes = line.code.dtypes, {x.shape for x in arguments if x.ndim}
-    for register, x in zip(line.code.arguments.values(), arguments, strict=True):
-        assert x.dtype == dtypes[register], (x.dtype, dtypes[register])
+    takes = [line.code.dtypes[register] for register in line.code.arguments.values()]
+    shapes, gives = {x.shape for x in arguments if x.ndim}, line.code.dtypes[line.result]
+    fits = [x.dtype for x in arguments] == takes
     if out is not None:
-        assert out.flags.writeable and out.itemsize == dtypes[line.result].itemsize
         shapes.add(out.shape)
-    ((count,),) = shapes or {(1,)}
-    return int(count)
+        fits &= out.flags.writeable and out.dtype in (gives, U8 if gives == BOOL else gives)
+    shape = shapes.pop() if shapes else (1,)
+    if shapes or len(shape) != 1 or not fits:
+        raise TypeError(f"the line takes {takes} and gives {gives}, all of one length")
+    return int(shape[0])
 
 
 @lru_cache(maxsize=256)

@@ -23,6 +23,7 @@ from refimpl.ir.straight import StraightLine
 # Asking an array for its address would take longer than a short loop. So the loop gets the object,
 # whose first field in NumPy's C interface is that address.
 _DATA_OFFSET = object.__basicsize__
+_AHEAD, _CACHE_LINE = 2048, 64  # bytes; a long body keeps the processor from reading ahead itself
 
 # `doubted` holds where each doubted vector starts. The careful loop reads it and writes it anew.
 _LOOP = """\
@@ -53,6 +54,7 @@ done:
 ret i64 %counted
 }}
 declare i64 @llvm.umin.i64(i64, i64)
+declare void @llvm.prefetch.p0(ptr, i32, i32, i32)
 {declarations}
 !0 = !{{!"branch_weights", i32 1, i32 1000}}
 """
@@ -140,6 +142,9 @@ def _loaded(listing: Listing, dtype: DType, array: str) -> Vector:
     if dtype == BOOL:
         return _loaded(listing, U8, array) != 0
     place = _place(listing, dtype, array)
+    for ahead in range(_AHEAD, _AHEAD + listing.lanes * dtype.itemsize, _CACHE_LINE):
+        later = listing.name(f"getelementptr i8, ptr {place}, i64 {ahead}")
+        listing.lines.append(f"call void @llvm.prefetch.p0(ptr {later}, i32 0, i32 3, i32 1)")
     return listing.emit(dtype, f"load {listing.type_of(dtype)}, ptr {place}, align 1")
 
 
