@@ -9,7 +9,7 @@ from operator import and_
 from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.compiled import nans
 from refimpl.ir.evaluators.compiled.floats import is_nan, widened
-from refimpl.ir.evaluators.compiled.regions import Guard, Region, arranged
+from refimpl.ir.evaluators.compiled.regions import Guard, Skippable, arranged
 from refimpl.ir.evaluators.compiled.steps import VectorArithmetic
 from refimpl.ir.evaluators.compiled.table import TABLE, Scene
 from refimpl.ir.evaluators.compiled.vectors import Listing, Vector
@@ -61,9 +61,9 @@ class Body:
         for register in (r for r in registers if r in self._unsettled):
             self._doubt(frozenset(), is_nan(widened(self._values[register]).sum_of_parts()))
 
-    def _write(self, parts: Sequence[Operation | Region]) -> None:
+    def _write(self, parts: Sequence[Operation | Skippable]) -> None:
         for part in parts:
-            if isinstance(part, Region):
+            if isinstance(part, Skippable):
                 self._region(part)
             else:
                 self._operation(part)
@@ -81,7 +81,7 @@ class Body:
         scene = Scene(attributes, self._line.code.dtypes[result], steps, table)
         self._values[result] = TABLE[operation.opcode](scene, *map(self._value, operation.operands))
 
-    def _region(self, region: Region) -> None:
+    def _region(self, region: Skippable) -> None:
         """What it leaves for others to read is zero where it is skipped."""
         listing, lines, tests = self._listing, self._listing.lines, self._tests(region.guard)
         test, start, end, after = (f"{name}{len(lines)}" for name in ("if", "do", "end", "after"))

@@ -19,19 +19,19 @@ _DEEPEST = 8
 
 
 @dataclass
-class Region:
+class Skippable:
     """No lane needs any of it unless the whole of `guard` holds there."""
 
-    parts: list["Operation | Region"]
+    parts: list["Operation | Skippable"]
     operations: list[Operation]
     guard: Guard
 
 
-def operations_in(part: Operation | Region) -> Sequence[Operation]:
-    return part.operations if isinstance(part, Region) else (part,)
+def operations_in(part: Operation | Skippable) -> Sequence[Operation]:
+    return part.operations if isinstance(part, Skippable) else (part,)
 
 
-def arranged(line: StraightLine) -> list[Operation | Region]:
+def arranged(line: StraightLine) -> list[Operation | Skippable]:
     return _arranged(line, list(line.operations), frozenset(), 0)
 
 
@@ -43,12 +43,12 @@ def _cost(line: StraightLine, operation: Operation) -> int:
 
 def _arranged(
     line: StraightLine, operations: list[Operation], known: Guard, depth: int
-) -> list[Operation | Region]:
+) -> list[Operation | Skippable]:
     """The outcomes that guard most come first, so that the others nest within them."""
     weights = Counter[tuple[Register, bool]]()
     for each in operations:
         weights.update(dict.fromkeys(line.guards[each.result] - known, _cost(line, each)))
-    parts: list[Operation | Region] = list(operations)
+    parts: list[Operation | Skippable] = list(operations)
     for outcome, weight in sorted(weights.items(), key=lambda item: (-item[1], item[0])):
         if weight < _WORTH or depth == _DEEPEST:
             break
@@ -60,14 +60,14 @@ def _arranged(
         inner = _arranged(line, members, guard, depth + 1)
         own = sum(_cost(line, each) for each in inner if isinstance(each, Operation))
         moved = set(members)
-        before = [each for each in parts[:end] if isinstance(each, Region) or each not in moved]
-        wrapped = [Region(inner, members, guard)] if own >= _WORTH else inner
+        before = [each for each in parts[:end] if isinstance(each, Skippable) or each not in moved]
+        wrapped = [Skippable(inner, members, guard)] if own >= _WORTH else inner
         parts = [*before, *wrapped, *parts[end:]]
     return parts
 
 
 def _guarded(
-    line: StraightLine, parts: Sequence[Operation | Region], outcome: tuple[Register, bool]
+    line: StraightLine, parts: Sequence[Operation | Skippable], outcome: tuple[Register, bool]
 ) -> tuple[list[Operation], int]:
     """The loose operations that need this outcome, up to the first other part that reads one."""
     members, results = [], set[Register | None]()

@@ -38,8 +38,8 @@ class Staged:
         def leading_to(register: Register) -> StraightLine:
             return StraightLine(code, operations, register).pruned()
 
-        def stage(register: Register) -> _Stage:
-            return _Stage(processor, leading_to(register))
+        def stage(register: Register) -> _CompiledStage:
+            return _CompiledStage(processor, leading_to(register))
 
         self._interludes, known = list[_Interlude](), set[Register | None](self._inputs)
         for each in left:
@@ -62,7 +62,7 @@ class Staged:
         return self._last.run(environment, values, out)
 
 
-class _Stage:
+class _CompiledStage:
     """Operations that all compile."""
 
     def __init__(self, processor: Processor, line: StraightLine) -> None:
@@ -103,8 +103,8 @@ class _Interlude:
 
     line: StraightLine
     operation: Operation
-    operands: list[_Stage]
-    wanted: _Stage | None
+    operands: list[_CompiledStage]
+    wanted: _CompiledStage | None
 
     @np.errstate(all="ignore")
     def run(self, environment: Environment, values: Values) -> Any:
