@@ -68,7 +68,7 @@ def test_an_op_keeps_its_bound_with_room(name):
     lanes = zip(*first_pass(op).run(inputs), strict=True)
     with gmpy2.context(precision=500):
         values = [precisely(op, row) for row in zip(*(x.tolist() for x in inputs), strict=True)]
-        assert max(map(share_of_bound, lanes, values)) < 0.8
+        assert max(map(share_of_bound, lanes, values)) < 0.6
 
 
 @pytest.mark.parametrize("name", ROUNDING)
@@ -191,7 +191,7 @@ def test_random_formulas_keep_their_bound(seed):
                     value = random_formulas.value_of(
                         tree, dict(zip(names, map(float, row), strict=True))
                     )
-                    assert share_of_bound(lane, as_mpfr(value)) < 0.8, (op.formula, row)
+                    assert share_of_bound(lane, as_mpfr(value)) < 0.6, (op.formula, row)
                     checked += 1
     assert checked > 200
 

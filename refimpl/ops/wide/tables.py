@@ -104,8 +104,8 @@ class Taylor:
         is_kept = size > 2.0**-HAIR_BINADES
         flags = (rest > 0) * OUTWARD | (rest < 0) * INWARD | is_kept * INEXACT | u.flags & NO_NUMBER
         flags |= (u.has(LARGER) | u.has(SMALLER) & is_kept) * LOST
-        error = size * (16 * _UNIT) + 2.0**-HAIR_BINADES
-        factor = numbers.normalised(1.0, rest * is_kept, 0, error * (rest != 0), flags)
+        error = size * (16 * _UNIT) + (~is_kept & (rest != 0)) * 2.0 ** (1 - HAIR_BINADES)
+        factor = numbers.normalised(1.0, rest * is_kept, 0, error, flags)
         return (u * factor if has_zero else factor) * lead
 
     @cached_property
