@@ -19,7 +19,8 @@ from refimpl.formats import BF16, F8E4M3, F16, F32, F64, I32
 from refimpl.ops import Call, get_op, rounded, true_values
 from refimpl.ops.catalogue import CATALOGUE
 from refimpl.ops.formulas.functions import FUNCTIONS
-from refimpl.ops.truth import precisely, settled
+from refimpl.ops.precise import precisely
+from refimpl.ops.truth import settled
 from refimpl.ops.wide import functions
 from refimpl.ops.wide.first_pass import first_pass
 from refimpl.ops.wide.numbers import LOST, exactly

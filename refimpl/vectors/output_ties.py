@@ -65,7 +65,7 @@ def at_steps(call: Call, draws: Draws) -> Array:
     They are found by bisecting one operand between two random values, so any op has them.
     """
     op, fmt = call.op, call.storage
-    positions = np.arange(_SEARCHES // 8 if fmt is F64 else _SEARCHES)  # f64 needs MPFR
+    positions = np.arange(_SEARCHES // 8 if fmt is F64 else _SEARCHES)  # f64 is slower
     rows = draws.beside(draws.ordinary(positions), positions)
     moving = np.arange(op.arity)[:, None] == positions % op.arity
     ends = fmt.rank(fmt.from_bits([rows.T[moving.T], draws.ordinary(-1 - positions)]))

@@ -15,7 +15,8 @@ from refimpl.ops.deferred import mp
 from refimpl.ops.formulas import balls, estimates, hairs, lanes
 from refimpl.ops.formulas.estimates import LARGER, LOST, ROUNDING, SMALLER, Estimate
 from refimpl.ops.formulas.terms import Schedule, Term
-from refimpl.ops.truth import Truth, distinct, fits, locate, ulp_of
+from refimpl.ops.precise import distinct
+from refimpl.ops.truth import Truth, fits, locate, ulp_of
 from refimpl.ops.wide import wide_pass
 from refimpl.ops.wide.digits import HAIR, LAST_CELL, Digits, kept
 

@@ -16,7 +16,7 @@ from refimpl.ops.formulas.balls import Number, Real, exact, from_ball, from_floa
 from refimpl.ops.formulas.far import Far, UndecidedError, as_ball
 from refimpl.ops.formulas.terms import Grid, Schedule, Term, in_order
 from refimpl.ops.op import Op
-from refimpl.ops.truth import FAR, precisely
+from refimpl.ops.precise import FAR, precisely
 from refimpl.ops.wide.digits import HAIR
 
 _ARB = threading.RLock()  # its precision is one setting for the whole process

@@ -3,7 +3,6 @@
 It uses only IEEE 754's basic operations, and tables from Arb, so it is the same on every host.
 """
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -12,12 +11,12 @@ if TYPE_CHECKING:
     from refimpl.ops.wide.first_pass import FirstPass
 
 
-@dataclass
 class Costs:
     """What the pass costs, in lanes that MPFR could work out in the same time."""
 
-    each_call: int = 128
-    set_up: int = 1 << 14  # loading it and making its tables; this falls as lanes are asked for
+    def __init__(self, each_call: int, set_up: int) -> None:
+        self.each_call = each_call
+        self.set_up = set_up  # loading it and making its tables; this falls as lanes are asked for
 
     def are_repaid_by(self, lanes: int) -> bool:
         if lanes < self.each_call:
@@ -26,7 +25,7 @@ class Costs:
         return self.set_up <= 0
 
 
-COSTS = Costs()
+COSTS = Costs(each_call=128, set_up=1 << 14)
 
 
 def wide_pass(source: "Op | Term", lanes: int | None = None) -> "FirstPass | None":

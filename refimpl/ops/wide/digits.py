@@ -28,11 +28,16 @@ class Digits(NamedTuple):
     doubt: Array | float = 0.0
 
 
+def clamped(x: Array, least: float, most: float) -> Array:
+    """As `np.clip`, which on a few lanes takes four times as long."""
+    return np.asarray(np.minimum(np.maximum(x, least), most))
+
+
 def cell_of(low: Array) -> tuple[Array, Array]:
     """The middle of the cell that holds each `low`, and half its width. Both are 0 for a hair."""
     size = np.abs(low)
     binade = (size.view(np.uint64) & EXPBITS_DP64).view(np.float64)
-    width = np.clip(binade, LAST_CELL, _CELL)
+    width = clamped(binade, LAST_CELL, _CELL)
     edge = np.floor(size / width) * width
     half = width * 0.5 * ((edge != size) & (edge > 0))
     return np.copysign(np.maximum(edge + half, HAIR * (size > 0)), low), half
@@ -40,7 +45,7 @@ def cell_of(low: Array) -> tuple[Array, Array]:
 
 def kept(found: Digits) -> Digits:
     """The digits to keep of values that are in no doubt."""
-    high, exponent = found.high, np.clip(found.exponent, -OUT_OF_REACH, OUT_OF_REACH)
+    high, exponent = found.high, clamped(found.exponent, -OUT_OF_REACH, OUT_OF_REACH)
     low, doubt = cell_of(found.low)
     if (is_far := np.abs(exponent) == OUT_OF_REACH).any():
         high = np.where(is_far, np.copysign(0.5, high), high)
