@@ -192,7 +192,7 @@ def test_random_formulas_keep_their_bound(seed):
                     value = random_formulas.value_of(
                         tree, dict(zip(names, map(float, row), strict=True))
                     )
-                    assert share_of_bound(lane, as_mpfr(value)) < 0.6, (op.formula, row)
+                    assert share_of_bound(lane, as_mpfr(value), 2.0**-600) < 0.6, (op.formula, row)
                     checked += 1
     assert checked > 200
 
@@ -203,6 +203,8 @@ def test_random_formulas_keep_their_bound(seed):
         "x * tanh(softplus(x))",
         "0.5 * x * (1 + erf(x / sqrt(2)))",
         "1.1 * x",
+        "x * cos(x)",
+        "x + (1 - exp(x)) / (1 + exp(x)) * (1 / x)",
         "x / 3 * 3",
         "tanh(x) * cosh(x * x)",
         "sin(pi * x) + floor(x / 7)",
@@ -217,6 +219,15 @@ def test_a_formulas_truth_is_the_same_with_and_without_the_pass(formula):
     inputs = inputs_for(applied("tanh" if op.arity == 1 else "add"), np.random.default_rng(8), 10)
     first, second = both_ways(lambda: true_values(op, inputs, F64))
     assert_same_truth(first, second)
+
+
+@pytest.mark.parametrize("is_used", [True, False])
+def test_a_formulas_error_among_the_subnormals(is_used):
+    x = np.arange(1, 41) * 2.0**-1034
+    with first_pass_used(is_used):
+        truth = true_values(applied("x * exp(2 ** -60)"), [x])
+    assert np.array_equal(truth.nearest, x)
+    assert (abs(truth.offset - np.arange(1, 41) * 2.0**-20) <= truth.doubt).all()
 
 
 def test_hairs_of_opposite_signs_leave_the_side_open():

@@ -61,7 +61,7 @@ def inputs_for(op, rng, count):
     return list(rows.T.copy())
 
 
-def share_of_bound(lane, true):
+def share_of_bound(lane, true, noise=0):
     """Check all that one lane of a `Wide` claims, and give the share of its error that is used."""
     high, low, exponent, error, flags = (each.item() for each in lane)
     if flags & NAN or flags & LOST:
@@ -75,7 +75,7 @@ def share_of_bound(lane, true):
     if flags & (LARGER | SMALLER):
         assert excess >= -error if flags & LARGER else excess <= error
         return 0.0
-    assert (flags & OUTWARD or excess <= 0) and (flags & INWARD or excess >= 0)
+    assert (flags & OUTWARD or excess <= noise) and (flags & INWARD or excess >= -noise)
     return float(abs(excess) / error) if flags & INEXACT else 0.0
 
 

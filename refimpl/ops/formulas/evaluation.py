@@ -132,26 +132,30 @@ class Evaluator:
         left = np.ones(size, bool)
         precisions = PRECISIONS[: None if F64 in (fmt, storage) else -1]
         ways = [partial(self._from_balls, bits=bits) for bits in precisions]
-        ways.insert(int(size < _FEW), partial(self._from_hairs))
+        ways.insert(int(size < _FEW), partial(self._from_hairs, fmt=fmt))
         for number, way in enumerate(ways):
-            if number > 1 and not finely:
+            if number > 1:  # hairs and the first balls have both been tried, in either order
                 left &= ~_lacks_side(truth)
             waiting = np.flatnonzero(left)
             for places in (waiting[block] for block in _blocks(waiting.size, _BLOCK)):
                 part, left[places] = _placed(*way([x[places] for x in operands]), fmt, finely)
                 # No precision tells if sin^2 + cos^2 is over or under 1, but its rounding is known.
-                better = part.known | ~left[places]
+                better = part.known & ~_lacks_side(truth)[places] | ~left[places]
                 truth.put(places[better], part.take(better))
         return truth.take(place)
 
-    def _from_hairs(self, operands: Sequence[Array]) -> tuple[Array, Array, Array]:
+    def _from_hairs(self, operands: Sequence[Array], fmt: Format) -> tuple[Array, Array, Array]:
         given = [hairs.whole(Estimate(x)) for x in operands]
         fixed = {term: hairs.whole(u) for term, u in self._spread(operands[0].size).items()}
         found = self.schedule.run(given, fixed, hairs.apply)
         anchor, rest = widen(found.anchor), found.rest
         if found.anchor.dtype.kind == "b":
             rest = Estimate(np.zeros(anchor.size), flags=rest.flags)
-        return _scaled(anchor, np.where(rest.has(LOST), np.nan, np.stack(rest.ends())), 0)
+        is_lost = rest.has(LOST)
+        if fmt is F64:
+            # Down here the ends are themselves rounded to the format, which would hide the error.
+            is_lost |= ~rest.exact_lanes & (np.abs(anchor) + np.abs(rest.value) < HAIR)
+        return _scaled(anchor, np.where(is_lost, np.nan, np.stack(rest.ends())), 0)
 
     def _from_balls(self, operands: Sequence[Array], bits: int) -> tuple[Array, Array, Array]:
         rows: list[lanes.Enclosure] = []
@@ -258,7 +262,7 @@ def _placed(
     one.doubt[:] = np.maximum(width, straddles * HAIR) * (not finely)
     one.known[:] &= agree
     if fmt is F64 and not finely:
-        # These lanes get just what the first pass would give them.
+        # A lane is done once it has just what the wide pass would give it.
         inner, outer = map(kept, ends)
         in_one_cell = np.all([p == q for p, q in zip(inner, outer, strict=True)], axis=0) & agree
         one.put(in_one_cell, locate(inner, fmt).take(in_one_cell))
