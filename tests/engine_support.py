@@ -32,9 +32,9 @@ def lanes_by_engine():
 
     lanes, run, call = Counter(), Loop.run, Planner.__call__
 
-    def counted_loop(loop, inputs, out):
+    def counted_loop(loop, inputs, out, **how):
         lanes["compiled"] += out.size
-        return run(loop, inputs, out)
+        return run(loop, inputs, out, **how)
 
     def counted_plan(planner, environment, *inputs):
         sizes = (x.size for x in inputs if x.ndim and planner._line.operations)

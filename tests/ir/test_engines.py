@@ -18,7 +18,7 @@ from refimpl.formats import F16, F32, F64
 from refimpl.frontends.formula import lower
 from refimpl.frontends.python.intrinsics import fma, lookup, select, sqrt, trunc
 from refimpl.frontends.python.tracer import Tracer
-from refimpl.ir.evaluators.choice import compiler
+from refimpl.ir.evaluators.choice import compiler, expecting
 from refimpl.ir.evaluators.compiled import loop, processor
 from refimpl.ir.evaluators.engines import run_line
 from refimpl.ir.expression import call
@@ -187,6 +187,14 @@ def test_a_users_function_is_compiled():
     actual, expected, lanes = on_both(lambda: refimpl.evaluate("exp", MIXED, model=model))
     assert_same_bits(actual, expected)
     assert lanes["compiled"] >= MIXED.size
+
+
+def test_left_to_itself_it_gives_nans_to_numpy_until_there_have_been_many():
+    line, x = trace(lambda x: sqrt(x) + 1.0), np.resize(MIXED, 1 << 20)
+    with engine(""), expecting(1 << 30), lanes_by_engine() as lanes:
+        actual = PLAIN.run(line, x)
+    assert_same_bits(actual, plainly(line, PLAIN, x))
+    assert lanes["compiled"] == x.size > lanes["numpy"] > 0
 
 
 def test_threads_share_a_line():

@@ -4,6 +4,7 @@ A line starts on NumPy, and is compiled once that has cost about as much as comp
 known to be about to.
 """
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
@@ -17,7 +18,7 @@ from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.choice import LANES_AHEAD, asked_for, compiler
 from refimpl.ir.evaluators.numpy.plan import Planner
 from refimpl.ir.opcodes import Opcode
-from refimpl.ir.routine import BOOL, U8
+from refimpl.ir.routine import BOOL, U8, DType
 from refimpl.ir.straight import StraightLine
 from refimpl.ir.undefined import origin_of
 
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
 _EACH_CALL = 4_000  # for each operation
 _COMPILING_A_LINE, _COMPILING_AN_OPERATION, _IMPORTING = 20e6, 1e6, 250e6
 _CALLED = 40  # operations in a library's function, if they can be compiled too
+_PATIENCE = 1 << 19  # doubted lanes on NumPy, which cost about as much as a careful loop would
 
 _NUMPY_LANES = 2 * BLOCK  # each side of a select gets only part of a block
 _COMPILED_LANES = 8 * BLOCK
@@ -40,11 +42,11 @@ def run_line(
 
     Arguments are 1-D arrays of one length, or 0-D if they are the same in every lane.
     """
-    runner, positions = _runner(line)
-    count = _checked_length(line, arguments, out)
+    runner, takes, positions = _prepared(line)
+    count = _checked_length(takes, runner.dtype, arguments, out)
     if out is None:
         out = np.empty(count, runner.dtype)
-    whole = out.view(runner.dtype) if out.dtype != runner.dtype else out
+    whole = out if out.dtype == runner.dtype else out.view(runner.dtype)
     inputs = [arguments[n] for n in positions]
     staged = runner.staged(environment, count)
     step = _COMPILED_LANES if staged else _NUMPY_LANES
@@ -58,14 +60,14 @@ def run_line(
     return out.view(U8) if out.dtype == BOOL else out
 
 
-def _checked_length(line: StraightLine, arguments: Sequence[Any], out: Array | None) -> int:
+def _checked_length(
+    takes: list[DType], gives: DType, arguments: Sequence[Any], out: Array | None
+) -> int:
     """Machine code would read or write beyond an array of the wrong size."""
-    takes = [line.code.dtypes[register] for register in line.code.arguments.values()]
-    shapes, gives = {x.shape for x in arguments if x.ndim}, line.code.dtypes[line.result]
-    fits = [x.dtype for x in arguments] == takes
+    shapes, fits = {x.shape for x in arguments if x.ndim}, [x.dtype for x in arguments] == takes
     if out is not None:
         shapes.add(out.shape)
-        fits &= out.flags.writeable and out.dtype in (gives, U8 if gives == BOOL else gives)
+        fits &= out.flags.writeable and (out.dtype == gives or (out.dtype, gives) == (U8, BOOL))
     shape = shapes.pop() if shapes else (1,)
     if shapes or len(shape) != 1 or not fits:
         raise TypeError(f"the line takes {takes} and gives {gives}, all of one length")
@@ -73,17 +75,17 @@ def _checked_length(line: StraightLine, arguments: Sequence[Any], out: Array | N
 
 
 @lru_cache(maxsize=256)
-def _runner(line: StraightLine) -> tuple["Runner", list[int]]:
-    """With the position of each of its inputs among the arguments."""
+def _prepared(line: StraightLine) -> tuple["Runner", list[DType], list[int]]:
+    """Its runner, its arguments' types, and the position of each input among those."""
     arguments = list(line.code.arguments.values())
     runner = Runner(replace(line, code=line.code.scratch_copy()))
-    return runner, [arguments.index(register) for register in line.inputs]
+    return runner, [line.code.dtypes[r] for r in arguments], [*map(arguments.index, line.inputs)]
 
 
 class Runner:
     """Code as a function of the environment and its inputs. The result may be one of those."""
 
-    _work_of_all = 0.0  # beyond what compiling would have cost; it goes toward importing llvmlite
+    _work_of_all = 0.0  # which goes toward importing llvmlite, and is endless once that is done
 
     def __init__(self, line: StraightLine) -> None:
         self._line, self.dtype = line, line.code.dtypes[line.result]
@@ -106,7 +108,7 @@ class Runner:
         if engine == "numpy" or type(environment.arithmetic) is not Arithmetic:
             return None  # a subclass watches each step
         fates = tuple(map(trial.fate, self._origins)) if trial else ()
-        key = (environment.arithmetic, environment.library, fates, cpu)
+        key = (environment.arithmetic, environment.library, fates, engine, cpu)
         staged = self._staged.get(key)
         if staged is None:
             if not engine and not self._repays(key, environment, lanes):
@@ -115,7 +117,8 @@ class Runner:
                 return None
             from refimpl.ir.evaluators.compiled.stages import Staged
 
-            staged = self._staged[key] = Staged(processor, self._line, environment)
+            patience = 0 if engine else _PATIENCE
+            staged = self._staged[key] = Staged(processor, self._line, environment, patience)
         return staged
 
     def _repays(self, key: object, environment: Environment, lanes: int) -> bool:
@@ -125,16 +128,16 @@ class Runner:
             is_inlined = environment.code_of(name, dtype) is not None
             size, stages = size + _CALLED * is_inlined, stages + (not is_inlined)
         price = stages * _COMPILING_A_LINE + size * _COMPILING_AN_OPERATION
-        before = self._work.get(key, 0.0)
-        after = self._work[key] = before + size * (lanes + _EACH_CALL)
-        Runner._work_of_all += max(after, price) - max(before, price)
-        coming = max(after + size * LANES_AHEAD.get() * (lanes > 1) - max(after, price), 0)
-        if (after <= price and not coming) or Runner._work_of_all + coming < _IMPORTING:
-            return False
-        Runner._work_of_all += coming
-        return True
+        done, now = self._work.get(key, 0.0), size * (lanes + _EACH_CALL)
+        coming = max(now, size * LANES_AHEAD.get()) if lanes > 1 else now
+        if done + coming > price and Runner._work_of_all + coming > price + _IMPORTING:
+            Runner._work_of_all = math.inf
+            return True
+        self._work[key] = done + now
+        Runner._work_of_all += now
+        return False
 
     @cached_property
-    def _calls(self) -> list[tuple[str, Any]]:
+    def _calls(self) -> list[tuple[str, DType]]:
         calls = (each for each in self._line.operations if each.opcode is Opcode.CALL)
         return [(each.name, self._line.code.type_of(each)) for each in calls]

@@ -1,7 +1,7 @@
 """A straight line as a loop over arrays, a vector at a time.
 
 The first loop leaves NaNs' bits to the processor. It stores no vector that it doubts, but lists it
-for a careful loop, which is compiled when first needed. What that doubts too is left to NumPy.
+for a careful loop, which is compiled when first used. What that doubts too is left to NumPy.
 """
 
 import ctypes
@@ -64,14 +64,14 @@ _NEXT_DOUBTED = "%from = getelementptr i64, ptr %doubted, i64 %round\n%at = load
 
 
 class Loop:
-    """For one arithmetic. `varies` says which inputs have lanes; the others are 0-D."""
+    """For one arithmetic. `varies` is 1 for an input that has lanes, and 0 for a 0-D one."""
 
     def __init__(
         self,
         processor: Processor,
         line: StraightLine,
         environment: Environment,
-        varies: Sequence[bool],
+        varies: Sequence[int],
     ) -> None:
         self._processor, self._line, self._varies = processor, line, varies
         self._environment = environment._replace(trial=None)
@@ -81,7 +81,7 @@ class Loop:
         sizes = [line.code.type_of(each).itemsize for each in line.operations]
         self.lanes = PARTS * processor.vector_bits // (8 * max(4, *sizes))
 
-    def run(self, inputs: Sequence[Array], out: Array) -> Array | None:
+    def run(self, inputs: Sequence[Array], out: Array, *, takes_care: bool) -> Array | None:
         """Fill `out` but for the lanes that are returned. It may share no memory with an input.
 
         Every array is contiguous and of its register's type, with at least `lanes` lanes, or 0-D.
@@ -90,7 +90,7 @@ class Loop:
         doubted = np.empty(rounds, np.int64)
         arrays = (doubted, out, *inputs, *self._table_arrays)
         count = self._hasty(rounds, last, *arrays)
-        if count:
+        if count and takes_care:
             count = self._careful(count, last, *arrays)
         return (doubted[:count, None] + np.arange(self.lanes)).reshape(-1) if count else None
 

@@ -5,7 +5,7 @@ import re
 import threading
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache
 from typing import Any
 
 from refimpl.errors import DeviceError, import_extra
@@ -49,7 +49,7 @@ def host(cpu: str, needs: Collection[str]) -> Processor:
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     llvm.check_jit_execution()
-    features = frozenset(name for name, has in llvm.get_host_cpu_features().items() if has)
+    features = frozenset(name for name, has in _host_features().items() if has)
     found = Processor(llvm.get_process_triple(), llvm.get_host_cpu_name(), features)
     if not found.is_arm and not found.triple.startswith("x86_64"):
         raise DeviceError(f"it writes code for x86-64 and AArch64, not for {found.triple}")
@@ -62,15 +62,25 @@ def host(cpu: str, needs: Collection[str]) -> Processor:
     return processor
 
 
+@cache
+def _host_features() -> dict[str, bool]:
+    from llvmlite import binding as llvm
+
+    try:
+        return dict(llvm.get_host_cpu_features())
+    except RuntimeError:  # on some systems LLVM knows only the processor's name
+        return {}
+
+
 def target_machine(processor: Processor) -> Any:
     from llvmlite import binding as llvm
 
-    # A virtual machine may hide features that its processor's name implies.
-    hidden = (
-        llvm.get_host_cpu_features().keys() if processor.name == llvm.get_host_cpu_name() else ()
+    # A virtual machine may hide features that its processor's name implies. The last word counts.
+    is_host = processor.name == llvm.get_host_cpu_name()
+    lacking = sorted(_host_features().keys() - processor.features) if is_host else []
+    features = ",".join(
+        [*("-" + x for x in lacking), *("+" + x for x in sorted(processor.features))]
     )
-    signs = dict.fromkeys(hidden, "-") | dict.fromkeys(processor.features, "+")
-    features = ",".join(sorted((sign + name for name, sign in signs.items()), reverse=True))
     target = llvm.Target.from_triple(processor.triple)
     return target.create_target_machine(processor.name, features, opt=2, jit=True)
 
@@ -84,7 +94,7 @@ def machine_code(processor: Processor, text: str, parameters: Sequence[Any]) -> 
     from llvmlite import binding as llvm
 
     with _COMPILING:
-        module = llvm.parse_assembly(text, llvm.create_context())
+        module = llvm.parse_assembly(text)
         module.triple = processor.triple
         module.verify()
         engine = llvm.create_mcjit_compiler(module, target_machine(processor))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial, reduce
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -21,14 +22,20 @@ from refimpl.ir.routine import Operation, Register
 from refimpl.ir.straight import StraightLine
 
 _MOST_GATHERED = 0.9  # of the lanes; for more, moving them costs more than the rest would
+_EACH_CALL = 4_000  # lanes that would take NumPy as long as calling it does
 
 Values = Mapping[Register, Any]
 
 
 class Staged:
-    """As a `Planner`, but for just one arithmetic, one library and one state of a trial."""
+    """As a `Planner`, but for just one arithmetic, one library and one state of a trial.
 
-    def __init__(self, processor: Processor, line: StraightLine, environment: Environment) -> None:
+    A stage leaves `patience` doubted lanes to NumPy before it compiles its careful loop.
+    """
+
+    def __init__(
+        self, processor: Processor, line: StraightLine, environment: Environment, patience: int
+    ) -> None:
         line = inlined(line, environment)
         code, build = line.code, Builder(line.code)
         self._inputs = list(code.arguments.values())
@@ -39,7 +46,7 @@ class Staged:
             return StraightLine(code, operations, register).pruned()
 
         def stage(register: Register) -> _CompiledStage:
-            return _CompiledStage(processor, leading_to(register))
+            return _CompiledStage(processor, leading_to(register), patience)
 
         self._interludes, known = list[_Interlude](), set[Register | None](self._inputs)
         for each in left:
@@ -65,36 +72,39 @@ class Staged:
 class _CompiledStage:
     """Operations that all compile."""
 
-    def __init__(self, processor: Processor, line: StraightLine) -> None:
-        self._processor, self._line = processor, line
+    def __init__(self, processor: Processor, line: StraightLine, patience: int) -> None:
+        self._processor, self._line, self._patience = processor, line, patience
         self._dtype = line.code.dtypes[line.result]
-        self._loops: dict[tuple[bool, ...], Loop] = {}
+        self._loops: dict[tuple[int, ...], Loop] = {}
 
     @cached_property
     def _planner(self) -> Planner:
         return Planner(self._line)
 
     def run(self, environment: Environment, values: Values, out: Array | None = None) -> Any:
-        line = self._line
-        inputs = [np.asarray(values[register], order="C") for register in line.inputs]
-        varies = tuple([x.ndim > 0 for x in inputs])
-        if not line.operations or True not in varies:
+        inputs = [np.asarray(values[register], None, "C") for register in self._line.inputs]
+        varying = [x for x in inputs if x.ndim]
+        if not varying or not self._line.operations:
             return self._planner(environment, *inputs)
-        if varies not in self._loops:
-            self._loops[varies] = Loop(self._processor, line, environment, varies)
-        loop, count = self._loops[varies], inputs[varies.index(True)].size
+        varies = tuple([x.ndim for x in inputs])
+        if (loop := self._loops.get(varies)) is None:
+            sizes = [self._line.code.dtypes[register].itemsize for register in self._line.inputs]
+            assert [x.itemsize for x in inputs] == sizes, "machine code would read beyond an array"
+            loop = self._loops[varies] = Loop(self._processor, self._line, environment, varies)
+        count = varying[0].size
         if count < loop.lanes:
-            inputs = [np.resize(x, loop.lanes) if x.ndim else x for x in inputs]
-        if out is None or count < loop.lanes or not _is_apart(out, inputs):
+            inputs, out = [np.resize(x, loop.lanes) if x.ndim else x for x in inputs], None
+        if out is None or not _is_apart(out, varying):
             out = np.empty(max(count, loop.lanes), self._dtype)
-        lanes = loop.run(inputs, out) if count else None
+        lanes = loop.run(inputs, out, takes_care=self._patience <= 0) if count else None
         if lanes is not None:
+            self._patience -= lanes.size + _EACH_CALL
             out[lanes] = self._planner(environment, *(x[lanes] if x.ndim else x for x in inputs))
         return out if count == out.size else out[:count]
 
 
 def _is_apart(out: Array, inputs: Sequence[Array]) -> bool:
-    return out.flags.c_contiguous and not any(np.may_share_memory(out, x) for x in inputs if x.ndim)
+    return out.flags.c_contiguous and not any(map(np.may_share_memory, inputs, repeat(out)))
 
 
 @dataclass
