@@ -101,7 +101,10 @@ def _along_the_operand(
     )
     ranges = []
     if counts.size:
-        before, through = census(firsts, False), census(lasts, True)
+        # One census serves for both ends, since it may have to read every input.
+        ends = np.stack([np.maximum(firsts, 1) - 1, lasts], axis=1)
+        before, through = census(ends.ravel(), True).reshape(-1, 2).T
+        before = np.where(firsts > 0, before, 0)
         for start, stop in _groups(firsts, lasts, before[1:] - through[:-1], fmt):
             count, tested = int(counts[start:stop].sum()), int(through[stop - 1] - before[start])
             first, last = _bits(firsts[start], fmt), _bits(lasts[stop - 1], fmt)

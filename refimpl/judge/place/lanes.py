@@ -1,14 +1,15 @@
 """Failures that follow an element's place in its vector rather than its value."""
 
-import itertools
 import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 
 from refimpl.arithmetic import widen
-from refimpl.bits import Array, as_uint
+from refimpl.bits import Array
+from refimpl.judge.place.by_input import ByInput
 from refimpl.judge.place.fault import place_fault
+from refimpl.judge.place.indexings import some_of
 from refimpl.judge.subject import Subject
 from refimpl.layout import Layout
 from refimpl.ops import rounded
@@ -21,41 +22,17 @@ _UNLIKELY = math.log(2.5e-4)
 _UNLIKELY_WITH_TWINS = math.log(0.02)  # if several of the very same inputs pass elsewhere
 _VERY_UNLIKELY = math.log(1e-6)  # if a threshold was fitted to the failures
 _MOST_POOLED = 1 << 15
-
-
-class _Places:
-    """The written elements in the order of their inputs. Equal inputs share a label, as do NaNs."""
-
-    def __init__(self, subject: Subject, failing: Array, written: Array) -> None:
-        fmt = subject.conditions.storage
-        operands = [subject.elements(x) for x in subject.inputs]
-        keys = [np.where(fmt.is_nan(x), 0, fmt.rank(x)) for x in operands]
-        order = np.argsort(keys[0]) if len(keys) == 1 else np.lexsort(keys[::-1])
-        self.index = order[written[order]]
-        changes = np.logical_or.reduce([np.diff(key[self.index]) != 0 for key in keys])
-        self.label = np.concatenate([[0], np.cumsum(changes)])
-        self.fails = failing[self.index]
-        self.output = as_uint(subject.elements(subject.outcome.output))[self.index]
-        self.twofold = self.mixed(np.ones(self.index.size, bool))
-
-    def having(self, mask: Array) -> Array:
-        """The elements whose input occurs in `mask`."""
-        found = np.zeros(self.label[-1] + 1, bool)
-        found[self.label[mask]] = True
-        return np.asarray(found[self.label])
-
-    def mixed(self, among: Array) -> Array:
-        """The elements of `among` whose input both fails and passes there."""
-        return np.asarray(
-            among & self.having(among & self.fails) & self.having(among & ~self.fails)
-        )
+# A lane is bullied by one of another order altogether, which sorted inputs never are.
+_BULLYING = 4
+_SHARING = (2, 3, 4, 8, 16)  # the lengths of vector in which that is looked for
+_GLANCE = 1 << 10
 
 
 def by_position(subject: Subject, failing: Array, written: Array) -> KernelFault | None:
     """Compare the places where one input fails with those where it, or one like it, passes."""
     if not (written & ~failing).any():
         return None
-    places = _Places(subject, failing, written)
+    places = ByInput(subject, failing, written)
     rows = _rows(subject.layout)
     fault = next(filter(None, (_by_tail(places, row) for row in rows)), None)
     if fault and fault.kind == "tail-only":
@@ -70,14 +47,14 @@ def by_position(subject: Subject, failing: Array, written: Array) -> KernelFault
     return None if fault and (_is_one_stretch(places) or _drifts(subject, places)) else fault
 
 
-def _is_one_stretch(places: _Places) -> bool:
+def _is_one_stretch(places: ByInput) -> bool:
     """Whether the failures, of many inputs, fill much of one short part of the buffer."""
     failing = places.index[places.fails]
     short = np.ptp(failing) < min(6 * failing.size, places.index.size / 2)
     return bool(short and np.unique(places.label[places.fails]).size >= 6)
 
 
-def _drifts(subject: Subject, places: _Places) -> bool:
+def _drifts(subject: Subject, places: ByInput) -> bool:
     """Whether, of two like inputs that fail, the later is mostly the worse, or the better."""
     failing = np.flatnonzero(places.fails)
     pairs = np.stack([failing[:-1], failing[1:]])[:, :: -(-failing.size // _MOST_POOLED)]
@@ -124,10 +101,10 @@ def _log_excess(hits: Array, share: float) -> float:
     return hits.size * (rate * math.log(share / rate) + misses)
 
 
-def _by_tail(places: _Places, row: int) -> KernelFault | None:
-    columns, count = places.index % row, int(places.fails.sum())
+def _by_tail(places: ByInput, row: int) -> KernelFault | None:
+    count = places.failing.size
     for left in sorted({row % length for length in VECTOR_LENGTHS} - {0, row}):
-        tail = columns >= row - left
+        tail = places.index % row >= row - left
         lengths = " or ".join(str(length) for length in VECTOR_LENGTHS if row % length == left)
         where = f"the last {left} of each row of {row:,}, after whole vectors of {lengths}"
         if not (places.fails & ~tail).any():
@@ -143,7 +120,7 @@ def _by_tail(places: _Places, row: int) -> KernelFault | None:
     return None
 
 
-def _only_in_tail(places: _Places, tail: Array) -> bool:
+def _only_in_tail(places: ByInput, tail: Array) -> bool:
     twins = int((places.twofold & places.fails).sum())
     if twins:
         return _log_chance(places.fails, tail) < (_UNLIKELY_WITH_TWINS if twins > 1 else _UNLIKELY)
@@ -154,7 +131,7 @@ def _only_in_tail(places: _Places, tail: Array) -> bool:
     return bool(strewn and _log_chance(places.fails[among], tail[among]) < _UNLIKELY)
 
 
-def _differs_by_part(places: _Places, tail: Array) -> bool:
+def _differs_by_part(places: ByInput, tail: Array) -> bool:
     """Whether body and tail each treat an input consistently, but not alike."""
     if places.mixed(tail).any() or places.mixed(~tail).any():
         return False
@@ -188,8 +165,11 @@ def _differs_by_part(places: _Places, tail: Array) -> bool:
     return not spared.size and -worse * math.log(2) < _VERY_UNLIKELY
 
 
-def _by_lane(subject: Subject, places: _Places, rows: Sequence[int]) -> KernelFault | None:
+def _by_lane(subject: Subject, places: ByInput, rows: Sequence[int]) -> KernelFault | None:
     """Whether the failures keep to some lanes of a vector, while other lanes pass like inputs."""
+    suspects = list(_uneven_lanes(places.failing, rows))
+    if not suspects:
+        return None
     # Only where failing and passing inputs lie side by side do the lanes stand a fair comparison.
     changes = np.flatnonzero(np.diff(places.fails))
     distinct = np.unique(places.label[changes], return_index=True)[1]
@@ -199,15 +179,9 @@ def _by_lane(subject: Subject, places: _Places, rows: Sequence[int]) -> KernelFa
     if np.unique(places.label[failing]).size < 8:
         return None
     found, jumps = [], _jumps(subject, places, failing)
-    for row, length in itertools.product(rows, (3, *VECTOR_LENGTHS)):
-        if length > row:
-            continue
+    for row, wrong, count in suspects:
+        length = wrong.size
         lane = places.index % row % length
-        counts = np.bincount(lane[places.fails], minlength=length)
-        wrong = counts > counts.max() / 16  # the driver may have a stray failure in any lane
-        count = int(counts[wrong].sum())
-        if wrong.all() or count < 0.95 * counts.sum():
-            continue
         # On a grid of inputs each lane has values of its own sort, such as all the ties.
         if not jumps and _on_a_grid(lane, changes, length):
             continue
@@ -232,7 +206,21 @@ def _by_lane(subject: Subject, places: _Places, rows: Sequence[int]) -> KernelFa
     return place_fault("wrong-lanes", "only some lanes", finding, count)
 
 
-def _may_follow_values(subject: Subject, places: _Places, in_lanes: Array) -> bool:
+def _uneven_lanes(failing: Array, rows: Sequence[int]) -> Iterator[tuple[int, Array, int]]:
+    """Each row and vector for which some lanes have nearly all failures: those, and how many."""
+    lengths = (3, *VECTOR_LENGTHS)
+    period = math.lcm(*lengths)
+    for row in rows:
+        by_column = np.bincount(failing % row % period, minlength=period)
+        for length in (each for each in lengths if each <= row):
+            counts = by_column.reshape(-1, length).sum(axis=0)
+            wrong = counts > counts.max() / 16  # the driver may have a stray failure in any lane
+            count = int(counts[wrong].sum())
+            if not wrong.all() and count >= 0.95 * counts.sum():
+                yield row, wrong, count
+
+
+def _may_follow_values(subject: Subject, places: ByInput, in_lanes: Array) -> bool:
     """Whether like inputs that pass are no proof, as beside a tie or with another operand.
 
     Then the very same inputs must pass elsewhere, or most of these lanes be far off.
@@ -253,7 +241,7 @@ def _on_a_grid(lane: Array, among: Array, length: int) -> bool:
 
 
 @np.errstate(all="ignore")
-def _jumps(subject: Subject, places: _Places, failing: Array) -> bool:
+def _jumps(subject: Subject, places: ByInput, failing: Array) -> bool:
     """Whether most of these outputs lie far outside those of the passing inputs on either side."""
     passing = np.flatnonzero(~places.fails)
     after = np.searchsorted(passing, failing).clip(1, passing.size - 1)
@@ -263,9 +251,12 @@ def _jumps(subject: Subject, places: _Places, failing: Array) -> bool:
 
 
 @np.errstate(invalid="ignore")  # signalling NaNs
-def _by_neighbours(subject: Subject, places: _Places, rows: Sequence[int]) -> KernelFault | None:
+def _by_neighbours(subject: Subject, places: ByInput, rows: Sequence[int]) -> KernelFault | None:
     """Whether inputs that fail only sometimes do so beside a large or non-finite lane."""
-    size = np.abs(widen(subject.elements(subject.inputs[0])))
+    x = subject.elements(subject.inputs[0])
+    if not (_most_are_bullied(x, places.failing) or places.may_be_twofold):
+        return None
+    size = np.abs(widen(x))
     pools = {}
     if np.count_nonzero(np.diff(places.fails)) >= 16:
         nearby = np.convolve(places.fails, np.ones(3, bool), "same")
@@ -283,7 +274,7 @@ def _by_neighbours(subject: Subject, places: _Places, rows: Sequence[int]) -> Ke
         found = [
             (_log_chance(fails, beside), bully)
             for row in rows
-            for length in (2, 3, 4, 8, 16)
+            for length in _SHARING
             for bully, beside in _bullies(size, lanes, fails, row, length)
             if fails[beside].mean() >= purity and (~beside[~fails]).mean() >= purity / 2
         ]
@@ -295,6 +286,14 @@ def _by_neighbours(subject: Subject, places: _Places, rows: Sequence[int]) -> Ke
             )
             return place_fault("depends-on-neighbours", "depends on its neighbours", finding, count)
     return None
+
+
+def _most_are_bullied(x: Array, failing: Array) -> bool:
+    """By any lane that is near enough to share a vector."""
+    some, reach = some_of(failing, _GLANCE), max(_SHARING) - 1
+    around = np.clip(some[:, None] + np.arange(-reach, reach + 1), 0, x.size - 1)
+    spared = np.abs(widen(x[around])).max(axis=1) / _BULLYING <= np.abs(widen(x[some]))
+    return bool(np.count_nonzero(spared) <= some.size / 2)
 
 
 def _bullies(
@@ -309,9 +308,8 @@ def _bullies(
         others = (group != columns[:, None]) & (group < row)
         return np.where(others, size[(lanes - columns)[:, None] + np.minimum(group, row - 1)], 0.0)
 
-    # A lane is bullied by one of another order altogether, which sorted inputs never are.
     few = lanes[fails][:: -(-int(fails.sum()) // 64)]
-    if (neighbours(few).max(axis=1) / 4 <= size[few]).any():
+    if (neighbours(few).max(axis=1) / _BULLYING <= size[few]).any():
         return
     others = neighbours(lanes)
     nans = np.isnan(others)

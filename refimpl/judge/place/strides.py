@@ -52,9 +52,8 @@ def _on_one_side(subject: Subject, failing: Array) -> Indexing | None:
 
     ways: list[tuple[Indexing, Addressing, Addressing]] = []
     for other in (*other_strides(layout), *other_orders(layout)):
-        if other.text != REVERSED or not _is_mirrored(subject):
-            ways.append((other._replace(verb="written"), layout.positions, other.places))
-            ways.append((other._replace(verb="read"), other.places, layout.positions))
+        ways.append((other._replace(verb="written"), layout.positions, other.places))
+        ways.append((other._replace(verb="read"), other.places, layout.positions))
     few = some_of(wrong, _GLANCE)
     reads = np.concatenate([reading(few) for _, reading, _ in ways])
     writes = np.concatenate([writing(few) for _, _, writing in ways])
@@ -64,6 +63,8 @@ def _on_one_side(subject: Subject, failing: Array) -> Indexing | None:
     sample = np.concatenate([wrong, some_of(np.arange(layout.count), _SAMPLE)])
     for number in np.flatnonzero(promising):
         way, reading, writing = ways[int(number)]
+        if way.text == REVERSED and _is_mirrored(subject):
+            continue
         read, written = reading(sample), writing(sample)
         inside = (np.minimum(read, written) >= 0) & (np.maximum(read, written) < layout.size)
         codes, tried = verdicts(read, written), inside[: wrong.size]
