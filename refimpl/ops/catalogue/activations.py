@@ -36,6 +36,7 @@ QUICK_SCALE = "1.702"  # and so is this, in gelu_quick
 _TWICE_GELU_SCALE = float.fromhex("0x1.9884533d43651p+0")
 _U = f"{GELU_SCALE} * (x + {GELU_CUBIC} * x * x * x)"
 _ROOT_HALF = math.sqrt(0.5)
+_GAUSSIAN_REACH = 36.0
 _FOCUS = ((-20.0, 20.0), (-4.0, 4.0), (-110.0, 110.0))
 _EXPONENTIAL = mirrored(lambda at: [1, *at.exponential, *at.lost_beside_one])
 _LEAVES_RANGE = (Flaw.OVERFLOW, Flaw.UNDERFLOW)
@@ -93,6 +94,19 @@ def _gated(gate: Callable[[Array], Array], lowest: float) -> Callable[[Array], A
 
 def _precisely_gated(gate: Callable[[Any], Any]) -> Callable[[Any], Any]:
     return lambda x: mp.mpfr("-0") if x < 0 and mp.is_infinite(x) else x * gate(x)
+
+
+def _gaussian_gate(x: Array) -> Array:
+    """SciPy is slow even where the gate is level: beside zero, and at either end of its reach."""
+    size = np.abs(x)
+    is_level = (size < 2.0**-54) | (size >= _GAUSSIAN_REACH)
+    if np.count_nonzero(is_level) <= x.size // 8:
+        return np.asarray(special.ndtr(x))
+    levels = special.ndtr(np.array([-_GAUSSIAN_REACH, 0, _GAUSSIAN_REACH]))
+    gate: Array = levels.take(np.add(x > -_GAUSSIAN_REACH, x >= _GAUSSIAN_REACH, dtype=np.intp))
+    lanes = (~is_level).nonzero()
+    gate[lanes] = special.ndtr(x[lanes])
+    return gate
 
 
 def _mish_gate(x: Array) -> Array:
@@ -243,7 +257,7 @@ ENTRIES = (
         "gelu",
         "x * (1 + erf(x / sqrt(2))) / 2",
         range=(-0.17, math.inf),
-        estimate=_gated(lambda x: special.ndtr(x), -36.0),
+        estimate=_gated(_gaussian_gate, -_GAUSSIAN_REACH),
         precise=_precisely_gated(lambda x: _precise_erfc(-x / mp.sqrt(2)) / 2),
         asymptotes=(*OVER_HALF_X, up_to(-17, BELOW), beyond(9, BELOW, scale=1)),
         turning_points=(-0.7517915246935645,),
