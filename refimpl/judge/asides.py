@@ -72,15 +72,14 @@ def inference_to_try(terms: Terms, tally: Tally) -> Terms | None:
     return None if (lenient.assess(worst).overall >= FIRST_FAILURE).any() else lenient
 
 
-def inference_notes(assessments: Iterable[tuple[int, Assessment]]) -> Iterator[str]:
-    """From what `inference` says of every block."""
-    checked = unjudged = 0
+def inference_notes(assessments: Iterable[tuple[Array, Assessment]], count: int) -> Iterator[str]:
+    """From what `inference` says of so many elements. Any that are left out pass."""
+    unjudged = 0
     for _, assessed in assessments:
-        if (assessed.overall >= Code.UNDECIDED).any():
+        if assessed.overall.max() >= Code.UNDECIDED:
             return
-        own = int(np.count_nonzero(assessed.overall <= LAST_CHECKED))
-        checked, unjudged = checked + own, unjudged + assessed.overall.size - own
-    if checked:
+        unjudged += int(np.count_nonzero(assessed.overall > LAST_CHECKED))
+    if unjudged < count:
         left = f", with {unjudged:,} unjudged" if unjudged else ""
         yield (
             f"The default rule fails, but these outputs would pass --rule inference{left}. That "

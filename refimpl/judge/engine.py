@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,51 +14,60 @@ from refimpl.errors import InputError
 from refimpl.judge.asides import Strays, inference_notes, inference_to_try
 from refimpl.judge.caveats import no_result_note
 from refimpl.judge.codes import FIRST_FAILURE, Code
+from refimpl.judge.measure import Block
 from refimpl.judge.place import diagnosis as placement
+from refimpl.judge.points import Points
 from refimpl.judge.report import Report, build_report
 from refimpl.judge.rules.relation import Elements, Related
+from refimpl.judge.sifting import is_worth_sifting
 from refimpl.judge.subject import Subject
 from refimpl.judge.tally import Assessment, Tally, combine, count_below
 from refimpl.judge.worst import Extremes
 from refimpl.outcome import UNDEFINED, WRONG_IN_TAIL, undefined_bits
 
+if TYPE_CHECKING:
+    from refimpl.judge.shortcuts.sieve import Sieve
+
 DIAGNOSED_UP_TO = 1 << 22  # elements; beyond this, failures are not searched for a pattern of place
-_PLOTTED = 1 << 16
 _CENSUS_BLOCK = 1 << 20
 
 
 def judge(subject: Subject, notes: Sequence[str] = ()) -> Report:
     """The report's own notes follow those that are given."""
     terms, conditions, count = subject.terms, subject.conditions, subject.layout.count
-    tally, extremes = Tally(), Extremes()
-    verdicts, points = [], []
+    tally, extremes, points = Tally(), Extremes(), Points(conditions, count)
     undefined = [fault for fault in subject.outcome.faults if fault.kind == UNDEFINED]
     undefined_fails, passing_blocks, without_result = False, 0, 0
     strays, of_values, related = Strays(conditions), terms.of_values(), _relate(subject)
     unexcused = {name: np.zeros(count, bool) for name in related}
-    for start, assessed in assess(subject, related):
+    is_diagnosed = count <= DIAGNOSED_UP_TO and bool(of_values.rules)
+    verdicts = np.zeros(count * is_diagnosed, np.uint8)
+    if sieve := _sieve(subject):
+        points.add(sieve.sampled, sieve.sample)
+    for index, assessed in _assess_unsettled(subject, sieve, related):
         block, codes = assessed.block, assessed.overall
         strays.add(block, codes)
-        if (unjudged := codes == Code.UNJUDGED).any():
+        if (unjudged := codes == int(Code.UNJUDGED)).any():
             without_result += int(np.count_nonzero(unjudged & ~block.has_result))
         for name, mask in unexcused.items():
-            mask[start : start + BLOCK] = assessed.codes[name] >= FIRST_FAILURE
-        tally.merge(assessed.tally(start, by_cell=False))
+            mask[index] = assessed.codes[name] >= FIRST_FAILURE
+        tally.merge(assessed.tally(0, by_cell=False).indexed_by(index))
         if tally.overall.failed:
             assessed.add_cells(tally)
         else:
             passing_blocks += 1
-        extremes.add(block, terms.rules, assessed.codes, start)
-        failed = codes >= FIRST_FAILURE
+        extremes.add(block, terms.rules, assessed.codes, index)
+        points.add(index, block, codes)
         if undefined:
             marked = as_uint(block.output) == undefined_bits(conditions.output)
-            undefined_fails |= bool((failed & marked).any())
-        if count <= DIAGNOSED_UP_TO and of_values.rules:
-            verdicts.append(combine([assessed.codes[rule.name] for rule in of_values.rules]))
-        if conditions.has_true_value:
-            every = slice(None, None, -(-count // _PLOTTED))
-            shown = ((codes == Code.PASSED) | (codes == Code.WAIVED) | failed)[every]
-            points.append([array[every][shown] for array in (block.inputs[0], block.error, failed)])
+            undefined_fails |= bool((marked & (codes >= FIRST_FAILURE)).any())
+        if (
+            is_diagnosed
+            and (own := combine([assessed.codes[x.name] for x in of_values.rules])).any()
+        ):
+            verdicts[index] = own
+    if sieve:
+        tally.merge(sieve.tally())
 
     if tally.overall.failed and conditions.op.arity > 1:
         for _, assessed in islice(assess(subject, related), passing_blocks):
@@ -72,8 +82,8 @@ def judge(subject: Subject, notes: Sequence[str] = ()) -> Report:
     if tally.overall.failed:
         # Whatever fails the run's own elements may be what the extra launches saw too.
         faults = [fault for fault in faults if fault.kind != WRONG_IN_TAIL]
-    if verdicts and any(tally.rules[rule.name].failed for rule in of_values.rules):
-        faults += placement.diagnose(replace(subject, terms=of_values), np.concatenate(verdicts))
+    if is_diagnosed and any(tally.rules[rule.name].failed for rule in of_values.rules):
+        faults += placement.diagnose(replace(subject, terms=of_values), verdicts)
     if undecided and not tally.overall.failed and not faults:
         raise InputError(
             f"the dump's decimals are too short to fix the bits: for {undecided:,} of {count:,} "
@@ -89,7 +99,8 @@ def judge(subject: Subject, notes: Sequence[str] = ()) -> Report:
         notes += rule.name_pairs(related[rule.name], unexcused[rule.name])
     notes += [*no_result_note(conditions, without_result), *strays.notes()]
     if not faults and (lenient := inference_to_try(terms, tally)):
-        notes += inference_notes(assess(replace(subject, terms=lenient)))
+        tried = replace(subject, terms=lenient)
+        notes += inference_notes(_assess_unsettled(tried, _sieve(tried), {}), count)
 
     def census(ranks: Array, inclusive: bool) -> Array:
         starts = range(0, count, _CENSUS_BLOCK)
@@ -97,10 +108,7 @@ def judge(subject: Subject, notes: Sequence[str] = ()) -> Report:
         return count_below(parts, ranks, inclusive)
 
     report = build_report(tally, terms, census, faults, notes, extremes)
-    if points:
-        x, error, failed = (np.concatenate(column) for column in zip(*points, strict=True))
-        report = replace(report, points=(x, error, failed))
-    return report
+    return replace(report, points=points.shown())
 
 
 def assess(
@@ -110,9 +118,35 @@ def assess(
     related = _relate(subject) if related is None else related
     for start, block in subject.blocks(with_model=subject.terms.reads_bits):
         ends = [subject.elements(end, start, start + BLOCK) for end in subject.bounds or ()]
-        unwritten = partial(placement.never_written, subject, start)
+        unwritten = partial(placement.never_written, subject, _index(start, block))
         shares = {name: each.take(slice(start, start + BLOCK)) for name, each in related.items()}
         yield start, subject.terms.assess(block, ends or None, unwritten, shares)
+
+
+def _index(start: int, block: Block) -> Array:
+    return np.arange(start, start + block.output.size)
+
+
+def _sieve(subject: Subject) -> "Sieve | None":
+    """One for the subject, if there can be one and it repays what it takes to make."""
+    if not is_worth_sifting(subject):
+        return None
+    from refimpl.judge.shortcuts.sieve import Sieve
+
+    return Sieve.of(subject)
+
+
+def _assess_unsettled(
+    subject: Subject, sieve: "Sieve | None", related: Mapping[str, Related]
+) -> Iterator[tuple[Array, Assessment]]:
+    """What the terms say of all that a sieve does not settle, with each lane's flat index."""
+    if sieve is None:
+        for start, assessed in assess(subject, related):
+            yield _index(start, assessed.block), assessed
+        return
+    for index, block in sieve.leftovers():
+        unwritten = partial(placement.never_written, subject, index)
+        yield index, subject.terms.assess(block, None, unwritten, related)
 
 
 def _relate(subject: Subject) -> dict[str, Related]:

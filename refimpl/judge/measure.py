@@ -86,6 +86,21 @@ class Block:
     expected: Array | None = None  # the model's bits, for the rule `bits`
     unclaimed: Array | None = None  # where the model claims no bits
 
+    @classmethod
+    def correctly_rounded(cls, conditions: Conditions, inputs: Sequence[Array]) -> "Block":
+        truth = true_values(conditions.op, inputs, conditions.output)
+        block = cls(conditions, inputs, truth.nearest)
+        vars(block)["truth"] = truth
+        return block
+
+    @classmethod
+    def joined(cls, parts: Sequence["Block"]) -> "Block":
+        """Of blocks that have all their bits claimed."""
+        inputs = [np.concatenate(each) for each in zip(*(x.inputs for x in parts), strict=True)]
+        bits = [each.expected for each in parts if each.expected is not None]
+        output = np.concatenate([each.output for each in parts])
+        return cls(parts[0].conditions, inputs, output, np.concatenate(bits) if bits else None)
+
     @cached_property
     def truth(self) -> Truth:
         op, x, fmt = self.conditions.op, self.inputs[0], self.conditions.output

@@ -3,13 +3,15 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from refimpl.arithmetic import BLOCK, flat_slice
 from refimpl.bits import Array
 from refimpl.judge.conditions import Conditions
 from refimpl.judge.measure import Block
 from refimpl.judge.terms import Terms
 from refimpl.layout import Layout
-from refimpl.models import Model, Span
+from refimpl.models import Model, Span, run_block
 from refimpl.outcome import Outcome
 
 
@@ -47,13 +49,21 @@ class Subject(Tensors):
 
     def blocks(self, *, with_model: bool) -> Iterator[tuple[int, Block]]:
         for start in range(0, self.layout.count, BLOCK):
-            stop = start + BLOCK
-            inputs = [self.elements(x, start, stop) for x in self.inputs]
-            span = Span(start, inputs[0].size, self.layout.row)
-            expected = None
-            if with_model and self.expected is not None:
-                expected = self.elements(self.expected, start, stop)
-            elif with_model:
-                expected = self.terms.model_bits(inputs, span)
-            output = self.elements(self.outcome.output, start, stop)
-            yield start, self.terms.block(inputs, output, expected, span)
+            block = self.part(start, start + BLOCK, with_model=with_model)
+            span = Span(start, block.output.size, self.layout.row)
+            yield start, self.terms.block(block.inputs, block.output, block.expected, span)
+
+    def part(self, start: int, stop: int, *, with_model: bool) -> Block:
+        """The elements between two multiples of `BLOCK`, whether or not their bits are claimed."""
+        inputs, expected = [self.elements(x, start, stop) for x in self.inputs], None
+        if with_model and self.expected is not None:
+            expected = self.elements(self.expected, start, stop)
+        elif with_model and (model := self.model):
+            setting, row, parts = self.terms.reference.setting, self.layout.row, []
+            for at in range(0, inputs[0].size, BLOCK):
+                some = [x[at : at + BLOCK] for x in inputs]
+                span = Span(start + at, some[0].size, row)
+                parts.append(run_block(model, self.conditions.call, some, setting, span))
+            expected = np.concatenate(parts)
+        output = self.elements(self.outcome.output, start, stop)
+        return Block(self.conditions, inputs, output, expected)

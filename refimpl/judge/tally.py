@@ -1,7 +1,7 @@
 """Running totals of verdicts. Tallies of parts merge, in any order, into that of the whole."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property, reduce
 from typing import NamedTuple
@@ -172,9 +172,15 @@ class Tally:
 
     def indexed_by_input(self) -> "Tally":
         """Give each case its input's bits as its index, whatever it was judged with."""
+        return self._moved(lambda sample: sample.inputs[0])
 
+    def indexed_by(self, index: Array) -> "Tally":
+        """Give each case of a tally from 0 the index of its lane."""
+        return self._moved(lambda sample: int(index[sample.position]))
+
+    def _moved(self, position: Callable[[Sample], int]) -> "Tally":
         def moved(sample: Sample) -> Sample:
-            return sample._replace(position=sample.inputs[0])
+            return sample._replace(position=position(sample))
 
         for scores in (self.overall, *self.rules.values()):
             scores.largest = scores.largest and moved(scores.largest)
@@ -255,8 +261,7 @@ def _scores(block: Block, codes: Array, sizes: Array | None, start: int) -> Scor
     if sizes is not None:
         sizes = _measured(sizes, codes)
         if (largest := sizes.max()) >= 0:
-            lanes = np.flatnonzero(sizes == largest)
-            lane = lanes[_least(_ordering(block, lanes)) if lanes.size > 1 else 0]
+            lane = least_of(block, np.flatnonzero(sizes == largest))
             scores.largest = sample_at(block, lane, largest, None, start)
     return scores
 
@@ -293,6 +298,11 @@ def _ordering(block: Block, lanes: Array | slice) -> list[Array]:
     call = block.conditions.call
     operands = list(zip(call.inputs, block.inputs, strict=True))
     return [fmt.rank(x[lanes]) for fmt, x in operands[: 1 if is_comparison(call.op) else None]]
+
+
+def least_of(block: Block, lanes: Array) -> int:
+    """Of lanes that tie, the one to show."""
+    return int(lanes[_least(_ordering(block, lanes)) if lanes.size > 1 else 0])
 
 
 def _least(ordering: Sequence[Array]) -> int:

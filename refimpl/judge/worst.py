@@ -5,12 +5,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from refimpl.arithmetic import BLOCK
 from refimpl.bits import Array, as_uint
+from refimpl.judge.buckets import run_starts
 from refimpl.judge.codes import FIRST_FAILURE, Code
 from refimpl.judge.conditions import Conditions
 from refimpl.judge.measure import LARGEST_ERROR, Block
 from refimpl.judge.rules import Rule
-from refimpl.judge.tally import Sample, Scores, sample_at
+from refimpl.judge.tally import Sample, Scores, least_of, sample_at
 
 # Failures that are graver than any error that can be measured, the gravest first.
 _GRAVE = (
@@ -52,8 +54,9 @@ class Extremes:
 
     @np.errstate(all="ignore")
     def add(
-        self, block: Block, rules: Sequence[Rule], verdicts: Mapping[str, Array], start: int
+        self, block: Block, rules: Sequence[Rule], verdicts: Mapping[str, Array], index: Array
     ) -> None:
+        """For lanes with these ascending flat indices. Of ties, each `BLOCK` offers its first."""
         for rule in rules:
             if rule.is_in_ulps(block.conditions):
                 continue
@@ -67,9 +70,12 @@ class Extremes:
             errors = rule.measure(block.take(lanes))
             shares = np.abs(errors.error) / (1 if errors.allowed is None else errors.allowed)
             found = self.samples.setdefault(rule.name, {})
-            for code in map(Code, np.unique(codes[lanes][shares >= 0]).tolist()):
-                place = int(np.nanargmax(np.where(codes[lanes] == code, shares, np.nan)))
-                sample = sample_at(block, lanes[place], shares[place], expected, start)
+            lanes, shares = lanes[shares >= 0], shares[shares >= 0]
+            for code in map(Code, np.flatnonzero(np.bincount(codes[lanes])).tolist()):
+                own = np.where(codes[lanes] == int(code), shares, -1)
+                ties = lanes[own == (share := own.max())]
+                lane = least_of(block, ties[run_starts(index[ties] // BLOCK)])
+                sample = sample_at(block, lane, share, expected, int(index[lane]) - lane)
                 found[code] = min(sample, found.get(code, sample))
 
 

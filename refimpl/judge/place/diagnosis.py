@@ -24,29 +24,29 @@ _SAMPLE = 2048
 _STRETCH = 8  # failures in a row that no noise leaves as they were
 
 
-def never_written(subject: Subject, start: int, block: Block, codes: Array) -> Array | None:
-    """Which elements of an out-of-place block the kernel left alone, if any."""
+def never_written(subject: Subject, index: Array, block: Block, codes: Array) -> Array | None:
+    """Which lanes, with these flat indices, an out-of-place kernel left alone, if any."""
     layout, fmt = subject.layout, subject.conditions.output
-    stop = start + codes.size
     if subject.outcome.unwritten is not None:
-        confirmed = subject.elements(subject.outcome.unwritten, start, stop)
-        return confirmed if confirmed.any() else None
-    lanes = np.flatnonzero(codes > LAST_CHECKED)
-    if layout.in_place or not lanes.size:
+        confirmed = subject.elements(subject.outcome.unwritten, index[0], index[-1] + 1)
+        return confirmed[index - index[0]] if confirmed.any() else None
+    if layout.in_place or codes.max() < FIRST_FAILURE:
         return None
+    lanes = np.flatnonzero(codes > LAST_CHECKED)
     still = np.zeros(codes.size, bool)
     still[lanes] = as_uint(block.output)[lanes] == as_uint(
-        poison(fmt, layout.positions(start + lanes))
+        poison(fmt, layout.positions(index[lanes]))
     )
     # A short wrong result matches its poison by chance now and then, so far more must, or a run.
     if fmt.size <= 2 and still.sum() < lanes.size / 4:
         run = 3 if fmt.size == 2 else 6
         starts = np.convolve(still, np.ones(run, int))[run - 1 :] == run
         still &= np.convolve(starts, np.ones(run, bool))[: still.size]
+    failing = np.flatnonzero(still & (codes >= FIRST_FAILURE))
     # Adding a tiny result to the poison leaves it as it was too.
-    return (
-        still if (still & (codes >= FIRST_FAILURE)).any() and not _reads_output(subject) else None
-    )
+    if not failing.size or _reads_output(subject):
+        return None
+    return np.asarray(still & np.isin(index // BLOCK, index[failing] // BLOCK))
 
 
 @np.errstate(all="ignore")
