@@ -106,6 +106,28 @@ def test_terms_that_cancel_at_tiny_inputs_are_still_given(text):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "x * tanh(exp(x))",
+        "x * (exp(x) * (exp(x) + 2) / (exp(x) * (exp(x) + 2) + 2))",
+        "x * (1 - 2 / ((1 + exp(x))**2 + 1))",
+        "1 - 1 / cosh(x)**2",
+        "sqrt(x) + abs(exp(-x) * sin(x**2))",
+    ],
+)
+def test_a_part_that_overflows_but_no_longer_matters_does_no_harm(text):
+    op, firsts = op_of(text), firsts_at([600, 1000, 1e5, 1e20, 3e38], ROW)
+    assert (fit(op, firsts, ROW).doubt < 2.0**-40 * F32.from_bits(firsts).astype(float)).all()
+    assert shares_used(op, firsts, ROW, np.random.default_rng(7)).size == 15
+
+
+def test_the_doubt_covers_a_saturated_part_that_is_magnified():
+    op = op_of("x + 1000 * tanh(17.1 + sin(1e9 * x**2))**2 - 1000")
+    firsts = firsts_at([1.3, 1.7], ROW)
+    assert shares_used(op, firsts, ROW, np.random.default_rng(7), lanes=50).size == 100
+
+
+@pytest.mark.parametrize(
     ("text", "at"),
     [
         ("where(x == 1.5, 0, x)", 1.5),

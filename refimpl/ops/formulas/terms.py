@@ -105,6 +105,7 @@ def constant(value: Termlike) -> Term:
 
 
 ONE, PI, UNKNOWN = constant(1), term("pi"), term("unknown")
+X = term("operand", detail=0)  # the first, or the only one
 
 
 def where(test: Term, chosen: Termlike, other: Termlike) -> Term:

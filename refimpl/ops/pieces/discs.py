@@ -6,7 +6,7 @@ function in a disc much wider than the piece says how closely a polynomial follo
 Callers silence NumPy's floating-point warnings.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -40,9 +40,15 @@ class Disc(NamedTuple):
         return np.asarray(self.radius[0] * OUTWARD)
 
 
-def disc_of(evaluator: Evaluator, operand: Disc) -> Disc:
+def disc_of(evaluator: Evaluator, operand: Disc, pinned: Mapping[Term, Disc]) -> Disc:
+    """With the `pinned` steps taken for constants that lie in these discs."""
+
+    def apply(step: Term, arguments: list[Disc]) -> Disc:
+        details = () if step.detail is None else (step.detail,)
+        return pinned.get(step) or _STEPS[step.kind](*details, *arguments)
+
     fixed = {term: _constant(found) for term, found in evaluator.constants.items()}
-    return evaluator.schedule.run([operand], fixed, _apply)
+    return evaluator.schedule.run([operand], fixed, apply)
 
 
 def absolute_error(u: Estimate) -> Array:
@@ -171,8 +177,3 @@ _STEPS: dict[str, Callable[..., Disc]] = {
     "or": _connective(np.logical_or, decides=True),
     "where": _where,
 }
-
-
-def _apply(step: Term, arguments: list[Disc]) -> Disc:
-    details = () if step.detail is None else (step.detail,)
-    return _STEPS[step.kind](*details, *arguments)

@@ -1,6 +1,7 @@
-"""Intervals that keep their sign through underflow and overflow, to prove that an op is flat.
+"""Intervals that keep their sign through underflow and overflow.
 
 They are plain floats, since one range of inputs at a time is too little work for NumPy.
+Callers silence its floating-point warnings.
 """
 
 import math
@@ -10,14 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from refimpl.formats import F32, F64
-from refimpl.ops.formulas.estimates import LOST, Estimate, on_grid
+from refimpl.ops.catalogue import CATALOGUE
+from refimpl.ops.formulas.estimates import LOST, ROUNDING, Estimate, on_grid
+from refimpl.ops.formulas.evaluation import Evaluator
 from refimpl.ops.formulas.functions import FUNCTIONS
-from refimpl.ops.formulas.terms import Grid, Term
-from refimpl.ops.op import Op
-from refimpl.ops.pieces.forms import evaluator_of, form_of
+from refimpl.ops.formulas.terms import Grid, Term, X
 
-_TINY, _HUGE = 2.0**-200, 2.0**200
-_SLACK = 2.0**-38  # more than any step here is off by, relatively
 _COARSE = 2.0**-700  # under this, a float64 result may have lost its bits, or be a stand-in
 _WHOLE = 2.0**F32.fraction_bits  # every f32 from here up is a whole number
 
@@ -37,27 +36,28 @@ class Extent(NamedTuple):
             return 1
         return -int(self.high < 0 or (self.high == 0 and self.is_nonzero))
 
+    @property
+    def negated(self) -> "Extent":
+        return Extent(-self.high, -self.low, self.is_nonzero, -self.copies)
+
+    @property
+    def size(self) -> "Extent":
+        if self.sign:
+            return self if self.sign > 0 else self.negated
+        return Extent(0.0, max(-self.low, self.high))
+
 
 # A float is one exact zero, infinity or NaN; a bool is a test's answer; None is anything at all.
 Found = Extent | float | None
 
 
-@np.errstate(all="ignore")
-def is_flat(op: Op, low: float, high: float) -> bool:
-    """Whether the true values of all f32 inputs from `low` to `high` are alike, and not ordinary.
-
-    They are all NaN, or the same infinity or zero; or they have one sign, and are all under 2^-200
-    or all over 2^200. False where that cannot be shown.
-    """
-    if not (root := form_of(op)):
-        return False
-    evaluator = evaluator_of(root)
-    fixed = {term: _constant(found) for term, found in evaluator.constants.items()}
-    found = evaluator.schedule.run([_operand(float(low), float(high))], fixed, _apply)
-    if not isinstance(found, Extent):
-        return found is not None
-    size = _size(found)
-    return found.sign != 0 and (size.high < _TINY or size.low > _HUGE)
+def extents_of(evaluator: Evaluator, low: float, high: float) -> dict[Term, Found]:
+    """What is known of each step for the f32 inputs from `low` to `high`."""
+    found = {each: _constant(u) for each, u in evaluator.constants.items()}
+    found[X] = _operand(float(low), float(high))
+    for step in evaluator.schedule.steps:
+        found[step] = _apply(step, [found[each] for each in step.arguments])
+    return found
 
 
 def _operand(low: float, high: float) -> Found:
@@ -80,23 +80,13 @@ def _constant(u: Estimate) -> Found:
     return _around(low, high, 1 if low > 0 else -1)
 
 
-def _around(low: float, high: float, sign: int) -> Extent:
+def _around(low: float, high: float, sign: int, error: float = 0.0) -> Extent:
     """From ends that were rounded, and may have underflowed or overflowed; and a sign, if known."""
-    low, high = min(low, F64.largest), max(high, -F64.largest)
-    low, high = low - abs(low) * _SLACK - _COARSE, high + abs(high) * _SLACK + _COARSE
+    low, high, slack = min(low, F64.largest), max(high, -F64.largest), error + 2 * ROUNDING
+    low, high = low - abs(low) * slack - _COARSE, high + abs(high) * slack + _COARSE
     return Extent(
         max(low, 0.0) if sign > 0 else low, min(high, 0.0) if sign < 0 else high, sign != 0
     )
-
-
-def _negated(u: Extent) -> Extent:
-    return Extent(-u.high, -u.low, u.is_nonzero, -u.copies)
-
-
-def _size(u: Extent) -> Extent:
-    if u.sign:
-        return u if u.sign > 0 else _negated(u)
-    return Extent(0.0, max(-u.low, u.high))
 
 
 def _like(u: Extent | float) -> float | None:
@@ -142,26 +132,20 @@ def _function(name: str, u: Extent | float) -> Found:
     if not isinstance(u, Extent):
         value = float(own.estimate(np.array([u]))[0])
         is_exact = not math.isfinite(value) or (2 * value).is_integer()
-        return _exactly(value) if is_exact else _around(value, value, 0)
+        return _exactly(value) if is_exact else _around(value, value, 0, own.margin)
     first, last = own.domain
     if u.high < first or u.low > last or (first == 0 and u.sign < 0):
         return math.nan
     if (u.low <= first > -math.inf and not (first == 0 and u.sign)) or u.high >= last < math.inf:
         return None
-    if name in ("sin", "cos", "tan") and _size(u).high > 1:
-        return None if name == "tan" else Extent(-1.0, 1.0)
-    # What is left is monotonic on each side of zero.
-    points = [u.low, u.high, 0.0] if u.low < 0 < u.high else [u.low, u.high]
-    values = own.estimate(np.array(points)).tolist()
-    sign = 1 if name in _POSITIVE else u.sign if name in _KEEP_SIGN else 0
-    return _around(min(values), max(values), sign)
-
-
-_POSITIVE = ("exp", "exp2", "exp10", "erfc", "sigmoid", "softplus")
-_KEEP_SIGN = (
-    *("expm1", "log1p", "sqrt", "cbrt", "sin", "tan", "asin", "atan"),
-    *("sinh", "tanh", "asinh", "atanh", "erf"),
-)
+    op = CATALOGUE[name]
+    if op.turning_points != () and u.size.high > 1:
+        return Extent(*op.range) if math.isfinite(op.range[1]) else None  # or it has poles
+    # What is left is monotonic on each side of zero, and inside its domain.
+    *values, at_zero = own.estimate(np.array([u.low, u.high, 0.0])).tolist()
+    values += [at_zero] * (u.low < 0 < u.high)
+    sign = 1 if op.range[0] >= 0 and (at_zero or u.sign) else u.sign * (at_zero == 0)
+    return _around(min(values), max(values), sign, own.margin)
 
 
 def _power(base: Extent | float, exponent: Extent | float) -> Found:
@@ -173,30 +157,30 @@ def _power(base: Extent | float, exponent: Extent | float) -> Found:
         return float(np.power(base, exponent.sign)) if is_plain else None
     is_whole = exponent.low == exponent.high and exponent.low.is_integer()
     if base.sign < 0 and not is_whole:
-        has_no_whole = _size(exponent).high < _WHOLE and math.ceil(exponent.low) > exponent.high
+        has_no_whole = exponent.size.high < _WHOLE and math.ceil(exponent.low) > exponent.high
         return math.nan if has_no_whole else None
-    logarithm = _function("log", _size(base))
+    logarithm = _function("log", base.size)
     product = None if logarithm is None else _multiply(logarithm, exponent)
     size = None if product is None else _function("exp", product)
-    return (
-        _negated(size) if isinstance(size, Extent) and base.sign < 0 and exponent.low % 2 else size
-    )
+    return size.negated if isinstance(size, Extent) and base.sign < 0 and exponent.low % 2 else size
 
 
 def _remainder(p: Extent | float, q: Extent | float) -> Found:
-    if not (isinstance(p, Extent) and isinstance(q, Extent)):
-        return p if isinstance(p, Extent) and math.isinf(q) else _special(np.fmod, p, q)  # type: ignore[arg-type]
-    return p if _size(p).high < _size(q).low else None
+    if isinstance(p, Extent) and p.size.high < (q.size.low if isinstance(q, Extent) else abs(q)):
+        return p
+    if isinstance(p, Extent) and (isinstance(q, Extent) or q):
+        return None
+    return _special(np.fmod, p, q)
 
 
 def _round_to(grid: Grid, u: Extent | float) -> Found:
     if not isinstance(u, Extent):
         return float(on_grid(np.array([u]), grid)[0])
-    if u.copies and (grid.fmt in (F32, F64) or (grid.fmt is None and _size(u).low >= _WHOLE)):
+    if u.copies and (grid.fmt in (F32, F64) or (grid.fmt is None and u.size.low >= _WHOLE)):
         return u
     if not u.sign:
         return None
-    inner, outer = on_grid(np.copysign(_size(u)[:2], u.sign), grid).tolist()
+    inner, outer = on_grid(np.copysign(u.size[:2], u.sign), grid).tolist()
     if repr(inner) == repr(outer):
         return _exactly(inner)
     may_overflow = grid.fmt is not None and not math.isfinite(outer)
@@ -204,15 +188,12 @@ def _round_to(grid: Grid, u: Extent | float) -> Found:
 
 
 def _less(p: Extent | float, q: Extent | float) -> Found:
-    if not (isinstance(p, Extent) or isinstance(q, Extent)):
-        return p < q
-    if not (isinstance(p, Extent) and isinstance(q, Extent)):
-        special, u = (q, p) if isinstance(p, Extent) else (p, q)
-        assert isinstance(u, Extent)
-        if special == 0 and not u.sign:
-            return None
-        return bool(u.sign < special if u is p else special < u.sign)  # type: ignore[operator]
-    return True if p.high < q.low else False if p.low >= q.high else None
+    if isinstance(p, Extent) and isinstance(q, Extent):
+        return True if p.high < q.low else False if p.low >= q.high else None
+    if 0 not in (p, q):  # beside an infinity or NaN, one finite number is as good as another
+        p, q = (0.0 if isinstance(each, Extent) else each for each in (p, q))
+    first, second = _like(p), _like(q)
+    return None if first is None or second is None else first < second
 
 
 def _equal(p: Extent | float, q: Extent | float) -> Found:
@@ -231,8 +212,8 @@ _STEPS: dict[str, Callable[..., Found]] = {
     "add": _add,
     "mul": _multiply,
     "div": _divide,
-    "neg": lambda u: _negated(u) if isinstance(u, Extent) else -u,
-    "abs": lambda u: _size(u) if isinstance(u, Extent) else abs(u),
+    "neg": lambda u: u.negated if isinstance(u, Extent) else -u,
+    "abs": lambda u: u.size if isinstance(u, Extent) else abs(u),
     "pow": _power,
     "fmod": _remainder,
     "function": _function,

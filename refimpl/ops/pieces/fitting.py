@@ -7,11 +7,12 @@ from functools import lru_cache
 import numpy as np
 
 from refimpl.bits import Array
-from refimpl.ops.formulas.terms import Term, function, term
+from refimpl.ops.formulas.terms import Term, X, function
 from refimpl.ops.op import Op
 from refimpl.ops.pieces.forms import evaluator_of, form_of
-from refimpl.ops.pieces.interpolation import Places, interpolate
+from refimpl.ops.pieces.interpolation import interpolate
 from refimpl.ops.pieces.nodes import UNIT_ROUNDOFF
+from refimpl.ops.pieces.places import Places
 from refimpl.ops.pieces.waves import LEVEL, TURNING_ERROR, Sum, angles, as_waves, turned
 
 ROW = 1 << 12
@@ -19,7 +20,7 @@ ROW = 1 << 12
 _COUNTS = (2, 4, 6, 8)  # of coefficients. NumPy multiplies slowly by a matrix of one row
 _BLOCK = 1 << 11  # pieces whose temporaries stay in cache
 _FAST = 2.0**-6  # radians in half a piece, from which angle addition is better than a polynomial
-_SINE, _COSINE, _TANGENT = (function(n, term("operand", detail=0)) for n in ("sin", "cos", "tan"))
+_SINE, _COSINE, _TANGENT = (function(name, X) for name in ("sin", "cos", "tan"))
 
 
 @dataclass(frozen=True)
@@ -86,7 +87,7 @@ def _fast(root: Term, places: Places) -> frozenset[Term]:
 
 def _of_waves(waves: Sum, places: Places) -> Pieces:
     """With a at a piece's first lane, sin(a + b) is sin a cos b + cos a sin b; and so for cos."""
-    step = places.half[0] / (places.width / 2)
+    step = places.step[0]
     firsts, lanes = (places.middle - places.half) / step, np.arange(places.width)
     columns, rows = [], []
     doubt, size = np.zeros((2, firsts.size))
