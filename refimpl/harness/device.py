@@ -101,7 +101,8 @@ class Program(ABC):
         """Run a one-input kernel on the `count` bit patterns from each start, in order.
 
         Patterns wrap round at the type's width. Only the outputs of the latest `hold` chunks are
-        sure to stay as they are. A CPU device likes about 2^20 to 2^22 a chunk; a GPU, 2^24.
+        sure to stay as they are, and a program's next stream ends this one. A CPU device likes
+        about 2^20 to 2^22 a chunk; a GPU, 2^24.
         """
         if (op := self.job.op).arity != 1:
             takes = "two" if op.arity == 2 else "three"

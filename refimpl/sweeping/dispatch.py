@@ -112,7 +112,7 @@ class Dispatcher:
 
     def _feed(self, task: _Task, executor: Executor, workers: int) -> None:
         """The device fills a ring of buffers, each used again only once its unit is judged."""
-        ahead = 1 if isinstance(executor, Inline) else workers + max(1, workers // 4)
+        ahead = 1 if isinstance(executor, Inline) else workers + 1 + workers // 16
         kernel = self._work.kernel
         assert kernel is not None
 

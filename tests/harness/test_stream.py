@@ -112,6 +112,15 @@ def test_the_last_output_is_missed_among_numbers_or_nans(device, write):
             assert np.flatnonzero(chunk.outcome.unwritten).tolist() == [COUNT - 1]
 
 
+def test_a_later_stream_sees_nothing_of_an_earlier_one(device, write):
+    with build(device, write, f"if (x[i] != {HIT}u) {FLIP}") as program:
+        next(program.stream([0, 5, 9], 999))  # left with a launch under way
+        (chunk,) = program.stream([0x3F800000], 999)
+        assert np.flatnonzero(chunk.outcome.unwritten).tolist() == [0x123]
+        (chunk,) = program.stream([7], 1000)
+        assert np.array_equal(chunk.outcome.output.view(np.uint32), flipped(7)[:1000])
+
+
 def test_own_kernel_streams_what_it_runs_and_survives_being_left(device):
     with closing(device.build(Job(call=Call(get_op("square"), F32), width=3))) as program:
         with closing(program.stream(STARTS, COUNT)) as chunks:

@@ -1,6 +1,7 @@
 """The parent's end of a worker, in which a driver's hang or crash becomes an error message."""
 
 import contextlib
+import itertools
 import os
 from typing import Any
 
@@ -25,6 +26,7 @@ class Worker(Child):
             raise DeviceError(f"cannot start a process for the driver: {error}") from error
         self._backend = backend
         self.is_taken = False  # by one program, which shares it with no other
+        self.new_key = itertools.count().__next__  # for a kernel or a stream in the backend
 
     def send(self, method: str, *arguments: object, region: SharedRegion | None = None) -> Ticket:
         """Queue a call of the `Backend`, with the region's buffers as its last argument."""

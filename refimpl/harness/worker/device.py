@@ -7,7 +7,6 @@ from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -21,14 +20,14 @@ from refimpl.harness.device import Chunk, Device, Program, Unusable
 from refimpl.harness.guards import GuardedKernel
 from refimpl.harness.job import Job
 from refimpl.harness.kernels.body import needed_types
-from refimpl.harness.launch import GUARD, Batch
+from refimpl.harness.launch import Batch
 from refimpl.harness.signature import Signature
 from refimpl.harness.source import KernelSource, meant_for
 from refimpl.harness.worker.backend import BuildRequest
 from refimpl.harness.worker.client import Worker
 from refimpl.harness.worker.discovery import Driver
-from refimpl.harness.worker.feeding import TWIST, is_all_written
 from refimpl.harness.worker.memory import SharedRegion
+from refimpl.harness.worker.ring import Ring
 from refimpl.layout import Layout
 from refimpl.outcome import DeviceInfo, KernelFault, Outcome
 from refimpl.process import Ticket
@@ -37,8 +36,6 @@ from refimpl.toolchain import Flags
 Scratch = Callable[[], Path]  # gives a folder that lasts as long as the program
 
 _Variant = tuple[Flags, tuple[str, ...]]  # one build: its flags, and an interface's macros
-
-_KEYS = itertools.count()
 
 
 class DriverDevice(Device):
@@ -108,6 +105,8 @@ class DriverProgram(Program):
         self._requests: dict[_Variant, BuildRequest] = {}
         self._built: dict[_Variant, tuple[int, Signature]] = {}  # with its key in the worker
         self._worker: Worker | None = None
+        self._ring: Ring | None = None
+        self._ring_purpose: object = None
 
         def build(job: Job, defines: tuple[str, ...]) -> Signature:
             if job.flags not in self._sources:
@@ -136,48 +135,29 @@ class DriverProgram(Program):
         the host touches no element. A chunk that shows any damage is run again as `run` would, to
         name the fault.
         """
-        job, launcher = self.job, self.launcher
         by_run = super().stream(starts, count, hold=hold, in_place=in_place)  # checks its arguments
-        batch = launcher.streamed(count, in_place) if job.storage.size == 4 else None
+        batch = self.launcher.streamed(count, in_place) if self.job.storage.size == 4 else None
         if batch is None:
             yield from by_run
             return
-        (worker, kernel, _), key = self._kernel(job, batch.defines), next(_KEYS)
-        formats = [job.storage, *[job.output] * (hold + 1)]
-        region = SharedRegion.create([2 * GUARD + fmt.size * batch.length for fmt in formats])
-        trusted = job.kernel is None and job.expr is None
+        ring = self._ring_for(batch, hold + 1)
 
-        def feed(start: int, slot: int, *twist: int) -> Callable[[], bool]:
-            """Queue a launch. What this returns waits for it."""
-            ticket = worker.send("feed", key, start % 2**32, slot, *twist)
-            return partial(self._result, worker, ticket, "running", batch)
+        def collect(start: int, slot: int, is_intact: Callable[[], bool]) -> Chunk:
+            output = ring.output(slot)
+            outcome = Outcome(output) if is_intact() else self._diagnosed(start, output, in_place)
+            output.flags.writeable = False
+            return Chunk(start, outcome, ring.path, ring.offset(slot))
 
-        def collect(start: int, slot: int, wait: Callable[[], bool]) -> Chunk:
-            output = region.buffers[1 + slot][GUARD:][: job.output.size * count]
-            outcome, intact = Outcome(output.view(job.output.dtype)), wait()
-            if intact and needs_search:
-                intact = is_all_written(outcome.output, lambda: feed(start, slot, TWIST)())
-            outcome = outcome if intact else self._diagnosed(start, outcome.output, in_place)
-            outcome.output.flags.writeable = False
-            return Chunk(start, outcome, path, region.extents[1 + slot][0] + GUARD)
-
-        try:
-            ticket = worker.send(
-                "open_stream", key, kernel, batch, job.output, trusted, region=region
-            )
-            needs_search, path = self._result(worker, ticket, "preparing to run"), region.path
-            needs_search &= not (trusted and job.output.size < 4)  # these often equal a poison
-            pending: deque[tuple[int, int, Callable[[], bool]]] = deque()
-            for start, slot in zip(starts, itertools.cycle(range(hold + 1))):
-                pending.append((start, slot, feed(start, slot)))
-                if len(pending) > 1:
-                    yield collect(*pending.popleft())
-            if pending:
+        pending: deque[tuple[int, int, Callable[[], bool]]] = deque()
+        for start, slot in zip(starts, itertools.cycle(range(hold + 1))):
+            pending.append((start, slot, ring.feed(start, slot)))
+            if len(pending) > 1:
                 yield collect(*pending.popleft())
-        finally:
-            worker.send("release", key)
+        if pending:
+            yield collect(*pending.popleft())
 
     def close(self) -> None:
+        self._close_ring()
         if self._worker is not None:
             if self._device.is_exclusive:
                 self._worker.close()
@@ -203,10 +183,25 @@ class DriverProgram(Program):
             self._built.clear()
             self._worker = self._device.live_worker()
         if variant not in self._built:
-            key = next(_KEYS)
+            key = self._worker.new_key()
             ticket = self._worker.send("load", key, self._requests[variant])
             self._built[variant] = key, self._result(self._worker, ticket, "building")
         return self._worker, *self._built[variant]
+
+    def _ring_for(self, batch: Batch, slots: int) -> Ring:
+        """It is kept for the next stream, since fresh memory costs more than a quick kernel."""
+        worker, kernel, _ = self._kernel(self.job, batch.defines)
+        purpose = worker, batch.count, batch.in_place, slots
+        if self._ring is None or self._ring_purpose != purpose:
+            self._close_ring()
+            self._ring = Ring(worker, kernel, self.job, batch, slots, self._result)
+            self._ring_purpose = purpose
+        return self._ring
+
+    def _close_ring(self) -> None:
+        if self._ring is not None:
+            self._ring.close()
+        self._ring = None
 
     def _execute(self, batch: Batch, buffers: list[Array]) -> Sequence[KernelFault]:
         worker, key, _ = self._kernel(self.job, batch.defines)
