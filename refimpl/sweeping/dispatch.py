@@ -7,7 +7,7 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future
 from contextlib import closing, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from refimpl.errors import DeviceError
@@ -29,8 +29,8 @@ _Handed = tuple[int, Future[Findings]]  # with the unit's number
 
 SAVE_SECONDS = 2.0
 _QUEUED = 256  # units handed out ahead; enough for any cluster that 2^32 inputs can keep busy
-_QUICK_SECONDS = 0.005  # judges that hold the device up for no more than this a unit are enough
-_PATIENCE = 1.0  # seconds lost beyond that, after which more of them are worth their start
+_QUICK_SECONDS = 0.01  # judges that take no longer than this for each unit are enough
+_PATIENCE = 1.0  # seconds lost to slow judges, after which more of them are worth their start
 
 
 @contextmanager
@@ -44,6 +44,22 @@ def worker_errors() -> Iterator[None]:
         if type(error).__module__.startswith("distributed"):
             raise DeviceError(f"the Dask cluster failed: {error}", "worker") from error
         raise
+
+
+@dataclass
+class _Lag:
+    """The time lost to judges that are slow both in themselves and beside the device."""
+
+    limit: float
+    seconds: float = 0.0
+
+    def count(self, on_device: float, on_judges: float) -> None:
+        """Of one unit, the time spent waiting for each. Quick units make up for slow ones."""
+        self.seconds = max(self.seconds + on_judges - 4 * on_device - _QUICK_SECONDS, 0)
+
+    @property
+    def is_too_long(self) -> bool:
+        return self.seconds > self.limit
 
 
 class Dispatcher:
@@ -61,7 +77,6 @@ class Dispatcher:
         self._done = self._total - sum(map(len, self._left.values()))
         self._is_whole = True  # false while findings are being merged
         self._saved_at = 0.0
-        self._patience = math.inf  # seconds that slow judges may yet cost
 
     @property
     def is_finished(self) -> bool:
@@ -80,8 +95,8 @@ class Dispatcher:
                 work = replace(self._work, kernel=None) if feeding else self._work
                 task = self._task(executor, work)
                 if feeding:
-                    self._patience = _PATIENCE if while_quick else math.inf
-                    self._feed(task, executor, feeding)
+                    lag = _Lag(_PATIENCE if while_quick else math.inf)
+                    self._feed(task, executor, feeding, lag)
                 else:
                     ahead = 1 if isinstance(executor, Inline) else _QUEUED
                     left = list(self._left.items())
@@ -110,7 +125,7 @@ class Dispatcher:
         # Any other executor has its own way to carry a user's model, or needs none.
         return lambda *unit: executor.submit(run_unit, work, *unit)
 
-    def _feed(self, task: _Task, executor: Executor, workers: int) -> None:
+    def _feed(self, task: _Task, executor: Executor, workers: int, lag: _Lag) -> None:
         """The device fills a ring of buffers, each used again only once its unit is judged."""
         ahead = 1 if isinstance(executor, Inline) else workers + 1 + workers // 16
         kernel = self._work.kernel
@@ -128,9 +143,8 @@ class Dispatcher:
                 delivered = [hand_over(next(ring)) for _ in cut(unit, CHUNK)]
                 ready = time.monotonic()
                 yield number, task(unit, delivered)
-                on_device, on_judges = ready - began, time.monotonic() - ready
-                self._patience -= max(on_judges - on_device - _QUICK_SECONDS, 0)
-                if self._patience < 0:
+                lag.count(ready - began, time.monotonic() - ready)
+                if lag.is_too_long:
                     return
 
         left = list(self._left.items())
@@ -143,7 +157,7 @@ class Dispatcher:
                 ring = program.stream(starts, size // each, hold=hold, in_place=kernel.in_place)
                 with closing(ring):
                     self._collect(handed_out(units, ring), ahead)
-                if self._patience < 0:
+                if lag.is_too_long:
                     return
 
     def _collect(self, handed: Iterator[_Handed], ahead: int) -> None:
