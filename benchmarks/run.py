@@ -20,6 +20,7 @@ TOPICS = (
     "everyday",
     "beside",
     "true_values",
+    "comparing",
 )
 FIRST_RELEASE = "59dea3c"
 

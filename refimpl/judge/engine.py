@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,14 +18,12 @@ from refimpl.judge.place import diagnosis as placement
 from refimpl.judge.points import Points
 from refimpl.judge.report import Report, build_report
 from refimpl.judge.rules.relation import Elements, Related
-from refimpl.judge.sifting import is_worth_sifting
+from refimpl.judge.sieve import Sieve
+from refimpl.judge.sifting import sieve_for
 from refimpl.judge.subject import Subject
 from refimpl.judge.tally import Assessment, Tally, combine, count_below
 from refimpl.judge.worst import Extremes
 from refimpl.outcome import UNDEFINED, WRONG_IN_TAIL, undefined_bits
-
-if TYPE_CHECKING:
-    from refimpl.judge.shortcuts.sieve import Sieve
 
 DIAGNOSED_UP_TO = 1 << 22  # elements; beyond this, failures are not searched for a pattern of place
 _CENSUS_BLOCK = 1 << 20
@@ -42,8 +39,9 @@ def judge(subject: Subject, notes: Sequence[str] = ()) -> Report:
     unexcused = {name: np.zeros(count, bool) for name in related}
     is_diagnosed = count <= DIAGNOSED_UP_TO and bool(of_values.rules)
     verdicts = np.zeros(count * is_diagnosed, np.uint8)
-    if sieve := _sieve(subject):
-        points.add(sieve.sampled, sieve.sample)
+    sieve = sieve_for(subject)
+    if sieve and sieve.sample:
+        points.add(*sieve.sample)
     for index, assessed in _assess_unsettled(subject, sieve, related):
         block, codes = assessed.block, assessed.overall
         strays.add(block, codes)
@@ -67,7 +65,7 @@ def judge(subject: Subject, notes: Sequence[str] = ()) -> Report:
         ):
             verdicts[index] = own
     if sieve:
-        tally.merge(sieve.tally())
+        tally.merge(sieve.tally)
 
     if tally.overall.failed and conditions.op.arity > 1:
         for _, assessed in islice(assess(subject, related), passing_blocks):
@@ -100,7 +98,7 @@ def judge(subject: Subject, notes: Sequence[str] = ()) -> Report:
     notes += [*no_result_note(conditions, without_result), *strays.notes()]
     if not faults and (lenient := inference_to_try(terms, tally)):
         tried = replace(subject, terms=lenient)
-        notes += inference_notes(_assess_unsettled(tried, _sieve(tried), {}), count)
+        notes += inference_notes(_assess_unsettled(tried, sieve_for(tried), {}), count)
 
     def census(ranks: Array, inclusive: bool) -> Array:
         starts = range(0, count, _CENSUS_BLOCK)
@@ -127,26 +125,13 @@ def _index(start: int, block: Block) -> Array:
     return np.arange(start, start + block.output.size)
 
 
-def _sieve(subject: Subject) -> "Sieve | None":
-    """One for the subject, if there can be one and it repays what it takes to make."""
-    if not is_worth_sifting(subject):
-        return None
-    from refimpl.judge.shortcuts.sieve import Sieve
-
-    return Sieve.of(subject)
-
-
 def _assess_unsettled(
-    subject: Subject, sieve: "Sieve | None", related: Mapping[str, Related]
+    subject: Subject, sieve: Sieve | None, related: Mapping[str, Related]
 ) -> Iterator[tuple[Array, Assessment]]:
     """What the terms say of all that a sieve does not settle, with each lane's flat index."""
-    if sieve is None:
-        for start, assessed in assess(subject, related):
-            yield _index(start, assessed.block), assessed
-        return
-    for index, block in sieve.leftovers():
-        unwritten = partial(placement.never_written, subject, index)
-        yield index, subject.terms.assess(block, None, unwritten, related)
+    if sieve:
+        return sieve.leftovers()
+    return ((_index(start, each.block), each) for start, each in assess(subject, related))
 
 
 def _relate(subject: Subject) -> dict[str, Related]:

@@ -11,19 +11,19 @@ from refimpl.judge.measure import Block
 _PLOTTED = 1 << 16
 
 
-def _in_a_block(count: int) -> Array:
+def plotted_in_a_block(count: int) -> Array:
     return np.arange(0, min(count, BLOCK), -(-count // _PLOTTED) or 1)
 
 
 def plotted(count: int) -> Array:
     """Their flat indices. The spacing starts afresh in each block."""
-    index = (np.arange(0, count, BLOCK)[:, None] + _in_a_block(count)).ravel()
+    index = (np.arange(0, count, BLOCK)[:, None] + plotted_in_a_block(count)).ravel()
     return index[: index.searchsorted(count)]
 
 
 class Points:
     def __init__(self, conditions: Conditions, count: int) -> None:
-        lanes = _in_a_block(count if conditions.has_true_value else 0)
+        lanes = plotted_in_a_block(count if conditions.has_true_value else 0)
         self._is_plotted, self._slots = np.zeros(BLOCK, bool), np.zeros(BLOCK, np.intp)
         self._is_plotted[lanes], self._slots[lanes] = True, np.arange(lanes.size)
         self._per_block, size = lanes.size, lanes.size * -(-count // BLOCK)

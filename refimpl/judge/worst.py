@@ -52,7 +52,6 @@ class Extremes:
 
     samples: dict[str, dict[Code, Sample]] = field(default_factory=dict)
 
-    @np.errstate(all="ignore")
     def add(
         self, block: Block, rules: Sequence[Rule], verdicts: Mapping[str, Array], index: Array
     ) -> None:
@@ -61,22 +60,28 @@ class Extremes:
             if rule.is_in_ulps(block.conditions):
                 continue
             codes, expected = verdicts[rule.name], block.expected if rule.name == "bits" else None
-            # A correctly rounded output uses none of a bound, however narrow.
-            inexact = as_uint(block.output) != as_uint(block.nearest)
-            passing = (codes == Code.PASSED) & inexact & (rule.name != "bits")
-            lanes = np.flatnonzero(passing | (codes >= FIRST_FAILURE))
-            if not lanes.size:
-                continue
-            errors = rule.measure(block.take(lanes))
-            shares = np.abs(errors.error) / (1 if errors.allowed is None else errors.allowed)
+            lanes, shares = shares_of(rule, block, codes)
             found = self.samples.setdefault(rule.name, {})
-            lanes, shares = lanes[shares >= 0], shares[shares >= 0]
             for code in map(Code, np.flatnonzero(np.bincount(codes[lanes])).tolist()):
                 own = np.where(codes[lanes] == int(code), shares, -1)
                 ties = lanes[own == (share := own.max())]
                 lane = least_of(block, ties[run_starts(index[ties] // BLOCK)])
                 sample = sample_at(block, lane, share, expected, int(index[lane]) - lane)
                 found[code] = min(sample, found.get(code, sample))
+
+
+@np.errstate(all="ignore")
+def shares_of(rule: Rule, block: Block, codes: Array) -> tuple[Array, Array]:
+    """The lanes that use some of a rule's bound or overshoot it, and by what share of it."""
+    # A correctly rounded output uses none of a bound, however narrow.
+    inexact = as_uint(block.output) != as_uint(block.nearest)
+    passing = (codes == int(Code.PASSED)) & inexact & (rule.name != "bits")
+    lanes = np.flatnonzero(passing | (codes >= FIRST_FAILURE))
+    if not lanes.size:
+        return lanes, np.empty(0)
+    errors = rule.measure(block.take(lanes))
+    shares = np.abs(errors.error) / (1 if errors.allowed is None else errors.allowed)
+    return lanes[shares >= 0], shares[shares >= 0]
 
 
 def plain_case(kind: str, sample: Sample) -> Case:

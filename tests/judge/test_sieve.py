@@ -1,4 +1,4 @@
-"""The sieve gives the plain judge's report, to the last bit, and settles most lanes itself.
+"""A sieve gives the plain judge's report, to the last bit, and settles most lanes itself.
 
 REFIMPL_TEST_ROUNDS=N repeats the random cases with N seeds.
 """
@@ -13,12 +13,13 @@ import pytest
 
 import refimpl
 from refimpl import Layout
-from refimpl.arithmetic import BLOCK
+from refimpl.arithmetic import BLOCK, widen
+from refimpl.bits import as_uint
 from refimpl.errors import InputError
-from refimpl.formats import F32
+from refimpl.formats import F32, get_format
 from refimpl.input_ranges import parse_range
 from refimpl.judge import Conditions, Subject, Terms, engine, get_rules, judge, points, sifting
-from refimpl.judge.shortcuts import curves, sieve
+from refimpl.judge.shortcuts import by_ceilings, curves
 from refimpl.judge.terms import Reference
 from refimpl.judge.waivers import Waiver
 from refimpl.layout import poison
@@ -89,8 +90,10 @@ DAMAGE = {
 def _scaled_down(monkeypatch):
     """So that a few blocks fare as millions of lanes would."""
     monkeypatch.setattr(points, "_PLOTTED", 1 << 12)
-    monkeypatch.setattr(sieve, "_OFF_BEAT", 1 << 8)
-    monkeypatch.setattr(sieve, "_STEP", 2 * BLOCK)
+    monkeypatch.setattr(by_ceilings, "_OFF_BEAT", 1 << 8)
+    monkeypatch.setattr(by_ceilings.CeilingSieve, "step", 2 * BLOCK)
+    monkeypatch.setattr(sifting, "_LEAST_F32", 1)
+    monkeypatch.setattr(sifting, "_should_compile", lambda count: True)
     monkeypatch.setattr(curves, "_WORTH_FITTING", 64)
 
 
@@ -99,17 +102,16 @@ def both_ways(monkeypatch):
     """Gives the report that both ways reach, and the share of lanes that the sieve settled."""
 
     def run(check):
-        settled, tally = [0], sieve.Sieve.tally
+        sieves = []
 
-        def counting(self):
-            settled.append(tally(self).overall.checked)
-            return tally(self)
+        def kept(subject):
+            sieves.append(sifting.sieve_for(subject))
+            return sieves[-1]
 
         with monkeypatch.context() as patch:
-            patch.setattr(engine, "is_worth_sifting", lambda subject: False)
+            patch.setattr(engine, "sieve_for", lambda subject: None)
             plain = check()
-            patch.setattr(engine, "is_worth_sifting", sifting.can_sift)
-            patch.setattr(sieve.Sieve, "tally", counting)
+            patch.setattr(engine, "sieve_for", kept)
             sifted = check()
         assert sifted == plain
         for form in ("json", "text"):
@@ -117,7 +119,8 @@ def both_ways(monkeypatch):
         for name, verdict in plain.rules.items():
             assert sifted.rules[name].worst_case == verdict.worst_case
         assert [x.tobytes() for x in sifted.points] == [x.tobytes() for x in plain.points]
-        return sifted, settled[-1] / (plain.checked + plain.unjudged)
+        settled = sieves[0].tally.overall.checked if sieves[0] else 0
+        return sifted, settled / (plain.checked + plain.unjudged)
 
     return run
 
@@ -144,7 +147,7 @@ def test_any_op_rules_inputs_and_damage(both_ways, op, seed):
     call, x, y = arrays(op, inputs, pick.choice(list(DAMAGE)), seed)
     waiver = Waiver(op="*", device="*", range="-3:-1", reason="known")
     subject = None
-    while subject is None or not sifting.can_sift(subject):
+    while subject is None or not sifting._has_ceilings(subject):
         try:
             subject = subject_of(
                 call,
@@ -190,8 +193,7 @@ def test_most_lanes_are_settled(
 
 
 @pytest.mark.parametrize("inputs", ["normal", "every binade"])
-def test_one_wrong_output_is_found_wherever_it_lies(monkeypatch, inputs):
-    monkeypatch.setattr(engine, "is_worth_sifting", sifting.can_sift)
+def test_one_wrong_output_is_found_wherever_it_lies(inputs):
     call, x, y = arrays("gelu", inputs, "none")
     specials = np.flatnonzero(np.isin(x.view(np.uint32), SPECIALS.view(np.uint32)))[:4]
     edges = [0, 1, 15, 16, BLOCK - 1, BLOCK, 2 * BLOCK - 1, 2 * BLOCK, COUNT - 17, COUNT - 1]
@@ -247,7 +249,7 @@ def test_what_a_sieve_cannot_vouch_for_goes_to_the_plain_judge():
     call, x, y = arrays("tanh", "normal", "none", count=99)
     plain = subject_of(call, x, y, ["ulp:4"])
     of_exp = subject_of(Call(OPS["exp"], F32), x, y, ["ulp:4"]).terms
-    assert sifting.can_sift(plain)
+    assert sifting.sieve_for(plain)
     for subject in (
         subject_of(call, x, y, ["vulkan"]),  # its bound is inherited
         subject_of(call, x, y, ["monotonic"]),
@@ -255,31 +257,64 @@ def test_what_a_sieve_cannot_vouch_for_goes_to_the_plain_judge():
         replace(plain, outcome=Outcome(y, unwritten=np.arange(99) == 5)),
         replace(plain, terms=replace(of_exp, reference=Reference(MODELS["acl-neon"]))),  # a C tail
     ):
-        assert not sifting.can_sift(subject)
+        assert sifting.sieve_for(subject) is None
 
 
-def test_llvmlite_waits_for_enough_work(monkeypatch):
+def test_compiling_waits_for_enough_work(monkeypatch):
     pytest.importorskip("llvmlite")
+    monkeypatch.undo()
     monkeypatch.delenv("REFIMPL_ENGINE", raising=False)
     monkeypatch.setattr(sifting, "_lanes_so_far", 0)
-    call, x = Call(OPS["exp"], F32), np.zeros(1 << 22, np.float32)
-    small, large = (subject_of(call, each, each, ["ulp:4"]) for each in (x[:BLOCK], x))
-    order = (small, large, large, small, large)
-    assert list(map(sifting.is_worth_sifting, order)) == [False, False, True, False, True]
+    call, x = Call(OPS["abs"], F32), np.ones(1 << 22, np.float32)
+    small, large = (subject_of(call, each, each, ["ulp:4"]) for each in (x[: 8 * BLOCK], x))
+    sieves = map(sifting.sieve_for, (small, large, large, small))
+    assert list(map(bool, sieves)) == [False, False, True, False]
     monkeypatch.setenv("REFIMPL_ENGINE", "numpy")
-    assert not sifting.is_worth_sifting(large)
+    assert sifting.sieve_for(large) is None
+
+
+@pytest.mark.parametrize(
+    ("op", "options", "damage"),
+    [
+        ("gelu", {"dtype": "bf16"}, "none"),
+        ("tanh", {"dtype": "f16", "rule": "vulkan"}, "by input"),
+        ("sigmoid", {"dtype": "f16", "rule": ["ulp:1,abs:1e-3", "in-range"]}, "by input"),
+        ("sin", {"dtype": "bf16", "rule": "inference"}, "by input"),
+        ("exp", {"dtype": "f16", "out_dtype": "f32"}, "rare noise"),
+        (
+            "exp",
+            {"dtype": "f16", "rule": "bits", "model": "libclc", "compute": "f32"},
+            "rare noise",
+        ),
+        ("exp", {"dtype": "f16"}, "unwritten"),
+        (FORMULAS[0], {"dtype": "f8e4m3"}, "rare noise"),
+    ],
+)
+@np.errstate(all="ignore")
+def test_narrow_inputs_are_settled_by_their_repeats(both_ways, op, options, damage):
+    rng, fmt = np.random.default_rng(0), get_format(options["dtype"])
+    x = somewhere(rng, rng.standard_normal(3 * COUNT) * 3, widen(SPECIALS)).astype(fmt.dtype)
+    y = refimpl.evaluate(op, x, **{key: options[key] for key in options.keys() - {"rule"}}).copy()
+    bits = as_uint(y)
+    if damage == "by input":
+        bits += as_uint(x) % 3 == 0
+    elif damage == "rare noise":
+        bits += (rng.integers(1, 7, y.size) * (rng.random(y.size) < 1e-3)).astype(bits.dtype)
+    elif damage == "unwritten":  # a run, and some by chance among other failures
+        lanes = np.r_[5 * BLOCK + 3 : 5 * BLOCK + 9, 4 * BLOCK : 7 * BLOCK : 5000]
+        y[5 * BLOCK : 6 * BLOCK : 100], y[lanes] = -1, poison(fmt, lanes)
+    assert both_ways(lambda: refimpl.compare(op, x, y, **options))[1] > 0.7
 
 
 def test_memory_does_not_grow_with_the_count(monkeypatch):
-    monkeypatch.setattr(engine, "is_worth_sifting", sifting.can_sift)
     monkeypatch.setattr(engine, "DIAGNOSED_UP_TO", 0)
     monkeypatch.setattr(engine, "_CENSUS_BLOCK", BLOCK)
     call, x, y = arrays("exp", "uniform", "tail")
     peaks = []
-    for times in (3, 3, 24):
+    for times in (2, 2, 12):
         subject = subject_of(call, np.tile(x, times), np.tile(y, times), ["ulp:4"])
         tracemalloc.start()
         judge(subject)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < peaks[1] + 21 * COUNT  # under a byte for each further lane
+    assert peaks[2] < peaks[1] + 10 * COUNT  # under a byte for each further lane

@@ -37,16 +37,25 @@ def never_written(subject: Subject, index: Array, block: Block, codes: Array) ->
     still[lanes] = as_uint(block.output)[lanes] == as_uint(
         poison(fmt, layout.positions(index[lanes]))
     )
-    # A short wrong result matches its poison by chance now and then, so far more must, or a run.
-    if fmt.size <= 2 and still.sum() < lanes.size / 4:
-        run = 3 if fmt.size == 2 else 6
-        starts = np.convolve(still, np.ones(run, int))[run - 1 :] == run
-        still &= np.convolve(starts, np.ones(run, bool))[: still.size]
-    failing = np.flatnonzero(still & (codes >= FIRST_FAILURE))
+    failing, found = still & (codes >= FIRST_FAILURE), np.zeros(codes.size, bool)
+    for start in np.unique(index[failing] // BLOCK) * BLOCK:
+        part = slice(*index.searchsorted([start, start + BLOCK]))
+        own = still[part]
+        # A short wrong result may match its poison by chance, so far more must, or a run.
+        if fmt.size <= 2 and own.sum() < np.count_nonzero(codes[part] > LAST_CHECKED) / 4:
+            own = _in_runs(own, index[part] - start, 3 if fmt.size == 2 else 6)
+        if (own & failing[part]).any():
+            found[part] = own
     # Adding a tiny result to the poison leaves it as it was too.
-    if not failing.size or _reads_output(subject):
-        return None
-    return np.asarray(still & np.isin(index // BLOCK, index[failing] // BLOCK))
+    return found if found.any() and not _reads_output(subject) else None
+
+
+def _in_runs(marked: Array, places: Array, least: int) -> Array:
+    """Those of the marked places in a block that lie in a run of so many."""
+    whole = np.zeros(BLOCK, bool)
+    whole[places] = marked
+    starts = np.convolve(whole, np.ones(least, int))[least - 1 :] == least
+    return np.asarray(np.convolve(starts, np.ones(least, bool))[places])
 
 
 @np.errstate(all="ignore")

@@ -1,11 +1,9 @@
-"""Settling f32 lanes whose inputs come in any order, and leaving the rest to the full judge.
+"""The sieve for f32 inputs.
 
 A lane is settled if its error is under the ceilings, and it has two chances. First its true value
 comes from a polynomial, which is quick but leaves a doubt. Then it comes from the op's estimate,
 which gives the full judge's own error, so that a tie with a record or a bin's edge is settled too.
 """
-
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -18,46 +16,41 @@ from refimpl.ir.evaluators.choice import expecting
 from refimpl.ir.evaluators.engines import Runner, run_line
 from refimpl.ir.expression import Expr, apply, where
 from refimpl.ir.opcodes import Opcode
-from refimpl.judge.codes import Code
-from refimpl.judge.measure import Block
 from refimpl.judge.points import plotted
-from refimpl.judge.rules.in_range import ends_of
 from refimpl.judge.shortcuts.ceilings import NOTHING, Ceilings, patches_of
 from refimpl.judge.shortcuts.curves import Curves
-from refimpl.judge.shortcuts.grades import UNFLUSHABLE, Grading, bin_of, per_ulp
+from refimpl.judge.shortcuts.grades import UNFLUSHABLE, bin_of, per_ulp
 from refimpl.judge.shortcuts.strip import spread
+from refimpl.judge.sieve import LEFT, UNMEASURED, Sieve
 from refimpl.judge.subject import Subject
-from refimpl.judge.tally import HISTOGRAM_EDGES, Assessment, Tally
+from refimpl.judge.tally import Assessment
 from refimpl.layout import poison
 from refimpl.models import Setting
 
-_STEP = 8 * BLOCK
-_PLENTY = 1 << 40  # lanes, so that all is compiled at once; on NumPy a sieve would gain nothing
+_PLENTY = 1 << 40  # lanes, so that each line is compiled at once
 _OFF_BEAT = 1 << 11  # lanes of the sample that follow no period, as a kernel's errors may
-_UNMEASURED = len(HISTOGRAM_EDGES) + 1  # the grade of a right infinity or NaN, which is in no bin
-_LEFT = Grading(0).record_bit  # from this grade on, a lane is not settled
 _CURVES_TAKE = F32.dtype, F32.dtype, F32.sint
 _ENVIRONMENT = Setting(Arithmetic()).environment()
 
 
-class Sieve:
-    """`sample` has the lanes at the flat indices `sampled`, which include the plotted ones."""
+class CeilingSieve(Sieve):
+    step = 8 * BLOCK
 
     def __init__(self, subject: Subject, sampled: Array, assessed: Assessment) -> None:
-        conditions, op = subject.conditions, subject.conditions.op
-        self._subject, self.sampled, self.sample = subject, sampled, assessed.block
+        super().__init__(subject)
+        self.sample, op = (sampled, assessed.block), subject.conditions.op
         self._ceilings = Ceilings(subject.terms, assessed)
+        # A settled error may tie with the sample's worst in its binade, so those count too.
+        self.tally.binades |= self._ceilings.binades
         self._curves = Curves.fitted(op, self._ceilings, subject.layout.count)
         if self._curves:
             # Not by `run_line`, which would keep the line, and with it the tables.
             self._by_curves = Runner(Tracer().trace(self._curves.grade, *_CURVES_TAKE))
         self._estimate = None if op.truth else op.estimate
-        self._ends = ends_of(conditions)
-        self._counts = [0] * _LEFT  # by grade
 
     @classmethod
-    def of(cls, subject: Subject) -> "Sieve | None":
-        """For a subject that `is_worth_sifting`. None unless it should settle a good share."""
+    def of(cls, subject: Subject) -> "CeilingSieve | None":
+        """None unless a sample shows that it should settle a good share of the lanes."""
         count = subject.layout.count
         sampled = np.concatenate([plotted(count), spread(0, count - 1, _OFF_BEAT)])
         assessed = _assess_sample(subject, sampled)
@@ -66,58 +59,22 @@ class Sieve:
         sieve = cls(subject, sampled, assessed)
         return sieve if sieve._curves or sieve._estimate else None
 
-    def leftovers(self) -> Iterator[tuple[Array, Block]]:
-        """The lanes for the full judge, with their flat indices. No `BLOCK` of those is split."""
-        subject, terms, count = self._subject, self._subject.terms, self._subject.layout.count
-        indices, parts = [], []
-        for start in range(0, count, _STEP):
-            with expecting(_PLENTY):
-                block = subject.part(start, start + _STEP, with_model=terms.reads_bits)
-                left = self._sift(block)
-            indices.append(start + left)
-            parts.append(block.take(left))
-            waiting = sum(map(len, indices))
-            if waiting >= BLOCK or (waiting and start + _STEP >= count):
-                index, whole = np.concatenate(indices), Block.joined(parts)
-                yield index, terms.block(whole.inputs, whole.output, whole.expected)
-                indices, parts = [], []
-
-    def tally(self) -> Tally:
-        """Of the settled lanes. One may tie with the sample's worst in a binade, so those count."""
-        tally = Tally(histogram=self._counts[:_UNMEASURED], binades=self._ceilings.binades)
-        passed = ((rule.name, int(Code.PASSED)) for rule in self._subject.terms.rules)
-        tally.add_alike(passed, sum(self._counts))
-        return tally
-
     @np.errstate(all="ignore")
-    def _sift(self, block: Block) -> Array:
-        """Count the lanes that are settled, and give the others."""
-        (x,), output, (low, high) = block.inputs, block.output, self._ends
-        if self._curves:
-            found = np.empty(x.size, np.uint8)
-            found[:] = self._by_curves(_ENVIRONMENT, x, output, self._curves.first_key)
-            if self._estimate and (left := np.flatnonzero(found >= _LEFT)).size:
-                found[left] = map_blocks(self._grade_exactly, x[left], output[left])
-        else:
-            found = map_blocks(self._grade_exactly, x, output)
-        if block.expected is not None:
-            found[as_uint(output) != as_uint(block.expected)] = _LEFT
-        # A result outside the op's range gets a note, whatever the rules say.
-        if low > -np.inf and (below := output < low).any():
-            found[below] = _LEFT
-        if high < np.inf and (above := output > high).any():
-            found[above] = _LEFT
-        left = np.flatnonzero(found >= _LEFT)
-        uncounted = x.size - left.size
-        for grade in (0, _UNMEASURED, *range(1, _UNMEASURED)):
-            count = uncounted and int(np.count_nonzero(found == grade))
-            self._counts[grade] += count
-            uncounted -= count
-        return left
+    def grades(self, x: Array, output: Array) -> Array:
+        with expecting(_PLENTY):
+            if self._curves:
+                found = np.empty(x.size, np.uint8)
+                found[:] = self._by_curves(_ENVIRONMENT, x, output, self._curves.first_key)
+                if self._estimate and (left := np.flatnonzero(found >= LEFT)).size:
+                    found[left] = map_blocks(self._grade_exactly, x[left], output[left])
+            else:
+                found = map_blocks(self._grade_exactly, x, output)
+        found[self.strays(output)] = LEFT
+        return found
 
     def _grade_exactly(self, x: Array, output: Array) -> Array:
         assert self._estimate is not None
-        subject, ceilings = self._subject, self._ceilings
+        subject, ceilings = self.subject, self._ceilings
         value, patches = self._estimate(widen(x)), patches_of(x)
         any_nan = not (subject.terms.reads_bits and subject.conditions.strict_nan)
         arguments = (
@@ -152,7 +109,7 @@ def _exact_grade(
     is_infinite = is_sure & is_right & (abs(output) == np.inf)
     is_special = (is_infinite | (isnan(output) & isnan(value) & any_nan)) & (record != NOTHING)
     place = bin_of(_just_under(error)).to(np.uint8)
-    return where(is_measured, place, where(is_special, place.like(_UNMEASURED), _LEFT))
+    return where(is_measured, place, where(is_special, place.like(UNMEASURED), LEFT))
 
 
 def _just_under(size: Expr) -> Expr:
