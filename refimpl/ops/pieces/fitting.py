@@ -19,7 +19,7 @@ ROW = 1 << 12
 
 _COUNTS = (2, 4, 6, 8)  # of coefficients. NumPy multiplies slowly by a matrix of one row
 _BLOCK = 1 << 11  # pieces whose temporaries stay in cache
-_FAST = 2.0**-6  # radians in half a piece, from which angle addition is better than a polynomial
+_FAST = 2.0**-9  # radians in half a piece, from which angle addition is better than a polynomial
 _SINE, _COSINE, _TANGENT = (function(name, X) for name in ("sin", "cos", "tan"))
 
 

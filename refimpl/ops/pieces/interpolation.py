@@ -16,15 +16,13 @@ from refimpl.ops.pieces.places import Places
 from refimpl.ops.pieces.remainders import NEGLIGIBLE, remainders_of
 
 _STRAGGLERS = 1 / 128  # the share of pieces, as beside a zero, that may miss what is wanted
-_NEARLY_STAND_IN = (
-    2.0**48
-)  # `Evaluator.values` gives stand-ins only beyond so many times f32's ends
+_LEAST_STAND_IN = F32.largest * 2.0**48  # no smaller result of `Evaluator.values` is one
 
 
 def interpolate(evaluator: Evaluator, places: Places, counts: Sequence[int]) -> tuple[Array, Array]:
     """A row of coefficients for each piece, and its doubt, which covers evaluating it in float64.
 
-    The number of coefficients is the first of the ascending `counts` that is enough.
+    The number of coefficients is the least of the ascending `counts` that is enough.
     """
     choices = [chebyshev(count, places.width) for count in counts]
     remainders, size = remainders_of(evaluator, places, choices), places.middle.size
@@ -40,6 +38,11 @@ def interpolate(evaluator: Evaluator, places: Places, counts: Sequence[int]) -> 
             found[:, ~is_sound], error[~is_sound] = 0, np.inf
         coefficients[useful, : nodes.t.size] = found.T
         doubt[useful] = (error + remainder[useful]) * OUTWARD
+    # The remainder's bound is loose, so the last coefficients often turn out to be needless.
+    for count in counts[:choice]:
+        rest = np.abs(coefficients.T[count:], order="C").sum(axis=0) * OUTWARD
+        if (rest <= np.fmax(remainders.wanted, doubt / 4)).all():
+            return coefficients[:, :count].copy(), doubt + rest
     return coefficients, doubt
 
 
@@ -66,6 +69,7 @@ def _values(evaluator: Evaluator, x: Array) -> tuple[Array, Array]:
         values = values.copy()
         values[:, vague] = evaluator.values(x[:, vague])
         size = np.abs(values[:, vague]).max(axis=0)
-        closer = 2 * MARGIN * size + F32.smallest_subnormal / _NEARLY_STAND_IN
-        error[vague] = np.where(size < F32.largest * _NEARLY_STAND_IN, closer, np.inf)
+        # Those are good to a share of an ULP, which stops shrinking among the subnormals.
+        closer = 4 * MARGIN * np.maximum(size, F32.smallest_normal)
+        error[vague] = np.where(size < _LEAST_STAND_IN, closer, np.inf)
     return values, error
