@@ -311,10 +311,10 @@ def test_memory_does_not_grow_with_the_count(monkeypatch):
     monkeypatch.setattr(engine, "_CENSUS_BLOCK", BLOCK)
     call, x, y = arrays("exp", "uniform", "tail")
     peaks = []
-    for times in (2, 2, 12):
+    for times in (1, 5, 20):
         subject = subject_of(call, np.tile(x, times), np.tile(y, times), ["ulp:4"])
         tracemalloc.start()
         judge(subject)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < peaks[1] + 10 * COUNT  # under a byte for each further lane
+    assert peaks[2] < peaks[1] + 15 * COUNT  # under a byte for each further lane
