@@ -19,6 +19,7 @@ from refimpl.formats import BF16, F8E4M3, F16, F32, F64, I32
 from refimpl.ops import Call, get_op, rounded, true_values
 from refimpl.ops.catalogue import CATALOGUE
 from refimpl.ops.formulas.functions import FUNCTIONS
+from refimpl.ops.formulas.lowering import DEFINITIONS
 from refimpl.ops.precise import precisely
 from refimpl.ops.truth import settled
 from refimpl.ops.wide import functions
@@ -28,7 +29,7 @@ from refimpl.render.json_data import render
 from support import assert_same_bits
 from wide import any_bits, assert_same_truth, first_pass_used, inputs_for, share_of_bound, uniform
 
-ROUNDING = [name for name, op in CATALOGUE.items() if op.precise]
+ROUNDING = [name for name, op in CATALOGUE.items() if op.precise and name in DEFINITIONS]
 # From the searches of Lefèvre and Muller, "Worst cases for correct rounding of the elementary
 # functions in double precision".
 HARDEST = {
@@ -59,7 +60,7 @@ def check_both_ways(op, inputs, output=F64):
 
 
 def test_it_has_every_function_of_formulas():
-    assert functions.FUNCTIONS.keys() == FUNCTIONS.keys()
+    assert functions.FUNCTIONS.keys() == FUNCTIONS.keys() and len(ROUNDING) > 50
 
 
 @pytest.mark.parametrize("name", ROUNDING)
@@ -235,6 +236,16 @@ def test_hairs_of_opposite_signs_leave_the_side_open():
     for other, is_open in (("cos", False), ("cosh", True)):
         product = functions.FUNCTIONS["tanh"](x) * functions.FUNCTIONS[other](x)
         assert (product.flags[0].item().bit_count() == 2) == is_open
+
+
+@pytest.mark.parametrize("name", ["tanh", "x * sigmoid(x)"])
+def test_no_values_and_several_blocks(name):
+    x = any_bits(np.random.default_rng(9), 500)
+    with first_pass_used(True):
+        assert refimpl.evaluate(name, x[:0]).size == 0
+        many = true_values(applied(name), [np.tile(x, 70)])
+    with first_pass_used(False):
+        assert_same_truth(many.take(slice(-500, None)), true_values(applied(name), [x]))
 
 
 def test_a_few_values_do_not_load_it():

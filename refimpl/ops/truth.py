@@ -143,7 +143,7 @@ def _is_wide(op: Op, storage: Format, fmt: Format) -> bool:
 
 
 def _wide_nearest(op: Op, inputs: Sequence[Array], fmt: Format) -> Array:
-    if not (first := wide_pass(op, inputs[0].size)):
+    if op.is_users or not (first := wide_pass(op, inputs[0].size)):
         return settled(op, inputs, fmt).nearest
     value, is_sure = first.for_rounding(list(map(widen, inputs)), fmt)
     nearest = narrow(_unsigned_zeros(op, inputs, value), fmt)
@@ -154,10 +154,12 @@ def _wide_nearest(op: Op, inputs: Sequence[Array], fmt: Format) -> Array:
 
 def _wide_truth(op: Op, inputs: Sequence[Array], fmt: Format) -> Truth:
     """The same for each lane, with or without the first pass."""
+    if op.is_users:
+        return settled(op, inputs, fmt)
 
     def from_mpfr(lanes: Array | slice) -> Truth:
         digits, place = digits_of(op, [x[lanes] for x in inputs], sizes_hairs=True)
-        return _located(op, inputs, digits if op.is_users else kept(digits), fmt).take(place)
+        return _located(op, inputs, kept(digits), fmt).take(place)
 
     if not (first := wide_pass(op, inputs[0].size)):
         return from_mpfr(slice(None))

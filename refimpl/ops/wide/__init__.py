@@ -1,6 +1,7 @@
 """A first pass for true values that float64 is too short for, in pairs of float64.
 
 It uses only IEEE 754's basic operations, and tables from Arb, so it is the same on every host.
+No result depends on whether it is used: see `digits`.
 """
 
 from typing import TYPE_CHECKING
@@ -29,7 +30,7 @@ COSTS = Costs(each_call=128, set_up=1 << 14)
 
 
 def wide_pass(source: "Op | Term", lanes: int | None = None) -> "FirstPass | None":
-    """The pass, if there is one and any count of lanes repays it. No result depends on that."""
+    """None if there is none, or if only so many `lanes` would not repay it."""
     if lanes is not None and not COSTS.are_repaid_by(lanes):
         return None
     from refimpl.ops.wide.first_pass import first_pass

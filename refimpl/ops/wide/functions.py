@@ -10,6 +10,7 @@ from refimpl.arithmetic.rounding import two_product, two_sum
 from refimpl.bits import Array
 from refimpl.formats import F64
 from refimpl.ops.deferred import flint, mp
+from refimpl.ops.formulas import lanes
 from refimpl.ops.formulas.terms import PI, constant, function
 from refimpl.ops.wide.constants import number_of
 from refimpl.ops.wide.numbers import (
@@ -180,7 +181,7 @@ _atan = _ATAN.then(_odd(lambda u: _PI.scaled(-1) - _ATAN(_ONE / u)))
 
 def _scaled_erfc(w: Any) -> Any:
     """u exp(u^2) erfc(u), at u = 4 / w. Its two factors' series cancel in hundreds of bits."""
-    with flint.ctx.workprec(640):
+    with lanes.precision(640):
         u = 4 / w
         return u * (u * u).exp() * u.erfc()
 
