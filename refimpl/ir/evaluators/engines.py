@@ -16,7 +16,7 @@ from refimpl.arithmetic import BLOCK, Arithmetic
 from refimpl.bits import Array
 from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.choice import LANES_AHEAD, asked_for, compiler
-from refimpl.ir.evaluators.numpy.plan import Planner
+from refimpl.ir.evaluators.numpy.plan import EACH_CALL, Planner
 from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import BOOL, U8, DType
 from refimpl.ir.straight import StraightLine
@@ -26,7 +26,6 @@ if TYPE_CHECKING:
     from refimpl.ir.evaluators.compiled.stages import Staged
 
 # Work is counted in lanes of one operation on NumPy, of which three take about a nanosecond.
-_EACH_CALL = 4_000  # for each operation
 _COMPILING_A_LINE, _COMPILING_AN_OPERATION, _IMPORTING = 20e6, 1e6, 250e6
 _CALLED = 40  # operations in a library's function, if they can be compiled too
 _PATIENCE = 1 << 19  # doubted lanes on NumPy, which cost about as much as a careful loop would
@@ -128,7 +127,7 @@ class Runner:
             is_inlined = environment.code_of(name, dtype) is not None
             size, stages = size + _CALLED * is_inlined, stages + (not is_inlined)
         price = stages * _COMPILING_A_LINE + size * _COMPILING_AN_OPERATION
-        done, now = self._work.get(key, 0.0), size * (lanes + _EACH_CALL)
+        done, now = self._work.get(key, 0.0), size * (lanes + EACH_CALL)
         coming = max(now, size * LANES_AHEAD.get()) if lanes > 1 else now
         if done + coming > price and Runner._work_of_all + coming > price + _IMPORTING:
             Runner._work_of_all = math.inf

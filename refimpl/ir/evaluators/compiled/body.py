@@ -53,6 +53,7 @@ class Body:
         return [(self._values[r], way) for r, way in sorted(guard) if r in self._values]
 
     def _doubt(self, guard: Guard, lanes: Vector) -> None:
+        """A sum of parts mixes lanes, so no guard can excuse it."""
         is_whole = lanes.listing is self._listing
         found = _any_meets([(lanes, True), *(self._tests(guard) if is_whole else ())])
         self.is_doubted = self._listing.name(f"or i1 {self.is_doubted}, {found}")

@@ -16,13 +16,12 @@ from refimpl.ir.evaluators.compiled.loop import Loop
 from refimpl.ir.evaluators.compiled.processor import Processor
 from refimpl.ir.evaluators.compiled.table import compiles
 from refimpl.ir.evaluators.numpy import table
-from refimpl.ir.evaluators.numpy.plan import Planner
+from refimpl.ir.evaluators.numpy.plan import EACH_CALL, Planner
 from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import Operation, Register
 from refimpl.ir.straight import StraightLine
 
 _MOST_GATHERED = 0.9  # of the lanes; for more, moving them costs more than the rest would
-_EACH_CALL = 4_000  # lanes that would take NumPy as long as calling it does
 
 Values = Mapping[Register, Any]
 
@@ -98,7 +97,7 @@ class _CompiledStage:
             out = np.empty(max(count, loop.lanes), self._dtype)
         lanes = loop.run(inputs, out, takes_care=self._patience <= 0) if count else None
         if lanes is not None:
-            self._patience -= lanes.size + _EACH_CALL
+            self._patience -= lanes.size + EACH_CALL
             out[lanes] = self._planner(environment, *(x[lanes] if x.ndim else x for x in inputs))
         return out if count == out.size else out[:count]
 

@@ -26,6 +26,8 @@ from refimpl.ir.nests import Nest, with_choices
 from refimpl.ir.routine import Operation, Register, kind_of
 from refimpl.ir.straight import StraightLine
 
+EACH_CALL = 4_000  # lanes that take an operation as long as calling it does
+
 # In passes over the lanes, as `cost_of` counts.
 _FINDING, _TAKING, _PUTTING, _BLENDING = 6, 6, 15, 5
 _MAX_NESTING = 24
