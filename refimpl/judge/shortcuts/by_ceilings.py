@@ -30,6 +30,7 @@ from refimpl.models import Setting
 _PLENTY = 1 << 40  # lanes, so that each line is compiled at once
 _OFF_BEAT = 1 << 11  # lanes of the sample that follow no period, as a kernel's errors may
 _CURVES_TAKE = F32.dtype, F32.dtype, F32.sint
+_EXACT_TAKES = F32.dtype, F32.dtype, *[F64.dtype] * 4, np.dtype(bool)
 _ENVIRONMENT = Setting(Arithmetic()).environment()
 
 
@@ -47,6 +48,8 @@ class CeilingSieve(Sieve):
             # Not by `run_line`, which would keep the line, and with it the tables.
             self._by_curves = Runner(Tracer().trace(self._curves.grade, *_CURVES_TAKE))
         self._estimate = None if op.truth else op.estimate
+        any_nan = not (subject.terms.reads_bits and subject.conditions.strict_nan)
+        self._constants = np.array(op.margin, np.float64), np.array(any_nan)
 
     @classmethod
     def of(cls, subject: Subject) -> "CeilingSieve | None":
@@ -74,42 +77,40 @@ class CeilingSieve(Sieve):
 
     def _grade_exactly(self, x: Array, output: Array) -> Array:
         assert self._estimate is not None
-        subject, ceilings = self.subject, self._ceilings
         value, patches = self._estimate(widen(x)), patches_of(x)
-        any_nan = not (subject.terms.reads_bits and subject.conditions.strict_nan)
-        arguments = (
-            output,
-            value,
-            ceilings.records.take(patches),
-            ceilings.limits(patches, value, value),
+        ceilings = (
+            self._ceilings.records.take(patches),
+            self._ceilings.limits(patches, value, value),
         )
-        constants = np.array(subject.conditions.op.margin, np.float64), np.array(any_nan)
-        line = traced(_exact_grade, *(each.dtype for each in (*arguments, *constants)))
-        return run_line(line, _ENVIRONMENT, *arguments, *constants)
+        line = traced(_exact_grade, *_EXACT_TAKES)
+        return run_line(line, _ENVIRONMENT, x, output, value, *ceilings, *self._constants)
 
 
 def _exact_grade(
-    output: Expr, value: Expr, record: Expr, limit: Expr, margin: Expr, any_nan: Expr
+    x: Expr, output: Expr, value: Expr, record: Expr, limit: Expr, margin: Expr, any_nan: Expr
 ) -> Expr:
     """The error's bin, for the lanes in which the full judge would look no closer than `value`."""
-    size = abs(value)
-    inner, outer = value * (1 - margin), value * (1 + margin)
-    is_sure = inner.to(F32.dtype).bits == outer.to(F32.dtype).bits
-    is_right = output.bits == inner.to(F32.dtype).bits
-    error = abs(output.to(F64.dtype) - value) * per_ulp(_just_under(size))
+    both_nan, has_nan = isnan(output) & isnan(value), isnan(output) | isnan(value)
+    # A step that gives NaN would send the whole vector down the engine's careful path.
+    value = where(has_nan, 0.0, value)
+    inner, outer = ((value * (1 + way)).to(F32.dtype) for way in (-margin, margin))
+    is_sure, is_right = inner == outer, output.bits == inner.bits
+    is_finite = ~has_nan & (abs(output) < np.inf) & (abs(value) < np.inf)
+    size = abs(where(is_finite, value, 0.0))
+    error = abs(where(is_finite, output.to(F64.dtype) - value, 0.0)) * per_ulp(_just_under(size))
 
     # Beside a power of two the ULP is in doubt, which matters only to a wrong output.
     reach = size * margin * 4
-    is_plain = per_ulp(_just_under(size - reach)) == per_ulp(size + reach)
-    is_plain |= margin == 0
+    is_plain = (per_ulp(_just_under(size - reach)) == per_ulp(size + reach)) | (margin == 0)
     is_plain &= (size >= UNFLUSHABLE) | ((size >= F32.smallest_subnormal) & (output != 0))
-    passes = is_plain & (size < F32.largest) & (error + margin * 2.0 ** (F32.precision + 1) < limit)
+    is_plain &= (size < F32.largest) & (x != 0) & (abs(x) < np.inf)
+    passes = is_right | (is_plain & (error + margin * 2.0 ** (F32.precision + 1) < limit))
 
-    is_measured = is_sure & (is_right | passes) & (error <= record) & (abs(output) < np.inf)
-    is_infinite = is_sure & is_right & (abs(output) == np.inf)
-    is_special = (is_infinite | (isnan(output) & isnan(value) & any_nan)) & (record != NOTHING)
+    is_measured = is_finite & is_sure & passes & (error <= record)
+    is_special = (~is_finite & ~has_nan & is_sure & is_right) | (both_nan & any_nan)
     place = bin_of(_just_under(error)).to(np.uint8)
-    return where(is_measured, place, where(is_special, place.like(UNMEASURED), LEFT))
+    special = where(is_special & (record != NOTHING), place.like(UNMEASURED), LEFT)
+    return where(is_measured, place, special)
 
 
 def _just_under(size: Expr) -> Expr:

@@ -60,33 +60,37 @@ class Ceilings:
         x = F32.from_bits(np.concatenate([firsts, firsts + (1 << PATCH_SHIFT) - 1]))
         ends = Block.correctly_rounded(terms.conditions, [x])
         is_judged = np.all([rule.assess(ends) == Code.PASSED for rule in terms.rules], axis=0)
-        self.records = self._by_patch(np.where(is_judged, _records(x, tally), NOTHING))
-
-        # At zeros, infinities and NaNs a rule may prescribe the result.
-        is_normal = np.isfinite(x) & (np.abs(x) >= F32.smallest_normal)
-        self._ulps, self._headrooms = self._by_patch(np.where(is_normal, np.inf, 0)), []
-        for rule in terms.rules:
-            if isinstance(rule, Tolerance):
-                headroom = self._headroom(rule, ends, extremes)
-                if headroom.relative or headroom.absolute.max() > 0:
-                    self._headrooms.append(headroom)
-                else:
-                    self._ulps = np.minimum(self._ulps, headroom.ulps)
-            elif rule.name == "bits" and sample.block.expected is None:
-                self._ulps[:] = 0
+        self.records = np.full(PATCHES, NOTHING)
+        self.records[self._patches] = _lesser(np.where(is_judged, _records(x, tally), NOTHING))
+        self._headrooms = [
+            self._headroom(rule, ends, extremes)
+            for rule in terms.rules
+            if isinstance(rule, Tolerance)
+        ]
+        # With no model, the rule `bits` asks for the correctly rounded result.
+        wants_nearest = terms.reads_bits and sample.block.expected is None
+        self._most_ulps = np.asarray(0.0 if wants_nearest else np.inf)
 
     def limits(self, patches: Array, least: Array, most: Array) -> Array:
-        """The ULP that a wrong output must stay under, if its true value has such a magnitude."""
-        limits = self._ulps.take(patches)
-        for ulps, absolute, relative in self._headrooms:
-            radius = np.maximum(absolute.take(patches), relative * np.abs(least))
-            limits = np.minimum(limits, np.maximum(ulps.take(patches), radius / ulp_of(most, F32)))
+        """The ULP that a wrong output must stay under, if its true value has such a magnitude.
+
+        They do not hold where a rule may prescribe the result: at zeros, infinities and NaNs.
+        """
+        limits = self._most_ulps
+        for own in self._headrooms:
+            ulps, absolute = (x.take(patches) if x.ndim else x for x in (own.ulps, own.absolute))
+            if own.relative or own.absolute.any():
+                radius = np.maximum(absolute, own.relative * np.abs(least))
+                ulps = np.maximum(ulps, radius / ulp_of(most, F32))
+            limits = np.asarray(np.minimum(limits, ulps))
         return limits
 
     def _by_patch(self, at_ends: Array | float) -> Array:
-        """The lesser of what holds at each patch's two ends."""
-        table, pairs = np.full(PATCHES, NOTHING), np.broadcast_to(at_ends, 2 * self._patches.size)
-        table[self._patches] = np.fmax(pairs.reshape(2, -1).min(axis=0), NOTHING)
+        """A table, or 0-D if it is the same everywhere."""
+        if not np.ndim(at_ends):
+            return np.asarray(at_ends, np.float64)
+        table = np.zeros(PATCHES)
+        table[self._patches] = np.fmax(_lesser(np.asarray(at_ends)), 0)
         return table
 
     def _headroom(self, rule: Tolerance, ends: Block, extremes: Extremes) -> _Headroom:
@@ -101,6 +105,11 @@ class Ceilings:
             share *= min(-extreme.negative_severity, 1) if extreme else 0
         ulps, absolute = (self._by_patch(x * share) for x in (allowance.ulps, allowance.absolute))
         return _Headroom(ulps, absolute, relative * share)
+
+
+def _lesser(at_ends: Array) -> Array:
+    """Of what holds at each patch's first input, and then at each one's last."""
+    return np.asarray(at_ends.reshape(2, -1).min(axis=0))
 
 
 def _records(x: Array, tally: Tally) -> Array:

@@ -23,6 +23,7 @@ _COVERED = 256  # patches of each sign
 _ROWS = 2 * (_COVERED * _KEYS + 2)  # any other input gets the first or the last, which are blank
 _TERMS = 5
 _DOUBT = 2.0**-33  # of the value. It leaves about one lane in two hundred
+_ROUNDING = 2.0**-48  # of Horner's rule, relatively
 _WORTH_FITTING = 128 * _KEYS  # lanes in a patch
 
 
@@ -36,41 +37,28 @@ class Curves:
     @np.errstate(all="ignore")
     def fitted(cls, op: Op, ceilings: Ceilings, count: int) -> "Curves | None":
         """For so many lanes like the sample's. None unless they should settle a good share."""
-        lanes = ceilings.seen * (count / ceilings.seen.sum())
-        # An error that is smaller than the doubt could always be a record.
-        lanes[(lanes < _WORTH_FITTING) | (ceilings.records < 4 * _DOUBT * 2.0**F32.precision)] = 0
-        by_sign = lanes.reshape(2, -1)
-        first = int(np.convolve(by_sign.sum(axis=0), np.ones(_COVERED), "valid").argmax())
-        by_sign[:, :first] = by_sign[:, first + _COVERED :] = 0
-        if lanes.sum() < count / 4:
-            return None
+        lanes, first = _lanes_to_cover(ceilings, count)
         keys = (np.flatnonzero(lanes)[:, None] * _KEYS + np.arange(_KEYS)).ravel()
-        found = polynomials(op, keys.astype(np.uint32) << _KEY_SHIFT, 1 << _KEY_SHIFT)
-        if found is None:
+        firsts = keys.astype(np.uint32) << _KEY_SHIFT
+        if lanes.sum() < count / 4 or not (found := polynomials(op, firsts, 1 << _KEY_SHIFT)):
             return None
-
-        terms, patches = np.abs(found[0]), keys // _KEYS
-        reach, dropped = terms[:, 1:].sum(axis=1), terms[:, _TERMS:].sum(axis=1)
-        least, most = terms[:, 0] - reach - found[1], terms[:, 0] + reach + found[1]
-        # The least is also far more than the shortened polynomial's roundings.
-        is_close = found[1] + dropped + most * 2.0**-48 < least * (
-            _DOUBT - relative_doubt(op.margin)
-        )
+        (terms, doubt), sizes, patches = found, np.abs(found[0]), keys // _KEYS
+        reach = sizes[:, 1:].sum(axis=1) + doubt
+        least, most = (sizes[:, 0] - reach) * (1 - _DOUBT), (sizes[:, 0] + reach) * (1 + _DOUBT)
+        # The last terms are left out, and the full judge's own value has a doubt too.
+        doubt = doubt + sizes[:, _TERMS:].sum(axis=1) + most * relative_doubt(op.margin)
+        is_close = doubt + most * _ROUNDING < least * _DOUBT
         if lanes[patches[is_close]].sum() / _KEYS < count / 4:
             return None
         # Under half an ULP an output is the correctly rounded one, which always passes.
-        limits = np.maximum(
-            ceilings.limits(patches, least * (1 - _DOUBT), most * (1 + _DOUBT)), 0.5
-        )
+        limits = np.maximum(ceilings.limits(patches, least, most), 0.5)
 
         first_key, (sign, magnitude) = first * _KEYS - 1, np.divmod(keys, PATCHES // 2 * _KEYS)
         rows = (2 * (magnitude - first_key) + sign)[is_close]
-        curves = cls(
-            np.array(first_key, np.int32), np.zeros((_TERMS, _ROWS)), np.full(_ROWS, NOTHING)
-        )
-        curves.coefficients[:, rows] = found[0][is_close, :_TERMS].T
-        curves.ceilings[rows] = np.minimum(limits, ceilings.records[patches])[is_close]
-        return curves
+        coefficients, by_row = np.zeros((_TERMS, _ROWS)), np.full(_ROWS, NOTHING)
+        coefficients[:, rows] = terms[is_close, :_TERMS].T
+        by_row[rows] = np.minimum(limits, ceilings.records[patches])[is_close]
+        return cls(np.array(first_key, np.int32), coefficients, by_row)
 
     def grade(self, x: Expr, output: Expr, first_key: Expr) -> Expr:
         """As a `Grading` with no rules gives it. A lane that may reach its ceiling is a record."""
@@ -81,3 +69,15 @@ class Curves:
         for coefficient in self.coefficients[-2::-1]:
             value = mad(value, t, lookup(coefficient, row))
         return Grading(0).grade(output, value, abs(value) * _DOUBT, lookup(self.ceilings, row), [])
+
+
+def _lanes_to_cover(ceilings: Ceilings, count: int) -> tuple[Array, int]:
+    """How many lanes to expect in each patch that is worth fitting, and the table's first patch."""
+    lanes = ceilings.seen * (count / ceilings.seen.sum())
+    # Where the record is hardly more than the doubt, any error could beat it.
+    lanes[(lanes < _WORTH_FITTING) | (ceilings.records < 4 * _DOUBT * 2.0**F32.precision)] = 0
+    by_sign = lanes.reshape(2, -1)
+    by_sign[:, 0] = 0  # it has the zeros, at which a rule may prescribe the result
+    first = int(np.convolve(by_sign.sum(axis=0), np.ones(_COVERED), "valid").argmax())
+    by_sign[:, :first] = by_sign[:, first + _COVERED :] = 0
+    return lanes, first

@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from refimpl.bits import Array
+from refimpl.bits import Array, as_uint
 from refimpl.ops.catalogue import shorthand
 from refimpl.ops.catalogue.hyperbolic import tanh_formulas
 from refimpl.ops.catalogue.landmarks import Landmarks, inputs_giving, mirrored
@@ -87,7 +87,8 @@ def _gated(gate: Callable[[Array], Array], lowest: float) -> Callable[[Array], A
 
     def estimate(x: Array) -> Array:
         near = np.maximum(x, lowest)
-        return np.where(x == -np.inf, -0.0, near * gate(near))
+        value, is_lowest = near * gate(near), x == -np.inf
+        return np.where(is_lowest, -0.0, value) if is_lowest.any() else np.asarray(value)
 
     return estimate
 
@@ -103,7 +104,7 @@ def _gaussian_gate(x: Array) -> Array:
     if np.count_nonzero(is_level) <= x.size // 8:
         return np.asarray(special.ndtr(x))
     levels = special.ndtr(np.array([-_GAUSSIAN_REACH, 0, _GAUSSIAN_REACH]))
-    gate: Array = levels.take(np.add(x > -_GAUSSIAN_REACH, x >= _GAUSSIAN_REACH, dtype=np.intp))
+    gate: Array = levels.take(as_uint(x > -_GAUSSIAN_REACH) + as_uint(x >= _GAUSSIAN_REACH))
     lanes = (~is_level).nonzero()
     gate[lanes] = special.ndtr(x[lanes])
     return gate
