@@ -59,11 +59,10 @@ def judge(subject: Subject, notes: Sequence[str] = ()) -> Report:
         if undefined:
             marked = as_uint(block.output) == undefined_bits(conditions.output)
             undefined_fails |= bool((marked & (codes >= FIRST_FAILURE)).any())
-        if (
-            is_diagnosed
-            and (own := combine([assessed.codes[x.name] for x in of_values.rules])).any()
-        ):
-            verdicts[index] = own
+        if is_diagnosed:
+            own = combine([assessed.codes[rule.name] for rule in of_values.rules])
+            lanes = np.flatnonzero(own != int(Code.PASSED))
+            verdicts[index[lanes]] = own[lanes]
     if sieve:
         tally.merge(sieve.tally)
 
