@@ -128,6 +128,16 @@ def test_the_hardest_cases_to_round(name):
             assert np.sign(truth.offset[n]) == mpmath.sign(offset)
 
 
+@pytest.mark.parametrize("name", ["gelu", "silu", "hardswish", "leaky_relu", "elu"])
+def test_ties_among_the_subnormals(name):
+    """Half of an odd one is a tie, but for any hair."""
+    op = applied(name, alpha=0.5) if name in ("leaky_relu", "elu") else applied(name)
+    counts = np.array([1, 2, 3, 5, 7, 2**52 - 1, 2**52 + 1, 2**53 - 1]) * 2.0**-1074
+    x = [np.concatenate([counts, -counts])]
+    assert first_pass(op).for_rounding(x, F64)[1].all()
+    check_both_ways(op, x)
+
+
 def test_errors_are_within_their_doubt_and_small_ones_keep_their_size():
     x = np.random.default_rng(5).uniform(1, 2, 600) * 2.0 ** np.arange(-56, 4).repeat(10)
     with first_pass_used(True):

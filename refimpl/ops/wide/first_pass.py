@@ -17,6 +17,7 @@ from refimpl.ops.wide.constants import answer_of, number_of
 from refimpl.ops.wide.digits import HAIR, OUT_OF_REACH, Digits, cell_of, kept
 from refimpl.ops.wide.numbers import LARGER, LOST, NAN, SMALLER, STAND_IN, Wide, given
 
+_LAST_PLACE = F64.emin - F64.fraction_bits
 _SPECIAL = {constant(u.high[0]): u for u in (steps.ZERO, steps.INFINITY, steps.MINUS_INFINITY)}
 
 
@@ -80,9 +81,14 @@ def _nearest(u: Wide) -> tuple[Array, Array]:
     is_sure = (u.high + inner == u.high) & (u.high + outer == u.high)
     nearest = u.plain
     # Among the subnormals, `plain` rounds a second time. That can only go wrong on a tie.
-    if (lanes := np.flatnonzero(u.exponent <= F64.emin)).size:
-        steps_up = np.ldexp(u.high[lanes], u.exponent[lanes] + (F64.fraction_bits - F64.emin))
-        is_sure[lanes] &= np.abs(steps_up - np.rint(steps_up)) != 0.5
+    if (lanes := np.flatnonzero((u.exponent <= F64.emin) & (u.exponent >= _LAST_PLACE))).size:
+        count = np.ldexp(u.high[lanes], u.exponent[lanes] - _LAST_PLACE)
+        is_tie = np.abs(count - np.rint(count)) == 0.5
+        ties, count = lanes[is_tie], count[is_tie]
+        first, last = np.sign(inner[ties]), np.sign(outer[ties])
+        whole = np.copysign(np.rint(count + np.sign(first + last) / 2), count)
+        nearest[ties] = np.ldexp(whole, _LAST_PLACE)
+        is_sure[ties] &= first * last >= 0
     return _with_nans(nearest, is_sure & ~u.has(STAND_IN | LOST) | _is_far(u), u)
 
 
