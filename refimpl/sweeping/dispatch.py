@@ -127,7 +127,9 @@ class Dispatcher:
 
     def _feed(self, task: _Task, executor: Executor, workers: int, lag: _Lag) -> None:
         """The device fills a ring of buffers, each used again only once its unit is judged."""
-        ahead = 1 if isinstance(executor, Inline) else workers + 1 + workers // 16
+        ahead, judges_clock = workers + 1 + workers // 16, time.monotonic
+        if isinstance(executor, Inline):  # by this clock, a busy machine does not make it slow
+            ahead, judges_clock = 1, time.thread_time
         kernel = self._work.kernel
         assert kernel is not None
 
@@ -141,9 +143,9 @@ class Dispatcher:
             for number, unit in units.items():
                 began = time.monotonic()
                 delivered = [hand_over(next(ring)) for _ in cut(unit, CHUNK)]
-                ready = time.monotonic()
+                on_device, ready = time.monotonic() - began, judges_clock()
                 yield number, task(unit, delivered)
-                lag.count(ready - began, time.monotonic() - ready)
+                lag.count(on_device, judges_clock() - ready)
                 if lag.is_too_long:
                     return
 

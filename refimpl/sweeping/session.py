@@ -23,7 +23,7 @@ from refimpl.sweeping.unit import Work, probe_tail
 from refimpl.waiting import result_of
 
 _CORES_PER_JUDGE = 2
-_FIRST_JUDGES = 8  # with their slots and a GPU's driver, these stay under 1 GiB
+_FIRST_JUDGES = 7  # each takes about a tenth of 1 GiB, and a GPU's driver takes the rest
 
 
 @dataclass(frozen=True)
