@@ -25,6 +25,7 @@ PRECISIONS = (128, 512, 2048, 8192)  # bits. The last is only for f64, whose ran
 
 _BLOCK = 1 << 14  # lanes whose temporaries stay in cache
 _LANES = 1 << 9  # and likewise for Python objects
+_ROUGH_BLOCK = 1 << 16  # an estimate alone has few temporaries, and much to do in Python
 _FEW = 32  # so few lanes are quicker one at a time than through hundreds of NumPy calls
 _COARSE, _FINE = 2.0**-14, 2.0**-36  # the most doubt in ULP, in a first look and in a second
 _LAST_CELL = LAST_CELL * 2.0**F64.precision  # in ULP
@@ -92,7 +93,7 @@ class Evaluator:
     def _roughly(self, operands: Sequence[Array], bits: int) -> tuple[Array, Array]:
         """The values in float64, and the lanes where that is too vague for f32."""
         value, left = np.empty(operands[0].size), np.empty(operands[0].size, bool)
-        for block in _blocks(value.size, _BLOCK):
+        for block in _blocks(value.size, _ROUGH_BLOCK):
             found = self.estimate([x[block] for x in operands], bits)
             value[block], left[block] = found.value, _is_vague(found, F32)
         return value, left
