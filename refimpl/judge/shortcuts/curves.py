@@ -10,8 +10,8 @@ import numpy as np
 
 from refimpl.bits import Array
 from refimpl.formats import F32, F64
-from refimpl.frontends.python.intrinsics import as_int, lookup, mad
-from refimpl.ir.expression import Expr
+from refimpl.frontends.python.intrinsics import as_int, isnan, lookup, mad
+from refimpl.ir.expression import Expr, where
 from refimpl.judge.shortcuts.ceilings import NOTHING, PATCH_SHIFT, PATCHES, Ceilings
 from refimpl.judge.shortcuts.grades import Grading, relative_doubt
 from refimpl.ops import Op
@@ -68,6 +68,7 @@ class Curves:
         value = lookup(self.coefficients[-1], row)
         for coefficient in self.coefficients[-2::-1]:
             value = mad(value, t, lookup(coefficient, row))
+        output = where(isnan(output), np.inf, output)  # as wrong, and the engine need take no care
         return Grading(0).grade(output, value, abs(value) * _DOUBT, lookup(self.ceilings, row), [])
 
 
