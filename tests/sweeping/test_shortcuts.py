@@ -154,7 +154,7 @@ def judged_in_full(monkeypatch):
 
 
 def off_by(steps):
-    return lambda op, start, count: exact_bits(op, start, count) + np.uint32(steps)
+    return lambda op, start, count: exact_bits(op, start, count) + np.uint32(steps % 2**32)
 
 
 def scattered(op, start, count):
@@ -193,6 +193,8 @@ def constant(bits):
         (MISH, "ulp:4", 0x3F000000, exact_bits, Code.PASSED),
         (MISH, "ulp:4", 0x10000000, exact_bits, Code.PASSED),  # 3x / 5, whose errors repeat
         (MISH, "ulp:4", 0x50000000, exact_bits, Code.PASSED),
+        (MISH, "ulp:4", 0x50400000, off_by(-1), Code.PASSED),  # all on a bin's edge, as PoCL's are
+        ("tanh(2 * x)", "ulp:4", 0x50400000, constant(ONE - 1), Code.PASSED),
         (MISH, "ulp:4", 0xD0000000, exact_bits, Code.PASSED),
         (MISH, "ulp:4", 0x7F900000, exact_bits, Code.PASSED),
         (MISH, "ulp:4", 0xD0000000, constant(0x7FC00000), Code.UNEXPECTED_NAN),

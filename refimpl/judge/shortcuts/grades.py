@@ -25,6 +25,8 @@ T = TypeVar("T")
 
 ENVIRONMENT = Setting(Arithmetic(mad="unfused")).environment()  # NumPy has no quick fma
 BIN_BITS = 5
+LEVEL = (1 << BIN_BITS) - 1  # in place of a bin
+_TELLING = 2.0**-10  # ULP; with more doubt than this, an error is not taken for any other
 UNFLUSHABLE = 2 * F32.smallest_normal
 _ROUNDING = 2.0**-49  # covers the few roundings of an error, here and in the full judge
 
@@ -74,6 +76,8 @@ class Grading:
 
     rules: int
     is_thorough: bool = True  # or else, more quickly, it settles only passes by a number of ULP
+    # An error that cannot be told from the record is taken to be it. No verdict rests on that.
+    is_level: bool = False
 
     @property
     def record_bit(self) -> int:
@@ -112,10 +116,15 @@ class Grading:
         # A zero that may be a flush is the rules' to name, even where the bound allows it.
         is_plain = (least >= UNFLUSHABLE) | ((least >= F32.smallest_subnormal) & ~is_zero)
         is_settled = bin_of(as_int(low) - 1) == place
+        is_record = [high >= _single(record)]
+        if self.is_level:
+            ties = is_record[0] & (low <= _single(record)) & (doubt * per_ulp(least) < _TELLING)
+            place, is_settled = where(ties, LEVEL, place), is_settled | ties
+            is_record[0] &= ~ties
         if not magnitudes:
             is_settled &= is_plain & (most < F32.largest)
 
-        grade, is_record = place.to(self.dtype), [high >= _single(record)]
+        grade = place.to(self.dtype)
         for number, (own, expected) in enumerate(rules):
             if expected is not None:
                 passes = (output.bits == expected.bits) & (high < np.inf)

@@ -21,7 +21,6 @@ from refimpl.judge.shortcuts.strip import Strip, spread
 from refimpl.judge.tally import WORST_KEPT, Scores
 
 _LEAST_SAMPLE = 256
-_LEVEL = 2.0**-10  # ULP. If a whole sample has one error below this, so has any lane that is below
 _FEW = 256  # contenders that are not worth narrowing down
 
 
@@ -31,7 +30,7 @@ class Records(NamedTuple):
     error: float
     failures: Mapping[str, float]  # the same among each rule's failures
     has_failures: bool
-    holder: int | None = None  # a lane to show if no error is as large as that
+    holder: int | None = None  # if the whole sample has that very error, its least input's lane
 
 
 def sample_records(strip: Strip, lanes: range, rules: Iterable[str]) -> Records:
@@ -41,8 +40,8 @@ def sample_records(strip: Strip, lanes: range, rules: Iterable[str]) -> Records:
     tally, sizes = strip.terms.assess(block).tally(0), block.sizes
     failures = {name: _least_shown(name, tally.rules[name]) for name in rules}
     has_failures = tally.overall.failed > 0
-    if sizes.min() == sizes.max() < _LEVEL and sum(tally.histogram) == sample.size:
-        return Records(_LEVEL, failures, has_failures, int(strip.in_rank_order(sample)[0]))
+    if sizes.min() == sizes.max() and sum(tally.histogram) == sample.size:
+        return Records(float(sizes[0]), failures, has_failures, int(strip.in_rank_order(sample)[0]))
     scores = [tally.overall, *(tally.rules[name] for name in failures)]
     return Records(min(each.max_ulp or 0.0 for each in scores), failures, has_failures)
 

@@ -17,11 +17,11 @@ from refimpl.judge.codes import Code
 from refimpl.judge.patterns import cut
 from refimpl.judge.shortcuts import grades
 from refimpl.judge.shortcuts.envelopes import Envelope
-from refimpl.judge.shortcuts.grades import BIN_BITS, THRESHOLD_TYPES, Grading, Thresholds
+from refimpl.judge.shortcuts.grades import BIN_BITS, LEVEL, THRESHOLD_TYPES, Grading, Thresholds
 from refimpl.judge.shortcuts.records import Records, best_of, sample_records
 from refimpl.judge.shortcuts.strip import Strip
 from refimpl.judge.shortcuts.values import Values
-from refimpl.judge.tally import Tally
+from refimpl.judge.tally import Tally, histogram_bins
 
 _STEP = 4 * BLOCK  # lanes graded at once; their true values stay in cache
 
@@ -57,6 +57,12 @@ class Screen:
             tally.fail(masks, strip.ranks(lanes), F32)
             found &= (1 << BIN_BITS) - 1
             top = int(found.max())
+        if top == LEVEL:
+            is_other = found != LEVEL
+            ties = found.size - int(np.count_nonzero(is_other))
+            tally.histogram[histogram_bins(np.array([records.error]))[0]] += ties
+            found *= is_other
+            settled, top = settled - ties, int(found.max())
         tally.add_errors(settled, [int(np.count_nonzero(found > place)) for place in range(top)])
         return tally, left + lanes.start
 
@@ -92,7 +98,8 @@ class Screen:
             name != "bits" and records.error >= max(each.least_ulps[self._cells].min(), 0.5)
             for name, each in self._judging.items()
         )
-        grading = Grading(len(by_model), is_thorough=records.has_failures or any(needs_more))
+        is_thorough = records.has_failures or any(needs_more)
+        grading = Grading(len(by_model), is_thorough, is_level=records.holder is not None)
         to_beat, found = grades.to_beat(records.error), np.empty(len(lanes), grading.dtype)
         patterns = range(strip.start + lanes.start, strip.start + lanes.stop)
         values = Values(strip.terms.conditions.op, patterns, _STEP)

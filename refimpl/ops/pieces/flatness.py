@@ -8,7 +8,7 @@ from refimpl.ops.op import Op
 from refimpl.ops.pieces.extents import Extent, extents_of
 from refimpl.ops.pieces.forms import evaluator_of, form_of
 
-_TINY, _HUGE = 2.0**-200, 2.0**200
+_TINY, _HUGE = 2.0**-151, 2.0**129  # in f32, these round to zero and to infinity with room to spare
 _NARROW, _VANISHED = 2.0**-44, 2.0**-600  # an extent's width: relatively, and absolutely
 
 
@@ -16,8 +16,8 @@ _NARROW, _VANISHED = 2.0**-44, 2.0**-600  # an extent's width: relatively, and a
 def is_flat(op: Op, low: float, high: float) -> bool:
     """Whether the true values of all f32 inputs from `low` to `high` are alike, and not ordinary.
 
-    They are all NaN, or the same infinity or zero; or they have one sign, and are all under 2^-200
-    or all over 2^200. False where that cannot be shown.
+    They are all NaN, or the same infinity or zero; or they have one sign, and are all under 2^-151
+    or all over 2^129. False where that cannot be shown.
     """
     if not (root := form_of(op)):
         return False
