@@ -84,5 +84,5 @@ def kinds(op, x):
 def _kind(value, is_zero):
     if is_zero or not math.isfinite(value):
         return repr(value)
-    size = "tiny" if abs(value) < 2.0**-200 else "huge" if abs(value) > 2.0**200 else ""
+    size = "tiny" if abs(value) < 2.0**-151 else "huge" if abs(value) > 2.0**129 else ""
     return f"{math.copysign(1, value):+} {size}" if size else "ordinary"

@@ -74,8 +74,8 @@ def test_usual_spellings_are_flat_where_they_should_be(text, firsts):
 @pytest.mark.parametrize(
     ("text", "first"),
     [
-        ("exp(x) * 1", -128.0),
-        ("exp(x) * 1", 128.0),
+        ("exp(x) * 1", -64.0),
+        ("exp(x) * 1", 64.0),
         ("where(x == -1500, 1, exp(x))", -1024.0),
         ("exp(-1e9 * (x - 1500)**2)", 1024.0),
         ("exp(-x) * (x - 1500)", 1024.0),

@@ -198,6 +198,7 @@ def constant(bits):
         (MISH, "ulp:4", 0xD0000000, exact_bits, Code.PASSED),
         (MISH, "ulp:4", 0x7F900000, exact_bits, Code.PASSED),
         (MISH, "ulp:4", 0xD0000000, constant(0x7FC00000), Code.UNEXPECTED_NAN),
+        ("exp(x) - 1", "ulp:4", 0x1A900000, constant(0), Code.INACCURATE),
         (MISH, "ulp:4", 0xBF400000, off_by(50), Code.INACCURATE),
     ],
 )

@@ -6,8 +6,6 @@ is known only to lie in an interval, and a lane is settled only if all of that i
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
-from operator import or_
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -107,46 +105,61 @@ class Grading:
 
         `magnitudes` are the least and the most of the true values, if known and both normal.
         """
-        gap = abs(output.to(F64.dtype) - value)
         least, most = magnitudes or (abs(value) - doubt, abs(value) + doubt)
-        near, far = gap - doubt, gap + doubt
-        # Beside a power of two, the ULP is in doubt as well. Rounding keeps errors in their order.
-        low, high = (near * per_ulp(most)).to(F32.dtype), (far * per_ulp(least)).to(F32.dtype)
-        place, is_zero = bin_of(high), output == 0
-        # A zero that may be a flush is the rules' to name, even where the bound allows it.
-        is_plain = (least >= UNFLUSHABLE) | ((least >= F32.smallest_subnormal) & ~is_zero)
-        is_settled = bin_of(as_int(low) - 1) == place
-        is_record = [high >= _single(record)]
+        error = _Span.around(abs(output.to(F64.dtype) - value), doubt, least, most)
+        place, is_record = bin_of(error.high), error.high >= _single(record)
+        is_settled = bin_of(as_int(error.low) - 1) == place
         if self.is_level:
-            ties = is_record[0] & (low <= _single(record)) & (doubt * per_ulp(least) < _TELLING)
+            ties = is_record & (error.low <= _single(record)) & (doubt * per_ulp(least) < _TELLING)
             place, is_settled = where(ties, LEVEL, place), is_settled | ties
-            is_record[0] &= ~ties
+            is_record &= ~ties
         if not magnitudes:
-            is_settled &= is_plain & (most < F32.largest)
+            # A zero that may be a flush is the rules' to name, even where the bound allows it.
+            is_settled &= (least >= UNFLUSHABLE) | (least >= F32.smallest_subnormal) & (output != 0)
+            is_settled &= most < F32.largest
+        is_settled &= error.high < np.inf
 
         grade = place.to(self.dtype)
         for number, (own, expected) in enumerate(rules):
-            if expected is not None:
-                passes = (output.bits == expected.bits) & (high < np.inf)
-            else:
-                passes = high < _single(own.least_ulps)
+            if expected is None:
+                is_clear = error.high < own.least_ulps
                 if self.is_thorough:
-                    passes |= (far < own.least_absolute) & (high < np.inf)
-            if not self.is_thorough:
-                is_settled &= passes
-                continue
-            if expected is not None:
-                fails = ~passes & (abs(expected) < np.inf)
+                    is_clear |= error.far < own.least_absolute
             else:
-                fails = low > _single(own.most_ulps)
-            fails &= ~is_zero & (abs(output) < F32.largest) & (near > own.most_absolute)
-            is_settled &= passes | fails
-            grade |= fails.to(self.dtype) * self.failure_bit(number)
-            is_record.append(fails & (high >= _single(own.worst_failures)))
-        if not rules:
-            is_settled &= high < np.inf
-        grade |= reduce(or_, is_record).to(self.dtype) * self.record_bit
-        return where(is_settled, grade, self.unsettled)
+                is_clear = output.bits == expected.bits
+            if self.is_thorough:
+                fails = _surely_fails(output, error, own, expected)
+                is_clear |= fails
+                is_record |= fails & (error.high >= own.worst_failures)
+                grade |= fails.to(self.dtype) * self.failure_bit(number)
+            is_settled &= is_clear
+        return where(is_settled, grade | is_record.to(self.dtype) * self.record_bit, self.unsettled)
+
+
+class _Span(NamedTuple):
+    """The ends of an error's interval: as float64 distances, and as f32 numbers of ULP."""
+
+    near: Expr
+    far: Expr
+    low: Expr
+    high: Expr
+
+    @classmethod
+    def around(cls, gap: Expr, doubt: Expr, least: Expr, most: Expr) -> "_Span":
+        """Beside a power of two the ULP is in doubt too. Rounding keeps errors in their order."""
+        near, far = gap - doubt, gap + doubt
+        return cls(near, far, _single(near * per_ulp(most)), _single(far * per_ulp(least)))
+
+
+def _surely_fails(output: Expr, error: _Span, own: Thresholds[Expr], expected: Expr | None) -> Expr:
+    """As a number that is just too far off. A zero must be so far that no flush explains it."""
+    is_zero = output == 0
+    fails = error.near > where(is_zero, own.most_absolute * 2, own.most_absolute)
+    fails &= abs(output) < F32.largest
+    if expected is None:
+        return fails & (error.low > where(is_zero, own.most_ulps * 2, own.most_ulps))
+    is_number = (abs(expected) < np.inf) & (~is_zero | (abs(expected) >= F32.smallest_normal))
+    return fails & is_number & (output.bits != expected.bits)
 
 
 def judges_error(output: Expr, value: Expr, margin: Expr) -> Expr:
