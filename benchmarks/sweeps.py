@@ -116,7 +116,7 @@ def formula(options):
 
 
 def gpu(options):
-    names = [name for name in refimpl.devices() if options.gpu.lower() in name.lower()]
+    names = sorted({name for name in refimpl.devices() if options.gpu.lower() in name.lower()})
     if not names:
         raise SkippedError(f"no device's name contains {options.gpu!r}")
     for name in names:

@@ -10,16 +10,15 @@ import numpy as np
 from refimpl.arithmetic import BLOCK, Arithmetic, map_blocks, widen
 from refimpl.bits import Array, as_uint
 from refimpl.formats import F32, F64
-from refimpl.frontends.python.intrinsics import as_int, isnan
+from refimpl.frontends.python.intrinsics import isnan
 from refimpl.frontends.python.tracer import Tracer, traced
 from refimpl.ir.evaluators.choice import expecting
 from refimpl.ir.evaluators.engines import Runner, run_line
-from refimpl.ir.expression import Expr, apply, where
-from refimpl.ir.opcodes import Opcode
+from refimpl.ir.expression import Expr, where
 from refimpl.judge.points import plotted
 from refimpl.judge.shortcuts.ceilings import NOTHING, Ceilings, patches_of
 from refimpl.judge.shortcuts.curves import Curves
-from refimpl.judge.shortcuts.grades import UNFLUSHABLE, bin_of, per_ulp
+from refimpl.judge.shortcuts.grades import UNFLUSHABLE, bin_of, judges_error, just_under
 from refimpl.judge.shortcuts.strip import spread
 from refimpl.judge.sieve import LEFT, UNMEASURED, Sieve
 from refimpl.judge.subject import Subject
@@ -94,28 +93,20 @@ def _exact_grade(
     # A step that gives NaN would send the whole vector down the engine's careful path.
     value = where(has_nan, 0.0, value)
     inner, outer = ((value * (1 + way)).to(F32.dtype) for way in (-margin, margin))
-    is_sure, is_right = inner == outer, output.bits == inner.bits
+    is_right = (output.bits == inner.bits) & (inner == outer)
     is_finite = ~has_nan & (abs(output) < np.inf) & (abs(value) < np.inf)
-    size = abs(where(is_finite, value, 0.0))
-    error = abs(where(is_finite, output.to(F64.dtype) - value, 0.0)) * per_ulp(_just_under(size))
+    output, value = where(is_finite, output, 0.0), where(is_finite, value, 0.0)
+    error, size = judges_error(output, value, margin), abs(value)
 
-    # Beside a power of two the ULP is in doubt, which matters only to a wrong output.
-    reach = size * margin * 4
-    is_plain = (per_ulp(_just_under(size - reach)) == per_ulp(size + reach)) | (margin == 0)
-    is_plain &= (size >= UNFLUSHABLE) | ((size >= F32.smallest_subnormal) & (output != 0))
-    is_plain &= (size < F32.largest) & (x != 0) & (abs(x) < np.inf)
+    is_plain = (size >= UNFLUSHABLE) | ((size >= F32.smallest_subnormal) & (output != 0))
+    is_plain &= (x != 0) & (abs(x) < np.inf)
     passes = is_right | (is_plain & (error + margin * 2.0 ** (F32.precision + 1) < limit))
 
-    is_measured = is_finite & is_sure & passes & (error <= record)
-    is_special = (~is_finite & ~has_nan & is_sure & is_right) | (both_nan & any_nan)
-    place = bin_of(_just_under(error)).to(np.uint8)
+    is_measured = is_finite & passes & (error >= 0) & (error <= record)
+    is_special = (~is_finite & ~has_nan & is_right) | (both_nan & any_nan)
+    place = bin_of(just_under(error)).to(np.uint8)
     special = where(is_special & (record != NOTHING), place.like(UNMEASURED), LEFT)
     return where(is_measured, place, special)
-
-
-def _just_under(size: Expr) -> Expr:
-    """The float64 before a positive one, so that a power of two counts with the binade below."""
-    return apply(Opcode.IMAX, as_int(size) - 1, 0).view(F64.dtype)
 
 
 def _assess_sample(subject: Subject, index: Array) -> Assessment:
