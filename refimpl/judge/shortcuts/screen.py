@@ -1,6 +1,6 @@
 """Settling a run of a strip's lanes by their grades, and leaving the rest to the full judge."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache
 
 import numpy as np
@@ -69,22 +69,15 @@ class Screen:
     def _take_out(self, found: Array, records: Records) -> Array:
         """The places that need the full judge. Their grades become 0, and no mark is left."""
         grading, first = self._grading, self._lanes.start
-        left = []
-        for start in range(0, found.size, _STEP):
-            own = found[start : start + _STEP]
-            if (top := int(own.max())) < grading.record_bit:
-                continue
-            places = np.flatnonzero(own >= grading.record_bit)
-            if top == grading.unsettled:
-                is_open = own[places] == top
-                left.append(places[is_open] + start)
-                places = places[~is_open]
-            own &= grading.record_bit - 1
-            bits = map(grading.failure_bit, range(grading.rules))
-            failing = (own[places] & bit != 0 for bit in bits if bit <= own.max())
-            left.append(best_of(self._strip, places + (first + start), failing) - first)
-        if records.holder is not None:
-            left.append(np.array([records.holder - first]))
+        left = [] if records.holder is None else [np.array([records.holder - first])]
+        for places in _marked(found, grading.record_bit):
+            own = found[places]
+            found[places] = own & grading.record_bit - 1
+            if (is_open := own == grading.unsettled).any():
+                left.append(places[is_open])
+                places, own = places[~is_open], own[~is_open]
+            masks = (own & grading.failure_bit(rule) != 0 for rule in range(grading.rules))
+            left.append(best_of(self._strip, places + first, filter(np.any, masks)) - first)
         places = np.sort(np.concatenate([np.arange(0), *left]))
         found[places] = 0
         return places[np.diff(places, prepend=-1) > 0]
@@ -127,6 +120,17 @@ class Screen:
         if strip.is_subnormal or strip.terms.waivers:  # either may excuse a failure
             most = most[0], np.full(count, np.inf)
         return grades.thresholds(least, most, records.failures[rule])
+
+
+def _marked(found: Array, least: int) -> Iterator[Array]:
+    """The places of grades from `least` up, in batches that are neither tiny nor beyond a cache."""
+    batch: list[Array] = []
+    for start in range(0, found.size, _STEP):
+        (places,) = (found[start : start + _STEP] >= least).nonzero()
+        batch += [places + start] if places.size else []
+        if batch and (sum(map(len, batch)) >= BLOCK or start + _STEP >= found.size):
+            yield np.concatenate(batch)
+            batch = []
 
 
 @cache

@@ -8,7 +8,7 @@ import numpy as np
 from refimpl.arithmetic import widen
 from refimpl.bits import Array
 from refimpl.formats import F32
-from refimpl.judge.patterns import cut, patterns
+from refimpl.judge.patterns import patterns
 from refimpl.judge.shortcuts.grades import UNFLUSHABLE, relative_doubt
 from refimpl.literals import value_of
 from refimpl.ops import Op
@@ -29,6 +29,14 @@ class Approximations(NamedTuple):
     arrays: tuple[Array, ...]
 
 
+class _Found(NamedTuple):
+    values: Array
+    low: float  # none is outside these
+    high: float
+    absolute: float = 0.0  # how far beyond the op's margin a value v may err
+    steepness: float = 0.0  # and this times v^2 more
+
+
 class Values:
     """For a run of bit patterns, in parts that cross no multiple of `step`."""
 
@@ -40,10 +48,9 @@ class Values:
 
     def of(self, part: range) -> Approximations:
         """They last until the next call."""
-        values, absolute, steepness = self._values(part)
+        values, low, high, absolute, steepness = self._fitted(part) or self._estimated(part)
         relative = relative_doubt(self._op.margin)
-        if _binade(values.item(0)) == _binade(values.item(-1)):
-            low, high = float(values.min()), float(values.max())
+        if low > 0 or high < 0:
             least, most = (low, high) if low > 0 else (-high, -low)
             doubt = absolute + most * (relative + most * steepness)
             least, most = self._past_a_level(part) or (least - doubt, most + doubt)
@@ -51,18 +58,23 @@ class Values:
                 return Approximations(True, (values, *map(np.asarray, (doubt, least, most))))
         return Approximations(False, (values, *map(np.asarray, (absolute, relative, steepness))))
 
-    def _values(self, part: range) -> tuple[Array, float, float]:
-        """With how far beyond the op's margin a value v may err: absolutely, and times v^2."""
+    def _fitted(self, part: range) -> _Found | None:
         rows = slice(part.start // ROW - self._first, part[-1] // ROW + 1 - self._first)
-        if self._pieces is not None and (doubt := self._pieces.doubt[rows].max()) < np.inf:
-            values = self._buffer[: rows.stop - rows.start]
-            for some in cut(range(rows.start, rows.stop), _ROWS_AT_ONCE):
-                own = values[some.start - rows.start : some.stop - rows.start]
-                self._pieces.values(slice(some.start, some.stop), own)
-            own = values.reshape(-1)[part.start % ROW :][: len(part)]
-            return own, float(doubt), self._pieces.steepness
+        pieces = self._pieces
+        if pieces is None or not (doubt := float(pieces.doubt[rows].max())) < np.inf:
+            return None
+        values = self._buffer[: rows.stop - rows.start]
+        for at in range(0, len(values), _ROWS_AT_ONCE):
+            own = values[at : at + _ROWS_AT_ONCE]
+            pieces.values(slice(rows.start + at, rows.start + at + len(own)), own)
+        lows, highs = pieces.ends[:, rows].tolist()
+        own = values.reshape(-1)[part.start % ROW :][: len(part)]
+        return _Found(own, min(lows), max(highs), doubt, pieces.steepness)
+
+    def _estimated(self, part: range) -> _Found:
         assert self._op.estimate is not None
-        return self._op.estimate(widen(patterns(F32, part.start, part.stop))), 0.0, 0.0
+        values = self._op.estimate(widen(patterns(F32, part.start, part.stop)))
+        return _Found(values, float(values.min()), float(values.max()))
 
     def _past_a_level(self, part: range) -> tuple[float, float] | None:
         """On a level asymptote, it is known which side of a power of two the magnitudes are."""

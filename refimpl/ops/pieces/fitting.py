@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -32,6 +32,16 @@ class Pieces:
     basis: Array  # a column for each lane of a piece
     divisor: "Pieces | None" = None
     steepness: float = 0.0
+
+    @cached_property
+    def ends(self) -> Array:
+        """For each piece, a number under all of its values and one over them all."""
+        if self.divisor or not (self.basis[0] == 1).all():
+            return np.array([[-np.inf], [np.inf]]).repeat(self.doubt.size, axis=1)
+        level, sizes = self.coefficients[:, 0], np.abs(self.coefficients.T, order="C")
+        # No entry of the basis is over 1 in size.
+        reach = sizes[1:].sum(axis=0) + sizes.sum(axis=0) * (2 * len(sizes) * UNIT_ROUNDOFF)
+        return np.stack([level - reach, level + reach])
 
     def values(self, rows: slice, out: Array) -> None:
         """Fill a row of `out` for each of these pieces."""
