@@ -149,3 +149,9 @@ def as_float(bits: Any, dtype: Any = None) -> Any:
             f"as_float needs integers as wide as {dtype or 'f16, f32 or f64'}, not {array.dtype}"
         )
     return array.view(float_dtype(name))
+
+
+def all_are(bits: Array, value: int) -> bool:
+    # Without the Python layers of `all`, which would cost as much as the comparison.
+    same = np.equal(bits, bits.dtype.type(value))
+    return bool(same[same.argmin()])

@@ -28,9 +28,3 @@ def looks_straight(values: Array) -> bool:
     """Whether the ends alone suggest a line."""
     bits = as_uint(values)
     return bits.item(-1) - bits.item(0) in (0, bits.size - 1)
-
-
-def all_are(bits: Array, value: int) -> bool:
-    # Without the Python layers of `all`, which would cost as much as the comparison.
-    same = np.equal(bits, bits.dtype.type(value))
-    return bool(same[same.argmin()])

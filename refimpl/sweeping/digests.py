@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from refimpl.bits import Array, as_uint
+from refimpl.bits import Array, all_are, as_uint
 from refimpl.formats import Format
-from refimpl.judge.patterns import WIDE_BLOCK, all_are
+from refimpl.judge.patterns import WIDE_BLOCK
 
 _DIGITS = 16
 

@@ -35,6 +35,10 @@ from refimpl.toolchain import Flags
 
 Scratch = Callable[[], Path]  # gives a folder that lasts as long as the program
 
+_AHEAD = (
+    3  # launches in a stream's queue; with fewer, the device and its reader wait for each other
+)
+
 _Variant = tuple[Flags, tuple[str, ...]]  # one build: its flags, and an interface's macros
 
 
@@ -128,7 +132,7 @@ class DriverProgram(Program):
     def stream(
         self, starts: Iterable[int], count: int, *, hold: int = 1, in_place: bool = False
     ) -> Generator[Chunk, None, None]:
-        """Outputs are read-only views of hold + 2 shared buffers; the device runs a chunk ahead.
+        """Outputs are read-only views of shared buffers; the device runs a few chunks ahead.
 
         With a 32-bit input, the worker makes the inputs and poisons the outputs, and both are
         checked, as are their guard bands. If the output has 32 bits too, a GPU does all that, and
@@ -140,20 +144,22 @@ class DriverProgram(Program):
         if batch is None:
             yield from by_run
             return
-        ring = self._ring_for(batch, hold + 1)
+        ring = self._ring_for(batch, hold + _AHEAD)
 
-        def collect(start: int, slot: int, is_intact: Callable[[], bool]) -> Chunk:
-            output = ring.output(slot)
-            outcome = Outcome(output) if is_intact() else self._diagnosed(start, output, in_place)
-            output.flags.writeable = False
+        def collect(start: int, slot: int, intact: Callable[[], Array | None]) -> Chunk:
+            if (output := intact()) is None:
+                outcome = self._diagnosed(start, ring.output(slot), in_place)
+            else:
+                outcome = Outcome(output)
+            outcome.output.flags.writeable = False
             return Chunk(start, outcome, ring.path, ring.offset(slot))
 
-        pending: deque[tuple[int, int, Callable[[], bool]]] = deque()
-        for start, slot in zip(starts, itertools.cycle(range(hold + 1))):
+        pending: deque[tuple[int, int, Callable[[], Array | None]]] = deque()
+        for start, slot in zip(starts, itertools.cycle(range(hold + _AHEAD))):
             pending.append((start, slot, ring.feed(start, slot)))
-            if len(pending) > 1:
+            if len(pending) > _AHEAD:
                 yield collect(*pending.popleft())
-        if pending:
+        while pending:
             yield collect(*pending.popleft())
 
     def close(self) -> None:

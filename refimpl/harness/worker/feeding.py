@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from refimpl.bits import EXSIGNBIT_SP32, Array, as_uint
+from refimpl.bits import EXSIGNBIT_SP32, Array, all_are, as_uint
 from refimpl.formats import Format
 from refimpl.harness.guards import poisoned
 from refimpl.harness.launch import GUARD, Batch
@@ -45,7 +45,7 @@ def macros(batch: Batch) -> tuple[str, ...]:
 
 
 class HostFeeder:
-    """A `Feed` that leaves it to the slot's reader to call `is_all_written`.
+    """A `Feed` that leaves it to the slot's reader to call `written`.
 
     The next launch then need not wait for that search, which also brings the outputs into the
     reader's cache. A `trusted` kernel is known to leave its input alone.
@@ -88,18 +88,22 @@ def in_place_feeder(execute: _Execute, slots: list[Array], fmt: Format) -> Feed:
     return feed
 
 
-def is_all_written(output: Array, feed_twisted: Callable[[], bool]) -> bool:
-    """Whether a `HostFeeder`'s launch wrote every output. If in doubt, it is made again."""
-    bits, poison = output.view(f"i{output.itemsize}"), _POISONS[output.itemsize]
+def written(output: Array, feed_twisted: Callable[[], bool]) -> Array | None:
+    """A `HostFeeder`'s outputs, if its launch wrote them all. If in doubt, that is made again.
+
+    Outputs that prove to be all the same come as one repeated, which nobody need read again.
+    """
+    bits, poison = as_uint(output), _POISONS[output.itemsize]
+    if bits[0] == bits[-1] != poison and all_are(bits, bits[0]):
+        return np.broadcast_to(output[:1], output.shape)
     # As a signed integer, a wide poison is greater than any float that is not a NaN.
-    if output.itemsize > 1 and bits.max() < poison:
-        return True
-    bits = as_uint(output)
+    if output.itemsize > 1 and output.view(f"i{output.itemsize}").max() < poison:
+        return output
     rows, rest = _in_rows(bits)
     if not any((row == poison).any() for row in (*rows, rest)):
-        return True
+        return output
     kept = bits == poison
-    return feed_twisted() and not (kept & (bits == poison ^ TWIST)).any()
+    return output if feed_twisted() and not (kept & (bits == poison ^ TWIST)).any() else None
 
 
 def _bands(buffer: Array) -> tuple[bytes, bytes]:

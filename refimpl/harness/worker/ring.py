@@ -7,7 +7,7 @@ from refimpl.bits import Array
 from refimpl.harness.job import Job
 from refimpl.harness.launch import GUARD, Batch
 from refimpl.harness.worker.client import Worker
-from refimpl.harness.worker.feeding import TWIST, is_all_written
+from refimpl.harness.worker.feeding import TWIST, written
 from refimpl.harness.worker.memory import SharedRegion
 from refimpl.process import Ticket
 
@@ -35,19 +35,18 @@ class Ring:
             raise
         self._needs_search &= not (trusted and job.output.size < 4)  # these often equal a poison
 
-    def feed(self, start: int, slot: int) -> Callable[[], bool]:
-        """Queue a launch. What this returns waits for it, and says whether all looked intact."""
+    def feed(self, start: int, slot: int) -> Callable[[], Array | None]:
+        """Queue a launch. What this returns waits for it, and gives its outputs if intact."""
         ticket = self._send(start, slot)
 
-        def is_intact() -> bool:
-            return self._answer(ticket) and (
-                not self._needs_search
-                or is_all_written(
-                    self.output(slot), lambda: self._answer(self._send(start, slot, TWIST))
-                )
-            )
+        def intact() -> Array | None:
+            if not self._answer(ticket):
+                return None
+            if not self._needs_search:
+                return self.output(slot)
+            return written(self.output(slot), lambda: self._answer(self._send(start, slot, TWIST)))
 
-        return is_intact
+        return intact
 
     def output(self, slot: int) -> Array:
         return self._region.buffers[1 + slot][GUARD:].view(self._fmt.dtype)[: self._batch.count]

@@ -32,6 +32,8 @@ ANY_NAN = OutputLine("nan")
 def find_lines(values: Array, edges: Array, *, any_nan: bool) -> list[OutputLine | None]:
     """For each cell of up to BLOCK f32 values between `edges`, the line that every one is on."""
     bits, places = as_uint(values), edges.tolist()
+    if values.strides == (0,):  # one value, repeated
+        return [_through(bits.item(0), bits.item(0), 0, bits.size, any_nan)] * (edges.size - 1)
     ends = zip(bits[edges[:-1]].tolist(), bits[edges[1:] - 1].tolist(), strict=True)
     guesses = [
         _through(*pair, *cell, any_nan)

@@ -9,6 +9,7 @@ far outside f32's range throughout.
 """
 
 from collections.abc import Mapping
+from functools import lru_cache
 
 import numpy as np
 
@@ -65,10 +66,7 @@ def judge_stretch(
         return None
     if _has_waiver_edge(strip, lanes):
         return None
-    # One more than is kept at each end, to see whether the last of those ties with the next.
-    ends = np.r_[lanes[: WORST_KEPT + 1], lanes[-WORST_KEPT - 1 :]]
-    probes = strip.in_rank_order(np.union1d(spread(*_ends(lanes), _PROBES), ends))
-    block = strip.block(probes)
+    block = strip.block(strip.in_rank_order(_probes(lanes)))
     sizes = _sizes(block)
     if not _is_even(block, sizes):
         return None
@@ -91,6 +89,13 @@ def judge_stretch(
 
 def _ends(lanes: range) -> tuple[int, int]:
     return lanes[0], lanes[-1]
+
+
+@lru_cache(maxsize=4)
+def _probes(lanes: range) -> Array:
+    # One more than is kept at each end, to see whether the last of those ties with the next.
+    ends = np.r_[lanes[: WORST_KEPT + 1], lanes[-WORST_KEPT - 1 :]]
+    return np.union1d(spread(*_ends(lanes), _PROBES), ends)
 
 
 def _never_cross(line: OutputLine, wanted: OutputLine) -> bool:

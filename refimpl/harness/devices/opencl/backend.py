@@ -187,7 +187,9 @@ class OpenCLKernel(BuiltKernel):
         self.enqueue(batch, memory)
         for index, whole in wholes.items():
             if backend.shares_memory:
-                _map(backend.queue, whole, cl.map_flags.READ, waits=False).base.release(backend.queue)
+                _map(backend.queue, whole, cl.map_flags.READ, waits=False).base.release(
+                    backend.queue
+                )
             else:
                 cl.enqueue_copy(backend.queue, buffers[index], whole)
         backend.queue.finish()
