@@ -24,7 +24,7 @@ SWEEPS = (
     "sweep sin --model libclc --range 0:1e9",
     "sweep exp --device opencl:portable",
     "sweep tanh --device vulkan:llvmpipe --range 1e-3:100",
-    "sweep tanh --device c --range 1e-3:100",
+    "sweep tanh --device c --kernel examples/tanh.c --range 1e-3:100",
     "sweep tanh --device interp --range 1:16",
 )
 

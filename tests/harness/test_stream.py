@@ -112,6 +112,19 @@ def test_the_last_output_is_missed_among_numbers_or_nans(device, write):
             assert np.flatnonzero(chunk.outcome.unwritten).tolist() == [COUNT - 1]
 
 
+@pytest.mark.parametrize("place", [0, 1, COUNT // 2, COUNT - 1])
+def test_one_output_that_stands_out_from_equal_ones_is_kept(device, write, place):
+    odd = 0x3F800000 + place
+    body = f"if (x[i] != {odd}u) y[i] = x[i] == {odd + COUNT}u ? 8u : 7u;"
+    with build(device, write, body) as program:
+        starts = [0x3F800000 + COUNT * k for k in range(3)]
+        missed, other, even = (chunk.outcome for chunk in program.stream(starts, COUNT, hold=3))
+        assert np.flatnonzero(missed.unwritten).tolist() == [place]
+        assert np.flatnonzero(other.output.view(np.uint32) != 7).tolist() == [place]
+        assert np.array_equal(even.output.view(np.uint32), np.full(COUNT, 7))
+        assert other.unwritten is even.unwritten is None
+
+
 def test_a_later_stream_sees_nothing_of_an_earlier_one(device, write):
     with build(device, write, f"if (x[i] != {HIT}u) {FLIP}") as program:
         next(program.stream([0, 5, 9], 999))  # left with a launch under way

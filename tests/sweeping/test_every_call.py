@@ -1,6 +1,7 @@
 """Sweeps of several operands, parameters, formulas and output types."""
 
 import hashlib
+import importlib
 import itertools
 import json
 import pickle
@@ -39,6 +40,7 @@ def chosen(op, fmt, text=None, samples=None, **more):
 
 @pytest.fixture
 def small_units(monkeypatch):
+    importlib.import_module("refimpl.api.sweep")  # or its modules would keep the patched size
     monkeypatch.setattr(coverage_module, "CHUNK", 1 << 12)
 
 

@@ -62,6 +62,9 @@ def both_ways(terms, start, output, expected=None):
     x = patterns(F32, start, start + output.size)
     plain = terms.tally(start, [x], output, expected)
     assert plain_data(asdict(quick)) == plain_data(asdict(plain))
+    if np.ptp(output.view(np.uint32)) == 0:  # as a stream gives such outputs
+        quick = tally_consecutive(terms, start, np.broadcast_to(output[:1], x.shape), expected)
+        assert plain_data(asdict(quick)) == plain_data(asdict(plain))
     return quick
 
 

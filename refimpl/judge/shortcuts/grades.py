@@ -99,21 +99,23 @@ class Grading:
         doubt: Expr,
         record: Expr,
         rules: Sequence[tuple[Thresholds[Expr], Expr | None]],
-        magnitudes: Sequence[Expr] = (),
+        scale: Expr | None = None,
     ) -> Expr:
         """The value and its doubt are float64. A rule that wants a model's bits comes with them.
 
-        `magnitudes` are the least and the most of the true values, if known and both normal.
+        `scale` is 1 / the ULP, if all the true values are known to be normal and to share it.
         """
-        least, most = magnitudes or (abs(value) - doubt, abs(value) + doubt)
-        error = _Span.around(abs(output.to(F64.dtype) - value), doubt, least, most)
+        least, most = abs(value) - doubt, abs(value) + doubt
+        # Beside a power of two the ULP is in doubt too.
+        scales = (per_ulp(most), per_ulp(least)) if scale is None else (scale, scale)
+        error = _Span.around(abs(output.to(F64.dtype) - value), doubt, *scales)
         place, is_record = bin_of(error.high), error.high >= _single(record)
-        is_settled = bin_of(as_int(error.low) - 1) == place
+        is_settled = error.is_in_one_bin
         if self.is_level:
-            ties = is_record & (error.low <= _single(record)) & (doubt * per_ulp(least) < _TELLING)
+            ties = is_record & (error.low <= _single(record)) & (doubt * scales[1] < _TELLING)
             place, is_settled = where(ties, LEVEL, place), is_settled | ties
             is_record &= ~ties
-        if not magnitudes:
+        if scale is None:
             # A zero that may be a flush is the rules' to name, even where the bound allows it.
             is_settled &= (least >= UNFLUSHABLE) | (least >= F32.smallest_subnormal) & (output != 0)
             is_settled &= most < F32.largest
@@ -145,10 +147,17 @@ class _Span(NamedTuple):
     high: Expr
 
     @classmethod
-    def around(cls, gap: Expr, doubt: Expr, least: Expr, most: Expr) -> "_Span":
-        """Beside a power of two the ULP is in doubt too. Rounding keeps errors in their order."""
+    def around(cls, gap: Expr, doubt: Expr, least_scale: Expr, most_scale: Expr) -> "_Span":
+        """Rounding keeps errors in their order."""
         near, far = gap - doubt, gap + doubt
-        return cls(near, far, _single(near * per_ulp(most)), _single(far * per_ulp(least)))
+        return cls(near, far, _single(near * least_scale), _single(far * most_scale))
+
+    @property
+    def is_in_one_bin(self) -> Expr:
+        """The edges are powers of two, and an end that is on one may be in either bin."""
+        edge = (self.high.bits & F32.infinity_bits).view(F32.dtype)
+        first, last = HISTOGRAM_EDGES[0], HISTOGRAM_EDGES[-1]
+        return (self.high < first) | (self.low > edge) | (self.low > last)
 
 
 def _surely_fails(output: Expr, error: _Span, own: Thresholds[Expr], expected: Expr | None) -> Expr:

@@ -145,7 +145,7 @@ def _line(grading: Grading, by_model: tuple[bool, ...], are_alike: bool) -> Stra
             for number, has_model in enumerate(by_model)
         ]
         if are_alike:
-            return grading.grade(output, value, first, record, rules, (second, third))
+            return grading.grade(output, value, first, record, rules, second)
         doubt = mad(abs(value), mad(abs(value), third, second), first)
         return grading.grade(output, value, doubt, record, rules)
 

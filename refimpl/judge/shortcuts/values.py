@@ -21,7 +21,7 @@ _ROWS_AT_ONCE = 8  # for more, BLAS starts threads, which take cores from the de
 class Approximations(NamedTuple):
     """`arrays` are the values and then three numbers.
 
-    If all `are_alike` in sign and ULP, those are the doubt, and the least and the most magnitude.
+    If all `are_alike` in sign and ULP, the first is the doubt and the second is 1 / that ULP.
     Otherwise they are the coefficients of the doubt, which is a quadratic in a value's magnitude.
     """
 
@@ -55,7 +55,8 @@ class Values:
             doubt = absolute + most * (relative + most * steepness)
             least, most = self._past_a_level(part) or (least - doubt, most + doubt)
             if UNFLUSHABLE <= least <= most < F32.largest and _binade(least) == _binade(most):
-                return Approximations(True, (values, *map(np.asarray, (doubt, least, most))))
+                scale = math.ldexp(1, F32.precision - _binade(least))
+                return Approximations(True, (values, *map(np.asarray, (doubt, scale, 0.0))))
         return Approximations(False, (values, *map(np.asarray, (absolute, relative, steepness))))
 
     def _fitted(self, part: range) -> _Found | None:
