@@ -24,4 +24,7 @@ def on_one_engine():
     name = os.environ.get("REFIMPL_ENGINE") or "numpy"
     with engine(name), lanes_by_engine() as lanes:
         yield
-    assert bool(lanes["compiled"]) == (name == "compiled")
+    if name == "compiled":
+        assert lanes["compiled"] or not lanes["numpy"]  # a lone built-in has nothing to compile
+    else:
+        assert not lanes["compiled"]

@@ -187,9 +187,7 @@ class OpenCLKernel(BuiltKernel):
         self.enqueue(batch, memory)
         for index, whole in wholes.items():
             if backend.shares_memory:
-                _map(backend.queue, whole, cl.map_flags.READ, waits=False).base.release(
-                    backend.queue
-                )
+                _map(backend.queue, whole, cl.map_flags.READ).base.release(backend.queue)
             else:
                 cl.enqueue_copy(backend.queue, buffers[index], whole)
         backend.queue.finish()
@@ -282,9 +280,8 @@ def _past_guard(whole: Any) -> Any:
     return whole.get_sub_region(GUARD, whole.size - GUARD)
 
 
-def _map(queue: Any, buffer: Any, access: int, *, waits: bool = True) -> Any:
-    shape = (buffer.size,)
-    return cl.enqueue_map_buffer(queue, buffer, access, 0, shape, np.uint8, is_blocking=waits)[0]
+def _map(queue: Any, buffer: Any, access: int) -> Any:
+    return cl.enqueue_map_buffer(queue, buffer, access, 0, (buffer.size,), np.uint8)[0]
 
 
 def _largest_image(device: Any, axes: int) -> Triple:
