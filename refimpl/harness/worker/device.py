@@ -35,9 +35,7 @@ from refimpl.toolchain import Flags
 
 Scratch = Callable[[], Path]  # gives a folder that lasts as long as the program
 
-_AHEAD = (
-    3  # launches in a stream's queue; with fewer, the device and its reader wait for each other
-)
+_AHEAD = 3  # queued launches; with fewer, a device and its reader wait for each other
 
 _Variant = tuple[Flags, tuple[str, ...]]  # one build: its flags, and an interface's macros
 
