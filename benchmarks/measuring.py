@@ -19,7 +19,6 @@ import psutil
 
 ROOT = Path(__file__).resolve().parent.parent
 REFIMPL = (sys.executable, "-m", "refimpl_cli")
-_WATCH_SECONDS = 0.2
 _TIME_STATEMENT = """
 import sys, timeit
 print(min(timeit.repeat(sys.argv[2], sys.argv[1], number=1, repeat=int(sys.argv[3]))))
@@ -90,8 +89,11 @@ def cores(count):
         os.sched_setaffinity(0, allowed)
 
 
-def run(*command, watch=True, codes=(0,), commit=None):
-    """Run a command that must end with one of `codes`, on this checkout's code or a commit's."""
+def run(*command, watch=0.2, codes=(0,), commit=None):
+    """Run a command that must end with one of `codes`, on this checkout's code or a commit's.
+
+    Its memory is sampled every `watch` seconds, which takes some of its time, or else never.
+    """
     ran, ended, tree = Ran(), threading.Event(), _tree(commit)
     paths = [str(tree), str(tree / "cli"), *filter(None, [os.environ.get("PYTHONPATH")])]
     env = {**os.environ, "PYTHONPATH": os.pathsep.join(paths), "PYTHONSAFEPATH": "1"}
@@ -99,7 +101,8 @@ def run(*command, watch=True, codes=(0,), commit=None):
         began = time.perf_counter()
         process = subprocess.Popen(list(map(str, command)), stdout=log, stderr=log, env=env)
         if watch:
-            threading.Thread(target=_watch, args=(process.pid, ran, ended), daemon=True).start()
+            arguments = process.pid, watch, ran, ended
+            threading.Thread(target=_watch, args=arguments, daemon=True).start()
         code = process.wait()
         ran.seconds = time.perf_counter() - began
         ended.set()
@@ -160,8 +163,8 @@ def _tree(commit):
     return folder
 
 
-def _watch(pid, ran, ended):
-    while not ended.wait(_WATCH_SECONDS):
+def _watch(pid, seconds, ran, ended):
+    while not ended.wait(seconds):
         with contextlib.suppress(psutil.Error):
             parent = psutil.Process(pid)
             found = [each.memory_full_info() for each in (parent, *parent.children(recursive=True))]

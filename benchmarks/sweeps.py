@@ -25,7 +25,7 @@ MISH = "x * tanh(softplus(x))"
 QUICK_MISH = "x > 20 ? x : x * (exp(x) * (exp(x) + 2)) / (exp(x) * (exp(x) + 2) + 2)"
 
 
-def sweep(*arguments, watch=True):
+def sweep(*arguments, watch=2.0):
     # A verdict of failure is as good a measurement: PoCL's tanh is wrong at the infinities.
     ran = run(*REFIMPL, "sweep", *arguments, "--json", watch=watch, codes=(0, 1))
     report = json.loads(ran.output)
@@ -121,7 +121,7 @@ def gpu(options):
         raise SkippedError(f"no device's name contains {options.gpu!r}")
     for name in names:
         for op in ("tanh", "sin"):
-            watched, report = sweep(op, "--device", name)  # watching takes time, so is not timed
+            watched, report = sweep(op, "--device", name, watch=0.2)
             runs = [sweep(op, "--device", name, watch=False)[0] for _ in range(3)]
             seconds = statistics.median(each.seconds for each in runs)
             yield Row(f"`sweep {op}` on {name}", f"{report['max_ulp']:.2f} ULP", "", seconds, " s")
