@@ -1,6 +1,6 @@
 """Settling a run of a strip's lanes by their grades, and leaving the rest to the full judge."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import cache
 
 import numpy as np
@@ -38,16 +38,17 @@ class Screen:
         self._grading = Grading(len(self._judging))
 
     @np.errstate(all="ignore")
-    def sift(self) -> tuple[Tally, Array]:
-        """The counts of the lanes that it settles, and the lanes that need the full judge."""
+    def sift(self, leave: Callable[[Array], None]) -> Tally:
+        """The counts of the lanes that it settles. It `leave`s the others to the full judge."""
         strip, lanes, grading, tally = self._strip, self._lanes, self._grading, Tally()
         if not self._judging:
             tally.add_alike(self._bases.items(), len(lanes))
-            return tally, np.arange(0)
+            return tally
         records = sample_records(strip, lanes, self._judging)
-        found = self._grades(records)
-        left = self._take_out(found, records)
-        settled = found.size - left.size
+        found, settled = self._grades(records), len(lanes)
+        for left in self._take_out(found, records):
+            leave(left)
+            settled -= left.size
         tally.add_alike(self._bases.items(), settled)
         if (top := int(found.max())) >> BIN_BITS:
             masks = {
@@ -64,23 +65,23 @@ class Screen:
             found *= is_other
             settled, top = settled - ties, int(found.max())
         tally.add_errors(settled, [int(np.count_nonzero(found > place)) for place in range(top)])
-        return tally, left + lanes.start
+        return tally
 
-    def _take_out(self, found: Array, records: Records) -> Array:
-        """The places that need the full judge. Their grades become 0, and no mark is left."""
+    def _take_out(self, found: Array, records: Records) -> Iterator[Array]:
+        """Batches of the lanes that need the full judge. Their grades become 0, and marks go."""
         grading, first = self._grading, self._lanes.start
-        left = [] if records.holder is None else [np.array([records.holder - first])]
+        if records.holder is not None:
+            found[records.holder - first] = grading.unsettled
         for places in _marked(found, grading.record_bit):
             own = found[places]
             found[places] = own & grading.record_bit - 1
-            if (is_open := own == grading.unsettled).any():
-                left.append(places[is_open])
-                places, own = places[~is_open], own[~is_open]
+            is_open = own == grading.unsettled
+            contenders, own = places[~is_open] + first, own[~is_open]
             masks = (own & grading.failure_bit(rule) != 0 for rule in range(grading.rules))
-            left.append(best_of(self._strip, places + first, filter(np.any, masks)) - first)
-        places = np.sort(np.concatenate([np.arange(0), *left]))
-        found[places] = 0
-        return places[np.diff(places, prepend=-1) > 0]
+            best = best_of(self._strip, contenders, filter(np.any, masks))
+            lanes = np.concatenate([places[is_open] + first, best])
+            found[lanes - first] = 0
+            yield lanes
 
     def _grades(self, records: Records) -> Array:
         strip, lanes = self._strip, self._lanes

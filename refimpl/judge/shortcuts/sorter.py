@@ -5,7 +5,9 @@ import itertools
 import numpy as np
 
 from refimpl.arithmetic import BLOCK
+from refimpl.bits import Array
 from refimpl.formats import F32
+from refimpl.judge.patterns import cut
 from refimpl.judge.shortcuts.envelopes import IRREGULAR, envelopes
 from refimpl.judge.shortcuts.screen import Screen
 from refimpl.judge.shortcuts.straight_outputs import OutputLine, find_lines
@@ -29,7 +31,7 @@ class Sorter:
         self._envelopes = envelopes(strip, edges)
         self._tally = Tally()
         self._unsettled: list[range] = []  # for the screen, which likes long runs
-        self._waiting = [np.arange(edges[0])]  # for the full judge, which likes many at once
+        self._waiting = np.arange(edges[0])  # for the full judge
 
     def run(self) -> Tally:
         strip, edges = self._strip, self._edges
@@ -45,10 +47,16 @@ class Sorter:
             first = stop
         for lanes in self._unsettled:
             self._sift(lanes)
-        left = np.concatenate(self._waiting)
-        for at in range(0, left.size, BLOCK):
-            self._tally.merge(strip.tally(left[at : at + BLOCK]))
+        if self._waiting.size:
+            self._tally.merge(strip.tally(self._waiting))
         return self._tally
+
+    def _leave(self, lanes: Array) -> None:
+        """To the full judge, which takes them once they fill a block."""
+        self._waiting = np.concatenate([self._waiting, lanes])
+        while self._waiting.size >= BLOCK:
+            self._tally.merge(self._strip.tally(self._waiting[:BLOCK]))
+            self._waiting = self._waiting[BLOCK:]
 
     def _settle(self, lanes: range, line: OutputLine | None, wanted: OutputLine | None) -> None:
         """Judge lanes that share a line as one stretch, or else as two, or else one by one."""
@@ -73,11 +81,11 @@ class Sorter:
             stop = first + len(list(group))
             part = range(max(lanes.start, first * BLOCK), min(lanes.stop, stop * BLOCK))
             if IRREGULAR in own:
-                self._waiting.append(np.arange(part.start, part.stop))
+                for some in cut(part, BLOCK):
+                    self._leave(np.arange(some.start, some.stop))
             else:
-                tally, left = Screen(self._strip, part, self._envelopes, slice(first, stop)).sift()
-                self._tally.merge(tally)
-                self._waiting.append(left)
+                screen = Screen(self._strip, part, self._envelopes, slice(first, stop))
+                self._tally.merge(screen.sift(self._leave))
             first = stop
 
 
