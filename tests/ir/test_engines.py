@@ -222,6 +222,33 @@ def python(*arguments, fake=None, **variables):
     return subprocess.run(command, env=os.environ | variables, capture_output=True, text=True)
 
 
+FORK_WHILE_COMPILING = """
+import os, signal, threading, time, numpy, refimpl
+from llvmlite import binding
+x, parse, is_compiling = numpy.ones(99, "f4"), binding.parse_assembly, threading.Event()
+def work(op):
+    return refimpl.evaluate(op, x, model="libclc")
+def slowly(text):
+    is_compiling.set()
+    time.sleep(0.3)
+    return parse(text)
+work("exp")
+binding.parse_assembly = slowly
+threading.Thread(target=work, args=["tanh"]).start()
+is_compiling.wait()
+if os.fork():
+    print(os.wait()[1])
+else:
+    signal.alarm(20)
+    os._exit(int(work("log").any()))
+"""
+
+
+def test_a_child_that_is_forked_while_a_thread_compiles_can_compile():
+    need_module("llvmlite")
+    assert python("-c", FORK_WHILE_COMPILING, REFIMPL_ENGINE="compiled").stdout == "0\n"
+
+
 def test_llvmlite_is_imported_only_for_long_work():
     need_module("llvmlite")
     assert python("-c", LONG_WORK).stdout.split() == ["False", "True"]

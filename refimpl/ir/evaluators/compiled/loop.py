@@ -6,7 +6,6 @@ for a careful loop, which is compiled when first used. What that doubts too is l
 
 import ctypes
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -80,6 +79,7 @@ class Loop:
         self._table_arrays = [np.frombuffer(each, np.uint8) for each in self._tables]
         sizes = [line.code.type_of(each).itemsize for each in line.operations]
         self.lanes = PARTS * processor.vector_bits // (8 * max(4, *sizes))
+        self._functions: dict[bool, Callable[..., int]] = {}
 
     def run(self, inputs: Sequence[Array], out: Array, *, takes_care: bool) -> Array | None:
         """Fill `out` but for the lanes that are returned. It may share no memory with an input.
@@ -89,22 +89,18 @@ class Loop:
         rounds, last = -(-out.size // self.lanes), out.size - self.lanes
         doubted = np.empty(rounds, np.int64)
         arrays = (doubted, out, *inputs, *self._table_arrays)
-        count = self._hasty(rounds, last, *arrays)
+        count = self._compiled(is_careful=False)(rounds, last, *arrays)
         if count and takes_care:
-            count = self._careful(count, last, *arrays)
+            count = self._compiled(is_careful=True)(count, last, *arrays)
         return (doubted[:count, None] + np.arange(self.lanes)).reshape(-1) if count else None
 
-    @cached_property
-    def _hasty(self) -> Callable[..., int]:
-        return self._compiled(self.text(is_careful=False))
-
-    @cached_property
-    def _careful(self) -> Callable[..., int]:
-        return self._compiled(self.text(is_careful=True))
-
-    def _compiled(self, text: str) -> Callable[..., int]:
-        arrays: list[Any] = [ctypes.py_object] * (2 + len(self._varies) + len(self._tables))
-        return machine_code(self._processor, text, (ctypes.c_int64, ctypes.c_int64, *arrays))
+    def _compiled(self, *, is_careful: bool) -> Callable[..., int]:
+        """Not a `cached_property`, whose lock a fork meanwhile would leave held in the child."""
+        if is_careful not in self._functions:
+            arrays: list[Any] = [ctypes.py_object] * (2 + len(self._varies) + len(self._tables))
+            text, takes = self.text(is_careful=is_careful), (*[ctypes.c_int64] * 2, *arrays)
+            self._functions[is_careful] = machine_code(self._processor, text, takes)
+        return self._functions[is_careful]
 
     def text(self, *, is_careful: bool) -> str:
         """It names no register and holds no table, so that lines which are alike share it."""

@@ -1,6 +1,7 @@
 """The processor that code is written for, and LLVM, which turns its text into machine code."""
 
 import ctypes
+import os
 import re
 import threading
 from collections.abc import Callable, Collection, Sequence
@@ -14,6 +15,12 @@ _OLDEST = (0, 45)  # the first whose LLVM reads `splat`
 # LLVM calls the C library for these where there is no instruction, and aborts if one is missing.
 _LIBRARY = ("fma", *(f + s for f in ("floor", "ceil", "trunc", "rint") for s in ("", "f")))
 _COMPILING = threading.Lock()
+if hasattr(os, "register_at_fork"):  # a fork waits, or its child would never see the lock released
+    os.register_at_fork(
+        before=_COMPILING.acquire,
+        after_in_parent=_COMPILING.release,
+        after_in_child=_COMPILING.release,
+    )
 
 
 @dataclass(frozen=True)
