@@ -217,6 +217,21 @@ def test_what_nothing_settles_is_not_known(text):
     assert not truth_of(text, [np.float32([2, 3])]).known.any()
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize(
+    ("test", "known"),
+    [
+        ("sqrt(2)**2 == 2", [False, False]),
+        ("not sin(1)**2 + cos(1)**2 < 1", [False, False]),
+        ("x > 0 or sqrt(2)**2 == 2", [False, True]),
+        ("x > 0 and sqrt(2)**2 == 2", [True, False]),
+    ],
+)
+def test_a_constant_test_that_nothing_settles_loses_the_lanes_that_need_it(test, known, dtype):
+    truth = truth_of(f"where({test}, x, 7)", [np.array([-3, 3], dtype).repeat(1 << 14)])
+    assert truth.known[[0, -1]].tolist() == known
+
+
 @pytest.mark.parametrize("name", ["sin", "cos", "tan"])
 @pytest.mark.parametrize(("angle", "half_turns"), [("pi * x", 1), ("-2 * x * pi / 8", -0.25)])
 def test_multiples_of_pi_settle(name, angle, half_turns):

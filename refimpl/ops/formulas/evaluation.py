@@ -195,7 +195,7 @@ class Evaluator:
                 break
             with lanes.precision(bits):
                 found = {term: _as_estimate(value) for term, value in self._fixed(bits).items()}
-        return found
+        return {t: u._replace(value=u.value != 0) if t.is_test else u for t, u in found.items()}
 
     def _spread(self, size: int) -> dict[Term, Estimate]:
         return {term: u.spread(size) for term, u in self.constants.items()}

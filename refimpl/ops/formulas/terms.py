@@ -20,6 +20,7 @@ from refimpl.formats import Format
 _FOLDED_BITS = 4096  # a constant that is any longer is left as steps
 _SHORT = 1 << 26  # an f32 times a whole number below this is exact in float64
 _MULTIPLIED_OUT = 64  # the largest power that becomes products
+_TESTS = ("less", "equal", "isnan", "isinf", "signbit", "not", "and", "or")
 
 Value = TypeVar("Value")
 
@@ -37,6 +38,7 @@ class Term:
     def __init__(self, kind: str, arguments: "tuple[Term, ...]", detail: Any) -> None:
         self.kind, self.arguments, self.detail = kind, arguments, detail
         self.varies: bool = kind == "operand" or any(each.varies for each in arguments)
+        self.is_test = kind in _TESTS
         self.simplest: Term | None = None  # once `identities` has looked at it
 
     def __neg__(self) -> "Term":

@@ -58,11 +58,11 @@ def first_pass(source: Op | Term) -> FirstPass | None:
     root = term_of(source) if isinstance(source, Op) else source
     if not (root and root.varies) or any(each.kind == "opaque" for each in in_order([root])):
         return None
-    return FirstPass(where(root, 1, 0) if steps.is_test(root) else root)
+    return FirstPass(where(root, 1, 0) if root.is_test else root)
 
 
 def _constant(term: Term) -> Any:
-    return answer_of(term) if steps.is_test(term) else _SPECIAL.get(term) or number_of(term)
+    return answer_of(term) if term.is_test else _SPECIAL.get(term) or number_of(term)
 
 
 def _is_far(u: Wide) -> Array:

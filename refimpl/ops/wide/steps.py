@@ -93,7 +93,7 @@ def _where(test: Answer, p: Wide, q: Wide) -> Wide:
     return u.lost_at(test.is_lost)
 
 
-_TESTS: dict[str, Callable[..., Answer]] = {
+_STEPS: dict[str, Callable[..., Any]] = {
     "less": _compare(np.less),
     "equal": _compare(np.equal),
     "isnan": lambda u: Answer(u.has(NAN), _is_lost(u)),
@@ -102,9 +102,6 @@ _TESTS: dict[str, Callable[..., Answer]] = {
     "not": lambda test: Answer(~test.holds, test.is_lost),
     "and": _connective(np.logical_and, decides=False),
     "or": _connective(np.logical_or, decides=True),
-}
-_STEPS: dict[str, Callable[..., Any]] = {
-    **_TESTS,
     "add": operator.add,
     "mul": operator.mul,
     "div": operator.truediv,
@@ -116,10 +113,6 @@ _STEPS: dict[str, Callable[..., Any]] = {
     "round": _round_to,
     "where": _where,
 }
-
-
-def is_test(term: Term) -> bool:
-    return term.kind in _TESTS
 
 
 def apply(step: Term, arguments: list[Any]) -> Any:
