@@ -255,6 +255,13 @@ def test_a_small_error_among_outputs_that_have_none_is_the_record(op, start):
     assert tally.overall.largest.inputs == (start + 40_001,)
 
 
+def test_errors_of_as_many_steps_are_twice_as_large_at_a_power_of_two():
+    """The sample has none of the inputs whose true value is one."""
+    op, start, count = "where(x == 1.5009765625, 1, x)", 0x3FBF0000, 4 * BLOCK
+    tally = both_ways(terms_for(op, "ulp:8"), start, exact_bits(op, start, count) + 3)
+    assert (tally.overall.max_ulp, tally.overall.largest.inputs) == (6, (0x3FC02000,))
+
+
 @pytest.mark.parametrize("start", [0, SIGN + 5, 0x007F0000])
 def test_flushed_zeros_inside_the_bound_are_no_measure_of_error(start):
     tally = both_ways(terms_for("tanh", "vulkan"), start, np.zeros(BLOCK + 9, np.uint32))

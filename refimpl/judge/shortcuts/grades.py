@@ -76,6 +76,7 @@ class Grading:
     is_thorough: bool = True  # or else, more quickly, it settles only passes by a number of ULP
     # An error that cannot be told from the record is taken to be it. No verdict rests on that.
     is_level: bool = False
+    has_one_value: bool = False  # so is one whose ULP is in doubt, as tanh's is when it nears 1
 
     @property
     def record_bit(self) -> int:
@@ -113,6 +114,8 @@ class Grading:
         is_settled = error.is_in_one_bin
         if self.is_level:
             ties = is_record & (error.low <= _single(record)) & (doubt * scales[1] < _TELLING)
+            if scale is None and not self.has_one_value:
+                ties &= scales[0] == scales[1]
             place, is_settled = where(ties, LEVEL, place), is_settled | ties
             is_record &= ~ties
         if scale is None:

@@ -31,6 +31,7 @@ class Records(NamedTuple):
     failures: Mapping[str, float]  # the same among each rule's failures
     has_failures: bool
     holder: int | None = None  # if the whole sample has that very error, its least input's lane
+    has_one_value: bool = False  # and one true value too, in float64
 
 
 def sample_records(strip: Strip, lanes: range, rules: Iterable[str]) -> Records:
@@ -41,7 +42,8 @@ def sample_records(strip: Strip, lanes: range, rules: Iterable[str]) -> Records:
     failures = {name: _least_shown(name, tally.rules[name]) for name in rules}
     has_failures = tally.overall.failed > 0
     if sizes.min() == sizes.max() and sum(tally.histogram) == sample.size:
-        return Records(float(sizes[0]), failures, has_failures, int(strip.in_rank_order(sample)[0]))
+        holder, has_one_value = strip.in_rank_order(sample)[0], not np.ptp(block.truth.value)
+        return Records(float(sizes[0]), failures, has_failures, int(holder), has_one_value)
     scores = [tally.overall, *(tally.rules[name] for name in failures)]
     return Records(min(each.max_ulp or 0.0 for each in scores), failures, has_failures)
 

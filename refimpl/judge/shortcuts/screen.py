@@ -92,8 +92,8 @@ class Screen:
             name != "bits" and records.error >= max(each.least_ulps[self._cells].min(), 0.5)
             for name, each in self._judging.items()
         )
-        is_thorough = records.has_failures or any(needs_more)
-        grading = Grading(len(by_model), is_thorough, is_level=records.holder is not None)
+        is_thorough, is_level = records.has_failures or any(needs_more), records.holder is not None
+        grading = Grading(len(by_model), is_thorough, is_level, records.has_one_value)
         to_beat, found = grades.to_beat(records.error), np.empty(len(lanes), grading.dtype)
         patterns = range(strip.start + lanes.start, strip.start + lanes.stop)
         values = Values(strip.terms.conditions.op, patterns, _STEP)
