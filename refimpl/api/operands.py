@@ -14,7 +14,6 @@ from refimpl.files import PathLike
 from refimpl.formats import Accepts, Format, format_of
 from refimpl.ops import Op
 from refimpl.vectors.dumps.arrays import as_array
-from refimpl.vectors.dumps.reading import read_dump
 from refimpl.vectors.dumps.request import Dump, Role
 
 
@@ -57,6 +56,8 @@ def read_values(
     if not is_path(source):
         return Dump(as_array(source, fmt, f"the {role}", accepts))
     columns = reading.input_column if role == "input" else reading.column
+    from refimpl.vectors.dumps.reading import read_dump  # most commands read no file
+
     return read_dump(
         source,
         fmt,
