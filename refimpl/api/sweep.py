@@ -16,6 +16,7 @@ from refimpl.files import PathLike
 from refimpl.float_mode import in_default_mode
 from refimpl.input_ranges import parse_range
 from refimpl.judge import Report
+from refimpl.models import MODELS
 from refimpl.sweeping.checkpoint import Checkpointing, merge
 from refimpl.sweeping.coverage import MOST_INPUTS, Coverage
 from refimpl.sweeping.pool import core_count
@@ -60,9 +61,9 @@ def sweep(
 
     `checkpoint` is a file that `resume` continues from, and that a `shard` ("I/N", from 1) leaves
     for `merge_sweeps`; a shard's own report never passes. If it is a folder, the file is named
-    after the settings and removed at the end. The work goes to `jobs` processes (by default one a
-    core), to `executor`, or to the Dask `scheduler`. `progress(done, total)` is called in this
-    thread with counts of inputs.
+    after the settings and removed at the end. The work goes to `jobs` processes (by default up to
+    one a core), to `executor`, or to the Dask `scheduler`. `progress(done, total)` is called in
+    this thread with counts of inputs.
     """
     choices = parse(options, SweepOptions)
     resume, digests = true_or_false("resume", resume), true_or_false("digests", digests)
@@ -95,6 +96,8 @@ def sweep(
         raise InputError(f"checkpoint is the path of a file, not {checkpoint!r}")
     saving = Checkpointing(checkpoint, resume, _shard(shard))
     workers = _workers(jobs, executor, scheduler, -(-len(coverage.units) // saving.shard[1]))
+    if kernel is None and reference.model in MODELS.values():
+        workers = workers.for_a_built_in_model(coverage)
     return run_sweep(coverage, kernel, reference, choices.rules.terms, saving, workers, progress)
 
 

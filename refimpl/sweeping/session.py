@@ -23,7 +23,8 @@ from refimpl.sweeping.unit import Work, probe_tail
 from refimpl.waiting import result_of
 
 _CORES_PER_JUDGE = 2
-_FIRST_JUDGES = 7  # each takes about a tenth of 1 GiB, and a GPU's driver takes the rest
+# So many fit in 1 GiB: beside a GPU's driver, and by themselves.
+_FIRST_JUDGES, _MODEL_WORKERS = 6, 12
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,13 @@ class Workers:
         """Those to try for a kernel that this process runs. Each costs memory and time to start."""
         if self.is_elastic and kind_of(kernel.device).is_driver:
             return replace(self, jobs=max(min(self.jobs // _CORES_PER_JUDGE, _FIRST_JUDGES), 1))
+        return self
+
+    def for_a_built_in_model(self, coverage: Coverage) -> "Workers":
+        """With shortcuts it takes seconds, so more workers would not be worth their memory."""
+        is_quick = coverage.is_consecutive and not coverage.no_shortcuts
+        if self.is_elastic and is_quick:
+            return replace(self, jobs=min(self.jobs, _MODEL_WORKERS))
         return self
 
     @property

@@ -294,6 +294,19 @@ def test_slow_judges_are_joined_by_more_and_the_report_is_the_same(monkeypatch):
     assert (counts[1], counts[-1]) == (0, 2)
 
 
+@pytest.mark.parametrize(
+    ("options", "wanted"), [({}, 12), ({"jobs": 20}, 20), ({"no_shortcuts": True}, 64)]
+)
+def test_many_cores_are_left_idle_only_by_a_quick_sweep(monkeypatch, options, wanted):
+    def refuse(size, preload):
+        raise OverflowError(size)
+
+    monkeypatch.setattr("refimpl.api.sweep.core_count", lambda: 64)
+    monkeypatch.setattr("refimpl.sweeping.session.Pool", refuse)
+    with pytest.raises(OverflowError, match=f"^{wanted}$"):
+        refimpl.sweep("tanh", model="libclc", **options)
+
+
 def test_a_task_that_kills_every_worker_is_an_error():
     with Pool(1) as pool, pytest.raises(refimpl.DeviceError, match=r"died 3 times.*status 7"):
         pool.submit(os._exit, 7).result()
