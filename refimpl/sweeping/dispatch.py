@@ -30,7 +30,7 @@ _Handed = tuple[int, Future[Findings]]  # with the unit's number
 SAVE_SECONDS = 2.0
 _QUEUED = 256  # units handed out ahead; enough for any cluster that 2^32 inputs can keep busy
 _QUICK_SECONDS = 0.01  # judges that take no longer than this for each unit are enough
-_PATIENCE = 1.0  # seconds lost to slow judges, after which more of them are worth their start
+_PATIENCE = 3.0  # seconds lost to slow judges, after which more of them are worth their start
 
 
 @contextmanager
