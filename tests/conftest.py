@@ -1,4 +1,5 @@
 import os
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -14,6 +15,25 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture
+def shared_devices(monkeypatch):
+    """`refimpl.run` starts a driver for each call, which would cost more than most tests do.
+
+    A driver that is already running does not see a test's folder or environment.
+    """
+    import refimpl
+    from devices import get_device
+
+    class Shared:
+        def __init__(self, name):
+            self.build = get_device(name).build
+
+        def close(self):
+            pass
+
+    monkeypatch.setattr(sys.modules[refimpl.run.__module__], "open_device", Shared)
 
 
 @pytest.fixture

@@ -1,23 +1,11 @@
-import sys
-
 import pytest
 
-import refimpl
 from devices import POCL, get_device
 
 
 @pytest.fixture(autouse=True)
-def _shared_devices(monkeypatch):
-    """`refimpl.run` starts a driver for each call, which would cost more than the tests do."""
-
-    class Shared:
-        def __init__(self, name):
-            self.build = get_device(name).build
-
-        def close(self):
-            pass
-
-    monkeypatch.setattr(sys.modules[refimpl.run.__module__], "open_device", Shared)
+def _on_shared_devices(shared_devices):
+    pass
 
 
 @pytest.fixture

@@ -19,7 +19,7 @@ def write(tmp_path):
 
 
 @pytest.fixture
-def check(write):
+def check(write, shared_devices):
     """`refimpl.run` on a kernel's source, on the device that its language goes with."""
 
     def check(source, op="neg", **options):
