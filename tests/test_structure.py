@@ -37,6 +37,26 @@ def test_no_two_files_import_each_other():
     assert sorted((a, b) for a, b in edges if (b, a) in edges) == []
 
 
+def possessive_groups(pattern):
+    starts = []
+    for mark in re.finditer(r"\\.|\(|\)([*+?]\+)?", pattern):
+        if mark[0] == "(":
+            starts.append(mark.start())
+        elif mark[0][0] == ")" and starts:
+            group = pattern[starts.pop() : mark.end()]
+            yield from [group] if mark[1] else []
+
+
+def test_a_possessive_group_is_atomic():
+    """Debian 12's Python, 3.11.2, keeps what a failed last round of `(?:...)*+` had matched."""
+    nodes = (node for tree in TREES.values() for node in ast.walk(tree))
+    values = (node.value for node in nodes if isinstance(node, ast.Constant))
+    texts = (each.decode("latin-1") if isinstance(each, bytes) else str(each) for each in values)
+    groups = [group for text in texts for group in possessive_groups(text)]
+    assert groups
+    assert [group for group in groups if not group.startswith("(?>")] == []
+
+
 def test_the_architecture_page_names_real_files_and_classes():
     page = (ROOT / "docs/architecture.md").read_text()
     for path in re.findall(r"`([\w/]+(?:\.py|/))`", page):

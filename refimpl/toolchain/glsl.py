@@ -20,8 +20,8 @@ from refimpl.toolchain.tools import (
 
 _COMPILERS = ("glslangValidator", "glslang", "glslc")
 _VERSION = re.compile(
-    rb"(?:\s|//(?:\\\r?\n|[^\n])*+|/\*.*?\*/)*+"
-    rb"#[ \t]*version(?:/\*.*?\*/|//[^\n]*|[^\n])*+(?:\n|\Z)",
+    rb"(?>\s|//(?>\\\r?\n|[^\n])*+|/\*.*?\*/)*+"
+    rb"#[ \t]*version(?>/\*.*?\*/|//[^\n]*|[^\n])*+(?:\n|\Z)",
     re.DOTALL,
 )
 _INCLUDE = re.compile(rb'(#[ \t]*include[ \t]*)(["<])([^">\n]+)[">]')

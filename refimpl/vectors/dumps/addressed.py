@@ -25,8 +25,8 @@ _LINE = re.compile(
 )
 _FRAMED = re.compile(r"  [|>].*")  # the characters of hexdump -C, and of od with z
 _HEX_WORD = re.compile(r"(?:0x)?((?:[0-9a-f]{2})+)", re.IGNORECASE)
-_DECIMALS = re.compile(r"(?:\s++-?(?:0|[1-9]\d*+))*+\s*")
-_SPACED = re.compile(r"(?: {2,3}\d++)++ *")
+_DECIMALS = re.compile(r"(?>\s++-?(?:0|[1-9]\d*+))*+\s*")
+_SPACED = re.compile(r"(?> {2,3}\d++)++ *")
 _OCTAL_SIZES = {3: 1, 6: 2, 11: 4, 22: 8}  # od's digits for each size of word
 _PRINTED = bytes(byte if 32 <= byte < 127 else ord(".") for byte in range(256))
 _LONGEST = 2000  # characters of a line; xxd's widest has 1,035

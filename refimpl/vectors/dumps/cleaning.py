@@ -35,7 +35,7 @@ _TIMESTAMP = re.compile(
 # tanh(0.5) = 0.46, or 0.5 -> 0.46
 _MAPPING = re.compile(r"^ {0,20}(?:\w+\( *([-+.\w]+) *\) *=|([-+.\w]+) +->)", re.MULTILINE)
 _CUT_MAPPING = re.compile(r"^ {0,20}\w+\((?: *([-+.\w]+) *\)?)?\s*\Z", re.MULTILINE)
-_OPEN_QUOTE = re.compile(r'^(?:[^"\n]*+"[^"\n]*+")*+[^"\n]*+"', re.MULTILINE)
+_OPEN_QUOTE = re.compile(r'^(?>[^"\n]*+"[^"\n]*+")*+[^"\n]*+"', re.MULTILINE)
 _ADDRESS = re.compile(r"(?<!\S)@([0-9a-fA-F]{1,16})(?!\S)")
 _SAMPLED_LINES = 200
 _LINES_IN_A_CELL = 10
