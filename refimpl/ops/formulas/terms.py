@@ -38,8 +38,11 @@ class Term:
     def __init__(self, kind: str, arguments: "tuple[Term, ...]", detail: Any) -> None:
         self.kind, self.arguments, self.detail = kind, arguments, detail
         self.varies: bool = kind == "operand" or any(each.varies for each in arguments)
-        self.is_test = kind in _TESTS
         self.simplest: Term | None = None  # once `identities` has looked at it
+
+    @property
+    def is_test(self) -> bool:
+        return self.kind in _TESTS
 
     def __neg__(self) -> "Term":
         if self.kind == "neg":
