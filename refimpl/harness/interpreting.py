@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from refimpl.bits import Array
-from refimpl.frontends.spirv.entry_point import EntryPoint
-from refimpl.frontends.spirv.supplied import PUSH_CONSTANTS, Supplied, parameter_key
+from refimpl.frontends.entry_point import EntryPoint
+from refimpl.frontends.supplied import PUSH_CONSTANTS, Supplied, parameter_key
 from refimpl.harness.job import Job
 from refimpl.harness.launch import Batch, ConstantData, Dispatch, Image, Passed, Pointer
 from refimpl.ir.environment import Environment

@@ -14,8 +14,9 @@ from refimpl.arithmetic import BLOCK, Arithmetic, flat_slice, widen
 from refimpl.bits import Array, as_uint, native
 from refimpl.errors import InputError, RefimplError
 from refimpl.formats import Format, format_of, get_format, typed
+from refimpl.frontends.entry_point import EntryPoint
 from refimpl.frontends.spirv.controls import controls_note
-from refimpl.frontends.spirv.entry_point import EntryPoint, prepare
+from refimpl.frontends.spirv.entry_point import prepare
 from refimpl.harness.declared import declared_input, declared_output, is_unnamed, unnamed
 from refimpl.harness.devices.interp import InterpProgram, interpretable
 from refimpl.harness.guards import poisoned

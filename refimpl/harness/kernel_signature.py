@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from refimpl.frontends.spirv.datatypes import Storage
-from refimpl.frontends.spirv.entry_point import EntryPoint
+from refimpl.frontends.spirv.entry_point import SpirvEntry
 from refimpl.frontends.spirv.images import CHANNELS
 from refimpl.frontends.spirv.parameters import KernelParameter
 from refimpl.harness.signature import OPENCL_SCALARS, Formal, Kind, Place, Scalar, Signature
@@ -13,7 +13,7 @@ from refimpl.ir.routine import DType
 _INTEGER = re.compile(r"(?:(u|unsigned )|signed )?(char|short|int|long)\d*")
 
 
-def kernel_signature(entry: EntryPoint) -> Signature:
+def kernel_signature(entry: SpirvEntry) -> Signature:
     """An exported function has a buffer for each argument and for its result."""
     if entry.is_function:
         formals = [

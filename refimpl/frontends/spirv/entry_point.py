@@ -1,84 +1,33 @@
 """One entry point or exported function of a module, checked and made ready to run."""
 
-import difflib
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from functools import cached_property
+from dataclasses import dataclass
 
 from refimpl.errors import InputError
+from refimpl.frontends.entry_point import EntryPoint, Slot, choose_entry
 from refimpl.frontends.spirv.binary import Mode, Module
 from refimpl.frontends.spirv.controls import Controls
 from refimpl.frontends.spirv.datatypes import Storage, Type, Typed
 from refimpl.frontends.spirv.handlers.registry import HANDLERS
 from refimpl.frontends.spirv.lowering import Lowering, Refusal, mangled, placed
 from refimpl.frontends.spirv.parameters import KernelParameter, declared, passed
-from refimpl.frontends.spirv.supplied import Supplied
 from refimpl.frontends.spirv.symbols import Symbols
+from refimpl.frontends.supplied import Supplied
 from refimpl.ir import pipeline
 from refimpl.ir.errors import Unsupported
-from refimpl.ir.evaluators.numpy.launch import Launch
-from refimpl.ir.evaluators.numpy.machine import Executable
 from refimpl.ir.opcodes import Opcode
-from refimpl.ir.routine import BOOL, U8, U64, DType, Register, Routine, Segment, Site
-from refimpl.layout import Triple, times
-from refimpl.ops.catalogue.library import SUPPLIED
-from refimpl.outcome import KernelFault
+from refimpl.ir.routine import BOOL, U8, U64, DType, Register, Segment, Site
+from refimpl.layout import times
 
 _MAX_GROUP = 1 << 16
 
 
-@dataclass(frozen=True)
-class Slot:
-    """A kernel's argument or a shader's binding. `dtype` is None for structs and images."""
-
-    is_buffer: bool
-    dtype: DType | None
-    width: int = 1  # the room that an element takes, in scalars
-
-
 @dataclass(frozen=True, kw_only=True)
-class EntryPoint:
+class SpirvEntry(EntryPoint):
     """An exported function becomes a kernel, with a buffer for each argument and the result."""
 
-    name: str
-    is_shader: bool
-    is_function: bool
-    slots: Mapping[int, Slot]
     parameters: tuple[KernelParameter, ...]  # an OpenCL kernel's
-    required_size: Triple | None  # an OpenCL kernel's reqd_work_group_size
-    float_controls: tuple[tuple[str, str], ...]  # as in DeviceInfo
-    code: Routine
-    _remake: Callable[[Supplied], "EntryPoint"]
-    _variants: dict[Supplied, "EntryPoint"] = field(default_factory=dict)
-
-    def given(self, supplied: Supplied) -> "EntryPoint":
-        """The same kernel, for launches that pass null pointers, constant memory or images."""
-        supplied = supplied._replace(nulls=supplied.nulls.intersection(self.slots))
-        if not any(supplied):
-            return self
-        if supplied not in self._variants:
-            self._variants[supplied] = self._remake(supplied)
-        return self._variants[supplied]
-
-    @cached_property
-    def float_types(self) -> frozenset[DType]:
-        """Those that its float steps take or give."""
-        steps = (each for each in self.code.operations() if each.opcode.is_step)
-        used = {r for each in steps for r in (each.result, *each.operands) if r is not None}
-        return frozenset(self.code.dtypes[r] for r in used if self.code.dtypes[r].kind == "f")
-
-    @property
-    def borrows_builtins(self) -> bool:
-        """Whether it calls a function whose bits a real driver would choose."""
-        return any(each.attributes.name in SUPPLIED for each in self.code.operations())
-
-    @cached_property
-    def _executable(self) -> Executable:
-        return Executable(self.code)
-
-    def run(self, launch: Launch) -> list[KernelFault]:
-        return self._executable.run(launch)
 
 
 def prepare(
@@ -89,14 +38,14 @@ def prepare(
     spec: Mapping[int, str] | None = None,
     fuses: bool = False,
     halves: bool = False,
-) -> EntryPoint:
+) -> SpirvEntry:
     """Everything that would be refused is refused here, before anything runs.
 
     With `halves`, a shader's RelaxedPrecision steps run in f16.
     """
     name, function = _choose(module, file, entry)
 
-    def make(supplied: Supplied) -> EntryPoint:
+    def make(supplied: Supplied) -> SpirvEntry:
         symbols = Symbols(module, HANDLERS, spec or {}, supplied)
         symbols.build.site = Site(function=name)
         try:
@@ -116,20 +65,10 @@ def overload(module: Module, name: str, dtype: DType, arity: int) -> str | None:
 
 def _choose(module: Module, file: str, entry: str | None) -> tuple[str, int]:
     offered = module.exports | module.entry_points
-    likely = module.entry_points or module.exports
-    if entry is None and len(likely) == 1:
-        return next(iter(likely.items()))
-    if entry in offered:
-        return entry, offered[entry]
     if not offered:
         raise InputError(f"{file} has no compute entry point and exports no function")
-    names = list(likely)
-    if entry is not None:
-        overloads = [name for name in offered if name.startswith(f"_Z{len(entry)}{entry}")]
-        names = sorted(overloads, key=len) or difflib.get_close_matches(entry, offered) or names
-    listing = ", ".join(names[:8]) + (f" and {len(names) - 8} more" if len(names) > 8 else "")
-    problem = "several functions" if entry is None else f"no function {entry!r}"
-    raise InputError(f"{file} has {problem}; choose with --entry (entry=) from: {listing}")
+    name = choose_entry(file, entry, module.entry_points or module.exports, offered)
+    return name, offered[name]
 
 
 def _prepare(
@@ -139,7 +78,7 @@ def _prepare(
     fuses: bool,
     halves: bool,
     remake: Callable[[Supplied], EntryPoint],
-) -> EntryPoint:
+) -> SpirvEntry:
     module, build, lowering = symbols.module, symbols.build, Lowering(symbols, halves)
     build.controls = Controls.read(module, id, symbols.integer)
     build.block = build.new_block()
@@ -159,7 +98,7 @@ def _prepare(
         if operation.attributes.fault == Unsupported.kind:
             build.site = operation.site
             raise Unsupported(operation.attributes.wording)
-    return EntryPoint(
+    return SpirvEntry(
         name=name,
         is_shader=bool(module.is_shader),
         is_function=is_function,
@@ -168,7 +107,7 @@ def _prepare(
         required_size=(size[0], size[1], size[2]) if size else None,
         float_controls=build.controls.declared,
         code=build.code,
-        _remake=remake,
+        remake=remake,
     )
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from refimpl.frontends.spirv.binary import Decoration
 from refimpl.frontends.spirv.datatypes import Storage, Type, Typed
 from refimpl.frontends.spirv.images import Addressing
-from refimpl.frontends.spirv.supplied import parameter_key
 from refimpl.frontends.spirv.symbols import Symbols
+from refimpl.frontends.supplied import parameter_key
 from refimpl.ir.routine import U32, U64, Segment
 
 _NO_WRITE = 6

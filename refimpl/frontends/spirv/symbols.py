@@ -13,7 +13,7 @@ from refimpl.frontends.spirv.binary import Decoration, Module, RawInstruction
 from refimpl.frontends.spirv.builder import SpirvBuilder
 from refimpl.frontends.spirv.datatypes import Storage, Type, Typed
 from refimpl.frontends.spirv.names import CORE
-from refimpl.frontends.spirv.supplied import PUSH_CONSTANTS, Supplied, parameter_key
+from refimpl.frontends.supplied import PUSH_CONSTANTS, Supplied, parameter_key
 from refimpl.ir.errors import Malformed, Unsupported
 from refimpl.ir.expression import Expr
 from refimpl.ir.opcodes import Opcode

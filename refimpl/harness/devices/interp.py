@@ -9,7 +9,7 @@ from refimpl.errors import DeviceError, InputError
 from refimpl.files import resolved
 from refimpl.formats import F16, F32, F64
 from refimpl.frontends.spirv.controls import Controls
-from refimpl.frontends.spirv.entry_point import EntryPoint, overload, prepare
+from refimpl.frontends.spirv.entry_point import SpirvEntry, overload, prepare
 from refimpl.harness.calls.matching import choose
 from refimpl.harness.device import Device, Program
 from refimpl.harness.guards import GuardedKernel
@@ -89,7 +89,7 @@ class InterpProgram(Program):
         self.job, self.source = job, source
         if job.step_limit is not None and job.step_limit < 1:
             raise InputError(f"the step limit is at least 1, not {job.step_limit}")
-        self._prepared: dict[object, EntryPoint] = {}
+        self._prepared: dict[object, SpirvEntry] = {}
         is_shader = source.module().is_shader if source.is_compiled else source.language == "glsl"
         language, sources = "glsl" if is_shader else "opencl", {job.flags: source}
         job.check(language)
@@ -128,7 +128,7 @@ class InterpProgram(Program):
 
     def entry_point(
         self, defines: tuple[str, ...], spec: tuple[tuple[int, str], ...], arithmetic: Arithmetic
-    ) -> EntryPoint:
+    ) -> SpirvEntry:
         job, fuses = self.job, arithmetic.fuses
         halves = (job.compute if job.call.converts else job.named_compute) is F16
         key = (job.flags, defines, spec, fuses)
@@ -171,7 +171,7 @@ class InterpProgram(Program):
             skip=skip,
         )
 
-    def _check_setting(self, entry: EntryPoint, arithmetic: Arithmetic) -> None:
+    def _check_setting(self, entry: SpirvEntry, arithmetic: Arithmetic) -> None:
         """Refuse a flag that says of a kernel what its source contradicts."""
         job, name, used = self.job, self.source.name, entry.float_types
         compute = job.compute
@@ -213,7 +213,7 @@ def _describe(job: Job, signature: Signature) -> DeviceInfo:
     )
 
 
-def _check_function(job: Job, entry: EntryPoint) -> None:
+def _check_function(job: Job, entry: SpirvEntry) -> None:
     """An exported function is run as a kernel with a buffer for each operand and the result."""
     formats = [*job.call.inputs, job.output]
     fits = len(formats) == len(entry.slots) and all(
