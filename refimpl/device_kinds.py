@@ -10,7 +10,7 @@ class DeviceKind(NamedTuple):
 
     name: str  # the API of `--device API[:TEXT]`, of waivers and of stored files
     device: str  # its subclass of `harness.Device`, as MODULE:NAME
-    language: str | None = None  # opencl, glsl or c, if it takes just one
+    language: str | None = None  # opencl, glsl, cuda or c, if it takes just one
     suffixes: tuple[str, ...] = ()  # of the files that are meant for it
     default_rule: str | None = None  # the specification that it must keep
     backend: str = ""  # its subclass of `Backend`, as MODULE:NAME, if it runs in a worker
@@ -41,6 +41,14 @@ _KINDS = (
         is_driver=True,
     ),
     DeviceKind(
+        "cuda",
+        f"{_HERE}.cuda:CudaDevice",
+        language="cuda",
+        suffixes=(".cu", ".ptx"),
+        backend=f"{_HERE}.cuda.backend:CudaBackend",
+        is_driver=True,
+    ),
+    DeviceKind(
         "c",
         f"{_HERE}.c:CDevice",
         language="c",
@@ -61,7 +69,7 @@ def kind_of(device: object) -> DeviceKind:
     if not isinstance(device, str):
         raise InputError(f"a device is named by a string such as 'opencl:portable', not {device!r}")
     api = device.partition(":")[0].lower()
-    if api in ("cpu", "cuda", "gpu", "mps", "tpu", "xpu"):
+    if api in ("cpu", "gpu", "mps", "tpu", "xpu"):
         library = "jax" if api in ("gpu", "tpu") else "torch"
         raise InputError(
             f"unknown device {device!r}. Name what runs the kernel first, as in "

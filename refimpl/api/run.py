@@ -34,7 +34,7 @@ _Item = TypeVar("_Item")
 
 @in_default_mode
 def devices() -> list[str]:
-    """A `device=` name for each usable OpenCL and Vulkan device on this machine."""
+    """A `device=` name for each usable OpenCL, Vulkan and CUDA device on this machine."""
     usable = list_devices().usable
     return [f"{info.api}:{info.name}" for info in usable if DEVICE_KINDS[info.api].is_driver]
 

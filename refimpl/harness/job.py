@@ -54,7 +54,7 @@ class Job(AboutCall):
         if self.function is not None or (self.kernel and _FUNCTION.fullmatch(self.kernel.name)):
             raise InputError(
                 "a Python function is a kernel only for run and sweep, on the device numpy, torch, "
-                "jax or onnxruntime"
+                "jax or onnxruntime" + ". On a GPU, as in 'torch:cuda'" * (language == "cuda")
             )
         if self.width not in _WIDTHS:
             widths = ", ".join(map(str, _WIDTHS))

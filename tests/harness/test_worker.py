@@ -136,6 +136,7 @@ def test_missing_drivers_and_extras_say_what_to_install(monkeypatch, write, tmp_
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setenv("VK_ICD_FILENAMES", str(tmp_path / "none.json"))
     monkeypatch.setenv("VK_DRIVER_FILES", str(tmp_path / "none.json"))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     found, _, unavailable = list_devices()
     others = [info.api for info in found if not DEVICE_KINDS[info.api].is_library]
     assert others == ["c", "interp"]

@@ -277,8 +277,8 @@ def test_an_unreadable_result_is_not_an_exception_of_the_functions():
 def test_habits_from_other_libraries_get_the_right_hint():
     with pytest.raises(InputError, match="a function goes to run as kernel="):
         refimpl.evaluate(np.tanh, 1)
-    with pytest.raises(InputError, match="as in 'torch:cuda:1'"):
-        run("neg", device="cuda:1")
+    with pytest.raises(InputError, match="as in 'torch:xpu:1'"):
+        run("neg", device="xpu:1")
     with pytest.raises(InputError, match=r"the formula 'clamp\(x, -1, 1\)'"):
         run("hardtanh")
 

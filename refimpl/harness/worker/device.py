@@ -43,7 +43,7 @@ _Variant = tuple[Flags, tuple[str, ...]]  # one build: its flags, and an interfa
 class DriverDevice(Device):
     """A subclass names its driver, and says what that is given to build."""
 
-    driver: ClassVar[Driver]
+    driver: Driver
     also_takes: ClassVar[tuple[str, ...]] = ()  # other kinds, whose files it will try to build
     is_exclusive: ClassVar[bool] = False  # each program needs a worker of its own
 

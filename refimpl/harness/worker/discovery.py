@@ -32,6 +32,7 @@ class Driver(NamedTuple):
     api: str
     packages: str  # Debian's, for a machine that has no device
     alternative: str = ""  # any other way to get one
+    number: int | None = None  # the only device to consider, by its place among them from 0
 
     def connect(self, wanted: str | DeviceInfo) -> Connection:
         """That very device, or the first usable one whose platform or name contains the text."""
@@ -39,6 +40,8 @@ class Driver(NamedTuple):
 
         def matches(device: DeviceInfo | Unusable) -> bool:
             seen.append(device)
+            if self.number not in (None, len(seen) - 1):
+                return False
             if not isinstance(wanted, str):
                 return device == wanted
             return any(
@@ -53,6 +56,9 @@ class Driver(NamedTuple):
                 passed_over.append(f"{_title(attempt)} is unusable: {attempt.reason}")
         if passed_over:
             raise DeviceError("\n".join(passed_over), "missing")
+        if self.number is not None:
+            listed = "; ".join(f"{self.api}:{n} is {each.name}" for n, each in enumerate(seen))
+            raise DeviceError(f"there is no {self.api}:{self.number}. Found: {listed}", "missing")
         text = wanted if isinstance(wanted, str) else wanted.name
         message = f"no {self.api} device matches {text!r}. Found: {'; '.join(map(_title, seen))}"
         raise DeviceError(message + _NAMING_HINTS.get(text.casefold(), ""), "missing")
