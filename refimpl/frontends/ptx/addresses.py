@@ -1,0 +1,161 @@
+"""Which of a kernel's parameters are pointers. PTX need not say, so their uses have to tell."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable
+from typing import NamedTuple
+
+from refimpl.frontends.ptx.module import (
+    Address,
+    Function,
+    Group,
+    Module,
+    Name,
+    Operand,
+    Statement,
+    names_in,
+    size_of,
+)
+
+_MOST_STATEMENTS = 300_000  # that are followed, counting a function's at each call
+_DEEPEST_CALL = 60
+_READS = ("ld", "ldu", "atom", "red")
+_WRITES = ("st", "atom", "red")
+# The operands from which a result can get an address.
+_CARRIERS: dict[str, tuple[int, ...]] = {"mov": (1,), "cvta": (1,), "cvt": (1,), "sub": (1,)}
+_CARRIERS |= {"mad": (3,), "add": (1, 2), "selp": (1, 2), "and": (1, 2), "or": (1, 2)}
+_OF_NUMBERS = ("mul", "mad", "shl", "div", "rem", "setp", "min", "max")
+
+
+class Transfer(NamedTuple):
+    """A kind of load or store. Compilers write b32 for any 32 bits, which may be two f16."""
+
+    type: str
+    width: int  # 4 for .v4
+
+    @property
+    def size(self) -> int:
+        return size_of(self.type) * self.width
+
+
+class AddressUse(NamedTuple):
+    """Neither has anything for a pointer that is not followed."""
+
+    loads: frozenset[Transfer] = frozenset()
+    stores: frozenset[Transfer] = frozenset()
+
+
+def address_uses(module: Module, entry: Function) -> dict[tuple[int, int], AddressUse]:
+    """Each pointer, by its parameter's position and its offset in that: 0, but in a struct.
+
+    A 64-bit parameter that is missing is a number, or is not used at all.
+    """
+    flows = _Flows(module)
+    flows.follow(entry, ())
+    positions = {((), each, each.name): n for n, each in enumerate(entry.parameters)}
+    reach = {
+        (positions[holder], offset): flows.reached((holder, offset))
+        for holder, offset in flows.cells
+        if holder in positions
+    }
+    certain = {(n, 0) for n, each in enumerate(entry.parameters) if each.pointer}
+    certain |= {place for place in reach if not reach[place].isdisjoint(flows.converted)}
+    unlike_numbers = {place for place in reach if reach[place].isdisjoint(flows.numbers)}
+    uses = dict.fromkeys(certain, AddressUse())
+    for base, use in flows.accesses:
+        # In `bytes + n`, both parameters reach the address.
+        places = {place for place in reach if base in reach[place]}
+        for place in places & certain or places & unlike_numbers or places:
+            loads, stores = uses.get(place, AddressUse())
+            uses[place] = AddressUse(loads | use.loads, stores | use.stores)
+    return dict(sorted(uses.items()))
+
+
+class _Flows:
+    """Where 64-bit values go, in any order: between registers, and cells such as `[%SP+8]`."""
+
+    def __init__(self, module: Module) -> None:
+        self._module, self._statements = module, 0
+        self._onward: dict[Hashable, set[Hashable]] = defaultdict(set)
+        self._offsets: dict[Hashable, set[int]] = defaultdict(set)
+        self.accesses: set[tuple[Hashable, AddressUse]] = set()
+        self.converted: set[Hashable] = set()  # by cvta
+        self.numbers: set[Hashable] = set()
+
+    @property
+    def cells(self) -> list[tuple[Hashable, int]]:
+        return [(holder, n) for holder, offsets in self._offsets.items() for n in offsets]
+
+    def reached(self, start: Hashable) -> set[Hashable]:
+        found, waiting = {start}, [start]
+        while waiting:
+            new = self._onward[waiting.pop()] - found
+            found |= new
+            waiting += new
+        return found
+
+    def follow(self, function: Function, calls: tuple[int, ...]) -> None:
+        """`calls` tells this call of the function from its others."""
+        self._statements += len(function.statements) + 1
+        for index, statement in enumerate(function.statements):
+            opcode, operands = statement.opcode, statement.operands
+            if opcode in (*_READS, *_WRITES):
+                self._access(statement, calls)
+            elif opcode == "call":
+                self._call(operands, calls, (*calls, index))
+            elif operands and {"u64", "s64", "b64", "wide"}.intersection(statement.modifiers):
+                carriers = _CARRIERS.get(opcode, ())
+                for position, operand in enumerate(operands[1:], 1):
+                    sources = _keys(operand, calls)
+                    if position in carriers:
+                        self._join(sources, _keys(operands[0], calls))
+                        self.converted.update(sources if opcode == "cvta" else ())
+                    elif opcode in _OF_NUMBERS and 0 not in operands:  # not a test for null
+                        self.numbers.update(sources)
+
+    def _join(self, sources: Iterable[Hashable], targets: Iterable[Hashable]) -> None:
+        for source in sources:
+            self._onward[source].update(targets)
+
+    def _cell(self, holder: Hashable, offset: int) -> Hashable:
+        self._offsets[holder].add(offset)
+        return holder, offset
+
+    def _access(self, statement: Statement, calls: tuple[int, ...]) -> None:
+        opcode, modifiers, operands = statement.opcode, statement.modifiers, statement.operands
+        address = next((each for each in operands if isinstance(each, Address)), None)
+        if address is None or address.base is None or len(operands) < 2 or not modifiers:
+            return
+        (base,) = _keys(address.base, calls)
+        width = next((int(each[1]) for each in modifiers if each in ("v2", "v4", "v8")), 1)
+        kinds = frozenset({Transfer(modifiers[-1], width)})
+        loads, stores = (kinds if opcode in each else frozenset() for each in (_READS, _WRITES))
+        self.accesses.add((base, AddressUse(loads, stores)))
+        if modifiers[-1] in ("u64", "s64", "b64"):
+            for n, value in enumerate(_keys(operands[opcode == "st"], calls)):
+                cell = self._cell(base, address.offset + 8 * n)
+                self._join(*(([value], [cell]) if opcode == "st" else ([cell], [value])))
+
+    def _call(
+        self, operands: tuple[Operand, ...], outer: tuple[int, ...], inner: tuple[int, ...]
+    ) -> None:
+        at = next((n for n, each in enumerate(operands) if isinstance(each, Name)), 0)
+        names = [name.text for each in operands[at : at + 1] for name in names_in(each)]
+        callee = self._module.functions.get(names[0]) if names else None
+        if not callee or len(inner) > _DEEPEST_CALL or self._statements > _MOST_STATEMENTS:
+            return
+        self.follow(callee, inner)
+        for lists, formals in ((operands[:at], callee.results), (operands[at:], callee.parameters)):
+            actuals = next((each.items for each in lists if isinstance(each, Group)), ())
+            for actual, formal in zip(actuals, formals, strict=False):
+                for theirs in _keys(actual, outer):
+                    ours = (inner, formal, formal.name)
+                    self._pass(*((ours, theirs) if formals is callee.results else (theirs, ours)))
+
+    def _pass(self, source: Hashable, target: Hashable) -> None:
+        self._join([source], [target])
+        for offset in self._offsets[source] | self._offsets[target]:
+            self._join([self._cell(source, offset)], [self._cell(target, offset)])
+
+
+def _keys(operand: Operand, calls: tuple[int, ...]) -> list[Hashable]:
+    return [(calls, name.variable, name.text) for name in names_in(operand)]
