@@ -33,6 +33,14 @@ def settle_nans(result: Array, operands: Sequence[Array]) -> Array:
     return bits.view(fmt.dtype)
 
 
+def with_one_nan(values: Array) -> Array:
+    """Each NaN replaced by the one whose bits are all set, but for the sign."""
+    fmt = format_of(values)
+    if not has_nan(values.reshape(-1), fmt):
+        return values
+    return np.where(fmt.is_nan(values), fmt.from_bits(fmt.magnitude_mask), values)
+
+
 def _carry_payload(nans: Array, source: Format, target: Format) -> Array:
     """Quiet NaNs of `target` with the same sign, and the payload aligned at the top."""
     bits = as_uint(nans)

@@ -279,7 +279,7 @@ class Kernel(Model):
 
     def program(self, call: Call, setting: Setting) -> EntryPoint:
         batch = self._batch(call, 1)
-        return self.built(call).entry_point(batch.defines, batch.spec, setting.arithmetic)
+        return self.built(call).entry_point(batch.defines, batch.spec, setting.environment())
 
     def _probe(self, call: Call, position: int) -> Array:
         """Vary one input, with any other held at 1."""

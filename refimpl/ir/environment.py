@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from refimpl.arithmetic import Arithmetic
 from refimpl.bits import Array
 from refimpl.ir.opcodes import Attributes
-from refimpl.ir.routine import DType
+from refimpl.ir.routine import DType, Rewrite
 from refimpl.ir.undefined import Trial
 
 
@@ -17,6 +17,7 @@ class Environment(NamedTuple):
     trial: Trial | None = None  # without one, undefined results are what C would give
     # A function of the library in one type, as a `StraightLine` with the same bits, or None.
     code_of: Callable[[str, DType], Any] = lambda name, dtype: None
+    rewrite: Rewrite | None = None  # its shader compiler, if that does more than fuse
 
     def arithmetic_for(self, attributes: Attributes) -> Arithmetic:
         """The device's choices, but for those that an operation makes itself."""

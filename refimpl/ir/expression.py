@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import DTypeLike
 
-from refimpl.bits import Symbolic
+from refimpl.bits import Array, Symbolic
 from refimpl.ir.opcodes import EXACT_COMPARISONS, Opcode
 from refimpl.ir.routine import DType, Register, kind_of, unsigned
 from refimpl.ir.undefined import STAND_INS
@@ -127,6 +127,10 @@ def where(condition: Expr, if_true: Expr | float, if_false: Expr | float, label:
     sides = (first.like(each).register for each in (if_true, if_false))
     chosen = first.build.select(condition.register, *sides, label=label)
     return Expr(first.build, chosen, first.signed)
+
+
+def lookup(table: Array, index: Expr) -> Expr:
+    return Expr(index.build, index.build.lookup(table, index.register))
 
 
 def call(name: str, *operands: Expr, **keywords: Any) -> Expr:

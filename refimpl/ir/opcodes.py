@@ -103,6 +103,7 @@ EXACT_COMPARISONS = {  # each by the step that asks the same
 }
 COMPARISONS = frozenset({*EXACT_COMPARISONS, *EXACT_COMPARISONS.values()})
 SUMS_AND_PRODUCTS = frozenset({Opcode.ADD, Opcode.SUB, Opcode.MUL, Opcode.FMA, Opcode.MAD})
+ROUNDED = SUMS_AND_PRODUCTS | {Opcode.DIV, Opcode.SQRT}
 
 
 class Attributes(NamedTuple):
@@ -110,9 +111,11 @@ class Attributes(NamedTuple):
 
     signed: bool = False  # its integers are two's complement, whatever their registers' type
     auxiliary: bool = False  # a detail of how a front end spelt something: no watcher sees it
-    # Steps. Conversions take any rounding; sums and products below f64 also take rtz.
-    rounding: Rounding = "rte"
+    # Steps.
+    rounding: Rounding = "rte"  # of a conversion, a sum, a product, a quotient or a root
     flushes: bool | None = None  # None leaves subnormals to the device
+    flushes_late: bool = False  # a result is spared if rounding it finely would make it normal
+    one_nan: bool = False  # every NaN that it gives has all its bits set, but for the sign
     divides_exactly: bool = False  # even on a device that divides by reciprocal
     contracts: bool = False  # a device that fuses may join it with its neighbour into an FMA
     relaxed: bool = False  # a CONVERT that only carries a value to or from a step run in f16

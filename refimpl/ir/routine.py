@@ -5,7 +5,7 @@ casts on it need no special treatment.
 """
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 from typing import Any, NamedTuple, TypeAlias
@@ -121,6 +121,8 @@ class Routine:
     unset: dict[DType, Register] = field(default_factory=dict)  # uninitialised; they read as zero
     arguments: dict[int, Register] = field(default_factory=dict)  # given by whoever runs it
     segments: dict[int, Segment] = field(default_factory=dict)
+    # Where the device's compiler may rewrite the code in a way that is not modelled, and how.
+    caveats: list[tuple[Site, str]] = field(default_factory=list)
     _interned: dict[tuple[DType, bytes], Register] = field(default_factory=dict)
 
     def register(self, dtype: DType) -> Register:
@@ -161,3 +163,7 @@ class Routine:
             return None
         segment, offset = locate(int(self.constants[register]))
         return (segment, offset) if segment in self.segments else None
+
+
+# What a device's compiler does to simplified code, in place.
+Rewrite: TypeAlias = Callable[[Routine], None]

@@ -35,8 +35,6 @@ def _libclc(name: str, fp: Arithmetic, *operands: Array) -> Array:
 
     One of the first release's ops that it lacks is refused; any other function is exact.
     """
-    from refimpl.ir.evaluators.engines import run_line
-
     if name not in FIRST_RELEASE:
         return _exact(name, fp, *operands)
     x = np.asarray(operands[0])
@@ -48,7 +46,7 @@ def _libclc(name: str, fp: Arithmetic, *operands: Array) -> Array:
             f"the libclc built-ins have no {format_of(x)} {name}; they have {', '.join(offered)}. "
             "Use --builtins exact"
         )
-    return run_line(line, Environment(fp, _libclc), x.reshape(-1)).reshape(x.shape)
+    return _run(line, fp, x)
 
 
 @cache
@@ -70,7 +68,38 @@ def _libclc_code(name: str, dtype: DType) -> "StraightLine | None":
 BUILTINS: dict[str, Callable[..., Array]] = {"exact": _exact, "libclc": _libclc}
 
 
+@cache
+def _unit_code(name: str, dtype: DType) -> "StraightLine | None":
+    """NVIDIA's special-function unit is hardware, so it is the same beside any built-ins."""
+    if not name.startswith("sfu."):
+        return None
+    from refimpl.frontends.python.tracer import traced
+    from refimpl.nvidia.unit import INSTRUCTIONS
+
+    return traced(INSTRUCTIONS[name, dtype], dtype)
+
+
+@cache
+def _library(builtins: str) -> Callable[..., Array]:
+    def library(name: str, fp: Arithmetic, *operands: Array) -> Array:
+        x = np.asarray(operands[0])
+        if line := _unit_code(name, x.dtype):
+            return _run(line, Arithmetic(), x)
+        return BUILTINS[builtins](name, fp, *operands)
+
+    return library
+
+
+def _run(line: "StraightLine", fp: Arithmetic, x: Array) -> Array:
+    from refimpl.ir.evaluators.engines import run_line
+
+    return run_line(line, Environment(fp, _libclc), x.reshape(-1)).reshape(x.shape)
+
+
+def _code_with_libclc(name: str, dtype: DType) -> "StraightLine | None":
+    return _unit_code(name, dtype) or _libclc_code(name, dtype)
+
+
 def environment_with(builtins: str, fp: Arithmetic, trial: Trial | None) -> Environment:
-    if builtins == "libclc":
-        return Environment(fp, _libclc, trial, _libclc_code)
-    return Environment(fp, BUILTINS[builtins], trial)
+    code_of = _code_with_libclc if builtins == "libclc" else _unit_code
+    return Environment(fp, _library(builtins), trial, code_of)

@@ -16,7 +16,7 @@ from refimpl.arithmetic import Arithmetic, narrow
 from refimpl.bits import as_uint
 from refimpl.formats import F32, F64, FLOATS, find_format
 from refimpl.ir.builder import Builder
-from refimpl.ir.opcodes import COMPARISONS, EXACT_COMPARISONS, SUMS_AND_PRODUCTS, Family, Opcode
+from refimpl.ir.opcodes import COMPARISONS, EXACT_COMPARISONS, ROUNDED, Family, Opcode
 from refimpl.ir.routine import BOOL, unsigned
 from refimpl.ir.straight import StraightLine
 from refimpl.models import Setting
@@ -148,8 +148,12 @@ def test_floats(fmt):
             check_alike(opcode, fmt.dtype)
         if opcode.family is Family.STEP:
             check_alike(opcode, fmt.dtype, FLUSHING, flushes=opcode is Opcode.NEG or None)
-        if opcode in SUMS_AND_PRODUCTS and fmt is not F64 and fmt.size > 1:
+        if opcode in ROUNDED and fmt is not F64 and fmt.size > 1:
             check_alike(opcode, fmt.dtype, FLUSHING if fmt.size == 2 else USUAL, rounding="rtz")
+            check_alike(opcode, fmt.dtype, rounding="rtn")
+            check_alike(opcode, fmt.dtype, FLUSHING, rounding="rtp", flushes_late=True)
+        if opcode.name in ("MUL", "FMA", "MIN", "NEG", "FLOOR") and fmt.size in (2, 4):
+            check_alike(opcode, fmt.dtype, FLUSHING, flushes_late=True, one_nan=True)
     for opcode, fp in itertools.product((Opcode.MAD, Opcode.DIV), (SPLIT, OPPOSITE)):
         check_alike(opcode, fmt.dtype, fp)
     check_alike(Opcode.DIV, fmt.dtype, OPPOSITE, divides_exactly=True, flushes=False)

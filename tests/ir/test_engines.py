@@ -16,12 +16,12 @@ from refimpl.arithmetic import Arithmetic
 from refimpl.bits import as_float, as_uint
 from refimpl.formats import F16, F32, F64
 from refimpl.frontends.formula import lower
-from refimpl.frontends.python.intrinsics import fma, lookup, select, sqrt, trunc
+from refimpl.frontends.python.intrinsics import fma, select, sqrt, trunc
 from refimpl.frontends.python.tracer import Tracer
 from refimpl.ir.evaluators.choice import compiler, expecting
 from refimpl.ir.evaluators.compiled import loop, processor
 from refimpl.ir.evaluators.engines import run_line
-from refimpl.ir.expression import call
+from refimpl.ir.expression import call, lookup
 from refimpl.models import MODELS, Setting
 from refimpl.ops import Call, Formula, get_op
 from support import assert_same_bits, need_module, shared

@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from refimpl.bits import Array
 from refimpl.ir.expression import Expr, apply, where
 from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import SINGLE, U32
@@ -19,10 +18,6 @@ def select(condition: Expr, if_true: Expr | float, if_false: Expr | float) -> Ex
         build, dtype = condition.build, U32 if isinstance(if_true, int) else SINGLE
         if_true = Expr(build, build.code.constant(if_true, dtype))
     return where(condition, if_true, if_false)
-
-
-def lookup(table: Array, index: Expr) -> Expr:
-    return Expr(index.build, index.build.lookup(table, index.register))
 
 
 def as_int(x: Expr) -> Expr:

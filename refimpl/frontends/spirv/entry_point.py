@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 
 from refimpl.errors import InputError
 from refimpl.frontends.entry_point import EntryPoint, Slot, choose_entry
@@ -17,7 +18,7 @@ from refimpl.frontends.supplied import Supplied
 from refimpl.ir import pipeline
 from refimpl.ir.errors import Unsupported
 from refimpl.ir.opcodes import Opcode
-from refimpl.ir.routine import BOOL, U8, U64, DType, Register, Segment, Site
+from refimpl.ir.routine import BOOL, U8, U64, DType, Register, Rewrite, Routine, Segment, Site
 from refimpl.layout import times
 
 _MAX_GROUP = 1 << 16
@@ -37,6 +38,7 @@ def prepare(
     *,
     spec: Mapping[int, str] | None = None,
     fuses: bool = False,
+    rewrite: Rewrite | None = None,
     halves: bool = False,
 ) -> SpirvEntry:
     """Everything that would be refused is refused here, before anything runs.
@@ -44,13 +46,14 @@ def prepare(
     With `halves`, a shader's RelaxedPrecision steps run in f16.
     """
     name, function = _choose(module, file, entry)
+    finish = partial(pipeline.finish, fuses=fuses, rewrite=rewrite)
 
     def make(supplied: Supplied) -> SpirvEntry:
         symbols = Symbols(module, HANDLERS, spec or {}, supplied)
         symbols.build.site = Site(function=name)
         try:
             with placed(symbols, "the code"):
-                return _prepare(symbols, name, function, fuses, halves, make)
+                return _prepare(symbols, name, function, finish, halves, make)
         except Refusal as error:
             raise InputError(f"{file}: {error}", error.kind) from None
 
@@ -75,7 +78,7 @@ def _prepare(
     symbols: Symbols,
     name: str,
     id: int,
-    fuses: bool,
+    finish: Callable[[Routine], None],
     halves: bool,
     remake: Callable[[Supplied], EntryPoint],
 ) -> SpirvEntry:
@@ -93,7 +96,7 @@ def _prepare(
     size = next(iter(module.mode(id, Mode.LocalSize)), None)
     if size and not 0 < math.prod(size) <= _MAX_GROUP:
         raise Unsupported(f"a work-group of {times(size[:3])} invocations")
-    pipeline.finish(build.code, fuses=fuses)
+    finish(build.code)
     for operation in build.code.operations():
         if operation.attributes.fault == Unsupported.kind:
             build.site = operation.site

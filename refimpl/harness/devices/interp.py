@@ -106,8 +106,8 @@ class InterpProgram(Program):
             raise InputError(f"{source.name} has buffers whose items are over {_MAX_STEP} elements")
         super().__init__(launcher.job, _describe(job, launcher.signature), launcher)
         if not job.interface.is_stored:  # whose constants may depend on the layout
-            batch, arithmetic = launcher.block(1), job.setting.arithmetic
-            self._check_setting(self.entry_point(batch.defines, batch.spec, arithmetic), arithmetic)
+            batch, on = launcher.block(1), job.setting.environment()
+            self._check_setting(self.entry_point(batch.defines, batch.spec, on), on.arithmetic)
 
     def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:
         job, launcher = self.job, self.launcher
@@ -127,11 +127,11 @@ class InterpProgram(Program):
         self._prepared.clear()
 
     def entry_point(
-        self, defines: tuple[str, ...], spec: tuple[tuple[int, str], ...], arithmetic: Arithmetic
+        self, defines: tuple[str, ...], spec: tuple[tuple[int, str], ...], on: Environment
     ) -> SpirvEntry:
-        job, fuses = self.job, arithmetic.fuses
+        job, fuses = self.job, on.arithmetic.fuses
         halves = (job.compute if job.call.converts else job.named_compute) is F16
-        key = (job.flags, defines, spec, fuses)
+        key = (job.flags, defines, spec, fuses, on.rewrite)
         if key not in self._prepared:
             module, name = self.source.module(defines), job.entry
             # In a library, `tanh` stands for its overload, and the op's name for a missing entry.
@@ -140,7 +140,13 @@ class InterpProgram(Program):
                     overload(module, name or job.op.name, job.storage.dtype, job.op.arity) or name
                 )
             self._prepared[key] = prepare(
-                module, self.source.name, name, spec=dict(spec), fuses=fuses, halves=halves
+                module,
+                self.source.name,
+                name,
+                spec=dict(spec),
+                fuses=fuses,
+                rewrite=on.rewrite,
+                halves=halves,
             )
         return self._prepared[key]
 
@@ -156,7 +162,7 @@ class InterpProgram(Program):
 
         The first `skip` elements are left out, both of the buffers and of the grid.
         """
-        entry = self.entry_point(batch.defines, batch.spec, on.arithmetic)
+        entry = self.entry_point(batch.defines, batch.spec, on)
         self._check_setting(entry, on.arithmetic)
         step, is_linear = self.launcher.step, self.launcher.is_linear
         return carry_out(
@@ -193,7 +199,7 @@ class InterpProgram(Program):
         job, module = self.job, self.source.module(defines)
         if language == "glsl" and (job.entry is None or job.entry in module.entry_points):
             return reflect(module, self.source.name, job.entry)
-        entry = self.entry_point(defines, (), job.setting.arithmetic)
+        entry = self.entry_point(defines, (), job.setting.environment())
         if entry.is_function:
             _check_function(job, entry)
             return replace(kernel_signature(entry), is_function=True)

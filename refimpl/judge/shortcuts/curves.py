@@ -10,8 +10,8 @@ import numpy as np
 
 from refimpl.bits import Array
 from refimpl.formats import F32, F64
-from refimpl.frontends.python.intrinsics import as_int, isnan, lookup, mad
-from refimpl.ir.expression import Expr, where
+from refimpl.frontends.python.intrinsics import as_int, isnan, mad
+from refimpl.ir.expression import Expr, lookup, where
 from refimpl.judge.shortcuts.ceilings import NOTHING, PATCH_SHIFT, PATCHES, Ceilings
 from refimpl.judge.shortcuts.grades import Grading, relative_doubt
 from refimpl.ops import Op

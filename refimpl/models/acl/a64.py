@@ -6,8 +6,8 @@ from math import inf, isqrt
 import numpy as np
 
 from refimpl.bits import EXPBIAS_DP64, EXPSHIFTBITS_DP64, Array, as_float
-from refimpl.frontends.python.intrinsics import as_int, fma, lookup, select, sqrt
-from refimpl.ir.expression import Expr
+from refimpl.frontends.python.intrinsics import as_int, fma, select, sqrt
+from refimpl.ir.expression import Expr, lookup
 
 _INT32_MIN, _INT32_MAX = -(2**31), 2**31 - 1
 

@@ -4,8 +4,8 @@ import math
 
 from refimpl.bits import EXPBIAS_DP64, EXPSHIFTBITS_DP64, EXPSHIFTBITS_SP32, as_float
 from refimpl.formats import F32, F64
-from refimpl.frontends.python.intrinsics import as_int, fma, isnan, lookup, mad, select
-from refimpl.ir.expression import Expr
+from refimpl.frontends.python.intrinsics import as_int, fma, isnan, mad, select
+from refimpl.ir.expression import Expr, lookup
 from refimpl.models.constants import above, both_signs, hex_float, hex_floats
 from refimpl.models.libclc.tables import powers_of_two
 

@@ -14,8 +14,8 @@ from refimpl.bits import (
     as_uint,
 )
 from refimpl.formats import F32
-from refimpl.frontends.python.intrinsics import as_int, lookup, mad, select
-from refimpl.ir.expression import Expr
+from refimpl.frontends.python.intrinsics import as_int, mad, select
+from refimpl.ir.expression import Expr, lookup
 from refimpl.models.constants import above, hex_float, hex_floats
 from refimpl.models.libclc.tables import logarithms, reciprocals
 

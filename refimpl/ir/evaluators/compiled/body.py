@@ -8,7 +8,7 @@ from operator import and_
 
 from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.compiled import nans
-from refimpl.ir.evaluators.compiled.floats import is_nan, widened
+from refimpl.ir.evaluators.compiled.floats import is_nan, widened, with_one_nan
 from refimpl.ir.evaluators.compiled.regions import Guard, Skippable, arranged
 from refimpl.ir.evaluators.compiled.steps import VectorArithmetic
 from refimpl.ir.evaluators.compiled.table import TABLE, Scene
@@ -75,12 +75,13 @@ class Body:
         doubt = partial(self._doubt, self._line.guards[result])
         self._look_at(nans.looked_at(operation))
         fp = self._environment.arithmetic_for(attributes)
-        steps = VectorArithmetic(
-            fp, attributes.rounding, self._is_careful, result in self._settled, doubt
-        )
+        settles, one_nan = result in self._settled, attributes.one_nan
+        manner = (attributes.rounding, attributes.flushes_late)
+        steps = VectorArithmetic(fp, *manner, self._is_careful, settles and not one_nan, doubt)
         table = self._tables.get(attributes.table, "")
         scene = Scene(attributes, self._line.code.dtypes[result], steps, table)
-        self._values[result] = TABLE[operation.opcode](scene, *map(self._value, operation.operands))
+        value = TABLE[operation.opcode](scene, *map(self._value, operation.operands))
+        self._values[result] = with_one_nan(value) if settles and one_nan else value
 
     def _region(self, region: Skippable) -> None:
         """What it leaves for others to read is zero where it is skipped."""

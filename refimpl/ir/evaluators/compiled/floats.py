@@ -47,6 +47,10 @@ def settled(result: Vector, operands: Sequence[Vector]) -> Vector:
     return pick(is_nan(result), (nan | fmt.nan_bits).view(fmt.dtype), result)
 
 
+def with_one_nan(x: Vector) -> Vector:
+    return pick(is_nan(x), format_in(x).magnitude_mask, x.bits).view(x.dtype)
+
+
 def _aligned(x: Vector, target: Format) -> Vector:
     """Its sign and the top of its fraction, where `target` has those."""
     source = format_in(x)

@@ -20,7 +20,7 @@ def unsettled(line: StraightLine) -> set[Register | None]:
     """The floats that may hold a NaN of the processor's making."""
     found: set[Register | None] = set()
     for each in line.operations:
-        makes = each.opcode.is_step and each.opcode not in _MOVES_BITS
+        makes = each.attributes.one_nan or (each.opcode.is_step and each.opcode not in _MOVES_BITS)
         carries = not found.isdisjoint(each.operands[: 1 if looked_at(each) else None])
         if kind_of(line.code.type_of(each)) == "f" and (makes or carries):
             found.add(each.result)
@@ -32,5 +32,5 @@ def visible(line: StraightLine) -> set[Register | None]:
     found: set[Register | None] = {line.result}
     for each in reversed(line.operations):
         carries = each.result in found and kind_of(line.code.type_of(each)) == "f"
-        found.update(each.operands if carries else looked_at(each))
+        found.update(each.operands if carries and not each.attributes.one_nan else looked_at(each))
     return found

@@ -22,6 +22,7 @@ class VectorArithmetic:
 
     fp: Arithmetic
     rounding: Rounding
+    flushes_late: bool
     is_careful: bool  # otherwise it doubts what is rare and costly
     settles: bool
     doubt: Callable[[Vector], None]  # if it holds in any lane, the vector is left to a slower way
@@ -51,7 +52,7 @@ class VectorArithmetic:
             result = self._rounded(lambda x, y, z: x.call("fma", y, z), a, b, c)
         else:
             carrier = F64 if fmt is F32 else None
-            result = self._rounded(lambda x, y, z: floats.odd_sum(x * y, z), a, b, c, by=carrier)
+            result = self._rounded(lambda x, y, z: self._odd_sum(x * y, z), a, b, c, by=carrier)
         return self._unless_barely_normal(result)
 
     def mad(self, a: Vector, b: Vector, c: Vector) -> Vector:
@@ -80,8 +81,7 @@ class VectorArithmetic:
         return relation(widened(self._read(a)), widened(self._read(b)))
 
     def convert(self, a: Vector, dtype: DType) -> Vector:
-        wide = widened(self._read(a))
-        result = narrowed(wide, get_format(dtype), self.rounding, flushes=self.fp.flushes)
+        result = self._narrowed(widened(self._read(a)), get_format(dtype))
         return floats.settled(result, [a]) if self.settles else result
 
     def to_int(self, a: Vector, dtype: DType) -> Vector:
@@ -116,7 +116,17 @@ class VectorArithmetic:
         return floats.without_subnormals(x) if self.fp.flushes else x
 
     def _sum(self, x: Vector, y: Vector) -> Vector:
-        return x + y if self.rounding == "rte" else floats.odd_sum(x, y)
+        return x + y if self.rounding == "rte" else self._odd_sum(x, y)
+
+    def _odd_sum(self, x: Vector, y: Vector) -> Vector:
+        """Terms that cancel give -0 when rounding down."""
+        return -floats.odd_sum(-x, -y) if self.rounding == "rtn" else floats.odd_sum(x, y)
+
+    def _narrowed(self, wide: Vector, fmt: Format) -> Vector:
+        if self.fp.flushes and self.flushes_late and fmt.width < wide.width:
+            size, least = magnitude(wide), fmt.smallest_normal
+            self.doubt((size < least) & (size > least - fmt.smallest_subnormal))
+        return narrowed(wide, fmt, self.rounding, flushes=self.fp.flushes)
 
     def _carrier(self, fmt: Format) -> Format:
         """What a step is computed in: its own format, or one in which a product is exact."""
@@ -127,10 +137,7 @@ class VectorArithmetic:
     ) -> Vector:
         fmt = format_in(operands[0])
         result = function(*(widened(self._read(x), by or self._carrier(fmt)) for x in operands))
-        if result.dtype == fmt.dtype:
-            result = self._read(result)
-        else:
-            result = narrowed(result, fmt, self.rounding, flushes=self.fp.flushes)
+        result = self._read(result) if result.dtype == fmt.dtype else self._narrowed(result, fmt)
         return floats.settled(result, operands) if self.settles else result
 
     def _unless_barely_normal(self, result: Vector) -> Vector:

@@ -10,7 +10,7 @@ from refimpl.formats import F64, get_format
 from refimpl.ir.evaluators.compiled import floats
 from refimpl.ir.evaluators.compiled.steps import VectorArithmetic
 from refimpl.ir.evaluators.compiled.vectors import Vector, element_type, pick
-from refimpl.ir.opcodes import EXACT_COMPARISONS, SUMS_AND_PRODUCTS, Attributes, Opcode
+from refimpl.ir.opcodes import EXACT_COMPARISONS, ROUNDED, Attributes, Opcode
 from refimpl.ir.routine import BOOL, U8, DType, Operation, Routine, kind_of
 
 Entry = Callable[..., Vector]
@@ -27,10 +27,9 @@ class Scene:
 
 
 def compiles(code: Routine, operation: Operation) -> bool:
-    opcode, rounding = operation.opcode, operation.attributes.rounding
-    if opcode in SUMS_AND_PRODUCTS and rounding != "rte":
-        return rounding == "rtz" and code.type_of(operation) != F64.dtype
-    return opcode in TABLE
+    if operation.opcode in ROUNDED and operation.attributes.rounding != "rte":
+        return code.type_of(operation) != F64.dtype
+    return operation.opcode in TABLE
 
 
 def _as_meant(scene: Scene, n: Vector) -> Vector:

@@ -10,14 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from refimpl.arithmetic import widen
+from refimpl.arithmetic import directed
 from refimpl.arithmetic.lanes import blend
-from refimpl.arithmetic.rounding import redirect, to_odd, two_sum
-from refimpl.arithmetic.special import flushed
-from refimpl.bits import Array
+from refimpl.arithmetic.special import flushed, with_one_nan
+from refimpl.formats import get_format
 from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.numpy.defined_functions import DEFINED
-from refimpl.ir.opcodes import EXACT_COMPARISONS, SUMS_AND_PRODUCTS, Family, Opcode
+from refimpl.ir.opcodes import EXACT_COMPARISONS, ROUNDED, Family, Opcode
 from refimpl.ir.routine import U32, DType, Operation, Register, Routine
 from refimpl.ir.undefined import origin_of
 
@@ -99,30 +98,30 @@ def _step(name: str) -> Evaluate:
     return entry
 
 
-def _sum_or_product(name: str) -> Evaluate:
+def _rounded(name: str) -> Evaluate:
     def entry(environment: Environment, operation: Operation, dtype: DType, *operands: Any) -> Any:
-        fp, rounding = (
-            environment.arithmetic_for(operation.attributes),
-            operation.attributes.rounding,
-        )
-        if rounding == "rte":
+        attributes = operation.attributes
+        fp, rounding = environment.arithmetic_for(attributes), attributes.rounding
+        late = fp.flushes and attributes.flushes_late and name in _MAY_ROUND_TO_NORMAL
+        if not late and name == "convert":
+            return fp.convert(operands[0], dtype, rounding)
+        if not late and rounding == "rte":
             return getattr(fp, name)(*operands)
         if name == "mad" and not fp.fuses:
             product = TABLE[Opcode.MUL](environment, operation, dtype, *operands[:2])
             return TABLE[Opcode.ADD](environment, operation, dtype, product, operands[2])
-        nearest = getattr(fp, name)(*operands)
-        wide = [widen(flushed(x) if fp.flushes else x) for x in map(np.asarray, operands)]
-        return redirect(nearest, _to_odd(name, *wide) - widen(nearest), rounding)
+        step, fmt = "fma" if name == "mad" else name, get_format(dtype)
+        return directed.rounded(step, operands, fmt, rounding, flushes=fp.flushes, late=late)
 
     return entry
 
 
-def _to_odd(name: str, a: Array, b: Array, c: Array | None = None) -> Array:
-    """The exact result, rounded to odd in float64, where a product of narrower floats is exact."""
-    if name == "mul":
-        return np.asarray(a * b)
-    terms = (a * b, c) if c is not None else (a, b if name == "add" else -b)
-    return to_odd(*map(np.asarray, two_sum(*terms)))
+def _with_its_nan(step: Evaluate) -> Evaluate:
+    def entry(environment: Environment, operation: Operation, dtype: DType, *operands: Any) -> Any:
+        result = step(environment, operation, dtype, *operands)
+        return with_one_nan(np.asarray(result)) if operation.attributes.one_nan else result
+
+    return entry
 
 
 def _sign_change(name: str) -> Evaluate:
@@ -166,7 +165,8 @@ def _undefined(environment: Environment, operation: Operation, dtype: DType, *op
     return value
 
 
-_ROUNDED = (Opcode.DIV, Opcode.SQRT, Opcode.MIN, Opcode.MAX, Opcode.COPYSIGN, *EXACT_COMPARISONS)
+_MAY_ROUND_TO_NORMAL = ("mul", "div", "fma", "mad", "convert")
+_UNROUNDED = (Opcode.MIN, Opcode.MAX, Opcode.COPYSIGN, *EXACT_COMPARISONS)
 _TO_WHOLE = (Opcode.FLOOR, Opcode.CEIL, Opcode.TRUNC, Opcode.ROUND_EVEN, Opcode.ROUND_AWAY)
 
 UFUNCS: dict[Opcode, Evaluate] = {
@@ -190,6 +190,14 @@ UFUNCS: dict[Opcode, Evaluate] = {
     Opcode.GREATER: np.greater,
     Opcode.GREATER_EQUAL: np.greater_equal,
 }
+_STEPS: dict[Opcode, Evaluate] = {
+    **{opcode: _rounded(opcode.name.lower()) for opcode in (*ROUNDED, Opcode.CONVERT)},
+    **{opcode: _step(opcode.name.lower()) for opcode in (*_UNROUNDED, *_TO_WHOLE)},
+    Opcode.ABS: _sign_change("abs"),
+    Opcode.NEG: _sign_change("neg"),
+    Opcode.TO_INT: _conversion("to_int"),
+    Opcode.FROM_INT: _conversion("from_int"),
+}
 TABLE: dict[Opcode, Evaluate] = {
     **{opcode: _exact(ufunc) for opcode, ufunc in UFUNCS.items()},
     Opcode.COPY: _exact(lambda a: a),
@@ -202,13 +210,7 @@ TABLE: dict[Opcode, Evaluate] = {
     Opcode.IDIV: _exact(lambda a, b: (a - np.fmod(a, b) if a.dtype.kind == "i" else a) // b),
     Opcode.POPCOUNT: _exact(_popcount),
     Opcode.CLZ: _exact(_leading_zeros),
-    **{opcode: _sum_or_product(opcode.name.lower()) for opcode in SUMS_AND_PRODUCTS},
-    **{opcode: _step(opcode.name.lower()) for opcode in (*_ROUNDED, *_TO_WHOLE)},
-    Opcode.ABS: _sign_change("abs"),
-    Opcode.NEG: _sign_change("neg"),
-    Opcode.CONVERT: _conversion("convert"),
-    Opcode.TO_INT: _conversion("to_int"),
-    Opcode.FROM_INT: _conversion("from_int"),
+    **{opcode: _with_its_nan(step) for opcode, step in _STEPS.items()},
     Opcode.CALL: _call,
     **{each: _invocations(each.name.lower()) for each in Opcode if not each.is_self_contained},
 }
