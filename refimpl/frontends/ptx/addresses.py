@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from refimpl.frontends.ptx.module import (
     Address,
-    Function,
     Group,
-    Module,
     Name,
     Operand,
+    PtxFunction,
+    PtxModule,
     Statement,
     names_in,
     size_of,
@@ -44,7 +44,7 @@ class AddressUse(NamedTuple):
     stores: frozenset[Transfer] = frozenset()
 
 
-def address_uses(module: Module, entry: Function) -> dict[tuple[int, int], AddressUse]:
+def address_uses(module: PtxModule, entry: PtxFunction) -> dict[tuple[int, int], AddressUse]:
     """Each pointer, by its parameter's position and its offset in that: 0, but in a struct.
 
     A 64-bit parameter that is missing is a number, or is not used at all.
@@ -73,7 +73,7 @@ def address_uses(module: Module, entry: Function) -> dict[tuple[int, int], Addre
 class _Flows:
     """Where 64-bit values go, in any order: between registers, and cells such as `[%SP+8]`."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, module: PtxModule) -> None:
         self._module, self._statements = module, 0
         self._onward: dict[Hashable, set[Hashable]] = defaultdict(set)
         self._offsets: dict[Hashable, set[int]] = defaultdict(set)
@@ -93,7 +93,7 @@ class _Flows:
             waiting += new
         return found
 
-    def follow(self, function: Function, calls: tuple[int, ...]) -> None:
+    def follow(self, function: PtxFunction, calls: tuple[int, ...]) -> None:
         """`calls` tells this call of the function from its others."""
         self._statements += len(function.statements) + 1
         for index, statement in enumerate(function.statements):

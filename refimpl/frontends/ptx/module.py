@@ -21,7 +21,7 @@ def damaged(file: str, line: int, problem: object) -> InputError:
     return InputError(f"{file}:{line}: invalid PTX: {problem}")
 
 
-class Real(NamedTuple):
+class FloatLiteral(NamedTuple):
     """A float literal, as the bits of an f32 (`0f...`) or of an f64 (any other)."""
 
     bits: int
@@ -54,7 +54,7 @@ class Group(NamedTuple):
     items: tuple["Operand", ...]
 
 
-Operand: TypeAlias = int | Real | Name | Address | Group
+Operand: TypeAlias = int | FloatLiteral | Name | Address | Group
 
 
 @dataclass(eq=False, kw_only=True)
@@ -91,7 +91,7 @@ def size_of(type: str) -> int:
 
 
 class Location(NamedTuple):
-    """What `.loc` says. `file` is a key of `Module.files`."""
+    """What `.loc` says. `file` is a key of `PtxModule.files`."""
 
     file: int
     line: int
@@ -129,7 +129,7 @@ class Statement(NamedTuple):
 
 
 @dataclass(eq=False, kw_only=True)
-class Function:
+class PtxFunction:
     """An `.entry`, which is a kernel, or a `.func`."""
 
     name: str
@@ -144,17 +144,17 @@ class Function:
 
 
 @dataclass(eq=False)
-class Module:
+class PtxModule:
     name: str  # of its file
     version: str = ""
     target: tuple[str, ...] = ()
     address_size: int = 32
-    functions: dict[str, Function] = field(default_factory=dict)
+    functions: dict[str, PtxFunction] = field(default_factory=dict)
     variables: dict[str, Variable] = field(default_factory=dict)
     files: dict[int, str] = field(default_factory=dict)
 
     @property
-    def entries(self) -> dict[str, Function]:
+    def entries(self) -> dict[str, PtxFunction]:
         return {name: f for name, f in self.functions.items() if f.is_entry and f.is_defined}
 
     def source_of(self, statement: Statement, function: str = "") -> Site | None:

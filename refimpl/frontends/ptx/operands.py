@@ -7,7 +7,7 @@ import struct
 from collections.abc import Callable
 from typing import Any
 
-from refimpl.frontends.ptx.module import Address, Group, Name, Operand, Real, Variable
+from refimpl.frontends.ptx.module import Address, FloatLiteral, Group, Name, Operand, Variable
 from refimpl.frontends.ptx.tokens import Tokens, shortened
 from refimpl.ir.errors import Malformed
 
@@ -35,7 +35,7 @@ _LEVELS: list[dict[str, Callable[[Any, Any], Any]]] = [  # C's, from the loosest
 _LEVEL_OF = {mark: level for level, marks in enumerate(_LEVELS) for mark in marks}
 
 
-class Operands:
+class OperandReader:
     """`find` gives the variable that a name stands for at this point of the text, if any."""
 
     def __init__(self, tokens: Tokens, find: Callable[[str], Variable | None]) -> None:
@@ -118,24 +118,24 @@ class Operands:
         return name if index.base is None else Address(name, 0, (index.base,))
 
 
-def literal(text: str) -> int | Real:
+def literal(text: str) -> int | FloatLiteral:
     if found := _INTEGER.fullmatch(text):
         is_octal = text[0] == "0" and found[1].isdigit()
         if (value := int(found[1], 8 if is_octal else 0)) < 1 << 64:
             return value
     elif _HEX_FLOAT.fullmatch(text):
-        return Real(int(text[2:], 16), 4 * (len(text) - 2))
+        return FloatLiteral(int(text[2:], 16), 4 * (len(text) - 2))
     elif re.fullmatch(r"\d*+\.\d*+|[\d.]++[eE][-+]?\d++", text):
         return _real(float(text))
     raise Malformed(f"{shortened(text)!r} is not a number of at most 64 bits")
 
 
-def _real(value: float) -> Real:
-    return Real(int.from_bytes(struct.pack("<d", value), "little"), 64)
+def _real(value: float) -> FloatLiteral:
+    return FloatLiteral(int.from_bytes(struct.pack("<d", value), "little"), 64)
 
 
 def _number(value: Operand) -> int | float:
-    if not isinstance(value, Real):
+    if not isinstance(value, FloatLiteral):
         return _whole(value)
     form = "<f" if value.width == 32 else "<d"
     return float(struct.unpack(form, value.bits.to_bytes(value.width // 8, "little"))[0])
@@ -152,7 +152,7 @@ def _signed(mark: str, value: Operand) -> Operand:
         return value
     if isinstance(value, Name) and mark != "~" and not value.sign:
         return value._replace(sign=mark)
-    if isinstance(value, Real) and mark == "-":
+    if isinstance(value, FloatLiteral) and mark == "-":
         return value._replace(bits=value.bits ^ 1 << value.width - 1)
     whole = _whole(value)
     return -whole if mark == "-" else ~whole if mark == "~" else int(not whole)

@@ -6,16 +6,16 @@ from typing import Any
 from refimpl.decoding import decode_text
 from refimpl.errors import InputError
 from refimpl.frontends.ptx.module import (
-    Function,
     Labels,
     Location,
-    Module,
     Name,
+    PtxFunction,
+    PtxModule,
     Statement,
     Variable,
     damaged,
 )
-from refimpl.frontends.ptx.operands import Operands
+from refimpl.frontends.ptx.operands import OperandReader
 from refimpl.frontends.ptx.tokens import END, Tokens, shortened
 from refimpl.ir.errors import Malformed
 from refimpl.layout import Triple
@@ -29,7 +29,7 @@ _FILE_ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
 _MEMBER = re.compile(r"(.*\D)(\d{1,20})")
 
 
-def read_module(data: bytes, name: str) -> Module:
+def read_module(data: bytes, name: str) -> PtxModule:
     """`name` is the file's, for messages. Damage is an `InputError` that gives its line."""
     try:
         text = decode_text(data) if data.strip(b"\0") else ""
@@ -37,21 +37,21 @@ def read_module(data: bytes, name: str) -> Module:
         raise InputError(f"{name} is not PTX: {error}") from None
     tokens = Tokens(text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
     try:
-        return _Reader(tokens, Module(name)).read()
+        return _Reader(tokens, PtxModule(name)).read()
     except Malformed as error:
         line = tokens.line if str(error).startswith("expected") else tokens.last_line
         raise damaged(name, line, error) from None
 
 
 class _Reader:
-    def __init__(self, tokens: Tokens, module: Module) -> None:
+    def __init__(self, tokens: Tokens, module: PtxModule) -> None:
         self._tokens, self._module = tokens, module
-        self._operands = Operands(tokens, self._find)
+        self._operands = OperandReader(tokens, self._find)
         self._scopes = [module.variables]  # a family's key is its name and a <
         self._location: Location | None = None
         self._locations: dict[tuple[int, ...], tuple[Location, int]] = {}  # with their depths
 
-    def read(self) -> Module:
+    def read(self) -> PtxModule:
         tokens, module = self._tokens, self._module
         if not tokens.accept(".version"):
             raise tokens.unexpected("'.version', with which PTX starts")
@@ -232,7 +232,7 @@ class _Reader:
         if tokens.accept(".attribute"):
             self._attribute()
         results, line, name = self._parameters(), tokens.line, self._word()
-        function = Function(
+        function = PtxFunction(
             name=name, line=line, is_entry=is_entry, results=results, parameters=self._parameters()
         )
         while tokens.kind == "directive" and tokens.text not in (*_LINKAGES, ".func", ".entry"):

@@ -9,10 +9,10 @@ _DOTTED = r"\.\w+(?:::\w+)*"
 _TOKEN = re.compile(
     rf"""
       (?P<blank> \s+ | //[^\n]* | /\*.*?(?:\*/|\Z) | \#[ \t]*(?:line\b|\d)[^\n]* | @@DWARF[^\n]* )
-    | (?P<word> (?:[A-Za-z_$]|%[\w$])[\w$]*+(?:{_DOTTED})*+ )
+    | (?P<word> (?:[A-Za-z_$]|%[\w$])[\w$]*+(?>{_DOTTED})*+ )
     | (?P<number> (?:\d++\.\d*+|\.\d++|\d++(?=[eE]))(?:[eE][-+]?\d++)?(?!\w) | \d\w*+ )
     | (?P<directive> {_DOTTED} )
-    | (?P<string> "(?:[^"\\\n]|\\.)*+" )
+    | (?P<string> "(?>[^"\\\n]|\\.)*+" )
     | (?P<mark> << | >> | [<>=!]= | && | \|\| | . )
     """,
     re.VERBOSE | re.DOTALL | re.ASCII,
