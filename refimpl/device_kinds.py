@@ -45,6 +45,7 @@ _KINDS = (
         f"{_HERE}.cuda:CudaDevice",
         language="cuda",
         suffixes=(".cu", ".ptx"),
+        default_rule="cuda",
         backend=f"{_HERE}.cuda.backend:CudaBackend",
         is_driver=True,
     ),

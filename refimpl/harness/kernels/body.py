@@ -1,4 +1,4 @@
-"""What a generated kernel works out between its loads and its store, in either language."""
+"""What a generated kernel works out between its loads and its store, in any language."""
 
 import re
 from collections.abc import Callable

@@ -9,7 +9,7 @@ from refimpl.toolchain import Flags
 
 
 def literal(value: float, fmt: Format, language: str) -> str:
-    """A scalar of "opencl", "glsl" or "c": an int, a double for f64, and otherwise a float."""
+    """A scalar of "glsl", or of a language like C: an int, a double for f64, or else a float."""
     if not fmt.is_float:
         # The least integer's magnitude is too large for its type.
         return f"({value + 1:.0f}-1)" if value == I32.lowest else f"({value:.0f})"

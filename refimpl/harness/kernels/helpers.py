@@ -1,7 +1,7 @@
 """The source of the `refimpl_` functions that ops' kernel texts call.
 
-Each language has one library of its own. The `.inc` files are scalar code in what OpenCL C and GLSL
-have in common, and each builds on those before it.
+OpenCL C and GLSL each have one library of their own, and CUDA uses OpenCL's. The `.inc` files are
+scalar code in what all three have in common, and each builds on those before it.
 """
 
 import re
@@ -10,12 +10,12 @@ from importlib import resources
 
 from refimpl.formats import F16, F64, Format
 
-_OWN = {".cl": "activations.cl", ".glsl": "formulas.glsl"}
+_OWN = {".cl": "activations.cl", ".cu": "activations.cl", ".glsl": "formulas.glsl"}
 _SHARED = ("reals.inc", "extended.inc", "piecewise.inc", "units.inc", "powers.inc")
 
 
 @cache
-def _source(name: str) -> str:
+def library_text(name: str) -> str:
     return resources.files("refimpl.harness.kernels").joinpath(name).read_text(encoding="utf-8")
 
 
@@ -29,20 +29,20 @@ def _called(source: str) -> set[str]:
 
 
 def helpers_for(text: str, suffix: str, compute: Format) -> str:
-    """All that `text` needs. In OpenCL, WIDE, IS_DOUBLE and SIZED must be defined before it."""
-    own = _source(_OWN[suffix])
+    """All that `text` needs. Except in GLSL, WIDE, IS_DOUBLE and SIZED must be defined first."""
+    own = library_text(_OWN[suffix])
     called = {name for name in _called(text) if name.startswith("refimpl_")}
     parts = [own] if called & _defined(own).keys() else []
     if names := sorted(name.removeprefix("refimpl_") for name in called - _defined(own).keys()):
         shared = _shared({f"lane_{name}" for name in names})
-        parts += (_in_opencl if suffix == ".cl" else _in_glsl)(shared, names, compute)
+        parts += _DIALECTS[suffix](shared, names, compute)
     return "\n".join(parts)
 
 
 def _shared(wanted: set[str]) -> str:
     """The files' paragraphs, less those that define only functions which nothing calls."""
     kept = []
-    paragraphs = [each for name in _SHARED for each in _source(name).split("\n\n")]
+    paragraphs = [each for name in _SHARED for each in library_text(name).split("\n\n")]
     for paragraph in reversed(paragraphs):
         if not (defined := _defined(paragraph)) or wanted & defined.keys():
             kept.append(paragraph)
@@ -55,7 +55,7 @@ def _in_glsl(shared: str, names: list[str], compute: Format) -> list[str]:
     return [
         f"#define REAL_IS_DOUBLE {int(compute is F64)}",
         f"#define REAL_BUILT_IN {'float16_t' if compute is F16 else real}",
-        _source("dialect.glsl"),
+        library_text("dialect.glsl"),
         shared,
         *(f"#define refimpl_{name} lane_{name}" for name in names),
     ]
@@ -65,8 +65,20 @@ def _in_opencl(shared: str, names: list[str], compute: Format) -> list[str]:
     arities = {name: _defined(shared)[f"lane_{name}"].count(",") + 1 for name in names}
     return [
         f"#define REAL_IS_DOUBLE {int(compute is F64)}",
-        _source("dialect.cl"),
+        library_text("dialect.cl"),
         shared.replace("LF", ""),  # GLSL's suffix for a double; no macro there can paste it on
         *(f"EACH_LANE_{arity}({name})" for name, arity in arities.items()),
         "#pragma OPENCL FP_CONTRACT ON",
     ]
+
+
+def _in_cuda(shared: str, names: list[str], compute: Format) -> list[str]:
+    return [
+        f"#define REAL_IS_DOUBLE {int(compute is F64)}",
+        library_text("dialect.cu"),
+        shared.replace("LF", ""),
+        *(f"#define refimpl_{name} lane_{name}" for name in names),
+    ]
+
+
+_DIALECTS = {".cl": _in_opencl, ".cu": _in_cuda, ".glsl": _in_glsl}

@@ -1,6 +1,6 @@
 """Floats rounded and widened in integer arithmetic, for the types and roundings that an API lacks.
 
-The functions are scalar, and read the same in OpenCL C and GLSL but for a dialect's few words.
+The functions are scalar, and read the same in every language but for a dialect's few words.
 """
 
 import math

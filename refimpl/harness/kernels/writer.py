@@ -1,4 +1,4 @@
-"""What the two languages' generators share: a kernel's source, built up a statement at a time."""
+"""What the languages' generators share: a kernel's source, built up a statement at a time."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping

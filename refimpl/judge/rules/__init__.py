@@ -8,6 +8,7 @@ from refimpl.judge.rules.base import Rule as Rule
 from refimpl.judge.rules.bits import Bits
 from refimpl.judge.rules.budget import Inference, Limits, OwnBudget, read_budget
 from refimpl.judge.rules.consistent import Consistent
+from refimpl.judge.rules.cuda import CudaRule
 from refimpl.judge.rules.in_range import InRange
 from refimpl.judge.rules.monotonic import Monotonic
 from refimpl.judge.rules.opencl import RELAXING_OPTIONS, OpenCLRule
@@ -21,6 +22,8 @@ RULES: dict[str, Rule] = {
         OpenCLRule("opencl-embedded", embedded=True),
         OpenCLRule("opencl-relaxed", relaxed=True),
         VulkanRule(),
+        CudaRule("cuda"),
+        CudaRule("cuda-fast", is_fast=True),
         Inference(),
         InRange(),
         Monotonic(),
@@ -37,6 +40,8 @@ SUMMARIES = {
     "opencl-embedded": "OpenCL's embedded profile",
     "opencl-relaxed": "OpenCL with -cl-fast-relaxed-math",
     "vulkan": "Vulkan, with the shader's float controls",
+    "cuda": "CUDA's documented errors, with the kernel's build options",
+    "cuda-fast": "CUDA with --use_fast_math",
     "ulp:N": "correctly rounded, or within N ULP",
     "ulp:N,abs:E": "the same, or within an absolute error of E",
     "ulp:N,rel:R,abs:E": "any of the three, in any order; R is a relative error",

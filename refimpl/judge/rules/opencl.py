@@ -12,7 +12,7 @@ from functools import cache
 import numpy as np
 
 from refimpl.arithmetic import narrow, widen
-from refimpl.bits import Array, as_uint
+from refimpl.bits import Array
 from refimpl.formats import F16, F32, F64, Format
 from refimpl.judge.conditions import Conditions
 from refimpl.judge.rules.bounds import (
@@ -26,13 +26,13 @@ from refimpl.judge.rules.bounds import (
     absolute,
 )
 from refimpl.judge.rules.inherited import Inherited, textbook
+from refimpl.judge.rules.special_values import either_zero, less_open_nans, prescribed
 from refimpl.judge.rules.specification import (
     BASIC,
     DIVISIONS,
     EXACT,
     Specification,
     is_move,
-    is_special,
 )
 from refimpl.judge.rules.tolerance import Policy, Where
 from refimpl.ops import Formula, Op, Truth
@@ -59,8 +59,6 @@ _ULPS = {
     "atan2": (2, 3, 6, 6, 6),
     "erf erfc": (4, 4, 16, 16, 16),
 }
-# A signalling NaN may act as a quiet one, which these can ignore, or it may give NaN.
-_IGNORE_A_NAN = ("fmin", "fmax", "pow", "hypot")
 
 
 @cache
@@ -156,12 +154,7 @@ class OpenCLRule(Specification):
             lowest = np.full(1, conditions.op.range[0])
             at_nan = widen(narrow(lowest, conditions.output))
             return replace(allowance, also=np.where(fmt.is_nan(inputs[0]), at_nan, np.nan))
-        if conditions.op.name == "copysign" and conditions.call.converts:
-            return allowance.unless(fmt.is_nan(inputs[1]))  # a converted NaN may have either sign
-        if conditions.op.name in _IGNORE_A_NAN and fmt.is_float:
-            signals = [fmt.is_nan(x) & (as_uint(x) & fmt.quiet_bit == 0) for x in inputs]
-            return allowance.unless(np.any(signals, axis=0) & ~np.isnan(truth.value))
-        return allowance
+        return less_open_nans(allowance, conditions, inputs, truth)
 
     def _is_embedded(self, conditions: Conditions) -> bool:
         """The relaxed rule has no profile in its name, and takes the device's."""
@@ -214,7 +207,7 @@ class OpenCLRule(Specification):
             bound=bound,
             may_flush=conditions.allow_flush or (flushes(fmt) and not is_move(conditions)),
             finite_only=finite_only,
-            prescribed_at=_prescribed(conditions) if prescribes else None,
+            prescribed_at=prescribed(conditions) if prescribes else None,
             signed_zeros=prescribes and not conditions.built_with("-cl-no-signed-zeros"),
             any_zero_at=_either_zero(op, embedded and fmt is F32),
             stores_either_way=half_image
@@ -235,27 +228,7 @@ def _writes_half_image(conditions: Conditions) -> bool:
     return conditions.output is F16 and "out" in _device(conditions).images
 
 
-def _prescribed(conditions: Conditions) -> Where | None:
-    """Where section 7.5, or C99's Annex F, names the result."""
-    name = conditions.op.name
-    if name == "cast":
-        saturates = dict(conditions.call.params)["saturate"] and not conditions.output.is_float
-        return (lambda xs, truth: np.isnan(xs[0])) if saturates else is_special
-    return {
-        "clamp": None,
-        "exp10": lambda xs, truth: ~np.isfinite(xs[0]),
-        "erfc": lambda xs, truth: ~np.isfinite(xs[0]),
-        "pow": lambda xs, truth: is_special(xs, truth) | (xs[0] == 1),
-        "atan2": lambda xs, truth: is_special(xs, truth) | (xs[0] == 0) | (xs[1] == 0),
-    }.get(name, is_special)
-
-
 def _either_zero(op: Op, is_embedded_f32: bool) -> Where | None:
-    """Where a zero result may have the other sign."""
-    if op.name in ("fmin", "fmax"):
-        return lambda xs, truth: (xs[0] == xs[1]) & (np.signbit(xs[0]) != np.signbit(xs[1]))
-    if op.name in ("relu", "clamp"):  # as fmax(x, lo)
-        return lambda xs, truth: (xs[0] == 0) & (0 in op.range)
     if op.name in BASIC and is_embedded_f32:
         return lambda xs, truth: np.signbit(truth.value)
-    return None
+    return either_zero(op)

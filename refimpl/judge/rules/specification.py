@@ -2,6 +2,7 @@
 
 from abc import abstractmethod
 from collections.abc import Mapping, Sequence
+from typing import ClassVar
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from refimpl.judge.rules.tolerance import Tolerance
 from refimpl.ops import Truth
 from refimpl.ops.catalogue import CATALOGUE
 
-# What both APIs do without error, by one instruction or by a comparison and a choice.
+# What every API does without error, by one instruction or by a comparison and a choice.
 EXACT: dict[str, Bound] = dict.fromkeys(
     (
         *("copy", "abs", "neg", "sign", "floor", "ceil", "trunc", "round_even", "round_away"),
@@ -25,11 +26,11 @@ EXACT: dict[str, Bound] = dict.fromkeys(
 )
 BASIC = ("add", "sub", "mul", "square")  # the operators that round correctly
 DIVISIONS = ("div", "reciprocal")
-_COMPUTED_IN = (F16, F32, F64)
 
 
 class Specification(Tolerance):
     source: str  # the document, its version and the section
+    computed_in: ClassVar[tuple[Format, ...]] = (F16, F32, F64)  # the types that it has bounds for
 
     @abstractmethod
     def table(self, conditions: Conditions, fmt: Format) -> Mapping[str, Bound]:
@@ -47,15 +48,16 @@ class Specification(Tolerance):
 
     def lacks(self, conditions: Conditions) -> str | None:
         op, fmt = conditions.op, conditions.compute
-        types = [each.name for each in _COMPUTED_IN if op.name in self.table(conditions, each)]
+        types = [each.name for each in self.computed_in if op.name in self.table(conditions, each)]
         if op.is_users and op.name in CATALOGUE:
             return f"rule {self.name} has no bound for your own {op.name}; use ulp:N"
         if op.is_users or not (types or op.name == "cast"):
-            known = self.table(conditions, fmt if fmt in _COMPUTED_IN else F32)
+            known = self.table(conditions, fmt if fmt in self.computed_in else F32)
             listed = ", ".join(name for name in CATALOGUE if name in known or name == "cast")
             return f"rule {self.name} has no bound for {op.name}; use ulp:N. It has: {listed}"
-        if fmt.is_float and fmt not in _COMPUTED_IN and not op.is_conversion:
-            return f"rule {self.name} has bounds for f16, f32 and f64, not {fmt}; try --compute f32"
+        if fmt.is_float and fmt not in self.computed_in and not op.is_conversion:
+            known_types = " and ".join(", ".join(map(str, self.computed_in)).rsplit(", ", 1))
+            return f"rule {self.name} has bounds for {known_types}, not {fmt}; try --compute f32"
         if fmt.size < conditions.storage.size:
             return f"rule {self.name} has no bounds for {conditions.storage} computed as {fmt}"
         if is_converted(conditions) or fmt.name in types:
