@@ -160,6 +160,9 @@ kernel_options = _kernel_options(
     "files. On a Python library, a function: MODULE:NAME or FILE.py:NAME."
 )
 interpreted_options = _kernel_options("A kernel for the interpreter: .cl, .comp, .glsl or .spv.")
+explained_options = _kernel_options(
+    "The kernel that gave the dump, to be tried under other arithmetics and built-ins."
+)
 
 report_options = _together(
     json_option,

@@ -1,7 +1,8 @@
 """Judging outputs that came from elsewhere."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
 from refimpl.api.choices import Choices
 from refimpl.api.misreading import doubted_outputs, misreading, refuse_inputs_as_outputs
@@ -21,6 +22,9 @@ from refimpl.outcome import Outcome
 from refimpl.vectors.dumps.hints import wrong_length
 from refimpl.vectors.sets import VectorSet
 
+if TYPE_CHECKING:
+    from refimpl.causes.hypotheses.own_kernel import Way
+
 
 @in_default_mode
 def compare(
@@ -38,7 +42,8 @@ def compare(
     the likeliest causes.
     """
     choices = parse(options, CheckOptions)
-    return judged(from_recorded(op, inputs, choices), output, choices, explain=explain)[1]
+    problem = _for_verdict(from_recorded(op, inputs, choices), choices)
+    return judged(problem, output, choices, explain=explain)[1]
 
 
 @in_default_mode
@@ -50,9 +55,14 @@ def diff(
     explain: bool = False,
     **options: Unpack[CheckOptions],
 ) -> Report:
-    """Judge what a device returned for a set: its whole output buffer, as an array or a dump."""
+    """Judge what a device returned for a set: its whole output buffer, as an array or a dump.
+
+    If the set holds a kernel's own goldens, `kernel` or `expr` names that kernel again. With
+    `explain`, it is then tried under other settings where its bits differ.
+    """
     choices = parse(options, CheckOptions)
-    return judged(from_set(vectors, choices), output, choices, explain=explain)[1]
+    problem = _for_verdict(from_set(vectors, choices), choices)
+    return judged(problem, output, choices, explain=explain)[1]
 
 
 @in_default_mode
@@ -74,6 +84,7 @@ def diff_pair(
     problem = (
         from_set(target, choices) if inputs is None else from_recorded(target, inputs, choices)
     )
+    problem = _for_verdict(problem, choices)
     return pair(
         judged(problem, first, choices, explain=explain),
         judged(problem, second, choices, explain=explain, number=1),
@@ -118,17 +129,44 @@ def judged(
         note = f"{name}: its decimals may have been cut, so only certain failures are counted."
         lenient = within(doubted_outputs(problem, dump.doubt), note)
         subject, report = (subject, report) if lenient[1].failed == report.failed else lenient
-    return subject, with_causes(subject, report) if explain else report
+    return subject, with_causes(problem, choices, subject, report) if explain else report
 
 
-def with_causes(subject: Subject, report: Report) -> Report:
+def _for_verdict(problem: Problem, choices: Choices) -> Problem:
+    if problem.source_sha256 is None:
+        choices.kernel.refuse(
+            "goes only with a set that was generated from a kernel. To try a kernel against any "
+            "dump, use explain"
+        )
+    check_kernel(problem, choices)
+    return problem
+
+
+def check_kernel(problem: Problem, choices: Choices) -> None:
+    """One that cannot be used is refused, even if there turns out to be nothing to explain."""
+    if not choices.kernel.has_source:
+        choices.kernel.refuse("needs a kernel to apply to")
+        return
+    from refimpl.api.own_kernel import given_kernel
+
+    given_kernel(problem, choices)
+
+
+def with_causes(problem: Problem, choices: Choices, subject: Subject, report: Report) -> Report:
     """A failing report, with its likeliest causes."""
     if not (report.failed or report.faults):
         return report
     from refimpl.causes.fitting import FEW
-    from refimpl.causes.search import find_causes
+    from refimpl.causes.search import with_likeliest_causes
 
-    report = replace(report, explanations=find_causes(subject, report))
+    ways: Sequence[Way] = ()
+    # Under any other rule, that the outputs are the kernel's own is no cause of failures.
+    if problem.reference.is_a_kernel and "bits" in report.rules and report.rules["bits"].failed:
+        from refimpl.api.own_kernel import ways_to_try
+
+        ways, notes = ways_to_try(problem, choices, subject)
+        report = replace(report, notes=(*report.notes, *notes))
+    report = with_likeliest_causes(subject, report, ways)
     if report.explanations or report.faults or report.checked >= FEW:
         return report
     note = (

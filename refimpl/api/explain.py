@@ -1,9 +1,10 @@
 """Naming the code, or the fault, behind some outputs."""
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import TYPE_CHECKING, Any, Unpack
 
-from refimpl.api.diff import judged
+from refimpl.api.diff import check_kernel, judged
 from refimpl.api.options import CheckOptions, parse
 from refimpl.api.targets import Target, from_recorded, from_set
 from refimpl.bits import Array
@@ -16,6 +17,9 @@ from refimpl.float_mode import in_default_mode
 from refimpl.judge import Report, default_rule
 from refimpl.models import MODELS, Setting
 from refimpl.vectors.sets import build_set
+
+if TYPE_CHECKING:
+    from refimpl.causes.hypotheses.own_kernel import Way
 
 _MOST = 1 << 20  # elements; of more, a sample is explained
 _TOO_FEW = "There are too few values to tell the cause."
@@ -35,6 +39,8 @@ def explain(
     Whether they pass or fail, the report's `explanations` are best first, and empty if nothing
     fits. If the best leave a choice, or the failures are unexplained, `follow_up` is written as a
     small set that would tell more; only `force` replaces a set that is there.
+
+    `kernel` or `expr` is the code that gave the outputs, to be tried under every setting.
     """
     choices = parse(options, CheckOptions)
     if len(data) == 2 and isinstance(target, str | int):
@@ -43,9 +49,16 @@ def explain(
         problem = from_set(target, choices)
     else:
         raise InputError("explain takes an op, its inputs and the output, or a set and the output")
+    check_kernel(problem, choices)
     subject, report = judged(problem, data[-1], choices)
-    ranking, seen = search(subject, report, _MOST)
-    report = replace(report, explanations=explanations(ranking))
+    ways: Sequence[Way] = ()
+    if problem.reference.is_a_kernel or choices.kernel.has_source:
+        from refimpl.api.own_kernel import ways_to_try
+
+        ways, notes = ways_to_try(problem, choices, subject)
+        report = replace(report, notes=(*report.notes, *notes))
+    ranking, seen, notes = search(subject, report, _MOST, ways)
+    report = replace(report, explanations=explanations(ranking), notes=(*report.notes, *notes))
     unexplained = bool(report.failed) and not (ranking and ranking[0][0].leads)
     if unexplained and report.failed < FEW:
         advice = " --follow-up SET (follow_up=) writes more inputs to try." * (follow_up is None)

@@ -226,7 +226,7 @@ class KernelOptions(TypedDict, total=False):
 
 
 class CheckOptions(
-    ModelOptions, LayoutOptions, RangeOptions, ReadOptions, RuleOptions, total=False
+    ModelOptions, LayoutOptions, RangeOptions, ReadOptions, RuleOptions, KernelOptions, total=False
 ):
     pass
 

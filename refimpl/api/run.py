@@ -208,7 +208,7 @@ def _run(
     report = judge(subject, [*problem.given.notes, *record.notes, *body_notes(record.tails, terms)])
     notes = program.notes_on(layout, passed=report.passed)
     report = replace(report, notes=(*report.notes, *notes))
-    report = with_causes(subject, report) if explain else report
+    report = with_causes(problem, choices, subject, report) if explain else report
     if report.passed or not (advice := advice_on(program)):
         return report
     is_copy = any(each.kind == "never-written" for each in report.explanations or ())

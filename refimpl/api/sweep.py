@@ -5,13 +5,16 @@ import re
 from collections.abc import Callable, Iterable
 from concurrent.futures import Executor
 from dataclasses import replace
-from typing import Literal, Unpack
+from typing import Any, Literal, Unpack
+
+import numpy as np
 
 from refimpl.api.operands import is_path
 from refimpl.api.options import KernelOptions, ModelOptions, RuleOptions, listed, parse, range_text
 from refimpl.api.targets import reference_for
+from refimpl.bits import Array
 from refimpl.device_kinds import kind_of
-from refimpl.errors import InputError, true_or_false, whole_number
+from refimpl.errors import InputError, RefimplError, true_or_false, whole_number
 from refimpl.files import PathLike
 from refimpl.float_mode import in_default_mode
 from refimpl.input_ranges import parse_range
@@ -23,8 +26,10 @@ from refimpl.sweeping.pool import core_count
 from refimpl.sweeping.program_cache import SweptKernel
 from refimpl.sweeping.report import report_of
 from refimpl.sweeping.session import Workers, run_sweep
+from refimpl.vectors.inputs import inputs_of
 
 _MOST_JOBS = 1024
+_TRIED = 1 << 14  # inputs on which a kernel that is the model is tried under other settings
 
 
 class SweepOptions(ModelOptions, RuleOptions, KernelOptions, total=False):
@@ -98,7 +103,40 @@ def sweep(
     workers = _workers(jobs, executor, scheduler, -(-len(coverage.units) // saving.shard[1]))
     if kernel is None and reference.model in MODELS.values():
         workers = workers.for_a_built_in_model(coverage)
-    return run_sweep(coverage, kernel, reference, choices.rules.terms, saving, workers, progress)
+    report = run_sweep(coverage, kernel, reference, choices.rules.terms, saving, workers, progress)
+    differs = "bits" in report.rules and report.rules["bits"].failed
+    if not (differs and reference.is_a_kernel and device is not None and workers.are_own):
+        return report
+    inputs = _telling_inputs(report, coverage)
+    again: Any = {**options, "inputs": inputs, "in_place": in_place, "explain": True}
+    return _with_setting(report, op, device, again)
+
+
+def _telling_inputs(report: Report, coverage: Coverage) -> tuple[Array, ...]:
+    """The worst of those whose bits differ, and some of the default ones."""
+    call, worst = coverage.call, [case.inputs for case in report.rules["bits"].worst]
+    others = inputs_of(call, count=_TRIED, within=coverage.inputs)
+    return tuple(
+        np.concatenate([fmt.from_bits(np.array(bits, fmt.uint)), more])[:_TRIED]
+        for fmt, bits, more in zip(call.inputs, zip(*worst, strict=True), others, strict=True)
+    )
+
+
+def _with_setting(report: Report, op: str | int, device: str, options: Any) -> Report:
+    """A sweep keeps no outputs. So to learn the device's setting, some inputs are run again."""
+    from refimpl.api.run import run
+
+    try:
+        found = run(op, device=device, **options).explanations or ()
+    except RefimplError:
+        return report
+    sample = f"; all this is of {_TRIED:,} inputs that were run again, the worst among them"
+    kept = tuple(
+        replace(each, evidence=each.evidence + sample)
+        for each in found
+        if each.kind == "model" and each.rank == 1
+    )
+    return replace(report, explanations=kept or None)
 
 
 @in_default_mode

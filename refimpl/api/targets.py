@@ -40,6 +40,7 @@ class Problem(Tensors):
     reference: Reference
     given: Operands = field(default_factory=Operands)  # empty unless the inputs are the user's
     range: str | None = None  # a set's own
+    source_sha256: str | None = None  # of the kernel that made the set, if one did
 
     def terms(self, rules: RuleChoice, device: DeviceInfo | None) -> Terms:
         rules = rules._replace(range=rules.range or self.range)
@@ -159,6 +160,7 @@ def from_set(source: VectorSet | PathLike, choices: Choices) -> Problem:
         inputs=vectors.inputs,
         expected=vectors.expected,
         range=None if vectors.recipe else vectors.range,
+        source_sha256=vectors.source_sha256,
     )
 
 

@@ -65,6 +65,7 @@ def observe(subject: Subject, report: Report, most: int) -> Observations:
         inputs=tuple(np.ascontiguousarray(part.elements(x)) for x in part.inputs),
         output=output,
         nearest=np.concatenate(nearest),
+        expected=np.concatenate(expected),
         low=low,
         high=high,
         failing=code >= FIRST_FAILURE,

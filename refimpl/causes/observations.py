@@ -1,7 +1,7 @@
 """The elements that a cause must account for, with what the rules said of each."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
@@ -18,6 +18,7 @@ from refimpl.vectors.inputs import inputs_of
 
 _SAMPLE = 40  # of each sort of element
 _PROBE = 2048
+_USUAL_ULPS = 4
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,6 +31,7 @@ class Observations:
     inputs: tuple[Array, ...]
     output: Array
     nearest: Array
+    expected: Array  # a model's bits under the rule `bits`, and otherwise the nearest
     # The least and greatest value that each output may have had, as float64.
     low: Array
     high: Array
@@ -167,6 +169,13 @@ class Observations:
             same |= fmt.is_nan(self.output) & fmt.is_nan(values)
         return np.asarray(same)
 
+    def may_be(self, values: Array) -> Array:
+        """Which outputs have these bits, or may have had them before their decimals were cut."""
+        same = self.has_bits(values)
+        if self.blur.any():
+            same |= (self.blur > 0) & (self.distance(widen(values)) == 0)
+        return same
+
     def mostly_right(self, among: Array) -> bool:
         """Whether the kernel computes roughly this op at all. True if these cannot tell."""
         ordinary = among & np.isfinite(self.truth) & (np.abs(self.truth) > 2.0**-6)
@@ -181,6 +190,13 @@ class Observations:
         own |= {name: v[lanes] for name, v in own.items() if isinstance(v, np.ndarray)}
         own["inputs"] = tuple(x[lanes] for x in self.inputs)
         return Observations(**own)
+
+    def of_expected(self) -> "Observations":
+        """As if the expected bits were the outputs, and were held to a few ULP."""
+        wide, none = widen(self.expected), np.zeros(self.size, bool)
+        failing = ~(apart(wide, self.truth) <= _USUAL_ULPS * self.ulp)
+        judged = replace(self, failing=failing, passing=~failing, unwritten=none, accounted=none)
+        return replace(judged, output=self.expected, low=wide, high=wide)
 
     def distinct(self, lanes: Array) -> Array:
         """One of these lanes for each combination of inputs and output."""

@@ -3,6 +3,7 @@
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -32,9 +33,12 @@ from refimpl.judge.place.lanes import VECTOR_LENGTHS
 from refimpl.judge.rules import default_budget
 from refimpl.outcome import KernelFault
 
+if TYPE_CHECKING:  # the interpreter is loaded only if there is a kernel to try
+    from refimpl.causes.hypotheses.own_kernel import Way
+
 Ranking = list[list[Fit]]  # best first; each inner list is a tie
 
-_MOST = 1 << 17  # elements; of more, `find_causes` explains a sample
+_MOST = 1 << 17  # elements; of more, a failing report explains a sample
 # With one of these faults, an output is no function of its input, so no cause of value is tried.
 _NOT_BY_VALUE = {
     *SPOIL_EVERYTHING,
@@ -56,9 +60,16 @@ _FAMILIES = (
 )
 
 
+class Search(NamedTuple):
+    ranking: Ranking
+    seen: Observations
+    notes: list[str]
+
+
 @np.errstate(all="ignore")
-def search(subject: Subject, report: Report, most: int) -> tuple[Ranking, Observations]:
-    seen = observe(subject, report, most)
+def search(subject: Subject, report: Report, most: int, ways: "Sequence[Way]" = ()) -> Search:
+    """`ways` are those in which the kernel that gave the outputs may have been computed."""
+    seen, notes = observe(subject, report, most), list[str]()
     placed = [fault for fault in report.faults if _is_cause(fault)]
     names = {fault.kind for fault in placed}
     if any(f.kind == "depends-on-neighbours" and f.count < report.failed for f in placed):
@@ -69,13 +80,26 @@ def search(subject: Subject, report: Report, most: int) -> tuple[Ranking, Observ
         placed, names = [], set()
 
     fits: list[Fit] = []
+    has_goldens = subject.terms.reference.is_a_kernel
     is_scant = not seen.size or (report.failed and too_few(seen, seen.failing))
     if names.isdisjoint(SPOIL_EVERYTHING) and not is_scant:
-        fits += model_fits(seen, subject.model)
+        if ways:
+            from refimpl.causes.hypotheses.own_kernel import kernel_fits
+
+            fits, notes = kernel_fits(seen, ways)
+        own = None if has_goldens else subject.model
+        # With the kernel at hand and its bits reproduced, other code with those bits is no news.
+        fits = fits or model_fits(seen, own)
     part, prefix = _by_value_alone(seen, subject, names)
+    # A kernel's own faults are in its goldens too, so they are no cause of a difference from those.
+    differs = has_goldens and [name for name, x in report.rules.items() if x.failed] == ["bits"]
+    is_settled = differs and bool(ways and fits and not notes)
     # That an output is out of range or of order does not say that it is far from right.
-    if part.size and subject.terms.of_values().rules:
+    if part.size and subject.terms.of_values().rules and not is_settled:
         found = _fits_by_value(part)
+        if differs and found:
+            shared = {each.cause for each in _fits_by_value(part.of_expected())}
+            found = [each for each in found if each.cause not in shared]
         if part.failing.any():
             # Flushing that the rule permits still describes the device.
             found = [f for f in found if f.reproduced.any() or f.kind == kinds.FLUSH.kind]
@@ -93,14 +117,14 @@ def search(subject: Subject, report: Report, most: int) -> tuple[Ranking, Observ
 
     of_place = [[_layout_fit(fault, report)] for fault in placed]
     # A model accounts for its own tail.
-    own = int(bool(report.failed and ranking) and any(each.kind == MODEL for each in ranking[0]))
-    ranking[own:own] = of_place
-    return sorted(ranking, key=lambda tie: not tie[0].leads), seen
+    at = int(bool(report.failed and ranking) and any(each.kind == MODEL for each in ranking[0]))
+    ranking[at:at] = of_place
+    return Search(sorted(ranking, key=lambda tie: not tie[0].leads), seen, notes)
 
 
-def find_causes(subject: Subject, report: Report) -> tuple[Explanation, ...]:
-    """What accounts for a report's failures, best first."""
-    ranking, _ = search(subject, report, _MOST)
+def with_likeliest_causes(subject: Subject, report: Report, ways: "Sequence[Way]" = ()) -> Report:
+    """The report, with what accounts for its failures, best first."""
+    ranking, _, notes = search(subject, report, _MOST, ways)
     kept = []
     for tie in ranking:
         # Flushing that the rule permits describes the device, but is no cause of these failures.
@@ -109,7 +133,8 @@ def find_causes(subject: Subject, report: Report) -> tuple[Explanation, ...]:
         kept.append([each for each in causes if each.kind != MODEL] or causes)
     kept = [tie for tie in kept if tie]
     # A report shows only the first, and a minor cause there would pass for the cause.
-    return explanations(kept) if kept and kept[0][0].leads else ()
+    found = explanations(kept) if kept and kept[0][0].leads else ()
+    return replace(report, explanations=found, notes=(*report.notes, *notes))
 
 
 def explanations(ranking: Ranking) -> tuple[Explanation, ...]:

@@ -107,6 +107,20 @@ class Kernel(Model):
         return run_model(self, call, arrays, setting)
 
     @property
+    def job(self) -> Job:
+        return self._job
+
+    def rebuilt(self, options: tuple[str, ...]) -> "Kernel":
+        """The same text, with these options for its compiler instead."""
+        job = replace(self._job, kernel=self._source.path)
+        other = Kernel(
+            replace(job, flags=replace(job.flags, options=options)), storage=self._storage
+        )
+        if other.source_sha256 != self.source_sha256:
+            raise InputError(f"{self._source.name} has changed since it was loaded")
+        return other
+
+    @property
     def has_source_text(self) -> bool:
         return self._job.kernel is not None and not self._source.is_compiled
 

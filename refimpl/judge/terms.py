@@ -33,6 +33,11 @@ class Reference:
     def is_exact(self) -> bool:
         return self.name in (None, "exact")
 
+    @property
+    def is_a_kernel(self) -> bool:
+        """Whether the bits are a kernel's own goldens, from the interpreter."""
+        return (self.name or "").startswith("kernel:")
+
     def has_library_tail(self, call: Call, row: int) -> bool:
         """Whether the model leaves the end of so long a row to a C library."""
         unclaimed = self.model.unclaimed(call, Span(row - 1, 1, row)) if self.model else None

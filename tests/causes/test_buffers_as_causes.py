@@ -7,7 +7,7 @@ import pytest
 
 import refimpl
 from judging import judged_set
-from refimpl.causes.search import find_causes
+from refimpl.causes.search import with_likeliest_causes
 from refimpl.layout import poison
 from refimpl.outcome import KernelFault
 from support import need_programs
@@ -58,5 +58,5 @@ def test_a_fault_from_extra_launches_is_explained_though_no_output_fails():
     vectors = refimpl.generate("sqrt", count=256)
     subject, report = judged_set(vectors)
     report = replace(report, faults=(KernelFault("wrong-in-tail", "Any words."),))
-    (found,) = find_causes(subject, report)
+    (found,) = with_likeliest_causes(subject, report).explanations
     assert (found.kind, found.rank, found.evidence) == ("body-and-tail", 1, "Any words.")

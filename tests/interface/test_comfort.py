@@ -35,7 +35,7 @@ def test_a_signature_has_just_the_keywords_that_are_taken():
     keywords = dict.fromkeys(list(inspect.signature(refimpl.compare).parameters)[3:])
     assert {"rule", "dtype", "layout"} <= keywords.keys()
     assert refimpl.compare("neg", x, -x, **keywords).passed
-    assert "kernel" not in keywords
+    assert "count" not in keywords
     assert {"kernel", "args", "only"} <= inspect.signature(refimpl.run).parameters.keys()
 
 

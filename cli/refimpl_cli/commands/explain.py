@@ -25,6 +25,7 @@ from refimpl_cli.output import Outputs
 @options.model_options
 @options.read_options
 @options.layout_options
+@options.explained_options
 def command(files: tuple[str, ...], op: str | None, **flags: Any) -> None:
     """Name the code, or the fault, behind a dump.
 

@@ -20,8 +20,11 @@ from refimpl.ops import Call
 
 MODEL = "model"
 
-_LIBRARY_ULPS = 2  # for a tail that is the C library's
-_WORDS = {
+ARITHMETICS = [
+    Arithmetic(**dict(zip(SETTINGS, values, strict=True)))  # type: ignore[arg-type]
+    for values in itertools.product(*SETTINGS.values())
+]
+WORDS = {
     ("mad", "fused"): "fused",
     ("mad", "unfused"): "unfused",
     ("subnormals", "keep"): "subnormals kept",
@@ -29,8 +32,11 @@ _WORDS = {
     ("divide", "reciprocal"): "dividing by reciprocal",
     ("builtins", "exact"): "correctly rounded built-ins",
     ("builtins", "libclc"): "libclc built-ins",
+    ("builtins", "nvidia"): "NVIDIA's built-ins",
+    ("compute", "f16"): "computed in f16",
     ("compute", "f32"): "computed in f32",
 }
+_LIBRARY_ULPS = 2  # for a tail that is the C library's
 
 
 @dataclass(frozen=True)
@@ -52,10 +58,7 @@ class _Variant:
         """Which outputs are its bits, and which may be, in a library's tail or short decimals."""
         values = self(seen.inputs)
         tail = np.flatnonzero(in_tail(self.model, seen.fmt, seen.columns, seen.row))
-        same = seen.has_bits(values)
-        near = same.copy()
-        if seen.blur.any():
-            near |= (seen.blur > 0) & (seen.distance(widen(values)) == 0)
+        same, near = seen.has_bits(values), seen.may_be(values)
         if tail.size and not self.scalar:
             # A flat dump may have come from rows of another length, so either code will do.
             part = seen.take(tail)
@@ -106,10 +109,6 @@ def _has_library(model: Model, seen: Observations) -> bool:
 
 def _variants(model: Model, scalar: bool, seen: Observations) -> Iterator[_Variant]:
     """Those that a few elements do not refute."""
-    arithmetics = [
-        Arithmetic(**dict(zip(SETTINGS, values, strict=True)))  # type: ignore[arg-type]
-        for values in itertools.product(*SETTINGS.values())
-    ]
     sources = list(BUILTINS) if model.borrows_builtins(seen.op) else ["exact"]
     computes = [seen.fmt, *[F32] * (seen.fmt.is_float and seen.fmt.size <= 2)]
     for compute, builtins in itertools.product(computes, sources):
@@ -120,7 +119,7 @@ def _variants(model: Model, scalar: bool, seen: Observations) -> Iterator[_Varia
             model.require(call)
             if model.name in MODELS and _far_off(_Variant(model, call, plain, scalar), seen.few):
                 continue
-            for fp in arithmetics:
+            for fp in ARITHMETICS:
                 variant = _Variant(model, call, Setting(fp, builtins), scalar)
                 if variant.compare(seen.few)[1].all():
                     yield variant
@@ -158,7 +157,7 @@ def _describe(groups: list[tuple[list[_Variant], Array]], seen: Observations) ->
                 settled[key] = value
         elif not set.intersection(*seen_in):
             open_.append(f"--{key}")
-    words = [_WORDS[pair] for pair in settled.items() if pair in _WORDS]
+    words = [WORDS[pair] for pair in settled.items() if pair in WORDS]
     words += ["scalar tail only"] if first.scalar else []
     flags = [f"--{key} {value}" for key, value in settled.items() if value]
     exact, everything = bool(same.all()), np.ones(seen.size, bool)
