@@ -12,7 +12,7 @@ from refimpl.harness.calls.scope import OUT
 from refimpl.harness.job import Job
 from refimpl.harness.kernel_signature import kernel_signature
 from refimpl.harness.reflection import reflect
-from refimpl.harness.signature import FLOATS, Formal, Kind, Place, Signature
+from refimpl.harness.signature import Formal, Kind, Place, Signature
 from refimpl.harness.source import KernelSource
 from refimpl.ops import Op
 from refimpl.toolchain import ToolError
@@ -70,6 +70,8 @@ def _buffers(job: Job, source: KernelSource, operands: tuple[str, ...]) -> Mappi
 def _signature(job: Job, source: KernelSource) -> Signature | None:
     """None where the kernel or the overload is chosen only once the types are known."""
     try:
+        if source.language == "cuda":
+            return source.ptx_signature()
         module, entry = source.module(), job.entry
         overloads = (overload(module, entry or "", t.dtype, n) for t in NUMBERS for n in _OPERANDS)
         is_library = not module.entry_points and len(module.exports) > 1
@@ -89,4 +91,4 @@ def _signature(job: Job, source: KernelSource) -> Signature | None:
 
 def _float_in(buffer: Formal | None) -> Format | None:
     scalar = buffer.scalar if buffer and buffer.kind is not Kind.IMAGE else None
-    return FLOATS[scalar.bits] if scalar is not None and scalar.kind == "float" else None
+    return scalar.format if scalar is not None and scalar.kind == "float" else None

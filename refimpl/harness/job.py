@@ -68,7 +68,7 @@ class Job(AboutCall):
         self._check_entry()
         if self.spec and language != "glsl":
             raise InputError(
-                "--spec sets a shader's specialization constants; use -D for C or OpenCL"
+                "--spec sets a shader's specialization constants; use -D for C, OpenCL or CUDA"
             )
 
     def _check_entry(self) -> None:

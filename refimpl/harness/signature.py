@@ -1,4 +1,4 @@
-"""What a built kernel declares, in one form whether a driver or its SPIR-V says so."""
+"""What a built kernel declares, in one form whether a driver, its SPIR-V or its PTX says so."""
 
 import re
 import struct
@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import NamedTuple
 
 from refimpl.errors import InputError
-from refimpl.formats import F16, F32, F64, Format
+from refimpl.formats import F16, F32, F64, TYPES, Format
 from refimpl.layout import Triple
 from refimpl.literals import parse_bits
 
@@ -19,7 +19,7 @@ _INFINITY = re.compile(r"inf|∞|0x[0-9a-f]+\s*$", re.IGNORECASE)  # by name, or
 class Place(Enum):
     """The ways in which a value reaches a kernel."""
 
-    POSITION = auto()  # a parameter of an OpenCL kernel or a C function
+    POSITION = auto()  # a parameter of an OpenCL or CUDA kernel, or of a C function
     BINDING = auto()  # a shader's resource
     PUSH = auto()  # a shader's push constant
 
@@ -28,10 +28,18 @@ class Place(Enum):
 class Scalar:
     kind: str  # bool, int, uint or float; or integer, where nothing says if it has a sign
     bits: int
+    variant: str = ""  # the name of a float that is not IEEE 754's, such as bf16
 
     @classmethod
     def of(cls, fmt: Format) -> "Scalar":
-        return cls("float" if fmt.is_float else "int" if fmt.lowest < 0 else "uint", fmt.width)
+        if fmt.is_float:
+            return cls("float", fmt.width, "" if fmt in FLOATS.values() else fmt.name)
+        return cls("int" if fmt.lowest < 0 else "uint", fmt.width)
+
+    @property
+    def format(self) -> Format:
+        """A float's."""
+        return TYPES[self.variant] if self.variant else FLOATS[self.bits]
 
     @property
     def is_integer(self) -> bool:
@@ -40,7 +48,7 @@ class Scalar:
     def encode(self, text: str) -> bytes:
         """A value as typed, as a specialization constant's bytes."""
         if self.kind == "float":
-            bits = parse_bits(text, fmt := FLOATS[self.bits])
+            bits = parse_bits(text, fmt := self.format)
             if bits & fmt.magnitude_mask == fmt.overflow_bits and not _INFINITY.search(text):
                 raise InputError(
                     f"{text} does not fit {fmt}, whose largest value is {fmt.largest:g}"
@@ -55,7 +63,7 @@ class Scalar:
             raise InputError(f"{text!r} is not a value of the constant's type, {self}") from None
 
     def __str__(self) -> str:
-        return "bool" if self.kind == "bool" else f"{self.bits}-bit {self.kind}"
+        return "bool" if self.kind == "bool" else self.variant or f"{self.bits}-bit {self.kind}"
 
 
 OPENCL_SCALARS = {
@@ -97,13 +105,14 @@ class Formal:
     scalar: Scalar | None = None  # what it is, or what its items or texels are made of
     components: int = 1  # scalars in it, or in each of a buffer's items
     stride: int | None = None  # bytes from one item to the next
-    struct_size: int | None = None  # in bytes, if it is or points to an OpenCL struct
+    struct_size: int | None = None  # in bytes, if it is or points to a struct of OpenCL's or CUDA's
     type: str | None = None  # as its language spells it, without a star: `uint`, `image2d_t`
     name: str = ""
     is_constant: bool = False  # a pointer to __constant memory
     is_read_only: bool = False  # it says so: const, __constant, readonly, or a sampled image
     is_write_only: bool = False
-    is_used: bool = True  # False for a binding that the entry point never touches
+    is_used: bool = True  # False for a binding or a CUDA pointer that the kernel never touches
+    is_optional: bool = False  # a call may stop before it, which makes it a null pointer
     members: tuple[Member, ...] = ()  # of a push constant or a uniform buffer, in order
     axes: int = 0  # an image's: 1, 2 or 3
 
@@ -115,10 +124,23 @@ class Formal:
         return f"{where} ({self.name})" if self.name else where
 
 
+class Indexing(NamedTuple):
+    """How a CUDA kernel shares its output among threads. Sizes are in bytes, and 0 if not known."""
+
+    threads: int  # in a block, where a call does not say
+    has_blocks: bool  # it asks which block it is in
+    thread_bytes: int = 0  # each thread's share, whatever the size of a block
+    block_bytes: int = 0  # or else each block's share
+    row: int | None = None  # or else the position of the number that says how long that share is
+    gap: int = 0  # from one thread's first store to its neighbour's
+    # By position, the numbers that an index is compared with, and how much each one counts for.
+    counts: tuple[tuple[int, int], ...] = ()
+
+
 @dataclass(frozen=True, kw_only=True)
 class Signature:
     name: str  # for messages
-    language: str  # opencl, glsl or c
+    language: str  # opencl, glsl, cuda or c
     parameters: tuple[Formal, ...] | None = None  # None if it does not say, as in C
     local_size: Triple | None = None  # None leaves it to the driver
     local_size_ids: tuple[int | None, ...] = (None, None, None)  # specializations that set it
@@ -135,6 +157,7 @@ class Signature:
     selectors: frozenset[int] = frozenset()
     float_controls: tuple[tuple[str, str], ...] = ()  # as in DeviceInfo
     relaxed_precision: bool = False
+    indexing: Indexing | None = None  # a CUDA kernel's
 
     def at(self, place: Place) -> list[Formal]:
         return [each for each in self.parameters or () if each.place is place]

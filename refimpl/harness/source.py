@@ -2,10 +2,12 @@
 
 import copy
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from refimpl.device_kinds import DEVICE_KINDS, DeviceKind
 from refimpl.errors import InputError
@@ -13,11 +15,19 @@ from refimpl.files import explained
 from refimpl.frontends.spirv.binary import Module, read_module
 from refimpl.harness.job import Job
 from refimpl.harness.kernels.constants import parameter_macros
+from refimpl.harness.kernels.cuda import cuda_source
 from refimpl.harness.kernels.glsl import glsl_source
 from refimpl.harness.kernels.opencl import opencl_source
+from refimpl.harness.signature import Signature
 from refimpl.toolchain import Flags, compile_c, compile_glsl, compile_opencl
 
+if TYPE_CHECKING:
+    from refimpl.harness.ptx_kernel import PtxKernel
+
+SM_90 = 90  # the GPU that the interpreter computes as
 _LARGEST = 1 << 26
+_SUFFIXES = {"opencl": ".cl", "glsl": ".comp", "cuda": ".cu"}
+_WRITERS = {"opencl": opencl_source, "glsl": glsl_source, "cuda": cuda_source}
 
 
 def meant_for(kernel: Path) -> DeviceKind | None:
@@ -26,28 +36,34 @@ def meant_for(kernel: Path) -> DeviceKind | None:
 
 
 def is_compiled(kernel: Path) -> bool:
-    """Whether it is SPIR-V or a shared library, whose name may end with a version."""
-    return kernel.suffix.lower() == ".spv" or not {".so", ".dylib"}.isdisjoint(kernel.suffixes)
+    """Whether it is SPIR-V, PTX or a shared library, whose name may end with a version."""
+    is_library = not {".so", ".dylib"}.isdisjoint(kernel.suffixes)
+    return is_library or kernel.suffix.lower() in (".spv", ".ptx")
 
 
 class KernelSource:
-    """A pickle carries the SPIR-V that has been made, and so needs no compiler for it.
+    """A pickle carries the SPIR-V or PTX that has been made, and so needs no compiler for it.
 
-    `language` is opencl, glsl or c. With `lines`, a shader's SPIR-V has line information.
+    `language` is opencl, glsl, cuda or c. With `lines`, a shader's SPIR-V has line information.
+    CUDA is compiled for `architecture`, which is 80 for sm_80.
     """
 
-    def __init__(self, job: Job, language: str, *, lines: bool = False) -> None:
+    def __init__(
+        self, job: Job, language: str, *, lines: bool = False, architecture: int = SM_90
+    ) -> None:
         self.path, self.language, self.flags = job.kernel, language, job.flags
         self.name = job.kernel.name if job.kernel else f"the kernel for {job.expr or job.op.name}"
         self.is_compiled = job.kernel is not None and is_compiled(job.kernel)
         self.width = job.width
         self.macros = self._macros(job)
         self._timeout, self._lines = job.timeout, lines
+        self._entry, self._architecture = job.entry, architecture
+        self._kernels: dict[tuple[str, ...], PtxKernel] = {}
         self._binaries: dict[tuple[str, ...], bytes] = {}  # by the macros that are not the user's
         self._modules: dict[tuple[str, ...], Module] = {}
         self._check_flags()
         if job.kernel is None:
-            text, self.width = (glsl_source if language == "glsl" else opencl_source)(job)
+            text, self.width = _WRITERS[language](job)
             self.contents = text.encode(errors="replace")
 
     def _check_flags(self) -> None:
@@ -103,17 +119,45 @@ class KernelSource:
     def flags_with(self, defines: tuple[str, ...]) -> Flags:
         return replace(self.flags, defines=defines + self.macros + self.flags.defines)
 
+    def ptx(self, defines: tuple[str, ...] = ()) -> "PtxKernel":
+        """The job's kernel in a .cu or .ptx file, with these macros before the job's."""
+        from refimpl.harness.ptx_kernel import compile_kernel, read_kernel
+        from refimpl.toolchain.cuda.compiler import cuda_compiler
+
+        key, entry = defines + self.macros, self._entry
+        if key not in self._kernels and self.is_compiled:
+            self._kernels[key] = read_kernel(self.contents, self.name, entry)
+        if key not in self._kernels:
+            settings = self.flags_with(defines), entry or "", self._architecture, self._timeout
+            with self._file() as path, cuda_compiler(path, *settings) as compiler:
+                self._kernels[key] = compile_kernel(compiler, self.name, entry)
+        return self._kernels[key]
+
+    def ptx_signature(self, defines: tuple[str, ...] = ()) -> Signature:
+        from refimpl.harness.ptx_signature import ptx_signature
+
+        return ptx_signature(self.ptx(defines))
+
     def binary(self, defines: tuple[str, ...]) -> bytes:
-        """SPIR-V, or for C a shared library."""
+        """SPIR-V, PTX, or for C a shared library."""
         if self.is_compiled:
             return self.contents
+        if self.language == "cuda":
+            return self.ptx(defines).text
         flags = self.flags_with(defines)
-        is_glsl = self.language == "glsl"
-        with tempfile.TemporaryDirectory(prefix="refimpl-") as folder:
-            path = self.path or Path(folder, "kernel.comp" if is_glsl else "kernel.cl")
-            if self.path is None:
-                path.write_bytes(self.contents)
-            if is_glsl:
+        with self._file() as path:
+            if self.language == "glsl":
                 return compile_glsl(path, flags, lines=self._lines, timeout=self._timeout)
             compiler = compile_c if self.language == "c" else compile_opencl
             return compiler(path, flags, timeout=self._timeout)
+
+    @contextmanager
+    def _file(self) -> Iterator[Path]:
+        """The user's, or one that holds a generated kernel for a while."""
+        if self.path is not None:
+            yield self.path
+            return
+        with tempfile.TemporaryDirectory(prefix="refimpl-") as folder:
+            path = Path(folder, "kernel" + _SUFFIXES[self.language])
+            path.write_bytes(self.contents)
+            yield path

@@ -13,10 +13,11 @@ from refimpl.harness import Job
 from refimpl.harness.interfaces.syntax import listing
 from refimpl.harness.source import is_compiled, meant_for
 from refimpl.toolchain.c import c_headers
+from refimpl.toolchain.cuda.compiler import cuda_headers
 from refimpl.toolchain.glsl import glsl_headers
 from refimpl.toolchain.opencl import opencl_headers
 
-_HEADERS = {"c": c_headers, "glsl": glsl_headers, "opencl": opencl_headers}
+_HEADERS = {"c": c_headers, "cuda": cuda_headers, "glsl": glsl_headers, "opencl": opencl_headers}
 _INCLUDE = re.compile(rb'^[ \t]*#[ \t]*include[ \t]*(?:["<]([^">\n]+)[">]|\w)', re.MULTILINE)
 
 

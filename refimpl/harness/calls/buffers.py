@@ -4,7 +4,7 @@ from refimpl.errors import InputError
 from refimpl.formats import F16, F32, Format
 from refimpl.harness.calls.scope import OUT, TEXEL
 from refimpl.harness.job import Job
-from refimpl.harness.signature import FLOATS, Formal, Kind, Scalar, Signature
+from refimpl.harness.signature import Formal, Kind, Scalar, Signature
 
 
 def check_buffer_count(job: Job, signature: Signature) -> None:
@@ -41,7 +41,7 @@ def lanes_of(job: Job, buffer: Formal, name: str) -> int:
         return TEXEL
     if not buffer.is_used:
         return 1
-    if scalar is not None and scalar.kind == "float" and FLOATS[scalar.bits] is not fmt:
+    if scalar is not None and scalar.kind == "float" and scalar.format is not fmt:
         raise InputError(
             f"{buffer.title} is a buffer of {buffer.type or scalar} where the data is {fmt}; "
             f"check {flag}"

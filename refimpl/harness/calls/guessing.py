@@ -1,10 +1,11 @@
 """The call that a kernel's signature makes plain, or failing that a call to start from."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from refimpl.harness.calls.grids import count_texts
 from refimpl.harness.calls.scope import OUT
 from refimpl.harness.interfaces.interface import Convention
 from refimpl.harness.interfaces.syntax import read_exprs
@@ -31,13 +32,14 @@ def is_usual(signature: Signature, arity: int, params: Collection[str] = ()) -> 
     if signature.language == "glsl":
         buffers, numbers = signature.at(Place.BINDING), signature.at(Place.PUSH)
     else:
-        formals = signature.at(Place.POSITION)
+        formals = [each for each in signature.at(Place.POSITION) if not each.is_optional]
         buffers, numbers = formals[: arity + 1], formals[arity + 1 :]
     return (
         max((each.number for each in buffers), default=-1) == arity
         and all(each.kind in (None, Kind.BUFFER) for each in buffers)
         and not all(each.is_read_only for each in buffers if each.number == arity)
         and len(numbers) <= 1
+        and not (signature.indexing and signature.indexing.row is not None)
         and not any(each.name in params for each in numbers)
         and all(each.kind in (None, Kind.VALUE) and each.components == 1 for each in numbers)
         and all(_holds_a_count(each.scalar) or _is_typedef(each) for each in numbers)
@@ -49,23 +51,27 @@ def guess(call: Call, convention: Convention, signature: Signature) -> Guess:
     operands, is_shader = call.op.operands, signature.language == "glsl"
     flag = "bind" if is_shader else "args"
     formals = signature.at(Place.BINDING if is_shader else Place.POSITION)
+    formals = [each for each in formals if not each.is_optional]
+    counts = count_texts(call.output, signature)
     push = signature.at(Place.PUSH) if convention.push is None else []
     if getattr(convention, flag) is not None:
         formals = []
     elif is_usual(signature, len(operands), dict(call.params)):
         has_count = signature.parameters is None or len(formals) > len(operands) + 1
-        texts = {flag: ", ".join([*operands, OUT, *["n"] * (has_count and not is_shader)])}
+        count = [counts.get(len(operands) + 1, "n")] * (has_count and not is_shader)
+        texts = {flag: ", ".join([*operands, OUT, *count])}
         return Guess(_with(convention, texts | ({"push": "n"} if push else {})), True)
 
     tensors, is_sure = tensor_names(formals, operands) if formals else ({}, True)
     others = [each for each in (*formals, *push) if each.is_used and each.kind in _NUMBERS]
-    numbers = _Numbers(call, [leaf for each in others for leaf in _leaves(each)])
+    known = {leaf: counts[x.number] for x in others if x.number in counts for leaf in _leaves(x)}
+    numbers = _Numbers(call, [leaf for each in others for leaf in _leaves(each)], known)
     is_sure &= numbers.are_explained
     is_sure &= not (numbers.has_count and any(each.kind is Kind.IMAGE for each in formals))
     texts = {}
     if formals or getattr(convention, flag) is None:
         values = {each.number: _text(each, numbers.text) for each in formals if each in others}
-        values |= tensors
+        values = {each.number: "0" for each in formals if not is_shader} | values | tensors
         texts[flag] = ", ".join(values.get(at, "0") for at in range(max(values, default=-1) + 1))
     if push:
         names = (f"{each.name}=" if all(each.name for each in push) else "" for each in push)
@@ -101,9 +107,12 @@ _NUMBERS = (Kind.VALUE, Kind.UNIFORM)
 
 
 class _Numbers:
-    """What to pass for each number: a parameter of that name, the only real one, or the count."""
+    """What to pass for each number: a parameter of that name, the only real one, or the count.
 
-    def __init__(self, call: Call, leaves: Sequence[Member]) -> None:
+    `known` has those that the kernel's own code shows to be counts.
+    """
+
+    def __init__(self, call: Call, leaves: Sequence[Member], known: Mapping[Member, str]) -> None:
         params = call.numeric_params()
         self._texts = {x: name for x in leaves for name in params if x.name.lower() == name.lower()}
         rest = [each for each in leaves if each not in self._texts]
@@ -112,9 +121,11 @@ class _Numbers:
         if len(floats) == len(reals) == 1:
             self._texts[floats[0]] = reals[0]
         counts = [x for x in rest if _holds_a_count(x.scalar) and not _NO_COUNT.search(x.name)]
-        if len(counts) > 1 or params.keys() - set(self._texts.values()):
+        if known:
+            counts = list(known)
+        elif len(counts) > 1 or params.keys() - set(self._texts.values()):
             counts = [each for each in counts if _COUNT.fullmatch(each.name)]
-        self._texts |= dict.fromkeys(counts, "n")
+        self._texts |= {each: known.get(each, "n") for each in counts}
         self.has_count = bool(counts)
         # Two counts may be of different things.
         self.are_explained = len(self._texts) == len(leaves) and len(counts) < 2

@@ -276,6 +276,11 @@ class Launcher(Callee):
             raise InputError(
                 f"{signature.name} has work-groups of {times(local)}; the device takes 1 to {most}"
             )
+        if local and signature.language == "cuda" and math.prod(local) > signature.largest_group:
+            raise InputError(
+                f"a block of {signature.name} has at most {signature.largest_group} threads, not "
+                f"{times(local)}"
+            )
         return local
 
     @cached_property

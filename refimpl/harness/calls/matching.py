@@ -10,6 +10,7 @@ from refimpl.files import resolved
 from refimpl.harness.calls.buffers import axes_of_images, check_access, check_buffer_count, lanes_of
 from refimpl.harness.calls.constants import constants
 from refimpl.harness.calls.evaluation import Tensor
+from refimpl.harness.calls.grids import with_grid
 from refimpl.harness.calls.guessing import guess, is_usual
 from refimpl.harness.calls.launcher import Launcher
 from refimpl.harness.calls.passing import MisfitError, check_passable, paired
@@ -26,10 +27,16 @@ from refimpl.harness.source import is_compiled
 Build = Callable[[Job, tuple[str, ...]], Signature]
 
 _START = "Start from this, and put what the kernel needs for each 0:\n  "
-_KERNEL_IN = {"glsl": "a GLSL shader", "opencl": "an OpenCL kernel", "c": "a C function"}
+_KERNEL_IN = {
+    "glsl": "a GLSL shader",
+    "opencl": "an OpenCL kernel",
+    "cuda": "a CUDA kernel",
+    "c": "a C function",
+}
 _FLAGS_OF = {
     "glsl": ("bind", "push", "grid", "local"),
     "opencl": ("args", "grid", "local"),
+    "cuda": ("args", "grid", "local"),
     "c": ("args",),
 }
 
@@ -85,6 +92,8 @@ def match(
         check_buffer_count(job, signature)
         problem = f"cannot tell from its signature how to call {signature.name}"
         raise _UnsureError(problem, _start(convention))
+    if signature.indexing and job.kernel is not None and width == 1:
+        convention, width = with_grid(job.output, convention, signature)
     callee = Callee(job=job, convention=convention, signature=signature, spec=literals)
     scope = callee.usual_scope()
     pairs = paired(signature, scope.values)
@@ -118,6 +127,8 @@ def match(
             f"{signature.name} has a buffer whose items hold {widest} elements each, "
             f"which does not fit --width {job.width}.{note}"
         )
+    # What was read from a CUDA kernel's addresses does not go without saying.
+    is_plain &= convention.grid is given.grid and "cdiv" not in convention.words() - given.words()
     shown = as_flags(
         job.interface.flags if job.interface.is_stored or is_plain else convention.lists()
     )

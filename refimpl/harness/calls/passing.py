@@ -18,7 +18,7 @@ from refimpl.harness.calls.evaluation import (
     number,
 )
 from refimpl.harness.launch import ConstantData, Image, IntptrT, Passed, Pointer, Sampler
-from refimpl.harness.signature import FLOATS, Formal, Kind, Member, Place, Scalar, Signature
+from refimpl.harness.signature import Formal, Kind, Member, Place, Scalar, Signature
 from refimpl.ir.routine import round_up
 from refimpl.layout import Triple
 
@@ -50,8 +50,10 @@ def paired(signature: Signature, values: Sequence[Value]) -> list[tuple[Formal, 
     if signature.parameters is None:
         return [(Formal(Place.POSITION, at), value) for at, value in enumerate(values)]
     if signature.language != "glsl":
+        takes = sum(not each.is_optional for each in signature.parameters)
+        if takes <= len(values) < len(signature.parameters):
+            values = [*values, *[0] * (len(signature.parameters) - len(values))]
         if len(values) != len(signature.parameters):
-            takes = len(signature.parameters)
             raise MisfitError(f"the kernel takes {takes} argument(s), and {len(values)} are given")
         return list(zip(signature.parameters, values, strict=True))
     bindings = signature.at(Place.BINDING)
@@ -72,8 +74,8 @@ class Passing:
 
     def arguments(self, values: Sequence[Value], extent: Triple) -> tuple[Passed, ...]:
         """By position or by binding. `extent` is that of any image."""
-        passed: list[Passed] = [None] * len(values)
         pairs = paired(self._signature, values)
+        passed: list[Passed] = [None] * max([len(values), *(x.number + 1 for x, _ in pairs)])
         for formal, value in sorted(pairs, key=lambda pair: pair[0].is_used):
             with about(formal.title):
                 passed[formal.number] = self._argument(formal, value, extent)
@@ -139,7 +141,9 @@ class Passing:
                 return None
             if len(leaves) != formal.components:
                 raise InputError(f"it holds {formal.components} numbers, not {len(leaves)}")
-            padded = [*leaves, 0] if len(leaves) == 3 else leaves
+            padded = (
+                [*leaves, 0] if len(leaves) == 3 and self._signature.language != "cuda" else leaves
+            )
             return b"".join(self._scalar(each, formal.scalar).tobytes() for each in padded)
         if formal.kind not in (None, Kind.VALUE, Kind.BUFFER):
             return None
@@ -174,7 +178,7 @@ class Passing:
 
 
 def _check_struct(formal: Formal, passed: Passed) -> None:
-    """Of an OpenCL struct only the size is known, and not every driver checks it."""
+    """Of a struct only the size is known, and not every driver checks it."""
     data = passed.data if isinstance(passed, ConstantData) else passed
     if formal.struct_size and isinstance(data, bytes | np.generic):
         size = len(data) if isinstance(data, bytes) else data.nbytes
@@ -193,7 +197,7 @@ def check_passable(formal: Formal) -> None:
 
 def typed(value: Value, scalar: Scalar) -> np.generic:
     if scalar.kind == "float":
-        return as_float(value, FLOATS[scalar.bits])
+        return as_float(value, scalar.format)
     if scalar.kind == "bool" and number(value) not in (0, 1):
         raise InputError(f"a bool is 0 or 1, not {in_words(value)}")
     return as_integer(value, scalar.bits, "uint" if scalar.kind == "bool" else scalar.kind)

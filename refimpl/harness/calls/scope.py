@@ -144,7 +144,8 @@ class Scope:
         signature, given = self._signature, dict(self._callee.spec)
         exprs, ids = self._convention.local, signature.local_size_ids
         if signature.local_size is None:
-            return None if exprs is None else self._sizes("local", exprs)
+            usual = signature.indexing and (signature.indexing.threads, 1, 1)
+            return usual if exprs is None else self._sizes("local", exprs)
         values: dict[int | None, int] = {
             id: int.from_bytes(signature.constants[id].encode(text), "little")
             for id, text in given.items()

@@ -43,7 +43,9 @@ def declaration(signature: Signature) -> str:
     if signature.parameters is None:
         return ""
     if signature.language != "glsl":
-        parameters = ", ".join(map(_declared, signature.parameters))
+        parameters = ", ".join(_declared(x) for x in signature.parameters if not x.is_optional)
+        if signature.language == "cuda":
+            parameters = parameters.replace("__global ", "")
         return f"\nThe kernel is:\n  {signature.name}({parameters})"
     lines = [f"binding {each.number}: {_declared(each)}" for each in signature.at(Place.BINDING)]
     if push := signature.at(Place.PUSH):

@@ -36,7 +36,7 @@ class Convention:
     includes: tuple[str, ...] = ()  # from the kernel's folder
     build_options: tuple[str, ...] = ()
 
-    language: str | None = None  # if it is just for opencl, glsl or c
+    language: str | None = None  # if it is just for opencl, glsl, cuda or c
     when: CallExpr | None = None  # whether it is for this op and these types
     needs: Mapping[str, CallExpr] = field(default_factory=dict)  # by what to say if it is false
     let: Mapping[str, Alias] = field(default_factory=dict)

@@ -36,7 +36,7 @@ _CALL_1: dict[str, Any] = {
     "axes": int,
 }
 _CHOICES = {
-    "language": ("opencl", "glsl", "c"),
+    "language": ("opencl", "glsl", "cuda", "c"),
     "padding": ("keep", "ignore"),
     "model": tuple(MODELS),
     "axes": tuple("1234"),

@@ -25,9 +25,15 @@ from refimpl.harness.kernels.writer import (
 from refimpl.ops.op import KernelText
 
 _SCALARS = {
-    F16: "__half", F32: "float", F64: "double",
-    I8: "signed char", U8: "unsigned char", I16: "short",
-    I32: "int", U32: "uint", I64: "long long",
+    F16: "__half",
+    F32: "float",
+    F64: "double",
+    I8: "signed char",
+    U8: "unsigned char",
+    I16: "short",
+    I32: "int",
+    U32: "uint",
+    I64: "long long",
 }
 _BITS = {1: "unsigned char", 2: "unsigned short"}  # by size
 _IN_INTRINSICS = {F16: "half", F32: "float", F64: "double", I32: "int", I64: "ll"}
