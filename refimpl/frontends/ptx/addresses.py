@@ -6,12 +6,11 @@ from typing import NamedTuple
 
 from refimpl.frontends.ptx.module import (
     Address,
-    Group,
-    Name,
     Operand,
     PtxFunction,
     PtxModule,
     Statement,
+    call_parts,
     names_in,
     size_of,
 )
@@ -101,7 +100,7 @@ class _Flows:
             if opcode in (*_READS, *_WRITES):
                 self._access(statement, calls)
             elif opcode == "call":
-                self._call(operands, calls, (*calls, index))
+                self._call(statement, calls, (*calls, index))
             elif operands and {"u64", "s64", "b64", "wide"}.intersection(statement.modifiers):
                 carriers = _CARRIERS.get(opcode, ())
                 for position, operand in enumerate(operands[1:], 1):
@@ -135,21 +134,19 @@ class _Flows:
                 cell = self._cell(base, address.offset + 8 * n)
                 self._join(*(([value], [cell]) if opcode == "st" else ([cell], [value])))
 
-    def _call(
-        self, operands: tuple[Operand, ...], outer: tuple[int, ...], inner: tuple[int, ...]
-    ) -> None:
-        at = next((n for n, each in enumerate(operands) if isinstance(each, Name)), 0)
-        names = [name.text for each in operands[at : at + 1] for name in names_in(each)]
-        callee = self._module.functions.get(names[0]) if names else None
-        if not callee or len(inner) > _DEEPEST_CALL or self._statements > _MOST_STATEMENTS:
+    def _call(self, call: Statement, outer: tuple[int, ...], inner: tuple[int, ...]) -> None:
+        parts = call_parts(call)
+        callee = self._module.functions.get(parts[1].text) if parts else None
+        is_spent = len(inner) > _DEEPEST_CALL or self._statements > _MOST_STATEMENTS
+        if not parts or not callee or is_spent:
             return
         self.follow(callee, inner)
-        for lists, formals in ((operands[:at], callee.results), (operands[at:], callee.parameters)):
-            actuals = next((each.items for each in lists if isinstance(each, Group)), ())
-            for actual, formal in zip(actuals, formals, strict=False):
-                for theirs in _keys(actual, outer):
-                    ours = (inner, formal, formal.name)
-                    self._pass(*((ours, theirs) if formals is callee.results else (theirs, ours)))
+        for actual, formal in zip(parts[2], callee.parameters, strict=False):
+            for argument in _keys(actual, outer):
+                self._pass(argument, (inner, formal, formal.name))
+        for actual, formal in zip(parts[0], callee.results, strict=False):
+            for result in _keys(actual, outer):
+                self._pass((inner, formal, formal.name), result)
 
     def _pass(self, source: Hashable, target: Hashable) -> None:
         self._join([source], [target])

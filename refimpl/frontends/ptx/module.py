@@ -176,3 +176,17 @@ def names_in(operand: Operand | None) -> Iterator[Name]:
     elif isinstance(operand, Group):
         for item in operand.items:
             yield from names_in(item)
+
+
+def call_parts(call: Statement) -> tuple[tuple[Operand, ...], Name, tuple[Operand, ...]] | None:
+    """Its results, what it calls, and its arguments."""
+    match call.operands:
+        case (Group("(", results), Name() as callee, Group("(", arguments), *_):
+            return results, callee, arguments
+        case (Group("(", results), Name() as callee, *_):
+            return results, callee, ()
+        case (Name() as callee, Group("(", arguments), *_):
+            return (), callee, arguments
+        case (Name() as callee, *_):
+            return (), callee, ()
+    return None

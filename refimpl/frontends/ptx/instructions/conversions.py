@@ -1,0 +1,115 @@
+"""`cvt`: between integers, floats, and pairs of narrow floats."""
+
+import numpy as np
+
+from refimpl.formats import F32, F64, get_format
+from refimpl.frontends.ptx.datatypes import PtxType
+from refimpl.frontends.ptx.instructions.floats import clamped, is_nan, sign_of
+from refimpl.frontends.ptx.instructions.forms import ROUNDING, PtxInstruction, lowers
+from refimpl.frontends.ptx.instructions.integers import within
+from refimpl.ir.expression import Expr, where
+from refimpl.ir.opcodes import Opcode
+
+_INTEGER = "u8|u16|u32|u64|s8|s16|s32|s64"
+_WIDE_INTEGER = "u16|u32|u64|s16|s32|s64"
+_TO_WHOLE = {"rni": Opcode.ROUND_EVEN, "rzi": Opcode.TRUNC, "rmi": Opcode.FLOOR, "rpi": Opcode.CEIL}
+_WHOLE = "|".join(_TO_WHOLE)
+_FP8 = "e4m3x2|e5m2x2"
+_TF32_DROPS = 13  # of an f32's bits
+
+
+@lowers(
+    f"cvt [sat] {_INTEGER} {_INTEGER}",
+    f"cvt {_WHOLE} [ftz] [sat] {_INTEGER} f32",
+    f"cvt {_WHOLE} [sat] {_INTEGER} f16|f64",
+    f"cvt {_WHOLE} {_WIDE_INTEGER} bf16",
+    f"cvt {ROUNDING} [ftz] [sat] f32 {_INTEGER}|f64",
+    f"cvt {ROUNDING} [sat] f16|f64 {_INTEGER}",
+    f"cvt {ROUNDING} bf16 {_WIDE_INTEGER}|f64",
+    f"cvt [{_WHOLE}] [ftz] [sat] f32 f32",
+    f"cvt [{_WHOLE}] [sat] f64 f64",
+    f"cvt [{_WHOLE}] [sat] f16 f16",
+    f"cvt [{_WHOLE}] bf16 bf16",
+    "cvt [ftz] [sat] f32 f16",
+    "cvt [ftz] f32 bf16",
+    "cvt [ftz] [sat] f64 f32",
+    "cvt [sat] f64 f16",
+    "cvt f64 bf16",
+    f"cvt {ROUNDING} [ftz] [sat] f16 f32",
+    f"cvt {ROUNDING} [ftz] bf16 f32",
+    f"cvt {ROUNDING} [sat] f16 f64",
+    f"cvt [{ROUNDING}] f16 bf16",
+    f"cvt [{ROUNDING}] bf16 f16",
+    "cvt rn|rz [relu] [satfinite] f16|bf16|f16x2|bf16x2|tf32 f32",
+    "cvt rna [satfinite] tf32 f32",
+    f"cvt rn satfinite [relu] {_FP8} f32|f16x2",
+    f"cvt rn [relu] f16x2 {_FP8}",
+)
+def _cvt(instruction: PtxInstruction) -> None:
+    """Two floats make a pair with the first of them in its high half."""
+    frame, target, source = instruction.frame, instruction.first_type, instruction.type
+    result, *operands = instruction.operands(1 + target.lanes // source.lanes)
+    values = [frame.read(each, source, may_be_wider=True) for each in reversed(operands)]
+    lanes = [lane for value in values for lane in instruction.lanes(value, source)]
+    converted = [_converted(instruction, lane, source, target) for lane in lanes]
+    frame.write(result, instruction.build.packed(converted), target, may_be_wider=True)
+
+
+def _converted(instruction: PtxInstruction, x: Expr, source: PtxType, target: PtxType) -> Expr:
+    if not target.is_float and source.is_float:
+        return _to_integer(instruction, x, target)
+    if not target.is_float:
+        if instruction.has("sat"):
+            x = within(x, 8 * target.size, signed=target.signed)
+        return x.resize(target.dtype)
+    if target.name == "tf32":
+        return clamped(instruction, _to_tf32(instruction, x))
+    if whole := instruction.chosen(_WHOLE):
+        return clamped(instruction, instruction.step(_TO_WHOLE[whole], x))
+    if source == target and not instruction.chosen("ftz|sat"):
+        return x
+    flushes = instruction.has("ftz")
+    if flushes and source.is_float and source.name != "f32" and source.size < 4:
+        flushes = source.name == "bf16"  # .ftz is for f32, in which no f16 is subnormal
+    elif flushes and target.name == "f16":
+        x, flushes = where(abs(x) < F32.smallest_normal, sign_of(x).view(x.dtype), x), False
+    if instruction.has("satfinite"):
+        largest = x.like(get_format(target.dtype).largest)
+        x = where(abs(x) > largest, (largest.bits | sign_of(x)).view(x.dtype), x)
+    if source.signed:
+        x = x.view(f"i{source.size}")
+    result = x.convert(target.dtype, rounding=instruction.rounding, flushes=flushes)
+    return clamped(instruction, instruction.build.shown(result))
+
+
+def _to_integer(instruction: PtxInstruction, x: Expr, target: PtxType) -> Expr:
+    """It saturates. NaN gives 0, but where either type has 64 bits it gives the top bit."""
+    dtype = np.dtype(f"{target.name[0].replace('s', 'i')}{target.size}")
+    whole = x.convert(dtype, rounding=instruction.rounding, flushes=instruction.has("ftz"))
+    bits = instruction.build.shown(whole).bits
+    if x.dtype == F64.dtype or target.size == 8:
+        return where(is_nan(x), 1 << bits.width - 1, bits)
+    return bits
+
+
+def _to_tf32(instruction: PtxInstruction, x: Expr) -> Expr:
+    """An f32 with ten bits of fraction."""
+    size, dropped = x.bits & F32.magnitude_mask, (1 << _TF32_DROPS) - 1
+    if instruction.has("rna"):
+        size += dropped // 2 + 1
+    elif instruction.has("rn"):
+        size += (size >> _TF32_DROPS & 1) + dropped // 2
+    size &= ~dropped
+    if instruction.has("satfinite"):
+        size = where(size < F32.infinity_bits, size, F32.infinity_bits - 1 & ~dropped)
+    return where(is_nan(x), F32.magnitude_mask & ~dropped, size | sign_of(x)).view(x.dtype)
+
+
+@lowers("cvt pack sat u16|s16 s32", "cvt pack sat u2|s2|u4|s4|u8|s8 s32 b32")
+def _pack(instruction: PtxInstruction) -> None:
+    name = instruction.type_names[0]
+    width = int(name[1:])
+    a, b, *rest = instruction.sources("s32", "s32", *["b32"] * (width < 16))
+    high, low = (within(x, width, signed=name[0] == "s").bits & (1 << width) - 1 for x in (a, b))
+    pair = high << width | low
+    instruction.give(pair | rest[0] << 2 * width if rest else pair)
