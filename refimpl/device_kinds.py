@@ -44,7 +44,7 @@ _KINDS = (
         "cuda",
         f"{_HERE}.cuda:CudaDevice",
         language="cuda",
-        suffixes=(".cu", ".ptx"),
+        suffixes=(".cu", ".cuh", ".ptx"),
         default_rule="cuda",
         backend=f"{_HERE}.cuda.backend:CudaBackend",
         is_driver=True,

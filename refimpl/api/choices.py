@@ -61,9 +61,16 @@ class ModelChoice(Choice):
             self.model.require(call)
         return call
 
-    def setting(self) -> Setting:
+    @property
+    def named_settings(self) -> dict[str, str]:
+        builtins = {} if self.builtins is None else {"builtins": self.builtins}
+        return {**(self.arithmetic or {}), **builtins}
+
+    def setting(self, model: Model | None = None) -> Setting:
+        """For that model, or else for the chosen one."""
         builtins = "exact" if self.builtins is None else self.builtins
-        return Setting(Arithmetic(**self.arithmetic or {}), builtins)
+        setting, model = Setting(Arithmetic(**self.arithmetic or {}), builtins), model or self.model
+        return setting if model is None else model.setting_for(setting, self.named_settings)
 
     def wants_bits(self, op: Op) -> bool:
         """Whether a model was named whose bits are all its own."""
@@ -203,6 +210,11 @@ class Choices(NamedTuple):
     reading: ReadChoice
     rules: RuleChoice
     kernel: KernelChoice
+
+    def job(self, call: Call, setting: Setting) -> "Job":
+        """For a device, whose outputs are then judged."""
+        job = self.kernel.job(call, setting, self.model.compute)
+        return job if self.model.model else replace(job, named_settings=self.model.named_settings)
 
     def adjusted(self, layout: Layout) -> Layout:
         """With the user's padding policy, and in place if that was asked for."""

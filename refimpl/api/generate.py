@@ -52,7 +52,7 @@ def generate_with_notes(
         from refimpl.harness.kernel_model import kernel_model
 
         named = kernel_model(choices.kernel.job(call, setting, chosen.compute))
-        as_taken = named.built(call).adjusted
+        setting, as_taken = chosen.setting(named), named.built(call).adjusted
     model = named or MODELS["exact"]
     model.require(call)
 

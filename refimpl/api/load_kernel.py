@@ -29,9 +29,9 @@ def load_kernel(
 ) -> Kernel:
     """A kernel, or a function that the file exports, as a model and a callable on arrays.
 
-    The file is OpenCL C (.cl), GLSL (.comp, .glsl) or SPIR-V (.spv). As a model, it is told the op
-    each time. So `op` matters only to an ncnn or ACL kernel that is called directly, and to a
-    source that needs the op's `params` as macros.
+    The file is OpenCL C (.cl), GLSL (.comp, .glsl), SPIR-V (.spv), CUDA (.cu) or PTX (.ptx). As a
+    model, it is told the op each time. So `op` matters only to an ncnn or ACL kernel that is called
+    directly, and to a source that needs the op's `params` as macros.
     """
     model = parse({"params": params, "out_dtype": out_dtype}, ModelOptions).model
     return loaded(path, parse(options, KernelOptions).kernel, op, model)

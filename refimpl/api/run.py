@@ -192,7 +192,7 @@ def _run(
     device: Device, problem: Problem, choices: Choices, output: PathLike | None, explain: bool
 ) -> Report:
     problem = replace(problem, call=problem.call.on_a_device())
-    job = choices.kernel.job(problem.call, problem.reference.setting, choices.model.compute)
+    job = choices.job(problem.call, problem.reference.setting)
     with closing(device.build(job)) as program:
         layout = program.adjusted(problem.layout)
         problem, info = replace(problem, layout=layout), program.describe(layout)

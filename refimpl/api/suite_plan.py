@@ -227,7 +227,7 @@ def _try_out(folder: str, options: Mapping[str, Any]) -> None:
     choices = _choices(options)
     problem = _problem(options["op"], choices, folder)()
     call = problem.call.on_a_device()
-    job = choices.kernel.job(call, problem.reference.setting, choices.model.compute)
+    job = choices.job(call, problem.reference.setting)
     if (kind := kind_of(options["device"])).is_library:
         job.check_for_library(kind.name)
     else:

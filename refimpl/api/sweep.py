@@ -85,7 +85,7 @@ def sweep(
     else:
         kind_of(device)
         call = call.on_a_device()
-        job = choices.kernel.job(call, reference.setting, choices.model.compute)
+        job = choices.job(call, reference.setting)
         # A worker may have another working folder.
         job = replace(job, kernel=job.kernel and job.kernel.absolute())
         kernel = SweptKernel(device, job, in_place)

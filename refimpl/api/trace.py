@@ -54,7 +54,7 @@ def trace(
     else:
         building.refuse("needs a kernel's file or an expression, and no model")
     if isinstance(model, Kernel):
-        return trace_kernel(model, call, inputs, setting)
+        return trace_kernel(model, call, inputs, chosen.setting(model))
     return trace_model(model or MODELS["exact"], call, inputs, setting)
 
 

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,8 @@ class Job(AboutCall):
     call: Call
     setting: Setting = field(default_factory=Setting)  # for the interpreter
     named_compute: Format | None = None  # the compute type, if the user named it at all
+    # The arithmetic and the built-ins that the user named, if no model is there to take them.
+    named_settings: Mapping[str, str] = field(default_factory=dict, compare=False)
     kernel: Path | None = None
     function: Callable[..., Any] | None = None  # a kernel that was given as a Python object
     expr: str | None = None  # in x, or in a, b and c (also x, y and z), and the parameters

@@ -18,7 +18,8 @@ from refimpl.frontends.entry_point import EntryPoint
 from refimpl.frontends.spirv.controls import controls_note
 from refimpl.frontends.spirv.entry_point import prepare
 from refimpl.harness.declared import declared_input, declared_output, is_unnamed, unnamed
-from refimpl.harness.devices.interp import InterpProgram, interpretable
+from refimpl.harness.devices.interp import interpreted
+from refimpl.harness.devices.interp.program import InterpProgram, interpretable
 from refimpl.harness.guards import poisoned
 from refimpl.harness.interfaces import DEFAULT
 from refimpl.harness.job import Job
@@ -39,6 +40,7 @@ from refimpl.vectors.dumps.arrays import as_array
 _LONGEST_LAUNCH = 1 << 24  # elements; beyond, positions start again, as in a device's next batch
 _SHORT = 1000  # operations
 _LONG_BLOCK = 1 << 22  # planning a launch takes as long as a compiled tanh of 2^18 elements
+_SOURCES_OF_PTX = (".cu", ".cuh", ".h", ".hpp", ".py")
 
 _Ran = tuple[Array, list[KernelFault]]
 
@@ -88,6 +90,10 @@ class Kernel(Model):
         setting = Setting(
             arithmetic or self._job.setting.arithmetic, builtins or self._job.setting.builtins
         )
+        named = arithmetic.settings() if arithmetic else {}
+        usual = Arithmetic().settings()  # an Arithmetic does not tell which of these were named
+        named = {name: value for name, value in named.items() if value != usual[name]}
+        setting = self.setting_for(setting, named | ({"builtins": builtins} if builtins else {}))
         fmt = self._storage if dtype is None else get_format(dtype)
         arrays = [
             native(x) if isinstance(x, np.ndarray) else as_array(x, fmt, "the input")
@@ -121,8 +127,19 @@ class Kernel(Model):
         return other
 
     @property
-    def has_source_text(self) -> bool:
-        return self._job.kernel is not None and not self._source.is_compiled
+    def is_cuda(self) -> bool:
+        return self._source.language == "cuda"
+
+    def may_show(self, file: str) -> bool:
+        """Whether a trace may quote a file that the kernel names, as a binary one may name any."""
+        path = self._source.path
+        if path is None or not self._source.is_compiled:
+            return path is not None
+        return self.is_cuda and file.endswith(_SOURCES_OF_PTX)
+
+    def setting_for(self, setting: Setting, named: Mapping[str, str]) -> Setting:
+        self._source.check_settings(named)
+        return Setting() if self.is_cuda else setting
 
     def op_for(self, arity: int) -> Op:
         """The job's op, or else one that has only the output type that the kernel declares."""
@@ -164,7 +181,8 @@ class Kernel(Model):
             first, step = faults[0], self.step(call)
             index = min(max((first.invocation or 0) * step - start, 0), span.count - 1)
             values = ", ".join(decimal(int(as_uint(x)[index]), fmt) for x in inputs)
-            message = f"{first.message} The input there is {values}."
+            is_known = launcher.is_in_order or not self.is_cuda
+            message = first.message + f" The input there is {values}." * is_known
             if first.kind == "out-of-bounds" and span.count < max(span.row, span.start):
                 message += " As a model, a kernel sees only one block of elements at a time."
             raise KernelFaultError(message, faults)
@@ -172,7 +190,8 @@ class Kernel(Model):
 
     def block_size(self, call: Call, setting: Setting) -> int:
         """Each block has the whole timeout, so only a kernel that is sure to be quick gets more."""
-        code, code_of = self.program(call, setting).code, setting.environment().code_of
+        code = self.program(call, setting).code
+        code_of = self.built(call).environment(setting).code_of
         operations = list(code.operations())
         calls = (each for each in operations if each.opcode is Opcode.CALL)
         is_short = len(operations) <= _SHORT and not flow.has_loop(code)
@@ -198,9 +217,11 @@ class Kernel(Model):
     def notes(self, call: Call, inputs: Sequence[Array], setting: Setting) -> list[str]:
         """Its float controls, the undefined values that these inputs meet, and branches missed."""
         coverage, undefined = probing.BranchCoverage(), dict[Origin, str]()
+        environment = partial(self.built(call).environment, setting)
         for start in range(0, inputs[0].size, BLOCK):
             block, trial = [flat_slice(x, start, start + BLOCK) for x in inputs], Trial()
-            _, _, found = _followed(partial(self._run, call, block, 0), setting, trial, coverage)
+            run = partial(self._run, call, block, 0)
+            _, _, found = _followed(run, environment, trial, coverage)
             finite = has_finite_value(call, block) if found else False
             reached = {origin: lanes & finite for origin, lanes in found.items()}
             here = {o: describe(o, block, lanes) for o, lanes in reached.items() if lanes.any()}
@@ -215,7 +236,7 @@ class Kernel(Model):
     def built(self, call: Call) -> InterpProgram:
         if call not in self._programs:
             job = replace(self._job, call=call)
-            self._programs[call] = InterpProgram(job, self._source.for_job(job))
+            self._programs[call] = interpreted(job, self._source.for_job(job))
         return self._programs[call]
 
     def step(self, call: Call) -> int:
@@ -240,7 +261,8 @@ class Kernel(Model):
             is_again = on.trial is not None and on.trial.replaced
             return self._run(call, inputs, start, on, watcher, None if is_again else out)
 
-        output, faults, found = _followed(run, setting, Trial(only_faults=True), watcher)
+        environment = partial(self.built(call).environment, setting)
+        output, faults, found = _followed(run, environment, Trial(only_faults=True), watcher)
         return output, faults + division_faults(found, self.step(call), start)
 
     def _run(
@@ -292,17 +314,18 @@ class Kernel(Model):
         return self.built(call).launcher.block(count)
 
     def program(self, call: Call, setting: Setting) -> EntryPoint:
-        batch = self._batch(call, 1)
-        return self.built(call).entry_point(batch.defines, batch.spec, setting.environment())
+        program, batch = self.built(call), self._batch(call, 1)
+        return program.entry_point(batch.defines, batch.spec, program.environment(setting))
 
     def _probe(self, call: Call, position: int) -> Array:
         """Vary one input, with any other held at 1."""
         setting = self._job.setting
+        on = self.built(call).environment(setting)
 
         def run(elements: Array, watcher: Watcher) -> None:
             inputs = [np.ones_like(elements)] * call.op.arity
             inputs[position] = elements
-            self._run(call, inputs, 0, setting.environment(), watcher)
+            self._run(call, inputs, 0, on, watcher)
 
         probe = probing.Probe(
             run=run,
@@ -315,7 +338,8 @@ class Kernel(Model):
     def _exported(self) -> EntryPoint | None:
         """The function, if the entry is exactly an export, which may then have any signature."""
         job, source = self._job, self._source
-        if self._function is None and job.kernel is not None and job.interface == DEFAULT:
+        may_export = job.kernel is not None and job.interface == DEFAULT and not self.is_cuda
+        if self._function is None and may_export:
             module = source.module()
             only = job.entry is None and not module.entry_points and len(module.exports) == 1
             if only or (job.entry in module.exports and job.entry not in module.entry_points):
@@ -349,7 +373,7 @@ class Kernel(Model):
             )
             return output[:count], function.run(launch)
 
-        output, faults, found = _followed(run, setting, Trial(only_faults=True))
+        output, faults, found = _followed(run, setting.environment, Trial(only_faults=True))
         faults += division_faults(found, width)
         if faults:
             raise KernelFaultError(faults[0].message, faults)
@@ -357,11 +381,14 @@ class Kernel(Model):
 
 
 def _followed(
-    run: Callable[..., _Ran], setting: Setting, trial: Trial, watcher: Watcher | None = None
+    run: Callable[..., _Ran],
+    environment: Callable[[Trial], Environment],
+    trial: Trial,
+    watcher: Watcher | None = None,
 ) -> tuple[Array, list[KernelFault], dict[Origin, Array]]:
     """A run's outputs and faults, and the outputs that each undefined value reaches."""
-    output, faults = run(setting.environment(trial), watcher)
-    found = dependents(trial, output, lambda each: run(setting.environment(each), None)[0])
+    output, faults = run(environment(trial), watcher)
+    found = dependents(trial, output, lambda each: run(environment(each), None)[0])
     return output, faults, found
 
 

@@ -2,7 +2,7 @@
 
 import copy
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -28,6 +28,15 @@ SM_90 = 90  # the GPU that the interpreter computes as
 _LARGEST = 1 << 26
 _SUFFIXES = {"opencl": ".cl", "glsl": ".comp", "cuda": ".cu"}
 _WRITERS = {"opencl": opencl_source, "glsl": glsl_source, "cuda": cuda_source}
+# The compiler's option that stands for a setting.
+_CUDA_OPTIONS = {
+    ("mad", "fused"): "-fmad=true",
+    ("mad", "unfused"): "-fmad=false",
+    ("subnormals", "keep"): "-ftz=false",
+    ("subnormals", "flush"): "-ftz=true",
+    ("divide", "exact"): "-prec-div=true",
+    ("divide", "reciprocal"): "-prec-div=false",
+}
 
 
 def meant_for(kernel: Path) -> DeviceKind | None:
@@ -82,6 +91,21 @@ class KernelSource:
         for path in (*flags.preamble, *flags.sources):
             with explained("read", path):
                 path.open("rb").close()
+
+    def check_settings(self, named: Mapping[str, str]) -> None:
+        """Refuse an arithmetic or built-ins for CUDA, which is left no such choice."""
+        for name, value in named.items():
+            if self.language == "cuda" and (name, value) != ("builtins", "nvidia"):
+                advice = "Leave that flag out"
+                if option := _CUDA_OPTIONS.get((name, value)):
+                    how = (
+                        "compile its source with " if self.is_compiled else "give --build-options="
+                    )
+                    advice += f", and {how}{option}"
+                raise InputError(
+                    f"--{name} {value} cannot apply to {self.name}: its PTX says how each step "
+                    f"rounds, and the interpreter computes it as an sm_90 GPU does. {advice}"
+                )
 
     def for_job(self, job: Job) -> "KernelSource":
         """The same file, with the parameters of another call."""

@@ -98,6 +98,10 @@ class Model(ABC):
         """Whether the real kernel's bits for this op are partly its driver's."""
         return False
 
+    def setting_for(self, setting: Setting, named: Mapping[str, str]) -> Setting:
+        """The one that it computes under. It may refuse the parts that the user `named`."""
+        return setting
+
     def vector_length(self, fmt: Format) -> int:
         """How many elements of a row the real kernel takes at once."""
         return 1

@@ -33,16 +33,18 @@ _CASTS = {"u": "as_uint", "i": "as_int"}
 def trace_kernel(kernel: Kernel, call: Call, inputs: Sequence[Array], setting: Setting) -> Trace:
     """`inputs` are 0-D."""
     kernel.require(call)
-    recorder, first = _StepRecorder(setting.environment()), FirstInvocation(call.output.size)
+    recorder = _StepRecorder(kernel.built(call).environment(setting))
+    first = FirstInvocation(call.output.size)
     result, faults = kernel.run(call, [x.reshape(1) for x in inputs], setting, first)
     for event in first.events():
         recorder.in_floats(*event)
     if not recorder.steps:
         for event in first.events_on_data():
             recorder.in_bits(*event)
-    # A file that a binary module names is not ours to open.
-    steps = _with_source(recorder.steps) if kernel.has_source_text else recorder.steps
+    steps = _with_source(recorder.steps, kernel.may_show)
     trace = _trace(kernel.name.removeprefix("kernel:"), call, inputs, setting, result, steps)
+    if kernel.is_cuda:  # whose arithmetic differs from step to step
+        trace = replace(trace, setting={"builtins": "nvidia", "gpu": "sm_90"})
     notes = controls_note(kernel.program(call, setting).float_controls)
     return replace(trace, faults=tuple(faults), notes=(*notes, *trace.notes))
 
@@ -201,11 +203,11 @@ def _step(
     )
 
 
-def _with_source(steps: list[TraceStep]) -> list[TraceStep]:
+def _with_source(steps: list[TraceStep], may_show: Callable[[str], bool] = bool) -> list[TraceStep]:
     @cache
     def lines(file: str) -> dict[int | None, str]:
         try:
-            text = decode_text(Path(file).read_bytes())
+            text = decode_text(Path(file).read_bytes()) if may_show(file) else ""
         except (OSError, InputError):
             return {}
         return dict(enumerate(io.StringIO(text, newline=None), 1))

@@ -40,6 +40,12 @@ class Launcher(Callee):
         """Whether one row of invocations takes a flat buffer in order, `step` elements each."""
         return not self.is_shaped and self._step is not None and self._grid(_LONG)[1:] == (1, 1)
 
+    @property
+    def is_in_order(self) -> bool:
+        """Whether an invocation's elements are neighbours too. A CUDA thread's may lie apart."""
+        is_spread = self.signature.indexing is not None and self.step != self.width
+        return self.is_linear and not is_spread
+
     @cached_property
     def step(self) -> int:
         """The elements that one invocation handles."""
