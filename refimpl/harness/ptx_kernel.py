@@ -34,6 +34,7 @@ class PtxKernel:
     name: str  # as its source spells it
     names: tuple[str, ...] = ()
     types: tuple[ParameterType, ...] = ()
+    cubin: bytes | None = None  # its machine code, if that was made too
 
     @cached_property
     def module(self) -> PtxModule:
@@ -58,12 +59,14 @@ def read_kernel(text: bytes, file: str, entry: str | None) -> PtxKernel:
     return kernel
 
 
-def compile_kernel(compiler: CudaCompiler, file: str, entry: str | None) -> PtxKernel:
+def compile_kernel(
+    compiler: CudaCompiler, file: str, entry: str | None, assembles: bool = False
+) -> PtxKernel:
     """From CUDA C++."""
-    title = f"the PTX of {file}"
+    title, ending = f"the PTX of {file}", ""
     if entry is not None and re.search("[<(]", entry):
         entry = _qualified(entry, compiler.files.kernels)
-        text, symbol, types = answer(compiler.compile(question(entry)))
+        text, symbol, types = answer(compiler.compile(ending := question(entry)))
         kernel = PtxKernel(text=text, file=title, symbol=symbol, name=entry, types=types)
         if symbol not in kernel.module.entries:
             raise InputError(f"{entry} is not a __global__ function that {file} defines")
@@ -74,6 +77,8 @@ def compile_kernel(compiler: CudaCompiler, file: str, entry: str | None) -> PtxK
         kernel = PtxKernel(text=text, file=title, symbol=symbol, name=name)
         with suppress(ToolError):  # the name alone does not tell one overload from another
             kernel = replace(kernel, types=answer(compiler.compile(question(name))).types)
+    if assembles:
+        kernel = replace(kernel, cubin=compiler.assemble(ending))
     bare, count = _bare(_demangled(kernel.symbol)), len(kernel.function.parameters)
     lists = [each.parameter_names for each in compiler.files.kernels if bare in each.names]
     fitting = {tuple(names) for names in lists if len(names) == count and any(names)}

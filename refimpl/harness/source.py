@@ -54,11 +54,11 @@ class KernelSource:
     """A pickle carries the SPIR-V or PTX that has been made, and so needs no compiler for it.
 
     `language` is opencl, glsl, cuda or c. With `lines`, a shader's SPIR-V has line information.
-    CUDA is compiled for `architecture`, which is 80 for sm_80.
+    CUDA becomes PTX for sm_90; or with an `architecture`, as 80 is sm_80, PTX and machine code.
     """
 
     def __init__(
-        self, job: Job, language: str, *, lines: bool = False, architecture: int = SM_90
+        self, job: Job, language: str, *, lines: bool = False, architecture: int | None = None
     ) -> None:
         self.path, self.language, self.flags = job.kernel, language, job.flags
         self.name = job.kernel.name if job.kernel else f"the kernel for {job.expr or job.op.name}"
@@ -152,9 +152,10 @@ class KernelSource:
         if key not in self._kernels and self.is_compiled:
             self._kernels[key] = read_kernel(self.contents, self.name, entry)
         if key not in self._kernels:
-            settings = self.flags_with(defines), entry or "", self._architecture, self._timeout
+            gpu = self._architecture
+            settings = self.flags_with(defines), entry or "", gpu or SM_90, self._timeout
             with self._file() as path, cuda_compiler(path, *settings) as compiler:
-                self._kernels[key] = compile_kernel(compiler, self.name, entry)
+                self._kernels[key] = compile_kernel(compiler, self.name, entry, gpu is not None)
         return self._kernels[key]
 
     def ptx_signature(self, defines: tuple[str, ...] = ()) -> Signature:

@@ -1,6 +1,6 @@
 // Before and after the kernel under test in a sweep. Both see whole buffers, guard bands included.
 
-uint poison(uint x) { return (x & MAGNITUDE) == POISON ? POISON ^ TWIST : POISON; }
+#define poison(x) ((x & MAGNITUDE) == POISON ? POISON ^ TWIST : POISON)
 
 __kernel void prepare(__global uint *in, __global uint *out, __global uint *damaged, uint start)
 {

@@ -26,7 +26,7 @@ class BuildRequest:
     """All that is needed to build a kernel, again if the worker has had to be replaced."""
 
     name: str  # for messages
-    code: bytes  # OpenCL C, SPIR-V, or the path of a shared library
+    code: bytes  # OpenCL C, SPIR-V, a cubin or PTX, or the path of a shared library
     entry: str | None = None  # None is the only kernel
     options: tuple[str, ...] = ()
     signature: Signature | None = None  # if the driver will not be the one to say

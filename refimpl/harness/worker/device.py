@@ -65,7 +65,10 @@ class DriverDevice(Device):
             self.check_own_kernel(job)
         elif (kind := meant_for(job.kernel)) and kind.name not in (api, *self.also_takes):
             raise InputError(f"{job.kernel.name} is a kernel for --device {kind.name}, not {api}")
-        return DriverProgram(self, job, KernelSource(job, language))
+        return DriverProgram(self, job, self.source_of(job))
+
+    def source_of(self, job: Job) -> KernelSource:
+        return KernelSource(job, DEVICE_KINDS[self.info.api].language or "")
 
     def check_own_kernel(self, job: Job) -> None:
         """Refuse to generate a kernel in a type that this device lacks."""
@@ -112,7 +115,7 @@ class DriverProgram(Program):
 
         def build(job: Job, defines: tuple[str, ...]) -> Signature:
             if job.flags not in self._sources:
-                self._sources[job.flags] = KernelSource(job, source.language)
+                self._sources[job.flags] = device.source_of(job)
             return self._kernel(job, defines)[2]
 
         try:

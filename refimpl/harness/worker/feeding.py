@@ -32,7 +32,7 @@ def shares_memory(is_cpu: bool) -> bool:
 
 
 def macros(batch: Batch) -> tuple[str, ...]:
-    """The definitions that the feeding kernels of both APIs are built with."""
+    """The definitions that the feeding kernels of every API are built with."""
     values = {
         "POISON": POISON,
         "TWIST": TWIST,

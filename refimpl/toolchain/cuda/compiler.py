@@ -39,10 +39,9 @@ class CudaCompiler:
         self._wanted = words_in(entry)
         self._paths = [resolved(path) for path in (*flags.preamble, source)]
         is_chosen = any(map(_ARCHITECTURE.match, flags.options))
-        own = ["-lineinfo", "-w", *[f"-arch=compute_{architecture}"] * (not is_chosen)]
-        self._options = [*own, *flags.arguments()]
+        self._architecture = None if is_chosen else architecture
         self.resources = ExitStack()
-        self._route: Callable[[str], bytes] | None = None  # once one has been found to work
+        self._route: Callable[[str, bool], bytes] | None = None  # once one has been found to work
 
     @cached_property
     def files(self) -> SourceFiles:
@@ -58,11 +57,20 @@ class CudaCompiler:
     def compile(self, ending: str = "") -> bytes:
         """PTX with line information. `ending` is more text, to follow the file's."""
         with reading(*self._paths):
-            ptx = (self._route or self._first_try)(ending)
+            ptx = self._route(ending, False) if self._route else self._first_try(ending)
         if _UNFUSED.search(" ".join(self._flags.options)):
             # The option also reaches ptxas, which would fuse the headers' own PTX for halves.
             return _FUSIBLE.sub(rb"\1.rn\2", ptx)
         return ptx
+
+    def assemble(self, ending: str = "") -> bytes | None:
+        """Machine code, after `compile`. None if the user named an architecture of their own."""
+        assert self._route is not None
+        return self._route(ending, True) if self._architecture else None
+
+    def _options(self, is_cubin: bool) -> list[str]:
+        target = f"-arch={'sm' if is_cubin else 'compute'}_{self._architecture}"
+        return ["-lineinfo", "-w", *[target] * bool(self._architecture), *self._flags.arguments()]
 
     def _first_try(self, ending: str) -> bytes:
         chosen = self._flags.compiler
@@ -76,15 +84,15 @@ class CudaCompiler:
         if chosen == "nvrtc" or (chosen is None and Nvrtc.may_be_installed()):
             try:
                 self._route = self._as_it_is
-                return self._route(ending)
+                return self._route(ending, False)
             except DeviceError as error:
                 if error.kind == "build":
                     self._route = self._device_code_alone
-                    return self._route(ending)
+                    return self._route(ending, False)
                 if error.kind != "missing" or not may_be_nvcc:
                     raise
         self._route = self._by_nvcc
-        return self._route(ending)
+        return self._route(ending, False)
 
     @cached_property
     def _nvrtc(self) -> Nvrtc:
@@ -94,8 +102,10 @@ class CudaCompiler:
     def _folder(self) -> Path:
         return Path(self.resources.enter_context(tempfile.TemporaryDirectory(prefix="refimpl-")))
 
-    def _as_it_is(self, ending: str) -> bytes:
-        return self._nvrtc.compile(_including(self._paths) + ending, self._options)
+    def _as_it_is(self, ending: str, is_cubin: bool) -> bytes:
+        return self._nvrtc.compile(
+            _including(self._paths) + ending, self._options(is_cubin), is_cubin
+        )
 
     @cached_property
     def _device_code(self) -> str:
@@ -103,19 +113,20 @@ class CudaCompiler:
         start = "#define REFIMPL_USES_STD\n" * self.files.uses("std", self._wanted)
         return start + _including([_STANDARD, *(copies[path] for path in self._paths)])
 
-    def _device_code_alone(self, ending: str) -> bytes:
+    def _device_code_alone(self, ending: str, is_cubin: bool) -> bytes:
         # A header that a macro names is not copied, and may lie beside the original.
-        options = [*self._options, "-default-device", f"-I{self._paths[-1].parent}"]
+        options = [*self._options(is_cubin), "-default-device", f"-I{self._paths[-1].parent}"]
         try:
-            return self._nvrtc.compile(self._device_code + ending, options)
+            return self._nvrtc.compile(self._device_code + ending, options, is_cubin)
         except ToolError as error:
             raise ToolError(f"{error}\n{_ADVICE}", error.kind, error.log) from None
 
-    def _by_nvcc(self, ending: str) -> bytes:
+    def _by_nvcc(self, ending: str, is_cubin: bool) -> bytes:
         whole = self._folder / "refimpl.cu"
         whole.write_bytes(os.fsencode(_including(self._paths) + ending))
         nvcc = find(["nvcc"], "nvidia-cuda-toolkit", self._flags.compiler)
-        return build([nvcc, "-ptx", str(whole), *self._options], self._source, self._timeout)
+        command = [nvcc, "-cubin" if is_cubin else "-ptx", str(whole), *self._options(is_cubin)]
+        return build(command, self._source, self._timeout)
 
 
 @contextmanager

@@ -32,21 +32,21 @@ class Nvrtc:
     def may_be_installed() -> bool:
         return find_spec("cuda") is not None and find_spec("cuda.bindings") is not None
 
-    def compile(self, text: str, options: Sequence[str]) -> bytes:
-        """PTX. The options may be nvcc's."""
+    def compile(self, text: str, options: Sequence[str], is_cubin: bool = False) -> bytes:
+        """PTX, or machine code. The options may be nvcc's."""
         name, child = self._source.name, self._child
-        request = child.submit(_compile, os.fsencode(text), _own_options(options))
+        request = child.submit(_compile, os.fsencode(text), _own_options(options), is_cubin)
         try:
-            ptx, log = child.result(request, self._timeout)
+            code, log = child.result(request, self._timeout)
         except TimeoutError:
             late = f"NVRTC took more than {self._timeout:g} s on {name}; raise --timeout"
             raise DeviceError(late, "timeout") from None
         except ChildProcessError as error:
             log = child.log.decode(errors="replace").strip()
             raise ToolError(f"NVRTC crashed on {name} ({error}). {log}", "driver", log) from None
-        if ptx is None:
+        if code is None:
             raise ToolError(f"NVRTC could not build {name}:\n{log}", "build", log)
-        return bytes(ptx)
+        return bytes(code)
 
     def close(self) -> None:
         self._child.stop()
@@ -77,19 +77,19 @@ def _library() -> tuple[Any, list[bytes]]:
     return nvrtc, [b"-I" + os.fsencode(each) for each in folders if each]
 
 
-def _compile(text: bytes, options: list[bytes]) -> tuple[bytes | None, str]:
-    """In the child: the PTX unless it failed, and the log."""
+def _compile(text: bytes, options: list[bytes], is_cubin: bool) -> tuple[bytes | None, str]:
+    """In the child: the code unless it failed, and the log."""
     nvrtc, includes = _library()
     _, program = nvrtc.nvrtcCreateProgram(text, b"refimpl.cu", 0, [], [])
 
     def read(what: str) -> bytes:
         buffer = bytearray(getattr(nvrtc, f"nvrtcGet{what}Size")(program)[1])
         getattr(nvrtc, f"nvrtcGet{what}")(program, buffer)
-        return bytes(buffer).rstrip(b"\0")
+        return bytes(buffer if what == "CUBIN" else buffer.rstrip(b"\0"))
 
     try:
         (status,) = nvrtc.nvrtcCompileProgram(program, len(options + includes), options + includes)
         log = read("ProgramLog").decode(errors="replace").strip()
-        return (None, log or status.name) if status else (read("PTX"), log)
+        return (None, log or status.name) if status else (read("CUBIN" if is_cubin else "PTX"), log)
     finally:
         nvrtc.nvrtcDestroyProgram(program)
