@@ -5,6 +5,8 @@ import os
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+import pytest
+
 from refimpl.errors import DeviceError
 from refimpl.formats import format_of
 from refimpl.harness import Job, open_device
@@ -40,6 +42,12 @@ def get_device(name):
         need_programs("cc")
     device = _opened(name)
     return missing(device) if isinstance(device, str) else device
+
+
+def get_gpu():
+    """The open cuda device. No CI has one, so without it a test always skips."""
+    device = _opened("cuda")
+    return pytest.skip(device) if isinstance(device, str) else device
 
 
 def need_device(name):
