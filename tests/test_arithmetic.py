@@ -1,5 +1,6 @@
 import operator
 import pickle
+from functools import partial
 
 import gfloat
 import gfloat.formats
@@ -9,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from refimpl.arithmetic import Arithmetic, Observed, widen
+from refimpl.arithmetic import Arithmetic, Observed, directed, widen
 from refimpl.bits import EXSIGNBIT_SP32, SIGNBIT_DP64, as_float, as_uint
 from refimpl.errors import InputError
 from refimpl.formats import BF16, F8E4M3, F8E5M2, F16, F32, F64, FLOATS, WIDE_FLOATS
@@ -247,3 +248,35 @@ def test_masks_work_on_bit_views():
     assert as_float(as_uint(np.array([2.0], ">f8")) | SIGNBIT_DP64) == -2
     with pytest.raises(InputError, match="bit pattern"):
         as_float(1 << 40)
+
+
+@pytest.mark.parametrize("rounding", ["rtz", "rtp", "rtn"])
+@pytest.mark.parametrize("fmt", [F16, BF16, F32], ids=str)
+def test_directed_steps_match_mpfr(fmt, rounding):
+    a, b, c = (random_floats(fmt, seed, 1000) for seed in range(3))
+    b[:50] = a[:50]
+    c[50:100], b[50:100] = FP.neg(a[50:100]), 1
+    steps = {"sqrt": [a], "fma": [a, b, c]} | {x: [a, b] for x in ("add", "sub", "mul", "div")}
+    for name, operands in steps.items():
+        with np.errstate(all="ignore"):
+            found = directed.rounded(name, operands, fmt, rounding, flushes=False, late=False)
+        expected = mpfr(fmt, getattr(gmpy2, name), *operands, rounding=rounding)
+        assert_same_bits(found, expected, any_nan=True)
+
+
+def test_directed_f64_steps_overflow_underflow_and_cancel_as_ieee_says():
+    a, b = np.array([F64.largest, 5e-324, 1.0, -0.0]), np.array([2.0, 0.25, 1.0, 3.0])
+    rounded = partial(directed.rounded, fmt=F64, flushes=False, late=False)
+    with np.errstate(all="ignore"):
+        assert_same_bits(rounded("mul", [a, b], rounding="rtz"), [F64.largest, 0.0, 1.0, -0.0])
+        assert_same_bits(rounded("mul", [a, b], rounding="rtp"), [np.inf, 5e-324, 1.0, -0.0])
+        assert_same_bits(rounded("sub", [a, a], rounding="rtn"), [-0.0] * 4)
+
+
+def test_late_flushing_spares_what_rounds_to_normal_with_24_bits():
+    """The products are 2^-126 less 2^-150, which f32 rounds up, and 2^-126 less 2^-172."""
+    a, b = F32.from_bits([0x00800000, 0x00800001]), F32.from_bits([0x3F7FFFFF, 0x3F7FFFFE])
+    rounded = partial(directed.rounded, "mul", [a, b], F32, "rte")
+    assert as_uint(rounded(flushes=False, late=False)).tolist() == [0x00800000] * 2
+    assert as_uint(rounded(flushes=True, late=False)).tolist() == [0, 0]
+    assert as_uint(rounded(flushes=True, late=True)).tolist() == [0, 0x00800000]

@@ -4,14 +4,12 @@ Small branches become selects, and whatever leads to just one value becomes a `N
 the same, but the steps do not, so a run that is being watched uses the code as it was.
 """
 
-from collections.abc import Sequence
-from dataclasses import replace
-
 from refimpl.ir import flow
 from refimpl.ir.nests import Nest, grouped
 from refimpl.ir.opcodes import PLAIN, Opcode
 from refimpl.ir.passes import remove_dead
-from refimpl.ir.routine import BasicBlock, Operation, Register, Routine
+from refimpl.ir.renaming import assign_once, renamed
+from refimpl.ir.routine import BasicBlock, Operation, Routine
 from refimpl.ir.strided_access import mark_strided
 
 _MAX_ROUNDS = 8
@@ -25,9 +23,7 @@ def flattened(code: Routine) -> Routine:
         if not _branches_to_selects(code):
             break
         flow.join_straight_lines(code)
-    live_in = flow.liveness(code)
-    for block in code.blocks:
-        _assign_once(code, block, flow.live_after(block, live_in))
+    assign_once(code)
     remove_dead(code)
     for block in code.blocks:
         groups = grouped(block.operations, _may_join)
@@ -46,20 +42,6 @@ def _may_join(operation: Operation, group: list[Operation]) -> bool:
     return computes and len(group) < _LARGEST_NEST
 
 
-def _renamed(
-    code: Routine, operations: Sequence[Operation]
-) -> tuple[list[Operation], dict[Register, Register]]:
-    """The operations with new registers for their results, and where each old one's value ends."""
-    renamed, latest = [], dict[Register, Register]()
-    for operation in operations:
-        operands, result = tuple(latest.get(r, r) for r in operation.operands), operation.result
-        if result is not None:
-            latest[result] = code.register(code.dtypes[result])
-            result = latest[result]
-        renamed.append(replace(operation, result=result, operands=operands))
-    return renamed, latest
-
-
 def _branches_to_selects(code: Routine) -> bool:
     """Where both ways meet again at once, having had no effect but to set registers."""
     live_in, sources, changed = flow.liveness(code), flow.predecessors(code), False
@@ -75,7 +57,7 @@ def _branches_to_selects(code: Routine) -> bool:
         ]
         if arms[0].targets != arms[1].targets:
             continue
-        (first, if_true), (second, if_false) = (_renamed(code, arm.operations) for arm in arms)
+        (first, if_true), (second, if_false) = (renamed(code, arm.operations) for arm in arms)
         outputs = sorted((if_true.keys() | if_false.keys()) & live_in[arms[0].targets[0]])
         # Work that two selects share could not move into either, and would run on every lane.
         if len(outputs) > 1 and any(each.opcode is not Opcode.COPY for each in first + second):
@@ -90,20 +72,3 @@ def _branches_to_selects(code: Routine) -> bool:
             )
         block.condition, block.targets, changed = None, list(arms[0].targets), True
     return changed
-
-
-def _assign_once(code: Routine, block: BasicBlock, live: set[Register]) -> None:
-    """Within the block, so that operations can move. Copies at its end set what lives on."""
-    renamed, latest = _renamed(code, block.operations)
-    sources: dict[Register | None, Register] = {}
-    block.operations = []
-    for operation in renamed:
-        operation.operands = tuple(sources.get(r, r) for r in operation.operands)
-        # A copy of a register that the block goes on to set has to stay.
-        if operation.opcode is Opcode.COPY and operation.operands[0] not in latest:
-            sources[operation.result] = operation.operands[0]
-        else:
-            block.operations.append(operation)
-    for register in sorted(latest.keys() & {*live, block.condition}):
-        value = sources.get(latest[register], latest[register])
-        block.operations.append(Operation.copy(value, register, block.site))

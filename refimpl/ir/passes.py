@@ -17,7 +17,7 @@ def simplify(code: Routine) -> None:
     for _ in range(_ROUNDS):
         flow.join_straight_lines(code)
         remove_dead(code)
-        _propagate(code)
+        propagate(code)
         flow.arrange(code)
         if not _promote(code):
             break
@@ -33,7 +33,7 @@ def remove_dead(code: Routine) -> None:
         block.operations = flow.needed(block, flow.live_after(block, live_in))
 
 
-def _propagate(code: Routine) -> None:
+def propagate(code: Routine) -> None:
     """Fold constants, and read through copies of registers that are assigned only once."""
     assignments = code.assignments()
     everywhere: dict[Register, Register] = {}
@@ -139,7 +139,7 @@ def stay_in_half(code: Routine) -> None:
                 block.operations[index] = Operation.copy(halves[source], result, operation.site)
             elif code.dtypes[source].itemsize == 2 and assignments[result] == 1:
                 halves[result] = source
-    _propagate(code)
+    propagate(code)
     remove_dead(code)
 
 

@@ -71,12 +71,12 @@ BUILTINS: dict[str, Callable[..., Array]] = {"exact": _exact, "libclc": _libclc}
 @cache
 def _unit_code(name: str, dtype: DType) -> "StraightLine | None":
     """NVIDIA's special-function unit is hardware, so it is the same beside any built-ins."""
-    if not name.startswith("sfu."):
+    if "." not in name:
         return None
     from refimpl.frontends.python.tracer import traced
-    from refimpl.nvidia.unit import INSTRUCTIONS
+    from refimpl.nvidia.instructions import LIBRARY
 
-    return traced(INSTRUCTIONS[name, dtype], dtype)
+    return traced(LIBRARY[name, dtype], dtype)
 
 
 @cache

@@ -1,14 +1,18 @@
 """PTX's approximate instructions, as the steps that ptxas makes of them around the unit."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from refimpl.formats import F32
+from refimpl.formats import F32, F64
 from refimpl.ir.expression import Expr, auxiliary, call, where
 from refimpl.ir.opcodes import Opcode
+from refimpl.ir.routine import DType, Operation
+from refimpl.nvidia.unit import INSTRUCTIONS, cos, ex2, lg2, rsqrt, sin, sqrt
 
 _TURNS_IN_A_RADIAN = 0.15915493667125702
 _HUGE, _LIFT = 2.0**126, 2.0**24
+DEFAULT_NAN = 0xFFF8 << 48  # of f64
 
 
 def step(opcode: Opcode, first: Expr, *others: Expr | float, **attributes: Any) -> Expr:
@@ -19,16 +23,15 @@ def step(opcode: Opcode, first: Expr, *others: Expr | float, **attributes: Any) 
     )
 
 
-def _mul(a: Expr, b: Expr | float, **attributes: Any) -> Expr:
-    return step(Opcode.MUL, a, b, **attributes)
+def is_plain(operation: Operation, *opcodes: Opcode) -> bool:
+    """Whether it is one of these, with no rounding modifier to keep the compiler's hands off it."""
+    attributes = operation.attributes
+    return operation.opcode in opcodes and attributes.contracts and attributes.rounding == "rte"
 
 
-def unit(name: str, x: Expr) -> Expr:
-    return call(f"sfu.{name}", x, flushes=False)
-
-
-_is_tiny = auxiliary(lambda x: abs(x) < F32.smallest_normal)
-_is_huge = auxiliary(lambda x: abs(x) > _HUGE)
+_mul = partial(step, Opcode.MUL)
+is_tiny = auxiliary(lambda x: abs(x) < F32.smallest_normal)
+is_huge = auxiliary(lambda x: abs(x) > _HUGE)
 
 
 def saturated(x: Expr) -> Expr:
@@ -36,49 +39,69 @@ def saturated(x: Expr) -> Expr:
     return auxiliary(lambda x: where(x > 0, where(x < 1, x, 1), 0))(x)
 
 
-def _ex2(x: Expr) -> Expr:
-    is_low = auxiliary(lambda x: x < -126)(x)
-    root = unit("ex2", where(is_low, _mul(x, 0.5), x))
-    return where(is_low, _mul(root, root), root)
-
-
-def _lifted(name: str, undo: Callable[[Expr], Expr]) -> Callable[[Expr], Expr]:
-    """A subnormal input is multiplied by 2^24 first."""
-
-    def expansion(x: Expr) -> Expr:
-        is_tiny = _is_tiny(x)
-        result = unit(name, where(is_tiny, _mul(x, _LIFT), x))
-        return where(is_tiny, undo(result), result)
-
-    return expansion
-
-
-def _rcp(x: Expr) -> Expr:
-    factor = where(_is_huge(x), 0.25, where(_is_tiny(x), x.like(_LIFT), 1))
-    return _mul(factor, unit("rcp", _mul(x, factor)), contracts=True)
-
-
-_WITH_SUBNORMALS = {
-    "ex2": _ex2,
-    "lg2": _lifted("lg2", lambda y: step(Opcode.ADD, y, -24)),
-    "rsqrt": _lifted("rsqrt", lambda y: _mul(y, 2.0**12)),
-    "sqrt": _lifted("sqrt", lambda y: _mul(y, 2.0**-12)),
-    "rcp": _rcp,
-}
+def unit(name: str, x: Expr) -> Expr:
+    return call(f"sfu.{name}", x, flushes=False)
 
 
 def approximation(name: str, x: Expr, *, flushes: bool) -> Expr:
     """`NAME.approx`, with `.ftz` if it flushes."""
-    if name in ("sin", "cos"):
-        return unit(name, _mul(x, _TURNS_IN_A_RADIAN, rounding="rtz"))
-    if flushes or x.dtype != F32.dtype or name not in _WITH_SUBNORMALS:
-        return unit(name, x)
-    return _WITH_SUBNORMALS[name](x)
+    if name in ("sin", "cos") or (not flushes and (f"{name}.approx", x.dtype) in LIBRARY):
+        return call(f"{name}.approx", x, flushes=False)
+    if name == "rcp" and not flushes:
+        factor = where(is_huge(x), 0.25, where(is_tiny(x), x.like(_LIFT), 1))
+        reciprocal = unit(name, auxiliary(_mul)(x, factor))
+        return _mul(factor, reciprocal, contracts=True)
+    return unit(name, x)
+
+
+def scalings(*, is_full: bool, flushes: bool) -> list[tuple[Callable[[Expr], Expr], float]]:
+    """A division multiplies both its operands by each factor whose test the divisor meets."""
+    return [(is_huge, 0.25)] * is_full + [(is_tiny, _LIFT)] * (not flushes)
 
 
 def quotient(a: Expr, b: Expr, *, is_full: bool, flushes: bool) -> Expr:
-    """`div.approx` or `div.full`, which scale both operands if b's reciprocal is out of range."""
-    scalings = [(_is_huge(b), 0.25)] * is_full + [(_is_tiny(b), _LIFT)] * (not flushes)
-    for applies, factor in scalings:
-        a, b = (where(applies, _mul(x, factor, flushes=flushes), x) for x in (a, b))
+    """`div.approx` or `div.full`."""
+    scale, divisor = auxiliary(partial(_mul, flushes=flushes)), b
+    for test, factor in scalings(is_full=is_full, flushes=flushes):
+        a, b = (where(test(divisor), scale(x, x.like(factor)), x) for x in (a, b))
     return _mul(unit("rcp", b), a, flushes=flushes, contracts=True)
+
+
+def _ex2(x: Expr) -> Expr:
+    is_low = x < -126
+    root = ex2(where(is_low, _mul(x, 0.5), x))
+    return where(is_low, _mul(root, root), root)
+
+
+def _lifted(function: Callable[[Expr], Expr], undo: Opcode, by: float, x: Expr) -> Expr:
+    """A subnormal input is multiplied by 2^24 first."""
+    result = function(where(is_tiny(x), _mul(x, _LIFT), x))
+    return where(is_tiny(x), step(undo, result, by, one_nan=True), result)
+
+
+def _of_radians(function: Callable[[Expr], Expr], x: Expr) -> Expr:
+    return function(_mul(x, _TURNS_IN_A_RADIAN, rounding="rtz"))
+
+
+def _refined_rsqrt(x: Expr) -> Expr:
+    """The unit's 20 bits, and one step of Halley's method."""
+    is_low, fma = x < F64.smallest_normal, partial(step, Opcode.FMA)
+    lifted = where(is_low, x * 2.0**54, x)
+    guess = rsqrt(lifted)
+    error = fma(lifted, -(guess * guess), 1)
+    refined = fma(fma(error, 0.375, 0.5), guess * error, guess)
+    result = where((x == 0) | (x > F64.largest), guess, where(is_low, refined * 2.0**27, refined))
+    return where(x != x, x + x, where(x < 0, x.bits.like(DEFAULT_NAN).view(x.dtype), result))
+
+
+# Functions of the IR's library, by their names and the type that they take and give.
+LIBRARY: dict[tuple[str, DType], Callable[[Expr], Expr]] = {
+    **INSTRUCTIONS,
+    ("ex2.approx", F32.dtype): _ex2,
+    ("lg2.approx", F32.dtype): partial(_lifted, lg2, Opcode.ADD, -24),
+    ("rsqrt.approx", F32.dtype): partial(_lifted, rsqrt, Opcode.MUL, 2.0**12),
+    ("sqrt.approx", F32.dtype): partial(_lifted, sqrt, Opcode.MUL, 2.0**-12),
+    ("sin.approx", F32.dtype): partial(_of_radians, sin),
+    ("cos.approx", F32.dtype): partial(_of_radians, cos),
+    ("rsqrt.approx", F64.dtype): _refined_rsqrt,
+}

@@ -67,7 +67,7 @@ def test_a_busy_block_matches_its_digest(name, block, mad):
 
 def test_the_digests_are_the_published_ones():
     published = json.loads(shared("data/libclc/f32-digests.json").read_text())
-    assert {name: TABLE[name] for name in NINE} == published
+    assert {name: {mad: TABLE[name][mad] for mad in MODES} for name in NINE} == published
 
 
 @pytest.mark.parametrize("mad", MODES)

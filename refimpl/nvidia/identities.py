@@ -1,0 +1,67 @@
+"""ptxas's small simplifications. Each changes bits only for a NaN, or allows fusing."""
+
+from refimpl.ir.expression import Expr
+from refimpl.ir.opcodes import Opcode
+from refimpl.ir.rewriting import Rewriter
+from refimpl.ir.routine import Operation
+from refimpl.nvidia.instructions import is_plain, saturated, step
+
+
+def times_one(build: Rewriter, operation: Operation, *factors: Expr) -> Expr | None:
+    if not is_plain(operation, Opcode.MUL):
+        return None
+    flushes = operation.attributes.flushes
+    for x, k in (factors, factors[::-1]):
+        if build.number(k) == -1:
+            return negation(build, x, flushes=bool(flushes))
+        if build.number(k) == 1:
+            # Flushing is all that is left to do, and its readers may do that themselves.
+            users = build.users[operation.result]
+            if not flushes or all(
+                each.opcode.is_step and each.attributes.flushes for each in users
+            ):
+                return x
+            return step(Opcode.ADD, x, -0.0, flushes=True)
+    return None
+
+
+def negation(build: Rewriter, x: Expr, *, flushes: bool) -> Expr:
+    inner = build.source(x, Opcode.NEG)
+    if inner and not flushes and not inner.attributes.flushes:
+        return build.operands(inner)[0]
+    return step(Opcode.NEG, x, flushes=flushes)
+
+
+def negated_twice(build: Rewriter, operation: Operation, *operands: Expr) -> Expr | None:
+    if operation.opcode is not Opcode.NEG:
+        return None
+    return negation(build, operands[0], flushes=bool(operation.attributes.flushes))
+
+
+def extreme_of_one(build: Rewriter, operation: Operation, *operands: Expr) -> Expr | None:
+    if operation.opcode in (Opcode.MIN, Opcode.MAX) and not operation.attributes.flushes:
+        return operands[0] if len(set(operation.operands)) == 1 else None
+    return None
+
+
+def clamp_to_unit(build: Rewriter, operation: Operation, *operands: Expr) -> Expr | None:
+    """min(max(x, 0), 1) in either order is `.sat`, which makes 0 of a NaN."""
+    bounds = {Opcode.MIN: 1, Opcode.MAX: 0}
+
+    def bounded(each: Operation | None) -> Expr | None:
+        if each is None or each.opcode not in bounds or build.code.type_of(each).itemsize != 4:
+            return None
+        a, b = build.operands(each)
+        return next(
+            (x for x, k in ((a, b), (b, a)) if build.number(k) == bounds[each.opcode]), None
+        )
+
+    if (middle := bounded(operation)) is None:
+        return None
+    inner = build.source(middle, *(bounds.keys() - {operation.opcode}))
+    if (x := bounded(inner)) is None:
+        return None
+    return saturated(step(Opcode.ADD, x, 0, flushes=operation.attributes.flushes))
+
+
+RULES = (times_one, negated_twice, extreme_of_one, clamp_to_unit)
