@@ -22,6 +22,7 @@ NEEDS = {
         "clang-15", "llvm-spirv-15"
     ),
     r"\.comp\b|device.{1,3}interp": lambda: need_programs("glslangValidator"),
+    r"\.cu\b|interp:cuda": lambda: need_module("cuda.bindings"),
     r"aarch64": lambda: need_programs("aarch64-linux-gnu-gcc", "qemu-aarch64"),
     r"\bcc |device c\b": lambda: need_programs("cc"),
     r"\.[ch]pp\b": lambda: need_programs("c++", "nm"),

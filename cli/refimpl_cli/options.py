@@ -104,7 +104,7 @@ call_options = _together(
     option(
         "--args",
         metavar="LIST",
-        help="An OpenCL or C function's arguments, in order, as in 'size_t(bytes), x, out, alpha'.",
+        help="Arguments in OpenCL, CUDA or C, in order, as in 'size_t(bytes), x, out, alpha'.",
     ),
 )
 
@@ -134,7 +134,7 @@ _building_options = _together(
         multiple=True,
         help="Text to put before the kernel's, such as a runtime's macros; repeatable.",
     ),
-    option("--compiler", metavar="PROGRAM", help="A name or a path, such as glslc or clang."),
+    option("--compiler", metavar="PROGRAM", help="A name or a path, such as glslc or nvcc."),
     option("--width", type=int, help="Vector width: 1, 2, 3, 4, 8 or 16.  [default: 1]"),
     option("-D", "defines", metavar="NAME[=VALUE]", multiple=True, help="Define a macro."),
     option("-I", "includes", metavar="FOLDER", multiple=True, help="Look for headers here."),
@@ -156,10 +156,12 @@ def _kernel_options(help: str) -> Callable[[_Callback], _Callback]:
 
 
 kernel_options = _kernel_options(
-    "Your own kernel: .cl, .comp, .glsl, .spv, .c, .cpp or .so. Repeat it to link several C or C++ "
-    "files. On a Python library, a function: MODULE:NAME or FILE.py:NAME."
+    "Your own kernel: .cl, .comp, .glsl, .spv, .cu, .ptx, .c, .cpp or .so. Repeat it to link "
+    "several C or C++ files. On a Python library, a function: MODULE:NAME or FILE.py:NAME."
 )
-interpreted_options = _kernel_options("A kernel for the interpreter: .cl, .comp, .glsl or .spv.")
+interpreted_options = _kernel_options(
+    "A kernel for the interpreter: .cl, .comp, .glsl, .spv, .cu or .ptx."
+)
 explained_options = _kernel_options(
     "The kernel that gave the dump, to be tried under other arithmetics and built-ins."
 )

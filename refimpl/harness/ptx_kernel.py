@@ -7,11 +7,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
-from pathlib import Path
+from functools import cached_property, lru_cache
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from refimpl.errors import InputError
+from refimpl.files import resolved
 from refimpl.frontends.entry_point import choose_entry
 from refimpl.frontends.ptx.module import PtxFunction, PtxModule
 from refimpl.frontends.ptx.reader import read_module
@@ -34,11 +35,12 @@ class PtxKernel:
     name: str  # as its source spells it
     names: tuple[str, ...] = ()
     types: tuple[ParameterType, ...] = ()
+    folder: Path | None = None  # of a .ptx file, whose sources may have been moved there with it
     cubin: bytes | None = None  # its machine code, if that was made too
 
     @cached_property
     def module(self) -> PtxModule:
-        return read_module(self.text, self.file)
+        return _read(self.text, self.file, self.folder)
 
     @property
     def function(self) -> PtxFunction:
@@ -48,15 +50,13 @@ class PtxKernel:
         return {name: value for name, value in self.__dict__.items() if name != "module"}
 
 
-def read_kernel(text: bytes, file: str, entry: str | None) -> PtxKernel:
+def read_kernel(text: bytes, path: Path, entry: str | None) -> PtxKernel:
     """From PTX. If Triton made that, its line information leads to the names."""
-    module = read_module(text, file)
+    file, folder = path.name, resolved(path).parent
+    module = _read(text, file, folder)
     name, symbol = _choose(module, file, entry)
-    kernel = PtxKernel(
-        text=text, file=file, symbol=symbol, name=name, names=_names_in_python(module, symbol)
-    )
-    kernel.__dict__["module"] = module
-    return kernel
+    names = _names_in_python(module, symbol)
+    return PtxKernel(text=text, file=file, symbol=symbol, name=name, names=names, folder=folder)
 
 
 def compile_kernel(
@@ -71,7 +71,7 @@ def compile_kernel(
         if symbol not in kernel.module.entries:
             raise InputError(f"{entry} is not a __global__ function that {file} defines")
     else:
-        module = read_module(text := compiler.compile(), title)
+        module = _read(text := compiler.compile(), title, None)
         templates = [_full_name(each) for each in compiler.files.kernels if each.is_template]
         name, symbol = _choose(module, file, entry, templates)
         kernel = PtxKernel(text=text, file=title, symbol=symbol, name=name)
@@ -83,6 +83,16 @@ def compile_kernel(
     lists = [each.parameter_names for each in compiler.files.kernels if bare in each.names]
     fitting = {tuple(names) for names in lists if len(names) == count and any(names)}
     return replace(kernel, names=fitting.pop()) if len(fitting) == 1 else kernel
+
+
+@lru_cache(maxsize=2)
+def _read(text: bytes, file: str, folder: Path | None) -> PtxModule:
+    module = read_module(text, file)
+    for number, name in module.files.items():
+        beside = folder and folder / PureWindowsPath(name).name
+        if beside and os.path.isfile(beside) and not os.path.isfile(name):  # noqa: PTH113
+            module.files[number] = str(beside)
+    return module
 
 
 def _choose(

@@ -9,8 +9,8 @@ from dataclasses import replace
 from refimpl.formats import BF16, F8E4M3, F8E5M2, F16, F32, F64
 from refimpl.frontends.ptx.addresses import AddressUse, address_uses
 from refimpl.frontends.ptx.module import Group, PtxFunction, Statement, Variable, names_in
-from refimpl.harness.ptx_indexing import LARGEST_BLOCK, indexing
 from refimpl.harness.ptx_kernel import PtxKernel
+from refimpl.harness.ptx_sharing import LARGEST_BLOCK, sharing
 from refimpl.harness.signature import Formal, Kind, Place, Scalar, Signature
 from refimpl.toolchain.cuda.probe import ParameterType
 
@@ -53,7 +53,7 @@ def ptx_signature(kernel: PtxKernel) -> Signature:
         parameters=tuple(formals),
         local_size=function.required_size,
         largest_group=math.prod(function.largest_size or [LARGEST_BLOCK]),
-        indexing=indexing(function, [n for (n, _), use in uses.items() if use.stores]),
+        sharing=sharing(function, [n for (n, _), use in uses.items() if use.stores]),
     )
 
 

@@ -124,7 +124,7 @@ class Formal:
         return f"{where} ({self.name})" if self.name else where
 
 
-class Indexing(NamedTuple):
+class Sharing(NamedTuple):
     """How a CUDA kernel shares its output among threads. Sizes are in bytes, and 0 if not known."""
 
     threads: int  # in a block, where a call does not say
@@ -157,7 +157,7 @@ class Signature:
     selectors: frozenset[int] = frozenset()
     float_controls: tuple[tuple[str, str], ...] = ()  # as in DeviceInfo
     relaxed_precision: bool = False
-    indexing: Indexing | None = None  # a CUDA kernel's
+    sharing: Sharing | None = None  # a CUDA kernel's
 
     def at(self, place: Place) -> list[Formal]:
         return [each for each in self.parameters or () if each.place is place]

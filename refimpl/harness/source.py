@@ -149,8 +149,8 @@ class KernelSource:
         from refimpl.toolchain.cuda.compiler import cuda_compiler
 
         key, entry = defines + self.macros, self._entry
-        if key not in self._kernels and self.is_compiled:
-            self._kernels[key] = read_kernel(self.contents, self.name, entry)
+        if key not in self._kernels and self.path and self.is_compiled:
+            self._kernels[key] = read_kernel(self.contents, self.path, entry)
         if key not in self._kernels:
             gpu = self._architecture
             settings = self.flags_with(defines), entry or "", gpu or SM_90, self._timeout

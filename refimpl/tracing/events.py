@@ -65,4 +65,7 @@ def _cancels(name: str, values: Sequence[float], outcome: float, fmt: Format) ->
     """Heavy means that over half of the significand's bits cancel."""
     if name not in ("add", "sub", "fma"):
         return False
+    # Adding about 1.5 * 2^23 and taking it away again is how a library's exp rounds to an integer.
+    if abs(abs(values[-1]) / 2.0 ** (fmt.precision - 1) - 1.5) < 2.0**-15 and fmt.width > 16:
+        return False
     return abs(outcome) < abs(values[-1]) * 2.0 ** -(fmt.precision // 2)

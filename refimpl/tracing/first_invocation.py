@@ -1,12 +1,14 @@
 """What a launch's first invocation does, when every element holds the same input."""
 
+from collections import defaultdict
+
 import numpy as np
 
 from refimpl.bits import Array
 from refimpl.ir.dependence import from_data
 from refimpl.ir.evaluators.numpy.launch import Watcher
-from refimpl.ir.opcodes import Family
-from refimpl.ir.routine import Operation, Routine
+from refimpl.ir.opcodes import Family, Opcode
+from refimpl.ir.routine import Operation, Register, Routine
 
 Event = tuple[Operation, list[Array], Array]  # with its operands and its result, all 0-D
 
@@ -45,6 +47,29 @@ class FirstInvocation(Watcher):
             key = (operation.site, operation.name, *(x.tobytes() for x in operands))
             distinct.setdefault(key, event)
         return list(distinct.values())
+
+    def events_that_count(self) -> list[Event]:
+        """Less those that lead only to the side of a select that was not taken."""
+        readers: dict[Register, list[Operation | None]] = defaultdict(list)
+        for operation in self._code.operations():
+            for register in operation.operands:
+                readers[register].append(operation)
+        for block in self._code.blocks:
+            if block.condition is not None:
+                readers[block.condition].append(None)
+        taken: dict[Operation | None, set[Register]] = defaultdict(set)
+        for operation, operands, _ in self._events:
+            if operation.opcode is Opcode.SELECT:
+                condition, yes, no = operation.operands
+                taken[operation] |= {condition, yes if operands[0] else no}
+
+        idle = set[Operation | None]()
+        for operation, _, _ in reversed(self._events):
+            result = operation.result
+            own = [] if result is None else readers[result]
+            if own and all(x in idle or (x in taken and result not in taken[x]) for x in own):
+                idle.add(operation)
+        return [each for each in self.events() if each[0] not in idle]
 
     def events_on_data(self) -> list[Event]:
         """The operations on integers and bits, less those that only find an element."""

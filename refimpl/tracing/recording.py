@@ -36,7 +36,8 @@ def trace_kernel(kernel: Kernel, call: Call, inputs: Sequence[Array], setting: S
     recorder = _StepRecorder(kernel.built(call).environment(setting))
     first = FirstInvocation(call.output.size)
     result, faults = kernel.run(call, [x.reshape(1) for x in inputs], setting, first)
-    for event in first.events():
+    # CUDA's compiler turns branches into selects, so the source does not compute both sides.
+    for event in first.events_that_count() if kernel.is_cuda else first.events():
         recorder.in_floats(*event)
     if not recorder.steps:
         for event in first.events_on_data():

@@ -24,9 +24,9 @@ from refimpl_cli.output import print_json
 def command(subject: str, values: tuple[str, ...], as_json: bool, **flags: Any) -> int:
     """Show each float step of a kernel or a model for one input.
 
-    FILE is OpenCL C, GLSL or SPIR-V. An OP, or a formula, is computed by --model, --kernel or
-    --expr. The first overflow, invalid operation, flush and heavy cancellation are marked. For
-    several operands, VALUE is A,B or A,B,C.
+    FILE is OpenCL C, GLSL, SPIR-V, CUDA or PTX. An OP, or a formula, is computed by --model,
+    --kernel or --expr. The first overflow, invalid operation, flush and heavy cancellation are
+    marked. For several operands, VALUE is A,B or A,B,C.
     """
     options.no_stray_flags([subject, *values])
     if len(values) != 1:

@@ -10,11 +10,11 @@ _WIDEST_VECTOR = 16  # elements
 
 def count_texts(output: Format, signature: Signature) -> dict[int, str]:
     """By position, what to pass for each number that tells the kernel where to stop."""
-    if (indexing := signature.indexing) is None:
+    if (sharing := signature.sharing) is None:
         return {}
-    if indexing.row is not None:
-        return {indexing.row: "shape[-1]"}
-    units = {position: size // output.size for position, size in indexing.counts}
+    if sharing.row is not None:
+        return {sharing.row: "shape[-1]"}
+    units = {position: size // output.size for position, size in sharing.counts}
     return {position: f"cdiv(n, {unit})" if unit > 1 else "n" for position, unit in units.items()}
 
 
@@ -22,23 +22,23 @@ def with_grid(
     output: Format, convention: Convention, signature: Signature
 ) -> tuple[Convention, int]:
     """The convention with the grid that the kernel needs, or else the width that gives that."""
-    indexing = signature.indexing
-    assert indexing is not None
-    each, block = indexing.thread_bytes // output.size, indexing.block_bytes // output.size
-    if 1 < each <= _WIDEST_VECTOR and indexing.gap == indexing.thread_bytes:
+    sharing = signature.sharing
+    assert sharing is not None
+    each, block = sharing.thread_bytes // output.size, sharing.block_bytes // output.size
+    if 1 < each <= _WIDEST_VECTOR and sharing.gap == sharing.thread_bytes:
         return convention, each
     grid = None
-    if not indexing.has_blocks:
+    if not sharing.has_blocks:
         grid = "local[0]"
-    elif indexing.row is not None:
+    elif sharing.row is not None:
         grid = "n // shape[-1] * local[0]"
     elif each > 1:
         grid = f"cdiv(n, {each})"
     elif block and convention.local is not None and signature.local_size is None:
         # Blocks that are too large for the kernel's stride must not make up for it by overlapping.
-        grid = f"cdiv(n, max({block}, {indexing.gap // output.size} * local[0])) * local[0]"
-    elif block and block != indexing.threads:
-        grid = f"cdiv(n, {block}) * {indexing.threads}"
+        grid = f"cdiv(n, max({block}, {sharing.gap // output.size} * local[0])) * local[0]"
+    elif block and block != sharing.threads:
+        grid = f"cdiv(n, {block}) * {sharing.threads}"
     if grid is None or convention.grid is not None:
         return convention, 1
     return convention.with_lists({"grid": read_exprs(grid)}), 1

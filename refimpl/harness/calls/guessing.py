@@ -39,7 +39,7 @@ def is_usual(signature: Signature, arity: int, params: Collection[str] = ()) -> 
         and all(each.kind in (None, Kind.BUFFER) for each in buffers)
         and not all(each.is_read_only for each in buffers if each.number == arity)
         and len(numbers) <= 1
-        and not (signature.indexing and signature.indexing.row is not None)
+        and not (signature.sharing and signature.sharing.row is not None)
         and not any(each.name in params for each in numbers)
         and all(each.kind in (None, Kind.VALUE) and each.components == 1 for each in numbers)
         and all(_holds_a_count(each.scalar) or _is_typedef(each) for each in numbers)

@@ -43,7 +43,7 @@ class Launcher(Callee):
     @property
     def is_in_order(self) -> bool:
         """Whether an invocation's elements are neighbours too. A CUDA thread's may lie apart."""
-        is_spread = self.signature.indexing is not None and self.step != self.width
+        is_spread = self.signature.sharing is not None and self.step != self.width
         return self.is_linear and not is_spread
 
     @cached_property

@@ -92,7 +92,7 @@ def match(
         check_buffer_count(job, signature)
         problem = f"cannot tell from its signature how to call {signature.name}"
         raise _UnsureError(problem, _start(convention))
-    if signature.indexing and job.kernel is not None and width == 1:
+    if signature.sharing and job.kernel is not None and width == 1:
         convention, width = with_grid(job.output, convention, signature)
     callee = Callee(job=job, convention=convention, signature=signature, spec=literals)
     scope = callee.usual_scope()

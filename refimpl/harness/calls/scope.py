@@ -144,7 +144,7 @@ class Scope:
         signature, given = self._signature, dict(self._callee.spec)
         exprs, ids = self._convention.local, signature.local_size_ids
         if signature.local_size is None:
-            usual = signature.indexing and (signature.indexing.threads, 1, 1)
+            usual = signature.sharing and (signature.sharing.threads, 1, 1)
             return usual if exprs is None else self._sizes("local", exprs)
         values: dict[int | None, int] = {
             id: int.from_bytes(signature.constants[id].encode(text), "little")

@@ -10,13 +10,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-_COMMENT = r"//(?:\\\r?\n|[^\n])*+|/\*.*?(?:\*/|\Z)"
-_STRING = r'"(?:\\.|[^"\\\n])*+"'
+_COMMENT = r"//(?>\\\r?\n|[^\n])*+|/\*.*?(?:\*/|\Z)"
+_STRING = r'"(?>\\.|[^"\\\n])*+"'
 _TOKEN = re.compile(
     rf"(?P<comment>{_COMMENT})"
-    rf"|(?P<directive>#(?:\\\r?\n|{_COMMENT}|{_STRING}|[^\n])*+)"
+    rf"|(?P<directive>#(?>\\\r?\n|{_COMMENT}|{_STRING}|[^\n])*+)"
     rf'|R"(?P<fence>\w*)\(.*?\)(?P=fence)"|{_STRING}'
-    r"|'(?:\\.|[^'\\\n])*+'|\d[\w.']*|\w+|::|->|\S",
+    r"|'(?>\\.|[^'\\\n])*+'|\d[\w.']*|\w+|::|->|\S",
     re.DOTALL,
 )
 _DEPTHS = {"(": 1, "[": 1, "{": 1, ")": -1, "]": -1, "}": -1}

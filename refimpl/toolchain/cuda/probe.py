@@ -30,7 +30,7 @@ class ParameterType(NamedTuple):
     size: int  # in bytes: its own, or that of what it points to
 
 
-class Answer(NamedTuple):
+class Probed(NamedTuple):
     ptx: bytes  # without the variables
     symbol: str
     types: tuple[ParameterType, ...]
@@ -43,11 +43,11 @@ def question(kernel: str) -> str:
     return _QUESTION.format(kernel=address)
 
 
-def answer(ptx: bytes) -> Answer:
+def answer(ptx: bytes) -> Probed:
     values = dict(_ANSWER.findall(ptx))
     name = re.escape(values.get(b"types", b"?"))
     string = re.search(rb"^.* %b\[\d+\] = \{([\d, ]+)\};\r?\n" % name, ptx, re.MULTILINE)
     text = bytes(map(int, string[1].split(b","))).rstrip(b"\0") if string else b""
     types = (ParameterType(a, int(b)) for a, b in _TYPE.findall(text.decode(errors="replace")))
     ptx = _ANSWER.sub(b"", ptx.replace(string[0], b"") if string else ptx)
-    return Answer(ptx, values.get(b"kernel", b"").decode(), tuple(types))
+    return Probed(ptx, values.get(b"kernel", b"").decode(), tuple(types))

@@ -10,7 +10,7 @@ from collections.abc import Collection, Iterator
 
 from refimpl.frontends.ptx.addresses import Transfer
 from refimpl.frontends.ptx.module import Address, Name, Operand, PtxFunction, Statement, names_in
-from refimpl.harness.signature import Indexing
+from refimpl.harness.signature import Sharing
 
 # A term is its sorted factors. A parameter is a factor by its position, in digits.
 _Term = tuple[str, ...]
@@ -22,7 +22,7 @@ _MOST_TERMS, _MOST_FACTORS = 16, 4
 _WARP, _USUAL_BLOCK, LARGEST_BLOCK = 32, 256, 1024
 
 
-def indexing(kernel: PtxFunction, outputs: Collection[int]) -> Indexing:
+def sharing(kernel: PtxFunction, outputs: Collection[int]) -> Sharing:
     """`outputs` are the positions of the pointers that it stores through."""
     integers = _Integers(kernel)
     stores = [
@@ -32,7 +32,7 @@ def indexing(kernel: PtxFunction, outputs: Collection[int]) -> Indexing:
     ]
     fixed = kernel.required_size or kernel.largest_size
     threads = fixed[0] if fixed else _USUAL_BLOCK
-    plain = Indexing(threads=threads, has_blocks=_BLOCK in integers.read or integers.calls)
+    plain = Sharing(threads=threads, has_blocks=_BLOCK in integers.read or integers.calls)
     if not stores:
         return plain
     # Of a loop over vectors and another over the tail, the first decides.
