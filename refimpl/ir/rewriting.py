@@ -64,6 +64,27 @@ class Rewriter(Builder):
         value = self.code.constants.get(x.register)
         return None if value is None else float(value)
 
+    def is_uniform(self, x: Expr) -> bool:
+        """Whether it is a constant, or one of the launch's parameters."""
+        source = self.source(x, Opcode.LOAD, Opcode.BITCAST)
+        if source is None:
+            return x.register in self.code.constants
+        if source.opcode is Opcode.BITCAST:
+            return self.is_uniform(*self.operands(source))
+        place = self.code.place_of(source.operands[0])
+        return place is not None and isinstance(self.code.segments[place[0]].key, str)
+
+    def kept(self, x: Expr) -> Expr:
+        """Its value now, in a register that nothing else sets."""
+        if self._assignments[x.register] <= 1:
+            return x
+        return Expr(self, self.emit(Opcode.COPY, x.dtype, x.register, auxiliary=True))
+
+    def repeated(self, operation: Operation) -> Expr:
+        """The same operation, for a rule that only adds to it."""
+        dtype, attributes = self.code.type_of(operation), operation.attributes._asdict()
+        return Expr(self, self.emit(operation.opcode, dtype, *operation.operands, **attributes))
+
     def run(self, *rules: RewriteRule) -> None:
         """Offer each operation that has a result to the rules, until one replaces it."""
         same: dict[Register, Register] = {}

@@ -93,6 +93,7 @@ class BasicBlock:
     site: Site = field(default_factory=Site)
     question: str = "the condition"
     label: int = 0  # in the source; its inlined copies share it
+    is_predicated: bool = False  # the source has no branch round it, only a guarded instruction
 
 
 class Segment(NamedTuple):

@@ -37,9 +37,6 @@ def expanded(build: Rewriter, operation: Operation, *operands: Expr) -> Expr | N
         result = _on_the_host(name, number, flushes=flushes)
         if not np.isnan(result):
             return x.like(result)
-    inner = build.source(x, Opcode.CALL)
-    if name == "rcp" and flushes and inner and inner.name == "sfu.rcp" and x.dtype == F32.dtype:
-        return build.operands(inner)[0]
     return instructions.approximation(name, x, flushes=flushes)
 
 

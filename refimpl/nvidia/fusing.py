@@ -1,9 +1,11 @@
 """Which products ptxas joins to the sums that they feed, and to a scaling by a power of two."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from refimpl.formats import F32, F64
+from refimpl.ir import flow
 from refimpl.ir.expression import Expr
 from refimpl.ir.opcodes import Opcode
 from refimpl.ir.rewriting import Rewriter
@@ -21,58 +23,64 @@ class _Use(NamedTuple):
 
 class _Fusing:
     def __init__(self, code: Routine) -> None:
-        self.build = Rewriter(code)
-        # Nothing fuses from one stretch to another. A block ends one, and so does a slow path.
-        self._stretches: dict[Operation, int] = {}
-        stretch = 0
-        for block in code.blocks:
-            stretch += 1
-            for each in block.operations:
-                stretch += _has_slow_path(code, each)
-                self._stretches[each] = stretch
+        self.build, self._stretches = Rewriter(code), _stretches(code)
         self._chosen = self._choose()
+        self._factors: dict[Operation, list[Expr]] = {x: [] for x, _ in self._chosen.values()}
 
-    def _uses(self, product: Operation, value: Operation, is_negated: bool) -> Iterator[_Use]:
+    def _uses(self, value: Operation, is_negated: bool = False) -> Iterator[_Use]:
         for user in dict.fromkeys(self.build.users[value.result]):
-            if user.opcode is Opcode.NEG and (
-                product.attributes.flushes or not user.attributes.flushes
-            ):
-                yield from self._uses(product, user, not is_negated)
+            if user.opcode is Opcode.NEG and user.attributes.flushes in (False, value.attributes.flushes):
+                yield from self._uses(user, not is_negated)
             else:
                 sides = (n for n, register in enumerate(user.operands) if register == value.result)
                 yield from (_Use(user, side, is_negated) for side in sides)
 
-    def _may_fuse(self, product: Operation, uses: list[_Use]) -> bool:
-        return len({use.user for use in uses}) == len(uses) > 0 and all(
-            is_plain(user, Opcode.ADD, Opcode.SUB)
-            and self._stretches[user] == self._stretches[product]
-            and user.attributes.flushes == product.attributes.flushes
-            for user, _, _ in uses
-        )
+    def _is_in_reach(self, product: Operation, user: Operation) -> bool:
+        """A product moves to another stretch only if that keeps no more registers busy."""
+        is_near = self._stretches[user] == self._stretches[product]
+        return is_near or any(map(self.build.is_uniform, self.build.operands(product)))
+
+    def _fusing_uses(self, product: Operation) -> list[_Use]:
+        """All of its uses, or none. Those of a flushing negation count each for itself."""
+        uses, (first, *others) = [*self._uses(product)], self.build.users[product.result]
+        counts = Counter(use.user for use in uses)
+        fusing = [
+            use
+            for use in uses
+            if is_plain(use.user, Opcode.ADD, Opcode.SUB)
+            and counts[use.user] == 1
+            and use.user.attributes.flushes == product.attributes.flushes
+            and self._is_in_reach(product, use.user)
+        ]
+        may_be_some = first.opcode is Opcode.NEG and first.attributes.flushes and not others
+        return fusing if may_be_some or fusing == uses else []
 
     def _choose(self) -> dict[Operation, tuple[Operation, _Use]]:
-        """The product that each sum takes in. A product fuses into all its uses, or into none.
+        """The product that each sum takes in.
 
         Those that are used once go first. Of two that feed one sum, its first operand wins.
         """
         order = {each: n for n, each in enumerate(self._stretches)}
-        products = {x: [*self._uses(x, x, False)] for x in order if is_plain(x, Opcode.MUL)}
+        plain = (x for x in order if is_plain(x, Opcode.MUL) and self.build.users[x.result])
+        products = {x: uses for x in plain if (uses := self._fusing_uses(x))}
 
         def turn(product: Operation) -> tuple[bool, tuple[int, int]]:
             uses = products[product]
             return len(uses) > 1, min((order[use.user], use.side) for use in uses)
 
         chosen: dict[Operation, tuple[Operation, _Use]] = {}
-        for product in sorted((x for x in products if self._may_fuse(x, products[x])), key=turn):
+        for product in sorted(products, key=turn):
             if not any(use.user in chosen for use in products[product]):
                 chosen |= {use.user: (product, use) for use in products[product]}
         return chosen
 
     def multiply_add(self, build: Rewriter, operation: Operation, *terms: Expr) -> Expr | None:
+        if operation in self._factors:
+            self._factors[operation] = [*map(build.kept, terms)]
         if operation not in self._chosen:
             return None
         (product, use), subtracts = self._chosen[operation], operation.opcode is Opcode.SUB
-        (a, b), c = build.operands(product), terms[1 - use.side]
+        (a, b), c = self._factors[product], terms[1 - use.side]
         if use.is_negated != (subtracts and use.side == 1):
             a = step(Opcode.NEG, a, auxiliary=True)
         if subtracts and use.side == 0:
@@ -87,8 +95,8 @@ class _Fusing:
             inner, scale = build.source(x, Opcode.MUL), build.number(k)
             if not inner or scale is None or scale not in _SCALES or x.dtype != F32.dtype:
                 continue
-            is_near = self._stretches[inner] == self._stretches[operation]
-            if is_plain(inner, Opcode.MUL) and is_near and len(build.users[x.register]) == 1:
+            is_free = is_plain(inner, Opcode.MUL) and len(build.users[x.register]) == 1
+            if is_free and self._is_in_reach(inner, operation):
                 flushes = operation.attributes.flushes
                 a, b = (
                     y.convert(F64.dtype, flushes=flushes, auxiliary=True)
@@ -99,6 +107,17 @@ class _Fusing:
                 )
                 return exact.convert(F32.dtype, flushes=flushes, one_nan=True, name="mul")
         return None
+
+
+def _stretches(code: Routine) -> dict[Operation, int]:
+    """Numbers the runs of instructions that no branch cuts, in order."""
+    found, stretch, sources = {}, 0, flow.predecessors(code)
+    for block in code.blocks:
+        stretch += not any(each.is_predicated for each in (block, *sources[block]))
+        for each in block.operations:
+            stretch += _has_slow_path(code, each)
+            found[each] = stretch
+    return found
 
 
 def _has_slow_path(code: Routine, operation: Operation) -> bool:

@@ -1,10 +1,10 @@
-"""ptxas's small simplifications. Each changes bits only for a NaN, or allows fusing."""
+"""The identities that ptxas applies, though they do not hold for every bit."""
 
 from refimpl.ir.expression import Expr
 from refimpl.ir.opcodes import Opcode
 from refimpl.ir.rewriting import Rewriter
 from refimpl.ir.routine import Operation
-from refimpl.nvidia.instructions import is_plain, saturated, step
+from refimpl.nvidia.instructions import is_plain, saturated, step, unit
 
 
 def times_one(build: Rewriter, operation: Operation, *factors: Expr) -> Expr | None:
@@ -64,4 +64,16 @@ def clamp_to_unit(build: Rewriter, operation: Operation, *operands: Expr) -> Exp
     return saturated(step(Opcode.ADD, x, 0, flushes=operation.attributes.flushes))
 
 
-RULES = (times_one, negated_twice, extreme_of_one, clamp_to_unit)
+def reciprocal(build: Rewriter, operation: Operation, *operands: Expr) -> Expr | None:
+    """1 / (1 / x) is x, and 1 / 2^x is 2^-x if nothing else needs 2^x."""
+    if operation.name != "sfu.rcp" or operands[0].width != 32:
+        return None
+    inner = build.source(operands[0], Opcode.CALL)
+    if inner and inner.name == "sfu.rcp":
+        return build.operands(inner)[0]
+    if inner and inner.name == "sfu.ex2" and len(build.users[inner.result]) == 1:
+        return unit("ex2", step(Opcode.NEG, *build.operands(inner), auxiliary=True))
+    return None
+
+
+RULES = (reciprocal, times_one, negated_twice, extreme_of_one, clamp_to_unit)

@@ -1,19 +1,54 @@
-"""The GPU's NaNs, and its rule for flushing."""
+"""The GPU's NaNs, and its rule for flushing.
 
-from refimpl.formats import BF16, F32
+Below f64 there is one NaN. An f64 step passes on an operand's NaN, quieted and with its own sign.
+"""
+
+from functools import partial
+
+from refimpl.formats import BF16, F32, F64
+from refimpl.ir.expression import Expr, where
 from refimpl.ir.opcodes import Opcode
-from refimpl.ir.routine import Operation, Routine, kind_of
+from refimpl.ir.rewriting import Rewriter, rewrite_by
+from refimpl.ir.routine import Operation, Register, Routine, kind_of
+from refimpl.nvidia.instructions import DEFAULT_NAN
+
+_COMMUTING = (Opcode.ADD, Opcode.SUB, Opcode.MUL, Opcode.MIN, Opcode.MAX, Opcode.FMA)
+_OTHERS = (Opcode.DIV, Opcode.SQRT, Opcode.NEG, Opcode.ABS)
 
 
 def settle(code: Routine) -> None:
-    for each in code.operations():
+    ages: dict[Register | None, int] = {}
+    for age, each in enumerate(code.operations()):
+        is_modifier = each.opcode in (Opcode.NEG, Opcode.ABS, Opcode.BITCAST)
+        ages.setdefault(each.result, ages.get(each.operands[0], -1) if is_modifier else age)
         if each.opcode.is_step and kind_of(code.type_of(each)) == "f":
             one_nan = each.attributes.one_nan or _gives_one_nan(code, each)
             each.attributes = each.attributes._replace(flushes_late=True, one_nan=one_nan)
+    if F64.dtype in code.dtypes:
+        rewrite_by(code, partial(_passed_on, ages))
 
 
 def _gives_one_nan(code: Routine, operation: Operation) -> bool:
     types = (code.dtypes[operation.operands[0]], code.type_of(operation))
     if operation.opcode in (Opcode.COPYSIGN, Opcode.CALL) or types == (BF16.dtype, F32.dtype):
         return False
-    return all(each.itemsize < 8 for each in types)
+    return F64.dtype not in types
+
+
+def _passed_on(
+    ages: dict[Register | None, int], build: Rewriter, operation: Operation, *operands: Expr
+) -> Expr | None:
+    """Of two NaNs the second operand's wins, and ptxas puts the later value second."""
+    if operation.opcode not in _COMMUTING + _OTHERS or operands[0].dtype != F64.dtype:
+        return None
+    result = build.repeated(operation)
+    build.is_auxiliary, losing_first = True, [*reversed(operands)]
+    if operation.opcode in _COMMUTING:
+        first, second = sorted(operands[:2], key=lambda x: ages.get(x.register, -1))
+        losing_first = [first, *operands[2:], second]
+    nan = result.bits.like(DEFAULT_NAN)
+    for x in losing_first:
+        nan = where(x != x, x.bits | F64.quiet_bit, nan)
+    settled = where(result != result, nan.view(F64.dtype), result)
+    ages[settled.register] = ages[operation.result]
+    return settled

@@ -10,7 +10,6 @@ from refimpl.nvidia.fusing import fuse
 
 def rewrite(code: Routine) -> None:
     assign_once(code)
-    rewrite_by(code, tidying.unpacked)
     rewrite_by(code, tidying.of_constants, approximations.expanded)
     rewrite_by(code, tidying.of_constants, *identities.RULES)
     fuse(code)

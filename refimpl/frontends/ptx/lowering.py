@@ -114,7 +114,7 @@ class PtxLowering:
         condition = frame.read(guard._replace(sign=""), _PREDICATE)
         build.block.label = label
         build.branch(condition.register, if_true, if_false, "the condition")
-        build.block = into
+        build.block, into.is_predicated = into, statement.opcode not in ("bra", "ret", "exit")
         with frame.registers.skippable():
             self._unguarded(frame, statement, blocks, source, label)
         self._go_on(around)
