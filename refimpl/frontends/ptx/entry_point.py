@@ -13,7 +13,7 @@ from refimpl.frontends.ptx.builder import PtxBuilder
 from refimpl.frontends.ptx.datatypes import type_named
 from refimpl.frontends.ptx.lowering import PtxLowering
 from refimpl.frontends.ptx.module import PtxFunction, PtxModule, Variable
-from refimpl.frontends.ptx.registers import start_unset
+from refimpl.frontends.ptx.registers import allow_for_padding, start_unset
 from refimpl.frontends.ptx.spaces import Spaces
 from refimpl.frontends.supplied import Supplied, parameter_key
 from refimpl.ir import pipeline
@@ -82,6 +82,7 @@ def _lower(
     start_unset(build.code)
     pipeline.finish(build.code, fuses=True, rewrite=ptxas.rewrite)
     drop_needless_checks(build.code)
+    allow_for_padding(build.code)
 
 
 def _passed(spaces: Spaces, position: int, slot: Slot, supplied: Supplied) -> Segment:

@@ -42,7 +42,12 @@ class PtxLowering:
         self._labels: dict[int, int] = {}  # a number for each statement, by its id
 
     def frame_for(self, function: PtxFunction) -> CallFrame:
-        return CallFrame(self.build, self.spaces, self._module, function, self._entry.required_size)
+        """A call begins here."""
+        build = self.build
+        frame = CallFrame(build, self.spaces, self._module, function, self._entry.required_size)
+        self._go_on(frame.prologue)
+        self._go_on(build.new_block())
+        return frame
 
     @contextmanager
     def placed(self, line: int, what: str) -> Iterator[None]:
@@ -64,9 +69,6 @@ class PtxLowering:
         build, function = self.build, frame.function
         if self._size(function, 0) > MOST_OPERATIONS:
             build.spend(MOST_OPERATIONS + 1)  # at once, for it would take seconds to run into
-        build.jump(frame.prologue)
-        build.block = frame.prologue
-        self._go_on(build.new_block())
         self._stack.append(function)
         blocks = {index: build.new_block() for index in _jumped_to(function)}
         end = blocks.setdefault(len(function.statements), build.new_block())

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from refimpl.frontends.ptx.builder import PtxBuilder
 from refimpl.ir import flow
 from refimpl.ir.expression import Expr
+from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import DType, Operation, Register, Routine, Site
 
 
@@ -63,3 +64,10 @@ def start_unset(code: Routine) -> None:
         Operation.copy(code.unset_value(code.dtypes[home]), home, Site())
         for home in sorted(flow.liveness(code)[first])
     ]
+
+
+def allow_for_padding(code: Routine) -> None:
+    """Compilers copy a struct in words, so a word counts as initialised if its first byte is."""
+    for operation in code.operations():
+        if operation.opcode is Opcode.IS_UNSET:
+            operation.attributes = operation.attributes._replace(size=1)

@@ -1,5 +1,7 @@
 """`cvt`: between integers, floats, and pairs of narrow floats."""
 
+from itertools import product
+
 import numpy as np
 
 from refimpl.formats import F32, F64, get_format
@@ -11,36 +13,43 @@ from refimpl.ir.expression import Expr, where
 from refimpl.ir.opcodes import Opcode
 
 _INTEGER = "u8|u16|u32|u64|s8|s16|s32|s64"
-_WIDE_INTEGER = "u16|u32|u64|s16|s32|s64"
 _TO_WHOLE = {"rni": Opcode.ROUND_EVEN, "rzi": Opcode.TRUNC, "rmi": Opcode.FLOOR, "rpi": Opcode.CEIL}
 _WHOLE = "|".join(_TO_WHOLE)
 _FP8 = "e4m3x2|e5m2x2"
 _TF32_DROPS = 13  # of an f32's bits
 
 
+def _clips(to: str, of: str) -> bool:
+    """Whether the first type of integer lacks some of the second's values."""
+    room = int(to[1:]) - int(of[1:])
+    return room < 0 if to[0] == of[0] else to[0] == "u" or room <= 0
+
+
 @lowers(
-    f"cvt [sat] {_INTEGER} {_INTEGER}",
+    f"cvt {_INTEGER} {_INTEGER}",
+    *(f"cvt sat {to} {of}" for to, of in product(_INTEGER.split("|"), repeat=2) if _clips(to, of)),
     f"cvt {_WHOLE} [ftz] [sat] {_INTEGER} f32",
     f"cvt {_WHOLE} [sat] {_INTEGER} f16|f64",
-    f"cvt {_WHOLE} {_WIDE_INTEGER} bf16",
+    f"cvt {_WHOLE} {_INTEGER} bf16",
     f"cvt {ROUNDING} [ftz] [sat] f32 {_INTEGER}|f64",
     f"cvt {ROUNDING} [sat] f16|f64 {_INTEGER}",
-    f"cvt {ROUNDING} bf16 {_WIDE_INTEGER}|f64",
+    f"cvt {ROUNDING} bf16 {_INTEGER}|f64",
     f"cvt [{_WHOLE}] [ftz] [sat] f32 f32",
     f"cvt [{_WHOLE}] [sat] f64 f64",
     f"cvt [{_WHOLE}] [sat] f16 f16",
     f"cvt [{_WHOLE}] bf16 bf16",
     "cvt [ftz] [sat] f32 f16",
-    "cvt [ftz] f32 bf16",
+    f"cvt [{ROUNDING}] [ftz] f32 bf16",
     "cvt [ftz] [sat] f64 f32",
     "cvt [sat] f64 f16",
-    "cvt f64 bf16",
+    f"cvt [{ROUNDING}] f64 bf16",
     f"cvt {ROUNDING} [ftz] [sat] f16 f32",
     f"cvt {ROUNDING} [ftz] bf16 f32",
     f"cvt {ROUNDING} [sat] f16 f64",
     f"cvt [{ROUNDING}] f16 bf16",
     f"cvt [{ROUNDING}] bf16 f16",
-    "cvt rn|rz [relu] [satfinite] f16|bf16|f16x2|bf16x2|tf32 f32",
+    "cvt rn|rz [relu] [satfinite] f16|bf16|f16x2|bf16x2 f32",
+    "cvt rn|rz [relu] tf32 f32",
     "cvt rna [satfinite] tf32 f32",
     f"cvt rn satfinite [relu] {_FP8} f32|f16x2",
     f"cvt rn [relu] f16x2 {_FP8}",

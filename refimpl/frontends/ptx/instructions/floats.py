@@ -37,7 +37,7 @@ def clamped(instruction: PtxInstruction, x: Expr) -> Expr:
     f"fma|mad {ROUNDING} [ftz] [sat] f32",
     f"fma|mad {ROUNDING} f64",
     f"fma rn [ftz] [sat|relu] {_F16}",
-    f"fma rn [relu] {_BF16}",
+    f"fma {ROUNDING} [relu] {_BF16}",
 )
 def _sum_or_product(instruction: PtxInstruction) -> None:
     opcode = Opcode.FMA if instruction.opcode == "mad" else Opcode[instruction.opcode.upper()]
@@ -50,7 +50,9 @@ def _sum_or_product(instruction: PtxInstruction) -> None:
     instruction.in_each_lane(3 if opcode is Opcode.FMA else 2, lane)
 
 
-@lowers(f"div|rcp|sqrt {ROUNDING} [ftz] f32", f"div|rcp|sqrt {ROUNDING} f64")
+@lowers(
+    f"div|rcp|sqrt {ROUNDING} [ftz] f32", f"div|rcp|sqrt {ROUNDING} f64", f"rcp {ROUNDING} ftz f64"
+)
 def _correctly_rounded(instruction: PtxInstruction) -> None:
     name, rounding = instruction.opcode, instruction.rounding
 

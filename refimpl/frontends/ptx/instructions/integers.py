@@ -3,6 +3,8 @@
 import operator
 
 from refimpl.frontends.ptx.instructions.forms import PtxInstruction, lowers
+from refimpl.frontends.ptx.module import names_in
+from refimpl.ir.errors import Unsupported
 from refimpl.ir.expression import Expr, apply, undefined_if, where
 from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import BOOL, U32, U64, unsigned
@@ -108,7 +110,7 @@ def _absolute_difference(instruction: PtxInstruction) -> None:
     instruction.in_each_lane(3, lambda a, b, c: c + where(a < b, b - a, a - b))
 
 
-def fields(n: Expr, count: int) -> list[Expr]:
+def _fields(n: Expr, count: int) -> list[Expr]:
     """A word's bytes or halves from the low one up, each extended as the word's sign demands."""
     width = 32 // count
     return [n << 32 - width * (k + 1) >> 32 - width for k in range(count)]
@@ -117,7 +119,27 @@ def fields(n: Expr, count: int) -> list[Expr]:
 @lowers("dp4a u32|s32 u32|s32", "dp2a lo|hi u32|s32 u32|s32")
 def _dot_product(instruction: PtxInstruction) -> None:
     a, b, total = instruction.sources(instruction.first_type, instruction.type, "b32")
-    factors = fields(b, 4)[2 * instruction.has("hi") :]
-    for x, y in zip(fields(a, int(instruction.opcode[2])), factors, strict=False):
+    factors = _fields(b, 4)[2 * instruction.has("hi") :]
+    for x, y in zip(_fields(a, int(instruction.opcode[2])), factors, strict=False):
         total += x * y
     instruction.give(total)
+
+
+@lowers("vabsdiff2|vabsdiff4 [sat|add] u32|s32 u32|s32 u32|s32")
+def _differences(instruction: PtxInstruction) -> None:
+    """Of each pair of bytes or halves, side by side, or with .add summed onto the third operand."""
+    if any(name.component for each in instruction.operands(4) for name in names_in(each)):
+        raise Unsupported(f"a selector of bytes or halves, in {instruction.opcode}")
+    count = int(instruction.opcode[-1])
+    a, b, c = instruction.sources(*instruction.type_names[1:], "b32")
+    sizes = [
+        abs(x.with_sign - y) for x, y in zip(_fields(a, count), _fields(b, count), strict=True)
+    ]
+    if instruction.has("add"):
+        instruction.give(sum(sizes, c))
+        return
+    if instruction.has("sat"):
+        sizes = [within(each, 32 // count, signed=instruction.first_type.signed) for each in sizes]
+    instruction.give(
+        instruction.build.packed([each.resize(unsigned(4 // count)) for each in sizes])
+    )
