@@ -8,7 +8,7 @@ from refimpl.formats import F32, F64
 from refimpl.ir import flow
 from refimpl.ir.expression import Expr
 from refimpl.ir.opcodes import Opcode
-from refimpl.ir.rewriting import Rewriter
+from refimpl.ir.rewriting import Rewriter, rewrite_by
 from refimpl.ir.routine import Operation, Routine
 from refimpl.nvidia.instructions import is_plain, step
 
@@ -87,26 +87,26 @@ class _Fusing:
             c = step(Opcode.NEG, c, auxiliary=True)
         return step(Opcode.FMA, a, b, c, flushes=operation.attributes.flushes)
 
-    def scaled_product(self, build: Rewriter, operation: Operation, *factors: Expr) -> Expr | None:
-        """(a · b) · k is one instruction, which rounds once and flushes as the outer step does."""
-        if operation.opcode is not Opcode.MUL or operation.attributes.rounding != "rte":
-            return None
-        for x, k in (factors, factors[::-1]):
-            inner, scale = build.source(x, Opcode.MUL), build.number(k)
-            if not inner or scale is None or scale not in _SCALES or x.dtype != F32.dtype:
-                continue
-            is_free = is_plain(inner, Opcode.MUL) and len(build.users[x.register]) == 1
-            if is_free and self._is_in_reach(inner, operation):
-                flushes = operation.attributes.flushes
-                a, b = (
-                    y.convert(F64.dtype, flushes=flushes, auxiliary=True)
-                    for y in build.operands(inner)
-                )
-                exact = step(
-                    Opcode.MUL, step(Opcode.MUL, a, b, auxiliary=True), scale, auxiliary=True
-                )
-                return exact.convert(F32.dtype, flushes=flushes, one_nan=True, name="mul")
+
+def _scaled_product(build: Rewriter, operation: Operation, *factors: Expr) -> Expr | None:
+    """(a · b) · k is one instruction, which rounds once and flushes as the outer step does."""
+    if operation.opcode is not Opcode.MUL or operation.attributes.rounding != "rte":
         return None
+    for x, k in (factors, factors[::-1]):
+        inner, scale = build.source(x, Opcode.MUL), build.number(k)
+        if not inner or scale is None or scale not in _SCALES or x.dtype != F32.dtype:
+            continue
+        if is_plain(inner, Opcode.MUL) and len(build.users[x.register]) == 1:
+            flushes = operation.attributes.flushes
+            a, b = (
+                y.convert(F64.dtype, flushes=flushes, auxiliary=True)
+                for y in build.operands(inner)
+            )
+            exact = step(
+                Opcode.MUL, step(Opcode.MUL, a, b, auxiliary=True), scale, auxiliary=True
+            )
+            return exact.convert(F32.dtype, flushes=flushes, one_nan=True, name="mul")
+    return None
 
 
 def _stretches(code: Routine) -> dict[Operation, int]:
@@ -127,7 +127,6 @@ def _has_slow_path(code: Routine, operation: Operation) -> bool:
 
 
 def fuse(code: Routine) -> None:
-    first = _Fusing(code)
-    first.build.run(first.multiply_add)
-    second = _Fusing(code)
-    second.build.run(second.scaled_product)
+    fusing = _Fusing(code)
+    fusing.build.run(fusing.multiply_add)
+    rewrite_by(code, _scaled_product)

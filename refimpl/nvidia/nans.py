@@ -14,18 +14,36 @@ from refimpl.nvidia.instructions import DEFAULT_NAN
 
 _COMMUTING = (Opcode.ADD, Opcode.SUB, Opcode.MUL, Opcode.MIN, Opcode.MAX, Opcode.FMA)
 _OTHERS = (Opcode.DIV, Opcode.SQRT, Opcode.NEG, Opcode.ABS)
+_MERGING = (Opcode.COPY, Opcode.SELECT, Opcode.MIN, Opcode.MAX, Opcode.DIV, Opcode.SQRT, Opcode.CALL)
+_LAST = (2, 0)
+
+_Ranks = dict[Register | None, tuple[int, int]]
 
 
 def settle(code: Routine) -> None:
-    ages: dict[Register | None, int] = {}
-    for age, each in enumerate(code.operations()):
-        is_modifier = each.opcode in (Opcode.NEG, Opcode.ABS, Opcode.BITCAST)
-        ages.setdefault(each.result, ages.get(each.operands[0], -1) if is_modifier else age)
+    for each in code.operations():
         if each.opcode.is_step and kind_of(code.type_of(each)) == "f":
             one_nan = each.attributes.one_nan or _gives_one_nan(code, each)
             each.attributes = each.attributes._replace(flushes_late=True, one_nan=one_nan)
     if F64.dtype in code.dtypes:
-        rewrite_by(code, partial(_passed_on, ages))
+        rewrite_by(code, partial(_passed_on, _ranks(code)))
+
+
+def _ranks(code: Routine) -> _Ranks:
+    """The order in which ptxas puts two operands that commute.
+
+    First come values in the order they were made, then those in which two ways merge in the
+    opposite order, and then constants.
+    """
+    ranks, assignments = _Ranks(), code.assignments()
+    for age, each in enumerate(code.operations()):
+        if assignments[each.result] > 1 or each.opcode in _MERGING:
+            ranks.setdefault(each.result, (1, -age))
+        elif each.opcode in (Opcode.NEG, Opcode.ABS, Opcode.BITCAST):
+            ranks[each.result] = ranks.get(each.operands[0], _LAST)
+        else:
+            ranks[each.result] = (0, age)
+    return ranks
 
 
 def _gives_one_nan(code: Routine, operation: Operation) -> bool:
@@ -36,19 +54,19 @@ def _gives_one_nan(code: Routine, operation: Operation) -> bool:
 
 
 def _passed_on(
-    ages: dict[Register | None, int], build: Rewriter, operation: Operation, *operands: Expr
+    ranks: _Ranks, build: Rewriter, operation: Operation, *operands: Expr
 ) -> Expr | None:
-    """Of two NaNs the second operand's wins, and ptxas puts the later value second."""
+    """Of several NaNs the second operand's wins, and then an addend's. In a division, the first's."""
     if operation.opcode not in _COMMUTING + _OTHERS or operands[0].dtype != F64.dtype:
         return None
     result = build.repeated(operation)
     build.is_auxiliary, losing_first = True, [*reversed(operands)]
     if operation.opcode in _COMMUTING:
-        first, second = sorted(operands[:2], key=lambda x: ages.get(x.register, -1))
+        first, second = sorted(operands[:2], key=lambda x: ranks.get(x.register, _LAST))
         losing_first = [first, *operands[2:], second]
     nan = result.bits.like(DEFAULT_NAN)
     for x in losing_first:
         nan = where(x != x, x.bits | F64.quiet_bit, nan)
     settled = where(result != result, nan.view(F64.dtype), result)
-    ages[settled.register] = ages[operation.result]
+    ranks[settled.register] = ranks[operation.result]
     return settled
