@@ -39,7 +39,7 @@ __device__ __half mul_rn(__half a, __half b) { return __hmul_rn(a, b); }
 
 __device__ int clamp(int x, int lo, int hi) { return min(max(x, lo), hi); }
 template <class T> __device__ T clamp(T x, T lo, T hi) { return fmin(fmax(x, lo), hi); }
-template <class T> __device__ T sign(T x) { return x > T(0) ? T(1) : x < T(0) ? T(-1) : isnan(x) ? T(0) : x; }
+template <class T> __device__ T sign(T x) { return isnan(x) ? T(0) : copysign(T(x == T(0) ? 0 : 1), x); }
 
 // CUDA has no pragma that forbids fusing. So this is a number whose sums and products each round.
 __device__ float add_rn(float a, float b) { return __fadd_rn(a, b); }
