@@ -28,7 +28,8 @@ PROGRAMS = {
     "guards": (
         "",
         """mov.b32 y, 1; mov.b32 r, x; setp.lt.s32 p|q, x, 100;
-        @p add.u32 y, r, 2; @!p shr.u32 r, r, 4; @q setp.gt.u32 q, r, 99999; @!q xor.b32 y, y, r;""",
+        @p add.u32 y, r, 2; @!p shr.u32 r, r, 4;
+        @q setp.gt.u32 q, r, 99999; @!q xor.b32 y, y, r;""",
     ),
     "early exit": (
         ".func leave (.reg .b32 n) { .reg .pred p; setp.lt.s32 p, n, 0; @p exit; ret; }",
@@ -53,7 +54,8 @@ PROGRAMS = {
         mov.f32 f, 0.1; mov.b32 r, f; xor.b32 y, y, r; mov.f32 f, -1.5e-3 * 2.0; mov.b32 r, f;
         add.u32 y, y, r; mov.f32 f, 0d3FF0000010000001; mov.b32 r, f; add.u32 y, y, r;
         mov.b32 r, 0f40490FDB; add.u32 y, y, r; mov.pred p, -1; @p add.u32 y, y, 1;
-        { .reg .f64 d; mov.f64 d, 0f3DCCCCCD; mov.b64 {r, s}, d; add.u32 y, y, r; add.u32 y, y, s; }""",
+        { .reg .f64 d; mov.f64 d, 0f3DCCCCCD; mov.b64 {r, s}, d;
+          add.u32 y, y, r; add.u32 y, y, s; }""",
     ),
     "initialisers": (
         """.const .align 8 .s16 grid[][3] = {{1, -2, 3}, {4, 5, 6}, {7, 8, 9}};

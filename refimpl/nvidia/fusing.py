@@ -29,7 +29,10 @@ class _Fusing:
 
     def _uses(self, value: Operation, is_negated: bool = False) -> Iterator[_Use]:
         for user in dict.fromkeys(self.build.users[value.result]):
-            if user.opcode is Opcode.NEG and user.attributes.flushes in (False, value.attributes.flushes):
+            if user.opcode is Opcode.NEG and user.attributes.flushes in (
+                False,
+                value.attributes.flushes,
+            ):
                 yield from self._uses(user, not is_negated)
             else:
                 sides = (n for n, register in enumerate(user.operands) if register == value.result)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from refimpl.arithmetic import narrow
-from refimpl.formats import TYPES
+from refimpl.formats import F32, F64, TYPES
 from refimpl.frontends.ptx.module import FloatLiteral, size_of
 from refimpl.ir.errors import Malformed
 from refimpl.ir.routine import BOOL, DType, unsigned
@@ -51,17 +51,17 @@ def type_named(name: str) -> PtxType:
 
 
 def literal_bits(literal: int | FloatLiteral, type: PtxType) -> int:
-    """An integer is cut to the type's size, and a float is rounded to it."""
-    if type.dtype == BOOL and isinstance(literal, int):
-        return literal != 0
-    if isinstance(literal, int) and (not type.is_float or type.dtype.itemsize < 4):
-        return literal % (1 << 8 * type.size)
-    if isinstance(literal, int) or not (type.is_float or type.is_untyped) or type.size < 4:
-        kind = "an integer" if isinstance(literal, int) else "a float"
-        raise Malformed(f"{kind} stands where .{type.name} is needed")
-    if literal.width == 8 * type.size:
+    """An integer is cut to the type's size, and an f64 is rounded to an f32.
+
+    ptxas does not convert an f32 where an f64 is needed: it puts zeros above its bits.
+    """
+    if isinstance(literal, int):
+        if type.is_float:
+            raise Malformed(f"an integer stands where .{type.name} is needed")
+        return literal != 0 if type.dtype == BOOL else literal % (1 << 8 * type.size)
+    if type.name in (f"b{literal.width}", f"f{literal.width}", "f64"):
         return literal.bits
-    given = np.asarray(literal.bits, unsigned(literal.width // 8)).view(f"f{literal.width // 8}")
+    if type.name != "f32":
+        raise Malformed(f"a float stands where .{type.name} is needed")
     with np.errstate(all="ignore"):
-        rounded = narrow(given.astype(np.float64), TYPES[f"f{8 * type.size}"])
-    return int(rounded.view(unsigned(type.size)))
+        return int(narrow(F64.from_bits(literal.bits), F32).view(F32.uint))

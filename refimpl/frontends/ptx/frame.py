@@ -22,7 +22,7 @@ from refimpl.frontends.ptx.registers import RegisterFile
 from refimpl.frontends.ptx.spaces import Spaces
 from refimpl.frontends.ptx.tokens import shortened
 from refimpl.ir.errors import Malformed, Unsupported
-from refimpl.ir.expression import Expr
+from refimpl.ir.expression import Expr, where
 from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import BOOL, U32, U64, DType, unsigned
 from refimpl.layout import Triple
@@ -81,10 +81,10 @@ class CallFrame:
             special = self._special(operand)
             return special.resize(type.dtype) if type.name in ("u16", "s16", "b16") else special
         if operand.variable.space != "reg":
-            if type.size < 8:
-                self.address_of(operand.variable)  # shared memory is refused as that
+            address = build.number(self.address_of(operand.variable), U64) + operand.offset
+            if type.size < 8 and operand.variable is not self._only_local:
                 raise Unsupported(f"a {8 * type.size}-bit address, of {_text(operand)}")
-            return build.number(self.address_of(operand.variable) + operand.offset & _ALL, U64)
+            return address.resize(U32) if type.size == 4 else address
         value = self.registers.read(self._key(operand), _held_as(operand.variable))
         return value.bits + operand.offset if operand.offset else value
 
@@ -140,22 +140,44 @@ class CallFrame:
             raise Malformed(f"{_text(name)} has no component .{shortened(name.component)}")
         return name.variable, name.text, axis
 
-    def address(self, operand: Operand) -> Expr:
+    def address(self, operand: Operand, *, is_local: bool = False) -> Expr:
         """That of `[base+offset]` or of `array[index]`."""
         if isinstance(operand, Name) and operand.variable and operand.variable.space != "reg":
             operand = Address(operand._replace(offset=0), operand.offset)
         if not isinstance(operand, Address):
             raise Malformed("it needs an address in brackets")
         base, array = operand.base, operand.base and operand.base.variable
-        if array and array.space == "reg" and size_of(array.type) == 4:
-            raise Unsupported(f"a 32-bit address, in {_text(base)}")
-        address = self.read(base or 0, type_named("u64"))
+        if base and array and array.space == "reg" and size_of(array.type) == 4:
+            if not is_local or self._only_local is None:
+                raise Unsupported(f"a 32-bit address, in {_text(base)}")
+            offset = self.read(base, type_named("s32")).resize(U64).bits
+            address = offset + self.address_of(self._only_local)
+        else:
+            address = self.read(base or 0, type_named("u64"))
         if operand.more:
             if not array or not array.shape or len(operand.more) > 1:
                 raise Malformed("an address has one part")
             index = self._value(operand.more[0], type_named("s32")).bits.with_sign
             address += index.resize(U64) * array.item_size
         return address + operand.offset if operand.offset else address
+
+    @cached_property
+    def _only_local(self) -> Variable | None:
+        """What a local address must point into. Cut to 32 bits, as by Triton, it is an offset."""
+        statements = self.function.statements
+        if any(each.spelling.startswith("cvta.to.local") for each in statements):
+            return None
+        names = (name for each in statements for x in each.operands for name in names_in(x))
+        found = {
+            each.variable for each in names if each.variable and each.variable.space == "local"
+        }
+        return found.pop() if len(found) == 1 else None
+
+    def generic(self, local: Expr) -> Expr:
+        """A local address in full, if it had been cut."""
+        if self._only_local is None:
+            return local
+        return where(local >> 32 == 0, local + self.address_of(self._only_local), local)
 
     def address_of(self, variable: Variable) -> int:
         if variable not in self.addresses:
@@ -179,16 +201,16 @@ class CallFrame:
             return (
                 Expr(build, build.emit(Opcode.QUERY, U64, name="local_index")).resize(U32) % _WARP
             )
-        if re.fullmatch(r"%envreg\d\d?", name.text):  # OpenCL's offsets of the grid
-            return build.number(0, U32)
+        if found := re.fullmatch(r"%envreg([0-8])", name.text):
+            # NVIDIA's OpenCL driver keeps two offsets of the grid there, and then its size.
+            if int(found[1]) < 6:
+                return build.number(0, U32)
+            return self._special(Name("%nctaid", component="xyz"[int(found[1]) - 6]))
         if is_special_register(name.text):
             raise Unsupported(f"the special register {_text(name)}")
         if name.text in self._module.functions:
             raise UnsupportedFamily(f"the address of {_text(name)}", "indirect calls are")
         raise Malformed(f"{_text(name)} has not been declared")
-
-
-_ALL = (1 << 64) - 1
 
 
 def _text(operand: Operand | None) -> str:

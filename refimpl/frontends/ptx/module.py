@@ -14,6 +14,7 @@ from refimpl.layout import Triple
 _LIBRARY_FILE = re.compile(
     r"(^|/)(cuda_(fp|bf)\d+|(device|math|vector|common)_\w*functions|sm_\d+_\w+|__(nv|clang)_\w+)"
     r"\.h(pp)?$|/(include|cccl)/(crt|cuda|c\+\+)/|/triton/language/|(^|/)libdevice"
+    r"|/toolchain/cuda/[^/]+$"
 )
 
 
@@ -91,9 +92,9 @@ def size_of(type: str) -> int:
 
 
 class Location(NamedTuple):
-    """What `.loc` says. `file` is a key of `PtxModule.files`."""
+    """What `.loc` says. `file` is a key of `PtxModule.files`, or else the end of a path."""
 
-    file: int
+    file: int | str
     line: int
     inlined_at: "Location | None" = None
 
@@ -161,11 +162,16 @@ class PtxModule:
         """The user's innermost line that led to a statement, if `.loc` tells."""
         location = statement.location
         while location is not None:
-            file = self.files.get(location.file)
+            file = self._path(location.file)
             if file and location.line and not _LIBRARY_FILE.search(file.replace("\\", "/")):
                 return Site(file, location.line, function)
             location = location.inlined_at
         return None
+
+    def _path(self, file: int | str) -> str | None:
+        if isinstance(file, int):
+            return self.files.get(file)
+        return next((each for each in self.files.values() if each.endswith(f"/{file}")), file)
 
 
 def names_in(operand: Operand | None) -> Iterator[Name]:

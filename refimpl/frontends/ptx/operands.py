@@ -16,6 +16,15 @@ _INTEGER = re.compile(r"(0[xX][\da-fA-F]{1,32}|0[bB][01]{1,64}|0[0-7]{0,32}|[1-9
 _HEX_FLOAT = re.compile(r"0[fF][\da-fA-F]{8}|0[dD][\da-fA-F]{16}")
 
 
+class _Unsigned(int):
+    """As in C, an operator takes both its operands as unsigned if either is."""
+
+
+def _wrapped(value: int, *, is_unsigned: bool) -> int:
+    value %= 1 << 64
+    return _Unsigned(value) if is_unsigned else value - (value >> 63 << 64)
+
+
 def _quotient(a: Any, b: Any) -> Any:
     return a / b if isinstance(a, float) else abs(a) // abs(b) * (-1 if (a < 0) != (b < 0) else 1)
 
@@ -101,8 +110,7 @@ class OperandReader:
             tokens.expect(")")
             return inner
         tokens.expect(")")
-        whole = _whole(self._nested(self._unary)) % (1 << 64)
-        return whole - (whole >> 63 << 64) if cast == ".s64" else whole
+        return _wrapped(_whole(self._nested(self._unary)), is_unsigned=cast == ".u64")
 
     def _name(self, word: str) -> Operand:
         tokens, (text, _, component) = self._tokens, word.partition(".")
@@ -122,7 +130,7 @@ def literal(text: str) -> int | FloatLiteral:
     if found := _INTEGER.fullmatch(text):
         is_octal = text[0] == "0" and found[1].isdigit()
         if (value := int(found[1], 8 if is_octal else 0)) < 1 << 64:
-            return value
+            return _wrapped(value, is_unsigned=text[-1] == "U" or value >> 63 == 1)
     elif _HEX_FLOAT.fullmatch(text):
         return FloatLiteral(int(text[2:], 16), 4 * (len(text) - 2))
     elif re.fullmatch(r"\d*+\.\d*+|[\d.]++[eE][-+]?\d++", text):
@@ -155,7 +163,10 @@ def _signed(mark: str, value: Operand) -> Operand:
     if isinstance(value, FloatLiteral) and mark == "-":
         return value._replace(bits=value.bits ^ 1 << value.width - 1)
     whole = _whole(value)
-    return -whole if mark == "-" else ~whole if mark == "~" else int(not whole)
+    if mark == "!":
+        return int(not whole)
+    is_unsigned = mark == "~" or isinstance(whole, _Unsigned)
+    return _wrapped(-whole if mark == "-" else ~whole, is_unsigned=is_unsigned)
 
 
 def _combined(mark: str, a: Operand, b: Operand) -> Operand:
@@ -164,17 +175,19 @@ def _combined(mark: str, a: Operand, b: Operand) -> Operand:
     if mark == "+" and isinstance(b, Name):
         a, b = b, a
     if mark in "+-" and isinstance(a, Name):
-        return a._replace(offset=a.offset + _whole(_signed(mark, b)))
+        return a._replace(offset=_wrapped(a.offset + _whole(_signed(mark, b)), is_unsigned=False))
     x, y = _number(a), _number(b)
     if isinstance(x, float) or isinstance(y, float):
         x, y = float(x), float(y)
+    elif isinstance(x, _Unsigned) or (isinstance(y, _Unsigned) and mark not in ("<<", ">>")):
+        x, y = (_wrapped(each, is_unsigned=True) for each in (x, y))
     try:
         value = _LEVELS[_LEVEL_OF[mark]][mark](x, y)
     except (TypeError, ArithmeticError):
         raise Malformed(f"{x} {mark} {y} has no value") from None
     if isinstance(value, float):
         return _real(value)
-    return int(value) if -(1 << 63) <= value < 1 << 64 else int(value) % (1 << 64)
+    return _wrapped(value, is_unsigned=isinstance(x, _Unsigned) and not isinstance(value, bool))
 
 
 def _masked(mask: Operand, value: Operand) -> Operand:

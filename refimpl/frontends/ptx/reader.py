@@ -26,6 +26,8 @@ _SPACES = (".reg", ".param", ".local", ".global", ".const", ".shared", ".tex")
 _HANDLES = (".texref", ".samplerref", ".surfref")
 _TYPE = re.compile(r"\.([bsu](8|16|32|64)|b128|f(32|64)|b?f16(x2)?|pred)")
 _FILE_ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
+_CALLER = re.compile(r"@\[ ([^@]+?):(\d{1,9})(?::\d+)? ")
+_LONGEST_COMMENT = 2000
 _MEMBER = re.compile(r"(.*\D)(\d{1,20})")
 
 
@@ -130,6 +132,9 @@ class _Reader:
                 tokens.expect("function_name")
                 if tokens.take() and tokens.accept("+"):
                     self._operands.whole_number()
+        if caller is None:  # Triton tells only in a comment: a.py:1:2 @[ b.py:3:4 ]
+            for path, line in reversed(_CALLER.findall(tokens.comment[:_LONGEST_COMMENT])):
+                caller = Location(path, int(line), caller)
         if place[1] or caller:  # line 0 is none, and then the one before is the best guide
             self._location = Location(place[0], place[1], caller if depth < _DEEPEST else None)
             self._locations[place] = self._location, (depth + 1) % (_DEEPEST + 1)

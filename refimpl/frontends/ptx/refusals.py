@@ -19,7 +19,7 @@ _OPCODES = {
 }
 _FAMILIES = {opcode: family for family, opcodes in _OPCODES.items() for opcode in opcodes.split()}
 _SPECIAL_REGISTER = re.compile(
-    r"%(n?(warp|sm|cluster)id|gridid|lanemask_\w+|clock\w*|globaltimer\w*|pm\d\w*|\w*smem_\w+"
+    r"%(n?(warp|sm|cluster)id|gridid|envreg\d+|lanemask_\w+|clock\w*|globaltimer\w*|pm\d\w*|\w*smem_\w+"
     r"|cluster_\w+|is_explicit_cluster|current_graph_exec)"
 )
 

@@ -21,18 +21,21 @@ END = "end"
 
 
 class Tokens:
-    """The token at hand is `text`, of `kind`, on `line`. The last one taken was on `last_line`."""
+    """The token at hand is `text`, of `kind`, on `line`.
+
+    The last one taken was on `last_line`, and `comment` is the rest of that line, if it is one.
+    """
 
     def __init__(self, text: str) -> None:
         self._stream = _scanned(text)
-        self.kind, self.text, self.line = next(self._stream)
+        self.kind, self.text, self.line, self.comment = next(self._stream)
         self.last_line = self.line
 
     def take(self) -> str:
         if self.kind == END:
             raise Malformed("the file ends too soon")
         text, self.last_line = self.text, self.line
-        self.kind, self.text, self.line = next(self._stream)
+        self.kind, self.text, self.line, self.comment = next(self._stream)
         return text
 
     def accept(self, text: str) -> bool:
@@ -60,14 +63,17 @@ def shortened(text: str) -> str:
     return text if len(text) <= 100 else text[:97] + "..."
 
 
-def _scanned(text: str) -> Iterator[tuple[str, str, int]]:
-    line = last = 1
+def _scanned(text: str) -> Iterator[tuple[str, str, int, str]]:
+    line, last, comment = 1, 1, ""
     for found in _TOKEN.finditer(text):
         kind, token = found.lastgroup or "", found[0]
+        if token.startswith("/*") and not token[2:].endswith("*/"):
+            kind, token = "mark", "/*"
         if kind != "blank":
-            yield kind, token, (last := line)
-        elif token.startswith("/*") and not token[2:].endswith("*/"):
-            yield "mark", "/*", (last := line)
+            yield kind, token, line, comment
+            last, comment = line, ""
+        elif line == last and token.startswith("//"):
+            comment = token
         else:
             line += token.count("\n")
-    yield END, "", last
+    yield END, "", last, ""

@@ -143,17 +143,25 @@ def _low_bits(n: Expr, count: Expr) -> Expr:
     return where(count == 0, 0, n << spare >> spare)
 
 
+def _span(n: Expr, start: Expr, length: Expr) -> tuple[Expr, Expr]:
+    """The manual takes the low byte of each, but the GPU does so only for a 32-bit `n`."""
+    if n.width == 32:
+        start, length = start & 255, length & 255
+    return _distance(start, n), length
+
+
 @lowers(f"bfe {_LONG}")
 def _extract(instruction: PtxInstruction) -> None:
-    n, start, length = instruction.sources(instruction.type, "u32", "u32")
-    instruction.give(_low_bits(n >> _distance(start & 255, n), length & 255))
+    n, *span = instruction.sources(instruction.type, "u32", "u32")
+    start, length = _span(n, *span)
+    instruction.give(_low_bits(n >> start, length))
 
 
 @lowers("bfi b32|b64")
 def _insert(instruction: PtxInstruction) -> None:
-    field, n, start, length = instruction.sources(instruction.type, instruction.type, "u32", "u32")
-    start = _distance(start & 255, n)
-    mask = _ones(length & 255, n) << start
+    field, n, *span = instruction.sources(instruction.type, instruction.type, "u32", "u32")
+    start, length = _span(n, *span)
+    mask = _ones(length, n) << start
     instruction.give(n & ~mask | field << start & mask)
 
 

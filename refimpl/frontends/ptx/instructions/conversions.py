@@ -11,6 +11,7 @@ from refimpl.frontends.ptx.instructions.forms import ROUNDING, PtxInstruction, l
 from refimpl.frontends.ptx.instructions.integers import within
 from refimpl.ir.expression import Expr, where
 from refimpl.ir.opcodes import Opcode
+from refimpl.ir.routine import U32
 
 _INTEGER = "u8|u16|u32|u64|s8|s16|s32|s64"
 _TO_WHOLE = {"rni": Opcode.ROUND_EVEN, "rzi": Opcode.TRUNC, "rmi": Opcode.FLOOR, "rpi": Opcode.CEIL}
@@ -75,13 +76,13 @@ def _converted(instruction: PtxInstruction, x: Expr, source: PtxType, target: Pt
         return clamped(instruction, _to_tf32(instruction, x))
     if whole := instruction.chosen(_WHOLE):
         return clamped(instruction, instruction.step(_TO_WHOLE[whole], x))
-    if source == target and not instruction.chosen("ftz|sat"):
+    if source.name == "bf16" and target.name == "f32":  # a shift, which leaves a NaN as it is
+        x, source = (x.bits.resize(U32) << 16).view(F32.dtype), target
+    if source == target and source.size > 2 and not instruction.chosen("ftz|sat"):
         return x
-    flushes = instruction.has("ftz")
-    if flushes and source.is_float and source.name != "f32" and source.size < 4:
-        flushes = source.name == "bf16"  # .ftz is for f32, in which no f16 is subnormal
-    elif flushes and target.name == "f16":
-        x, flushes = where(abs(x) < F32.smallest_normal, sign_of(x).view(x.dtype), x), False
+    flushes = instruction.has("ftz") and "f16" not in (source.name, target.name)
+    if flushes and target.name == "f64":
+        x, flushes = x.convert(x.dtype, flushes=True), False
     if instruction.has("satfinite"):
         largest = x.like(get_format(target.dtype).largest)
         x = where(abs(x) > largest, (largest.bits | sign_of(x)).view(x.dtype), x)
@@ -103,15 +104,15 @@ def _to_integer(instruction: PtxInstruction, x: Expr, target: PtxType) -> Expr:
 
 def _to_tf32(instruction: PtxInstruction, x: Expr) -> Expr:
     """An f32 with ten bits of fraction."""
-    size, dropped = x.bits & F32.magnitude_mask, (1 << _TF32_DROPS) - 1
-    if instruction.has("rna"):
-        size += dropped // 2 + 1
-    elif instruction.has("rn"):
-        size += (size >> _TF32_DROPS & 1) + dropped // 2
-    size &= ~dropped
-    if instruction.has("satfinite"):
-        size = where(size < F32.infinity_bits, size, F32.infinity_bits - 1 & ~dropped)
-    return where(is_nan(x), F32.magnitude_mask & ~dropped, size | sign_of(x)).view(x.dtype)
+    size, unit = x.bits & F32.magnitude_mask, 1 << _TF32_DROPS
+    if instruction.has("rna"):  # ptxas makes integer steps of it, which cut a NaN's bits too
+        size = where(size < F32.infinity_bits, size + unit // 2, size) & -unit
+        if instruction.has("satfinite"):
+            size = where(size < F32.infinity_bits, size, size - unit)
+        return (size | sign_of(x)).view(x.dtype)
+    if instruction.has("rn"):
+        size += (size >> _TF32_DROPS & 1) + (unit // 2 - 1)
+    return (where(is_nan(x), F32.magnitude_mask, size | sign_of(x)) & -unit).view(x.dtype)
 
 
 @lowers("cvt pack sat u16|s16 s32", "cvt pack sat u2|s2|u4|s4|u8|s8 s32 b32")

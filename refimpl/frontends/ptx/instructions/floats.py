@@ -37,7 +37,7 @@ def clamped(instruction: PtxInstruction, x: Expr) -> Expr:
     f"fma|mad {ROUNDING} [ftz] [sat] f32",
     f"fma|mad {ROUNDING} f64",
     f"fma rn [ftz] [sat|relu] {_F16}",
-    f"fma {ROUNDING} [relu] {_BF16}",
+    f"fma rn [relu] {_BF16}",
 )
 def _sum_or_product(instruction: PtxInstruction) -> None:
     opcode = Opcode.FMA if instruction.opcode == "mad" else Opcode[instruction.opcode.upper()]

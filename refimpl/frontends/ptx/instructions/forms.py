@@ -86,9 +86,10 @@ class PtxInstruction:
         self.give(self.build.packed([function(*lane) for lane in zip(*sources, strict=True)]))
 
     def step(self, opcode: Opcode, *operands: Expr, **attributes: Any) -> Expr:
-        """A float operation, which flushes if the instruction has .ftz."""
+        """A float operation, which flushes if the instruction has .ftz, unless it is of f64."""
+        flushes = self.has("ftz") and operands[0].width < 64
         registers = (each.register for each in operands)
-        result = self.build.apply(opcode, *registers, flushes=self.has("ftz"), **attributes)
+        result = self.build.apply(opcode, *registers, flushes=flushes, **attributes)
         return self.build.shown(Expr(self.build, result))
 
 

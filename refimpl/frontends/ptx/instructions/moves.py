@@ -51,7 +51,7 @@ def _wide_parts(
 
 
 def _places(instruction: PtxInstruction, operand: Operand, count: int, size: int) -> list[Expr]:
-    first = instruction.frame.address(operand)
+    first = instruction.frame.address(operand, is_local=instruction.has("local"))
     check_alignment(first, count * size, "writes" if instruction.opcode == "st" else "reads")
     return [first + n * size if n else first for n in range(count)]
 
@@ -83,7 +83,9 @@ def _store(instruction: PtxInstruction) -> None:
 
 @lowers("cvta [to] global|local|const|param|param::entry u64")
 def _cvta(instruction: PtxInstruction) -> None:
-    instruction.in_each_lane(1, lambda address: address)
+    (address,) = instruction.sources("u64")
+    is_from_local = instruction.has("local") and not instruction.has("to")
+    instruction.give(instruction.frame.generic(address) if is_from_local else address)
 
 
 @lowers("isspacep global|local|const|param|param::entry|shared|shared::cta|shared::cluster")
