@@ -123,7 +123,9 @@ class _CudaWriter(Writer):
         return self.convert(Value(f"{steps} + {offset}", I64), I32)
 
     def any_whole(self, text: str) -> Value:
-        return self.whole(Value(f"convert<double>{text}", F64), Target(I32, saturates=True))
+        body = "return isnan(x) ? 0 : __double2int_rn(x);"  # the instruction saturates
+        self.definitions["whole"] = f"int refimpl_whole(double x) {{ {body} }}"
+        return Value(f"refimpl_whole(convert<double>{text})", I32)
 
     def truth(self, text: str) -> Value:
         return Value(f"int(bool({text}))", I32)

@@ -15,7 +15,7 @@ import numpy as np
 from refimpl.bits import Array
 from refimpl.formats import BF16, F16, F32, F64, Format
 from refimpl.judge.conditions import Conditions
-from refimpl.judge.rules.bounds import NEAREST, Allowance, Bound, Fixed, Ulps, Within, absolute
+from refimpl.judge.rules.bounds import NEAREST, Allowance, Bound, Fixed, Ulps, Within
 from refimpl.judge.rules.inherited import Inherited
 from refimpl.judge.rules.special_values import either_zero, less_open_nans, prescribed
 from refimpl.judge.rules.specification import EXACT, Specification, is_move
@@ -62,15 +62,22 @@ class _Build(NamedTuple):
 
 @dataclass(frozen=True)
 class _FromNearest(Bound):
-    """ULP from the correctly rounded result, which is itself up to half a ULP from the truth."""
+    """The guide measures from the correctly rounded result, up to half a ULP from the truth."""
 
-    ulps: Ulps
+    distance: Bound
+
+    @property
+    def is_in_ulps(self) -> bool:
+        return self.distance.is_in_ulps
 
     def __str__(self) -> str:
-        return f"{self.ulps} from the correctly rounded result"
+        return f"{self.distance} from the correctly rounded result"
 
     def allowance(self, xs: Sequence[Array], value: Array, fmt: Format) -> Allowance:
-        return Allowance(self.ulps.allowance(xs, value, fmt).ulps + 0.5)
+        allowance = self.distance.allowance(xs, value, fmt)
+        if self.is_in_ulps:
+            return Allowance(allowance.ulps + 0.5)
+        return Allowance(absolute=allowance.absolute + ulp_of(value, fmt) / 2)
 
 
 @dataclass(frozen=True)
@@ -108,8 +115,8 @@ def _ulps(count: float, slope: float = 0.0) -> Bound:
     return _FromNearest(Ulps(count, slope, floored=True)) if count else NEAREST
 
 
-def _below(exponent: float) -> Bound:
-    return Fixed(f"absolute error ≤ 2^{exponent}", absolute=2.0**exponent)
+def _absolute(exponent: float) -> Bound:
+    return _FromNearest(Fixed(f"2^{exponent}", absolute=2.0**exponent))
 
 
 @cache
@@ -119,11 +126,11 @@ def _intrinsics() -> dict[str, Bound]:
         "div": Within(2.0**-126, 2.0**126, _ulps(2), magnitude=True, operands="b"),
         "exp": _ulps(2, 1.173),
         "exp10": _ulps(2, 2.97),
-        "log": Within(0.5, 2, _below(-21.41), _ulps(3)),
-        "log2": Within(0.5, 2, absolute(2.0**-22), _ulps(2)),
-        "log10": Within(0.5, 2, absolute(2.0**-24), _ulps(3)),
-        "sin": Within(-math.pi, math.pi, _below(-21.41)),
-        "cos": Within(-math.pi, math.pi, _below(-21.19)),
+        "log": Within(0.5, 2, _absolute(-21.41), _ulps(3)),
+        "log2": Within(0.5, 2, _absolute(-22), _ulps(2)),
+        "log10": Within(0.5, 2, _absolute(-24), _ulps(3)),
+        "sin": Within(-math.pi, math.pi, _absolute(-21.41)),
+        "cos": Within(-math.pi, math.pi, _absolute(-21.19)),
         "tanh": _Relative(-11),
     }
     steps = {**table, "div": _ulps(1), "exp2": _ulps(2)}
