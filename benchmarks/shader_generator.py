@@ -134,7 +134,9 @@ class Writer:
             self.unused.append(name)
             size -= part
         lines.append(self.statement("r", size))
-        lines += [f"r {self.random.choice('+*-')}= {name};" for name in self.unused if name[0] == "t"]
+        lines += [
+            f"r {self.random.choice('+*-')}= {name};" for name in self.unused if name[0] == "t"
+        ]
         return "\n    ".join(lines)
 
 
@@ -156,7 +158,7 @@ _SPECIAL = (
 
 
 def inputs(count=4096, seed=0):
-    """`x` and `y`: every pair of 16 special values, then everyday values, wide ones and any bits."""
+    """`x` and `y`: all pairs of 16 special values, then everyday ones, wide ones and any bits."""
     draw, special = np.random.default_rng(seed), np.array(_SPECIAL, np.uint32)
     pairs = [each.ravel() for each in np.meshgrid(special, special)]
     rest = count - special.size**2

@@ -40,7 +40,9 @@ model_options = _together(
     _choice("--mad", "fused", "unfused", help="For models and interp.  [default: fused]"),
     _choice("--subnormals", "keep", "flush", help="For models and interp.  [default: keep]"),
     _choice("--divide", "exact", "reciprocal", help="For models and interp.  [default: exact]"),
-    _choice("--builtins", "exact", "libclc", help="Who supplies exp, sin...  [default: exact]"),
+    _choice(
+        "--builtins", "exact", "libclc", "nvidia", help="Who supplies exp, sin...  [default: exact]"
+    ),
 )
 
 input_option = option(

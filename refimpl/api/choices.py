@@ -70,6 +70,7 @@ class ModelChoice(Choice):
         """For that model, or else for the chosen one."""
         builtins = "exact" if self.builtins is None else self.builtins
         setting, model = Setting(Arithmetic(**self.arithmetic or {}), builtins), model or self.model
+        setting.check(self.named_settings)
         return setting if model is None else model.setting_for(setting, self.named_settings)
 
     def wants_bits(self, op: Op) -> bool:

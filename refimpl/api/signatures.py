@@ -9,7 +9,7 @@ _Function = TypeVar("_Function", bound=Callable[..., Any])
 _MEANINGS = {
     "model": "A model's name, or a function f(fp, x). By default, the true value rounded once",
     "arithmetic": 'For models and interp, as in Arithmetic(mad="unfused")',
-    "builtins": 'Who supplies exp, sin... to models and interp: "exact" or "libclc"',
+    "builtins": 'Who supplies exp, sin... to models and interp: "exact", "libclc" or "nvidia"',
     "dtype": "The inputs' type, such as \"f16\". By default the arrays' own, or f32",
     "compute": "The type inside the kernel, if it is another",
     "out_dtype": "The output's type, if it is another",

@@ -93,6 +93,7 @@ class Kernel(Model):
         named = arithmetic.settings() if arithmetic else {}
         usual = Arithmetic().settings()  # an Arithmetic does not tell which of these were named
         named = {name: value for name, value in named.items() if value != usual[name]}
+        setting.check(named)
         setting = self.setting_for(setting, named | ({"builtins": builtins} if builtins else {}))
         fmt = self._storage if dtype is None else get_format(dtype)
         arrays = [

@@ -14,6 +14,7 @@ from refimpl.models.function import FunctionModel
 from refimpl.models.libclc.model import Libclc
 from refimpl.models.ncnn import OP_TYPES, Ncnn
 from refimpl.models.nnacl import UPSTREAM_NAMES, Nnacl
+from refimpl.models.nvidia import Nvidia
 from refimpl.ops import Op
 
 __all__ = [
@@ -29,7 +30,7 @@ __all__ = [
 
 MODELS: dict[str, Model] = {
     model.name: model
-    for model in (Exact(), Libclc(), Ncnn(), AclNeon(), AclNeon2024(), AclCl(), Nnacl())
+    for model in (Exact(), Libclc(), Ncnn(), AclNeon(), AclNeon2024(), AclCl(), Nnacl(), Nvidia())
 }
 
 

@@ -24,10 +24,15 @@ from refimpl.ops.catalogue import CATALOGUE
 if TYPE_CHECKING:
     from refimpl.ir.straight import StraightLine
 
+_NVIDIA = Arithmetic(mad="fused", subnormals="flush", divide="reciprocal")
+
 
 @dataclass(frozen=True)
 class Setting:
-    """Everything besides the call and its inputs that a model's bits depend on."""
+    """Everything besides the call and its inputs that a model's bits depend on.
+
+    NVIDIA's built-ins bring their own arithmetic, which takes the place of any other.
+    """
 
     arithmetic: Arithmetic = field(default_factory=Arithmetic)
     builtins: str = "exact"  # who supplies exp, sin and the rest where a driver would
@@ -37,6 +42,24 @@ class Setting:
             raise InputError(f"arithmetic must be an Arithmetic, not {self.arithmetic!r}")
         if not isinstance(self.builtins, str) or self.builtins not in BUILTINS:
             raise unknown("source of built-ins", self.builtins, BUILTINS)
+        if self.builtins == "nvidia":
+            object.__setattr__(self, "arithmetic", _NVIDIA)
+
+    def check(self, named: Mapping[str, str]) -> None:
+        """Refuse any arithmetic that the user `named`, but that the built-ins overrule."""
+        for name, value in self.arithmetic.settings().items():
+            if named.get(name, value) != value:
+                raise InputError(
+                    f"--{name} {named[name]} cannot go with NVIDIA's built-ins: that driver fuses, "
+                    "flushes f32 subnormals and divides by reciprocal. Leave that flag out"
+                )
+
+    def as_shader(self, line: "StraightLine") -> "StraightLine":
+        """A shader's code, once the compiler that comes with the built-ins has seen it."""
+        from refimpl.ir.pipeline import rewritten
+
+        rewrite = self.environment().rewrite
+        return line if rewrite is None else rewritten(line, rewrite)
 
     def environment(self, trial: Trial | None = None) -> Environment:
         return environment_with(self.builtins, self.arithmetic, trial)

@@ -1,7 +1,7 @@
 """exp, sin and the rest, for kernels that leave them to a driver: who may supply them."""
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -12,14 +12,20 @@ from refimpl.bits import Array
 from refimpl.errors import InputError
 from refimpl.formats import BF16, F16, F32, find_format, format_of
 from refimpl.ir.environment import Environment
-from refimpl.ir.expression import Expr
-from refimpl.ir.routine import DType
+from refimpl.ir.expression import Expr, call
+from refimpl.ir.routine import DType, Routine
 from refimpl.ir.undefined import Trial
 from refimpl.models import libclc
 from refimpl.ops.catalogue import CATALOGUE, FIRST_RELEASE
 
 if TYPE_CHECKING:
     from refimpl.ir.straight import StraightLine
+
+NOT_FOR_OPENCL = (
+    "--builtins nvidia is NVIDIA's Vulkan driver, and its OpenCL driver has other built-ins. That "
+    "one returns PTX as a program's binary (CL_PROGRAM_BINARIES): save it as a .ptx file, and give "
+    "that as the kernel"
+)
 
 
 def _exact(name: str, fp: Arithmetic, *operands: Array) -> Array:
@@ -64,36 +70,59 @@ def _libclc_code(name: str, dtype: DType) -> "StraightLine | None":
     return traced(by_type[fmt], dtype) if fmt in by_type else None
 
 
+def _nvidia(name: str, fp: Arithmetic, *operands: Array) -> Array:
+    """One call, as a shader that did nothing else would make it."""
+    spread = np.broadcast_arrays(*operands)
+    return _run(_nvidia_code(name, *(x.dtype for x in spread)), fp, *spread)
+
+
+@cache
+def _nvidia_code(name: str, *dtypes: DType) -> "StraightLine":
+    from refimpl.frontends.python.tracer import traced
+    from refimpl.ir.pipeline import rewritten
+
+    return rewritten(traced(partial(call, name), *dtypes), _nvidia_compiler)
+
+
+def _nvidia_compiler(code: Routine) -> None:
+    from refimpl.nvidia.shaders.compiler import rewrite
+
+    rewrite(code)
+
+
 # Each takes a function's name, the arithmetic, and operands that broadcast.
-BUILTINS: dict[str, Callable[..., Array]] = {"exact": _exact, "libclc": _libclc}
+BUILTINS: dict[str, Callable[..., Array]] = {"exact": _exact, "libclc": _libclc, "nvidia": _nvidia}
 
 
 @cache
 def _unit_code(name: str, dtype: DType) -> "StraightLine | None":
-    """NVIDIA's special-function unit is hardware, so it is the same beside any built-ins."""
+    """NVIDIA's own functions have a dot in their names, and are the same beside any built-ins."""
     if "." not in name:
         return None
     from refimpl.frontends.python.tracer import traced
     from refimpl.nvidia.instructions import LIBRARY
+    from refimpl.nvidia.shaders.routines import ROUTINES
 
+    if routine := ROUTINES.get(name.removeprefix("nvidia.")):
+        return traced(routine, *[dtype] * routine.__code__.co_argcount)
     return traced(LIBRARY[name, dtype], dtype)
 
 
 @cache
 def _library(builtins: str) -> Callable[..., Array]:
     def library(name: str, fp: Arithmetic, *operands: Array) -> Array:
-        x = np.asarray(operands[0])
-        if line := _unit_code(name, x.dtype):
-            return _run(line, Arithmetic(), x)
+        if line := _unit_code(name, np.asarray(operands[0]).dtype):
+            return _run(line, Arithmetic(), *np.broadcast_arrays(*operands))
         return BUILTINS[builtins](name, fp, *operands)
 
     return library
 
 
-def _run(line: "StraightLine", fp: Arithmetic, x: Array) -> Array:
+def _run(line: "StraightLine", fp: Arithmetic, *operands: Array) -> Array:
     from refimpl.ir.evaluators.engines import run_line
 
-    return run_line(line, Environment(fp, _libclc), x.reshape(-1)).reshape(x.shape)
+    on = environment_with("libclc", fp, None)
+    return run_line(line, on, *(x.reshape(-1) for x in operands)).reshape(operands[0].shape)
 
 
 def _code_with_libclc(name: str, dtype: DType) -> "StraightLine | None":
@@ -102,4 +131,5 @@ def _code_with_libclc(name: str, dtype: DType) -> "StraightLine | None":
 
 def environment_with(builtins: str, fp: Arithmetic, trial: Trial | None) -> Environment:
     code_of = _code_with_libclc if builtins == "libclc" else _unit_code
-    return Environment(fp, _library(builtins), trial, code_of)
+    rewrite = _nvidia_compiler if builtins == "nvidia" else None
+    return Environment(fp, _library(builtins), trial, code_of, rewrite)

@@ -63,7 +63,7 @@ def blob_layout(
 
 class Ncnn(TracedModel):
     name = "ncnn"
-    summary = "ncnn's UnaryOp shader, over exact or libclc built-ins"
+    summary = "ncnn's UnaryOp shader, over exact, libclc or NVIDIA's built-ins"
 
     def supported(self) -> Mapping[str, tuple[Format, ...]]:
         return dict.fromkeys(OP_TYPES, (F16, F32))
@@ -83,9 +83,10 @@ class Ncnn(TracedModel):
         from refimpl.frontends.formula import lower
 
         if call.op.name not in _COMPOSED:
-            return super().code(call, setting)
+            return setting.as_shader(super().code(call, setting))
         formula = call.op.formulas[_COMPOSED[call.op.name]]
-        return lower(formula, call.compute.dtype, fuses=setting.arithmetic.fuses)
+        fuses = setting.arithmetic.fuses and setting.environment().rewrite is None
+        return setting.as_shader(lower(formula, call.compute.dtype, fuses=fuses))
 
     def thresholds(self, call: Call) -> Sequence[float]:
         if call.op.name not in _COMPOSED:

@@ -12,7 +12,7 @@ from refimpl.ir.rewriting import Rewriter, rewrite_by
 from refimpl.ir.routine import Operation, Routine
 from refimpl.nvidia.instructions import is_plain, step
 
-_SCALES = (2, 4, 8, 1 / 2, 1 / 4, 1 / 8)
+SCALES = (2, 4, 8, 1 / 2, 1 / 4, 1 / 8)
 
 
 class _Use(NamedTuple):
@@ -97,19 +97,18 @@ def _scaled_product(build: Rewriter, operation: Operation, *factors: Expr) -> Ex
         return None
     for x, k in (factors, factors[::-1]):
         inner, scale = build.source(x, Opcode.MUL), build.number(k)
-        if not inner or scale is None or scale not in _SCALES or x.dtype != F32.dtype:
+        if not inner or scale is None or scale not in SCALES or x.dtype != F32.dtype:
             continue
         if is_plain(inner, Opcode.MUL) and len(build.users[x.register]) == 1:
-            flushes = operation.attributes.flushes
-            a, b = (
-                y.convert(F64.dtype, flushes=flushes, auxiliary=True)
-                for y in build.operands(inner)
-            )
-            exact = step(
-                Opcode.MUL, step(Opcode.MUL, a, b, auxiliary=True), scale, auxiliary=True
-            )
-            return exact.convert(F32.dtype, flushes=flushes, one_nan=True, name="mul")
+            return rounded_once(*build.operands(inner), k, flushes=operation.attributes.flushes)
     return None
+
+
+def rounded_once(*factors: Expr, flushes: bool | None) -> Expr:
+    """The product of three, one of which is among `SCALES`, so that f64 holds it."""
+    a, b, c = (x.convert(F64.dtype, flushes=flushes, auxiliary=True) for x in factors)
+    exact = step(Opcode.MUL, step(Opcode.MUL, a, b, auxiliary=True), c, auxiliary=True)
+    return exact.convert(factors[0].dtype, flushes=flushes, one_nan=True, name="mul")
 
 
 def _stretches(code: Routine) -> dict[Operation, int]:

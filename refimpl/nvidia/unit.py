@@ -146,17 +146,15 @@ def _in_16_bits(function: Callable[[Expr], Expr], x: Expr) -> Expr:
     """The f32 result, rounded toward zero, except that an f16 overflows to infinity."""
     wide = function(x.convert(F32.dtype, flushes=False))
     if x.dtype == F16.dtype:
-        wide = where(wide >= 2.0**16, np.inf, wide)
+        wide = where(abs(wide) >= 2.0**16, wide * np.inf, wide)
     return wide.convert(x.dtype, rounding="rtz", flushes=False, one_nan=True)
 
 
+_EIGHT = (rcp, rsqrt, sqrt, ex2, lg2, sin, cos, tanh)
 # By their names in the IR's library, and the type that they take and give.
 INSTRUCTIONS: dict[tuple[str, DType], Callable[[Expr], Expr]] = {
-    **{(f"sfu.{f.__name__}", F32.dtype): f for f in (rcp, rsqrt, sqrt, ex2, lg2, sin, cos, tanh)},
+    **{(f"sfu.{f.__name__}", F32.dtype): f for f in _EIGHT},
     **{(f"sfu.{f.__name__}", F64.dtype): f for f in (rcp, rsqrt)},
-    **{
-        (f"sfu.{f.__name__}", fmt.dtype): partial(_in_16_bits, f)
-        for f in (ex2, tanh)
-        for fmt in (F16, BF16)
-    },
+    **{(f"sfu.{f.__name__}", F16.dtype): partial(_in_16_bits, f) for f in _EIGHT},
+    **{(f"sfu.{f.__name__}", BF16.dtype): partial(_in_16_bits, f) for f in (ex2, tanh)},
 }

@@ -14,7 +14,6 @@ from refimpl.ir.routine import HALF, SINGLE, DType, Register, Segment
 
 # Calls are inlined and composites taken apart, so a small module can ask for any amount of work.
 MAX_WORK = 600_000
-_CONTRACTIBLE = (Opcode.MUL, Opcode.ADD, Opcode.SUB, Opcode.NEG)
 
 
 class SpirvBuilder(Builder):
@@ -23,6 +22,7 @@ class SpirvBuilder(Builder):
         self.is_shader, self.controls, self.prologue = is_shader, Controls(), self.block
         # What the instruction at hand allows, and whether its f32 steps are to run in f16.
         self.contracts, self.may_use_reciprocal, self.halves = False, True, False
+        self.leaves_formulas = False  # to a rewrite, for a device that has its own
         self._work = 0
 
     def spend(self, work: int) -> None:
@@ -58,7 +58,7 @@ class SpirvBuilder(Builder):
             attributes["rounding"] = "rtz"
         attributes.setdefault("flushes", self.controls.flushes(width))
         attributes["divides_exactly"] = opcode is Opcode.DIV and not self.may_use_reciprocal
-        attributes["contracts"] = self.contracts and opcode in _CONTRACTIBLE
+        attributes["contracts"] = self.contracts
         return super().emit(opcode, dtype, *operands, **attributes)
 
     def relaxed(self, source: Register) -> Register:

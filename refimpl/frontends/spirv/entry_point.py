@@ -51,6 +51,7 @@ def prepare(
     def make(supplied: Supplied) -> SpirvEntry:
         symbols = Symbols(module, HANDLERS, spec or {}, supplied)
         symbols.build.site = Site(function=name)
+        symbols.build.leaves_formulas = rewrite is not None
         try:
             with placed(symbols, "the code"):
                 return _prepare(symbols, name, function, finish, halves, make)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,9 +13,13 @@ from refimpl.ir.expression import Expr
 from refimpl.ir.expression import call as library_call
 from refimpl.layout import Layout
 from refimpl.models import libclc
-from refimpl.models.base import TracedModel
+from refimpl.models.base import Setting, TracedModel
 from refimpl.models.basic_ops import BASIC
+from refimpl.models.builtins import NOT_FOR_OPENCL
 from refimpl.ops import Call, Op
+
+if TYPE_CHECKING:
+    from refimpl.ir.straight import StraightLine
 
 __all__ = ["OPERATIONS", "build_defines", "vector_starts", "work_items"]
 
@@ -75,6 +80,11 @@ class AclCl(TracedModel):
 
     def function(self, call: Call) -> Callable[..., Expr]:
         return _FUNCTIONS[call.op.name]
+
+    def code(self, call: Call, setting: Setting) -> "StraightLine":
+        if setting.builtins == "nvidia":
+            raise InputError(f"model acl-cl is OpenCL C. {NOT_FOR_OPENCL}")
+        return super().code(call, setting)
 
     def thresholds(self, call: Call) -> Sequence[float]:
         if call.op.name == "round_even":

@@ -6,9 +6,10 @@ from collections.abc import Callable
 from functools import partial, reduce
 
 from refimpl.formats import BY_DTYPE, Format
-from refimpl.frontends.spirv.handlers.registry import handles, per_component
+from refimpl.frontends.spirv.builder import SpirvBuilder
+from refimpl.frontends.spirv.handlers.registry import OfScalars, handles, per_component
 from refimpl.frontends.spirv.symbols import Decoded, Results
-from refimpl.ir.expression import Expr, apply, auxiliary, undefined_if, where
+from refimpl.ir.expression import Expr, apply, auxiliary, call, undefined_if, where
 from refimpl.ir.opcodes import Opcode
 
 for _opcode, _arity, _instructions in (
@@ -49,6 +50,20 @@ per_component("FOrdNotEqual LessOrGreater", 2)(lambda a, b: (a < b) | (a > b))
 per_component("FUnordEqual", 2)(lambda a, b: ~((a < b) | (a > b)))
 
 
+def _formula(name: str) -> Callable[[OfScalars], OfScalars]:
+    """A function that stays a call if the device's own compiler is to spell it out."""
+
+    def decorate(formula: OfScalars) -> OfScalars:
+        def either(*operands: Expr) -> Expr:
+            build = operands[0].build
+            is_left = isinstance(build, SpirvBuilder) and build.leaves_formulas
+            return call(name, *operands) if is_left else formula(*operands)
+
+        return either
+
+    return decorate
+
+
 def _class(names: str, test: Callable[[Expr, Format], Expr]) -> Callable[[Expr], Expr]:
     """A test of a float's bits, less their sign."""
     return per_component(names, 1)(
@@ -70,7 +85,7 @@ def _any_nan(*operands: Expr) -> Expr:
 
 per_component("Ordered", 2)(lambda a, b: ~_any_nan(a, b))
 per_component("cl:native_recip cl:half_recip", 1)(lambda x: 1 / x)
-per_component("gl:FMix", 3)(lambda x, y, a: x * (1 - a) + y * a)
+per_component("gl:FMix", 3)(_formula("mix")(lambda x, y, a: x * (1 - a) + y * a))
 per_component("cl:mix", 3)(lambda x, y, a: x + (y - x) * a)
 per_component("gl:Step cl:step", 2)(lambda edge, x: where(x < edge, x.like(0), 1))
 per_component("gl:Radians cl:radians", 1)(lambda x: x * (math.pi / 180))
@@ -118,6 +133,7 @@ def _smoothstep(low: Expr, high: Expr, x: Expr) -> Expr:
 
 
 @per_component("gl:FSign cl:sign", 1)
+@_formula("sign")
 def _sign(x: Expr) -> Expr:
     """A zero keeps its sign, and NaN gives +0."""
     rest, unit = where(is_nan(x), 0, copysign(0, x)), copysign(1, x)

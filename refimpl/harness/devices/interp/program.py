@@ -48,6 +48,7 @@ def interpretable(job: Job, language: str = "") -> KernelSource:
             )
         source.path = resolved(job.kernel)
         return source
+    language = language or "glsl" * (job.setting.builtins == "nvidia")
     job.check(language or "opencl")
     source = KernelSource(job, language or "opencl", lines=True)
     if language == "cuda":

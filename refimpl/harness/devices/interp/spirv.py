@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from refimpl.errors import InputError
 from refimpl.formats import F16, F32, F64
+from refimpl.frontends.spirv.binary import Module
 from refimpl.frontends.spirv.controls import Controls
 from refimpl.frontends.spirv.entry_point import SpirvEntry, overload, prepare
 from refimpl.harness.devices.interp.program import INFO, InterpProgram
@@ -14,6 +15,7 @@ from refimpl.harness.reflection import reflect
 from refimpl.harness.signature import Signature
 from refimpl.harness.source import KernelSource
 from refimpl.ir.environment import Environment
+from refimpl.models.builtins import NOT_FOR_OPENCL
 from refimpl.outcome import DeviceInfo
 
 
@@ -40,6 +42,8 @@ class SpirvProgram(InterpProgram):
                 name = (
                     overload(module, name or job.op.name, job.storage.dtype, job.op.arity) or name
                 )
+            if on.rewrite:
+                self._check_for_nvidia(module, name)
             self._prepared[key] = prepare(
                 module,
                 self.source.name,
@@ -50,6 +54,22 @@ class SpirvProgram(InterpProgram):
                 halves=halves,
             )
         return self._prepared[key]
+
+    def _check_for_nvidia(self, module: Module, entry: str | None) -> None:
+        """Refuse what makes that driver compile in another way."""
+        name = self.source.name
+        if self._language != "glsl":
+            raise InputError(f"{name} is OpenCL C. {NOT_FOR_OPENCL}")
+        if entry is not None and entry not in module.entry_points:
+            return
+        shader = reflect(module, name, entry)
+        uses = [f"declares {mode} for {type}" for mode, type in shader.float_controls]
+        if uses := uses + ["has mediump values"] * shader.relaxed_precision:
+            raise InputError(
+                f"{name} {uses[0]}, and what NVIDIA's driver then does has not been worked out. "
+                "Use --builtins exact",
+                "unsupported",
+            )
 
     def _signature(self, defines: tuple[str, ...]) -> Signature:
         job, module = self.job, self.source.module(defines)
@@ -65,6 +85,8 @@ class SpirvProgram(InterpProgram):
         job = self.job
         controls, usually = Controls(signature.float_controls), job.setting.arithmetic.flushes
         flushes = {fmt.name: controls.flushes(fmt.width) for fmt in (F16, F32, F64)}
+        if job.setting.builtins == "nvidia":
+            flushes |= {F16.name: False, F64.name: False}
         return replace(
             INFO,
             compute=F16.name if job.named_compute is F16 and signature.relaxed_precision else "",

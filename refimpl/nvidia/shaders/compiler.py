@@ -1,0 +1,41 @@
+"""The whole compiler, as a rewrite of a routine."""
+
+import numpy as np
+
+from refimpl.ir.expression import Expr
+from refimpl.ir.opcodes import Opcode
+from refimpl.ir.renaming import assign_once
+from refimpl.ir.rewriting import Rewriter, rewrite_by
+from refimpl.ir.routine import Operation, Routine
+from refimpl.nvidia import identities, nans
+from refimpl.nvidia.fusing import SCALES, fuse, rounded_once
+from refimpl.nvidia.instructions import is_plain
+from refimpl.nvidia.shaders import backend, optimiser, spelling
+from refimpl.nvidia.shaders.translation import graph_of, write_back
+
+
+@np.errstate(all="ignore")
+def rewrite(code: Routine) -> None:
+    graph = graph_of(code)
+    graph.rewrite(spelling.spell)
+    optimiser.optimise(graph)
+    backend.lower(graph)
+    write_back(graph)
+    assign_once(code)
+    rewrite_by(code, identities.clamp_to_unit)
+    fuse(code)
+    rewrite_by(code, _scaled_product)
+    nans.settle(code)
+
+
+def _scaled_product(build: Rewriter, operation: Operation, *operands: Expr) -> Expr | None:
+    """Unlike in PTX, the power of two may be any of three factors, and they may be f16."""
+    if not is_plain(operation, Opcode.MUL) or operands[0].width == 64:
+        return None
+    for x, other in (operands, operands[::-1]):
+        inner = build.source(x, Opcode.MUL)
+        if inner and is_plain(inner, Opcode.MUL) and len(build.users[x.register]) == 1:
+            factors = [*build.operands(inner), other]
+            if any(build.number(each) in SCALES for each in factors):
+                return rounded_once(*factors, flushes=operation.attributes.flushes)
+    return None
