@@ -16,6 +16,7 @@ from refimpl.formats import F32, F64
 from refimpl.ir.expression import Expr, lookup
 
 OFFSET_BITS = 17
+I32, _U16 = np.dtype(np.int32), np.dtype(np.uint16)
 
 
 @cache
@@ -23,24 +24,33 @@ def _tables() -> Any:
     return json.loads((files(__package__) / "tables.json").read_bytes())
 
 
-@cache
-def squares() -> Array:
-    """The squarer's answer to each offset. It drops every partial product below column 18."""
-    t = np.arange(1 << OFFSET_BITS, dtype=np.int32)
-    return np.asarray(sum((t >> i & 1) * (t >> 18 - i) for i in range(OFFSET_BITS)) >> 1)
+def square(t: Expr) -> Expr:
+    """The squarer drops every partial product below column 18, and then one more bit.
+
+    That leaves all of the high part's square, some of the cross terms, and none of the low part's.
+    """
+    high, low = (t >> 9).resize(_U16), (t & 0x1FF).resize(_U16)
+    cross = ((high >> i & 1) * (low >> 9 - i) for i in range(1, 8))
+    return sum(cross, high * high >> 1).resize(I32)
+
+
+def _coefficients(rows: list[list[int]], row: Expr) -> tuple[Expr, Expr, Expr]:
+    """A row is one word, so that it takes one look-up: 27 bits of c0, 20 of c1 and 17 of c2."""
+    c0, c1, c2 = np.array(rows, np.int64).T
+    word = lookup(c0 << 37 | c1 % 2**20 << 17 | c2 % 2**17, row).bits
+    return (word >> 37).resize(I32), (word >> 5).resize(I32) >> 12, word.resize(I32) << 15 >> 15
 
 
 def quadratic(name: str, row: Expr, t: Expr, bits: int = OFFSET_BITS) -> Expr:
     """c0 + c1·t + c2·t², for an offset `t` of so many bits.
 
-    The terms are fixed-point numbers of at most 42 bits, so f64 holds them and their sum exactly.
+    The terms are whole numbers of at most 42 bits, so f64 holds them and their sum exactly.
     """
-    table = _tables()[name]
-    (c0, c1, c2), unit = np.array(table["rows"], np.int64).T, 2.0 ** -table["scale"]
-    c0, c2 = (c0 << table["c0_shift"]) + table["bias"], c2 << table["c2_shift"]
-    square = lookup(squares(), t << OFFSET_BITS - bits)
-    linear = lookup(c0 * unit, row) + lookup(c1 * unit, row) * t.to(F64.dtype)
-    return linear + lookup(c2 * unit, row) * square.to(F64.dtype)
+    table, wide = _tables()[name], F64.dtype
+    c0, c1, c2 = _coefficients(table["rows"], row)
+    constant = c0.to(wide) * 2.0 ** table["c0_shift"] + table["bias"]
+    curve = (c2 * square(t << OFFSET_BITS - bits)).to(wide) * 2.0 ** table["c2_shift"]
+    return (constant + c1.to(wide) * t.to(wide) + curve) * 2.0 ** -table["scale"]
 
 
 def truncated(value: Expr) -> Expr:

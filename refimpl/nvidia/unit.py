@@ -13,14 +13,13 @@ from refimpl.formats import BF16, F16, F32, F64
 from refimpl.ir.expression import Expr, apply, lookup, where
 from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import U32, U64, DType
-from refimpl.nvidia.interpolator import OFFSET_BITS, interpolated, quadratic, truncated
+from refimpl.nvidia.interpolator import I32, OFFSET_BITS, interpolated, quadratic, truncated
 
-_I32 = np.dtype(np.int32)
 _NAN = 0x7FFFFFFF
 _FRACTION, _ONE = F32.fraction_mask, 1 << 23  # a position has an f32's 23 bits of fraction
 # tanh's table has 2^k rows for each binade from 2^-8 to 8, in order.
-_TANH_K = np.array([0, 0, 0, 1, 1, 2, 2, 2, 3, 4, 3], _I32)
-_TANH_FIRST_ROWS = (np.cumsum(1 << _TANH_K) - (1 << _TANH_K)).astype(_I32)
+_TANH_K = np.array([0, 0, 0, 1, 1, 2, 2, 2, 3, 4, 3], I32)
+_TANH_FIRST_ROWS = (np.cumsum(1 << _TANH_K) - (1 << _TANH_K)).astype(I32)
 
 
 class Fields:
@@ -29,7 +28,7 @@ class Fields:
     def __init__(self, x: Expr) -> None:
         self._format = fmt = F32 if x.width == 32 else F64
         self._point = fmt.fraction_bits % 32  # the bits of fraction in the word
-        word = (x.bits >> x.width - 32).resize(U32).view(_I32)
+        word = (x.bits >> x.width - 32).resize(U32).view(I32)
         self.infinity = fmt.infinity_bits >> x.width - 32
         self.size, self.sign, self.is_negative = word & _NAN, word & ~_NAN, word < 0
         self.exponent = (self.size >> self._point) - fmt.bias
@@ -40,12 +39,12 @@ class Fields:
     def fixed(self, bits: int) -> Expr:
         """floor(|x| · 2^bits), modulo 2^32. A shift by a negative count leaves nothing."""
         significand, shift = (self.fraction | _ONE).bits, self.exponent + (bits - 23)
-        return (significand << shift.bits | significand >> (-shift).bits).view(_I32)
+        return (significand << shift.bits | significand >> (-shift).bits).view(I32)
 
     def scaled(self, value: Expr, power: Expr) -> Expr:
         """The word for a positive f32 times 2^power."""
         rebias = self._format.bias - F32.bias
-        word = (value.view(_I32) >> 23 - self._point) + (power + rebias << self._point)
+        word = (value.view(I32) >> 23 - self._point) + (power + rebias << self._point)
         return where(word < 1 << self._point, 0, word)
 
     def result(self, word: Expr, *exceptions: tuple[Expr, Expr | int]) -> Expr:
@@ -104,7 +103,7 @@ def lg2(number: Expr) -> Expr:
     # A negative sum is read in one's complement.
     value = truncated(where(fixed < 0, -(-1.0 - fixed), fixed) * 2.0**-36)
     return x.result(
-        value.view(_I32),
+        value.view(I32),
         (x.is_zero, x.infinity | ~_NAN),
         (x.is_negative, _NAN),
         (x.is_infinite, x.infinity),
@@ -116,7 +115,7 @@ def _wave(x: Fields, phase: Expr) -> Expr:
     """The sine of phase / 2^25 turns. The table holds the first quarter."""
     position = where(phase & _ONE == 0, phase, ~phase) & _FRACTION
     sign = phase >> 24 << 31
-    return x.result(interpolated("sin", position).view(_I32) | sign, (x.is_infinite, _NAN))
+    return x.result(interpolated("sin", position).view(I32) | sign, (x.is_infinite, _NAN))
 
 
 def sin(turns: Expr) -> Expr:
@@ -136,7 +135,7 @@ def tanh(number: Expr) -> Expr:
         x.fraction >> 6 - lookup(_TANH_K, binade)
     )
     return x.result(
-        interpolated("tanh", position).view(_I32) | x.sign,
+        interpolated("tanh", position).view(I32) | x.sign,
         (x.exponent < -8, x.size | x.sign),
         (x.exponent >= 3, x.sign | F32.bias << 23),
     )

@@ -12,7 +12,7 @@ from refimpl.formats import F32, get_format
 from refimpl.frontends.python.tracer import traced
 from refimpl.models import Setting
 from refimpl.nvidia.instructions import approximation
-from refimpl.nvidia.interpolator import squares
+from refimpl.nvidia.interpolator import square
 from support import ROOT, assert_same_bits, shared
 
 DIGESTS = runpy.run_path(str(ROOT / "benchmarks/digests.py"))
@@ -38,7 +38,10 @@ def line_of(instruction):
 
 
 def test_the_squarer_drops_its_low_columns():
-    assert squares()[[1000, 0x10000, 0x1FFFF]].tolist() == [0, 8192, 32759]
+    t = np.arange(1 << 17, dtype=np.int32)
+    found = Setting().run(traced(square, t.dtype), t)
+    assert_same_bits(found, sum((t >> i & 1) * (t >> 18 - i) for i in range(17)) >> 1)
+    assert found[[1000, 0x10000, 0x1FFFF]].tolist() == [0, 8192, 32759]
 
 
 @pytest.mark.parametrize(("name", "bits"), OF_ONE_AND_A_HALF.items())
