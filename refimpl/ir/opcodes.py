@@ -111,6 +111,7 @@ class Attributes(NamedTuple):
 
     signed: bool = False  # its integers are two's complement, whatever their registers' type
     auxiliary: bool = False  # a detail of how a front end spelt something: no watcher sees it
+    opaque: bool = False  # a COPY that the device's compiler cannot see through, such as a call's
     # Steps.
     rounding: Rounding = "rte"  # of a conversion, a sum, a product, a quotient or a root
     flushes: bool | None = None  # None leaves subnormals to the device

@@ -49,7 +49,7 @@ def propagate(code: Routine) -> None:
             if known is not None:
                 operation = Operation.copy(known, result, operation.site)
             here.pop(result, None)
-            if operation.opcode is Opcode.COPY and assignments[operation.operands[0]] <= 1:
+            if operation.is_plain_copy and assignments[operation.operands[0]] <= 1:
                 if result is not None and assignments[result] == 1:
                     everywhere[result] = operation.operands[0]
                     continue

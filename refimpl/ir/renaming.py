@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from refimpl.ir import flow
-from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import BasicBlock, Operation, Register, Routine
 
 
@@ -36,7 +35,7 @@ def _assign_once_in(code: Routine, block: BasicBlock, live: set[Register]) -> No
     for operation in fresh:
         operation.operands = tuple(sources.get(r, r) for r in operation.operands)
         # A copy of a register that the block goes on to set has to stay.
-        if operation.opcode is Opcode.COPY and operation.operands[0] not in latest:
+        if operation.is_plain_copy and operation.operands[0] not in latest:
             sources[operation.result] = operation.operands[0]
         else:
             block.operations.append(operation)

@@ -4,8 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
+
+from refimpl.arithmetic import Arithmetic
 from refimpl.ir import passes
 from refimpl.ir.builder import Builder
+from refimpl.ir.environment import Environment
+from refimpl.ir.evaluators.numpy.table import bind
 from refimpl.ir.expression import Expr
 from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import BasicBlock, DType, Operation, Register, Routine
@@ -112,3 +117,20 @@ class Rewriter(Builder):
 
 def rewrite_by(code: Routine, *rules: RewriteRule) -> None:
     Rewriter(code).run(*rules)
+
+
+@np.errstate(all="ignore")
+def of_constants(build: Rewriter, operation: Operation, *operands: Expr) -> Expr | None:
+    """The rule that works out a step that leaves nothing to the device, and gives no NaN."""
+    code, opcode = build.code, operation.opcode
+    if (
+        not opcode.is_step
+        or opcode in (Opcode.CALL, Opcode.MAD)
+        or operation.attributes.flushes is None
+    ):
+        return None
+    if not code.constants.keys() >= set(operation.operands):
+        return None
+    environment = Environment(Arithmetic(), np.asarray)
+    value = bind(code, operation)(environment, *map(code.constants.get, operation.operands))
+    return None if value != value else Expr(build, code.constant(value))

@@ -78,6 +78,10 @@ class Operation:
         return cls(Opcode.COPY, (source,), target, PLAIN, site)
 
     @property
+    def is_plain_copy(self) -> bool:
+        return self.opcode is Opcode.COPY and not self.attributes.opaque
+
+    @property
     def name(self) -> str:
         """What a trace calls it."""
         return self.attributes.name or self.opcode.name.lower()

@@ -1,4 +1,4 @@
-"""Expanding the approximate instructions. ptxas works out those of constants on the host."""
+"""Expanding the approximate instructions. ptxas works out those of constants itself."""
 
 from collections.abc import Callable
 
@@ -15,45 +15,46 @@ from refimpl.nvidia import instructions
 from refimpl.nvidia.instructions import step
 
 _DOUBLE = gmpy2.ieee(64)
-_ON_THE_HOST: dict[str, Callable[[float], float]] = {
-    "ex2": _DOUBLE.exp2,
-    "lg2": _DOUBLE.log2,
-    "rcp": lambda x: _DOUBLE.div(1.0, x),
-    "rsqrt": _DOUBLE.rec_sqrt,
-    "sqrt": _DOUBLE.sqrt,
-    "sin": _DOUBLE.sin,
-    "cos": _DOUBLE.cos,
+_EXACTLY: dict[str, Callable[[float], float]] = {
+    "ex2.approx": _DOUBLE.exp2,
+    "lg2.approx": _DOUBLE.log2,
+    "rcp.approx": lambda x: _DOUBLE.div(1.0, x),
+    "rsqrt.approx": _DOUBLE.rec_sqrt,
+    "sqrt.approx": _DOUBLE.sqrt,
+    "sin.approx": _DOUBLE.sin,
+    "cos.approx": _DOUBLE.cos,
 }
+_DIVISIONS = ("div.approx", "div.full")
 
 
-def expanded(build: Rewriter, operation: Operation, *operands: Expr) -> Expr | None:
-    name, _, kind = operation.attributes.name.partition(".")
-    if operation.opcode is not Opcode.CALL or kind not in ("approx", "full"):
+def expanded(_: Rewriter, operation: Operation, *operands: Expr) -> Expr | None:
+    name, flushes = operation.name, bool(operation.attributes.flushes)
+    if name in _DIVISIONS:
+        return instructions.quotient(*operands, is_full=name == "div.full", flushes=flushes)
+    if operation.opcode is Opcode.CALL and name.endswith(".approx"):
+        return instructions.approximation(name.removesuffix(".approx"), *operands, flushes=flushes)
+    return None
+
+
+def on_the_host(build: Rewriter, operation: Operation, *operands: Expr) -> Expr | None:
+    """A constant divisor is scaled as any other, but gets a correctly rounded reciprocal."""
+    name, flushes = operation.name, bool(operation.attributes.flushes)
+    if name not in (*_EXACTLY, *_DIVISIONS) or operands[0].dtype != F32.dtype:
         return None
-    x, flushes = operands[0], bool(operation.attributes.flushes)
-    if name == "div":
-        return _quotient(build, *operands, is_full=kind == "full", flushes=flushes)
-    if (number := build.number(x)) is not None and name in _ON_THE_HOST and x.dtype == F32.dtype:
-        result = _on_the_host(name, number, flushes=flushes)
-        if not np.isnan(result):
-            return x.like(result)
-    return instructions.approximation(name, x, flushes=flushes)
+    x, constant = operands[0], build.number(operands[-1])
+    if constant is None:
+        return None
+    if name in _EXACTLY:
+        result = _worked_out(name, constant, flushes=flushes)
+        return None if np.isnan(result) else x.like(result)
+    for test, factor in instructions.scalings(is_full=name == "div.full", flushes=flushes):
+        if build.number(test(operands[1])):
+            x, constant = step(Opcode.MUL, x, factor, flushes=flushes), constant * factor
+    reciprocal = _worked_out("rcp.approx", constant, flushes=True)
+    return step(Opcode.MUL, x, reciprocal, flushes=flushes, contracts=True)
 
 
-def _on_the_host(name: str, x: float, *, flushes: bool) -> float:
+def _worked_out(name: str, x: float, *, flushes: bool) -> float:
     """The float64 result, rounded to f32."""
     fp = Arithmetic(subnormals="flush" if flushes else "keep")
-    wide = _ON_THE_HOST[name](float(fp.mul(x, 1.0)))
-    return float(fp.mul(float(wide), 1.0))
-
-
-def _quotient(build: Rewriter, a: Expr, b: Expr, *, is_full: bool, flushes: bool) -> Expr:
-    """A constant divisor is scaled as any other, but gets a correctly rounded reciprocal."""
-    divisor = build.number(b)
-    if divisor is None:
-        return instructions.quotient(a, b, is_full=is_full, flushes=flushes)
-    for test, factor in instructions.scalings(is_full=is_full, flushes=flushes):
-        if build.number(test(b)):
-            a, divisor = step(Opcode.MUL, a, factor, flushes=flushes), divisor * factor
-    reciprocal = _on_the_host("rcp", divisor, flushes=True)
-    return step(Opcode.MUL, a, reciprocal, flushes=flushes, contracts=True)
+    return float(fp.mul(float(_EXACTLY[name](float(fp.mul(x, 1.0)))), 1.0))

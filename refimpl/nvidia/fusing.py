@@ -117,12 +117,15 @@ def _stretches(code: Routine) -> dict[Operation, int]:
     for block in code.blocks:
         stretch += not any(each.is_predicated for each in (block, *sources[block]))
         for each in block.operations:
-            stretch += _has_slow_path(code, each)
+            stretch += _jumps(code, each)
             found[each] = stretch
     return found
 
 
-def _has_slow_path(code: Routine, operation: Operation) -> bool:
+def _jumps(code: Routine, operation: Operation) -> bool:
+    """A call, or an instruction that makes one for its hard inputs."""
+    if operation.name == "call":
+        return True
     if operation.name == "rsqrt.approx":
         return code.type_of(operation) == F64.dtype
     return operation.opcode in (Opcode.DIV, Opcode.SQRT)

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from refimpl.bits import Array
 from refimpl.formats import F32, F64
 from refimpl.ir.expression import Expr, lookup
 

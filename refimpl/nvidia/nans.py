@@ -14,7 +14,15 @@ from refimpl.nvidia.instructions import DEFAULT_NAN
 
 _COMMUTING = (Opcode.ADD, Opcode.SUB, Opcode.MUL, Opcode.MIN, Opcode.MAX, Opcode.FMA)
 _OTHERS = (Opcode.DIV, Opcode.SQRT, Opcode.NEG, Opcode.ABS)
-_MERGING = (Opcode.COPY, Opcode.SELECT, Opcode.MIN, Opcode.MAX, Opcode.DIV, Opcode.SQRT, Opcode.CALL)
+_MERGING = (
+    Opcode.COPY,
+    Opcode.SELECT,
+    Opcode.MIN,
+    Opcode.MAX,
+    Opcode.DIV,
+    Opcode.SQRT,
+    Opcode.CALL,
+)
 _LAST = (2, 0)
 
 _Ranks = dict[Register | None, tuple[int, int]]
@@ -56,7 +64,7 @@ def _gives_one_nan(code: Routine, operation: Operation) -> bool:
 def _passed_on(
     ranks: _Ranks, build: Rewriter, operation: Operation, *operands: Expr
 ) -> Expr | None:
-    """Of several NaNs the second operand's wins, and then an addend's. In a division, the first's."""
+    """The second operand's NaN wins, and then an addend's. In a division the first's does."""
     if operation.opcode not in _COMMUTING + _OTHERS or operands[0].dtype != F64.dtype:
         return None
     result = build.repeated(operation)

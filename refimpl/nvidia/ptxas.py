@@ -1,16 +1,32 @@
 """What ptxas makes of PTX's float instructions."""
 
-from refimpl.ir import tidying
+from refimpl.ir import passes
 from refimpl.ir.renaming import assign_once
-from refimpl.ir.rewriting import rewrite_by
+from refimpl.ir.rewriting import of_constants, rewrite_by
 from refimpl.ir.routine import Routine
-from refimpl.nvidia import approximations, identities, nans
+from refimpl.nvidia import approximations, caveats, identities, nans
 from refimpl.nvidia.fusing import fuse
 
 
 def rewrite(code: Routine) -> None:
     assign_once(code)
-    rewrite_by(code, tidying.of_constants, approximations.expanded)
-    rewrite_by(code, tidying.of_constants, *identities.RULES)
+    rewrite_by(code, of_constants, approximations.on_the_host, approximations.expanded)
+    rewrite_by(code, of_constants, *identities.RULES)
     fuse(code)
+    caveats.note_loops(code)
+    _finish(code)
+
+
+def rewrite_for_debugging(code: Routine) -> None:
+    """With -G it optimises nothing."""
+    assign_once(code)
+    rewrite_by(code, approximations.expanded)
+    _finish(code)
+
+
+def _finish(code: Routine) -> None:
     nans.settle(code)
+    if barriers := [each for each in code.operations() if each.attributes.opaque]:
+        for each in barriers:
+            each.attributes = each.attributes._replace(opaque=False)
+        passes.simplify(code)

@@ -5,7 +5,7 @@ import json
 import numpy as np
 import pytest
 
-from ptx_support import run_body
+from ptx_support import HEADER, launch, run_body
 from support import assert_same_bits, shared
 
 REGISTERS = ".reg .f32 t, s, u; .reg .pred p; .reg .b16 h<3>; .reg .f64 e<2>; .reg .b32 r0;"
@@ -32,13 +32,19 @@ def test_approximations_of_constants(recorded):
     names = [name for name in recorded if name.startswith("const_") and "div" not in name]
     assert len(names) == 15
     for name in names:
-        instruction, constants = name.removeprefix("const_").replace("_", "."), recorded["constants"]
-        choices = (
-            f"{instruction} t, 0f{bits:08X}; setp.eq.u32 p, a, {n}; selp.b32 y, t, y, p;"
+        instruction, constants = (
+            name.removeprefix("const_").replace("_", "."),
+            recorded["constants"],
+        )
+        stores = (
+            f"{instruction} t, 0f{bits:08X}; st.global.f32 [q + {4 * n}], t;"
             for n, bits in enumerate(constants)
         )
-        body = f"{REGISTERS} mov.b32 y, 0; {' '.join(choices)}"
-        found = run_body(body, {"a": np.arange(constants.size, dtype=np.uint32)})
+        body = f".reg .b64 q; ld.param.u64 q, [out]; {' '.join(stores)}"
+        found = np.zeros_like(constants)
+        assert not launch(
+            f"{HEADER} .entry k(.param .u64 out) {{ {REGISTERS} {body} }}", [found], 1
+        )
         assert_same_bits(found, recorded[name])
 
 
