@@ -1,5 +1,7 @@
 """Running PTX text on arrays of bits, through the front end alone."""
 
+from contextlib import closing
+
 import numpy as np
 
 from refimpl.arithmetic import Arithmetic
@@ -8,6 +10,8 @@ from refimpl.frontends.ptx.reader import read_module
 from refimpl.frontends.supplied import Supplied, parameter_key
 from refimpl.ir.evaluators.numpy.launch import Launch
 from refimpl.models.builtins import environment_with
+from refimpl.toolchain.cuda.nvrtc import Nvrtc
+from support import need_module
 
 HEADER = ".version 9.0\n.target sm_90\n.address_size 64\n"
 
@@ -85,3 +89,11 @@ def run_body(body, inputs, outputs="y", output_type=None, before=""):
     faults = launch(kernel_around(body, *types, before), arrays, first.size)
     assert not faults, faults
     return list(results.values()) if len(results) > 1 else arrays[-1]
+
+
+def compiled_by_nvrtc(source, *options):
+    """The PTX of a file that NVRTC takes as it is."""
+    need_module("cuda.bindings")
+    with closing(Nvrtc(source, 60)) as nvrtc:
+        text = f'#include "{source}"\n'
+        return nvrtc.compile(text, ["-arch=compute_90", *options]).decode()
