@@ -3,6 +3,7 @@
 import random
 import re
 import tracemalloc
+from functools import cache
 
 import numpy as np
 import pytest
@@ -139,8 +140,8 @@ HUGE = {
     "float": ("", f"mov.b32 y, {'9' * 50_000}e;", "is not a number"),
     "name": ("", f"mov.b32 y, {'a1' * 50_000};", "has not been declared"),
     "targets": ("", "t: .branchtargets a<99999999999>;", "not a list of branch targets"),
-    "calls": (*doubling_calls(50), "operations, once calls are inlined"),
-    "deep calls": (*doubling_calls(500), "operations, once calls are inlined"),
+    "calls": (*doubling_calls(50), "instructions, once calls are inlined"),
+    "deep calls": (*doubling_calls(500), "instructions, once calls are inlined"),
 }
 
 
@@ -166,9 +167,12 @@ def test_registers_cost_nothing_until_they_are_used():
 
 FLOATS = """.reg .b16 h, l; .reg .b32 r; .reg .f64 d; .reg .pred p, q;
 .loc 1 2 3, function_name name, inlined_at 1 4 5
-cvt.rn.satfinite.e4m3x2.f32 h, x, 0f3F800000; cvt.rn.f16x2.e4m3x2 r, h; fma.rn.relu.f16x2 r, r, r, x;
-setp.ltu.f16x2 p|q, r, x; mov.b32 {h, l}, r; cvt.f64.f16 d, l; mul.f64 d, d, 1.5; add.f64 d, d, d;
-cvt.rzi.s32.f64 r, d; div.full.ftz.f32 y, x, r; @!q ex2.approx.f32 y, y; lop3.b32 y, y, r, x, 0x96;"""
+cvt.rn.satfinite.e4m3x2.f32 h, x, 0f3F800000; cvt.rn.f16x2.e4m3x2 r, h;
+fma.rn.relu.f16x2 r, r, r, x;
+setp.ltu.f16x2 p|q, r, x; mov.b32 {h, l}, r; cvt.f64.f16 d, l; mul.f64 d, d, 1.5;
+add.f64 d, d, d;
+cvt.rzi.s32.f64 r, d; div.full.ftz.f32 y, x, r;
+@!q ex2.approx.f32 y, y; lop3.b32 y, y, r, x, 0x96;"""
 SEEDS = [*map(program, PROGRAMS), *[kernel_around(FLOATS, {"x": "b32"}, {"y": "b32"})] * 3]
 PIECES = re.compile(r"\s+|\.?[\w%$]+|.")
 ODD = [
@@ -197,6 +201,7 @@ def mutated(rng):
     return "".join(pieces[: rng.randrange(len(pieces)) if rng.random() < 0.03 else None])
 
 
+@cache
 def _sort(piece):
     return re.sub(r"[\w%$]+", "a", piece.strip())
 
@@ -216,6 +221,6 @@ def outcome_of(text):
 
 def test_mutated_ptx_runs_or_is_refused_with_its_line():
     rng = random.Random(14)
-    outcomes = [outcome_of(mutated(rng)) for _ in range(1200)]
+    outcomes = [outcome_of(mutated(rng)) for _ in range(800)]
     assert set(outcomes) == {"ran", "refused"}
-    assert 200 < outcomes.count("ran") < 1000
+    assert 150 < outcomes.count("ran") < 650

@@ -58,7 +58,7 @@ def test_a_step_has_the_users_innermost_line(module):
 
 
 def test_triton_tells_of_inlining_in_comments():
-    body = """.loc 2 50 30 // standard.py:50:30 @[ standard.py:9:1 @[ mine.py:7:2 @[ mine.py:20:4 ] ] ]
+    body = """.loc 2 5 3 // standard.py:5:3 @[ standard.py:9:1 @[ mine.py:7:2 @[ mine.py:20:4 ] ] ]
     neg.f32 y, x;"""
     files = '.file 1 "/home/mine.py"\n.file 2 "/lib/triton/language/standard.py"\n'
     kernel = prepared(kernel_around(body, {"x": "f32"}, {"y": "f32"}) + files)

@@ -5,6 +5,8 @@ from collections.abc import Hashable, Iterable
 from typing import NamedTuple
 
 from refimpl.frontends.ptx.module import (
+    DEEPEST_CALL,
+    MOST_STATEMENTS,
     Address,
     Operand,
     PtxFunction,
@@ -15,8 +17,6 @@ from refimpl.frontends.ptx.module import (
     size_of,
 )
 
-_MOST_STATEMENTS = 300_000  # that are followed, counting a function's at each call
-_DEEPEST_CALL = 60
 _READS = ("ld", "ldu", "atom", "red")
 _WRITES = ("st", "atom", "red")
 # The operands from which a result can get an address.
@@ -48,22 +48,22 @@ def address_uses(module: PtxModule, entry: PtxFunction) -> dict[tuple[int, int],
 
     A 64-bit parameter that is missing is a number, or is not used at all.
     """
-    flows = _Flows(module)
+    flows = _Flows(module, MOST_STATEMENTS * (module.inlined_size(entry) <= MOST_STATEMENTS))
     flows.follow(entry, ())
     positions = {((), each, each.name): n for n, each in enumerate(entry.parameters)}
-    reach = {
-        (positions[holder], offset): flows.reached((holder, offset))
-        for holder, offset in flows.cells
-        if holder in positions
-    }
+    starts = {(positions[cell[0]], cell[1]): cell for cell in flows.cells if cell[0] in positions}
+    reach = {place: flows.reached(start) for place, start in starts.items()}
     certain = {(n, 0) for n, each in enumerate(entry.parameters) if each.pointer}
     certain |= {place for place in reach if not reach[place].isdisjoint(flows.converted)}
     unlike_numbers = {place for place in reach if reach[place].isdisjoint(flows.numbers)}
+    leading = {place: flows.reached(start, by_addends=False) for place, start in starts.items()}
     uses = dict.fromkeys(certain, AddressUse())
     for base, use in flows.accesses:
-        # In `bytes + n`, both parameters reach the address.
+        # In `bytes + n`, both parameters reach the address. Compilers put the pointer first.
         places = {place for place in reach if base in reach[place]}
-        for place in places & certain or places & unlike_numbers or places:
+        for likelier in (certain, unlike_numbers, {p for p in places if base in leading[p]}):
+            places = places & likelier or places
+        for place in places:
             loads, stores = uses.get(place, AddressUse())
             uses[place] = AddressUse(loads | use.loads, stores | use.stores)
     return dict(sorted(uses.items()))
@@ -72,9 +72,10 @@ def address_uses(module: PtxModule, entry: PtxFunction) -> dict[tuple[int, int],
 class _Flows:
     """Where 64-bit values go, in any order: between registers, and cells such as `[%SP+8]`."""
 
-    def __init__(self, module: PtxModule) -> None:
-        self._module, self._statements = module, 0
+    def __init__(self, module: PtxModule, room: int) -> None:
+        self._module, self._room = module, room  # for the statements of the functions it calls
         self._onward: dict[Hashable, set[Hashable]] = defaultdict(set)
+        self._added_into: dict[Hashable, set[Hashable]] = defaultdict(set)  # as second operand
         self._offsets: dict[Hashable, set[int]] = defaultdict(set)
         self.accesses: set[tuple[Hashable, AddressUse]] = set()
         self.converted: set[Hashable] = set()  # by cvta
@@ -84,17 +85,18 @@ class _Flows:
     def cells(self) -> list[tuple[Hashable, int]]:
         return [(holder, n) for holder, offsets in self._offsets.items() for n in offsets]
 
-    def reached(self, start: Hashable) -> set[Hashable]:
+    def reached(self, start: Hashable, *, by_addends: bool = True) -> set[Hashable]:
         found, waiting = {start}, [start]
         while waiting:
-            new = self._onward[waiting.pop()] - found
+            source = waiting.pop()
+            new = self._onward[source] - found
+            new -= set() if by_addends else self._added_into[source]
             found |= new
             waiting += new
         return found
 
     def follow(self, function: PtxFunction, calls: tuple[int, ...]) -> None:
         """`calls` tells this call of the function from its others."""
-        self._statements += len(function.statements) + 1
         for index, statement in enumerate(function.statements):
             opcode, operands = statement.opcode, statement.operands
             if opcode in (*_READS, *_WRITES):
@@ -107,6 +109,8 @@ class _Flows:
                     sources = _keys(operand, calls)
                     if position in carriers:
                         self._join(sources, _keys(operands[0], calls))
+                        for source in sources if (opcode, position) == ("add", 2) else ():
+                            self._added_into[source].update(_keys(operands[0], calls))
                         self.converted.update(sources if opcode == "cvta" else ())
                     elif opcode in _OF_NUMBERS and 0 not in operands:  # not a test for null
                         self.numbers.update(sources)
@@ -137,9 +141,9 @@ class _Flows:
     def _call(self, call: Statement, outer: tuple[int, ...], inner: tuple[int, ...]) -> None:
         parts = call_parts(call)
         callee = self._module.functions.get(parts[1].text) if parts else None
-        is_spent = len(inner) > _DEEPEST_CALL or self._statements > _MOST_STATEMENTS
-        if not parts or not callee or is_spent:
+        if not parts or not callee or len(inner) > DEEPEST_CALL or self._room <= 0:
             return
+        self._room -= len(callee.statements)
         self.follow(callee, inner)
         for actual, formal in zip(parts[2], callee.parameters, strict=False):
             for argument in _keys(actual, outer):

@@ -9,8 +9,7 @@ from refimpl.ir.expression import Expr
 from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import DType, Operation, Register, unsigned
 
-# Calls are inlined, so a small file can ask for any amount of work.
-MOST_OPERATIONS = 400_000
+_MOST_OPERATIONS = 400_000
 
 
 class PtxBuilder(Builder):
@@ -24,8 +23,8 @@ class PtxBuilder(Builder):
 
     def spend(self, work: int) -> None:
         self._work += work
-        if self._work > MOST_OPERATIONS:
-            raise Unsupported(f"over {MOST_OPERATIONS:,} operations, once calls are inlined")
+        if self._work > _MOST_OPERATIONS:
+            raise Unsupported(f"over {_MOST_OPERATIONS:,} operations, once calls are inlined")
 
     def _operation(
         self, opcode: Opcode, operands: tuple[Register, ...], attributes: dict[str, Any]

@@ -7,12 +7,12 @@ import numpy as np
 
 from refimpl.errors import InputError
 from refimpl.frontends.entry_point import EntryPoint, Slot, choose_entry
-from refimpl.frontends.ptx.addresses import AddressUse, address_uses
+from refimpl.frontends.ptx.addresses import address_uses
 from refimpl.frontends.ptx.alignment import drop_needless_checks
 from refimpl.frontends.ptx.builder import PtxBuilder
 from refimpl.frontends.ptx.datatypes import type_named
 from refimpl.frontends.ptx.lowering import PtxLowering
-from refimpl.frontends.ptx.module import PtxFunction, PtxModule, Variable
+from refimpl.frontends.ptx.module import MOST_STATEMENTS, PtxFunction, PtxModule, Variable
 from refimpl.frontends.ptx.registers import allow_for_padding, start_unset
 from refimpl.frontends.ptx.spaces import Spaces
 from refimpl.frontends.supplied import Supplied, parameter_key
@@ -26,17 +26,23 @@ from refimpl.nvidia import ptxas
 
 
 def prepare(
-    module: PtxModule, file: str, entry: str | None = None, *, pointers: Collection[int] = ()
+    module: PtxModule,
+    file: str,
+    entry: str | None = None,
+    *,
+    pointers: Collection[int] | None = None,
 ) -> EntryPoint:
     """Everything that would be refused is refused here, before anything runs.
 
-    A parameter gets a buffer if the code uses it as an address, or if `pointers` has its position.
+    `pointers` are the positions of the parameters that get buffers: by default, those that the code
+    uses as addresses.
     """
     if not module.entries:
         raise InputError(f"{file} has no kernel: that is an .entry in PTX, or __global__ in CUDA")
     kernel = module.entries[choose_entry(file, entry, module.entries)]
-    uses = {(n, 0): AddressUse() for n in pointers} | address_uses(module, kernel)
-    slots = {n: _slot(each, uses.get((n, 0))) for n, each in enumerate(kernel.parameters)}
+    if pointers is None:
+        pointers = [n for n, offset in address_uses(module, kernel) if not offset]
+    slots = {n: _slot(each, is_pointer=n in pointers) for n, each in enumerate(kernel.parameters)}
 
     def make(supplied: Supplied) -> EntryPoint:
         lowering = PtxLowering(module, file, kernel)
@@ -53,11 +59,11 @@ def prepare(
     return make(Supplied())
 
 
-def _slot(parameter: Variable, use: AddressUse | None) -> Slot:
+def _slot(parameter: Variable, *, is_pointer: bool) -> Slot:
     """PTX does not say what a buffer holds."""
     if parameter.shape or parameter.size > 8 or parameter.type.endswith("ref"):
         return Slot(False, None)
-    if use is not None and parameter.size == 8:
+    if is_pointer and parameter.size == 8:
         return Slot(True, None)
     return Slot(False, type_named(parameter.type).dtype)
 
@@ -73,6 +79,8 @@ def _lower(
     build.site = start = Site(module.name, kernel.line, kernel.name)
     if module.address_size != 64:
         raise Unsupported(f"{module.address_size}-bit addresses")
+    if module.inlined_size(kernel) > MOST_STATEMENTS:
+        raise Unsupported(f"over {MOST_STATEMENTS:,} instructions, once calls are inlined")
     for position, parameter in enumerate(kernel.parameters):
         segment = _passed(lowering.spaces, position, slots[position], supplied)
         frame.addresses[parameter] = lowering.spaces.allocate("param", segment)

@@ -5,11 +5,12 @@ from contextlib import contextmanager
 
 import refimpl.frontends.ptx.instructions  # noqa: F401  (it fills the table of forms)
 from refimpl.errors import InputError
-from refimpl.frontends.ptx.builder import MOST_OPERATIONS, PtxBuilder
+from refimpl.frontends.ptx.builder import PtxBuilder
 from refimpl.frontends.ptx.datatypes import type_named
 from refimpl.frontends.ptx.frame import CallFrame
 from refimpl.frontends.ptx.instructions.forms import PtxInstruction, lowering_of
 from refimpl.frontends.ptx.module import (
+    DEEPEST_CALL,
     Name,
     Operand,
     PtxFunction,
@@ -27,7 +28,6 @@ from refimpl.ir.expression import Expr
 from refimpl.ir.opcodes import Family, Opcode
 from refimpl.ir.routine import BasicBlock, Site
 
-_DEEPEST_CALL = 60
 _CONTROL = {"bra": (), "call": (), "ret": (), "brx": ("idx",), "exit": (), "trap": ()}
 _PREDICATE = type_named("pred")
 
@@ -38,7 +38,6 @@ class PtxLowering:
         self.build = PtxBuilder()
         self.spaces = Spaces(self.build)
         self._stack: list[PtxFunction] = []
-        self._sizes: dict[PtxFunction, int] = {}
         self._labels: dict[int, int] = {}  # a number for each statement, by its id
 
     def frame_for(self, function: PtxFunction) -> CallFrame:
@@ -67,8 +66,6 @@ class PtxLowering:
     def inline(self, frame: CallFrame, outer: Site | None = None) -> None:
         """`outer` is the user's line that calls it. What is built next follows its return."""
         build, function = self.build, frame.function
-        if self._size(function, 0) > MOST_OPERATIONS:
-            build.spend(MOST_OPERATIONS + 1)  # at once, for it would take seconds to run into
         self._stack.append(function)
         blocks = {index: build.new_block() for index in _jumped_to(function)}
         end = blocks.setdefault(len(function.statements), build.new_block())
@@ -80,20 +77,10 @@ class PtxLowering:
             source = self._module.source_of(statement, function.name) or outer or source
             build.site = source or Site(self._module.name, statement.line, function.name)
             with self.placed(statement.line, statement.spelling):
-                build.spend(1)
                 self._statement(frame, statement, blocks, source)
         self._go_on(end)
         frame.registers.join()
         self._stack.pop()
-
-    def _size(self, function: PtxFunction, depth: int) -> int:
-        """Its statements, with those of all that it calls."""
-        if function not in self._sizes and depth < _DEEPEST_CALL:
-            self._sizes[function] = len(function.statements)  # recursion is refused where it is met
-            calls = (call_parts(each) for each in function.statements if each.opcode == "call")
-            callees = (self._module.functions.get(each[1].text) for each in calls if each)
-            self._sizes[function] += sum(self._size(each, depth + 1) for each in callees if each)
-        return self._sizes.get(function, 1)
 
     def _go_on(self, block: BasicBlock) -> None:
         self.build.jump(block)
@@ -179,8 +166,8 @@ class PtxLowering:
             return
         if function in self._stack:
             raise Unsupported(f"recursion, in {shortened(function.name)}")
-        if len(self._stack) >= _DEEPEST_CALL:
-            raise Unsupported(f"calls nested over {_DEEPEST_CALL} deep")
+        if len(self._stack) >= DEEPEST_CALL:
+            raise Unsupported(f"calls nested over {DEEPEST_CALL} deep")
         if (len(results), len(arguments)) != (len(function.results), len(function.parameters)):
             raise Malformed(f"its operands do not match those of {shortened(function.name)}")
         callee, site = self.frame_for(function), self.build.site

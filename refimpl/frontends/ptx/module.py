@@ -10,6 +10,9 @@ from refimpl.errors import InputError
 from refimpl.ir.routine import Site
 from refimpl.layout import Triple
 
+# Calls are inlined, so a small file can ask for any amount of work.
+MOST_STATEMENTS, DEEPEST_CALL = 60_000, 60
+
 # Files of the toolkit, of clang and of Triton, whose functions are inlined into a user's.
 _LIBRARY_FILE = re.compile(
     r"(^|/)(cuda_(fp|bf)\d+|(device|math|vector|common)_\w*functions|sm_\d+_\w+|__(nv|clang)_\w+)"
@@ -157,6 +160,20 @@ class PtxModule:
     @property
     def entries(self) -> dict[str, PtxFunction]:
         return {name: f for name, f in self.functions.items() if f.is_entry and f.is_defined}
+
+    def inlined_size(self, function: PtxFunction) -> int:
+        """Its statements and, at each call, those of the callee. Recursion counts once."""
+        sizes: dict[PtxFunction, int] = {}
+
+        def size(caller: PtxFunction, depth: int) -> int:
+            if caller not in sizes and depth <= DEEPEST_CALL:
+                sizes[caller] = len(caller.statements)
+                calls = (call_parts(each) for each in caller.statements if each.opcode == "call")
+                callees = (self.functions.get(each[1].text) for each in calls if each)
+                sizes[caller] += sum(size(each, depth + 1) for each in callees if each)
+            return sizes.get(caller, 1)
+
+        return size(function, 0)
 
     def source_of(self, statement: Statement, function: str = "") -> Site | None:
         """The user's innermost line that led to a statement, if `.loc` tells."""
