@@ -31,7 +31,7 @@ int cuGetProcAddress_v2(const char *name, void **function) { return find(name, f
 # From cuda.h.
 _NO_DEVICE, _INVALID_PTX, _UNSUPPORTED_PTX_VERSION, _INVALID_VALUE = 100, 218, 222, 1
 _FAULTS = {"misaligned": 716, "trap": 719}
-_ILLEGAL_ADDRESS = 700
+_ILLEGAL_ADDRESS, _OUT_OF_MEMORY = 700, 2
 _DEVICE = {1: 1024, 2: 1024, 3: 1024, 4: 64, 5: 2**31 - 1, 6: 65535, 7: 65535}
 _FUNCTION = {0: 1024, 8: 48 << 10}
 
@@ -123,7 +123,7 @@ class _Driver:
         _put(out, c_int, (_DEVICE | {75: major, 76: minor})[attribute])
 
     def cuDevicePrimaryCtxRetain(self, out: c_void_p, gpu: c_int):
-        self._handle(out, gpu)
+        return _OUT_OF_MEMORY if self.gpus[gpu][0] == "Full" else self._handle(out, gpu)
 
     def cuCtxSetCurrent(self, context: c_void_p):
         self.gpu = self.gpus[self.handles[context]]

@@ -104,6 +104,7 @@ class TestOnEither:
             for chunk in program.stream([0xFFFFFF00, POISON - 5, (POISON | 1 << 31) - 5], 999):
                 wanted = (np.arange(chunk.start, chunk.start + 999) ^ 1 << 31).astype(np.uint32)
                 assert_same_bits(chunk.outcome.output, wanted.view(np.float32))
+            assert not program._ring._needs_search  # the GPU did the checking
 
     def test_ptx_runs_however_it_was_saved(self, device, tmp_path):
         (path := tmp_path / "k.ptx").write_text(PTX % ("7.0", "sm_75"), "utf-16", newline="\r\n")
@@ -141,7 +142,9 @@ class TestOnEither:
 
 
 def test_a_gpu_is_chosen_by_name_or_by_number(library):
-    with installed(library, [("NVIDIA H100", 90), ("NVIDIA H100", 90), ("Tesla V100", 70)]):
+    with installed(
+        library, [("NVIDIA H100", 90), ("NVIDIA H100", 90), ("Tesla V100", 70), ("Full", 90)]
+    ):
         with closing(open_device("cuda:1")) as second:
             assert second.limits.buffer_bytes == 2 << 25  # the stand-in's differ in their memory
             second.worker.stop()
@@ -151,7 +154,9 @@ def test_a_gpu_is_chosen_by_name_or_by_number(library):
             assert (third.info.platform, third.info.driver) == ("sm_70", "CUDA 13.0")
             with pytest.raises(DeviceError, match="no longer builds for sm_70"):
                 third.build(Job(call=NEG))
-        with pytest.raises(DeviceError, match=r"no cuda:3\. .*cuda:2 is Tesla V100"):
+        with pytest.raises(DeviceError, match=r"no cuda:4\. .*cuda:2 is Tesla V100"):
+            open_device("cuda:4")
+        with pytest.raises(DeviceError, match=r"too little memory free .* who uses it$"):
             open_device("cuda:3")
 
 

@@ -32,6 +32,7 @@ class Driver(NamedTuple):
     api: str
     packages: str  # Debian's, for a machine that has no device
     alternative: str = ""  # any other way to get one
+    has_rivals: bool = True  # another driver might open a device that this one cannot
     number: int | None = None  # the only device to consider, by its place among them from 0
 
     def connect(self, wanted: str | DeviceInfo) -> Connection:
@@ -87,7 +88,7 @@ class Driver(NamedTuple):
                 except DeviceError as error:
                     worker.stop()
                     why = " ".join(str(error).split()).rstrip(".")
-                    reason = f"{why}. Install another driver {install}"
+                    reason = f"{why}. Install another driver {install}" if self.has_rivals else why
                     yield Unusable(api, device.name, device.platform, reason)
                 else:
                     yield Connection(worker, device, limits)

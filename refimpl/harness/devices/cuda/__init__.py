@@ -16,7 +16,7 @@ _UNKNOWN_GPU = re.compile(r"(invalid value for --|Unsupported )gpu.architecture"
 
 
 class CudaDevice(DriverDevice):
-    driver = Driver("cuda", "nvidia-driver")
+    driver = Driver("cuda", "nvidia-driver", has_rivals=False)
 
     def __init__(self, text: str = "") -> None:
         """`text` may also be a GPU's number, as in cuda:1."""

@@ -21,6 +21,10 @@ _STOPS = {
     "INVALID_PC": "it jumped to an address that holds no code",
     "LAUNCH_TIMEOUT": "it ran for longer than a GPU that drives a display allows",
 }
+_TAKEN = {
+    "OUT_OF_MEMORY": "the GPU has too little memory free",
+    "DEVICE_UNAVAILABLE": "the GPU is reserved for another process",
+}
 
 
 class StatusError(DeviceError):
@@ -50,6 +54,8 @@ def call(function: str, *arguments: object) -> Any:
     status = code.name.removeprefix("CUDA_ERROR_")
     if status in _STOPS:
         raise StatusError(f"the GPU stopped the kernel: {_STOPS[status]} ({code.name})", status)
+    if status in _TAKEN:
+        raise StatusError(f"{_TAKEN[status]} ({code.name}); nvidia-smi shows who uses it", status)
     if status != "CUDA_SUCCESS":
         raise StatusError(f"the driver failed in {function}: {code.name}", status)
     return results[0] if results else None
