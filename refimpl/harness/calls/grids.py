@@ -1,5 +1,7 @@
 """The grid and the count that suit a CUDA kernel, which does not declare either."""
 
+from dataclasses import replace
+
 from refimpl.formats import Format
 from refimpl.harness.interfaces.interface import Convention
 from refimpl.harness.interfaces.syntax import read_exprs
@@ -31,7 +33,10 @@ def with_grid(
     if not sharing.has_blocks:
         grid = "local[0]"
     elif sharing.row is not None:
-        grid = "n // shape[-1] * local[0]"
+        rows = (convention.args or ())[sharing.row : sharing.row + 1]
+        grid = next((f"cdiv(n, {row.text}) * local[0]" for row in rows), None)
+        # One long row would be left to one block, and would not show where the next one starts.
+        convention = replace(convention, axes=2) if "shape" in convention.words() else convention
     elif each > 1:
         grid = f"cdiv(n, {each})"
     elif block and convention.local is not None and signature.local_size is None:

@@ -5,6 +5,7 @@ Both sides of an `#if` are read. Nothing is checked: that is left to the compile
 
 import itertools
 import re
+import sys
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -121,11 +122,24 @@ def words_in(text: str) -> list[str]:
     return re.findall(r"\b[^\W\d]\w*", re.sub(_STRING, "", text))
 
 
-def read_declarations(text: str, whole: Container[str] = ()) -> Iterator[Directive | Declaration]:
+def members(text: str, declaration: Declaration) -> Iterator[Declaration]:
+    """Those of a struct or a class, less any `public:` before them."""
+    marks = [at for token, at in declaration.outline if token == "{"]
+    if marks and not declaration.is_function and {"struct", "class"} & set(declaration.head):
+        body = declaration.spans[marks[0]][1], declaration.spans[-1][1]
+        for each in read_declarations(text, (), body):
+            if isinstance(each, Declaration):
+                start = 2 * (each.tokens[1:2] == [":"])
+                yield Declaration(each.tokens[start:], each.spans[start:], ())
+
+
+def read_declarations(
+    text: str, whole: Container[str] = (), span: tuple[int, int] = (0, sys.maxsize)
+) -> Iterator[Directive | Declaration]:
     """`whole` has the macros whose calls need no semicolon. It may grow as the text is read."""
     tokens, spans, namespaces = list[str](), list[tuple[int, int]](), list[str]()
     depth, depths_at_if = 0, list[int]()
-    for match in _TOKEN.finditer(text):
+    for match in _TOKEN.finditer(text, *span):
         token = match[0]
         if match["comment"]:
             continue

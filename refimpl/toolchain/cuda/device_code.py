@@ -8,6 +8,7 @@ import os
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from refimpl.decoding import decode_text
@@ -15,6 +16,7 @@ from refimpl.files import explained
 from refimpl.toolchain.cuda.declarations import (
     Declaration,
     Directive,
+    members,
     read_declarations,
     words_in,
 )
@@ -31,6 +33,7 @@ _LIBRARY_HEADER = re.compile(
 )
 _HALVES = "halves.cuh"
 _ON_DEVICE = {"__device__", "__global__", "constexpr"}
+_OF_A_TYPE = {*_ON_DEVICE, "virtual", "static_assert", "using", "__align__", "alignas"}
 _DECLARING = {*_ON_DEVICE, "struct", "class", "typedef", "using"}
 
 
@@ -89,11 +92,23 @@ class SourceFiles:
         self._texts[path] = text = read_source(path)
         for item in read_declarations(text, self._whole_macros):
             if isinstance(item, Declaration):
-                self._declarations[item] = path
+                self._declarations[self._without_host_members(item, path)] = path
             elif item.kind == "define":
                 self._define(item.rest)
             elif item.kind == "include":
                 self._include(path, item)
+
+    def _without_host_members(self, declaration: Declaration, path: Path) -> Declaration:
+        """Each becomes a declaration of its own, which no kernel can need."""
+        removed = set[tuple[int, int]]()
+        for each in members(self._texts[path], declaration):
+            is_plain = "=" not in each.tokens[-3:] and not self._is_generated(each)
+            if each.is_function and is_plain and not self._expanded(each.tokens) & _OF_A_TYPE:
+                self._declarations[each] = path
+                removed.update(each.spans)
+        pairs = zip(declaration.tokens, declaration.spans, strict=True)
+        kept = [(token, span) for token, span in pairs if span not in removed]
+        return replace(declaration, tokens=[x for x, _ in kept], spans=[x for _, x in kept])
 
     def _define(self, text: str) -> None:
         if words := words_in(text):

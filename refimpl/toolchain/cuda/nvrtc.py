@@ -2,17 +2,21 @@
 
 import os
 import re
+import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from refimpl.errors import DeviceError
+from refimpl.files import resolved
 from refimpl.process import Child
 from refimpl.toolchain.tools import ToolError
 
 HOW_TO_INSTALL = "Install refimpl's 'cuda' extra: pip install \".[cuda]\" in a clone"
+_IDLE_SECONDS = 10
 # nvcc's options that say nothing of device code, or nothing that NVRTC does not assume.
 _FOR_THE_HOST = re.compile(
     r"-O[0-3]|-g|-c|-ptx|-cubin|-shared|-m64|-[lL](?!ineinfo).+|--?(expt-)?(relaxed-constexpr"
@@ -22,10 +26,16 @@ _FOR_THE_HOST = re.compile(
 
 
 class Nvrtc:
-    """`close` ends its process."""
+    """After `close`, its process waits a little for another use, since it is slow to start."""
+
+    _spare: ClassVar[list[Child]] = []
 
     def __init__(self, source: Path, timeout: float) -> None:
         self._source, self._timeout = source, timeout
+        with suppress(IndexError):
+            self._child = self._spare.pop()
+            if self._child.alive:
+                return
         self._child = Child(__name__, native=os.name == "posix")
 
     @staticmethod
@@ -35,7 +45,9 @@ class Nvrtc:
     def compile(self, text: str, options: Sequence[str], is_cubin: bool = False) -> bytes:
         """PTX, or machine code. The options may be nvcc's."""
         name, child = self._source.name, self._child
-        request = child.submit(_compile, os.fsencode(text), _own_options(options), is_cubin)
+        request = child.submit(
+            _compile, os.fsencode(text), _own_options(options), is_cubin, resolved(".")
+        )
         try:
             code, log = child.result(request, self._timeout)
         except TimeoutError:
@@ -49,7 +61,15 @@ class Nvrtc:
         return bytes(code)
 
     def close(self) -> None:
-        self._child.stop()
+        def retire() -> None:
+            with suppress(ValueError):  # it is in use again
+                self._spare.remove(self._child)
+                self._child.stop()
+
+        self._spare.append(self._child)
+        timer = threading.Timer(_IDLE_SECONDS, retire)
+        timer.daemon = True
+        timer.start()
 
 
 def _own_options(options: Sequence[str]) -> list[bytes]:
@@ -66,8 +86,9 @@ def _own_options(options: Sequence[str]) -> list[bytes]:
 def _library() -> tuple[Any, list[bytes]]:
     """The bindings, and the options that find CUDA's headers."""
     try:
-        from cuda import pathfinder
         from cuda.bindings import nvrtc
+
+        from cuda import pathfinder
 
         nvrtc.nvrtcVersion()  # which loads it
         folders = [pathfinder.find_nvidia_header_directory(each) for each in ("cudart", "cccl")]
@@ -77,9 +98,12 @@ def _library() -> tuple[Any, list[bytes]]:
     return nvrtc, [b"-I" + os.fsencode(each) for each in folders if each]
 
 
-def _compile(text: bytes, options: list[bytes], is_cubin: bool) -> tuple[bytes | None, str]:
+def _compile(
+    text: bytes, options: list[bytes], is_cubin: bool, folder: Path
+) -> tuple[bytes | None, str]:
     """In the child: the code unless it failed, and the log."""
     nvrtc, includes = _library()
+    os.chdir(folder)  # from which the options may name files
     _, program = nvrtc.nvrtcCreateProgram(text, b"refimpl.cu", 0, [], [])
 
     def read(what: str) -> bytes:

@@ -40,7 +40,9 @@ def question(kernel: str) -> str:
     """`kernel` is as C++ names it: `gelu`, `ops::gelu<float>`, or `gelu(const half *, half *)`."""
     overload = re.fullmatch(r"([^(]+)(\(.*\))\s*", kernel)
     address = f"static_cast<void (*){overload[2]}>(&{overload[1]})" if overload else f"&{kernel}"
-    return _QUESTION.format(kernel=address)
+    # A template's arguments are looked for in its own namespace too.
+    inside = re.match(r"([\w:]+)::\w+\s*<", kernel)
+    return (f"using namespace {inside[1]};" if inside else "") + _QUESTION.format(kernel=address)
 
 
 def answer(ptx: bytes) -> Probed:
