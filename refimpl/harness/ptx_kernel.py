@@ -107,6 +107,12 @@ def _choose(
         raise InputError(f"{file} has no kernel: no __global__ function, or in PTX no .entry")
     namesakes = [name for name in dict.fromkeys([*counts, *templates]) if _bare(name) == entry]
     entry = namesakes[0] if len(namesakes) == 1 else entry
+    if entry is not None and counts[entry] > 1:
+        raise InputError(
+            f"{file} has several kernels named {entry}. For a .cu file, add the types of one, as "
+            f"in --entry '{entry}(const float *, float *, int)' or '{entry}<float>'. Or give its "
+            f"symbol: {', '.join(x for x, name in names.items() if name == entry)}"
+        )
     name = choose_entry(file, entry, offered, names)
     if name not in symbols and name not in names:
         raise InputError(

@@ -46,6 +46,7 @@ def test_nor_do_they_apply_to_a_loaded_kernel():
         refimpl.evaluate("silu", x, model=kernel, arithmetic={"mad": "fused"})
     with pytest.raises(refimpl.InputError, match="already compiled"):
         refimpl.load_kernel(TRITON, defines="A")
+    assert kernel(x, builtins="nvidia") == kernel(x)
 
 
 def test_beside_a_model_they_are_the_models_alone():
