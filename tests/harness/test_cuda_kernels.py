@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import refimpl
 from devices import get_gpu, run_on
 from judging import judge_outcome
 from refimpl.formats import BF16, F8E4M3, F8E5M2, F16, F32, F64, I8, I32, U8
@@ -106,3 +107,10 @@ def test_an_expression_may_have_any_type_and_a_parameter_any_name(device):
     expr = "__bfloat162float(x) * i + k * __half2float(hexp(__half(0)))"
     outcome = run_on(device, "x * i + k", x, params=params, expr=expr, output=I32)
     assert outcome.output.tolist() == [2, 6, -(2**31)]
+
+
+def test_a_sweeps_shortcuts_see_the_pole_between_their_probes(device):
+    """The derived bound of __tanf is lost on just seven inputs at pi/2, and soars beside them."""
+    options = {"build_options": "--use_fast_math", "rule": "cuda", "range": "1.56:1.58", "jobs": 1}
+    report = refimpl.sweep("tan", device=device, **options)
+    assert (report.passed, report.unjudged) == (True, 7)

@@ -2,7 +2,8 @@
 
 Within a binade, a stated bound and the set of inputs that it covers change monotonically, so a
 cell's ends speak for the cell. A bound inherited from a formula is jagged, since each step rounds:
-it is probed densely, trusted only to a factor of two, and not at all near where it stops applying.
+it is probed densely, trusted only to a factor of two, and not at all near a pole or where it
+stops applying.
 """
 
 from dataclasses import dataclass
@@ -25,8 +26,7 @@ from refimpl.ops.catalogue import FIRST_RELEASE
 IRREGULAR = -1  # the rule judges some of the cell's inputs and not others, or might
 
 _JAGGEDNESS = 2.0
-# A formula's narrowest gap, in tan at pi/2, is four times as wide. A power of two would keep step
-# with the formula's roundings, and see only one side of them.
+# A power of two would keep step with the formula's roundings, and see only one side of them.
 _PROBE_STEP = 2039
 # Probes on each side of a cell that must agree with it, unless they show one clean edge. Where
 # asinh's formula cancels, judged and unjudged inputs mingle well beyond the last probe to show it.
@@ -113,6 +113,11 @@ def _of_formula(rule: Tolerance, strip: Strip, edges: Array) -> Envelope:
     base = np.select([unjudged == 0, everywhere], [Code.PASSED, Code.UNJUDGED], IRREGULAR)
 
     own = np.minimum(first[:, None] + np.arange((last - first).max() + 1), last[:, None])
+    # A pole may lie between two probes, and the bound beside it be far wider than at either.
+    sizes = np.abs(truth.value)[np.c_[own[:, 0] - 1, own, last + 1]]
+    before, after = sizes[:, :-1], sizes[:, 1:]
+    is_steep = (np.maximum(before, after) > _JAGGEDNESS * np.minimum(before, after)).any(axis=1)
+    base = np.where(is_steep & (base == Code.PASSED), IRREGULAR, base)
     ulps = np.broadcast_to(allowance.ulps, x.size)[own]
     absolute = np.broadcast_to(allowance.absolute, x.size)[own]
     reach = np.maximum(*(np.abs(end - truth.value) for end in allowance.span))[own]
