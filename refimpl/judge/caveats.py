@@ -17,7 +17,7 @@ from refimpl.judge.terms import Terms
 from refimpl.literals import decimal, hex_bits
 from refimpl.outcome import DeviceInfo
 
-_C_LIKE = (".c", ".cl", ".so")
+_C_LIKE = (".c", ".cl", ".cu", ".ptx", ".so")
 
 
 def caveats(terms: Terms, tally: Tally) -> Iterator[str]:
