@@ -89,7 +89,7 @@ class CudaKernel(BuiltKernel):
                 owner.callback(_unpin, slot)
 
         def feed(start: int, slot: int) -> bool:
-            values = [*map(np.uint64, (source, output, flag)), np.uint32(start)]
+            values = np.uint64(source), np.uint64(output), np.uint64(flag), np.uint32(start)
             damaged = np.zeros(1, np.uint32)
             _launch(prepare, *shape, values)
             self._enqueue(batch, memory)
