@@ -9,7 +9,7 @@ from refimpl.ir.expression import Expr
 from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import DType, Operation, Register, unsigned
 
-_MOST_OPERATIONS = 400_000
+_MOST_OPERATIONS = 250_000
 
 
 class PtxBuilder(Builder):
