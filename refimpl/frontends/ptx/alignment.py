@@ -29,8 +29,9 @@ def drop_needless_checks(code: Routine) -> None:
         (condition,) = check.operands
         if condition in code.constants:
             return not code.constants[condition]
-        address, mask = makers[makers[condition].operands[0]].operands
-        return zeros[address] >= int(code.constants[mask]).bit_length()
+        if makers[condition].opcode is not Opcode.NOT_EQUAL:
+            return False
+        return zeros[makers[condition].operands[0]] >= _ENOUGH  # of the address's low bits
 
     for block in code.blocks:
         block.operations = [each for each in block.operations if not is_needless(each)]
@@ -64,4 +65,7 @@ def _of_result(code: Routine, operation: Operation, zeros: dict[Register, int]) 
         return min(known[1:])
     if opcode is Opcode.SHL:
         return known[0] + int(code.constants.get(operation.operands[1], 0))
-    return sum(known) if opcode is Opcode.IMUL else max(known) if opcode is Opcode.AND else 0
+    if opcode is Opcode.AND:
+        mask = code.constants.get(operation.operands[1])
+        return _ENOUGH if mask is not None and mask < 1 << known[0] else max(known)
+    return sum(known) if opcode is Opcode.IMUL else 0

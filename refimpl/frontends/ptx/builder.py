@@ -38,6 +38,12 @@ class PtxBuilder(Builder):
             last.attributes = last.attributes._replace(auxiliary=False)
         return value
 
+    def hidden_from_ptxas(self, value: Expr, *, by_call: bool) -> Expr:
+        """It neither inlines a function nor reads a table, so its rewrites stop at those."""
+        name = "call" if by_call else ""
+        copy = self.emit(Opcode.COPY, value.dtype, value.register, opaque=True, name=name)
+        return Expr(self, copy, value.signed)
+
     def number(self, value: int, dtype: DType) -> Expr:
         return Expr(self, self.code.constant(value, dtype))
 

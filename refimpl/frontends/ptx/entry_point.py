@@ -88,7 +88,8 @@ def _lower(
     lowering.inline(frame)
     build.site = start
     start_unset(build.code)
-    pipeline.finish(build.code, fuses=True, rewrite=ptxas.rewrite)
+    rewrite = ptxas.rewrite_for_debugging if "debug" in module.target else ptxas.rewrite
+    pipeline.finish(build.code, fuses=True, rewrite=rewrite)
     drop_needless_checks(build.code)
     allow_for_padding(build.code)
 

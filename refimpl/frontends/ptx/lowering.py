@@ -258,8 +258,10 @@ def _unshared(
 def _get(frame: CallFrame, operand: Operand, formal: Variable) -> Expr:
     build, type = frame.build, type_named(formal.type)
     if _is_in_memory(operand):
-        return Expr(build, build.load(frame.address(operand).register, type.dtype))
-    return frame.read(operand, type)
+        value = Expr(build, build.load(frame.address(operand).register, type.dtype))
+    else:
+        value = frame.read(operand, type)
+    return build.hidden_from_ptxas(value, by_call=True)
 
 
 def _put(frame: CallFrame, operand: Operand, value: Expr, formal: Variable) -> None:

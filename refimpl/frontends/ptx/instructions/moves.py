@@ -2,8 +2,9 @@
 
 from refimpl.frontends.ptx.alignment import check_alignment
 from refimpl.frontends.ptx.datatypes import PtxType, type_named
+from refimpl.frontends.ptx.frame import CallFrame
 from refimpl.frontends.ptx.instructions.forms import PtxInstruction, lowers
-from refimpl.frontends.ptx.module import Group, Operand
+from refimpl.frontends.ptx.module import Group, Operand, names_in
 from refimpl.frontends.ptx.spaces import is_in
 from refimpl.ir.errors import Malformed
 from refimpl.ir.expression import Expr
@@ -65,9 +66,18 @@ def _load(instruction: PtxInstruction) -> None:
     build, operands = instruction.build, instruction.operands(2 + instruction.has("L2::cache_hint"))
     type, results = _parts(instruction, operands[0])
     places = _places(instruction, operands[1], len(results), type.size)
+    frame, is_parameter = instruction.frame, bool(instruction.chosen(_PARAMETERS))
     for result, place in zip(results, places, strict=True):
         value = build.shown(Expr(build, build.load(place.register, type.dtype)))
-        instruction.frame.write(result, value, type, may_be_wider=True)
+        if not instruction.has("local") and not (is_parameter and _is_kernels(frame, operands[1])):
+            value = build.hidden_from_ptxas(value, by_call=is_parameter)
+        frame.write(result, value, type, may_be_wider=True)
+
+
+def _is_kernels(frame: CallFrame, parameter: Operand) -> bool:
+    """Whether this address of a parameter is not that of a call's argument or result."""
+    variables = {name.variable for name in names_in(parameter)} - {*frame.function.parameters}
+    return frame.function.is_entry and not any(each and each.space == "param" for each in variables)
 
 
 @lowers(f"st [global|local|param|param::func] [wb|cg|cs|wt] {_HINTS} {_STORED}")
