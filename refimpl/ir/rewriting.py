@@ -69,6 +69,11 @@ class Rewriter(Builder):
         value = self.code.constants.get(x.register)
         return None if value is None else float(value)
 
+    def are_same(self, a: Expr, b: Expr) -> bool:
+        """Whether they are one register, or casts of one."""
+        casts = ((x, self.source(x, Opcode.BITCAST)) for x in (a, b))
+        return len({cast.operands[0] if cast else x.register for x, cast in casts}) == 1
+
     def is_uniform(self, x: Expr) -> bool:
         """Whether it is a constant, or one of the launch's parameters."""
         source = self.source(x, Opcode.LOAD, Opcode.BITCAST)

@@ -24,10 +24,10 @@ def note_loops(code: Routine) -> None:
         return
     operations = [each for block in dict.fromkeys(looping) for each in block.operations]
     products = {each.result for each in operations if is_plain(each, Opcode.MUL)}
-    copies = (each for each in operations if each.opcode is Opcode.COPY)
-    carried = {each.result for each in copies if each.operands[0] in products}
-    varying = spread(code, _read_at_run_time(code))
-    for each in operations:
+    varying, carried = spread(code, _read_at_run_time(code)), set[Register | None]()
+    for each in reversed(operations):  # so that `carried` has what is set later in the loop
+        if each.opcode is Opcode.COPY and each.operands[0] in products:
+            carried.add(each.result)
         if is_plain(each, Opcode.ADD, Opcode.SUB) and not carried.isdisjoint(each.operands):
             code.caveats.append((each.site, _CARRIED_PRODUCT))
         elif _may_fold(each) and varying.isdisjoint(each.operands):

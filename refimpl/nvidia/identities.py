@@ -1,5 +1,6 @@
 """The identities that ptxas applies, though they do not hold for every bit."""
 
+from refimpl.formats import F32
 from refimpl.ir.expression import Expr
 from refimpl.ir.opcodes import Opcode
 from refimpl.ir.rewriting import Rewriter
@@ -38,12 +39,6 @@ def negated_twice(build: Rewriter, operation: Operation, *operands: Expr) -> Exp
     return negation(build, operands[0], flushes=bool(operation.attributes.flushes))
 
 
-def extreme_of_one(build: Rewriter, operation: Operation, *operands: Expr) -> Expr | None:
-    if operation.opcode in (Opcode.MIN, Opcode.MAX) and not operation.attributes.flushes:
-        return operands[0] if len(set(operation.operands)) == 1 else None
-    return None
-
-
 def clamp_to_unit(build: Rewriter, operation: Operation, *operands: Expr) -> Expr | None:
     """min(max(x, 0), 1) in either order is `.sat`, which makes 0 of a NaN."""
     bounds = {Opcode.MIN: 1, Opcode.MAX: 0}
@@ -76,4 +71,34 @@ def reciprocal(build: Rewriter, operation: Operation, *operands: Expr) -> Expr |
     return None
 
 
-RULES = (reciprocal, times_one, negated_twice, extreme_of_one, clamp_to_unit)
+def of_one_value_twice(build: Rewriter, operation: Operation, *operands: Expr) -> Expr | None:
+    """x < x, min(x, x), and a choice between x and x."""
+    opcode = operation.opcode
+    if len(operands) < 2 or not build.are_same(*operands[-2:]):
+        return None
+    if opcode in (Opcode.LT, Opcode.GT):
+        return Expr(build, build.code.constant(False))
+    is_choice = opcode in (Opcode.MIN, Opcode.MAX, Opcode.SELECT)
+    return operands[-1] if is_choice and not operation.attributes.flushes else None
+
+
+def select_of_a_sign_change(build: Rewriter, operation: Operation, *operands: Expr) -> Expr | None:
+    """An f32 select changes its operand's sign itself, so a NaN keeps its other bits."""
+    if operation.opcode is not Opcode.SELECT or operands[1].dtype != F32.dtype:
+        return None
+
+    def moved(x: Expr) -> Expr:
+        change = build.source(x, Opcode.NEG, Opcode.ABS)
+        if change is None or change.attributes.flushes:
+            return x
+        bits = moved(*build.operands(change)).bits
+        is_negation = change.opcode is Opcode.NEG
+        return (bits ^ F32.sign_mask if is_negation else bits & F32.magnitude_mask).view(x.dtype)
+
+    build.is_auxiliary = True
+    sides = tuple(moved(x).register for x in operands[1:])
+    operation.operands = (operation.operands[0], *sides)
+    return None
+
+
+RULES = (reciprocal, times_one, negated_twice, clamp_to_unit)
