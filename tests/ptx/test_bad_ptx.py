@@ -53,6 +53,11 @@ def error_in(body):
         ("call missing;", "missing, a function that the file does not define"),
         ("call at, (x), shape;", "a call through at; indirect calls are"),
         ("mov.u64 at, again;", "the address of again; indirect calls are"),
+        ("max.f32 y, x, x, x;", "max of three numbers, which sm_90 lacks"),
+        (
+            ".global .b32 t[4]; mov.u64 at, t; mad.wide.u32 at, x, 4, at; st.b32 [at], x;",
+            "a store to the .global variable t",
+        ),
         ("ld.global.b32 y, [r];", "a 32-bit address"),
     ],
 )

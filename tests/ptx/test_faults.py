@@ -32,7 +32,6 @@ def faults_of(body, before=TABLE, **options):
         ),
         ("ld.global.v4.b32 {y, r, s, _}, [table+8];", "misaligned", 8, "reads 16 bytes"),
         ("ld.global.b32 y, [table+32];", "out-of-bounds", 8, "outside the .global variable table"),
-        ("mov.b32 y, x; st.global.b32 [table], x;", "read-only", 8, "writes to the .global"),
         ("mov.b32 y, x; setp.gt.u32 p, x, 5; @p trap;", "trap", 2, "invocation 6 reaches a trap"),
         (
             "mov.b32 y, x; ways: .branchtargets a, a; brx.idx x, ways; a:",

@@ -102,7 +102,7 @@ def test_what_the_interpreter_refuses_can_still_be_read():
         shfl.sync.bfly.b32 %r1|p, %r0, 16, 31, -1; vadd.s32.u32.s32.sat %r1, -%r2.b0, %r3.h1;
         cp.async.cg.shared::cta.global.L2::128B [room+16], [%rd0], 16;
         shape: .callprototype (.param .b32 _) _ (.param .b32 _); call (%r1), %rd1, (%r2), shape;
-        ld.param.u64 %rd0, [s+8]; atom.global.add.f32 %r0, [%rd0], 1.0;
+        mov.b64 %rd1, s; ld.param.u64 %rd0, [%rd1+8]; atom.global.add.f32 %r0, [%rd0], 1.0;
     }}
     .section .debug_info {{ .b32 .debug_abbrev .b8 1, 2 $L: .b64 $L+4 }}\0"""
     module = read_module(text.encode(), "k.ptx")

@@ -8,6 +8,7 @@ from refimpl.frontends.ptx.module import (
     DEEPEST_CALL,
     MOST_STATEMENTS,
     Address,
+    Name,
     Operand,
     PtxFunction,
     PtxModule,
@@ -75,7 +76,8 @@ class _Flows:
     def __init__(self, module: PtxModule, room: int) -> None:
         self._module, self._room = module, room  # for the statements of the functions it calls
         self._onward: dict[Hashable, set[Hashable]] = defaultdict(set)
-        self._added_into: dict[Hashable, set[Hashable]] = defaultdict(set)  # as second operand
+        self._added_into: set[tuple[Hashable, Hashable]] = set()  # second operands, and their sums
+        self._holders: dict[Hashable, Hashable] = {}
         self._offsets: dict[Hashable, set[int]] = defaultdict(set)
         self.accesses: set[tuple[Hashable, AddressUse]] = set()
         self.converted: set[Hashable] = set()  # by cvta
@@ -90,7 +92,7 @@ class _Flows:
         while waiting:
             source = waiting.pop()
             new = self._onward[source] - found
-            new -= set() if by_addends else self._added_into[source]
+            new = {each for each in new if by_addends or (source, each) not in self._added_into}
             found |= new
             waiting += new
         return found
@@ -104,16 +106,29 @@ class _Flows:
             elif opcode == "call":
                 self._call(statement, calls, (*calls, index))
             elif operands and {"u64", "s64", "b64", "wide"}.intersection(statement.modifiers):
-                carriers = _CARRIERS.get(opcode, ())
-                for position, operand in enumerate(operands[1:], 1):
-                    sources = _keys(operand, calls)
-                    if position in carriers:
-                        self._join(sources, _keys(operands[0], calls))
-                        for source in sources if (opcode, position) == ("add", 2) else ():
-                            self._added_into[source].update(_keys(operands[0], calls))
-                        self.converted.update(sources if opcode == "cvta" else ())
-                    elif opcode in _OF_NUMBERS and 0 not in operands:  # not a test for null
-                        self.numbers.update(sources)
+                self._compute(opcode, operands, calls)
+
+    def _compute(self, opcode: str, operands: tuple[Operand, ...], calls: tuple[int, ...]) -> None:
+        results = _keys(operands[0], calls)
+        for position, operand in enumerate(operands[1:], 1):
+            sources = _keys(operand, calls)
+            if position in _CARRIERS.get(opcode, ()):
+                self._join(sources, results)
+            elif opcode in _OF_NUMBERS and 0 not in operands:  # not a test for null
+                self.numbers.update(sources)
+            if opcode == "cvta":
+                self.converted.update(sources)
+            elif opcode == "mov":
+                self._name_cells(operand, operands[0], calls)
+            elif (opcode, position) == ("add", 2):
+                self._added_into.update((source, each) for source in sources for each in results)
+
+    def _name_cells(self, source: Operand, result: Operand, calls: tuple[int, ...]) -> None:
+        """A struct is often read through a register that holds its parameter's address."""
+        if isinstance(source, Name) and source.variable and isinstance(result, Name):
+            (own,), (copy,) = _keys(source, calls), _keys(result, calls)
+            if source.variable.space == "param" or own in self._holders:
+                self._holders[copy] = self._holders.get(own, own)
 
     def _join(self, sources: Iterable[Hashable], targets: Iterable[Hashable]) -> None:
         for source in sources:
@@ -135,7 +150,7 @@ class _Flows:
         self.accesses.add((base, AddressUse(loads, stores)))
         if modifiers[-1] in ("u64", "s64", "b64"):
             for n, value in enumerate(_keys(operands[opcode == "st"], calls)):
-                cell = self._cell(base, address.offset + 8 * n)
+                cell = self._cell(self._holders.get(base, base), address.offset + 8 * n)
                 self._join(*(([value], [cell]) if opcode == "st" else ([cell], [value])))
 
     def _call(self, call: Statement, outer: tuple[int, ...], inner: tuple[int, ...]) -> None:

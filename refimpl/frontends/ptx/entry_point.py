@@ -14,7 +14,7 @@ from refimpl.frontends.ptx.datatypes import type_named
 from refimpl.frontends.ptx.lowering import PtxLowering
 from refimpl.frontends.ptx.module import MOST_STATEMENTS, PtxFunction, PtxModule, Variable
 from refimpl.frontends.ptx.registers import allow_for_padding, start_unset
-from refimpl.frontends.ptx.spaces import Spaces
+from refimpl.frontends.ptx.spaces import Spaces, stores_to_tables
 from refimpl.frontends.supplied import Supplied, parameter_key
 from refimpl.ir import pipeline
 from refimpl.ir.errors import Unsupported
@@ -48,6 +48,8 @@ def prepare(
         lowering = PtxLowering(module, file, kernel)
         with lowering.placed(kernel.line, kernel.name):
             _lower(lowering, module, kernel, slots, supplied)
+        for store, table in stores_to_tables(lowering.build.code):
+            raise lowering.refusal(Unsupported(f"a store to {table.name}"), store.site)
         return EntryPoint(
             name=kernel.name,
             slots=slots,

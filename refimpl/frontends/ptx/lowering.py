@@ -54,14 +54,19 @@ class PtxLowering:
         try:
             yield
         except Unsupported as error:
-            site, name = self.build.site, self._module.name
-            place = f"{name}:{line}" if site.file in (None, name) else f"{site} (PTX line {line})"
-            subject = error.family if isinstance(error, UnsupportedFamily) else "it is"
-            message = f"{place} uses {error}; {subject} not supported by the interpreter"
-            prefix = "" if place.startswith(self._file) else f"{self._file}: "
-            raise InputError(prefix + message, error.kind) from None
+            raise self.refusal(error, self.build.site, line) from None
         except Malformed as error:
             raise damaged(self._module.name, line, f"{shortened(what)}: {error}") from None
+
+    def refusal(self, error: Unsupported, site: Site, line: int | None = None) -> InputError:
+        """`line` is that of the PTX."""
+        place, name = str(site), self._module.name
+        if line:
+            place = f"{name}:{line}" if site.file in (None, name) else f"{site} (PTX line {line})"
+        subject = error.family if isinstance(error, UnsupportedFamily) else "it is"
+        message = f"{place} uses {error}; {subject} not supported by the interpreter"
+        prefix = "" if place.startswith(self._file) else f"{self._file}: "
+        return InputError(prefix + message, error.kind)
 
     def inline(self, frame: CallFrame, outer: Site | None = None) -> None:
         """`outer` is the user's line that calls it. What is built next follows its return."""

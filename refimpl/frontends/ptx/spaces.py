@@ -13,7 +13,15 @@ from refimpl.frontends.ptx.refusals import SHARED_MEMORY, TEXTURES, UnsupportedF
 from refimpl.ir.errors import Malformed, Unsupported
 from refimpl.ir.expression import Expr
 from refimpl.ir.opcodes import PLAIN, Opcode
-from refimpl.ir.routine import SEGMENT_SHIFT, U64, BasicBlock, Operation, Segment, address_of
+from refimpl.ir.routine import (
+    SEGMENT_SHIFT,
+    U64,
+    BasicBlock,
+    Operation,
+    Routine,
+    Segment,
+    address_of,
+)
 
 _WINDOWS = ("global", "param", "const", "local", "shared")
 _WINDOW = 1 << 17  # segments; the builder's budget keeps them fewer
@@ -105,6 +113,19 @@ class Spaces:
         """A function's is null: a call through it is refused."""
         address = self._placed(name.variable) + name.offset if name.variable else 0
         return address if name.byte is None else address >> 8 * name.byte & 255
+
+
+def stores_to_tables(code: Routine) -> Iterator[tuple[Operation, Segment]]:
+    """Those whose address is plainly worked out from that of a module's variable."""
+    places = ((register, code.place_of(register)) for register in code.constants)
+    targets = {register: code.segments[at[0]] for register, at in places if at}
+    tables = {register: each for register, each in targets.items() if each.data is not None}
+    for operation in code.operations():
+        table = next((tables[each] for each in operation.operands if each in tables), None)
+        if operation.opcode is Opcode.STORE and operation.operands[0] in tables:
+            yield operation, tables[operation.operands[0]]
+        elif table and operation.opcode is Opcode.IADD and operation.result is not None:
+            tables[operation.result] = table
 
 
 def _shape(variable: Variable) -> tuple[int, ...]:

@@ -2,6 +2,7 @@
 
 from refimpl.formats import get_format
 from refimpl.frontends.ptx.instructions.forms import ROUNDING, PtxInstruction, lowers
+from refimpl.ir.errors import Unsupported
 from refimpl.ir.expression import Expr, call, where
 from refimpl.ir.opcodes import Opcode
 from refimpl.nvidia.instructions import saturated
@@ -104,6 +105,8 @@ def _copysign(instruction: PtxInstruction) -> None:
 )
 def _extreme(instruction: PtxInstruction) -> None:
     opcode = Opcode[instruction.opcode.upper()]
+    if instruction.operand_count == 4:
+        raise Unsupported(f"{instruction.opcode} of three numbers, which sm_90 lacks")
 
     def lane(a: Expr, b: Expr) -> Expr:
         if instruction.has("xorsign"):

@@ -31,7 +31,7 @@ class PtxInstruction:
     def __init__(self, frame: CallFrame, statement: Statement, label: int) -> None:
         self.frame, self.build, self.label = frame, frame.build, label
         self.opcode, self.modifiers = statement.opcode, statement.modifiers
-        self._operands = statement.operands
+        self._operands, self.operand_count = statement.operands, len(statement.operands)
         self.type_names = [each for each in self.modifiers if _TYPE.fullmatch(each)]
 
     @property
@@ -55,8 +55,8 @@ class PtxInstruction:
         return next((_ROUNDINGS[each] for each in named if each in _ROUNDINGS), "rte")
 
     def operands(self, count: int) -> tuple[Operand, ...]:
-        if len(self._operands) != count:
-            raise Malformed(f"it takes {count} operands, not {len(self._operands)}")
+        if self.operand_count != count:
+            raise Malformed(f"it takes {count} operands, not {self.operand_count}")
         return self._operands
 
     def sources(self, *types: PtxType | str) -> list[Expr]:
