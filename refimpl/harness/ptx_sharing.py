@@ -5,6 +5,7 @@ Branches are ignored, so a loop shows its first round.
 """
 
 import itertools
+from bisect import bisect
 from collections import Counter
 from collections.abc import Collection, Iterator
 
@@ -45,7 +46,7 @@ def sharing(kernel: PtxFunction, outputs: Collection[int]) -> Sharing:
     if term == (_BLOCK, _THREADS):
         return found._replace(thread_bytes=share)
     if len(term) == 2 and term[0] == _BLOCK and term[1].isdecimal():
-        return plain._replace(row=int(term[1]))
+        return plain._replace(row=int(term[1]), loops=_stores_in_a_loop(kernel))
     if term != (_BLOCK,):
         return plain
     if fixed is None and _THREADS not in integers.read:
@@ -56,6 +57,20 @@ def sharing(kernel: PtxFunction, outputs: Collection[int]) -> Sharing:
     # Blocks that overlap are a fault, which no launch should hide.
     is_likely = threads % _WARP == 0 and 0 < threads <= LARGEST_BLOCK and gap * threads <= share
     return found._replace(block_bytes=share, threads=threads) if is_likely else plain
+
+
+def _stores_in_a_loop(kernel: PtxFunction) -> bool:
+    stores = [
+        at
+        for at, each in enumerate(kernel.statements)
+        if "global" in each.modifiers and each.opcode == "st"
+    ]
+    for end, each in enumerate(kernel.statements):
+        for label in names_in(each.operands[0]) if each.opcode == "bra" and each.operands else ():
+            start = each.labels.find(label.text)
+            if isinstance(start, int) and bisect(stores, start - 1) < bisect(stores, end):
+                return True
+    return False
 
 
 def _of_block(value: _Polynomial) -> list[_Term]:

@@ -127,7 +127,7 @@ class _FloatUses:
 
     def __init__(self, function: PtxFunction) -> None:
         self._readers, self._writers = defaultdict(list), defaultdict(list)
-        for statement in function.statements:
+        for statement in (each for each in function.statements if len(each.operands) > 1):
             for name in _written(statement):
                 self._writers[name].append(statement)
             for name in _read(statement):
@@ -174,14 +174,10 @@ def _only(types: Iterable[str]) -> str | None:
 
 
 def _written(statement: Statement) -> list[str]:
-    targets = statement.operands[: _has_result(statement)]
+    targets = statement.operands[: statement.opcode != "st"]
     return [name.text for each in targets for name in names_in(each)]
 
 
 def _read(statement: Statement) -> list[str]:
-    sources = statement.operands[_has_result(statement) :]
+    sources = statement.operands[statement.opcode != "st" :]
     return [name.text for each in sources for name in names_in(each)]
-
-
-def _has_result(statement: Statement) -> bool:
-    return statement.opcode != "st" and len(statement.operands) > 1

@@ -132,6 +132,7 @@ class Sharing(NamedTuple):
     thread_bytes: int = 0  # each thread's share, whatever the size of a block
     block_bytes: int = 0  # or else each block's share
     row: int | None = None  # or else the position of the number that says how long that share is
+    loops: bool = False  # so that such a row may have any length
     gap: int = 0  # from one thread's first store to its neighbour's
     # By position, the numbers that an index is compared with, and how much each one counts for.
     counts: tuple[tuple[int, int], ...] = ()

@@ -62,6 +62,14 @@ KERNEL with_pointers(Tensors t) { if (ID < t.n) t.y[ID] = -t.x[ID]; }
 KERNEL first_row(float *y, const float *x, int d) {
     for (int i = threadIdx.x; i < d; i += blockDim.x) y[blockIdx.x * d + i] = -x[i];
 }
+KERNEL short_rows(const float *x, float *y, int d) {
+    for (int k = 0; k < 2; k++)
+        y[blockIdx.x * d + 2 * threadIdx.x + k] = -x[blockIdx.x * d + 2 * threadIdx.x + k];
+}
+KERNEL unchecked(const float *x, float *y, int n) { y[ID] = -x[ID]; }
+KERNEL whole_tail(const float *x, float *y, int n) {
+    if (4 * ID < n) ((float4 *)y)[ID] = neg(((const float4 *)x)[ID]);
+}
 KERNEL late(const float *x, float *y, int n) { if (ID <= n) y[ID] = -x[ID]; }
 KERNEL no_block_size(const float *x, float *y, int n) {
     const int i = blockIdx.x + threadIdx.x;
@@ -139,10 +147,22 @@ def test_each_block_takes_a_row(files):
     assert run(files["ptx"], "rows", count=1500, args="out, x, 100").passed
 
 
+def test_a_row_that_no_loop_goes_over_has_a_length_that_only_the_user_knows(files):
+    with pytest.raises(refimpl.InputError, match=r"(?s)cannot tell.*--args 'x, out, 0'"):
+        run(files["ptx"], "short_rows")
+    assert run(files["ptx"], "short_rows", args="x, out, 512").passed
+
+
+def test_a_kernel_with_no_tail_passes_on_whole_vectors(files):
+    assert run(files["ptx"], "whole_tail", count=1500).passed
+
+
 @pytest.mark.parametrize(
     ("entry", "symptom"),
     [
-        ("late", "stops too late"),
+        ("late", "writes outside"),
+        ("unchecked", "writes outside"),
+        ("whole_tail", "writes outside"),
         ("first_row", "FAIL  rule bits"),
         ("no_block_size", "never written"),
         ("no_block", "never written"),

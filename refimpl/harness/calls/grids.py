@@ -7,6 +7,7 @@ from refimpl.harness.interfaces.interface import Convention
 from refimpl.harness.interfaces.syntax import read_exprs
 from refimpl.harness.signature import Signature
 
+UNKNOWN = "0"
 _WIDEST_VECTOR = 16  # elements
 
 
@@ -15,7 +16,7 @@ def count_texts(output: Format, signature: Signature) -> dict[int, str]:
     if (sharing := signature.sharing) is None:
         return {}
     if sharing.row is not None:
-        return {sharing.row: "shape[-1]"}
+        return {sharing.row: "shape[-1]" if sharing.loops else UNKNOWN}
     units = {position: size // output.size for position, size in sharing.counts}
     return {position: f"cdiv(n, {unit})" if unit > 1 else "n" for position, unit in units.items()}
 

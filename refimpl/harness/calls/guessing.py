@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from refimpl.harness.calls.grids import count_texts
+from refimpl.harness.calls.grids import UNKNOWN, count_texts
 from refimpl.harness.calls.scope import OUT
 from refimpl.harness.interfaces.interface import Convention
 from refimpl.harness.interfaces.syntax import read_exprs
@@ -66,7 +66,7 @@ def guess(call: Call, convention: Convention, signature: Signature) -> Guess:
     others = [each for each in (*formals, *push) if each.is_used and each.kind in _NUMBERS]
     known = {leaf: counts[x.number] for x in others if x.number in counts for leaf in _leaves(x)}
     numbers = _Numbers(call, [leaf for each in others for leaf in _leaves(each)], known)
-    is_sure &= numbers.are_explained
+    is_sure &= numbers.are_explained and UNKNOWN not in known.values()
     is_sure &= not (numbers.has_count and any(each.kind is Kind.IMAGE for each in formals))
     texts = {}
     if formals or getattr(convention, flag) is None:

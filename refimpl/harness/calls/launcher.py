@@ -9,7 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from refimpl.errors import InputError
-from refimpl.harness.calls.evaluation import OutOfRangeError
+from refimpl.harness.calls.evaluation import OutOfRangeError, whole
 from refimpl.harness.calls.scope import TEXEL, Callee, Scope
 from refimpl.harness.calls.wording import with_signature
 from refimpl.harness.launch import GUARD, OFFSET_ALIGNMENT, Batch, Dispatch, Image, LaunchLimits
@@ -249,6 +249,12 @@ class Launcher(Callee):
         """How many places a launch for `n` of them may write."""
         if self.is_shaped:
             return round_up(n, self.unit or (self.width if self.whole_steps else 1))
+        if sharing := self.signature.sharing:
+            # CUDA launches whole blocks, so a kernel that is told n must always stop there.
+            if self.unit is not None:
+                return round_up(n, self.unit)
+            if sharing.row is not None:
+                return round_up(n, max(whole(self.usual_scope().values[sharing.row]), 1))
         # Work-items that only round the grid up may write: the kernel did not ask for them.
         # One that is told n, and has some of it to do, must stop there.
         reach = math.prod(grid) * self.step
