@@ -67,6 +67,7 @@ def test_storing_what_was_never_set_is_a_fault(body):
         "cvt.u16.u32 l, x; mov.b32 r, {l, h}; add.f16x2 r, r, r; and.b32 y, r, 0xFFFF;",
         ".local .align 4 .b8 a[8]; st.local.b8 [a], x; ld.local.b32 r, [a];"
         "st.local.b32 [a+4], r; ld.local.u8 y, [a+4];",
+        "and.b32 r, s, 0xFFFE; prmt.b32 y, x, r, 0x7531; and.b32 y, y, 0xFFFF;",
         "setp.gt.u32 p, x, 2; @p mov.b32 r, 1; selp.b32 y, r, 0, p;",
     ],
 )

@@ -72,7 +72,7 @@ class CallFrame:
             if len(items) == 1:
                 return self._value(items[0], type)
             part = _part_of(type, len(items))
-            return build.packed([self.read(self._or_zero(each), part) for each in items])
+            return build.packed([self.read(self.or_zero(each), part) for each in items])
         if operand.sign == "!" and type.dtype == BOOL:
             return ~self.read(operand._replace(sign=""), type)
         if operand.sign:
@@ -88,16 +88,18 @@ class CallFrame:
         value = self.registers.read(self._key(operand), _held_as(operand.variable))
         return value.bits + operand.offset if operand.offset else value
 
-    def _or_zero(self, part: Operand) -> Operand:
-        """Compilers fill the unused half of a pair from a register that nothing sets."""
-        is_register = isinstance(part, Name) and part.variable and part.variable.space == "reg"
-        return 0 if isinstance(part, Name) and is_register and part[:2] not in self._set else part
+    def or_zero(self, bits: Operand) -> Operand:
+        """Compilers fill the unused part of a word from a register that nothing ever sets."""
+        if isinstance(bits, Name) and bits.variable and bits.variable.space == "reg":
+            return bits if (bits.text, bits.variable) in self._set else 0
+        return bits
 
     @cached_property
     def _set(self) -> set[object]:
         statements = (each for each in self.function.statements if each.operands)
-        names = (name[:2] for each in statements for name in names_in(each.operands[0]))
-        return {*names, *((each.name, each) for each in self.function.parameters)}
+        names = (name for each in statements for name in names_in(each.operands[0]))
+        parameters = {(each.name, each) for each in self.function.parameters}
+        return {*parameters, *((each.text, each.variable) for each in names)}
 
     def write(
         self, operand: Operand, value: Expr, type: PtxType, *, may_be_wider: bool = False

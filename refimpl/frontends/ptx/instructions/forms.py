@@ -64,8 +64,10 @@ class PtxInstruction:
         values = []
         for operand, given in zip(self.operands(1 + len(types))[1:], types, strict=True):
             type = type_named(given) if isinstance(given, str) else given
-            value = self.frame.read(operand, type)
-            values.append(value.bits if type.is_untyped else value)
+            if type.is_untyped:
+                values.append(self.frame.read(self.frame.or_zero(operand), type).bits)
+            else:
+                values.append(self.frame.read(operand, type))
         return values
 
     def give(self, value: Expr) -> None:
