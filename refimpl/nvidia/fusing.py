@@ -29,14 +29,15 @@ class _Fusing:
 
     def _uses(self, value: Operation, is_negated: bool = False) -> Iterator[_Use]:
         for user in dict.fromkeys(self.build.users[value.result]):
-            if user.opcode is Opcode.NEG and user.attributes.flushes in (
-                False,
-                value.attributes.flushes,
-            ):
+            if user.opcode is Opcode.NEG and self._sees_through(user, value):
                 yield from self._uses(user, not is_negated)
             else:
                 sides = (n for n, register in enumerate(user.operands) if register == value.result)
                 yield from (_Use(user, side, is_negated) for side in sides)
+
+    def _sees_through(self, negation: Operation, value: Operation) -> bool:
+        is_single = self.build.code.type_of(value) == F32.dtype
+        return not negation.attributes.flushes or (is_single and bool(value.attributes.flushes))
 
     def _is_in_reach(self, product: Operation, user: Operation) -> bool:
         """A product moves to another stretch only if that keeps no more registers busy."""

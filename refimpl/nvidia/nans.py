@@ -45,7 +45,7 @@ def _ranks(code: Routine) -> _Ranks:
     """
     ranks, assignments = _Ranks(), code.assignments()
     for age, each in enumerate(code.operations()):
-        if assignments[each.result] > 1 or each.opcode in _MERGING:
+        if assignments[each.result] > 1 or (each.opcode in _MERGING and not each.attributes.opaque):
             ranks.setdefault(each.result, (1, -age))
         elif each.opcode in (Opcode.NEG, Opcode.ABS, Opcode.BITCAST):
             ranks[each.result] = ranks.get(each.operands[0], _LAST)

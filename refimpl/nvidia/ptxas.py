@@ -16,7 +16,7 @@ def rewrite(code: Routine) -> None:
     rewrite_by(
         code, pairs.unpacked, of_constants, approximations.on_the_host, approximations.expanded
     )
-    rewrite_by(code, of_constants, *identities.RULES)
+    rewrite_by(code, of_constants, *identities.RULES, caveats.note_identities)
     fuse(code)
     rewrite_by(code, identities.select_of_a_sign_change)
     caveats.note_loops(code)
