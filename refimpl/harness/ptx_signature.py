@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
+from refimpl.errors import InputError
 from refimpl.formats import BF16, F8E4M3, F8E5M2, F16, F32, F64
 from refimpl.frontends.ptx.addresses import AddressUse, address_uses
 from refimpl.frontends.ptx.module import Group, PtxFunction, Statement, Variable, names_in
@@ -26,6 +27,7 @@ _CUDA_TYPE = re.compile(
 
 def ptx_signature(kernel: PtxKernel) -> Signature:
     function = kernel.function
+    _check_constants(kernel)
     uses = address_uses(kernel.module, function)
     last_used = max((n for (n, _), use in uses.items() if any(use)), default=-1)
     # Triton adds pointers to scratch memory, which a launch need not give.
@@ -44,6 +46,8 @@ def ptx_signature(kernel: PtxKernel) -> Signature:
             formal = Formal(Place.POSITION, n, Kind.OTHER, type="a struct that holds a pointer")
         elif len(kernel.types) == len(function.parameters):
             formal = _from_source(n, kernel.types[n], use or AddressUse())
+            if formal.kind is Kind.VALUE and not (formal.scalar or variable.shape):  # an enum
+                formal = replace(_from_ptx(n, variable, None, floats), type=formal.type)
         else:
             formal = _from_ptx(n, variable, None if variable.shape else use, floats)
         formals.append(replace(formal, name="".join(names[n : n + 1]), is_optional=n >= count))
@@ -55,6 +59,16 @@ def ptx_signature(kernel: PtxKernel) -> Signature:
         largest_group=math.prod(function.largest_size or [LARGEST_BLOCK]),
         sharing=sharing(function, [n for (n, _), use in uses.items() if use.stores]),
     )
+
+
+def _check_constants(kernel: PtxKernel) -> None:
+    operands = (x for each in kernel.function.statements for x in each.operands)
+    for variable in (name.variable for operand in operands for name in names_in(operand)):
+        if variable and variable.space == "const" and variable.initialiser is None:
+            raise InputError(
+                f"{kernel.name} reads the __constant__ variable {variable.name}, which is left "
+                "for host code to fill, and that is never run. Give it values where it is declared"
+            )
 
 
 def _buffer(position: int, use: AddressUse) -> Formal:
@@ -71,6 +85,7 @@ def _buffer(position: int, use: AddressUse) -> Formal:
 def _from_source(position: int, type: ParameterType, use: AddressUse) -> Formal:
     spelling, star, _ = type.spelling.rpartition("*")
     plain = re.sub(r"\b(const|volatile)\b|<unnamed>::", "", spelling or type.spelling).strip()
+    plain = plain.replace("__nv_bool", "bool")
     scalar, lanes = _scalar(plain, type.size)
     if star:
         formal = _buffer(position, use)

@@ -173,6 +173,17 @@ def test_a_name_that_settles_nothing(entry, message):
         load(SEVERAL, entry=entry)
 
 
+@pytest.mark.parametrize("start", ["", "#include <cuda_runtime.h>\n", "int main() {}\n"])
+def test_the_version_is_defined_as_under_nvcc(start):
+    text = f"{start}#if CUDART_VERSION >= 11000\n{kernel('1')}#else\n{kernel('0')}#endif\n"
+    assert load(text)(X)[0] == 1
+
+
+def test_a_bool_and_an_enum_are_numbers():
+    head = "enum Mode { A, B, C }; __global__ void k(float *x, float *y, bool on, Mode m, int n)"
+    assert load(kernel("x[i] * 0 + 10 * on + m", head), args="x, out, 1, 2, n")(X)[0] == 12
+
+
 def test_macros_folders_a_preamble_and_nvccs_options():
     write({"inc/b.h": "#define B 20", "first.h": "#define C 300", "more/d.h": "#define D 4000"})
     text = "#include <b.h>\n#include <d.h>\n" + kernel("A + B + C + D")
@@ -205,6 +216,7 @@ def test_a_file_as_windows_saves_it(encoding):
         ("\n" + kernel("x[i] +"), 3, "k.cu(2): error"),
         (kernel("x[i]", "void k(const float *x, float *y, int n)"), 2, "has no kernel"),
         (kernel("(__syncthreads(), x[i])"), 2, "k.cu:1"),
+        ("__constant__ float gain;" + kernel("gain * x[i]"), 2, "variable gain, which is left"),
         ("", 2, "is empty"),
     ],
 )

@@ -23,6 +23,8 @@ _STANDARD = Path(__file__).with_name("standard.cuh")
 _ARCHITECTURE = re.compile(r"-arch|--gpu-architecture")
 _UNFUSED = re.compile(r"(^|[ ,=])--?fmad[= ]false")
 _FUSIBLE = re.compile(rb"\b(add|sub|mul)((?:\.ftz)?(?:\.sat)?\.b?f(?:16|32|64)(?:x2)?\s)")
+# nvcc defines this for every file, and kernels choose their code by it.
+_VERSION = "#define CUDART_VERSION (__CUDACC_VER_MAJOR__ * 1000 + __CUDACC_VER_MINOR__ * 10)\n"
 _ADVICE = (
     "NVRTC was given only the device code that the kernel needs. Name any folder of headers with "
     "-I. If the file builds with nvcc, give --compiler nvcc."
@@ -104,7 +106,7 @@ class CudaCompiler:
 
     def _as_it_is(self, ending: str, is_cubin: bool) -> bytes:
         return self._nvrtc.compile(
-            _including(self._paths) + ending, self._options(is_cubin), is_cubin
+            _VERSION + _including(self._paths) + ending, self._options(is_cubin), is_cubin
         )
 
     @cached_property
