@@ -5,9 +5,9 @@ from typing import Any
 
 from refimpl.decoding import decode_text
 from refimpl.errors import InputError
+from refimpl.frontends.ptx.locations import LocationReader
 from refimpl.frontends.ptx.module import (
     Labels,
-    Location,
     Name,
     PtxFunction,
     PtxModule,
@@ -20,15 +20,12 @@ from refimpl.frontends.ptx.tokens import END, Tokens, shortened
 from refimpl.ir.errors import Malformed
 from refimpl.layout import Triple
 
-_DEEPEST = 200  # of braces, and of inlining as far as it is followed
+_DEEPEST = 200  # of braces
 _LINKAGES = (".visible", ".extern", ".weak", ".common")
 _SPACES = (".reg", ".param", ".local", ".global", ".const", ".shared", ".tex")
 _HANDLES = (".texref", ".samplerref", ".surfref")
 _TYPE = re.compile(r"\.([bsu](8|16|32|64)|b128|f(32|64)|b?f16(x2)?|pred)")
-_FILE_ESCAPE = re.compile(rb"\\([0-3][0-7]{2}|.)")
-_CALLER = re.compile(r"@\[ ([^@]+?):(\d{1,9})(?::\d+)? ")
-_LONGEST_COMMENT = 2000
-_MEMBER = re.compile(r"(.*\D)(\d{1,20})")
+_MOST_DIGITS = 20  # of a register's number
 
 
 def read_module(data: bytes, name: str) -> PtxModule:
@@ -50,8 +47,7 @@ class _Reader:
         self._tokens, self._module = tokens, module
         self._operands = OperandReader(tokens, self._find)
         self._scopes = [module.variables]  # a family's key is its name and a <
-        self._location: Location | None = None
-        self._locations: dict[tuple[int, ...], tuple[Location, int]] = {}  # with their depths
+        self._locations = LocationReader(tokens, self._operands)
 
     def read(self) -> PtxModule:
         tokens, module = self._tokens, self._module
@@ -97,14 +93,9 @@ class _Reader:
         """Take a directive that does not change what the code does, if one comes next."""
         tokens = self._tokens
         if tokens.accept(".loc"):
-            self._loc()
+            self._locations.read_loc()
         elif tokens.accept(".file"):
-            number, path = self._operands.whole_number(), self._path()
-            if tokens.kind == "string":  # the first was its folder
-                path = name if (name := self._path()).startswith("/") else f"{path}/{name}"
-            self._module.files[number] = path
-            if tokens.accept(","):
-                self._numbers()
+            self._module.files.update([self._locations.read_file()])
         elif tokens.accept(".pragma"):
             while tokens.take_a("string", "a string") and tokens.accept(","):
                 pass
@@ -114,30 +105,6 @@ class _Reader:
         else:
             return False
         return True
-
-    def _path(self) -> str:
-        quoted = self._tokens.take_a("string", "a file's name").encode()[1:-1]
-        plain = _FILE_ESCAPE.sub(lambda x: bytes([int(x[1], 8)]) if x[1][1:] else x[1], quoted)
-        return plain.decode(errors="replace")
-
-    def _loc(self) -> None:
-        """`inlined_at` names only the caller's place; an earlier `.loc` of that has the rest."""
-        tokens, caller, depth = self._tokens, None, 0
-        place = tuple(self._operands.whole_number() for _ in range(3))
-        while tokens.accept(","):
-            if tokens.accept("inlined_at"):
-                at = tuple(self._operands.whole_number() for _ in range(3))
-                caller, depth = self._locations.get(at, (Location(at[0], at[1]), 0))
-            else:
-                tokens.expect("function_name")
-                if tokens.take() and tokens.accept("+"):
-                    self._operands.whole_number()
-        if caller is None:  # Triton tells only in a comment: a.py:1:2 @[ b.py:3:4 ]
-            for path, line in reversed(_CALLER.findall(tokens.comment[:_LONGEST_COMMENT])):
-                caller = Location(path, int(line), caller)
-        if place[1] or caller:  # line 0 is none, and then the one before is the best guide
-            self._location = Location(place[0], place[1], caller if depth < _DEEPEST else None)
-            self._locations[place] = self._location, (depth + 1) % (_DEEPEST + 1)
 
     def _definition(self) -> None:
         tokens, linkages = self._tokens, []
@@ -151,11 +118,11 @@ class _Reader:
             raise tokens.unexpected("a directive such as .entry, .func or .global")
 
     def _find(self, name: str) -> Variable | None:
-        member = _MEMBER.fullmatch(name)
+        stem = name.rstrip("0123456789")
         for scope in reversed(self._scopes):
             if name in scope:
                 return scope[name]
-            for digits in range(len(member[2]), 0, -1) if member else ():
+            for digits in range(min(len(name) - len(stem), _MOST_DIGITS), 0, -1):
                 family = scope.get(f"{name[:-digits]}<")
                 if family and int(name[-digits:]) < (family.family or 0):
                     return family
@@ -250,7 +217,8 @@ class _Reader:
         if tokens.text == "{":
             if name in functions and functions[name].is_defined:
                 raise Malformed(f"{shortened(name)} is defined twice")
-            functions[name], function.is_defined, self._location = function, True, None
+            functions[name], function.is_defined = function, True
+            self._locations.current = None
             self._body(function.statements)
         elif tokens.accept(";") or tokens.kind == "directive":
             functions.setdefault(name, function)
@@ -292,8 +260,9 @@ class _Reader:
         while tokens.kind == "directive":
             parts.append(tokens.take()[1:])
         operands = self._operands.listed(";", is_call=parts[0] == "call")
+        location = self._locations.current
         statements.append(
-            Statement(parts[0], tuple(parts[1:]), operands, guard, line, self._location, labels)
+            Statement(parts[0], tuple(parts[1:]), operands, guard, line, location, labels)
         )
 
     def _lists_targets(self) -> bool:
