@@ -43,6 +43,12 @@ class DeviceInfo:
     float_controls: tuple[tuple[str, str], ...] = ()
     relaxed_precision: bool = False  # some of a shader's arithmetic is `mediump`
     images: tuple[str, ...] = ()  # the buffers that the kernel takes as images, such as x and out
+    # If the interpreter stood for an NVIDIA GPU: what is claimed of its bits, as notes.
+    claims: tuple[str, ...] = ()
+
+    @property
+    def is_nvidias(self) -> bool:
+        return self.api == "cuda" or "nvidia" in f"{self.name} {self.platform}".lower()
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self) | {"build_options": " ".join(self.build_options)}

@@ -38,6 +38,7 @@ _DEVICE_2: dict[str, Any] = {
     "relaxed_precision": bool,
     "call": str,
     "images": [str],
+    "claims": [str],
 }
 _FAULT_1: dict[str, Any] = {
     "kind": str,

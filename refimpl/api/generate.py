@@ -79,4 +79,8 @@ def generate_with_notes(
         force=force,
     )
     elements = vectors.layout.views(vectors.inputs)
-    return vectors, [*given.notes, *model.notes(call, elements, setting)]
+    return vectors, [
+        *given.notes,
+        *model.notes(call, elements, setting),
+        *model.claims(call, setting),
+    ]

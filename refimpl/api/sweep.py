@@ -104,6 +104,9 @@ def sweep(
     if kernel is None and reference.model in MODELS.values():
         workers = workers.for_a_built_in_model(coverage)
     report = run_sweep(coverage, kernel, reference, choices.rules.terms, saving, workers, progress)
+    if reference.is_a_kernel and reference.model:  # a sweep's report knows it only by its name
+        notes = (*report.notes, *reference.model.claims(call, reference.setting))
+        report = replace(report, notes=tuple(dict.fromkeys(notes)))
     differs = "bits" in report.rules and report.rules["bits"].failed
     if not (differs and reference.is_a_kernel and device is not None and workers.are_own):
         return report

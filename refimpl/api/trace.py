@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 from typing import Any, Unpack
 
 from refimpl.api.choices import KernelChoice
@@ -53,9 +54,13 @@ def trace(
         model = kernel_model(building.job(call, setting, chosen.compute))
     else:
         building.refuse("needs a kernel's file or an expression, and no model")
+    model = model or MODELS["exact"]
     if isinstance(model, Kernel):
-        return trace_kernel(model, call, inputs, chosen.setting(model))
-    return trace_model(model or MODELS["exact"], call, inputs, setting)
+        setting = chosen.setting(model)
+        result = trace_kernel(model, call, inputs, setting)
+    else:
+        result = trace_model(model, call, inputs, setting)
+    return replace(result, notes=(*result.notes, *model.claims(call, setting)))
 
 
 def _names_an_op(subject: object) -> bool:

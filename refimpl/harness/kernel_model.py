@@ -29,6 +29,7 @@ from refimpl.ir import flow, probing
 from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.numpy.launch import DEFAULT_STEP_LIMIT, MOST_LANES, Launch, Watcher
 from refimpl.ir.opcodes import Opcode
+from refimpl.ir.routine import Routine
 from refimpl.ir.undefined import Origin, Trial, dependents
 from refimpl.layout import Layout
 from refimpl.literals import decimal
@@ -317,6 +318,9 @@ class Kernel(Model):
     def program(self, call: Call, setting: Setting) -> EntryPoint:
         program, batch = self.built(call), self._batch(call, 1)
         return program.entry_point(batch.defines, batch.spec, program.environment(setting))
+
+    def routine(self, call: Call, setting: Setting) -> Routine:
+        return self.program(call, setting).code
 
     def _probe(self, call: Call, position: int) -> Array:
         """Vary one input, with any other held at 1."""

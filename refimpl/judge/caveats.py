@@ -15,6 +15,7 @@ from refimpl.judge.rules.libraries import excuse_notes
 from refimpl.judge.tally import Tally
 from refimpl.judge.terms import Terms
 from refimpl.literals import decimal, hex_bits
+from refimpl.models.claims import NVIDIA_CLAIM, rests_on_nvidia
 from refimpl.outcome import DeviceInfo
 
 _C_LIKE = (".c", ".cl", ".cu", ".ptx", ".so")
@@ -28,6 +29,7 @@ def caveats(terms: Terms, tally: Tally) -> Iterator[str]:
             f"Model {reference.name} takes {call.op.name} from the driver; here it has the "
             f"{reference.setting.builtins} built-ins, so a legal driver may differ."
         )
+    yield from _claims(terms)
     if device is not None and DEVICE_KINDS[device.api].interprets:
         yield from controls_note(device.float_controls)
     elif device is not None and device.kernel and call.converts and call.compute is F16:
@@ -51,6 +53,16 @@ def caveats(terms: Terms, tally: Tally) -> Iterator[str]:
     for number, each in enumerate(terms.waivers):
         if not tally.waived.get(number):
             yield f"The waiver for {each.subject(conditions)} matches no failure."
+
+
+def _claims(terms: Terms) -> Iterator[str]:
+    """For NVIDIA's bits, whether they are under test or are what the outputs are held to."""
+    conditions, reference = terms.conditions, terms.reference
+    yield from conditions.device.claims if conditions.device else ()
+    if reference.model is not None:
+        yield from reference.model.claims(conditions.call, reference.setting)
+    elif rests_on_nvidia(reference.name, reference.setting.builtins):
+        yield NVIDIA_CLAIM
 
 
 def no_result_note(conditions: Conditions, count: int) -> Iterator[str]:

@@ -15,9 +15,11 @@ from refimpl.formats import Format
 from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.choice import expecting
 from refimpl.ir.expression import Expr
+from refimpl.ir.routine import Routine
 from refimpl.ir.undefined import Trial
 from refimpl.layout import Layout
 from refimpl.models.builtins import BUILTINS, environment_with
+from refimpl.models.claims import NVIDIA_CLAIM, caveats_of, rests_on_nvidia
 from refimpl.ops import Call, Op
 from refimpl.ops.catalogue import CATALOGUE
 
@@ -144,6 +146,18 @@ class Model(ABC):
     def notes(self, call: Call, inputs: Sequence[Array], setting: Setting) -> list[str]:
         """What a user should know of its outputs for these inputs."""
         return []
+
+    def claims(self, call: Call, setting: Setting) -> list[str]:
+        """If its bits are NVIDIA's: what they were measured on, and where they are in doubt."""
+        if not rests_on_nvidia(self.name, setting.builtins):
+            return []
+        code = self.routine(call, setting)
+        return [NVIDIA_CLAIM, *(caveats_of(code) if code else ())]
+
+    def routine(self, call: Call, setting: Setting) -> Routine | None:
+        """Its code, whether or not that is a straight line."""
+        line = self.code(call, setting)
+        return line.code if line else None
 
     def require(self, call: Call) -> None:
         """Refuse an op or a type that the model lacks, saying what it has."""

@@ -1,5 +1,6 @@
 """A kernel on the interpreter, launched as a driver would, whatever its language."""
 
+import contextlib
 from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import replace
@@ -24,6 +25,7 @@ from refimpl.ir.evaluators.numpy.launch import Watcher
 from refimpl.ir.undefined import Trial
 from refimpl.layout import Layout
 from refimpl.models import Setting
+from refimpl.models.claims import NVIDIA_CLAIM, caveats_of
 from refimpl.outcome import DeviceInfo, KernelFault, Outcome
 
 _LIMITS = LaunchLimits()
@@ -89,6 +91,14 @@ class InterpProgram(Program):
         if not job.interface.is_stored:  # whose constants may depend on the layout
             batch, on = launcher.block(1), self.environment(job.setting)
             self._check_setting(self.entry_point(batch.defines, batch.spec, on), on.arithmetic)
+        if language == "cuda" or job.setting.builtins == "nvidia":
+            self.info = replace(self.info, claims=(NVIDIA_CLAIM, *self._caveats()))
+
+    def _caveats(self) -> list[str]:
+        with contextlib.suppress(InputError):  # a stored interface may need the layout
+            batch, on = self.launcher.block(1), self.environment(self.job.setting)
+            return caveats_of(self.entry_point(batch.defines, batch.spec, on).code)
+        return []
 
     def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:
         job, launcher = self.job, self.launcher
