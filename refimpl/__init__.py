@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from refimpl.api.export import export as export
     from refimpl.api.generate import generate as generate
     from refimpl.api.load_kernel import load_kernel as load_kernel
+    from refimpl.api.probe import probe as probe
     from refimpl.api.run import devices as devices
     from refimpl.api.run import run as run
     from refimpl.api.run import run_many as run_many
@@ -43,6 +44,7 @@ _HOMES = {
     "api.export": ("export",),
     "api.generate": ("generate",),
     "api.load_kernel": ("load_kernel",),
+    "api.probe": ("probe",),
     "api.run": ("devices", "run", "run_many"),
     "api.sweep": ("merge_sweeps", "sweep"),
     "api.trace": ("trace",),

@@ -23,6 +23,7 @@ _TASKS = {
     "Check a kernel here": ("run", "sweep", "merge"),
     "Check a kernel that runs elsewhere": ("generate", "export", "diff"),
     "Find out why": ("explain", "trace"),
+    "Check a GPU against the model of it": ("probe",),
     "Look things up": ("list", "eval"),
 }
 COMMANDS = tuple(name for names in _TASKS.values() for name in names)

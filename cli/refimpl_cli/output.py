@@ -44,6 +44,13 @@ def print_json(data: Any) -> None:
     click.echo(json.dumps(data, indent=2, allow_nan=False))
 
 
+def print_text(text: str) -> None:
+    for line in text.splitlines():
+        click.echo(
+            _VERDICT.sub(lambda word: click.style(word[0], _COLOURS[word[0]], bold=True), line)
+        )
+
+
 def _refuse_clash(name: str, path: str, used: Collection[Path]) -> None:
     """Keep a report from replacing a file that the same command reads or writes."""
     from refimpl.api.options import listed
@@ -116,7 +123,5 @@ class Outputs:
         self._print_text(result)
 
     def _print_text(self, result: "Result") -> None:
-        for line in () if self.as_json else refimpl.render_report(result).splitlines():
-            click.echo(
-                _VERDICT.sub(lambda word: click.style(word[0], _COLOURS[word[0]], bold=True), line)
-            )
+        if not self.as_json:
+            print_text(refimpl.render_report(result))

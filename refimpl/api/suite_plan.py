@@ -68,7 +68,7 @@ def plan_suite(
         check_option(key, value)  # or it would be blamed on the file
     defaults, tables = read_tables(path)
     named = _named(tables, defaults)
-    picked = _picked(list(named), only)
+    picked = picked_names(list(named), only)
     layers = (defaults.options, *(table.options for table in tables), overrides)
     used = {resolved(path), *(file for each in layers for file in _files_read(each))}
     merged = {name: _merged(defaults.options, x.options, overrides) for name, x in named.items()}
@@ -165,7 +165,7 @@ def _named(tables: Sequence[SuiteTable], defaults: SuiteTable) -> dict[str, Suit
     return named
 
 
-def _picked(names: Sequence[str], only: str | Sequence[str] | None) -> set[str]:
+def picked_names(names: Sequence[str], only: str | Sequence[str] | None) -> set[str]:
     if only is None:
         return set(names)
     patterns, picked = listed(only), set()
