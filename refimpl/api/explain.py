@@ -58,7 +58,8 @@ def explain(
         ways, notes = ways_to_try(problem, choices, subject)
         report = replace(report, notes=(*report.notes, *notes))
     ranking, seen, notes = search(subject, report, _MOST, ways)
-    report = replace(report, explanations=explanations(ranking), notes=(*report.notes, *notes))
+    notes = list(dict.fromkeys([*report.notes, *notes]))
+    report = replace(report, explanations=explanations(ranking), notes=tuple(notes))
     unexplained = bool(report.failed) and not (ranking and ranking[0][0].leads)
     if unexplained and report.failed < FEW:
         advice = " --follow-up SET (follow_up=) writes more inputs to try." * (follow_up is None)

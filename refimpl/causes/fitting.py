@@ -77,6 +77,8 @@ class Fit:
     evidence: str
     share: str = ""  # ends the name if it leads, though it leaves most of the failures
     predictors: Sequence[Predict] = ()  # all that it stands for; the first is its own
+    subject: str = ""  # its hypothesis's text
+    is_nvidias: bool = False  # it rests on the model of NVIDIA's GPUs
 
     @property
     def kind(self) -> str:
@@ -160,6 +162,7 @@ def fit(hypothesis: Hypothesis, seen: Observations) -> Fit | None:
         evidence="; ".join(filter(None, evidence)),
         share=share if rest.sum() > failures / 2 else "",
         predictors=[own] if own else hypothesis.predictors[:1],
+        subject=hypothesis.text,
     )
 
 

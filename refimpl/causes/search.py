@@ -24,6 +24,7 @@ from refimpl.causes.hypotheses import (
     thresholds,
 )
 from refimpl.causes.hypotheses.models import MODEL, behaviour, model_fits
+from refimpl.causes.hypotheses.nvidia import with_nvidia
 from refimpl.causes.leeway import leeway
 from refimpl.causes.observations import Observations
 from refimpl.judge import Explanation, Report, Subject
@@ -31,6 +32,7 @@ from refimpl.judge.place.diagnosis import SPOIL_EVERYTHING
 from refimpl.judge.place.fault import PlaceFault
 from refimpl.judge.place.lanes import VECTOR_LENGTHS
 from refimpl.judge.rules import default_budget
+from refimpl.models.claims import NVIDIA_CLAIM
 from refimpl.outcome import KernelFault
 
 if TYPE_CHECKING:  # the interpreter is loaded only if there is a kernel to try
@@ -106,6 +108,9 @@ def search(subject: Subject, report: Report, most: int, ways: "Sequence[Way]" = 
         if not any(each.leads for each in found) and not _otherwise_near(found, part):
             found = []
         fits += [replace(each, name=prefix + each.name) for each in found]
+    if part is seen and not is_scant:
+        fits = with_nvidia(fits, seen)
+    notes += [NVIDIA_CLAIM] * any(each.is_nvidias for each in fits)
     ranking = _ranked(fits, seen)
     if "bits" in report.rules and report.rules["bits"].failed:
         ranking = [[_advised_under_bits(each, report) for each in tie] for tie in ranking]
@@ -132,9 +137,15 @@ def with_likeliest_causes(subject: Subject, report: Report, ways: "Sequence[Way]
         # A model that merely has a fault says less than the fault does.
         kept.append([each for each in causes if each.kind != MODEL] or causes)
     kept = [tie for tie in kept if tie]
+    # So does whose GPU it is, unless the bits are what was asked for.
+    wants_bits = "bits" in report.rules and report.rules["bits"].failed
+    if kept[1:] and kept[0][0].kind == MODEL and kept[0][0].is_nvidias and not wants_bits:
+        second = kept[1][0]
+        if second.leads and not second.share and second.kind != MODEL:
+            kept[:2] = kept[1], kept[0]
     # A report shows only the first, and a minor cause there would pass for the cause.
     found = explanations(kept) if kept and kept[0][0].leads else ()
-    return replace(report, explanations=found, notes=(*report.notes, *notes))
+    return replace(report, explanations=found, notes=tuple(dict.fromkeys([*report.notes, *notes])))
 
 
 def explanations(ranking: Ranking) -> tuple[Explanation, ...]:
@@ -314,11 +325,15 @@ def _ranked(fits: Sequence[Fit], seen: Observations) -> Ranking:
         if ranking and ties(ranking[-1][0], each):
             if not any(repeats(kept, each) for kept in ranking[-1]):
                 ranking[-1].append(each)
-        elif each.kind == kinds.FLUSH.kind and ranking and ranking[0][-1].kind == MODEL:
+        elif each.kind == kinds.FLUSH.kind and ranking and _covers_flushing(ranking[0][-1]):
             continue  # a model that flushes says so, and one that does not makes its own zeros
         elif _adds(each, [kept for tie in ranking for kept in tie if kept.kind != MODEL]):
             ranking.append([each])
     return ranking
+
+
+def _covers_flushing(best: Fit) -> bool:
+    return best.kind == MODEL and not best.is_nvidias  # whose name says nothing of it
 
 
 def _adds(each: Fit, better: Sequence[Fit]) -> bool:

@@ -35,7 +35,7 @@ def scales_by_exp(formula: Formula, params: Params = ()) -> bool:
     return not lower(formula, F32.dtype, params=params).calls.isdisjoint(("exp", "exp2"))
 
 
-def _as(fmt: Format, values: Array) -> Array:
+def in_type(fmt: Format, values: Array) -> Array:
     return values if format_of(values) is fmt else narrow(widen(values), fmt)
 
 
@@ -58,9 +58,9 @@ class SupposedDevice:
         self.overflowed, self.underflowed, self.cancelled = np.zeros((3, size), bool)
         self.wrapped, self.unknown = np.zeros((2, size), bool)
         function = lower(formula, self.fmt.dtype, fuses=self.fp.fuses, params=self.call.params)
-        operands = (_as(self.fmt, x) for x in inputs)
+        operands = (in_type(self.fmt, x) for x in inputs)
         result = function.walk(partial(self._step, function), np.asarray, *operands)
-        return _as(self.call.output, np.broadcast_to(result, size))
+        return in_type(self.call.output, np.broadcast_to(result, size))
 
     def _step(self, function: StraightLine, operation: Operation, *operands: Array) -> Array:
         if operation.result != function.result or not is_compound(self.call.op):

@@ -36,6 +36,7 @@ WORDS = {
     ("compute", "f16"): "computed in f16",
     ("compute", "f32"): "computed in f32",
 }
+_NVIDIA = "nvidia"  # it is named only where the bits tell, which `nvidia.py` decides
 _LIBRARY_ULPS = 2  # for a tail that is the C library's
 
 
@@ -75,6 +76,7 @@ def model_fits(seen: Observations, own: Model | None) -> list[Fit]:
     fits: list[Fit] = []
     suppliers: set[bytes] = set()
     models = {**MODELS, **({own.name: own} if own else {})}
+    models.pop(_NVIDIA, None)
     for model, scalar in itertools.product(models.values(), (False, True)):
         if scalar and (model.vector_length(seen.fmt) == 1 or _has_library(model, seen)):
             continue
@@ -109,7 +111,9 @@ def _has_library(model: Model, seen: Observations) -> bool:
 
 def _variants(model: Model, scalar: bool, seen: Observations) -> Iterator[_Variant]:
     """Those that a few elements do not refute."""
-    sources = list(BUILTINS) if model.borrows_builtins(seen.op) else ["exact"]
+    sources = (
+        [x for x in BUILTINS if x != _NVIDIA] if model.borrows_builtins(seen.op) else ["exact"]
+    )
     computes = [seen.fmt, *[F32] * (seen.fmt.is_float and seen.fmt.size <= 2)]
     for compute, builtins in itertools.product(computes, sources):
         try:

@@ -18,6 +18,7 @@ from refimpl.causes.observations import Observations
 from refimpl.errors import RefimplError
 from refimpl.formats import F16, F32
 from refimpl.harness.kernel_model import Kernel
+from refimpl.harness.source import is_compiled
 from refimpl.models import Setting
 from refimpl.models.builtins import BUILTINS
 from refimpl.ops import Call
@@ -71,10 +72,9 @@ class Way:
 
 def ways_of(kernel: Kernel, call: Call) -> list[Way]:
     """Those with the fewest flags first."""
-    suffix = kernel.job.kernel.suffix.lower() if kernel.job.kernel else ""
-    if suffix == ".ptx":
+    if kernel.is_cuda and kernel.job.kernel and is_compiled(kernel.job.kernel):
         return [Way(kernel, call, Setting())]
-    ways = _builds(kernel, call) if suffix == ".cu" else _settings(kernel, call)
+    ways = _builds(kernel, call) if kernel.is_cuda else _settings(kernel, call)
     return sorted(ways, key=_supposes)
 
 
@@ -89,6 +89,8 @@ def _settings(kernel: Kernel, call: Call) -> Iterator[Way]:
         calls = {call.computed_in(F32): (), call.computed_in(F16): ("--compute f16",)}
     default = {**Setting().arithmetic.settings(), "builtins": Setting().builtins}
     for (own, more), builtins, fp in itertools.product(calls.items(), BUILTINS, ARITHMETICS):
+        if builtins == "nvidia" and fp != Setting().arithmetic:
+            continue  # they bring their own
         chosen = {**fp.settings(), "builtins": builtins}
         flags = (f"--{key} {value}" for key, value in chosen.items() if value != default[key])
         yield Way(kernel, own, Setting(fp, builtins), (*flags, *more))
@@ -118,7 +120,17 @@ def kernel_fits(seen: Observations, ways: Sequence[Way]) -> tuple[list[Fit], lis
     note = f"No choice of {what} makes {ways[0].original.name} give all these outputs."
     if len(ways) == 1:
         note = f"{ways[0].original.name} does not give all these outputs, and PTX has no settings."
-    return [], [note]
+    return [], [note, *_doubts(ways, seen)]
+
+
+def _doubts(ways: Sequence[Way], seen: Observations) -> list[str]:
+    """On NVIDIA's own GPU, the reason may be a rewrite that is not modelled."""
+    is_cuda, device = ways[0].original.is_cuda, seen.conditions.device
+    for way in ways if is_cuda or (device and device.is_nvidias) else ():
+        if is_cuda or _NVIDIA in way.flags:
+            with contextlib.suppress(RefimplError):
+                return way.kernel.claims(way.call, way.setting)
+    return []
 
 
 def _describe(way: Way, ways: Sequence[Way], seen: Observations) -> Fit:
@@ -144,6 +156,7 @@ def _describe(way: Way, ways: Sequence[Way], seen: Observations) -> Fit:
         bits=0.0,
         evidence="; ".join(evidence),
         predictors=[way, *open_.values()],
+        is_nvidias=_NVIDIA in way.flags or way.original.is_cuda,
     )
 
 
