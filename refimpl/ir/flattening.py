@@ -13,6 +13,7 @@ from refimpl.ir.routine import BasicBlock, Operation, Routine
 from refimpl.ir.strided_access import mark_strided
 
 _MAX_ROUNDS = 8
+_CHEAP = 4  # operations, which cost less on every lane than a branch would
 _LARGEST_NEST = 2000  # operations; planning one takes more than linear time
 
 
@@ -60,7 +61,8 @@ def _branches_to_selects(code: Routine) -> bool:
         (first, if_true), (second, if_false) = (renamed(code, arm.operations) for arm in arms)
         outputs = sorted((if_true.keys() | if_false.keys()) & live_in[arms[0].targets[0]])
         # Work that two selects share could not move into either, and would run on every lane.
-        if len(outputs) > 1 and any(each.opcode is not Opcode.COPY for each in first + second):
+        work = sum(each.opcode not in (Opcode.COPY, Opcode.BITCAST) for each in first + second)
+        if len(outputs) > 1 and work > _CHEAP:
             continue
         condition = code.register(code.dtypes[block.condition])
         block.operations += [Operation.copy(block.condition, condition, block.site)]

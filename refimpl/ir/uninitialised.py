@@ -37,9 +37,10 @@ def spread(code: Routine, seeds: Iterable[Register]) -> set[Register]:
 
 def add_shadows(code: Routine) -> None:
     seeds = set(code.unset.values())
-    if any(segment.is_private for segment in code.segments.values()):
-        loads = (each for each in code.operations() if each.opcode is Opcode.LOAD)
-        seeds.update(each.result for each in loads if each.result is not None)
+    places = ((register, code.place_of(register)) for register in code.constants)
+    private = spread(code, (r for r, at in places if at and code.segments[at[0]].is_private))
+    loads = (each for each in code.operations() if each.opcode is Opcode.LOAD)
+    seeds.update(x.result for x in loads if x.result is not None and x.operands[0] in private)
     shadows = {register: code.register(BOOL) for register in sorted(spread(code, seeds))}
     shadows.update(dict.fromkeys(code.unset.values(), code.constant(True)))
     build = Builder(code)

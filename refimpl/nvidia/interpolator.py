@@ -49,7 +49,8 @@ def quadratic(name: str, row: Expr, t: Expr, bits: int = OFFSET_BITS) -> Expr:
     c0, c1, c2 = _coefficients(table["rows"], row)
     constant = c0.to(wide) * 2.0 ** table["c0_shift"] + table["bias"]
     curve = (c2 * square(t << OFFSET_BITS - bits)).to(wide) * 2.0 ** table["c2_shift"]
-    return (constant + c1.to(wide) * t.to(wide) + curve) * 2.0 ** -table["scale"]
+    total: Expr = (constant + c1.to(wide) * t.to(wide) + curve) * 2.0 ** -table["scale"]
+    return total
 
 
 def truncated(value: Expr) -> Expr:
