@@ -16,7 +16,7 @@ def output_of(name, *arguments):
     return done.stdout
 
 
-@pytest.mark.parametrize("name", ["digests", "formulas", "run", "worst_errors"])
+@pytest.mark.parametrize("name", ["digests", "formulas", "random_kernels", "run", "worst_errors"])
 def test_it_starts(name):
     assert output_of(f"{name}.py", "--help").startswith(f"usage: {name}.py")
 
@@ -28,3 +28,9 @@ def test_a_device_is_streamed():
 
 def test_a_benchmark_that_lacks_its_baseline_gives_no_row():
     assert output_of("run.py", "model-sweep").splitlines()[2:] == []
+
+
+def test_random_shaders_tell_another_driver_from_nvidias():
+    need_device(LAVAPIPE)
+    options = ("--device", LAVAPIPE, "--first=0", "--count=2", "--jobs=1")
+    assert "differ in value: 2 of 2" in output_of("random_kernels.py", "glsl", *options)

@@ -41,7 +41,24 @@ PROBES = {
     "a quotient's NaN wins": (64, "div.rn.f64 t, a, c; abs.f64 s, b; mul.f64 y, t, s;"),
     "an addend's NaN beats a factor's": (64, "fma.rn.f64 y, a, 0d4008000000000000, b;"),
 }
-DIGESTS = {}
+DIGESTS = {
+    "a product stays before a branch": "c9923538b88f888c",
+    "one by a constant crosses it": "32a4748468a4f8ff",
+    "so does a pair": "58410b76a5bb731e",
+    "a guard is no branch": "165efe1f594217ff",
+    "an exact division is one": "3ee3e20ffc689974",
+    "a product with one use goes first": "7589bc13f00b900b",
+    "a flushing negation fuses for itself": "c5767b1c997e9600",
+    "but not in f16": "141c412ac7110eb0",
+    "1 / 2^x is 2^-x": "8bcfe788fdab309d",
+    "unless 2^x has another use": "50b5e6220b69b213",
+    "min and max make .sat": "9cbc00ea5ef4f308",
+    "a select negates a NaN": "6940190f7f01574b",
+    "two negations cancel": "24eb3d7391b17759",
+    "the later NaN wins": "2602a7c0cdc4ea5d",
+    "a quotient's NaN wins": "10a072a0b4ba8e55",
+    "an addend's NaN beats a factor's": "f5a08da66bdf3c5f",
+}
 
 
 def registers(bits):
@@ -76,7 +93,9 @@ def caveats(body):
 
 
 def looping(body):
-    return f"mov.f32 t, a; mov.u32 n, 0; L:\n{body}\nadd.u32 n, n, 1; setp.lt.u32 p, n, 9; @p bra L;"
+    return (
+        f"mov.f32 t, a; mov.u32 n, 0; L:\n{body}\nadd.u32 n, n, 1; setp.lt.u32 p, n, 9; @p bra L;"
+    )
 
 
 @pytest.mark.parametrize(
