@@ -1,5 +1,7 @@
 """Which ways of finding an element become slices. Right or wrong, the element is the same."""
 
+import operator
+
 import numpy as np
 import pytest
 
@@ -69,3 +71,14 @@ def test_the_first_round_of_a_loop_over_the_grid_is_strided(count):
     again: setp.ge.u32 p, i, {count}; @p ret; {COPY} mad.lo.u32 i, g, n, i; bra again;""")
     assert strides_of(kernel) == [4, 0]
     assert copied_by(kernel) == set(range(count))
+
+
+@pytest.mark.parametrize("bound", [-1, 0, 40, 78, 79, 80])
+@pytest.mark.parametrize("type", ["s32", "u32"])
+def test_a_bounds_check_holds_whether_or_not_the_last_thread_passes_it(type, bound):
+    index, limit = 2 * ID + 1, bound if type == "s32" else bound % 2**32
+    for relation in ("lt", "le", "gt", "ge"):
+        for operands, values in ((f"i, {bound}", (index, limit)), (f"{bound}, i", (limit, index))):
+            kernel = kernel_of(f"""mad.lo.u32 i, g, n, t; mad.lo.u32 i, i, 2, 1;
+            setp.{relation}.{type} p, {operands}; @!p ret; {COPY}""")
+            assert copied_by(kernel) == set(index[getattr(operator, relation)(*values)])
