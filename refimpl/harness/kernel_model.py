@@ -141,7 +141,7 @@ class Kernel(Model):
 
     def setting_for(self, setting: Setting, named: Mapping[str, str]) -> Setting:
         self._source.check_settings(named)
-        return Setting(builtins="nvidia") if self.is_cuda else setting
+        return Setting() if self.is_cuda else setting
 
     def op_for(self, arity: int) -> Op:
         """The job's op, or else one that has only the output type that the kernel declares."""

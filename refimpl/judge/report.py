@@ -24,6 +24,7 @@ from refimpl.judge.worst import (
     plain_case,
     worst_case,
 )
+from refimpl.models.claims import names_ptx
 from refimpl.outcome import KernelFault
 
 
@@ -127,6 +128,8 @@ def build_report(
     overall, conditions, rules = tally.overall, terms.conditions, terms.rules
     name, setting = terms.reference.name, terms.reference.setting
     model = {"name": name, **setting.arithmetic.settings(), "builtins": setting.builtins}
+    if names_ptx(name):  # each of whose instructions has an arithmetic of its own
+        model |= dict.fromkeys(setting.arithmetic.settings(), "ptx") | {"builtins": "nvidia"}
     return Report(
         passed=overall.checked > 0 and overall.failed == 0 and not faults,
         checked=overall.checked,

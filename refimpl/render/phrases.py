@@ -95,6 +95,7 @@ def facts(report: Report) -> Iterator[tuple[str, str]]:
             yield "call", f"{interface} {device.call}".strip()
     if report.model is not None:
         settings = ", ".join(f"{k} {v}" for k, v in report.model.items() if k != "name")
+        settings = "as sm_90 computes it" if report.model["mad"] == "ptx" else settings
         yield "model", f"{report.model['name']} ({settings})"
     if report.sweep is not None:
         yield "sweep", report.sweep["summary"]

@@ -45,7 +45,7 @@ def trace_kernel(kernel: Kernel, call: Call, inputs: Sequence[Array], setting: S
     steps = _with_source(recorder.steps, kernel.may_show)
     trace = _trace(kernel.name.removeprefix("kernel:"), call, inputs, setting, result, steps)
     if kernel.is_cuda:  # whose arithmetic differs from step to step
-        trace = replace(trace, setting={"builtins": setting.builtins, "gpu": "sm_90"})
+        trace = replace(trace, setting={"builtins": "nvidia", "gpu": "sm_90"})
     notes = controls_note(kernel.program(call, setting).float_controls)
     return replace(trace, faults=tuple(faults), notes=(*notes, *trace.notes))
 

@@ -57,6 +57,15 @@ def test_beside_a_model_they_are_the_models_alone():
     assert refimpl.run("x + x", rule="bits", **options).passed
 
 
+def test_a_report_claims_no_one_arithmetic_for_a_kernel():
+    options = {"dtype": "f16", "count": 99}
+    goldens = refimpl.generate("silu", kernel=TRITON, **options)
+    report = refimpl.run(goldens, device="interp", kernel=TRITON)
+    assert report.passed
+    assert "kernel:triton_silu.ptx (as sm_90 computes it)" in str(report)
+    assert report.model["subnormals"] == "ptx"
+
+
 def test_a_trace_has_the_users_lines():
     trace = refimpl.trace(NAIVE, 50)
     assert (trace.first.event, trace.first.place) == ("overflow", "naive_tanh.cu:9")
