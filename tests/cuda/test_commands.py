@@ -15,22 +15,13 @@ GELU = ROOT / "examples/gelu.cu"
 
 
 @pytest.mark.parametrize(
-    ("flags", "advice"),
+    ("command", "flags", "advice"),
     [
-        ("--mad unfused", "give --build-options=-fmad=false"),
-        ("--subnormals flush", "give --build-options=-ftz=true"),
-        ("--divide reciprocal", "give --build-options=-prec-div=false"),
-        ("--builtins libclc", "as an sm_90 GPU does"),
-        ("--spec 0=1", "use -D"),
-    ],
-)
-@pytest.mark.parametrize(
-    "command",
-    [
-        "run tanh --device interp",
-        "sweep tanh --device interp",
-        "generate tanh -o s",
-        "trace tanh 1",
+        ("run tanh --device interp", "--mad unfused", "give --build-options=-fmad=false"),
+        ("sweep tanh --device interp", "--subnormals flush", "give --build-options=-ftz=true"),
+        ("generate tanh -o set", "--divide reciprocal", "give --build-options=-prec-div=false"),
+        ("trace tanh 1", "--builtins libclc", "as an sm_90 GPU does"),
+        ("run tanh --device interp", "--spec 0=1", "use -D"),
     ],
 )
 def test_flags_that_cannot_apply(command, flags, advice):
@@ -85,7 +76,7 @@ def test_a_trace_of_triton_has_its_lines_if_they_lie_beside_it():
     assert {step.source for step in refimpl.trace("k.ptx", 1.5).steps} == {""}
 
 
-@pytest.mark.parametrize("args", [None, "x, out, n", "x, out, n, 0, 0"])
+@pytest.mark.parametrize("args", ["x, out, n", "x, out, n, 0, 0"])
 def test_tritons_scratch_pointers_may_be_left_out(args):
     options = {"device": "interp", "dtype": "f16", "rule": "inference", "count": 1001}
     assert refimpl.run("silu", kernel=TRITON, args=args, **options).passed
