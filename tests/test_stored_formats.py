@@ -75,6 +75,7 @@ def test_every_field_of_a_device_and_a_fault_is_stored():
         call="--bind 'out, x'",
         float_controls=(("DenormPreserve", "f32"),),
         relaxed_precision=True,
+        claims=("It was measured on one GPU.",),
         images=("out", "x"),
     )
     fault = KernelFault("kind", "message")

@@ -176,6 +176,16 @@ def test_a_flushing_device_is_not_taken_for_it(tmp_path):
     assert not names_nvidia(report)
 
 
+def test_a_setting_that_fits_without_the_unit_names_no_maker(tmp_path):
+    need_programs("glslangValidator")
+    (kernel := tmp_path / "k.comp").write_text(SHADER % "-x")
+    x, y = recorded("devices/h200-vulkan", "x", "neg")
+    goldens = refimpl.generate("neg", kernel=kernel, inputs=x)
+    (found,) = refimpl.diff(goldens, y, kernel=kernel, explain=True).explanations
+    assert found.name == "kernel:k.comp, with --builtins nvidia"
+    assert "another maker's GPU could give these bits too" in found.evidence
+
+
 @pytest.mark.parametrize(
     ("made_with", "key", "name", "flags"),
     [
@@ -191,6 +201,18 @@ def test_a_cuda_kernels_build_options(made_with, key, name, flags):
     (found,) = refimpl.diff(goldens, y, rule="bits", explain=True, **call).explanations
     assert found.name == f"kernel:silu_f32.cu, built with {name}"
     assert found.fix.endswith(flags)
+
+
+def test_a_run_with_other_build_options_than_the_goldens():
+    need_module("cuda.bindings")
+    call = {"kernel": shared("data/nvidia/kernels/muladd_f32.cu"), "args": "a, b, out, n"}
+    goldens = refimpl.generate(
+        "add", inputs=tuple(recorded("nvidia/kernels/muladd_f32", "a", "b")), **call
+    )
+    report = refimpl.run(
+        goldens, device="interp", rule="bits", build_options="--fmad false", explain=True, **call
+    )
+    assert best(report) == ["kernel:muladd_f32.cu, built with -fmad=false"]
 
 
 @pytest.mark.parametrize(

@@ -25,7 +25,7 @@ from refimpl.ops import Formula, Op
 if TYPE_CHECKING:
     from refimpl.causes.supposed_nvidia import SupposedGpu
 
-_TELLING = 12  # different outputs that a correctly rounded unit would not have given
+TELLING = 12  # different outputs that a correctly rounded unit would not have given
 _WITH = ", with NVIDIA's built-ins"
 _OPERATORS = {"reciprocal": "1 / x", "div": "a / b"}
 # The ops for which the unit has an instruction in a type besides f32.
@@ -42,7 +42,7 @@ def with_nvidia(fits: list[Fit], seen: Observations) -> list[Fit]:
     """The fits, and NVIDIA's if nothing else gives the bits. A formula's fault gets its name."""
     if not (seen.is_wide and may_be_nvidia(seen)) or any(x.exact or x.kind == MODEL for x in fits):
         return fits
-    if np.count_nonzero(seen.error) < _TELLING:
+    if np.count_nonzero(seen.error) < TELLING:
         return fits
     found, behaviours, replaced = [], set(), set()
     for formula, fmt in _candidates(seen):
@@ -100,7 +100,7 @@ def _tells(gpu: "SupposedGpu", seen: Observations) -> bool:
     """Whether the outputs show the unit itself, and not just the steps around it."""
     perfect = widen(gpu.with_a_perfect_unit(seen.inputs))
     shows = (seen.distance(perfect) > 0) & np.isfinite(apart(seen.y, perfect)) & ~seen.exotic
-    return np.unique(as_uint(seen.output[shows & ~seen.extreme])).size >= _TELLING
+    return np.unique(as_uint(seen.output[shows & ~seen.extreme])).size >= TELLING
 
 
 def _describe(

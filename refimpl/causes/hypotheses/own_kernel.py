@@ -12,13 +12,14 @@ from refimpl.bits import Array
 from refimpl.causes.fitting import FEWEST, Fit, counted
 from refimpl.causes.gathering import run_lanes
 from refimpl.causes.hypotheses.models import ARITHMETICS, MODEL, WORDS, behaviour
-from refimpl.causes.hypotheses.nvidia import may_be_nvidia
+from refimpl.causes.hypotheses.nvidia import TELLING, may_be_nvidia
 from refimpl.causes.kinds import Cause
 from refimpl.causes.observations import Observations
 from refimpl.errors import RefimplError
 from refimpl.formats import F16, F32
 from refimpl.harness.kernel_model import Kernel
 from refimpl.harness.source import is_compiled
+from refimpl.ir.opcodes import Opcode
 from refimpl.models import Setting
 from refimpl.models.builtins import BUILTINS
 from refimpl.ops import Call
@@ -145,9 +146,13 @@ def _describe(way: Way, ways: Sequence[Way], seen: Observations) -> Fit:
         evidence.append(f"these inputs leave {' and '.join(open_)} open")
     if 0 < seen.distinct(np.flatnonzero(seen.failing)).size < FEWEST:
         evidence.append("this rests on very few values")
+    name = way.title()
+    if _NVIDIA in way.flags and not _shows_nvidia(way, ways[0], seen):
+        name = f"{way.original.name}, with {way.asked_for()}"
+        evidence.append("another maker's GPU could give these bits too")
     fix = f"if the device may compute like that, make the goldens with {way.asked_for()}"
     return Fit(
-        name=way.title(),
+        name=name,
         cause=Cause(MODEL, way.original.name, fix if seen.failing.any() else ""),
         exact=exact,
         complete=True,
@@ -158,6 +163,15 @@ def _describe(way: Way, ways: Sequence[Way], seen: Observations) -> Fit:
         predictors=[way, *open_.values()],
         is_nvidias=_NVIDIA in way.flags or way.original.is_cuda,
     )
+
+
+def _shows_nvidia(way: Way, default: Way, seen: Observations) -> bool:
+    """Any compiler may flush and regroup. Only the special-function unit is NVIDIA's own."""
+    steps = way.kernel.routine(way.call, way.setting).operations()
+    if not any(each.opcode is Opcode.CALL for each in steps):
+        return False
+    ordinary = seen.take(seen.distinct(np.flatnonzero(~seen.exotic & ~seen.extreme)))
+    return bool(ordinary.size) and (default.misses(ordinary) or 0) >= TELLING
 
 
 def _left_open(way: Way, ways: Sequence[Way], seen: Observations) -> dict[str, Way]:
