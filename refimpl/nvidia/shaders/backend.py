@@ -2,23 +2,33 @@
 
 from refimpl.formats import F32
 from refimpl.ir.routine import HALF, SINGLE, U32
+from refimpl.nvidia.shaders import branches, multiply_adds, products, ranges, regrouping
 from refimpl.nvidia.shaders.choices import MIRRORED
 from refimpl.nvidia.shaders.graph import Graph, Node
 from refimpl.nvidia.shaders.optimiser import share
 from refimpl.nvidia.shaders.routines import ROUTINES, TURNS_IN_A_RADIAN
-from refimpl.nvidia.shaders.simplifying import is_zero
+from refimpl.nvidia.shaders.simplifying import folded, is_zero
 
 _UNIT = {"exp2": "ex2", "log2": "lg2", "rsqrt": "rsqrt", "sqrt": "sqrt", "rcp": "rcp"}
 _NEVER_FLUSH = ("floor", "ceil", "trunc", "round_even", "copysign")
 
 
-def lower(graph: Graph) -> None:
-    graph.rewrite(_multiply_add)
-    graph.rewrite(_choice)
+def simplify(graph: Graph) -> None:
+    multiply_adds.form(graph)
+    graph.rewrite(_sign)
     graph.rewrite(_quotient)
-    share(graph)
-    graph.rewrite(_peephole)
-    graph.rewrite(_regrouped)
+    for _ in range(2):
+        graph.rewrite(_peephole)
+        share(graph)
+        ranges.settle(graph)
+        branches.settle(graph)
+    regrouping.regroup(graph)
+    graph.rewrite(_choice)
+    multiply_adds.spare(graph)
+    branches.flatten(graph, budget=4)
+
+
+def choose_instructions(graph: Graph) -> None:
     graph.rewrite(_instruction)
     for node in graph:
         if node.opcode and node.opcode.is_step:
@@ -27,89 +37,74 @@ def lower(graph: Graph) -> None:
             node.attributes = node.attributes._replace(flushes=flushes)
 
 
-def _multiply_add(node: Node) -> Node | None:
-    """A sum takes in a product that nothing else uses. Differences wait for the last stage."""
-    if node.kind == "add" and node.is_fast:
-        for product, c in (node.operands, node.operands[::-1]):
-            is_near = product.used_once and product.block is node.block
-            if product.kind == "mul" and product.is_fast and is_near:
-                return node.graph.make("fma", *product.operands, c)
-    return None
-
-
-def _choice(node: Node) -> Node | None:
-    make = node.graph.make
-    match node:
-        case Node("select", [Node("lt" | "le" | "gt" | "ge" as kind, [p, q]), a, b]):
-            if {p, q} == {a, b} and a.dtype == SINGLE:
-                return make("min" if (kind[0] == "l") == (p is a) else "max", a, b)
-        case Node(kind, [Node("add", [a, b]), zero]) if kind in MIRRORED and is_zero(zero):
-            return make(kind, a, -b)
-        case Node(kind, [Node("sub", [a, b]), zero]) if kind in MIRRORED and is_zero(zero):
-            return make(kind, a, b)
-    return None
+def _sign(node: Node) -> Node | None:
+    """Both zeros and NaN give +0."""
+    if node.kind != "sign":
+        return None
+    (x,), make = node.operands, node.graph.make
+    below = make("select", make("lt", x, 0), -1, node.graph.constant(0, x.dtype))
+    return make("select", make("gt", x, 0), 1, below)
 
 
 def _quotient(node: Node) -> Node | None:
-    if node.kind != "div" or node.dtype.itemsize == 8:
+    """In f64 it stays, and is correctly rounded."""
+    if node.kind != "div" or node.dtype not in (HALF, SINGLE):
         return None
     (a, b), make = node.operands, node.graph.make
-    match b:
-        case Node("constant"):
-            inverse = 1 / b
-        case Node("sqrt", [x]):
-            inverse = make("rsqrt", x)
-        case Node("rsqrt", [x]):
-            inverse = make("sqrt", x)
-        case Node("exp2", [x]):
-            inverse = make("exp2", -x)
-        case _:
-            inverse = make("rcp", b)
-    return inverse if a.equals(1) else a * inverse
+    if b.is_constant:
+        inverse = 1 / b
+    elif node.dtype == HALF and not node.is_fast:
+        inverse = make("convert", make("rcp", make("convert", b, dtype=SINGLE)), dtype=HALF)
+    else:
+        inverse = make("rcp", b)
+    return inverse if a.equals(1) else make("mul", a, inverse, contracts=True)
+
+
+def _is_bare(x: Node) -> bool:
+    """An instruction takes a change of sign as part of its operand, which spoils a pattern."""
+    return x.kind != "abs" and not x.negated
 
 
 def _peephole(node: Node) -> Node | None:
     make = node.graph.make
     match node:
-        case Node("sqrt", [Node("rcp", [x])]):
+        case Node("min" | "max", [a, b]) if a is b:
+            return a
+        case Node("rcp", [Node("sqrt", [x])]) | Node("sqrt", [Node("rcp", [x])]) if _is_bare(x):
             return make("rsqrt", x)
-        case Node("rsqrt", [Node("rcp", [x])]):
+        case Node("rcp", [Node("rsqrt", [x])]) | Node("rsqrt", [Node("rcp", [x])]) if _is_bare(x):
             return make("sqrt", x)
-        case Node("mul", [a, b]) if node.is_fast:
-            for p, x in ((a, b), (b, a)):
-                for u, v in (p.operands, p.operands[::-1]) if p.kind == "mul" else ():
-                    if u.kind == "rcp" and u.operands[0] is x:
-                        return v
-    return None
+        case Node("rcp", [Node("exp2", [x]) as power]) if power.used_once:
+            return make("exp2", -x)
+        case Node("mul", [Node("sqrt", [x]) as a, b]) if a is b and _is_bare(x) and node.is_fast:
+            return x
+        case Node("fma", [a, b, c]) if a.equals(-1) or b.equals(-1):
+            return c - (b if a.equals(-1) else a)
+        case Node("sub", [zero, x]) if is_zero(zero) and node.is_fast and not node.negated:
+            return -x
+        case Node("fma") if parts := products.combine_fma(node):
+            return parts
+    return folded(node) or regrouping.cancelled(node) or regrouping.merged_constants(node)
 
 
-def _signed(node: Node) -> list[tuple[Node, int]]:
-    return [(node.operands[0], 1), (node.operands[1], 1 if node.kind == "add" else -1)]
-
-
-def _is_sum(node: Node) -> bool:
-    return node.kind in ("add", "sub") and not node.negated and node.is_fast
-
-
-def _regrouped(node: Node) -> Node | None:
-    if node.kind == "mul" and node.is_fast:
-        for p, x in (node.operands, node.operands[::-1]):
-            if p.kind == "add" and p.used_once and p.operands[0] is x and p.operands[1].equals(1):
-                return node.graph.make("fma", x, x, x)
-    if not _is_sum(node) or node.dtype != SINGLE:
-        return None
-    for (inner, s), (x, t) in (_signed(node), _signed(node)[::-1]):
-        if _is_sum(inner) and inner.used_once and inner.block is node.block and x.kind != "phi":
-            for (p, u), (q, v) in (_signed(inner), _signed(inner)[::-1]):
-                if p is x and u * s == t:
-                    return node.graph.make("fma", x, 2.0 * t, q if v * s > 0 else -q)
+def _choice(node: Node) -> Node | None:
+    """a + b < 0 is a < -b, unless the sum is to be fused, and a < b ? a : b is min(a, b)."""
+    make = node.graph.make
+    match node:
+        case Node(kind, [Node("add" | "sub", [a, b]) as total, zero]) if kind in MIRRORED:
+            fuses = any(x.kind == "mul" and x.used_once for x in (a, b))
+            if is_zero(zero) and total.is_fast and not fuses:
+                return make(kind, a, -b if total.kind == "add" else b)
+        case Node("select", [Node("lt" | "le" | "gt" | "ge" as kind, [p, q]), a, b]):
+            if {p, q} == {a, b} and a.dtype == SINGLE:
+                return make("min" if (kind[0] == "l") == (p is a) else "max", a, b)
     return None
 
 
 def _instruction(node: Node) -> Node | None:
     make = node.graph.make
     match node:
-        case Node(kind, [x]) if kind in _UNIT and x.dtype.itemsize < 8:
+        case Node(kind, [x]) if kind in _UNIT and x.dtype in (HALF, SINGLE):
             return make(f"sfu.{_UNIT[kind]}", x)
         case Node("sin" | "cos" as kind, [x]):
             rounding = "rte" if x.dtype == HALF else "rtz"
@@ -117,18 +112,18 @@ def _instruction(node: Node) -> Node | None:
             return make(f"sfu.{kind}", turns)
         case Node(kind, operands) if kind in ROUTINES:
             return make(f"{'sfu' if node.dtype == HALF else 'nvidia'}.{kind}", *operands)
-        case Node("sign", [x]):
-            below = make("select", make("lt", x, 0), -1, node.graph.constant(0, x.dtype))
-            return make("select", make("gt", x, 0), 1, below)
+        case Node(kind, [x]) if kind in _NEVER_FLUSH and x.dtype == SINGLE:
+            return node.read(_only_moved(x))
         case Node("select", [test, a, b]) if node.dtype == SINGLE:
             return node.read(test, _only_moved(a), _only_moved(b))
     return None
 
 
 def _only_moved(x: Node) -> Node:
-    """A select sets its operands' signs itself, so it keeps a subnormal and a NaN's payload."""
-    if not x.negated and x.kind != "abs":
+    """For an instruction that sets its operand's sign itself, and does not flush."""
+    if _is_bare(x):
         return x
     make, inner = x.graph.make, _only_moved(x.operands[-1])
-    kind, mask = ("xor", 1 << 31) if x.negated else ("and", F32.magnitude_mask)
-    return make("bitcast", make(kind, make("bitcast", inner, dtype=U32), mask), dtype=SINGLE)
+    kind, mask = ("xor", F32.sign_mask) if x.negated else ("and", F32.magnitude_mask)
+    bits = make(kind, make("bitcast", inner, dtype=U32, auxiliary=True), mask, auxiliary=True)
+    return make("bitcast", bits, dtype=SINGLE, auxiliary=True)

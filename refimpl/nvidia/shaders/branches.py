@@ -8,19 +8,18 @@ from refimpl.nvidia.shaders.graph import Graph
 from refimpl.nvidia.shaders.routines import ROUTINES
 from refimpl.nvidia.shaders.simplifying import simplified
 
-_BUDGET, _NEVER = 2, 100
-_COSTS = {"div": 4, "sign": 6, "phi": _NEVER} | dict.fromkeys(ROUTINES, _NEVER)
+_COSTLY = {"div", "rcp", "sign", "phi", *ROUTINES}
 
 
-def flatten(graph: Graph) -> None:
-    """Where the ways meet again after a step or two, both are taken, and a select follows."""
-    _settle(graph)
+def flatten(graph: Graph, budget: int = 2) -> None:
+    """Where the ways meet again within `budget` steps, both are taken, and a select follows."""
+    settle(graph)
     for join in list(graph.code.blocks):
-        if join in graph.nodes and (fork := _fork_before(graph, join)):
+        if join in graph.nodes and (fork := _fork_before(graph, join, budget)):
             _flatten(graph, fork, join)
 
 
-def _settle(graph: Graph) -> None:
+def settle(graph: Graph) -> None:
     """A branch on a constant goes one way."""
     for node in graph:
         if node.kind == "branch" and node.operands[0].is_constant and (block := node.block):
@@ -55,19 +54,19 @@ def _absorb(graph: Graph, block: BasicBlock, after: BasicBlock) -> None:
     del graph.nodes[after]
 
 
-def _is_cheap(graph: Graph, arm: BasicBlock) -> bool:
-    costs = [_COSTS.get(each.kind, 1) if each.is_pure else _NEVER for each in graph.nodes[arm]]
-    return sum(costs) <= _BUDGET or (len(costs) == 1 and costs[0] < _NEVER)
+def _is_cheap(graph: Graph, arm: BasicBlock, budget: int) -> bool:
+    steps = [each for each in graph.nodes[arm] if not each.is_parameter]
+    return len(steps) <= budget and all(x.is_pure and x.kind not in _COSTLY for x in steps)
 
 
-def _fork_before(graph: Graph, join: BasicBlock) -> BasicBlock | None:
+def _fork_before(graph: Graph, join: BasicBlock, budget: int) -> BasicBlock | None:
     """The block whose two ways lead here, each at once or through one cheap block."""
     sources = graph.sources[join]
     arms = [x for x in sources if len(x.targets) == len(graph.sources[x]) == 1]
     forks = [graph.sources[x][0] if x in arms else x for x in sources]
     if len(forks) != 2 or forks[0] is not forks[1] or not arms or forks[0] is join:
         return None
-    return forks[0] if all(_is_cheap(graph, arm) for arm in arms) else None
+    return forks[0] if all(_is_cheap(graph, arm, budget) for arm in arms) else None
 
 
 def _flatten(graph: Graph, fork: BasicBlock, join: BasicBlock) -> None:
@@ -77,9 +76,9 @@ def _flatten(graph: Graph, fork: BasicBlock, join: BasicBlock) -> None:
     for arm in (each for each in sources if each is not fork):
         _absorb(graph, fork, arm)
     for phi in [each for each in graph.nodes[join] if each.kind == "phi"]:
-        graph.at = phi
+        graph.at, phi.site = phi, fork.site
         sides = phi.operands[first], phi.operands[1 - first]
-        graph.replace(phi, graph.make("select", branch.operands[0], *sides))
+        graph.replace(phi, graph.make("select", branch.operands[0], *sides, label=fork.label))
         graph.remove(phi)
     graph.remove(branch)
     _absorb(graph, fork, join)

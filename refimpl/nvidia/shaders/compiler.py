@@ -7,25 +7,39 @@ from refimpl.ir.opcodes import Opcode
 from refimpl.ir.renaming import assign_once
 from refimpl.ir.rewriting import Rewriter, rewrite_by
 from refimpl.ir.routine import Operation, Routine
-from refimpl.nvidia import identities, nans
+from refimpl.nvidia import identities, nans, pairs
 from refimpl.nvidia.fusing import SCALES, fuse, rounded_once
 from refimpl.nvidia.instructions import is_plain
-from refimpl.nvidia.shaders import backend, optimiser, spelling
+from refimpl.nvidia.shaders import backend, caveats, optimiser, spelling
 from refimpl.nvidia.shaders.translation import graph_of, write_back
 
 
 @np.errstate(all="ignore")
 def rewrite(code: Routine) -> None:
+    assign_once(code)
+    rewrite_by(code, _packed_and_unpacked)
     graph = graph_of(code)
     graph.rewrite(spelling.spell)
     optimiser.optimise(graph)
-    backend.lower(graph)
+    backend.simplify(graph)
+    caveats.note(graph)
+    backend.choose_instructions(graph)
     write_back(graph)
     assign_once(code)
     rewrite_by(code, identities.clamp_to_unit)
     fuse(code)
     rewrite_by(code, _scaled_product)
     nans.settle(code)
+
+
+def _packed_and_unpacked(build: Rewriter, operation: Operation, *operands: Expr) -> Expr | None:
+    """unpackHalf2x16(packHalf2x16(v)) is v itself, with no rounding to f16."""
+    cast = build.source(operands[0], Opcode.BITCAST) if operation.opcode is Opcode.CONVERT else None
+    half = cast and pairs.unpacked(build, cast, *build.operands(cast))
+    if half is None or not (narrowing := build.source(half, Opcode.CONVERT)):
+        return None
+    (x,) = build.operands(narrowing)
+    return x if x.dtype == build.code.type_of(operation) else None
 
 
 def _scaled_product(build: Rewriter, operation: Operation, *operands: Expr) -> Expr | None:

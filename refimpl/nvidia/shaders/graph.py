@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from refimpl.formats import BY_DTYPE
 from refimpl.ir.opcodes import COMPARISONS, PLAIN, Attributes, Opcode
 from refimpl.ir.routine import BOOL, BasicBlock, DType, Register, Routine, Site
 
@@ -66,6 +67,14 @@ class Node:
         return self.kind == "phi" or (self.opcode is not None and self.opcode.is_self_contained)
 
     @property
+    def is_parameter(self) -> bool:
+        """Whether it reads a push constant, or the like, which is the same for the whole launch."""
+        if self.kind != "load" or (address := self.operands[0].register) is None:
+            return False
+        place = self.graph.code.place_of(address)
+        return place is not None and isinstance(self.graph.code.segments[place[0]].key, str)
+
+    @property
     def used_once(self) -> bool:
         return len(self.users) == 1
 
@@ -111,6 +120,13 @@ class Graph:
     def constant(self, value: Any, dtype: DType | None = None) -> Node:
         return self.fixed(self.code.constant(value, dtype))
 
+    def result(self, value: Any, dtype: DType) -> Node:
+        """A constant that was worked out, whose NaN is the GPU's and not the host's."""
+        fmt = BY_DTYPE.get(dtype)
+        return self.constant(
+            fmt.from_bits(fmt.magnitude_mask) if fmt and value != value else value, dtype
+        )
+
     def add(self, node: Node, *operands: Node) -> Node:
         assert node.block is not None
         self.nodes[node.block][node] = None
@@ -123,7 +139,7 @@ class Graph:
         like = next(each for each in reversed(operands) if isinstance(each, Node)).dtype
         nodes = [x if isinstance(x, Node) else self.constant(x, dtype or like) for x in operands]
         if kind in ARITHMETIC and all(each.is_constant for each in nodes):
-            return self.constant(ARITHMETIC[kind](*(each.value for each in nodes)))
+            return self.result(ARITHMETIC[kind](*(each.value for each in nodes)), like)
         opcode = None if kind == "phi" else Opcode.__members__.get(kind.upper(), Opcode.CALL)
         attributes.setdefault("contracts", self.at.is_fast)
         attributes["name"] = kind if opcode is Opcode.CALL else ""

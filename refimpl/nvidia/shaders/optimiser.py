@@ -7,7 +7,7 @@ from refimpl.nvidia.shaders import branches, choices, products, sums
 from refimpl.nvidia.shaders.graph import Graph, Node
 from refimpl.nvidia.shaders.simplifying import regrouped, simplified
 
-_MOST_PASSES = 8
+_MOST_PASSES, _MOST_VISITS = 8, 100  # so that two rules cannot undo each other for ever
 
 
 def _ignoring_sign(node: Node) -> Node | None:
@@ -20,6 +20,7 @@ _RULES: dict[str, tuple[Callable[[Node], Node | None], ...]] = {
     "sub": (choices.into_choice, sums.combine_difference),
     "mul": (regrouped, choices.into_choice, products.combine_product),
     "div": (choices.into_choice, products.combine_quotient),
+    "fma": (products.combine_fma,),
     "select": (choices.combine_select,),
     **dict.fromkeys(("abs", "cos"), (_ignoring_sign,)),
     **dict.fromkeys(choices.MIRRORED, (choices.combine_comparison,)),
@@ -27,32 +28,39 @@ _RULES: dict[str, tuple[Callable[[Node], Node | None], ...]] = {
 
 
 def optimise(graph: Graph) -> None:
-    for _ in range(2):
-        branches.flatten(graph)
-        share(graph)
-        _combine(graph)
+    graph.rewrite(simplified)
+    branches.flatten(graph)
+    _combine(graph)
+    branches.flatten(graph)
+    share(graph)
+    branches.flatten(graph)
 
 
 def share(graph: Graph) -> None:
     """A step that is sure to have been done already is not done again."""
     above: dict[BasicBlock, set[BasicBlock]] = {}
+    stores: dict[Node, int] = {}  # how many came before each load; a loop may hold more
     seen: dict[object, list[Node]] = {}
+    count = 0
     for block in graph.code.blocks:
         before = [above[each] for each in graph.sources[block] if each in above]
         above[block] = {block} | (set.intersection(*before) if before else set())
+        count += len(before) < len(graph.sources[block])
+        for node in graph.in_block(block):
+            count += node.kind in ("store", "forget")
+            if node.kind == "load":
+                stores[node] = 0 if node.is_parameter else count
 
     def earlier(node: Node) -> Node | None:
         if known := simplified(node):
             return known
-        if not node.is_pure or node.kind == "phi" or node.block is None:
+        if node.kind == "phi" or not (node.is_pure or node.kind in ("load", "query")):
             return None
-        commutes = node.kind in ("add", "mul")
-        operands = frozenset(node.operands) if commutes else tuple(node.operands)
-        alike = seen.setdefault(
-            (node.kind, node.dtype, node.attributes._replace(label=0), operands), []
-        )
-        alike.append(node)
-        return next(each for each in alike if each.block in above[node.block])
+        operands = frozenset(node.operands) if node.kind in ("add", "mul") else tuple(node.operands)
+        key = (node.kind, node.dtype, node.attributes._replace(label=0), operands, stores.get(node))
+        assert node.block is not None
+        seen.setdefault(key, []).append(node)
+        return next(each for each in seen[key] if each.block in above[node.block])
 
     graph.rewrite(earlier)
 
@@ -66,7 +74,9 @@ def _combine(graph: Graph) -> None:
 def _combine_once(graph: Graph) -> bool:
     """In the source's order, but whatever a change touches is looked at next."""
     waiting, changed = dict.fromkeys(reversed(list(graph))), False
-    while waiting:
+    for _ in range(_MOST_VISITS * len(waiting)):
+        if not waiting:
+            break
         graph.at = node = waiting.popitem()[0]
         if node.block is None or not node.is_pure:
             continue

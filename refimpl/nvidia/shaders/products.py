@@ -1,7 +1,7 @@
 """What the optimiser does to a product or a quotient."""
 
 from refimpl.nvidia.shaders.graph import Node
-from refimpl.nvidia.shaders.simplifying import is_normal
+from refimpl.nvidia.shaders.simplifying import is_normal, is_zero
 
 
 def combine_product(node: Node) -> Node | None:
@@ -25,8 +25,6 @@ def combine_product(node: Node) -> Node | None:
                 return x * b + c * b
             case Node("sub", [Node("constant") as c, x]):
                 return c * b - x * b
-    if a.kind == b.kind == "sqrt" and a.used_once and b.used_once:
-        return node.graph.make("sqrt", a.operands[0] * b.operands[0])
     for product, x in ((a, b), (b, a)):
         match product:
             case Node("mul", [p, q]) if product.used_once and p is not q and x in (p, q):
@@ -56,3 +54,10 @@ def combine_quotient(node: Node) -> Node | None:
         case _, Node("mul", [p, q]) if a in (p, q):
             return 1 / (q if a is p else p)
     return None
+
+
+def combine_fma(node: Node) -> Node | None:
+    """It is taken apart only if its product or its sum then goes away."""
+    a, b, c = node.operands
+    is_trivial = a.equals(1) or b.equals(1) or (a.is_constant and b.is_constant)
+    return a * b + c if node.is_fast and (is_trivial or any(map(is_zero, (a, b, c)))) else None

@@ -6,24 +6,39 @@ from typing import Any
 
 import numpy as np
 
-from refimpl.ir.routine import BOOL
+from refimpl.formats import F32
+from refimpl.ir.routine import SINGLE
 from refimpl.nvidia.shaders.graph import ARITHMETIC, Node
 
 COMPARE = {name: getattr(operator, name) for name in ("eq", "ne", "lt", "le", "gt", "ge")}
+_EARLY = {*ARITHMETIC, *COMPARE, "abs", "sign", "convert", "fma"}
 _OF_CONSTANTS: dict[str, Callable[..., Any]] = {
     **ARITHMETIC,
     **COMPARE,
     **{name: getattr(np, name) for name in ("abs", "floor", "ceil", "trunc", "sqrt", "sin", "cos")},
+    "fma": lambda a, b, c: a * b + c,
     "exp2": np.exp2,
     "log2": np.log2,
+    "rcp": lambda x: 1 / x,
     "rsqrt": lambda x: 1 / np.sqrt(x),
     "round_even": np.rint,
     "min": np.fmin,
     "max": np.fmax,
     "sign": lambda x: int(x > 0) - int(x < 0),
     "convert": lambda x: x,
-    "not": np.logical_not,
 }
+
+
+def folded(node: Node) -> Node | None:
+    return _folded(node, node.kind, *node.operands)
+
+
+def _folded(node: Node, kind: str, *operands: Node) -> Node | None:
+    """A step on constants is done in f64, so it need not give what the GPU would."""
+    if kind not in _OF_CONSTANTS or not all(x.is_constant for x in operands):
+        return None
+    value = _OF_CONSTANTS[kind](*(np.float64(x.value) for x in operands))
+    return node.graph.result(value, node.dtype)
 
 
 def is_normal(x: Node) -> bool:
@@ -31,22 +46,9 @@ def is_normal(x: Node) -> bool:
 
 
 def is_zero(x: Node) -> bool:
-    return x.is_constant and bool(x.value == 0)
-
-
-def is_never_negative(x: Node) -> bool:
-    match x:
-        case Node("constant"):
-            return not np.signbit(x.value)
-        case Node("abs" | "exp2" | "saturate"):
-            return True
-        case Node("mul", [a, b]) if a is b:
-            return True
-        case Node("add" | "mul" | "div" | "min", [a, b]) | Node("select", [_, a, b]):
-            return is_never_negative(a) and is_never_negative(b)
-        case Node("max", [a, b]):
-            return is_never_negative(a) or is_never_negative(b)
-    return False
+    """An f32 subnormal counts."""
+    is_tiny = x.is_constant and x.dtype == SINGLE and abs(x.value) < F32.smallest_normal
+    return x.equals(0) or bool(is_tiny)
 
 
 def simplified(node: Node) -> Node | None:
@@ -56,28 +58,24 @@ def simplified(node: Node) -> Node | None:
 def _simplified(node: Node, kind: str, *operands: Node) -> Node | None:
     """For a step that need not exist yet, with the type and the freedom of `node`."""
     graph = node.graph
-    if (
-        kind in _OF_CONSTANTS
-        and all(x.is_constant for x in operands)
-        and (kind != "not" or node.dtype == BOOL)
-    ):
-        wide = (np.float64(x.value) for x in operands)
-        value = _OF_CONSTANTS[kind](*wide)
-        return None if np.isnan(value) else graph.constant(value, node.dtype)
+    if kind in _EARLY and all(x.is_constant for x in operands):
+        return _folded(node, kind, *operands)
     match kind, operands:
         case "select", [Node("constant") as test, a, b]:
             return a if test.value else b
-        case ("select", [_, a, b]) | ("min" | "max", [a, b]) if a is b:
+        case "select", [_, a, b] if a is b:
             return a
         case "phi", _ if len(others := set(operands) - {node}) == 1:
             return others.pop()
-        case "abs", [x] if is_never_negative(x):
-            return x
+        case "convert", [Node("convert", [x]) as wide] if x.dtype == node.dtype:
+            return x if wide.dtype.itemsize > x.dtype.itemsize else None
+        case "ge" | "le", [a, b] if a is b and a.is_fast:
+            return graph.constant(True)
         case "lt" | "gt", [a, b] if a is b:
             return graph.constant(False)
-        case "lt", [a, b] if is_zero(b) and is_never_negative(a):
-            return graph.constant(False)
-        case ("mul", [x, one] | [one, x]) | ("div", [x, one]) if one.equals(1):
+        case "mul" | "div", [x, one] if one.equals(1):
+            return x
+        case "mul", [one, x] if one.equals(1):
             return x
         case "sub", [zero, x] if x.negated and is_zero(zero):
             return x.negated
@@ -97,8 +95,6 @@ def _by_algebra(node: Node, kind: str, a: Node, b: Node) -> Node | None:
                 return zero
             case "mul" | "div", _, _ if is_zero(x):
                 return zero
-            case "mul", Node("sqrt", [square]), _ if x is y:
-                return square
             case "div", _, _ if x is y:
                 return one
             case "div", Node("mul", [p, q]), _ if y in (p, q):

@@ -12,7 +12,7 @@ from refimpl.nvidia.shaders.routines import LN_2, LOG2_E, ROUTINES
 
 _AS_THEY_ARE = ("exp2", "log2", "rsqrt", "sin", "cos", "sign")
 _HALVES_IN_F32 = {"log2", "sinh", "cosh", *ROUTINES} - {"tanh", "atan2"}
-_IN_F64 = ("sign", "mix")
+_IN_F64 = ("sign", "mix", "smoothstep")
 
 
 def _call(name: str, *operands: Node) -> Node:
@@ -24,6 +24,11 @@ def _pow(x: Node, y: Node) -> Node:
     if y.is_constant and y.value in range(6):
         return math.prod([x] * int(y.value), start=x.graph.constant(1, x.dtype))
     return _call("exp2", _call("log2", x) * y)
+
+
+def _smoothstep(low: Node, high: Node, x: Node) -> Node:
+    t = x.graph.make("min", x.graph.make("max", (x - low) / (high - low), 0), 1)
+    return t * t * (3 - t - t)
 
 
 def _unmerged_exp(x: Node) -> Node:
@@ -53,6 +58,7 @@ _SPELLINGS: dict[str, Callable[..., Node]] = {
     "sinh": lambda x: (_unmerged_exp(x) - _unmerged_exp(-x)) * 0.5,
     "cosh": lambda x: (_unmerged_exp(x) + _unmerged_exp(-x)) * 0.5,
     "pow": _pow,
+    "smoothstep": _smoothstep,
     "atan2": _atan2,
     "mix": lambda x, y, a: x + (y - x) * a,
 }
@@ -61,8 +67,7 @@ _KNOWN = {*_SPELLINGS, *_AS_THEY_ARE, *ROUTINES}
 
 def spell(node: Node) -> Node | None:
     if node.opcode is Opcode.MAD:
-        a, b, c = node.operands
-        return a * b + c
+        return _call("fma", *node.operands)
     if node.opcode is not Opcode.CALL:
         return None
     name, dtype = node.kind, node.operands[0].dtype

@@ -20,7 +20,7 @@ def combine_difference(node: Node) -> Node | None:
     if node.is_fast and is_zero(a) and not node.negated:
         return -b
     if x := b.negated:
-        return a + x
+        return _gathered(node) or a + x
     if node.is_fast and b.kind == "sub" and b.used_once:
         return a + (b.operands[1] - b.operands[0])
     if b.is_constant:

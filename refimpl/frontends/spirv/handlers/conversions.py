@@ -116,13 +116,13 @@ def _recut(sources: Sequence[Expr], dtype: DType) -> list[Expr]:
     """The same bits as scalars of another size, the first in the lowest place."""
     have, want, cut = sources[0].width, 8 * dtype.itemsize, unsigned(dtype.itemsize)
     if have > want:
-        sources = [(x.bits >> shift).resize(cut) for x in sources for shift in range(0, have, want)]
+        shifts = range(0, have, want)
+        sources = [(x.bits >> n if n else x.bits).resize(cut) for x in sources for n in shifts]
     elif have < want:
-        places = range(want // have)
-        sources = [
-            reduce(operator.or_, (sources[first + n].bits.resize(cut) << n * have for n in places))
-            for first in range(0, len(sources), len(places))
-        ]
+        count = want // have
+        parts = [x.bits.resize(cut) for x in sources]
+        parts = [x << n % count * have if n % count else x for n, x in enumerate(parts)]
+        sources = [reduce(operator.or_, parts[n : n + count]) for n in range(0, len(parts), count)]
     return [x.view(dtype) for x in sources]
 
 

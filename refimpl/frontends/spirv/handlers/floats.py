@@ -124,6 +124,7 @@ per_component("gl:FClamp", 3)(partial(_either_operand, "clamp", _clamp))
 
 
 @per_component("gl:SmoothStep cl:smoothstep", 3)
+@_formula("smoothstep")
 def _smoothstep(low: Expr, high: Expr, x: Expr) -> Expr:
     t = (x - low) / (high - low)
     t = undefined_if(t, "smoothstep(lo, hi, x) for lo >= hi", operator.ge, low, high)
