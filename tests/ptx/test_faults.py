@@ -5,6 +5,8 @@ import pytest
 
 from ptx_support import HEADER, kernel_around, launch, prepared
 from refimpl.errors import DeviceError
+from refimpl.frontends.ptx.entry_point import prepare
+from refimpl.frontends.ptx.reader import read_module
 from refimpl.ir.opcodes import Opcode
 from refimpl.ir.undefined import Trial
 
@@ -120,6 +122,14 @@ def test_a_null_pointer_can_be_tested_for_but_not_followed():
     assert (launch(text, [None, y], 1), y[0]) == ([], 5)
     assert (launch(text, [np.full(1, 7, np.uint32), y], 1), y[0]) == ([], 7)
     assert "null pointer" in launch(text, [None, None], 1)[0].message
+
+
+@pytest.mark.parametrize(("names", "words"), [((), "argument 2"), (("x", "out"), "argument 'out'")])
+def test_a_fault_names_the_argument_as_errors_about_the_call_do(names, words):
+    module = read_module(kernel_of("mov.b32 y, x;").encode(), "k.ptx")
+    buffers = [np.zeros(size, np.uint32) for size in (2, 1)]
+    (fault,) = launch(prepare(module, "k.ptx", names=names), buffers, 2)
+    assert f"writes outside the buffer of {words}:" in fault.message
 
 
 def test_addresses_that_are_plainly_aligned_cost_no_check():

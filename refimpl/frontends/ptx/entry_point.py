@@ -1,7 +1,7 @@
 """One kernel of a PTX module, checked and made ready to run."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
 
@@ -31,11 +31,12 @@ def prepare(
     entry: str | None = None,
     *,
     pointers: Collection[int] | None = None,
+    names: Sequence[str] = (),
 ) -> EntryPoint:
     """Everything that would be refused is refused here, before anything runs.
 
     `pointers` are the positions of the parameters that get buffers: by default, those that the code
-    uses as addresses.
+    uses as addresses. `names` are the source's for the parameters, as far as they are known.
     """
     if not module.entries:
         raise InputError(f"{file} has no kernel: that is an .entry in PTX, or __global__ in CUDA")
@@ -47,7 +48,7 @@ def prepare(
     def make(supplied: Supplied) -> EntryPoint:
         lowering = PtxLowering(module, file, kernel)
         with lowering.placed(kernel.line, kernel.name):
-            _lower(lowering, module, kernel, slots, supplied)
+            _lower(lowering, module, kernel, slots, dict(enumerate(names)), supplied)
         for store, table in stores_to_tables(lowering.build.code):
             raise lowering.refusal(Unsupported(f"a store to {table.name}"), store.site)
         return EntryPoint(
@@ -75,6 +76,7 @@ def _lower(
     module: PtxModule,
     kernel: PtxFunction,
     slots: Mapping[int, Slot],
+    names: Mapping[int, str],
     supplied: Supplied,
 ) -> None:
     build, frame = lowering.build, lowering.frame_for(kernel)
@@ -84,7 +86,8 @@ def _lower(
     if module.inlined_size(kernel) > MOST_STATEMENTS:
         raise Unsupported(f"over {MOST_STATEMENTS:,} instructions, once calls are inlined")
     for position, parameter in enumerate(kernel.parameters):
-        segment = _passed(lowering.spaces, position, slots[position], supplied)
+        name = f"argument {names.get(position) or position + 1!r}"
+        segment = _passed(lowering.spaces, name, position, slots[position], supplied)
         frame.addresses[parameter] = lowering.spaces.allocate("param", segment)
     _check_block_size(build, kernel)
     lowering.inline(frame)
@@ -96,9 +99,8 @@ def _lower(
     allow_for_padding(build.code)
 
 
-def _passed(spaces: Spaces, position: int, slot: Slot, supplied: Supplied) -> Segment:
+def _passed(spaces: Spaces, name: str, position: int, slot: Slot, supplied: Supplied) -> Segment:
     """The memory of a parameter. A pointer's is constant, so that loading it folds."""
-    name = f"argument {position}"
     if not slot.is_buffer:
         return Segment(name, key=parameter_key(position))
     key = parameter_key(position) if position in supplied.constants else position

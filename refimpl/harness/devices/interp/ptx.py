@@ -33,8 +33,9 @@ class PtxProgram(InterpProgram):
         if (key := (self.job.flags, defines)) not in self._prepared:
             kernel, formals = self.source.ptx(defines), self._signature(defines).at(Place.POSITION)
             pointers = [each.number for each in formals if each.kind is Kind.BUFFER]
+            names = [each.name for each in formals]
             self._prepared[key] = prepare(
-                kernel.module, self.source.name, kernel.symbol, pointers=pointers
+                kernel.module, self.source.name, kernel.symbol, pointers=pointers, names=names
             )
         return self._prepared[key]
 
