@@ -36,7 +36,8 @@ is_huge = auxiliary(lambda x: abs(x) > _HUGE)
 
 def saturated(x: Expr) -> Expr:
     """`.sat`: clamped to [+0, 1], with NaN as +0."""
-    return auxiliary(lambda x: where(x > 0, where(x < 1, x, 1), 0))(x)
+    is_inside = auxiliary(lambda x: (x > 0) & (x < 1))(x)
+    return where(is_inside, x, auxiliary(lambda x: where(x >= 1, x.like(1), 0))(x))
 
 
 def unit(name: str, x: Expr) -> Expr:

@@ -27,7 +27,7 @@ def clamped(instruction: PtxInstruction, x: Expr) -> Expr:
     """After .sat or .relu, if it has one."""
     if instruction.has("relu"):
         return where((sign_of(x) != 0) & ~is_nan(x), 0, x)
-    return saturated(x) if instruction.has("sat") else x
+    return instruction.build.shown(saturated(x)) if instruction.has("sat") else x
 
 
 @lowers(
