@@ -78,7 +78,8 @@ class Loop:
         self._tables = list(dict.fromkeys(each.attributes.table for each in lookups))
         self._table_arrays = [np.frombuffer(each, np.uint8) for each in self._tables]
         sizes = [line.code.type_of(each).itemsize for each in line.operations]
-        self.lanes = PARTS * processor.vector_bits // (8 * max(4, *sizes))
+        # A few wide steps among many narrow ones get more registers, and the rest stay full.
+        self.lanes = PARTS * processor.vector_bits // (8 * max(4, sorted(sizes)[len(sizes) // 2]))
         self._functions: dict[bool, Callable[..., int]] = {}
 
     def run(self, inputs: Sequence[Array], out: Array, *, takes_care: bool) -> Array | None:
