@@ -1,12 +1,10 @@
-"""Seeded random compute shaders, like those that people write for element-wise ops, and inputs.
+"""Seeded random compute shaders, like those that people write for element-wise ops.
 
 A shader reads `x` and perhaps `y`, and has two push constants, `alpha` and `beta`. It takes 3 to
 15 operations, in a few statements that share their results.
 """
 
 import random
-
-import numpy as np
 
 ALPHA, BETA = 0.3, 1.7
 TEMPLATE = """#version 450
@@ -148,27 +146,3 @@ def body(seed):
 
 def shader(seed):
     return TEMPLATE.format(body=body(seed))
-
-
-_SPECIAL = (
-    *(0x00000000, 0x80000000, 0x7F800000, 0xFF800000, 0x7FC12345, 0xFF812345),  # zeros to NaNs
-    *(0x00000001, 0x80654321, 0x00800000, 0x80C00001, 0x7F7FFFFF, 0xFE912345),  # tiny and huge
-    *(0x3F800000, 0xBF800000, 0x3F000000, 0x40000000),
-)
-
-
-def inputs(count=4096, seed=0):
-    """`x` and `y`: all pairs of 16 special values, then everyday ones, wide ones and any bits."""
-    draw, special = np.random.default_rng(seed), np.array(_SPECIAL, np.uint32)
-    pairs = [each.ravel() for each in np.meshgrid(special, special)]
-    rest = count - special.size**2
-
-    def operand(first):
-        everyday = draw.standard_normal(rest) * draw.choice([0.5, 1, 4], rest)
-        wide = draw.standard_normal(rest) * 2 ** draw.uniform(-24, 24, rest)
-        kinds = [each.astype(np.float32).view(np.uint32) for each in (everyday, wide)]
-        kinds += [draw.integers(1 << 32, size=rest, dtype=np.uint32), draw.choice(special, rest)]
-        mixed = np.choose(draw.choice(4, rest, p=[0.65, 0.15, 0.15, 0.05]), kinds)
-        return np.concatenate([first, mixed]).view(np.float32)
-
-    return operand(pairs[0]), operand(pairs[1])

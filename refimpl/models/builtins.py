@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import cache, partial
+from inspect import signature
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -103,9 +104,9 @@ def _unit_code(name: str, dtype: DType) -> "StraightLine | None":
     from refimpl.nvidia.instructions import LIBRARY
     from refimpl.nvidia.shaders.routines import ROUTINES
 
-    if routine := ROUTINES.get(name.removeprefix("nvidia.")):
-        return traced(routine, *[dtype] * routine.__code__.co_argcount)
-    return traced(LIBRARY[name, dtype], dtype)
+    function = ROUTINES.get(name.removeprefix("nvidia.")) or LIBRARY[name, dtype]
+    operands = [x for x in signature(function).parameters.values() if x.default is x.empty]
+    return traced(function, *[dtype] * len(operands))
 
 
 @cache

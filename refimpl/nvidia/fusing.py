@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from refimpl.formats import F32, F64
 from refimpl.ir import flow
-from refimpl.ir.expression import Expr
+from refimpl.ir.expression import Expr, call
 from refimpl.ir.opcodes import Opcode
 from refimpl.ir.rewriting import Rewriter, rewrite_by
 from refimpl.ir.routine import Operation, Routine
@@ -106,10 +106,8 @@ def _scaled_product(build: Rewriter, operation: Operation, *factors: Expr) -> Ex
 
 
 def rounded_once(*factors: Expr, flushes: bool | None) -> Expr:
-    """The product of three, one of which is among `SCALES`, so that f64 holds it."""
-    a, b, c = (x.convert(F64.dtype, flushes=flushes, auxiliary=True) for x in factors)
-    exact = step(Opcode.MUL, step(Opcode.MUL, a, b, auxiliary=True), c, auxiliary=True)
-    return exact.convert(factors[0].dtype, flushes=flushes, one_nan=True, name="mul")
+    """The product of three, one of which is among `SCALES`."""
+    return call("mul.scaled.ftz" if flushes else "mul.scaled", *factors, flushes=False)
 
 
 def _stretches(code: Routine) -> dict[Operation, int]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from refimpl.formats import F32, F64
+from refimpl.formats import F16, F32, F64
 from refimpl.ir.expression import Expr, auxiliary, call, where
 from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import DType, Operation
@@ -95,9 +95,17 @@ def _refined_rsqrt(x: Expr) -> Expr:
     return where(x != x, x + x, where(x < 0, x.bits.like(DEFAULT_NAN).view(x.dtype), result))
 
 
+def _scaled_product(a: Expr, b: Expr, c: Expr, *, flushes: bool = False) -> Expr:
+    """One factor is a small power of two, so f64 holds the product, and it is rounded once."""
+    p, q, r = (x.convert(F64.dtype, flushes=flushes) for x in (a, b, c))
+    return _mul(_mul(p, q), r).convert(a.dtype, flushes=flushes, flushes_late=True, one_nan=True)
+
+
 # Functions of the IR's library, by their names and the type that they take and give.
-LIBRARY: dict[tuple[str, DType], Callable[[Expr], Expr]] = {
+LIBRARY: dict[tuple[str, DType], Callable[..., Expr]] = {
     **INSTRUCTIONS,
+    **{("mul.scaled", fmt.dtype): _scaled_product for fmt in (F16, F32)},
+    ("mul.scaled.ftz", F32.dtype): partial(_scaled_product, flushes=True),
     ("ex2.approx", F32.dtype): _ex2,
     ("lg2.approx", F32.dtype): partial(_lifted, lg2, Opcode.ADD, -24),
     ("rsqrt.approx", F32.dtype): partial(_lifted, rsqrt, Opcode.MUL, 2.0**12),

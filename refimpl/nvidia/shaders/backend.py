@@ -2,7 +2,7 @@
 
 from refimpl.formats import F32
 from refimpl.ir.routine import HALF, SINGLE, U32
-from refimpl.nvidia.shaders import branches, multiply_adds, products, ranges, regrouping
+from refimpl.nvidia.shaders import branches, multiply_adds, ranges, regrouping
 from refimpl.nvidia.shaders.choices import MIRRORED
 from refimpl.nvidia.shaders.graph import Graph, Node
 from refimpl.nvidia.shaders.optimiser import share
@@ -24,7 +24,6 @@ def simplify(graph: Graph) -> None:
         branches.settle(graph)
     regrouping.regroup(graph)
     graph.rewrite(_choice)
-    multiply_adds.spare(graph)
     branches.flatten(graph, budget=4)
 
 
@@ -34,7 +33,7 @@ def choose_instructions(graph: Graph) -> None:
         if node.opcode and node.opcode.is_step:
             is_exempt = node.kind in _NEVER_FLUSH or node.dtype == HALF
             flushes = node.operands[0].dtype == SINGLE and not is_exempt
-            node.attributes = node.attributes._replace(flushes=flushes)
+            node.attributes = node.attributes._replace(flushes=flushes, divides_exactly=True)
 
 
 def _sign(node: Node) -> Node | None:
@@ -65,6 +64,12 @@ def _is_bare(x: Node) -> bool:
     return x.kind != "abs" and not x.negated
 
 
+def _is_trivial(a: Node, b: Node, c: Node) -> bool:
+    """Whether the product or the sum of a · b + c goes away."""
+    has_one = a.equals(1) or b.equals(1)
+    return has_one or (a.is_constant and b.is_constant) or any(map(is_zero, (a, b, c)))
+
+
 def _peephole(node: Node) -> Node | None:
     make = node.graph.make
     match node:
@@ -82,8 +87,8 @@ def _peephole(node: Node) -> Node | None:
             return c - (b if a.equals(-1) else a)
         case Node("sub", [zero, x]) if is_zero(zero) and node.is_fast and not node.negated:
             return -x
-        case Node("fma") if parts := products.combine_fma(node):
-            return parts
+        case Node("fma", [a, b, c]) if node.is_fast and _is_trivial(a, b, c):
+            return a * b + c
     return folded(node) or regrouping.cancelled(node) or regrouping.merged_constants(node)
 
 

@@ -24,10 +24,8 @@ _SHARED_FACTOR = (
     "differently. Declaring the result precise prevents that"
 )
 _ROUND_TRIP = "this converts to f16 and back, and the driver may leave out both conversions"
-_DISTANT_PRODUCT = (
-    "this adds a product from before a branch or a built-in that has one, and the driver may or "
-    "may not fuse the two. fma() settles that"
-)
+_UNFUSED = "the driver may or may not fuse this sum with its product or quotient"
+OVERLOOKS_NAN = "this test holds for every number, and the driver may take it to hold for NaN too"
 _RECTIFIED = "the driver may join this max to the step before it, and a NaN then stays a NaN"
 _BRANCHING = ("tanh", "asinh", "acosh", "atan2")
 _DEEPEST = 3
@@ -59,20 +57,24 @@ def _doubts(graph: Graph, node: Node) -> Iterator[str]:
             counts = Counter(x for term in terms for x in term if not x.is_constant)
             if max(counts.values(), default=0) > 1 and len(terms) > 2:
                 yield _SHARED_FACTOR
-            if node.kind != "fma" and any(_is_cut_off(graph, x, node) for x in node.operands):
-                yield _DISTANT_PRODUCT
+            if node.kind != "fma" and any(_may_stay_apart(graph, x, node) for x in node.operands):
+                yield _UNFUSED
         case Node("max", [a, b]) if node.dtype == HALF and (a.equals(0) or b.equals(0)):
             if {a.kind, b.kind} & {"add", "sub", "mul", "fma"}:
                 yield _RECTIFIED
 
 
-def _is_cut_off(graph: Graph, product: Node, total: Node) -> bool:
-    """Whether a branch lies between a product and the one sum that uses it."""
+def _may_stay_apart(graph: Graph, product: Node, total: Node) -> bool:
+    """If a branch lies between them, or a constant is added to a product of sums or choices."""
     if product.kind != "mul" or not product.used_once or not product.is_fast:
         return False
     assert total.block is not None
     between = (x for x in graph.nodes[total.block] if product.place < x.place < total.place)
-    return product.block is not total.block or any(x.kind in _BRANCHING for x in between)
+    if product.block is not total.block or any(x.kind in _BRANCHING for x in between):
+        return True
+    factors = {(x.operands[0] if x.kind == "rcp" else x).kind for x in product.operands}
+    is_uniform = any(x.is_constant or x.is_parameter for x in total.operands)
+    return is_uniform and "constant" not in factors and bool(factors & {"fma", "phi", *_BRANCHING})
 
 
 def _heads_a_loop(graph: Graph, phi: Node) -> bool:

@@ -1,4 +1,8 @@
-"""The whole compiler, as a rewrite of a routine."""
+"""The whole compiler, as a rewrite of a routine.
+
+It spells out built-ins, does algebra as LLVM does, does some more as its back end does, and then
+fuses as ptxas does. The rules were fitted to the machine code of driver 580 for sm_90.
+"""
 
 import numpy as np
 
@@ -35,7 +39,7 @@ def rewrite(code: Routine) -> None:
 def _packed_and_unpacked(build: Rewriter, operation: Operation, *operands: Expr) -> Expr | None:
     """unpackHalf2x16(packHalf2x16(v)) is v itself, with no rounding to f16."""
     cast = build.source(operands[0], Opcode.BITCAST) if operation.opcode is Opcode.CONVERT else None
-    half = cast and pairs.unpacked(build, cast, *build.operands(cast))
+    half = pairs.unpacked(build, cast, *build.operands(cast)) if cast else None
     if half is None or not (narrowing := build.source(half, Opcode.CONVERT)):
         return None
     (x,) = build.operands(narrowing)

@@ -20,7 +20,6 @@ _RULES: dict[str, tuple[Callable[[Node], Node | None], ...]] = {
     "sub": (choices.into_choice, sums.combine_difference),
     "mul": (regrouped, choices.into_choice, products.combine_product),
     "div": (choices.into_choice, products.combine_quotient),
-    "fma": (products.combine_fma,),
     "select": (choices.combine_select,),
     **dict.fromkeys(("abs", "cos"), (_ignoring_sign,)),
     **dict.fromkeys(choices.MIRRORED, (choices.combine_comparison,)),

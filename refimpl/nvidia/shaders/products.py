@@ -1,7 +1,7 @@
 """What the optimiser does to a product or a quotient."""
 
 from refimpl.nvidia.shaders.graph import Node
-from refimpl.nvidia.shaders.simplifying import is_normal, is_zero
+from refimpl.nvidia.shaders.simplifying import is_normal
 
 
 def combine_product(node: Node) -> Node | None:
@@ -54,10 +54,3 @@ def combine_quotient(node: Node) -> Node | None:
         case _, Node("mul", [p, q]) if a in (p, q):
             return 1 / (q if a is p else p)
     return None
-
-
-def combine_fma(node: Node) -> Node | None:
-    """It is taken apart only if its product or its sum then goes away."""
-    a, b, c = node.operands
-    is_trivial = a.equals(1) or b.equals(1) or (a.is_constant and b.is_constant)
-    return a * b + c if node.is_fast and (is_trivial or any(map(is_zero, (a, b, c)))) else None

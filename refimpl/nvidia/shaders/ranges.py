@@ -2,6 +2,7 @@
 
 import math
 
+from refimpl.nvidia.shaders.caveats import OVERLOOKS_NAN
 from refimpl.nvidia.shaders.graph import Graph, Node
 from refimpl.nvidia.shaders.simplifying import COMPARE
 
@@ -28,6 +29,8 @@ def settle(graph: Graph) -> None:
                         return node.operands[side]
             case "lt" | "gt" | "ge", [a, b]:
                 answers = {COMPARE[node.kind](p, q) for p in a for q in b}
+                if answers == {True} and not all(x.is_constant for x in node.operands):
+                    graph.code.caveats.append((node.site, OVERLOOKS_NAN))
                 if len(answers) == 1:
                     return graph.constant(answers.pop())
         return None

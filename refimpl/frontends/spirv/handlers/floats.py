@@ -50,7 +50,7 @@ per_component("FOrdNotEqual LessOrGreater", 2)(lambda a, b: (a < b) | (a > b))
 per_component("FUnordEqual", 2)(lambda a, b: ~((a < b) | (a > b)))
 
 
-def _formula(name: str) -> Callable[[OfScalars], OfScalars]:
+def own_formula(name: str) -> Callable[[OfScalars], OfScalars]:
     """A function that stays a call if the device's own compiler is to spell it out."""
 
     def decorate(formula: OfScalars) -> OfScalars:
@@ -85,7 +85,7 @@ def _any_nan(*operands: Expr) -> Expr:
 
 per_component("Ordered", 2)(lambda a, b: ~_any_nan(a, b))
 per_component("cl:native_recip cl:half_recip", 1)(lambda x: 1 / x)
-per_component("gl:FMix", 3)(_formula("mix")(lambda x, y, a: x * (1 - a) + y * a))
+per_component("gl:FMix", 3)(own_formula("mix")(lambda x, y, a: x * (1 - a) + y * a))
 per_component("cl:mix", 3)(lambda x, y, a: x + (y - x) * a)
 per_component("gl:Step cl:step", 2)(lambda edge, x: where(x < edge, x.like(0), 1))
 per_component("gl:Radians cl:radians", 1)(lambda x: x * (math.pi / 180))
@@ -124,7 +124,7 @@ per_component("gl:FClamp", 3)(partial(_either_operand, "clamp", _clamp))
 
 
 @per_component("gl:SmoothStep cl:smoothstep", 3)
-@_formula("smoothstep")
+@own_formula("smoothstep")
 def _smoothstep(low: Expr, high: Expr, x: Expr) -> Expr:
     t = (x - low) / (high - low)
     t = undefined_if(t, "smoothstep(lo, hi, x) for lo >= hi", operator.ge, low, high)
@@ -134,7 +134,7 @@ def _smoothstep(low: Expr, high: Expr, x: Expr) -> Expr:
 
 
 @per_component("gl:FSign cl:sign", 1)
-@_formula("sign")
+@own_formula("sign")
 def _sign(x: Expr) -> Expr:
     """A zero keeps its sign, and NaN gives +0."""
     rest, unit = where(is_nan(x), 0, copysign(0, x)), copysign(1, x)

@@ -13,6 +13,7 @@ from refimpl.frontends.spirv.handlers.floats import (
     is_finite,
     is_infinite,
     is_nan,
+    own_formula,
 )
 from refimpl.frontends.spirv.handlers.registry import OfScalars, handles, per_component
 from refimpl.frontends.spirv.symbols import Decoded, Results
@@ -78,9 +79,15 @@ def _frexp(inst: Decoded, x: Expr) -> tuple[Expr, Expr]:
     return fraction, _within_domain("frexp", inst, call("exponent", x, dtype=U32), x)
 
 
+@own_formula("modf")
+def _fraction(x: Expr) -> Expr:
+    finite = where(is_infinite(x), 0, x)
+    return copysign(finite - apply(Opcode.TRUNC, finite), x)
+
+
 def _modf(inst: Decoded, x: Expr) -> tuple[Expr, Expr]:
-    whole, finite = apply(Opcode.TRUNC, x), where(is_infinite(x), 0, x)
-    return copysign(finite - apply(Opcode.TRUNC, finite), x), whole
+    whole = apply(Opcode.TRUNC, x)
+    return _fraction(x), whole
 
 
 def _fract(inst: Decoded, x: Expr) -> tuple[Expr, Expr]:
