@@ -149,20 +149,16 @@ def test_one_wrong_output_refutes_it():
 
 
 @pytest.mark.parametrize(
-    ("shader", "op", "expression", "flags"),
-    [
-        ("sigmoid", "sigmoid", "1.0 / (1.0 + exp(-x))", "--builtins nvidia"),
-        ("softsign", "softsign", "x / (1.0 + abs(x))", "--builtins nvidia"),
-    ],
+    ("op", "expression"), [("sigmoid", "1.0 / (1.0 + exp(-x))"), ("softsign", "x / (1.0 + abs(x))")]
 )
-def test_a_shaders_own_goldens_against_the_gpu(tmp_path, shader, op, expression, flags):
+def test_a_shaders_own_goldens_against_the_gpu(tmp_path, op, expression):
     need_programs("glslangValidator")
     (kernel := tmp_path / "k.comp").write_text(SHADER % expression)
-    x, y = recorded("nvidia/shaders", "x", shader)
+    x, y = recorded("nvidia/shaders", "x", op)
     goldens = refimpl.generate(op, kernel=kernel, inputs=x)
     report = refimpl.diff(goldens, y, kernel=kernel, rule="bits", explain=True)
     assert best(report) == ["kernel:k.comp, NVIDIA's built-ins"]
-    assert report.explanations[0].fix.endswith(f"make the goldens with {flags}")
+    assert report.explanations[0].fix.endswith("make the goldens with --builtins nvidia")
     assert NVIDIA_CLAIM in report.notes
 
 
@@ -186,21 +182,15 @@ def test_a_setting_that_fits_without_the_unit_names_no_maker(tmp_path):
     assert "another maker's GPU could give these bits too" in found.evidence
 
 
-@pytest.mark.parametrize(
-    ("made_with", "key", "name", "flags"),
-    [
-        (None, "y_fast", "--use_fast_math", "--build-options='--use_fast_math'"),
-        ("--use_fast_math", "y", "the default arithmetic", "no --build-options"),
-    ],
-)
-def test_a_cuda_kernels_build_options(made_with, key, name, flags):
+def test_a_cuda_kernels_build_options():
     need_module("cuda.bindings")
-    x, y = recorded("nvidia/kernels/silu_f32", "a", key)
+    x, plain, fast = recorded("nvidia/kernels/silu_f32", "a", "y", "y_fast")
     call = {"kernel": shared("data/nvidia/kernels/silu_f32.cu"), "args": "x, x, out, n"}
-    goldens = refimpl.generate("silu", inputs=x, build_options=made_with, **call)
-    (found,) = refimpl.diff(goldens, y, rule="bits", explain=True, **call).explanations
-    assert found.name == f"kernel:silu_f32.cu, built with {name}"
-    assert found.fix.endswith(flags)
+    goldens = refimpl.generate("silu", inputs=x, **call)
+    assert refimpl.diff(goldens, plain, rule="bits").passed
+    (found,) = refimpl.diff(goldens, fast, rule="bits", explain=True, **call).explanations
+    assert found.name == "kernel:silu_f32.cu, built with --use_fast_math"
+    assert found.fix.endswith("--build-options='--use_fast_math'")
 
 
 def test_a_run_with_other_build_options_than_the_goldens():

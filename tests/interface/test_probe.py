@@ -60,12 +60,12 @@ def test_a_check_computes_the_instruction_that_it_is_named_for(name):
 
 
 def test_another_makers_driver_differs_and_is_not_blamed():
-    ending = cli("probe", "--device", need_device(LAVAPIPE), "--only", "exp2", "--only", "fusing")
+    ending = cli("probe", "--device", need_device(LAVAPIPE), "--only", "exp2", "--only", "tanh")
     text = " ".join(ending.out.split())
     assert ending.code == 1
     assert "vulkan: llvmpipe" in text
     assert "FAIL exp2" in text
-    assert "FAIL fusing" in text
+    assert "FAIL tanh" in text
     assert "0 of 2 passed. This is not an NVIDIA GPU" in text
 
 
@@ -124,10 +124,11 @@ def test_all_inputs_are_swept(monkeypatch):
         return refimpl.sweep(op, range="1:1.01", jobs=1, **options)
 
     monkeypatch.setattr(PROBE, "sweep", part_of_it)
-    result = refimpl.probe(need_device(LAVAPIPE), only=["exp2", "fusing"], all_inputs=True)
+    result = refimpl.probe("interp", only=["exp2", "exp2 in f16"], all_inputs=True)
     swept, sampled = result.devices[0].checks
     assert asked == [None]
-    assert swept.report.sweep["inputs"] > swept.report.failed > 0
+    assert swept.passed
+    assert swept.report.sweep["inputs"] == swept.report.checked > 80_000
     assert sampled.report.sweep is None
 
 
