@@ -135,7 +135,7 @@ def _data(part: str, check: CheckResult) -> dict[str, Any]:
 
 def _row(check: CheckResult) -> list[str]:
     if (report := check.report) is None:
-        return ["ERROR", check.name, str(check.error).partition("\n")[0]]
+        return ["ERROR", check.name, textwrap.shorten(str(check.error), 2 * _WIDTH)]
     if report.passed:
         return ["PASS", check.name, f"the same on all {report.checked:,} inputs"]
     if not report.failed or (case := report.worst_case) is None:
