@@ -54,6 +54,8 @@ def probe(
     listed = {api: _checks_of(api) for _, api in found}
     picked = picked_names(list({x.name: x for each in listed.values() for x in each}), only)
     wanted = {api: [x for x in checks if x.name in picked] for api, checks in listed.items()}
+    if wanted != listed:
+        notes.append("Only some of the checks were picked, so a verdict speaks of those alone.")
     devices, done, total = [], 0, sum(len(wanted[api]) for _, api in found)
     for name, api in (each for each in found if wanted[each[1]]):
         parts: dict[str, list[CheckResult]] = {}

@@ -111,6 +111,7 @@ def test_the_verdict_says_what_differs(gpu, instead, code, words):
     ending = cli("probe", "--only", "sqrt", "--only", "dividing*")
     assert ending.code == code
     assert "vulkan: NVIDIA Z9 (NVIDIA, driver 999.1)" in ending.out
+    assert "Only some of the checks were picked" in ending.out
     assert "cuda has no usable NVIDIA GPU" in ending.out
     assert words in " ".join(ending.out.split())
 
