@@ -127,12 +127,6 @@ class _CudaWriter(Writer):
         self.definitions["whole"] = f"int refimpl_whole(double x) {{ {body} }}"
         return Value(f"refimpl_whole(convert<double>{text})", I32)
 
-    def truth(self, text: str) -> Value:
-        return Value(f"int(bool({text}))", I32)
-
-    def each(self, function: str, arguments: list[Value], fmt: Format) -> Value:
-        return Value(f"{function}({', '.join(map(str, arguments))})", fmt)
-
     def words(self, value: Value) -> list[Value]:
         if value.fmt is F32:
             words = [f"as_uint({value})", "0u"]

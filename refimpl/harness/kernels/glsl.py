@@ -167,12 +167,6 @@ class _GlslWriter(Writer):
             self.definitions[f"whole_{fmt}"] = f"int refimpl_whole({_SCALARS[fmt]} x) {{ {body} }}"
         return Value(f"refimpl_whole{text}", I32)
 
-    def truth(self, text: str) -> Value:
-        return Value(f"int(bool({text}))", I32)
-
-    def each(self, function: str, arguments: list[Value], fmt: Format) -> Value:
-        return Value(f"{function}({', '.join(map(str, arguments))})", fmt)
-
     def words(self, value: Value) -> list[Value]:
         if value.fmt is F32:
             words = [f"floatBitsToUint({value})", "0u"]

@@ -95,7 +95,7 @@ class _OpenCLWriter(Writer):
 
     def each(self, function: str, arguments: list[Value], fmt: Format) -> Value:
         if not self.n:
-            return Value(f"{function}({', '.join(map(str, arguments))})", fmt)
+            return super().each(function, arguments, fmt)
         names = list(map(self.named, arguments))
         lanes = (", ".join(f"{x}.s{lane:x}" for x in names) for lane in range(self.lanes))
         return Value(f"({self.type(fmt)})({', '.join(f'{function}({x})' for x in lanes)})", fmt)

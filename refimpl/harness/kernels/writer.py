@@ -72,14 +72,6 @@ class Writer(ABC):
         """An expression of whatever type as the nearest i32."""
 
     @abstractmethod
-    def truth(self, text: str) -> Value:
-        """1 or 0, as an i32."""
-
-    @abstractmethod
-    def each(self, function: str, arguments: list[Value], fmt: Format) -> Value:
-        """A scalar function, called for each lane."""
-
-    @abstractmethod
     def words(self, value: Value) -> list[Value]:
         """The arguments that `packing.narrowing` takes."""
 
@@ -103,6 +95,14 @@ class Writer(ABC):
     def select(self, test: str, chosen: Value, other: Value) -> Value:
         """`test` compares values as wide as these."""
         return Value(f"({test} ? {chosen} : {other})", chosen.fmt)
+
+    def truth(self, text: str) -> Value:
+        """1 or 0, as an i32."""
+        return Value(f"int(bool({text}))", I32)
+
+    def each(self, function: str, arguments: list[Value], fmt: Format) -> Value:
+        """A scalar function, called for each lane."""
+        return Value(f"{function}({', '.join(map(str, arguments))})", fmt)
 
     def named(self, value: Value) -> Value:
         return value if value.text.isidentifier() else self.let(value, value.fmt)
