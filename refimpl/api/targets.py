@@ -62,7 +62,9 @@ def reference_for(call: Call, chosen: ModelChoice) -> Reference:
     model, setting = chosen.model, chosen.setting()
     if model is not None:
         return Reference(model, setting, model.name, chosen.wants_bits(call.op))
-    return Reference(MODELS["exact"] if call.converts or setting != Setting() else None, setting)
+    # NVIDIA's built-ins stand for a real GPU, which is judged against the true value as it is.
+    adapts = call.converts or (setting != Setting() and setting.builtins != "nvidia")
+    return Reference(MODELS["exact"] if adapts else None, setting)
 
 
 def from_target(target: Any, choices: Choices) -> Problem:

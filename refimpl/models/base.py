@@ -11,7 +11,7 @@ from refimpl.arithmetic import BLOCK, Arithmetic, flat_slice, narrow, widen
 from refimpl.arithmetic.special import settle_nans
 from refimpl.bits import Array
 from refimpl.errors import InputError, unknown
-from refimpl.formats import Format
+from refimpl.formats import F32, Format
 from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.choice import expecting
 from refimpl.ir.expression import Expr
@@ -46,6 +46,10 @@ class Setting:
             raise unknown("source of built-ins", self.builtins, BUILTINS)
         if self.builtins == "nvidia":
             object.__setattr__(self, "arithmetic", _NVIDIA)
+
+    def flushes(self, fmt: Format) -> bool:
+        """Whether steps in this type do. NVIDIA's driver keeps all subnormals but f32's."""
+        return self.arithmetic.flushes and (self.builtins != "nvidia" or fmt is F32)
 
     def check(self, named: Mapping[str, str]) -> None:
         """Refuse any arithmetic that the user `named`, but that the built-ins overrule."""

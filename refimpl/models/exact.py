@@ -23,4 +23,4 @@ class Exact(Model):
         """With one rounding there is nothing to fuse or divide, so only flushing matters."""
         is_stored_later = call.converts and not (call.op.is_conversion or call.op.is_boolean)
         result = call.compute if is_stored_later else call.output
-        return ops.rounded(call.op, inputs, result, flushes=setting.arithmetic.flushes)
+        return ops.rounded(call.op, inputs, result, flushes=setting.flushes(call.compute))

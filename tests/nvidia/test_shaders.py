@@ -192,3 +192,9 @@ def test_with_no_kernel_the_interpreter_takes_glsl():
     device = report.conditions.device
     assert report.passed
     assert (device.version, device.flushes) == ("GLSL", ("f32",))
+
+
+@pytest.mark.parametrize(("op", "dtype"), [("less", "f32"), ("square", "f16")])
+def test_a_kernel_is_not_failed_for_keeping_subnormals(op, dtype):
+    need_compiler(".comp")
+    assert refimpl.run(op, device="interp", builtins="nvidia", dtype=dtype, count=512).passed

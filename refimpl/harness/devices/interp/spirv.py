@@ -83,16 +83,16 @@ class SpirvProgram(InterpProgram):
 
     def _describe(self, signature: Signature) -> DeviceInfo:
         job = self.job
-        controls, usually = Controls(signature.float_controls), job.setting.arithmetic.flushes
-        flushes = {fmt.name: controls.flushes(fmt.width) for fmt in (F16, F32, F64)}
-        if job.setting.builtins == "nvidia":
-            flushes |= {F16.name: False, F64.name: False}
+        controls = Controls(signature.float_controls)
+        declared = {fmt: controls.flushes(fmt.width) for fmt in (F16, F32, F64)}
         return replace(
             INFO,
             compute=F16.name if job.named_compute is F16 and signature.relaxed_precision else "",
             version="GLSL" if signature.language == "glsl" else "OpenCL C",
             flushes=tuple(
-                name for name, does in flushes.items() if (usually if does is None else does)
+                fmt.name
+                for fmt, does in declared.items()
+                if (job.setting.flushes(fmt) if does is None else does)
             ),
         )
 
