@@ -14,8 +14,9 @@ from typing import Any
 from refimpl.errors import InputError
 from refimpl.files import resolved
 from refimpl.frontends.entry_point import choose_entry
+from refimpl.frontends.ptx.listing import module_in_listing
 from refimpl.frontends.ptx.module import PtxFunction, PtxModule
-from refimpl.frontends.ptx.reader import read_module
+from refimpl.frontends.ptx.reader import as_text, read_module
 from refimpl.toolchain import ToolError
 from refimpl.toolchain.cuda.compiler import CudaCompiler
 from refimpl.toolchain.cuda.declarations import Declaration
@@ -50,9 +51,10 @@ class PtxKernel:
         return {name: value for name, value in self.__dict__.items() if name != "module"}
 
 
-def read_kernel(text: bytes, path: Path, entry: str | None) -> PtxKernel:
+def read_kernel(data: bytes, path: Path, entry: str | None, gpu: int) -> PtxKernel:
     """From PTX. If Triton made that, its line information leads to the names."""
     file, folder = path.name, resolved(path).parent
+    text = module_in_listing(as_text(data, file), file, entry, gpu).encode()
     module = _read(text, file, folder)
     name, symbol = _choose(module, file, entry)
     names = _names_in_python(module, symbol)

@@ -42,7 +42,7 @@ def sharing(kernel: PtxFunction, outputs: Collection[int]) -> Sharing:
     share, gap = address[term], address.get((_THREAD,), 0)
     if share <= 0 or _BLOCK not in term:
         return plain
-    found = plain._replace(gap=gap, counts=tuple(_counts(integers.differences, term, share)))
+    found = plain._replace(gap=gap, counts=tuple(_counts(integers, term, share)))
     if term == (_BLOCK, _THREADS):
         return found._replace(thread_bytes=share)
     if len(term) == 2 and term[0] == _BLOCK and term[1].isdecimal():
@@ -77,15 +77,18 @@ def _of_block(value: _Polynomial) -> list[_Term]:
     return [term for term in value if _BLOCK in term or _UNKNOWN_OF_BLOCK in term]
 
 
-def _counts(differences: list[_Polynomial], term: _Term, share: int) -> Iterator[tuple[int, int]]:
+def _counts(integers: "_Integers", term: _Term, share: int) -> Iterator[tuple[int, int]]:
     """The parameters that an index is compared with, and the bytes for which each one counts."""
     units: dict[int, set[float]] = {}
-    for difference in differences:
+    for difference in integers.differences:
         for (first, *others), factor in (each for each in difference.items() if each[0]):
             if first.isdecimal() and not others and _of_block(difference) == [term]:
                 units.setdefault(int(first), set()).add(-share * factor / difference[term])
     for position, (unit, *rivals) in units.items():
-        if not rivals and unit >= 1 and unit.is_integer():
+        # A kernel that works out n / 4 is told of elements, though its tail has one to a thread.
+        if {(str(position),): 1} in integers.divided:
+            yield position, 1
+        elif not rivals and unit >= 1 and unit.is_integer():
             yield position, int(unit)
 
 
@@ -93,6 +96,7 @@ class _Integers:
     def __init__(self, kernel: PtxFunction) -> None:
         self.stores: list[tuple[_Polynomial, int]] = []  # each address, with its size in bytes
         self.differences: list[_Polynomial] = []  # of what is compared
+        self.divided: list[_Polynomial] = []  # or rounded down, by a constant
         self.read: set[str] = set()  # special registers
         self.calls = any(each.opcode == "call" for each in kernel.statements)  # and may read more
         self._values: dict[str, _Polynomial] = {
@@ -126,6 +130,8 @@ class _Integers:
                 result = _sum(_product(a, b), *rest)
             case "shl", [a, b] if b.keys() == {()} and 0 <= b[()] < 64:
                 result = _product(a, {(): 1 << b[()]})
+            case "div" | "rem" | "shr" | "and", [a, b] if b.keys() == {()}:
+                self.divided.append(a)
             case "setp", [a, b, *_]:
                 self.differences.append(_sum(a, _product(b, {(): -1})))
         if result is None or not isinstance(target, Name) or not _is_small(result):

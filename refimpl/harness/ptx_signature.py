@@ -48,8 +48,12 @@ def ptx_signature(kernel: PtxKernel) -> Signature:
             formal = _from_source(n, kernel.types[n], use or AddressUse())
             if formal.kind is Kind.VALUE and not (formal.scalar or variable.shape):  # an enum
                 formal = replace(_from_ptx(n, variable, None, floats), type=formal.type)
+            elif formal.type == "void" and (held := floats.held_by(variable)):
+                formal = replace(formal, scalar=_float(held), type=held)
         else:
             formal = _from_ptx(n, variable, None if variable.shape else use, floats)
+        if formal.kind is Kind.VALUE and not (formal.scalar or floats.is_read(variable)):
+            formal = replace(formal, is_used=False)  # such as a functor with no members
         formals.append(replace(formal, name="".join(names[n : n + 1]), is_optional=n >= count))
     return Signature(
         name=kernel.name,
@@ -149,7 +153,7 @@ class _FloatUses:
                 self._readers[name].append(statement)
 
     def is_read(self, parameter: Variable) -> bool:
-        return parameter.name in self._readers
+        return bool(self._readers[parameter.name])
 
     def passed_as(self, parameter: Variable) -> str | None:
         loaded = (x for each in self._readers[parameter.name] for x in _written(each))

@@ -111,7 +111,7 @@ class Formal:
     is_constant: bool = False  # a pointer to __constant memory
     is_read_only: bool = False  # it says so: const, __constant, readonly, or a sampled image
     is_write_only: bool = False
-    is_used: bool = True  # False for a binding or a CUDA pointer that the kernel never touches
+    is_used: bool = True  # False for a binding, or a CUDA pointer or struct, that is never touched
     is_optional: bool = False  # a call may stop before it, which makes it a null pointer
     members: tuple[Member, ...] = ()  # of a push constant or a uniform buffer, in order
     axes: int = 0  # an image's: 1, 2 or 3

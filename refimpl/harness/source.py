@@ -148,11 +148,10 @@ class KernelSource:
         from refimpl.harness.ptx_kernel import compile_kernel, read_kernel
         from refimpl.toolchain.cuda.compiler import cuda_compiler
 
-        key, entry = defines + self.macros, self._entry
+        key, entry, gpu = defines + self.macros, self._entry, self._architecture
         if key not in self._kernels and self.path and self.is_compiled:
-            self._kernels[key] = read_kernel(self.contents, self.path, entry)
+            self._kernels[key] = read_kernel(self.contents, self.path, entry, gpu or SM_90)
         if key not in self._kernels:
-            gpu = self._architecture
             settings = self.flags_with(defines), entry or "", gpu or SM_90, self._timeout
             with self._file() as path, cuda_compiler(path, *settings) as compiler:
                 self._kernels[key] = compile_kernel(compiler, self.name, entry, gpu is not None)

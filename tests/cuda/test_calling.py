@@ -38,6 +38,19 @@ KERNEL with_tail(const float *x, float *y, int n) {
     if (i + 3 < n) *(float4 *)(y + i) = neg(*(const float4 *)(x + i));
     else for (int k = i; k < n; k++) y[k] = -x[k];
 }
+KERNEL tail_apart(const float *x, float *y, int n) {
+    if (ID < n / 4) ((float4 *)y)[ID] = neg(((const float4 *)x)[ID]);
+    if (n / 4 * 4 + ID < n) y[n / 4 * 4 + ID] = -x[n / 4 * 4 + ID];
+}
+KERNEL two_loops(const float *x, float *y, size_t n) {
+    for (size_t i = ID; i < n / 4; i += STRIDE) ((float4 *)y)[i] = neg(((const float4 *)x)[i]);
+    for (size_t i = (n & ~3) + ID; i < n; i += STRIDE) y[i] = -x[i];
+}
+struct Negate { __device__ float operator()(float x) const { return -x; } };
+KERNEL functor(const float *x, float *y, int n, Negate f) { if (ID < n) y[ID] = f(x[ID]); }
+KERNEL untyped(const void *x, void *y, int n) {
+    if (ID < n) ((half *)y)[ID] = __hneg(((const half *)x)[ID]);
+}
 KERNEL spread(const float *x, float *y, int n) {
     for (int k = 0, i = blockIdx.x * blockDim.x * 4 + threadIdx.x; k < 4; k++, i += blockDim.x)
         if (i < n) y[i] = -x[i];
@@ -84,6 +97,13 @@ KERNEL long_strides(const float *x, float *y, int n) {
 KERNEL no_tail(const float *x, float *y, int n) {
     if (ID < n / 4) ((float4 *)y)[ID] = neg(((const float4 *)x)[ID]);
 }
+KERNEL clamped(float *x, int n) { float *p = x + min(ID, n - 1); *p = -*p; }
+KERNEL clamped_abs(float *x, int n) { float *p = x + min(ID, n - 1); *p = fabsf(*p); }
+KERNEL shared_tail(float *x, int n) {
+    if (ID < n / 4) ((float4 *)x)[ID] = neg(((float4 *)x)[ID]);
+    for (int i = n & ~3; i < n; i++) x[i] = -x[i];
+}
+KERNEL short_strides(float *x, int n) { for (int i = ID; i < n; i += blockDim.x) x[i] = -x[i]; }
 KERNEL gaps(const float *x, float *y, int n) {
     for (int k = 0, i = blockIdx.x * blockDim.x * 4 + threadIdx.x; k < 3; k++, i += blockDim.x)
         if (i < n) y[i] = -x[i];
@@ -123,6 +143,9 @@ def run(path, entry, op="neg", **options):
         ("rows", "--args 'out, x, shape[-1]' --grid 'cdiv(n, shape[-1]) * local[0]'", 1),
         ("vectors", "--args 'x, out, cdiv(n, 4)'", 4),
         ("with_tail", "", 4),
+        ("tail_apart", "", 4),
+        ("two_loops", "", 4),
+        ("functor", "--args 'x, out, n, 0'", 1),
         ("spread", "--args 'x, out, n' --grid 'cdiv(n, 4)'", 1),
         ("fixed_block", "--args 'x, out, n' --grid 'cdiv(n, 512) * 128'", 1),
         ("bounded", "", 1),
@@ -140,6 +163,8 @@ def test_the_source_adds_types(files):
         run(files["cu"], "pairs", dtype="bf16")
     with pytest.raises(refimpl.InputError, match="buffer of f16 where the data is f32"):
         run(files["ptx"], "pairs")
+    with pytest.raises(refimpl.InputError, match="buffer of f16 where the data is f32"):
+        run(files["cu"], "untyped")
 
 
 def test_each_block_takes_a_row(files):
@@ -178,6 +203,18 @@ def test_a_fault_of_indexing_is_not_taken_for_a_way_of_calling(files, entry, sym
     assert symptom in str(report), report
 
 
+@pytest.mark.parametrize("entry", ["clamped", "shared_tail", "short_strides"])
+def test_threads_that_share_an_element_in_place_race(files, entry):
+    report = run(files["ptx"], entry)
+    assert not report.passed
+    assert "both write element" in str(report)
+    assert "never written" not in str(report)
+
+
+def test_a_race_does_no_harm_to_an_op_that_may_be_done_twice(files):
+    assert run(files["ptx"], "clamped_abs", "abs").passed
+
+
 def test_blocks_that_are_too_large_do_not_cover_for_each_other(files):
     assert not run(files["ptx"], "fixed_block", local="64").passed
     with pytest.raises(refimpl.InputError, match="at most 64 threads, not 128"):
@@ -206,6 +243,43 @@ def test_a_half_and_a_null_pointer(files):
 def test_a_struct_of_pointers_is_refused(files):
     with pytest.raises(refimpl.InputError, match="struct that holds a pointer"):
         run(files["ptx"], "with_pointers")
+
+
+def listing(*modules):
+    heading = "\nFatbin {} code:\n================\narch = sm_{}\ncompressed\n\n".format
+    parts = (heading("elf", sm) + heading("ptx", sm) + x for sm, x in modules)
+    Path("listing.ptx").write_text("".join(parts) or heading("elf", 90))
+    return "listing.ptx"
+
+
+def test_a_listing_of_cuobjdump_gives_the_module_that_the_driver_would_take(files):
+    text = files["ptx"].read_text()
+    others = [(sm, text.replace("sm_90", f"sm_{sm}").replace("neg.", "abs.")) for sm in (80, 100)]
+    assert run(listing(others[0], (90, text), others[1]), "plain").passed
+    sources = listing((90, text), (90, text.replace("plain", "other").replace("neg.", "abs.")))
+    assert run(sources, "other", "abs").passed
+    with pytest.raises(refimpl.InputError, match="several sources"):
+        run(sources, "strides")
+    with pytest.raises(refimpl.InputError, match="no kernel's PTX"):
+        run(listing(), None)
+
+
+def test_headers_of_tests_and_of_tensor_operations_do_not_stop_other_kernels():
+    Path("k.cu").write_text("""
+        #include <gtest/gtest.h>
+        #include <mma.h>
+        using namespace nvcuda;
+        __global__ void k(float *x) { x[blockIdx.x * blockDim.x + threadIdx.x] *= -1; }
+        __global__ void gemm(float *x) {
+            wmma::fragment<wmma::accumulator, 16, 16, 16, float> c;
+            wmma::fill_fragment(c, 0);
+            wmma::store_matrix_sync(x, c, 16, wmma::mem_row_major);
+        }
+        TEST(Ops, Neg) { EXPECT_EQ(1, 1); }
+    """)
+    assert run("k.cu", "k").passed
+    with pytest.raises(refimpl.InputError, match=r"wmma.*tensor operations"):
+        run("k.cu", "gemm")
 
 
 def test_a_parameter_is_a_macro():

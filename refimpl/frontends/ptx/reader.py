@@ -28,13 +28,18 @@ _TYPE = re.compile(r"\.([bsu](8|16|32|64)|b128|f(32|64)|b?f16(x2)?|pred)")
 _MOST_DIGITS = 20  # of a register's number
 
 
-def read_module(data: bytes, name: str) -> PtxModule:
-    """`name` is the file's, for messages. Damage is an `InputError` that gives its line."""
+def as_text(data: bytes, name: str) -> str:
+    """However it was saved."""
     try:
         text = decode_text(data) if data.strip(b"\0") else ""
     except InputError as error:
         raise InputError(f"{name} is not PTX: {error}") from None
-    tokens = Tokens(text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n"))
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_module(data: bytes, name: str) -> PtxModule:
+    """`name` is the file's, for messages. Damage is an `InputError` that gives its line."""
+    tokens = Tokens(as_text(data, name))
     try:
         return _Reader(tokens, PtxModule(name)).read()
     except Malformed as error:

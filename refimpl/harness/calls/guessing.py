@@ -42,6 +42,7 @@ def is_usual(signature: Signature, arity: int, params: Collection[str] = ()) -> 
         and not (signature.sharing and signature.sharing.row is not None)
         and not any(each.name in params for each in numbers)
         and all(each.kind in (None, Kind.VALUE) and each.components == 1 for each in numbers)
+        and all(each.is_used or each.place is Place.PUSH for each in numbers)
         and all(_holds_a_count(each.scalar) or _is_typedef(each) for each in numbers)
     )
 

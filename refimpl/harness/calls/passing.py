@@ -108,7 +108,7 @@ class Passing:
         kind = formal.kind
         is_zero = type(value) is int and value == 0
         if is_zero and not formal.is_used:
-            return None
+            return bytes(formal.struct_size) if kind is Kind.VALUE and formal.struct_size else None
         if isinstance(value, Tensor) and kind in (None, Kind.BUFFER, Kind.IMAGE):
             if formal.members:
                 raise InputError(f"it must start with the array that holds {value.name}")

@@ -18,7 +18,7 @@ from refimpl.ops import rounded
 from refimpl.outcome import KernelFault
 
 # With one of these faults, where outputs are wrong or unchanged says nothing more.
-SPOIL_EVERYTHING = ("buffers-swapped", "reads-output")
+SPOIL_EVERYTHING = ("buffers-swapped", "reads-output", "race")
 
 _SAMPLE = 2048
 _STRETCH = 8  # failures in a row that no noise leaves as they were

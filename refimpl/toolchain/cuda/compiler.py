@@ -11,7 +11,7 @@ from contextlib import ExitStack, closing, contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from refimpl.errors import DeviceError
+from refimpl.errors import DeviceError, InputError
 from refimpl.files import resolved
 from refimpl.toolchain.c import c_compiler
 from refimpl.toolchain.cuda.declarations import words_in
@@ -111,6 +111,8 @@ class CudaCompiler:
 
     @cached_property
     def _device_code(self) -> str:
+        if self.files.uses("wmma", self._wanted):  # whose header the extra does not install
+            raise InputError(f"{self._source.name} uses wmma; tensor operations are not supported")
         copies = self.files.write_device_code(self._folder, self._wanted)
         start = "#define REFIMPL_USES_STD\n" * self.files.uses("std", self._wanted)
         return start + _including([_STANDARD, *(copies[path] for path in self._paths)])

@@ -25,7 +25,9 @@ from refimpl.toolchain.cuda.declarations import (
 _HOST_HEADER = re.compile(
     r"\w+|(assert|ctype|errno|fenv|float|inttypes|limits|locale|malloc|math|memory|signal|string"
     r"|std\w+|time|wchar|dirent|dlfcn|fcntl|getopt|omp|pthread|unistd|Python|cuda|cuda_profiler_api"
-    r"|mpi|nvml|nvToolsExt)\.h|(arpa|bits|netinet|sys|nvtx3|thrust|pybind11)/.*"
+    r"|mpi|nvml|nvToolsExt|mma|cuda_runtime_api|device_functions|math_functions)\.h"
+    r"|(arpa|bits|netinet|sys|nvtx3|thrust|pybind11|nanobind|gtest|gmock|catch2|doctest|benchmark"
+    r"|glog|gflags|spdlog|fmt)/.*|cub/cub\.cuh"
 )
 # Those of libraries that launch kernels, from which a kernel gets only the 16-bit floats.
 _LIBRARY_HEADER = re.compile(

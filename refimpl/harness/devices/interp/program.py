@@ -13,6 +13,7 @@ from refimpl.formats import F16
 from refimpl.frontends.entry_point import EntryPoint
 from refimpl.harness.calls.matching import choose
 from refimpl.harness.device import Program
+from refimpl.harness.devices.interp.races import MOST_WATCHED, run_watching_for_races
 from refimpl.harness.guards import GuardedKernel
 from refimpl.harness.interpreting import carry_out
 from refimpl.harness.job import Job
@@ -37,6 +38,7 @@ INFO = DeviceInfo(
 )
 _LANGUAGES = {".cl": "opencl", ".comp": "glsl", ".glsl": "glsl", ".spv": "glsl"}
 _LANGUAGES |= {".cu": "cuda", ".cuh": "cuda", ".ptx": "cuda"}
+_FOR_MACHINE_CODE = ". Give its source, or any PTX that cuobjdump -ptx finds in it"
 _MAX_STEP = 1024  # elements for one invocation
 
 
@@ -45,8 +47,9 @@ def interpretable(job: Job, language: str = "") -> KernelSource:
     if job.kernel is not None:
         source = KernelSource(job, _LANGUAGES.get(job.kernel.suffix.lower(), ""), lines=True)
         if source.contents and not source.language:
+            advice = _FOR_MACHINE_CODE * (job.kernel.suffix.lower() in (".cubin", ".fatbin"))
             raise InputError(
-                f"the interpreter takes {', '.join(_LANGUAGES)} files, not {source.name}"
+                f"the interpreter takes {', '.join(_LANGUAGES)} files, not {source.name}{advice}"
             )
         source.path = resolved(job.kernel)
         return source
@@ -106,7 +109,13 @@ class InterpProgram(Program):
         def run(trial: Trial) -> Outcome:
             # The interpreter checks every access, so the kernel never gets to see a guard band.
             def execute(batch: Batch, buffers: list[Array]) -> list[KernelFault]:
-                return self.execute(batch, [x[GUARD:-GUARD] for x in buffers], on)
+                def watched(memory: Sequence[Array], watcher: Watcher | None) -> list[KernelFault]:
+                    return self.execute(batch, memory, on, watcher)
+
+                buffers = [x[GUARD:-GUARD] for x in buffers]
+                if probing and batch.in_place and batch.count <= MOST_WATCHED:
+                    return run_watching_for_races(watched, batch, buffers, job.output.size)
+                return watched(buffers, None)
 
             on = self.environment(job.setting, trial)
             return GuardedKernel(execute, job, launcher).run(inputs, layout, probing=probing)
