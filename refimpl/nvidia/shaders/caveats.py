@@ -41,7 +41,7 @@ def _doubts(graph: Graph, node: Node) -> Iterator[str]:
     if kind_of(node.dtype) != "f":
         return
     match node:
-        case Node("phi", ways) if _heads_a_loop(graph, node):
+        case Node("phi", ways) if node.heads_a_loop:
             if any(x.is_fast or x.kind == "phi" for x in ways):
                 yield _LOOP
         case Node("phi", ways) | Node("select", [_, *ways]) if node.dtype == SINGLE:
@@ -75,12 +75,6 @@ def _may_stay_apart(graph: Graph, product: Node, total: Node) -> bool:
     factors = {(x.operands[0] if x.kind == "rcp" else x).kind for x in product.operands}
     is_uniform = any(x.is_constant or x.is_parameter for x in total.operands)
     return is_uniform and "constant" not in factors and bool(factors & {"fma", "phi", *_BRANCHING})
-
-
-def _heads_a_loop(graph: Graph, phi: Node) -> bool:
-    assert phi.block is not None
-    place = graph.code.blocks.index
-    return any(place(source) >= place(phi.block) for source in graph.sources[phi.block])
 
 
 def _terms(x: Node, depth: int) -> list[set[Node]]:

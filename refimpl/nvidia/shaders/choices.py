@@ -41,21 +41,15 @@ def into_choice(node: Node) -> Node | None:
             if test.kind in MIRRORED and test.used_once and {p, q} == set(test.operands):
                 return None
             return graph.make("select", test, applied(p), applied(q))
-        case Node("phi", sides) if (
-            node.kind in ("add", "mul") and sum(not x.is_constant for x in sides) <= 1
-        ):
+        case Node("phi", sides) if node.kind in ("add", "mul") and not choice.heads_a_loop:
             assert choice.block is not None
-            sources = graph.sources[choice.block]
-            if any(
-                len(s.targets) > 1 and not x.is_constant
-                for s, x in zip(sources, sides, strict=True)
-            ):
+            ways = list(zip(graph.sources[choice.block], sides, strict=True))
+            varying = [source for source, side in ways if not side.is_constant]
+            if len(varying) > 1 or any(len(source.targets) > 1 for source in varying):
                 return None
-            results = [applied(side) for side in sides]
-            for source, result in zip(sources, results, strict=True):
-                if not result.is_constant:
-                    graph.move(result, source)
-            phi = graph.make("phi", *results)
+            phi = graph.make("phi", *map(applied, sides))
             graph.move(phi, choice.block)
+            for result in (each for each in phi.operands if not each.is_constant):
+                graph.move(result, varying[0])
             return phi
     return None

@@ -75,6 +75,13 @@ class Node:
         return place is not None and isinstance(self.graph.code.segments[place[0]].key, str)
 
     @property
+    def heads_a_loop(self) -> bool:
+        """Whether a later block leads back to its own."""
+        assert self.block is not None
+        place = self.graph.code.blocks.index
+        return any(place(each) >= place(self.block) for each in self.graph.sources[self.block])
+
+    @property
     def used_once(self) -> bool:
         return len(self.users) == 1
 
