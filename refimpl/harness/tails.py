@@ -70,9 +70,7 @@ def try_tails(
         if outcome.unwritten is not None:
             missed = layout.view(outcome.unwritten).reshape(-1)
         certain = [fault for fault in outcome.faults if fault.kind != UNDEFINED]
-        # The interpreter drops the whole of a store that reaches past the end.
-        is_dropped = any(fault.kind == "out-of-bounds" for fault in certain)
-        faults = faults or [*certain, *([] if is_dropped else _never_written(missed))]
+        faults = faults or [*certain, *_never_written(missed)]
         got, before = as_uint(layout.view(outcome.output)).reshape(-1), as_uint(outputs)
         for index in range(layout.count - 1, layout.count - 1 - places, -1):
             source = sources[index]

@@ -83,6 +83,7 @@ KERNEL unchecked(const float *x, float *y, int n) { y[ID] = -x[ID]; }
 KERNEL whole_tail(const float *x, float *y, int n) {
     if (4 * ID < n) ((float4 *)y)[ID] = neg(((const float4 *)x)[ID]);
 }
+KERNEL whole_pair(const half2 *x, half2 *y, int n) { if (2 * ID < n) y[ID] = __hneg2(x[ID]); }
 KERNEL late(const float *x, float *y, int n) { if (ID <= n) y[ID] = -x[ID]; }
 KERNEL no_block_size(const float *x, float *y, int n) {
     const int i = blockIdx.x + threadIdx.x;
@@ -209,6 +210,12 @@ def test_threads_that_share_an_element_in_place_race(files, entry):
     assert not report.passed
     assert "both write element" in str(report)
     assert "never written" not in str(report)
+
+
+def test_a_pair_that_is_half_in_bounds_is_blamed_for_that_alone(files):
+    report = run(files["ptx"], "whole_pair", dtype="f16", range=(1, 2))
+    assert not report.passed and report.failed == 0
+    assert {fault.kind for fault in report.faults} == {"out-of-bounds"}
 
 
 def test_a_race_does_no_harm_to_an_op_that_may_be_done_twice(files):

@@ -45,11 +45,14 @@ class _Access:
     index: Array
     size: int
     aligned: bool
+    inside: int | None = None  # how many of its bytes are there, if it reaches past the end
 
     def read(self, data: Array) -> Array:
         if self.aligned:
             return np.asarray(self._units(data).take(self.index))
-        return data[self._bytes()].view(unsigned(self.size)).reshape(self.index.shape)
+        parts = np.zeros((self.index.size, self.size), np.uint8)
+        parts[:, : self.inside] = data[self._bytes()]
+        return parts.view(unsigned(self.size)).reshape(self.index.shape)
 
     def write(self, data: Array, bits: Array) -> None:
         index = self.index
@@ -59,13 +62,13 @@ class _Access:
             self._units(data)[index] = bits
         else:
             spread = np.broadcast_to(bits, index.shape).reshape(-1, 1).copy()
-            data[self._bytes()] = spread.view(np.uint8)
+            data[self._bytes()] = spread.view(np.uint8)[:, : self.inside]
 
     def _units(self, data: Array) -> Array:
         return data[: data.size - data.size % self.size].view(unsigned(self.size))
 
     def _bytes(self) -> Array:
-        return self.index.reshape(-1, 1) + np.arange(self.size)
+        return self.index.reshape(-1, 1) + np.arange(self.inside or self.size)
 
 
 def private_bytes(segments: Mapping[int, Segment]) -> int:
@@ -202,6 +205,10 @@ class Memory:
                 self._report("out-of-bounds", site, lanes[stray], wording, detail)
             if chosen.size:
                 yield _access(space, chosen, offset[chosen], size, lanes[chosen])
+            # As on a device, a pair of halves that is half in bounds still does its first element.
+            for left in range(1, min(size, space.size + 1)) if space.unset is None else ():
+                if (cut := stray[offset[stray] == space.size - left]).size:
+                    yield _Access(space, cut, offset[cut], size, aligned=False, inside=left)
 
 
 def _access(
