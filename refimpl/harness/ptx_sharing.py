@@ -49,7 +49,10 @@ def sharing(kernel: PtxFunction, outputs: Collection[int]) -> Sharing:
         return plain._replace(row=int(term[1]), loops=_stores_in_a_loop(kernel))
     if term != (_BLOCK,):
         return plain
-    if fixed is None and _THREADS not in integers.read:
+    is_assumed = kernel.required_size is None and _THREADS not in integers.read
+    if is_assumed and (step := _least_step(integers, address)):
+        threads = min(step, threads) if fixed else step
+    elif is_assumed and fixed is None:
         sizes = {each.get((), 0): size for each, size in stores if each.get(term) == share}
         threads = share // sum(sizes.values())
     elif kernel.required_size is None:
@@ -57,6 +60,16 @@ def sharing(kernel: PtxFunction, outputs: Collection[int]) -> Sharing:
     # Blocks that overlap are a fault, which no launch should hide.
     is_likely = threads % _WARP == 0 and 0 < threads <= LARGEST_BLOCK and gap * threads <= share
     return found._replace(block_bytes=share, threads=threads) if is_likely else plain
+
+
+def _least_step(integers: "_Integers", address: _Polynomial) -> int:
+    """A thread that goes on to the place of thread t + 128 takes its block to have 128."""
+    gap, (term,) = address.get((_THREAD,), 0), _of_block(address)
+    if gap <= 0:
+        return 0
+    ahead = (_sum(each, _product(address, {(): -1})) for each, _ in integers.stores)
+    steps = [*integers.steps, *(abs(each[()]) / gap for each in ahead if each.keys() == {()})]
+    return int(min((x for x in steps if 0 < x * gap < address[term] and x % _WARP == 0), default=0))
 
 
 def _stores_in_a_loop(kernel: PtxFunction) -> bool:
@@ -97,6 +110,7 @@ class _Integers:
         self.stores: list[tuple[_Polynomial, int]] = []  # each address, with its size in bytes
         self.differences: list[_Polynomial] = []  # of what is compared
         self.divided: list[_Polynomial] = []  # or rounded down, by a constant
+        self.steps: list[float] = []  # by which loops advance, in threads
         self.read: set[str] = set()  # special registers
         self.calls = any(each.opcode == "call" for each in kernel.statements)  # and may read more
         self._values: dict[str, _Polynomial] = {
@@ -124,6 +138,8 @@ class _Integers:
                 result = a
             case "add" | "or", [a, b]:  # compilers write `or` for a sum that cannot carry
                 result = _sum(a, b)
+                if _is_same_register(target, sources[0]) and (_THREAD,) in a and b.keys() == {()}:
+                    self.steps.append(b[()] / a[_THREAD,])
             case "sub", [a, b]:
                 result = _sum(a, _product(b, {(): -1}))
             case "mul" | "mad", [a, b, *rest] if "hi" not in modifiers:
@@ -148,6 +164,10 @@ class _Integers:
             return {(special,): 1}
         known = self._values.get(operand.text) if isinstance(operand, Name) else None
         return {(_UNKNOWN,): 1} if known is None else known
+
+
+def _is_same_register(a: Operand, b: Operand) -> bool:
+    return isinstance(a, Name) and isinstance(b, Name) and a.text == b.text
 
 
 def _sum(*values: _Polynomial) -> _Polynomial:

@@ -59,6 +59,16 @@ KERNEL fixed_block(const float *x, float *y, int n) {
     for (int k = 0, i = blockIdx.x * 512 + threadIdx.x; k < 4; k++, i += 128)
         if (i < n) y[i] = -x[i];
 }
+KERNEL __launch_bounds__(512) roomy(float *x, int n) {
+    for (int k = 0, i = blockIdx.x * 512 + threadIdx.x; k < 4; k++, i += 128)
+        if (i < n) x[i] = -x[i];
+}
+KERNEL tiles(float *x, int n) {
+    const int end = min(n, int(blockIdx.x + 1) * 1024);
+    #pragma unroll 1
+    for (int i = blockIdx.x * 1024 + threadIdx.x; i < end; i += 128) x[i] = -x[i];
+}
+KERNEL in_bytes(const float *x, float *y, size_t nbytes) { if (ID < nbytes / 4) y[ID] = -x[ID]; }
 KERNEL __launch_bounds__(64) bounded(const float *x, float *y, int n) {
     if (ID < n) y[ID] = -x[ID];
 }
@@ -97,6 +107,10 @@ KERNEL long_strides(const float *x, float *y, int n) {
 }
 KERNEL no_tail(const float *x, float *y, int n) {
     if (ID < n / 4) ((float4 *)y)[ID] = neg(((const float4 *)x)[ID]);
+}
+KERNEL fixed_gaps(const float *x, float *y, int n) {
+    for (int k = 0, i = blockIdx.x * 512 + threadIdx.x; k < 3; k++, i += 128)
+        if (i < n) y[i] = -x[i];
 }
 KERNEL clamped(float *x, int n) { float *p = x + min(ID, n - 1); *p = -*p; }
 KERNEL clamped_abs(float *x, int n) { float *p = x + min(ID, n - 1); *p = fabsf(*p); }
@@ -149,6 +163,8 @@ def run(path, entry, op="neg", **options):
         ("functor", "--args 'x, out, n, 0'", 1),
         ("spread", "--args 'x, out, n' --grid 'cdiv(n, 4)'", 1),
         ("fixed_block", "--args 'x, out, n' --grid 'cdiv(n, 512) * 128'", 1),
+        ("roomy", "--args 'out, n' --grid 'cdiv(n, 512) * 128' --in-place", 1),
+        ("tiles", "--args 'out, n' --grid 'cdiv(n, 1024) * 128' --in-place", 1),
         ("bounded", "", 1),
     ],
 )
@@ -166,6 +182,11 @@ def test_the_source_adds_types(files):
         run(files["ptx"], "pairs")
     with pytest.raises(refimpl.InputError, match="buffer of f16 where the data is f32"):
         run(files["cu"], "untyped")
+
+
+def test_the_source_tells_a_count_of_bytes(files):
+    report = run(files["cu"], "in_bytes")
+    assert report.passed and report.conditions.device.call == "--args 'x, out, bytes'"
 
 
 def test_each_block_takes_a_row(files):
@@ -195,6 +216,7 @@ def test_a_kernel_with_no_tail_passes_on_whole_vectors(files):
         ("long_strides", "skips elements"),
         ("no_tail", "never written"),
         ("gaps", "never written"),
+        ("fixed_gaps", "never written"),
         ("tail_differs", "tail"),
     ],
 )

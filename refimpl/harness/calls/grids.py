@@ -1,13 +1,15 @@
 """The grid and the count that suit a CUDA kernel, which does not declare either."""
 
+import re
 from dataclasses import replace
 
 from refimpl.formats import Format
 from refimpl.harness.interfaces.interface import Convention
 from refimpl.harness.interfaces.syntax import read_exprs
-from refimpl.harness.signature import Signature
+from refimpl.harness.signature import Kind, Signature
 
 UNKNOWN = "0"
+_BYTES = re.compile(r"(n|num|size|total|len)?_?(in_?)?bytes", re.IGNORECASE)
 _WIDEST_VECTOR = 16  # elements
 
 
@@ -18,7 +20,9 @@ def count_texts(output: Format, signature: Signature) -> dict[int, str]:
     if sharing.row is not None:
         return {sharing.row: "shape[-1]" if sharing.loops else UNKNOWN}
     units = {position: size // output.size for position, size in sharing.counts}
-    return {position: f"cdiv(n, {unit})" if unit > 1 else "n" for position, unit in units.items()}
+    texts = {position: f"cdiv(n, {unit})" if unit > 1 else "n" for position, unit in units.items()}
+    numbers = (each for each in signature.parameters or () if each.kind is Kind.VALUE)
+    return texts | {each.number: "bytes" for each in numbers if _BYTES.fullmatch(each.name)}
 
 
 def with_grid(

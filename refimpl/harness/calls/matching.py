@@ -128,7 +128,8 @@ def match(
             f"which does not fit --width {job.width}.{note}"
         )
     # What was read from a CUDA kernel's addresses does not go without saying.
-    is_plain &= convention.grid is given.grid and "cdiv" not in convention.words() - given.words()
+    is_plain &= convention.grid is given.grid
+    is_plain &= (convention.words() - given.words()).isdisjoint({"cdiv", "bytes"})
     shown = as_flags(
         job.interface.flags if job.interface.is_stored or is_plain else convention.lists()
     )
