@@ -33,8 +33,24 @@ def settle(code: Routine) -> None:
         if each.opcode.is_step and kind_of(code.type_of(each)) == "f":
             one_nan = each.attributes.one_nan or _gives_one_nan(code, each)
             each.attributes = each.attributes._replace(flushes_late=True, one_nan=one_nan)
-    if F64.dtype in code.dtypes:
-        rewrite_by(code, partial(_passed_on, _ranks(code)))
+    steps = (each for each in code.operations() if each.opcode.is_step)
+    if any(
+        code.dtypes[r].itemsize == 8
+        for x in steps
+        for r in (*x.operands, x.result)
+        if r is not None
+    ):
+        rewrite_by(code, partial(_passed_on, _ranks(code)), _as_an_integer)
+
+
+def _as_an_integer(build: Rewriter, operation: Operation, *operands: Expr) -> Expr | None:
+    """A NaN gives 0, but where either type has 64 bits it gives the top bit."""
+    if operation.opcode is not Opcode.TO_INT:
+        return None
+    if 64 not in (operands[0].width, width := 8 * build.code.type_of(operation).itemsize):
+        return None
+    whole, build.is_auxiliary = build.repeated(operation), True
+    return where(operands[0] != operands[0], 1 << width - 1, whole)
 
 
 def _ranks(code: Routine) -> _Ranks:

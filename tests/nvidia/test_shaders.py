@@ -81,6 +81,17 @@ def test_recorded_shaders_give_an_h200s_bits(tmp_path, dtype, type):
     assert [[*RECORDED[dtype]].index(body) for body in missed] == [7, 15] * (dtype == "f32")
 
 
+def test_a_scalar_is_normalised_as_a_vector_is(tmp_path):
+    x = F32.from_bits([0, 0x80C00001, 0x7F7FFFFF, 0x40000000])
+    found = outputs(write(tmp_path, ".comp", "outputs[i] = normalize(x);"), x, setting=NVIDIA)
+    assert_same_bits(found, F32.from_bits([0x7FFFFFFF, 0xFF800000, 0, 0x3F800000]))
+
+
+def test_an_f64_nan_is_the_least_integer(tmp_path):
+    path = write(tmp_path, ".comp", "outputs[i] = double(int(x));", type="double")
+    assert outputs(path, np.array([np.nan, 2.5]), setting=NVIDIA).tolist() == [-(2.0**31), 2]
+
+
 def test_f64_division_is_correctly_rounded(tmp_path):
     x = np.linspace(1, 2, 200)
     path = write(tmp_path, ".comp", "outputs[i] = (x + 3.0) / x;", type="double")
@@ -157,6 +168,7 @@ def test_a_doubtful_pattern_is_noted_with_its_line(tmp_path, statement, words):
     ("suffix", "body", "words"),
     [
         (".comp", "outputs[i] = ldexp(x, 3);", r"kernel.comp:\d+ uses ldexp in f32"),
+        (".comp", "outputs[i] = reflect(x, 0.5);", "uses reflect in f32"),
         (".comp", "outputs[i] = float(inversesqrt(double(x)));", "uses rsqrt in f64"),
         (".comp", "mediump float m = x; outputs[i] = m * m;", "has mediump values"),
         (".cl", "outputs[i] = exp(x);", "CL_PROGRAM_BINARIES"),

@@ -4,7 +4,7 @@ from itertools import product
 
 import numpy as np
 
-from refimpl.formats import F32, F64, get_format
+from refimpl.formats import F32, get_format
 from refimpl.frontends.ptx.datatypes import PtxType
 from refimpl.frontends.ptx.instructions.floats import clamped, is_nan, sign_of
 from refimpl.frontends.ptx.instructions.forms import ROUNDING, PtxInstruction, lowers
@@ -93,13 +93,9 @@ def _converted(instruction: PtxInstruction, x: Expr, source: PtxType, target: Pt
 
 
 def _to_integer(instruction: PtxInstruction, x: Expr, target: PtxType) -> Expr:
-    """It saturates. NaN gives 0, but where either type has 64 bits it gives the top bit."""
     dtype = np.dtype(f"{target.name[0].replace('s', 'i')}{target.size}")
     whole = x.convert(dtype, rounding=instruction.rounding, flushes=instruction.has("ftz"))
-    bits = instruction.build.shown(whole).bits
-    if x.dtype == F64.dtype or target.size == 8:
-        return where(is_nan(x), 1 << bits.width - 1, bits)
-    return bits
+    return instruction.build.shown(whole).bits
 
 
 def _to_tf32(instruction: PtxInstruction, x: Expr) -> Expr:

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Sequence
 from functools import reduce
 
+from refimpl.frontends.spirv.handlers.floats import own_formula
 from refimpl.frontends.spirv.handlers.registry import handles
 from refimpl.frontends.spirv.symbols import Decoded
 from refimpl.ir.expression import Expr, apply, call, where
@@ -36,6 +37,9 @@ def _kernel_length(vector: Vector) -> Expr:
 @handles("gl:Normalize cl:fast_normalize")
 def _normalize(inst: Decoded) -> Vector:
     vector = inst.vector(0, "f")
+    if inst.build.leaves_formulas:  # NVIDIA's, which makes no exception for a scalar
+        scale = call("rsqrt", _dot(vector, vector))
+        return [x * scale for x in vector]
     length = _length(vector)
     scaled = [x / length for x in vector]
     if inst.build.is_shader:
@@ -59,8 +63,8 @@ def _face_forward(normal: Vector, incident: Vector, reference: Vector) -> Vector
 
 
 def _reflect(incident: Vector, normal: Vector) -> Vector:
-    twice = 2 * _dot(normal, incident)
-    return [i - twice * n for i, n in zip(incident, normal, strict=True)]
+    twice, mirrored = 2 * _dot(normal, incident), own_formula("reflect")(lambda i, n: i - twice * n)
+    return [mirrored(i, n) for i, n in zip(incident, normal, strict=True)]
 
 
 def _refract(incident: Vector, normal: Vector, ratio: Vector) -> Vector:
