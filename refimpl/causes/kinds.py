@@ -101,6 +101,12 @@ STEPWISE = Cause(
     "each step is rounded",
     "work in a wider type and round once, or allow for the steps with ulp:N",
 )
+FLUSHED_STEPS = Cause(
+    "subnormals",
+    "each step flushes subnormals to zero",
+    "turn off flush-to-zero and fast-math, or accept it: --allow-flush covers operands and "
+    "results, and ulp:N,abs:E the steps between",
+)
 UNFUSED = Cause(
     "unfused",
     "the product is rounded before the sum",

@@ -289,3 +289,14 @@ def test_mish_by_log1p_underflows_and_does_not_cancel():
     (x,) = vectors.inputs
     report = refimpl.diff(vectors, x * np.tanh(np.log1p(np.exp(x))), explain=True)
     assert [each.kind for each in report.explanations][:1] == ["underflow"]
+
+
+@pytest.mark.parametrize(("op", "scale"), [("x * x * x", 1), ("x * x * x * 3", 3)])
+def test_rounded_steps_are_not_blamed_for_what_flushing_does(op, scale):
+    x = np.geomspace(1e-15, 9, 2000, dtype=np.float32)
+    x = np.random.default_rng(0).permutation(x)
+    y = x * x * x
+    y = np.where(y < np.finfo(np.float32).tiny, np.float32(0), y) * np.float32(scale)
+    report = refimpl.explain(op, x, y)
+    assert report.failed
+    assert [each.kind for each in report.explanations] == ["subnormals"]

@@ -1,9 +1,11 @@
 """The ways in which a kernel may spell an op, and hypotheses that are one of them bit for bit."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any
+
+import numpy as np
 
 from refimpl.arithmetic import Arithmetic
 from refimpl.bits import Array
@@ -20,6 +22,7 @@ from refimpl.ops.catalogue import CATALOGUE
 from refimpl.ops.formulas.tree import FormulaOp, Step, walk
 from refimpl.ops.op import Flaw, Formula
 
+_Steps = Callable[[Sequence[Array]], Array]
 _MOST_STEPS = 64  # of a formula that is tried as written
 _ANY_FLAW = (Flaw.OVERFLOW, Flaw.CANCELLATION, Flaw.MAGNIFIED_ROUNDING)
 _IN_TWO_STEPS = {
@@ -81,5 +84,18 @@ def step_by_step(seen: Observations) -> Iterator[Hypothesis]:
         return
     types = [each for each in dict.fromkeys([call.compute, seen.fmt, F32]) if each in WIDE_FLOATS]
     for number, (fmt, (words, devices)) in enumerate(itertools.product(types, fusing)):
-        ways = (partial(predict, formula, call=call, fmt=fmt, fp=fp) for fp in devices)
-        yield rival(cause, described(call, formula, fmt) + words, *ways, suppositions=3 + number)
+        keeps, flushes = (partial(predict, formula, call=call, fmt=fmt, fp=fp) for fp in devices)
+        text = described(call, formula, fmt) + words
+        if cause is kinds.STEPWISE and _fails_by_flushing(seen, keeps, flushes):
+            yield rival(kinds.FLUSHED_STEPS, text, flushes, suppositions=3 + number)
+        else:
+            yield rival(cause, text, keeps, flushes, suppositions=3 + number)
+
+
+def _fails_by_flushing(seen: Observations, keeps: _Steps, flushes: _Steps) -> bool:
+    """Whether most failures are outputs that the same steps give only if they flush."""
+    failing = seen.take(np.flatnonzero(seen.failing))
+    if not failing.size:
+        return False
+    only = failing.may_be(flushes(failing.inputs)) & ~failing.may_be(keeps(failing.inputs))
+    return bool(only.mean() > 0.5)
