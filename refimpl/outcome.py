@@ -85,3 +85,4 @@ class Outcome:
     # tried (a dump, or in place); the judge then goes by the first poison or the input alone.
     unwritten: Array | None = None
     faults: tuple[KernelFault, ...] = ()
+    notes: tuple[str, ...] = ()  # for the report: what the run showed that is no fault

@@ -24,7 +24,7 @@ from refimpl.harness.guards import poisoned
 from refimpl.harness.interfaces import DEFAULT
 from refimpl.harness.job import Job
 from refimpl.harness.launch import Batch
-from refimpl.harness.undefined import describe, division_faults, has_finite_value
+from refimpl.harness.undefined import ONLY_ON_NVIDIA, describe, division_faults, has_finite_value
 from refimpl.ir import flow, probing
 from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.numpy.launch import DEFAULT_STEP_LIMIT, MOST_LANES, Launch, Watcher
@@ -219,19 +219,22 @@ class Kernel(Model):
     def notes(self, call: Call, inputs: Sequence[Array], setting: Setting) -> list[str]:
         """Its float controls, the undefined values that these inputs meet, and branches missed."""
         coverage, undefined = probing.BranchCoverage(), dict[Origin, str]()
-        environment = partial(self.built(call).environment, setting)
+        plain, unset = setting.as_written(), list[str]()
+        environment = partial(self.built(call).environment, plain)
         for start in range(0, inputs[0].size, BLOCK):
             block, trial = [flat_slice(x, start, start + BLOCK) for x in inputs], Trial()
             run = partial(self._run, call, block, 0)
-            _, _, found = _followed(run, environment, trial, coverage)
+            _, faults, found = _followed(run, environment, trial, coverage)
+            unset = unset or [each.message for each in faults if each.kind == "uninitialised"]
             finite = has_finite_value(call, block) if found else False
             reached = {origin: lanes & finite for origin, lanes in found.items()}
             here = {o: describe(o, block, lanes) for o, lanes in reached.items() if lanes.any()}
             undefined = here | undefined
         advice = "The set holds what C would give there, but a driver may return anything."
+        advice = advice if plain == setting else ONLY_ON_NVIDIA
         return [
             *controls_note(self.program(call, setting).float_controls),
-            *(f"{each} {advice}" for each in undefined.values()),
+            *(f"{each} {advice}" for each in (*unset, *undefined.values())),
             *coverage.unreached(),
         ]
 

@@ -14,6 +14,8 @@ from refimpl.literals import decimal
 from refimpl.ops import Call, rounded, true_values
 from refimpl.outcome import UNDEFINED, KernelFault, Outcome, undefined_bits
 
+ONLY_ON_NVIDIA = "The result there is NVIDIA's, and another driver may return anything."
+
 
 def run_marking_undefined(
     run: Callable[[Trial], Outcome],
@@ -21,6 +23,7 @@ def run_marking_undefined(
     inputs: Sequence[Array],
     layout: Layout,
     step: int | None,
+    advice: str = "",
 ) -> Outcome:
     """The verdict is left in the outputs themselves, so a dump or a sweep reaches the same one."""
     trial = Trial()
@@ -42,13 +45,20 @@ def run_marking_undefined(
             marked = layout.view(as_uint(outcome.output))
             marked[lanes.reshape(marked.shape)] = undefined_bits(job.output)
             shown = "NaN" if job.output.is_float else f"{undefined_bits(job.output):#x}"
-            message = (
-                f"{describe(origin, operands, lanes)} A driver may return anything there, so the "
-                f"interpreter returns {shown}."
-            )
+            usual = f"A driver may return anything there, so the interpreter returns {shown}."
+            message = f"{describe(origin, operands, lanes)} {advice or usual}"
             site = origin.site
             faults.append(KernelFault(UNDEFINED, message, int(lanes.sum()), site.file, site.line))
     return replace(outcome, faults=tuple(faults))
+
+
+def with_faults_as_written(compiled: Outcome, written: Outcome) -> Outcome:
+    """What NVIDIA's compiler hid. An undefined result is only a note, as that driver has one."""
+    hidden = [each for each in written.faults if each.kind == "uninitialised"]
+    if any(each.kind == "uninitialised" for each in compiled.faults):
+        hidden = []
+    notes = tuple(each.message for each in written.faults if each.kind == UNDEFINED)
+    return replace(compiled, faults=(*compiled.faults, *hidden), notes=notes)
 
 
 def division_faults(

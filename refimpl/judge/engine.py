@@ -72,7 +72,7 @@ def judge(subject: Subject, notes: Sequence[str] = ()) -> Report:
 
     undecided = tally.overall.counts[Code.UNDECIDED]
     faults = [*subject.outcome.faults, *placement.padding_faults(subject)]
-    notes = list(notes)
+    notes = [*notes, *subject.outcome.notes]
     if not undefined_fails:
         faults = [fault for fault in faults if fault.kind != UNDEFINED]
         notes += [f"{fault.message} No rule fails those outputs." for fault in undefined]

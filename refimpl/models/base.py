@@ -51,6 +51,13 @@ class Setting:
         """Whether steps in this type do. NVIDIA's driver keeps all subnormals but f32's."""
         return self.arithmetic.flushes and (self.builtins != "nvidia" or fmt is F32)
 
+    def as_written(self) -> "Setting":
+        """One that shows a shader's undefined and uninitialised values.
+
+        NVIDIA's compiler settles the first, and may drop the second, as in `y * 0.0`.
+        """
+        return Setting() if self.builtins == "nvidia" else self
+
     def check(self, named: Mapping[str, str]) -> None:
         """Refuse any arithmetic that the user `named`, but that the built-ins overrule."""
         for name, value in self.arithmetic.settings().items():

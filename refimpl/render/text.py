@@ -156,10 +156,12 @@ def _remarks(summary: Summary) -> Iterator[str]:
     for name, report in named:
         for note in report.notes:
             notes.setdefault(note, []).append(name)
-    if isinstance(summary, SuiteResult):  # whose checks may have nothing in common
-        yield from _list("Notes", [f"{', '.join(names)}: {note}" for note, names in notes.items()])
-    else:
-        yield from _list("Notes", notes)
+    is_suite = isinstance(summary, SuiteResult)  # whose checks may have nothing in common
+    lines = [
+        f"{', '.join(names)}: {note}" if is_suite or len(names) < len(named) else note
+        for note, names in notes.items()
+    ]
+    yield from _list("Notes", lines)
     for name, error in summary.errors.items():
         yield from _section(f"Error in {name}", str(error).splitlines())
 

@@ -210,3 +210,31 @@ def test_with_no_kernel_the_interpreter_takes_glsl():
 def test_a_kernel_is_not_failed_for_keeping_subnormals(op, dtype):
     need_compiler(".comp")
     assert refimpl.run(op, device="interp", builtins="nvidia", dtype=dtype, count=512).passed
+
+
+def test_an_undefined_result_is_this_drivers_and_gets_a_note(tmp_path):
+    kernel = write(tmp_path, ".comp", "outputs[i] = pow(x, 3.0);")
+    flags = {"kernel": kernel, "builtins": "nvidia", "count": 256}
+    report = refimpl.run("x*x*x", device="interp", rule="inference", range="-9:9", **flags)
+    assert report.passed
+    assert any("pow(x, y) for x < 0 is undefined" in note for note in report.notes)
+    report = refimpl.run("x*x*x", device="interp", rule="inference", range="1:9", **flags)
+    assert not any("undefined" in note for note in report.notes)
+    notes = refimpl.load_kernel(kernel).notes(Call(get_op("copy"), F32), [np.float32([-2])], NVIDIA)
+    assert any("undefined" in note and "NVIDIA's" in note for note in notes)
+
+
+@pytest.mark.parametrize("zero", ["y * 0.0", "(y - y)"])
+def test_the_compilers_algebra_hides_no_uninitialised_value(tmp_path, zero):
+    kernel = write(tmp_path, ".comp", f"float y; outputs[i] = x + {zero};")
+    report = refimpl.run("copy", device="interp", kernel=kernel, builtins="nvidia", count=256)
+    assert [fault.kind for fault in report.faults] == ["uninitialised"]
+    notes = refimpl.load_kernel(kernel).notes(Call(get_op("copy"), F32), [np.float32([1])], NVIDIA)
+    assert any("never initialised" in note for note in notes)
+
+
+def test_a_table_says_which_op_a_note_is_about():
+    need_compiler(".comp")
+    report = refimpl.run(["floor", "fmod"], device="interp", builtins="nvidia", count=64)
+    assert "- fmod f32: In kernel.comp" in str(report)
+    assert "- NVIDIA's bits" in str(report)

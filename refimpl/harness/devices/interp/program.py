@@ -20,7 +20,7 @@ from refimpl.harness.job import Job
 from refimpl.harness.launch import GUARD, Batch, LaunchLimits
 from refimpl.harness.signature import Signature
 from refimpl.harness.source import KernelSource
-from refimpl.harness.undefined import run_marking_undefined
+from refimpl.harness.undefined import ONLY_ON_NVIDIA, run_marking_undefined, with_faults_as_written
 from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.numpy.launch import Watcher
 from refimpl.ir.undefined import Trial
@@ -104,6 +104,21 @@ class InterpProgram(Program):
         return []
 
     def run(self, inputs: Sequence[Array], layout: Layout, *, probing: bool = True) -> Outcome:
+        job = self.job
+        outcome, plain = self._run(inputs, layout, job.setting, probing), job.setting.as_written()
+        if not probing or plain == job.setting or not (job.kernel or job.expr):
+            return outcome
+        written = self._run(inputs, layout, plain, False, ONLY_ON_NVIDIA)
+        return with_faults_as_written(outcome, written)
+
+    def _run(
+        self,
+        inputs: Sequence[Array],
+        layout: Layout,
+        setting: Setting,
+        probing: bool,
+        advice: str = "",
+    ) -> Outcome:
         job, launcher = self.job, self.launcher
 
         def run(trial: Trial) -> Outcome:
@@ -117,11 +132,11 @@ class InterpProgram(Program):
                     return run_watching_for_races(watched, batch, buffers, job.output.size)
                 return watched(buffers, None)
 
-            on = self.environment(job.setting, trial)
+            on = self.environment(setting, trial)
             return GuardedKernel(execute, job, launcher).run(inputs, layout, probing=probing)
 
         step = launcher.step if launcher.is_in_order and layout.is_dense else None
-        return run_marking_undefined(run, job, inputs, layout, step)
+        return run_marking_undefined(run, job, inputs, layout, step, advice)
 
     def environment(self, setting: Setting, trial: Trial | None = None) -> Environment:
         """What the kernel is run on."""
