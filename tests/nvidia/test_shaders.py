@@ -235,6 +235,6 @@ def test_the_compilers_algebra_hides_no_uninitialised_value(tmp_path, zero):
 
 def test_a_table_says_which_op_a_note_is_about():
     need_compiler(".comp")
-    report = refimpl.run(["floor", "fmod"], device="interp", builtins="nvidia", count=64)
-    assert "- fmod f32: In kernel.comp" in str(report)
-    assert "- NVIDIA's bits" in str(report)
+    text = cli("run", "floor", "fmod", "--device=interp", "--builtins=nvidia", "--count=64").out
+    assert "- fmod f32: In kernel.comp" in text
+    assert "- NVIDIA's bits" in text
