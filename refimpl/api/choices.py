@@ -12,6 +12,7 @@ from refimpl.formats import F32, Format
 from refimpl.input_ranges import InputRange, parse_range
 from refimpl.layout import Layout, Padding
 from refimpl.models import Model, Setting, resolve_op
+from refimpl.models.claims import rests_on_nvidia
 from refimpl.ops import Call, Op
 from refimpl.ops.aliases import own_name
 
@@ -72,6 +73,16 @@ class ModelChoice(Choice):
         setting, model = Setting(Arithmetic(**self.arithmetic or {}), builtins), model or self.model
         setting.check(self.named_settings)
         return setting if model is None else model.setting_for(setting, self.named_settings)
+
+    def require_its_builtins(self) -> None:
+        """With no kernel and no device, the results would pass for NVIDIA's, and not be."""
+        name = self.model.name if self.model else "exact"
+        # acl-cl has a reason of its own to give.
+        if self.builtins == "nvidia" and name != "acl-cl" and not rests_on_nvidia(name, "nvidia"):
+            raise InputError(
+                f"model {name} calls none of a Vulkan driver's built-ins, so --builtins nvidia "
+                "would not give NVIDIA's bits. Use --model nvidia, or give a shader as the kernel"
+            )
 
     def wants_bits(self, op: Op) -> bool:
         """Whether a model was named whose bits are all its own."""

@@ -20,6 +20,7 @@ def evaluate(op: str | int, /, *inputs: Any, **options: Unpack[ModelOptions]) ->
     function, fmt = chosen.resolve(op)
     require_arity(function, len(inputs))
     given = read_operands(function, fmt, inputs if inputs[1:] else inputs[0], choices.reading)
+    chosen.require_its_builtins()
     model = chosen.model or MODELS["exact"]
     call = chosen.call(function, given.storage)
     shape = result_shape(given.arrays)

@@ -46,6 +46,7 @@ def generate_with_notes(
         chosen.refuse("cannot go with a kernel, which is the model", "model")
     else:
         choices.kernel.refuse("needs a kernel to apply to")
+        chosen.require_its_builtins()
     call, setting, named = chosen.call(function, fmt), chosen.setting(), chosen.model
     as_taken: Callable[[Layout], Layout] = replace
     if choices.kernel.has_source:

@@ -81,6 +81,7 @@ def sweep(
             raise InputError("in_place needs a --device to run on")
         if choices.model.model is None:
             raise InputError("there is nothing to sweep; name a --device, or a --model")
+        choices.model.require_its_builtins()
         reference = replace(reference, wants_bits=False)  # it is under test
     else:
         kind_of(device)

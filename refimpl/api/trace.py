@@ -59,6 +59,7 @@ def trace(
         setting = chosen.setting(model)
         result = trace_kernel(model, call, inputs, setting)
     else:
+        chosen.require_its_builtins()
         result = trace_model(model, call, inputs, setting)
     return replace(result, notes=(*result.notes, *model.claims(call, setting)))
 

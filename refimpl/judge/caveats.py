@@ -124,6 +124,13 @@ def _advice_on_rules(terms: Terms, tally: Tally) -> Iterator[str]:
         or not (conditions.storage.is_float or conditions.output.is_float)
     ):
         return
+    reference, device = terms.reference, conditions.device
+    is_anothers = on_driver and device is not None and not device.is_nvidias
+    if is_anothers and rests_on_nvidia(reference.name, reference.setting.builtins):
+        yield (
+            "The expected bits are an NVIDIA GPU's, and this device is another maker's, so it may "
+            "differ with nothing wrong. To judge it, choose a bound with --rule."
+        )
     is_default = (conditions.op.is_boolean or conditions.op.signs_zeros) and not terms.rules_named
     if is_default and (legal := api_rule(conditions)):
         yield (

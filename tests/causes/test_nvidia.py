@@ -210,7 +210,7 @@ def test_a_run_with_other_build_options_than_the_goldens():
     [
         ("generate exp --model nvidia --count 99 -o set", True),
         ("generate exp --model ncnn --builtins nvidia --count 99 -o set", True),
-        ("generate exp --builtins nvidia --count 99 -o set", False),
+        ("generate exp --model ncnn --count 99 -o set", False),
         ("generate exp --model libclc --count 99 -o set", False),
         ("trace exp 1 --model nvidia", True),
         ("trace examples/naive_tanh.comp 1 --builtins nvidia", True),
@@ -269,3 +269,12 @@ def test_a_pattern_that_is_not_modelled_is_noted_with_its_line(tmp_path):
     for each in notes:
         assert each.count(NVIDIA_CLAIM) == 1
         assert sum(x.startswith("In loop.ptx:12, a product from another round") for x in each) == 1
+
+
+@pytest.mark.parametrize("device", [LAVAPIPE])
+def test_another_makers_driver_is_told_whose_bits_it_missed(device):
+    report = refimpl.run("exp", device=device, model="nvidia", count=256)
+    assert report.failed
+    assert any("this device is another maker's" in note for note in report.notes)
+    report = refimpl.run("exp", device=device, model="libclc", count=256)
+    assert not any("another maker's" in note for note in report.notes)

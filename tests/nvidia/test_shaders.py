@@ -238,3 +238,13 @@ def test_a_table_says_which_op_a_note_is_about():
     text = cli("run", "floor", "fmod", "--device=interp", "--builtins=nvidia", "--count=64").out
     assert "- fmod f32: In kernel.comp" in text
     assert "- NVIDIA's bits" in text
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["eval exp 1", "trace exp 1", "generate exp -o set", "sweep exp --model libclc --range 1:1"],
+)
+def test_results_that_would_only_pass_for_nvidias_are_refused(command, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    ending = cli(*command.split(), "--builtins", "nvidia")
+    assert (ending.code, "Use --model nvidia" in ending.err) == (2, True)
