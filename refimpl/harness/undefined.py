@@ -14,7 +14,7 @@ from refimpl.literals import decimal
 from refimpl.ops import Call, rounded, true_values
 from refimpl.outcome import UNDEFINED, KernelFault, Outcome, undefined_bits
 
-ONLY_ON_NVIDIA = "The result there is NVIDIA's, and another driver may return anything."
+ONLY_ON_NVIDIA = "The result there is what is expected of NVIDIA's driver, but any would be legal."
 
 
 def run_marking_undefined(
