@@ -241,6 +241,7 @@ _SAME_CODE = (
 )
 # By the kind of the judge's fault.
 OF_LAYOUT = {
+    "race": TWICE,
     "buffers-swapped": Cause(
         "buffers-swapped",
         "the input and output buffers are swapped",

@@ -84,25 +84,27 @@ def _own_options(options: Sequence[str]) -> list[bytes]:
 
 @cache
 def _library() -> tuple[Any, list[bytes]]:
-    """The bindings, and the options that find CUDA's headers."""
+    """The bindings, and the options that every build takes."""
     try:
         from cuda.bindings import nvrtc
 
         from cuda import pathfinder
 
-        nvrtc.nvrtcVersion()  # which loads it
+        _, *version = nvrtc.nvrtcVersion()  # which loads it
         folders = [pathfinder.find_nvidia_header_directory(each) for each in ("cudart", "cccl")]
     except (ImportError, AttributeError, OSError, RuntimeError) as error:
         reason = str(error).partition("\n")[0]
         raise DeviceError(f"cannot load NVRTC ({reason}). {HOW_TO_INSTALL}", "missing") from None
-    return nvrtc, [b"-I" + os.fsencode(each) for each in folders if each]
+    # Beside a driver it keeps a cache, which can give a kernel that was built with other options.
+    uncached = [b"--no-cache"] * (version >= [12, 9])
+    return nvrtc, uncached + [b"-I" + os.fsencode(each) for each in folders if each]
 
 
 def _compile(
     text: bytes, options: list[bytes], is_cubin: bool, folder: Path
 ) -> tuple[bytes | None, str]:
     """In the child: the code unless it failed, and the log."""
-    nvrtc, includes = _library()
+    nvrtc, always = _library()
     os.chdir(folder)  # from which the options may name files
     _, program = nvrtc.nvrtcCreateProgram(text, b"refimpl.cu", 0, [], [])
 
@@ -112,7 +114,7 @@ def _compile(
         return bytes(buffer if what == "CUBIN" else buffer.rstrip(b"\0"))
 
     try:
-        (status,) = nvrtc.nvrtcCompileProgram(program, len(options + includes), options + includes)
+        (status,) = nvrtc.nvrtcCompileProgram(program, len(options + always), options + always)
         log = read("ProgramLog").decode(errors="replace").strip()
         return (None, log or status.name) if status else (read("CUBIN" if is_cubin else "PTX"), log)
     finally:
