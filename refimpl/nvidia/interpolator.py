@@ -43,13 +43,14 @@ def _coefficients(rows: list[list[int]], row: Expr) -> tuple[Expr, Expr, Expr]:
 def quadratic(name: str, row: Expr, t: Expr, bits: int = OFFSET_BITS) -> Expr:
     """c0 + c1·t + c2·t², for an offset `t` of so many bits.
 
-    The terms are whole numbers of at most 42 bits, so f64 holds them and their sum exactly.
+    The sum has up to 42 bits. So each term is cut at bit 12, and the parts are added in 32 bits.
     """
-    table, wide = _tables()[name], F64.dtype
+    table = _tables()[name]
     c0, c1, c2 = _coefficients(table["rows"], row)
-    constant = c0.to(wide) * 2.0 ** table["c0_shift"] + table["bias"]
-    curve = (c2 * square(t << OFFSET_BITS - bits)).to(wide) * 2.0 ** table["c2_shift"]
-    total: Expr = (constant + c1.to(wide) * t.to(wide) + curve) * 2.0 ** -table["scale"]
+    curve, shift = c2 * square(t << OFFSET_BITS - bits), table["c2_shift"]
+    high = (c0 << table["c0_shift"] - 12) + c1 * (t >> 12) + (curve >> 12 - shift)
+    low = c1 * (t & 0xFFF) + (curve << shift & 0xFFF) + table["bias"]
+    total: Expr = (high.to(F64.dtype) * 2.0**12 + low.to(F64.dtype)) * 2.0 ** -table["scale"]
     return total
 
 

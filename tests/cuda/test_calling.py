@@ -228,9 +228,10 @@ def test_a_fault_of_indexing_is_not_taken_for_a_way_of_calling(files, entry, sym
 
 @pytest.mark.parametrize("entry", ["clamped", "shared_tail", "short_strides"])
 def test_threads_that_share_an_element_in_place_race(files, entry):
-    report = run(files["ptx"], entry)
+    report = run(files["ptx"], entry, explain=True)
     assert not report.passed
     assert "both write element" in str(report)
+    assert [each.kind for each in report.explanations] == ["applied-twice"]
     assert "never written" not in str(report)
 
 

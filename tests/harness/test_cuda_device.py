@@ -17,6 +17,7 @@ from refimpl.harness.source import KernelSource
 from refimpl.harness.worker.feeding import POISON
 from refimpl.layout import Layout
 from refimpl.ops import Call, get_op
+from refimpl.toolchain import Flags
 from support import assert_same_bits, need_module, need_programs
 
 NEG = Call(get_op("neg"), F32)
@@ -193,3 +194,12 @@ def test_a_gpu_is_listed_and_sweeps_under_the_rule_cuda():
     report = refimpl.sweep("tanh", device="cuda", range="0.25:4")
     assert report.passed
     assert list(report.rules) == ["cuda"]
+
+
+def test_a_kernel_is_built_afresh_for_other_options(tmp_path):
+    """NVRTC's cache, which it uses only beside a driver, does not tell these two apart."""
+    device, x = get_gpu(), np.float32([-8.03])
+    (path := tmp_path / "k.cu").write_text(KERNEL % "y[i] = tanhf(x[i]);")
+    for options, is_one in (((), False), (("--use_fast_math",), True)):
+        with built(device, path, flags=Flags(options=options)) as program:
+            assert (program.run([x], Layout([1])).output[0] == -1) == is_one

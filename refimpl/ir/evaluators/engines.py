@@ -97,6 +97,15 @@ class Runner:
         staged = self.staged(environment, max([x.size for x in inputs], default=1))
         return staged(environment, inputs, out) if staged else self.planner(environment, *inputs)
 
+    @property
+    def size(self) -> int:
+        """Its operations, with an allowance for those inside each call."""
+        return len(self._line.operations) + _CALLED * len(self._calls)
+
+    @property
+    def is_compiled(self) -> bool:
+        return bool(self._staged)
+
     @cached_property
     def planner(self) -> Planner:
         return Planner(self._line)

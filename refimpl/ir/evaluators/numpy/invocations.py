@@ -8,11 +8,11 @@ import numpy as np
 
 from refimpl.bits import Array
 from refimpl.ir.evaluators.numpy.faults import Faults
-from refimpl.ir.evaluators.numpy.launch import MOST_LANES, Launch
+from refimpl.ir.evaluators.numpy.launch import MOST_COMPILED_LANES, Launch
 from refimpl.ir.evaluators.numpy.memory import Memory
 from refimpl.ir.routine import DType, Operation, Segment
 
-_LANES = np.arange(MOST_LANES)
+_LANES = np.arange(MOST_COMPILED_LANES)
 
 
 class Invocations:

@@ -12,6 +12,7 @@ from refimpl.layout import Triple
 
 DEFAULT_STEP_LIMIT = 200_000  # scalar operations and branches in one invocation
 MOST_LANES = 4 * BLOCK  # an interpreted operation has more overhead to spread than a model's
+MOST_COMPILED_LANES = 4 * MOST_LANES  # machine code has no temporaries to keep in the cache
 
 
 class Watcher:

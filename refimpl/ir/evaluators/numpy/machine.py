@@ -21,7 +21,7 @@ from refimpl.ir.evaluators.choice import expecting
 from refimpl.ir.evaluators.engines import Runner
 from refimpl.ir.evaluators.numpy.faults import Faults
 from refimpl.ir.evaluators.numpy.invocations import Invocations
-from refimpl.ir.evaluators.numpy.launch import MOST_LANES, Launch, Watcher
+from refimpl.ir.evaluators.numpy.launch import MOST_COMPILED_LANES, MOST_LANES, Launch, Watcher
 from refimpl.ir.evaluators.numpy.memory import private_bytes
 from refimpl.ir.evaluators.numpy.plan import steps_in
 from refimpl.ir.evaluators.numpy.table import Evaluate, bind, chosen
@@ -35,6 +35,7 @@ _REGISTER_BUDGET = 1 << 24  # live lanes, over all registers
 _LEDGER_LENGTH = 64
 _SCOUT_AT = 100  # at this fraction of the step limit
 _FEW_LANES = 1024
+_MOSTLY = 0.5  # of the operations
 
 Registers = dict[Register, Any]
 
@@ -131,7 +132,19 @@ class _Schedule:
                 )
             )
         room = _PRIVATE_BUDGET // max(private_bytes(code.segments), 1)
-        self.lanes = max(min(MOST_LANES, room, _REGISTER_BUDGET // most_live), 1)
+        self._most_lanes = max(min(room, _REGISTER_BUDGET // most_live), 1)
+        self._runners = [
+            run for x in self.stages for _, run, _ in x.steps if isinstance(run, Runner)
+        ]
+        self._size = sum(len(stage.steps) for stage in self.stages) + sum(
+            x.size for x in self._runners
+        )
+
+    def _lanes(self, launch: Launch) -> int:
+        """How many invocations go in step. In place, that could change a result."""
+        compiled = sum(each.size for each in self._runners if each.is_compiled)
+        is_quick = compiled > _MOSTLY * self._size and not launch.in_place
+        return min(MOST_COMPILED_LANES if is_quick else MOST_LANES, self._most_lanes)
 
     def run(self, launch: Launch) -> list[KernelFault]:
         faults, total = Faults(launch), math.prod(launch.grid)
@@ -139,10 +152,10 @@ class _Schedule:
         if launch.watcher:
             launch.watcher.begin(self.code)
         with np.errstate(all="ignore"), expecting(total - launch.skipped):
-            for first in range(launch.skipped, total, self.lanes):
-                _Machine(
-                    self, launch, first, min(self.lanes, total - first), faults, deadline
-                ).run()
+            first = launch.skipped
+            while count := min(self._lanes(launch), max(total - first, 0)):
+                _Machine(self, launch, first, count, faults, deadline).run()
+                first += count
         return faults.found()
 
 
