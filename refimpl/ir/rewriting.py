@@ -76,11 +76,10 @@ class Rewriter(Builder):
 
     def is_uniform(self, x: Expr) -> bool:
         """Whether it is a constant, or one of the launch's parameters."""
-        source = self.source(x, Opcode.LOAD, Opcode.BITCAST)
-        if source is None:
+        while cast := self.source(x, Opcode.BITCAST):
+            (x,) = self.operands(cast)
+        if (source := self.source(x, Opcode.LOAD)) is None:
             return x.register in self.code.constants
-        if source.opcode is Opcode.BITCAST:
-            return self.is_uniform(*self.operands(source))
         place = self.code.place_of(source.operands[0])
         return place is not None and isinstance(self.code.segments[place[0]].key, str)
 

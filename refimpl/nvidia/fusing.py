@@ -27,13 +27,16 @@ class _Fusing:
         self._chosen = self._choose()
         self._factors: dict[Operation, list[Expr]] = {x: [] for x, _ in self._chosen.values()}
 
-    def _uses(self, value: Operation, is_negated: bool = False) -> Iterator[_Use]:
-        for user in dict.fromkeys(self.build.users[value.result]):
-            if user.opcode is Opcode.NEG and self._sees_through(user, value):
-                yield from self._uses(user, not is_negated)
-            else:
-                sides = (n for n, register in enumerate(user.operands) if register == value.result)
-                yield from (_Use(user, side, is_negated) for side in sides)
+    def _uses(self, product: Operation) -> Iterator[_Use]:
+        waiting = [(product, False)]
+        while waiting:
+            value, is_negated = waiting.pop()
+            for user in dict.fromkeys(self.build.users[value.result]):
+                if user.opcode is Opcode.NEG and self._sees_through(user, value):
+                    waiting.append((user, not is_negated))
+                else:
+                    sides = (n for n, each in enumerate(user.operands) if each == value.result)
+                    yield from (_Use(user, side, is_negated) for side in sides)
 
     def _sees_through(self, negation: Operation, value: Operation) -> bool:
         is_single = self.build.code.type_of(value) == F32.dtype

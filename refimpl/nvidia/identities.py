@@ -88,12 +88,14 @@ def select_of_a_sign_change(build: Rewriter, operation: Operation, *operands: Ex
         return None
 
     def moved(x: Expr) -> Expr:
-        change = build.source(x, Opcode.NEG, Opcode.ABS)
-        if change is None or change.attributes.flushes:
-            return x
-        bits = moved(*build.operands(change)).bits
-        is_negation = change.opcode is Opcode.NEG
-        return (bits ^ F32.sign_mask if is_negation else bits & F32.magnitude_mask).view(x.dtype)
+        changes = []
+        while (change := build.source(x, Opcode.NEG, Opcode.ABS)) and not change.attributes.flushes:
+            (x,) = build.operands(change)
+            changes.append(change.opcode)
+        for opcode in reversed(changes):
+            bits = x.bits ^ F32.sign_mask if opcode is Opcode.NEG else x.bits & F32.magnitude_mask
+            x = bits.view(x.dtype)
+        return x
 
     build.is_auxiliary = True
     sides = tuple(moved(x).register for x in operands[1:])

@@ -34,12 +34,7 @@ def settle(code: Routine) -> None:
             one_nan = each.attributes.one_nan or _gives_one_nan(code, each)
             each.attributes = each.attributes._replace(flushes_late=True, one_nan=one_nan)
     steps = (each for each in code.operations() if each.opcode.is_step)
-    if any(
-        code.dtypes[r].itemsize == 8
-        for x in steps
-        for r in (*x.operands, x.result)
-        if r is not None
-    ):
+    if any(8 in (code.type_of(x).itemsize, code.dtypes[x.operands[0]].itemsize) for x in steps):
         rewrite_by(code, partial(_passed_on, _ranks(code)), _as_an_integer)
 
 

@@ -87,6 +87,13 @@ def test_a_probe_gives_the_gpus_bits(name):
     assert digest(run_body(registers(bits) + body, inputs(bits))) == DIGESTS[name]
 
 
+@pytest.mark.parametrize("change", ["neg.ftz.f32", "abs.f32"])
+def test_a_long_chain_of_sign_changes_is_followed(change):
+    chain = f"mul.ftz.f32 t, a, a; {f'{change} t, t;' * 1100} setp.eq.f32 p, a, a;"
+    found = run_body(f"{registers(32)} {chain} selp.f32 y, t, a, p;", {"a": np.float32([1.5])})
+    assert found.view(np.float32) == 2.25
+
+
 def caveats(body):
     text = kernel_around(f"{registers(32)} .reg .u32 n;\n{body}", {"a": "f32"}, {"y": "f32"})
     return [(text.splitlines()[at.line - 1], what) for at, what in prepared(text).code.caveats]
