@@ -1,7 +1,6 @@
 """From a kernel's source to the bits that an H100 returned for it, through the public functions."""
 
 import re
-import shutil
 
 import numpy as np
 import pytest
@@ -34,9 +33,7 @@ def test_nvrtc_and_the_interpreter_give_the_gpus_bits(name, options):
 
 def test_so_does_nvcc():
     path, inputs, expected = recorded("gelu_erf_bf16", ".cu", "y_fast")
-    if not shutil.which("nvcc"):
-        pytest.skip("nvcc is not on PATH, and nothing needs it where NVRTC is installed")
-    need_programs("c++")
+    need_programs("nvcc", "c++")
     kernel = refimpl.load_kernel(path, compiler="nvcc", build_options="--use_fast_math")
     assert_same_bits(kernel(*inputs), expected)
 
