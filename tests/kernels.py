@@ -28,3 +28,18 @@ def home_of(source):
     if "#version" in source:
         return VULKAN, "k.comp"
     return (OPENCL, "k.cl") if "__kernel" in source else ("c", "k.c")
+
+
+# It stores the expression that takes the place of %s.
+SHADER_OF_X = """\
+#version 450
+layout(local_size_x = 64) in;
+layout(binding = 0) readonly buffer Input { float inputs[]; };
+layout(binding = 1) writeonly buffer Output { float outputs[]; };
+void main() {
+    uint i = gl_GlobalInvocationID.x;
+    if (i >= inputs.length()) return;
+    float x = inputs[i];
+    outputs[i] = %s;
+}
+"""

@@ -17,6 +17,7 @@ from refimpl.float_mode import in_default_mode
 from refimpl.formats import Accepts, get_format
 from refimpl.judge import Report, Subject, judge
 from refimpl.judge.pairing import pair
+from refimpl.judge.report import fails_rule_bits
 from refimpl.judge.results import Pair
 from refimpl.outcome import Outcome
 from refimpl.vectors.dumps.hints import wrong_length
@@ -161,7 +162,7 @@ def with_causes(problem: Problem, choices: Choices, subject: Subject, report: Re
 
     ways: Sequence[Way] = ()
     # Under any other rule, that the outputs are the kernel's own is no cause of failures.
-    if problem.reference.is_a_kernel and "bits" in report.rules and report.rules["bits"].failed:
+    if problem.reference.is_a_kernel and fails_rule_bits(report):
         from refimpl.api.own_kernel import ways_to_try
 
         ways, notes = ways_to_try(problem, choices, subject)

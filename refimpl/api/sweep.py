@@ -19,6 +19,7 @@ from refimpl.files import PathLike
 from refimpl.float_mode import in_default_mode
 from refimpl.input_ranges import parse_range
 from refimpl.judge import Report
+from refimpl.judge.report import fails_rule_bits
 from refimpl.models import MODELS
 from refimpl.sweeping.checkpoint import Checkpointing, merge
 from refimpl.sweeping.coverage import MOST_INPUTS, Coverage
@@ -108,7 +109,7 @@ def sweep(
     if reference.is_a_kernel and reference.model:  # a sweep's report knows it only by its name
         notes = (*report.notes, *reference.model.claims(call, reference.setting))
         report = replace(report, notes=tuple(dict.fromkeys(notes)))
-    differs = "bits" in report.rules and report.rules["bits"].failed
+    differs = fails_rule_bits(report)
     if not (differs and reference.is_a_kernel and device is not None and workers.are_own):
         return report
     inputs = _telling_inputs(report, coverage)

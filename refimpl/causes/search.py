@@ -31,6 +31,7 @@ from refimpl.judge import Explanation, Report, Subject
 from refimpl.judge.place.diagnosis import SPOIL_EVERYTHING
 from refimpl.judge.place.fault import PlaceFault
 from refimpl.judge.place.lanes import VECTOR_LENGTHS
+from refimpl.judge.report import fails_rule_bits
 from refimpl.judge.rules import default_budget
 from refimpl.models.claims import NVIDIA_CLAIM
 from refimpl.outcome import KernelFault
@@ -112,7 +113,7 @@ def search(subject: Subject, report: Report, most: int, ways: "Sequence[Way]" = 
         fits = with_nvidia(fits, seen)
     notes += [NVIDIA_CLAIM] * any(each.is_nvidias for each in fits)
     ranking = _ranked(fits, seen)
-    if "bits" in report.rules and report.rules["bits"].failed:
+    if fails_rule_bits(report):
         ranking = [[_advised_under_bits(each, report) for each in tie] for tie in ranking]
     if subject.layout.count > most:
         note = f"; all this is of a sample, {seen.size:,} of the {subject.layout.count:,} elements"
@@ -138,7 +139,7 @@ def with_likeliest_causes(subject: Subject, report: Report, ways: "Sequence[Way]
         kept.append([each for each in causes if each.kind != MODEL] or causes)
     kept = [tie for tie in kept if tie]
     # So does whose GPU it is, unless the bits are what was asked for.
-    wants_bits = "bits" in report.rules and report.rules["bits"].failed
+    wants_bits = fails_rule_bits(report)
     if kept[1:] and kept[0][0].kind == MODEL and kept[0][0].is_nvidias and not wants_bits:
         second = kept[1][0]
         if second.leads and not second.share and second.kind != MODEL:

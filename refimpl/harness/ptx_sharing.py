@@ -124,8 +124,7 @@ class _Integers:
         opcode, modifiers = statement.opcode, statement.modifiers
         target, *sources = statement.operands
         if opcode == "st":
-            width = next((int(each[1]) for each in modifiers if each in ("v2", "v4", "v8")), 1)
-            size = Transfer(modifiers[-1] if modifiers else "", width).size
+            size = Transfer(modifiers[-1] if modifiers else "", statement.width).size
             self.stores.append((self._value(target), max(size, 1)))
             return
         values = list(map(self._value, sources))

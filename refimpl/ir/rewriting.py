@@ -80,8 +80,7 @@ class Rewriter(Builder):
             (x,) = self.operands(cast)
         if (source := self.source(x, Opcode.LOAD)) is None:
             return x.register in self.code.constants
-        place = self.code.place_of(source.operands[0])
-        return place is not None and isinstance(self.code.segments[place[0]].key, str)
+        return self.code.points_to_a_parameter(source.operands[0])
 
     def kept(self, x: Expr) -> Expr:
         """Its value now, in a register that nothing else sets."""

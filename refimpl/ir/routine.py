@@ -169,6 +169,11 @@ class Routine:
         segment, offset = locate(int(self.constants[register]))
         return (segment, offset) if segment in self.segments else None
 
+    def points_to_a_parameter(self, address: Register) -> bool:
+        """Whether it is the constant address of something that is the same for a whole launch."""
+        place = self.place_of(address)
+        return place is not None and isinstance(self.segments[place[0]].key, str)
+
 
 # What a device's compiler does to simplified code, in place.
 Rewrite: TypeAlias = Callable[[Routine], None]

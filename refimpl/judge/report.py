@@ -117,6 +117,10 @@ class Report(Conclusion):
         return gravest(cases)
 
 
+def fails_rule_bits(report: Report) -> bool:
+    return "bits" in report.rules and report.rules["bits"].failed > 0
+
+
 def build_report(
     tally: Tally,
     terms: Terms,

@@ -6,21 +6,10 @@ import pytest
 import refimpl
 from commandline import cli
 from devices import LAVAPIPE, POCL, RUSTICL
+from kernels import SHADER_OF_X
 from refimpl.models.claims import NVIDIA_CLAIM
 from support import need_module, need_programs, shared
 
-SHADER = """\
-#version 450
-layout(local_size_x = 64) in;
-layout(binding = 0) readonly buffer Input { float inputs[]; };
-layout(binding = 1) writeonly buffer Output { float outputs[]; };
-void main() {
-    uint i = gl_GlobalInvocationID.x;
-    if (i >= inputs.length()) return;
-    float x = inputs[i];
-    outputs[i] = %s;
-}
-"""
 TELLING = [
     "sqrt",
     "rsqrt",
@@ -153,7 +142,7 @@ def test_one_wrong_output_refutes_it():
 )
 def test_a_shaders_own_goldens_against_the_gpu(tmp_path, op, expression):
     need_programs("glslangValidator")
-    (kernel := tmp_path / "k.comp").write_text(SHADER % expression)
+    (kernel := tmp_path / "k.comp").write_text(SHADER_OF_X % expression)
     x, y = recorded("nvidia/shaders", "x", op)
     goldens = refimpl.generate(op, kernel=kernel, inputs=x)
     report = refimpl.diff(goldens, y, kernel=kernel, rule="bits", explain=True)
@@ -164,7 +153,7 @@ def test_a_shaders_own_goldens_against_the_gpu(tmp_path, op, expression):
 
 def test_a_flushing_device_is_not_taken_for_it(tmp_path):
     need_programs("glslangValidator")
-    (kernel := tmp_path / "k.comp").write_text(SHADER % "x * x")
+    (kernel := tmp_path / "k.comp").write_text(SHADER_OF_X % "x * x")
     x, y = recorded("devices/h200-vulkan", "x", "square")
     goldens = refimpl.generate("square", kernel=kernel, inputs=x)
     report = refimpl.diff(goldens, y, kernel=kernel, explain=True)
@@ -174,7 +163,7 @@ def test_a_flushing_device_is_not_taken_for_it(tmp_path):
 
 def test_a_setting_that_fits_without_the_unit_names_no_maker(tmp_path):
     need_programs("glslangValidator")
-    (kernel := tmp_path / "k.comp").write_text(SHADER % "-x")
+    (kernel := tmp_path / "k.comp").write_text(SHADER_OF_X % "-x")
     x, y = recorded("devices/h200-vulkan", "x", "neg")
     goldens = refimpl.generate("neg", kernel=kernel, inputs=x)
     (found,) = refimpl.diff(goldens, y, kernel=kernel, explain=True).explanations

@@ -6,6 +6,7 @@ import pytest
 import refimpl
 from commandline import cli
 from devices import LAVAPIPE, POCL, RUSTICL, need_device
+from kernels import SHADER_OF_X
 from refimpl import InputError
 from support import need_programs
 
@@ -16,18 +17,6 @@ kernel void k(global const float *in, global float *out) {
     out[get_global_id(0)] = %s;
 }
 """
-SHADER = """\
-#version 450
-layout(local_size_x = 64) in;
-layout(binding = 0) readonly buffer Input { float inputs[]; };
-layout(binding = 1) writeonly buffer Output { float outputs[]; };
-void main() {
-    uint i = gl_GlobalInvocationID.x;
-    if (i >= inputs.length()) return;
-    float x = inputs[i];
-    outputs[i] = %s;
-}
-"""
 CUBIC = "x * x * x + x"
 UNFUSED = {"mad": "unfused"}
 
@@ -35,7 +24,7 @@ UNFUSED = {"mad": "unfused"}
 def written(folder, name, expression):
     need_programs("glslangValidator")
     path = folder / name
-    path.write_text((OPENCL if name.endswith(".cl") else SHADER) % expression)
+    path.write_text((OPENCL if name.endswith(".cl") else SHADER_OF_X) % expression)
     return path
 
 

@@ -144,8 +144,7 @@ class _Flows:
         if address is None or address.base is None or len(operands) < 2 or not modifiers:
             return
         (base,) = _keys(address.base, calls)
-        width = next((int(each[1]) for each in modifiers if each in ("v2", "v4", "v8")), 1)
-        kinds = frozenset({Transfer(modifiers[-1], width)})
+        kinds = frozenset({Transfer(modifiers[-1], statement.width)})
         loads, stores = (kinds if opcode in each else frozenset() for each in (_READS, _WRITES))
         self.accesses.add((base, AddressUse(loads, stores)))
         if modifiers[-1] in ("u64", "s64", "b64"):

@@ -131,6 +131,11 @@ class Statement(NamedTuple):
     def spelling(self) -> str:
         return ".".join((self.opcode, *self.modifiers))
 
+    @property
+    def width(self) -> int:
+        """4 for .v4."""
+        return next((int(each[1]) for each in self.modifiers if each in ("v2", "v4", "v8")), 1)
+
 
 @dataclass(eq=False, kw_only=True)
 class PtxFunction:

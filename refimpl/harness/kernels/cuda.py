@@ -171,9 +171,7 @@ class _CudaWriter(Writer):
             return self.narrowed(value, target)
         if (value.fmt, fmt) == (F64, F16):
             return Value(f"__ushort_as_half({self.narrowed(value, target)})", fmt)
-        if target.saturates and (value.fmt.is_float or fmt is F16):
-            wide = F64 if F64 in (value.fmt, fmt) else F32
-            value = self.clamped(self.convert(value, wide), fmt.lowest, fmt.largest)
+        value = self.saturated(value, fmt) if target.saturates else value
         return (
             self._rounded(value, target)
             if (value.fmt, fmt) in _ROUNDED

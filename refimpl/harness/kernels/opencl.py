@@ -146,7 +146,7 @@ class _OpenCLWriter(Writer):
         elif fmt not in _SCALARS:
             text = f"convert_{_BITS[fmt.size]}{n}({self.narrowed(value, target)})"
         else:
-            value = self._saturated(value, fmt) if target.saturates else value
+            value = self.saturated(value, fmt) if target.saturates else value
             if fmt is F16 and value.fmt is not F16:
                 wide = self.convert(value, at_least_f32(value.fmt))
                 self.statements.append(f"vstore_half{n}_{target.rounding}({wide}, i, out);")
@@ -154,10 +154,3 @@ class _OpenCLWriter(Writer):
             mode = "" if target.rounding == "rte" else f"_{target.rounding}"
             text = self.convert(value, fmt, mode).text
         self.statements.append(f"vstore{n}({text}, i, out);" if n else f"out[i] = {text};")
-
-    def _saturated(self, value: Value, fmt: Format) -> Value:
-        """OpenCL has no `_sat` for floats."""
-        if not value.fmt.is_float and fmt is not F16:
-            return value
-        wide = F64 if F64 in (value.fmt, fmt) else F32
-        return self.clamped(self.convert(value, wide), fmt.lowest, fmt.largest)

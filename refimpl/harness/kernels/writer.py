@@ -104,6 +104,13 @@ class Writer(ABC):
         """A scalar function, called for each lane."""
         return Value(f"{function}({', '.join(map(str, arguments))})", fmt)
 
+    def saturated(self, value: Value, fmt: Format) -> Value:
+        """Within a float type's range, as no conversion to a float saturates by itself."""
+        if not value.fmt.is_float and fmt is not F16:
+            return value
+        wide = F64 if F64 in (value.fmt, fmt) else F32
+        return self.clamped(self.convert(value, wide), fmt.lowest, fmt.largest)
+
     def named(self, value: Value) -> Value:
         return value if value.text.isidentifier() else self.let(value, value.fmt)
 

@@ -71,8 +71,7 @@ class Node:
         """Whether it reads a push constant, or the like, which is the same for the whole launch."""
         if self.kind != "load" or (address := self.operands[0].register) is None:
             return False
-        place = self.graph.code.place_of(address)
-        return place is not None and isinstance(self.graph.code.segments[place[0]].key, str)
+        return self.graph.code.points_to_a_parameter(address)
 
     @property
     def heads_a_loop(self) -> bool:
