@@ -26,8 +26,9 @@ def caveats(terms: Terms, tally: Tally) -> Iterator[str]:
     call, device = conditions.call, conditions.device
     if terms.reads_bits and reference.model and reference.model.borrows_builtins(call.op):
         yield (
-            f"Model {reference.name} takes {call.op.name} from the driver; here it has the "
-            f"{reference.setting.builtins} built-ins, so a legal driver may differ."
+            f"The kernel that model {reference.name} emulates takes {call.op.name} from the "
+            f"driver. The model uses the {reference.setting.builtins} built-ins in its place, so a "
+            "legal driver may differ."
         )
     yield from _claims(terms)
     if device is not None and DEVICE_KINDS[device.api].interprets:
@@ -71,7 +72,7 @@ def no_result_note(conditions: Conditions, count: int) -> Iterator[str]:
     if conditions.has_true_value and not conditions.output.is_float:
         reasons.append(f"the true value is NaN or does not fit in {conditions.output}")
     if conditions.op.formula:
-        reasons.append("the formula has no value there, or none that any precision settles")
+        reasons.append("the formula has no value there, or none that refimpl can work out")
     if count:
         elements = "1 element is" if count == 1 else f"{count:,} elements are"
         yield f"{elements} unjudged because {', or '.join(reasons)}."
@@ -110,8 +111,8 @@ def _advice_on_rules(terms: Terms, tally: Tally) -> Iterator[str]:
         whose = "driver" if on_driver else "library"
         for name in tally.rules.keys() & {ROUNDED_TWICE, "ulp:1", "ulp:4"}:
             yield (
-                f"{name} is the default budget, not the {whose}'s obligation; choose one with "
-                "--rule."
+                f"{name} is the default budget, not a bound that the {whose} promises; choose "
+                "your own with --rule."
             )
         if conditions.output is F16 and conditions.device and "out" in conditions.device.images:
             yield (
@@ -134,8 +135,8 @@ def _advice_on_rules(terms: Terms, tally: Tally) -> Iterator[str]:
     is_default = (conditions.op.is_boolean or conditions.op.signs_zeros) and not terms.rules_named
     if is_default and (legal := api_rule(conditions)):
         yield (
-            "bits makes no allowance for a driver that may flush subnormals or ignore NaN; for "
-            f"what is legal, use --rule {legal}."
+            "The rule bits makes no allowance for a driver that may flush subnormals or ignore "
+            f"NaN; for what is legal, use --rule {legal}."
         )
     if conditions.allow_flush:
         yield (

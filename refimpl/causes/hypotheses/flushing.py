@@ -34,14 +34,14 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
 
     choices = {"operands": (True, False), "results": (False, True)}
     if same(operands, results):
-        choices = {"operands or results, which come to the same here": (True, True)}
+        choices = {"operands or results, which these inputs cannot tell apart": (True, True)}
     elif not same(both, operands) and not same(both, results):
         choices["operands and results"] = (True, True)
     for text, which in choices.items():
         yield Hypothesis(
             text=text,
             read=partial(_read, *which),
-            tolerance="(flushed where it says so, and elsewhere within the rule)",
+            tolerance="(as predicted where a subnormal is met, and within the rule elsewhere)",
             predictors=[partial(_predict, seen.call, *which)],
             local=True,
         )

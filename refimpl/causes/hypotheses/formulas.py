@@ -44,7 +44,10 @@ _CAUSES = {
 }
 _IF_FUSED = {kinds.CANCELLATION: kinds.FUSED}
 _CORNERS = ((1, 1), (-1, -1), (1, -1), (-1, 1))
-_TOLERANCE = f"to within {ULPS} ULP and a driver's usual errors (as an equivalent spelling would)"
+_TOLERANCE = (
+    f"to within {ULPS} ULP plus the usual error of a driver's built-ins (an equivalent formula "
+    "would match too)"
+)
 
 
 def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
@@ -65,13 +68,13 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
                 text=text,
                 read=partial(_read, formula, fmt, ()),
                 tolerance=_TOLERANCE,
-                leftovers=", which a driver's usual errors or flushing would make",
+                leftovers=", which could come from a driver's built-ins or from flushing",
                 predictors=list(_predictors(formula, call=call, fmt=fmt)),
             )
         if wild and scales_by_exp(formula, call.params) and fmt.size >= storage.size:
             for ends in ((1, -1), (1,), (-1,)):
                 yield hypothesis(
-                    text=f"exp adds its scale to the bits unguarded, in {text}",
+                    text=f"exp adds its power of two to the exponent bits unguarded, in {text}",
                     read=partial(_read, formula, fmt, ends),
                     tolerance="to within what an exp that is good to 10 bits would give",
                     predictors=[partial(predict, formula, call=call, fmt=fmt, wraps=ends)],

@@ -170,7 +170,10 @@ def _describe(groups: list[tuple[list[_Variant], Array]], seen: Observations) ->
         how = "to within the dump's decimals"
     elif not exact:
         loose = np.count_nonzero(~same)
-        how += f", but for {loose:,} of the C library's, within {_LIBRARY_ULPS} ULP"
+        how += (
+            f", except {loose:,} that the model leaves to the C library, which are within "
+            f"{_LIBRARY_ULPS} ULP"
+        )
     evidence = [
         counted(seen, seen.failing, ~everything),
         f"matches all {seen.size:,} outputs {how}",
@@ -178,7 +181,7 @@ def _describe(groups: list[tuple[list[_Variant], Array]], seen: Observations) ->
     if open_:
         evidence.append(f"these inputs leave {' and '.join(open_)} open")
     command = " ".join(["--model", first.model.name, *flags])
-    fix = f"if that is the code meant, judge by its bits: {command}"
+    fix = f"if that is the intended code, judge by its bits: {command}"
     return Fit(
         name=", ".join([first.model.name, *words]),
         cause=Cause(MODEL, first.model.name, fix if seen.failing.any() else ""),

@@ -125,7 +125,9 @@ def _describe(
     return Fit(
         name=name,
         cause=Cause(
-            MODEL, "nvidia", f"if that is the code meant, judge by {fix}" * bool(seen.failing.any())
+            MODEL,
+            "nvidia",
+            f"if that is the intended code, judge by {fix}" * bool(seen.failing.any()),
         ),
         exact=not seen.blur.any(),
         complete=True,

@@ -76,7 +76,7 @@ def special_case(
     return Hypothesis(
         text,
         read,
-        "(as it says at those inputs, and elsewhere within the rule)",
+        "(as predicted where this cause applies, and within the rule elsewhere)",
         [partial(predict, way) for way in ways],
         local=True,
         suppositions=suppositions,

@@ -25,7 +25,7 @@ from refimpl.causes.leeway import ULPS
 from refimpl.causes.observations import Observations
 from refimpl.ops import rounded
 
-_ELSEWHERE = "(the symptom where it says so, and elsewhere within the rule)"
+_ELSEWHERE = "(as predicted where this cause applies, and within the rule elsewhere)"
 _NAN_LOST = "a NaN {} gives a number, as after a min or max"
 _ESTIMATES = {
     "sqrt": "sqrt as x * rsqrt(x)",
@@ -57,7 +57,7 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
             yield symptom(text, partial(_read_estimate, values))
     if name in ("sin", "cos", "tan"):
         text = f"{name}'s error grows with the argument, as when pi is subtracted too roughly"
-        how = "to within an angle that is a small fraction of x"
+        how = "if the argument may be off by a small fraction of itself"
         yield symptom(text, _read_reduction, tolerance=how)
     if seen.out is seen.fmt:
         twice = "the formula applied twice" if seen.op.formula else f"{name}({name}(x))"
@@ -170,7 +170,7 @@ def _read_reduction(seen: Observations) -> Reading | None:
     where = np.isfinite(size) & (size >= size[last[0]])
     bits = symptom_bits(seen, where, gross, 0.25)
     agrees = (within & (size > np.pi / 4) & np.isfinite(size)) | ~seen.failing
-    detail = f"errors pass {4 * floor:.2g} from |x| = {size[ordered[0]]:.7g}"
+    detail = f"errors exceed {4 * floor:.2g} from |x| = {size[ordered[0]]:.7g}"
     return Reading(agrees, [Sign(kinds.REDUCTION, bits, 0.7)], detail=detail)
 
 

@@ -18,7 +18,7 @@ from refimpl.formats import BF16, F16, F32, Format
 from refimpl.ops.catalogue.activations import GELU_CUBIC, GELU_SCALE
 from refimpl.ops.truth import ulp_of
 
-_ELSEWHERE = "(as it says beyond the threshold, and elsewhere within the rule)"
+_ELSEWHERE = "(as predicted beyond the threshold, and within the rule elsewhere)"
 _CONTROLS = 16  # the inputs just short of a threshold that must show a sound kernel
 _INT32 = 2.0**31
 

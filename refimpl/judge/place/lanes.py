@@ -106,7 +106,7 @@ def _by_tail(places: ByInput, row: int) -> KernelFault | None:
     for left in sorted({row % length for length in VECTOR_LENGTHS} - {0, row}):
         tail = places.index % row >= row - left
         lengths = " or ".join(str(length) for length in VECTOR_LENGTHS if row % length == left)
-        where = f"the last {left} of each row of {row:,}, after whole vectors of {lengths}"
+        where = f"the last {left} of each row of {row:,}, which vectors of {lengths} leave over"
         if not (places.fails & ~tail).any():
             if _only_in_tail(places, tail):
                 subject = "the one failure lies" if count == 1 else f"all {count:,} failures lie"
@@ -201,7 +201,7 @@ def _by_lane(subject: Subject, places: ByInput, rows: Sequence[int]) -> KernelFa
         which = f"every lane but {', '.join(map(str, spared))}"
     finding = (
         f"{count:,} failures lie in {which} of each {length} elements, counting "
-        "from 0, and the other lanes pass like inputs"
+        "from 0, and the other lanes pass on similar inputs"
     )
     return place_fault("wrong-lanes", "only some lanes", finding, count)
 
@@ -263,7 +263,7 @@ def _by_neighbours(subject: Subject, places: ByInput, rows: Sequence[int]) -> Ke
         # If those that pass lie together, as a list of round numbers does, their values tell why.
         spared = places.index[nearby & ~places.fails]
         if np.ptp(np.quantile(spared, [0.25, 0.75])) >= size.size / 8:
-            pools["among like inputs that pass"] = nearby, 0.9
+            pools["among similar inputs that pass"] = nearby, 0.9
     # Repeated inputs show it even where the kernel has a fault of value as well.
     pools["whose inputs pass elsewhere"] = places.twofold & ~np.isnan(size[places.index]), 0.5
     for text, (pool, purity) in pools.items():
