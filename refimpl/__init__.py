@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from refimpl.float_mode import OwnImports
 
 if TYPE_CHECKING:
+    from refimpl.api.bound import bound as bound
     from refimpl.api.diff import compare as compare
     from refimpl.api.diff import diff as diff
     from refimpl.api.diff import diff_pair as diff_pair
@@ -38,6 +39,7 @@ sys.meta_path.insert(0, OwnImports)
 
 # Names load on first use, so that the command line and driver workers start quickly.
 _HOMES = {
+    "api.bound": ("bound",),
     "api.diff": ("compare", "diff", "diff_pair"),
     "api.evaluate": ("evaluate",),
     "api.explain": ("explain",),

@@ -21,6 +21,7 @@ from refimpl_cli.helping import Documented
 
 _TASKS = {
     "Check a kernel here": ("run", "sweep", "merge"),
+    "Check a kernel for every conformant GPU": ("bound",),
     "Check a kernel that runs elsewhere": ("generate", "export", "diff"),
     "Find out why": ("explain", "trace"),
     "Check a GPU against the model of it": ("probe",),

@@ -31,12 +31,16 @@ def _per_buffer(name: str, value: str, help: str) -> Any:
 
 json_option = option("--json", "as_json", is_flag=True, help="Print one JSON object instead.")
 
-model_options = _together(
-    option("--model", metavar="NAME", help="A model from `refimpl list`.  [default: exact]"),
+type_options = _together(
     option("--dtype", metavar="TYPE", help="The inputs' type, such as f16.  [default: f32]"),
     option("--out-dtype", metavar="TYPE", help="The output's type, if it is another."),
     option("--param", metavar="NAME=VALUE", multiple=True, help="One of the op's parameters."),
     option("--compute", metavar="TYPE", help="The type inside the kernel, if it is another."),
+)
+
+model_options = _together(
+    option("--model", metavar="NAME", help="A model from `refimpl list`.  [default: exact]"),
+    type_options,
     _choice("--mad", "fused", "unfused", help="For models and interp.  [default: fused]"),
     _choice("--subnormals", "keep", "flush", help="For models and interp.  [default: keep]"),
     _choice("--divide", "exact", "reciprocal", help="For models and interp.  [default: exact]"),
@@ -165,8 +169,10 @@ interpreted_options = _kernel_options(
     "A kernel for the interpreter: .cl, .comp, .glsl, .spv, .cu or .ptx."
 )
 explained_options = _kernel_options(
-    "The kernel that gave the dump, to be tried under other arithmetics and built-ins."
+    "The kernel that gave the dump: for the rule conformant, for the line at fault, and to be "
+    "tried under other arithmetics and built-ins."
 )
+bounded_options = _kernel_options("Your own kernel: .comp, .glsl, .cl or .spv.")
 
 report_options = _together(
     json_option,

@@ -19,12 +19,14 @@ from refimpl.judge import Report, Subject, judge
 from refimpl.judge.pairing import pair
 from refimpl.judge.report import fails_rule_bits
 from refimpl.judge.results import Pair
-from refimpl.outcome import Outcome
+from refimpl.outcome import DeviceInfo, Outcome
 from refimpl.vectors.dumps.hints import wrong_length
 from refimpl.vectors.sets import VectorSet
 
 if TYPE_CHECKING:
+    from refimpl.api.asking_source import AskedSource
     from refimpl.causes.hypotheses.own_kernel import Way
+    from refimpl.harness import Program
 
 
 @in_default_mode
@@ -59,7 +61,8 @@ def diff(
     """Judge what a device returned for a set: its whole output buffer, as an array or a dump.
 
     If the set holds a kernel's own goldens, `kernel` or `expr` names that kernel again. With
-    `explain`, it is then tried under other settings where its bits differ.
+    `explain`, it is then tried under other settings where its bits differ. The rule "conformant"
+    needs `kernel` too.
     """
     choices = parse(options, CheckOptions)
     problem = _for_verdict(from_set(vectors, choices), choices)
@@ -111,11 +114,14 @@ def judged(
         return _whole_buffer(values, problem, name, may_be_flat=is_path(output))
 
     outcome = Outcome(whole(dump.values))
-    recorded = run.shown_in(problem.subject(problem.terms(choices.rules, run.device), outcome))
+    source = source_of(problem, choices, run.device) if choices.kernel.has_source else None
+    rules = source.with_conformant(choices.rules) if source else choices.rules
+    recorded = run.shown_in(problem.subject(problem.terms(rules, run.device), outcome))
 
     def within(ends: tuple[Array, Array] | None, *notes: str) -> tuple[Subject, Report]:
         subject = replace(recorded, bounds=ends and (whole(ends[0]), whole(ends[1])))
-        return subject, judge(subject, [*problem.given.notes, *dump.notes, *run.notes, *notes])
+        report = judge(subject, [*problem.given.notes, *dump.notes, *run.notes, *notes])
+        return subject, source.after_conformant(subject, report) if source else report
 
     subject, report = within(dump.bounds)
     if report.failed and run.device is None:
@@ -133,11 +139,43 @@ def judged(
     return subject, with_causes(problem, choices, subject, report) if explain else report
 
 
+def _wants_conformant(choices: Choices) -> bool:
+    return any(rule.name == "conformant" for rule in choices.rules.rule)
+
+
+def source_of(
+    problem: Problem, choices: Choices, device: DeviceInfo | None, program: "Program | None" = None
+) -> "AskedSource | None":
+    """The kernel's source, if the rule `conformant` needs it."""
+    if not _wants_conformant(choices):
+        return None
+    from refimpl.api.asking_source import AskedSource
+
+    return AskedSource(problem, choices, device, program)
+
+
+def with_lines(
+    problem: Problem,
+    choices: Choices,
+    subject: Subject,
+    report: Report,
+    program: "Program | None" = None,
+) -> Report:
+    """With the lines at fault, if there are failures and the user gave the kernel's source."""
+    if not (report.failed and choices.kernel.has_source):
+        return report
+    from refimpl.api.asking_source import AskedSource
+
+    return AskedSource(problem, choices, subject.conditions.device, program).with_lines(
+        subject, report
+    )
+
+
 def _for_verdict(problem: Problem, choices: Choices) -> Problem:
-    if problem.source_sha256 is None:
+    if problem.source_sha256 is None and not _wants_conformant(choices):
         choices.kernel.refuse(
-            "goes only with a set that was generated from a kernel. To try a kernel against any "
-            "dump, use explain"
+            "goes only with a set that was generated from a kernel, or with the rule conformant. "
+            "To try a kernel against any dump, use explain"
         )
     check_kernel(problem, choices)
     return problem
@@ -153,7 +191,13 @@ def check_kernel(problem: Problem, choices: Choices) -> None:
     given_kernel(problem, choices)
 
 
-def with_causes(problem: Problem, choices: Choices, subject: Subject, report: Report) -> Report:
+def with_causes(
+    problem: Problem,
+    choices: Choices,
+    subject: Subject,
+    report: Report,
+    program: "Program | None" = None,
+) -> Report:
     """A failing report, with its likeliest causes."""
     if not (report.failed or report.faults):
         return report
@@ -168,6 +212,7 @@ def with_causes(problem: Problem, choices: Choices, subject: Subject, report: Re
         ways, notes = ways_to_try(problem, choices, subject)
         report = replace(report, notes=(*report.notes, *notes))
     report = with_likeliest_causes(subject, report, ways)
+    report = with_lines(problem, choices, subject, report, program)
     if report.explanations or report.faults or report.checked >= FEW:
         return report
     note = (

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, Unpack
 
-from refimpl.api.diff import check_kernel, judged
+from refimpl.api.diff import check_kernel, judged, with_lines
 from refimpl.api.options import CheckOptions, parse
 from refimpl.api.targets import Target, from_recorded, from_set
 from refimpl.bits import Array
@@ -40,7 +40,8 @@ def explain(
     fits. If the best leave a choice, or the failures are unexplained, `follow_up` is written as a
     small set that would tell more; only `force` replaces a set that is there.
 
-    `kernel` or `expr` is the code that gave the outputs, to be tried under every setting.
+    `kernel` or `expr` is the code that gave the outputs, to be tried under every setting, and
+    for the line at fault.
     """
     choices = parse(options, CheckOptions)
     if len(data) == 2 and isinstance(target, str | int):
@@ -60,6 +61,7 @@ def explain(
     ranking, seen, notes = search(subject, report, _MOST, ways)
     notes = list(dict.fromkeys([*report.notes, *notes]))
     report = replace(report, explanations=explanations(ranking), notes=tuple(notes))
+    report = with_lines(problem, choices, subject, report)
     unexplained = bool(report.failed) and not (ranking and ranking[0][0].leads)
     if unexplained and report.failed < FEW:
         advice = " --follow-up SET (follow_up=) writes more inputs to try." * (follow_up is None)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import TypeVar, Unpack, overload
 
 from refimpl.api.choices import Choices
-from refimpl.api.diff import with_causes
+from refimpl.api.diff import source_of, with_causes
 from refimpl.api.operands import is_path
 from refimpl.api.options import RunOptions, parse
 from refimpl.api.sidecar import save_run
@@ -79,7 +79,7 @@ def run(
 ) -> Report | SuiteResult:
     """Run a kernel on a set's or an op's inputs, and judge it. Or run a suite, FILE.toml.
 
-    The kernel is the harness's own for the op, unless `kernel` or `expr` is given. `output` saves
+    The kernel is refimpl's own for the op, unless `kernel` or `expr` is given. `output` saves
     what came back whatever the verdict, with the device's properties beside it. With `explain`, a
     failing report names the likeliest causes.
 
@@ -197,7 +197,10 @@ def _run(
         layout = program.adjusted(problem.layout)
         problem, info = replace(problem, layout=layout), program.describe(layout)
         # A rule that does not apply is refused before anything is run or written.
-        terms = problem.terms(choices.rules, info)
+        source = source_of(problem, choices, info, program)
+        terms = problem.terms(
+            source.with_conformant(choices.rules) if source else choices.rules, info
+        )
         if program.covers_padding and choices.inputs.padding is None:
             problem = replace(problem, layout=replace(layout, padding="ignore"))
         outcome = program.run(problem.inputs, layout)
@@ -208,7 +211,8 @@ def _run(
     report = judge(subject, [*problem.given.notes, *record.notes, *body_notes(record.tails, terms)])
     notes = program.notes_on(layout, passed=report.passed)
     report = replace(report, notes=(*report.notes, *notes))
-    report = with_causes(problem, choices, subject, report) if explain else report
+    report = source.after_conformant(subject, report) if source else report
+    report = with_causes(problem, choices, subject, report, program) if explain else report
     if report.passed or not (advice := advice_on(program)):
         return report
     is_copy = any(each.kind == "never-written" for each in report.explanations or ())

@@ -109,39 +109,74 @@ def sweep(
     if reference.is_a_kernel and reference.model:  # a sweep's report knows it only by its name
         notes = (*report.notes, *reference.model.claims(call, reference.setting))
         report = replace(report, notes=tuple(dict.fromkeys(notes)))
-    differs = fails_rule_bits(report)
-    if not (differs and reference.is_a_kernel and device is not None and workers.are_own):
+    if not report.failed or device is None or not workers.are_own:
         return report
-    inputs = _telling_inputs(report, coverage)
-    again: Any = {**options, "inputs": inputs, "in_place": in_place, "explain": True}
-    return _with_setting(report, op, device, again)
+    # A sweep keeps no outputs. So to learn more of its failures, some inputs are run again.
+    again: Any = {**options, "in_place": in_place, "explain": True, "device": device}
+    if fails_rule_bits(report) and reference.is_a_kernel:
+        return _with_setting(report, _run_again(op, _telling_inputs(report, coverage), again))
+    if (
+        choices.kernel.has_source
+        and kind_of(device).language != "c"
+        and not kind_of(device).is_library
+    ):
+        return _with_lines(report, _run_again(op, _failing_inputs(report, coverage), again))
+    return report
+
+
+def _worst_inputs(report: Report, rules: Iterable[str]) -> list[Array]:
+    worst = [case.inputs for name in rules for case in report.rules[name].worst]
+    fmt = report.conditions.storage
+    return [fmt.from_bits(np.array(bits, fmt.uint)) for bits in zip(*worst, strict=True)]
 
 
 def _telling_inputs(report: Report, coverage: Coverage) -> tuple[Array, ...]:
     """The worst of those whose bits differ, and some of the default ones."""
-    call, worst = coverage.call, [case.inputs for case in report.rules["bits"].worst]
-    others = inputs_of(call, count=_TRIED, within=coverage.inputs)
-    return tuple(
-        np.concatenate([fmt.from_bits(np.array(bits, fmt.uint)), more])[:_TRIED]
-        for fmt, bits, more in zip(call.inputs, zip(*worst, strict=True), others, strict=True)
-    )
+    others = inputs_of(coverage.call, count=_TRIED, within=coverage.inputs)
+    pairs = zip(_worst_inputs(report, ["bits"]), others, strict=True)
+    return tuple(np.concatenate(pair)[:_TRIED] for pair in pairs)
 
 
-def _with_setting(report: Report, op: str | int, device: str, options: Any) -> Report:
-    """A sweep keeps no outputs. So to learn the device's setting, some inputs are run again."""
+def _failing_inputs(report: Report, coverage: Coverage) -> tuple[Array, ...]:
+    """The worst, some from all over each failing range, and some of the default ones."""
+    fmt, parts = coverage.call.storage, [_worst_inputs(report, report.rules)]
+    for verdict in report.rules.values() if coverage.call.op.arity == 1 else ():
+        for each in verdict.ranges:
+            first, last = fmt.rank(fmt.from_bits([each.first, each.last])).tolist()
+            count = max(_TRIED * each.count // (2 * report.failed), 1)
+            parts.append(
+                [fmt.unrank([first + (last - first) * n // count for n in range(count + 1)])]
+            )
+    parts.append(list(inputs_of(coverage.call, count=_TRIED // 4, within=coverage.inputs)))
+    joined = (np.concatenate(operand) for operand in zip(*parts, strict=True))
+    return tuple(np.resize(x, _TRIED) for x in joined)
+
+
+def _run_again(op: str | int, inputs: tuple[Array, ...], options: Any) -> Report | None:
     from refimpl.api.run import run
 
     try:
-        found = run(op, device=device, **options).explanations or ()
+        report: Report = run(op, inputs=inputs, **options)
     except RefimplError:
-        return report
+        return None
+    return report
+
+
+def _with_setting(report: Report, again: Report | None) -> Report:
+    """With the device's setting, if that explains why its bits are not the kernel's own."""
     sample = f"; all this is of {_TRIED:,} inputs that were run again, the worst among them"
     kept = tuple(
         replace(each, evidence=each.evidence + sample)
-        for each in found
+        for each in (again.explanations if again is not None else None) or ()
         if each.kind == "model" and each.rank == 1
     )
     return replace(report, explanations=kept or None)
+
+
+def _with_lines(report: Report, again: Report | None) -> Report:
+    if again is None or not again.lines:
+        return report
+    return replace(report, lines=again.lines, explanations=again.lines)
 
 
 @in_default_mode

@@ -25,7 +25,7 @@ CUT_OFF = Cause(
     "cut-off",
     "cut-off",
     "look for a comparison, clamp, min or max at that threshold, and move it to where the "
-    "shortcut is exact; if it is meant, judge by ulp:N,abs:E or waive that range",
+    "shortcut is exact; if that is intended, judge by ulp:N,abs:E or waive that range",
 )
 WRAP = Cause(
     "exponent-wrap",
@@ -225,6 +225,43 @@ WRONG_ORDER = Cause(
     "wrong-comparison", "wrong way to compare", "compare the operands directly, in their own type"
 )
 MASK = Cause("mask", "a mask instead of a boolean", "AND the vector comparison's mask with 1")
+UNDEFINED = Cause(
+    "undefined",
+    "an undefined value",
+    "test for those operands first, and select the result for them",
+)
+OUTSIDE_DOMAIN = Cause(
+    "outside-domain",
+    "a step has no value",
+    "test for those operands first, and select the result for them",
+)
+APPROXIMATION = Cause(
+    "approximation",
+    "an approximate instruction",
+    "call the accurate function, build without fast maths, or allow for it in the rule",
+)
+OTHER_FORMULA = Cause(
+    "formula-differs",
+    "no line is at fault: every step is accurate, and the formula itself differs from the op",
+    "check its constants and signs; if it is an approximation on purpose, allow for that in the "
+    "rule, or judge it as the op that it does compute",
+)
+DRIVER_FAULT = Cause(
+    "driver-fault",
+    "no line is at fault: the driver broke the specification",
+    "report it to the driver's makers; until it is mended, avoid that step or waive those inputs",
+)
+WITHIN_RIGHTS = Cause(
+    "within-rights",
+    "no line is at fault on the interpreter, but the driver is within its rights",
+    "refimpl bound shows what the API allows, and the line that allows most; change that line, or "
+    "loosen the rule",
+)
+ONLY_ON_THE_DEVICE = Cause(
+    "only-on-the-device",
+    "no line is at fault on the interpreter, and whether the driver may differ is not known",
+    "compare the two with refimpl diff, and follow one input with refimpl trace",
+)
 NOTHING_RAN = Cause(
     "never-written",
     "nothing ran",

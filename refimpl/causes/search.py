@@ -195,7 +195,7 @@ def _layout_fit(fault: KernelFault, report: Report) -> Fit:
         name += fault.variety and f": {fault.variety}"
         count = 0 if fault.kind == "padding-overwritten" else min(fault.count, report.failed)
         share = f"; accounts for {count:,} of {report.failed:,} failures" if count else ""
-        evidence = f"{fault.finding}{share}; the other matches are within the rule"
+        evidence = f"{fault.finding}{share}; the other outputs pass"
     return Fit(
         name=name,
         cause=cause,

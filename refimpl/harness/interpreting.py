@@ -1,7 +1,7 @@
-"""Carrying out a batch on the interpreter, as a driver would."""
+"""A batch as launches for the interpreter, made as a driver would make them."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -13,27 +13,24 @@ from refimpl.harness.launch import Batch, ConstantData, Dispatch, Image, Passed,
 from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.numpy.launch import DEFAULT_STEP_LIMIT, Launch, Watcher
 from refimpl.ir.routine import round_up
-from refimpl.outcome import KernelFault
 
 
-def carry_out(
+def launches_of(
     entry: EntryPoint,
     job: Job,
     batch: Batch,
     buffers: Sequence[Array],
     on: Environment,
-    *,
     step: int,
     is_linear: bool,
     watcher: Watcher | None = None,
     skip: int = 0,
-) -> list[KernelFault]:
-    """Run a batch on the bytes of exactly its elements. Inputs are made read-only.
+) -> Iterator[tuple[EntryPoint, Launch]]:
+    """Those that run a batch on the bytes of exactly its elements. Inputs are made read-only.
 
     An invocation does `step` elements; if `is_linear`, those that follow its neighbour's. The first
     `skip` elements are left out, both of the buffers and of the grid.
     """
-    faults = []
     sizes = [job.storage.size] * (len(buffers) - 1) + [job.output.size]
     # An invocation that loops over its share of the elements has the limit for each round.
     rounds = max(batch.count // (step * sum(math.prod(x.grid) for x in batch.dispatches)), 1)
@@ -63,8 +60,7 @@ def carry_out(
             skipped=skip // step,
             origins=origins,
         )
-        faults += entry.given(_supplied(passed)).run(launch)
-    return faults
+        yield entry.given(_supplied(passed)), launch
 
 
 def _parameter(value: Passed) -> bytes:

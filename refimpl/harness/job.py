@@ -27,6 +27,7 @@ class Job(AboutCall):
     call: Call
     setting: Setting = field(default_factory=Setting)  # for the interpreter
     named_compute: Format | None = None  # the compute type, if the user named it at all
+    halves_mediump: bool = False  # on the interpreter, even if the compute type is not f16
     # The arithmetic and the built-ins that the user named, if no model is there to take them.
     named_settings: Mapping[str, str] = field(default_factory=dict, compare=False)
     kernel: Path | None = None

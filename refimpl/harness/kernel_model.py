@@ -41,7 +41,6 @@ from refimpl.vectors.dumps.arrays import as_array
 _LONGEST_LAUNCH = 1 << 24  # elements; beyond, positions start again, as in a device's next batch
 _SHORT = 1000  # operations
 _LONG_BLOCK = 1 << 22  # planning a launch takes as long as a compiled tanh of 2^18 elements
-_SOURCES_OF_PTX = (".cu", ".cuh", ".h", ".hpp", ".py")
 
 _Ran = tuple[Array, list[KernelFault]]
 
@@ -133,11 +132,7 @@ class Kernel(Model):
         return self._source.language == "cuda"
 
     def may_show(self, file: str) -> bool:
-        """Whether a trace may quote a file that the kernel names, as a binary one may name any."""
-        path = self._source.path
-        if path is None or not self._source.is_compiled:
-            return path is not None
-        return self.is_cuda and file.endswith(_SOURCES_OF_PTX)
+        return self._source.may_show(file)
 
     def setting_for(self, setting: Setting, named: Mapping[str, str]) -> Setting:
         self._source.check_settings(named)

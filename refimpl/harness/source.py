@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 SM_90 = 90  # the GPU that the interpreter computes as
 _LARGEST = 1 << 26
 _SUFFIXES = {"opencl": ".cl", "glsl": ".comp", "cuda": ".cu"}
+_SOURCES_OF_PTX = (".cu", ".cuh", ".h", ".hpp", ".py")
 _WRITERS = {"opencl": opencl_source, "glsl": glsl_source, "cuda": cuda_source}
 # The compiler's option that stands for a setting.
 _CUDA_OPTIONS = {
@@ -106,6 +107,12 @@ class KernelSource:
                     f"--{name} {value} cannot apply to {self.name}: its PTX says how each step "
                     f"rounds, and the interpreter computes it as an sm_90 GPU does. {advice}"
                 )
+
+    def may_show(self, file: str) -> bool:
+        """Whether a file that the kernel names may be quoted, as a binary one may name any."""
+        if self.path is None or not self.is_compiled:
+            return self.path is not None
+        return self.language == "cuda" and file.endswith(_SOURCES_OF_PTX)
 
     def for_job(self, job: Job) -> "KernelSource":
         """The same file, with the parameters of another call."""

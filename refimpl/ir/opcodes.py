@@ -121,6 +121,7 @@ class Attributes(NamedTuple):
     contracts: bool = False  # a device that fuses may join it with its neighbour into an FMA
     relaxed: bool = False  # a CONVERT that only carries a value to or from a step run in f16
     name: str = ""
+    builtin: str = ""  # the source's function that it is a step of, such as native_exp or FMix
     component: int = 0  # of a result that is a vector
     table: bytes = b""
     label: int = 0  # marks a SELECT that the source itself asks for; its inlined copies share it

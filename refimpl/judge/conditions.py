@@ -1,6 +1,6 @@
 """Everything besides the numbers that a verdict depends on."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
 from typing import Any
@@ -19,6 +19,7 @@ class Conditions(AboutCall):
     call: Call
     device: DeviceInfo | None = None
     range: InputRange | None = None  # an element with any operand outside it is unjudged
+    finite_only: bool = False  # and so is one with an infinity or a NaN
     allow_flush: bool = False
     strict_nan: bool = False
     # The kernel is ncnn's shader, which builds some ops from several built-ins.
@@ -49,9 +50,10 @@ class Conditions(AboutCall):
 
     def takes(self, inputs: Sequence[Array]) -> Array:
         """Which elements have every operand within the range."""
-        if self.range is None:
-            return np.ones(inputs[0].size, bool)
-        return reduce(np.logical_and, map(self.range.holds, inputs))
+        tests: list[Callable[[Array], Array]] = [self.storage.is_finite] * self.finite_only
+        tests += [self.range.holds] if self.range else []
+        masks = (test(x) for test in tests for x in inputs)
+        return reduce(np.logical_and, masks, np.ones(inputs[0].size, bool))
 
     def built_with(self, *options: str) -> bool:
         return self.device is not None and not set(options).isdisjoint(self.device.build_options)

@@ -154,6 +154,13 @@ class Block:
             vars(block)["truth"] = self.truth
         return block
 
+    def with_output(self, output: Array) -> "Block":
+        """Other results for the same inputs, whose true values are not worked out again."""
+        block = replace(self, output=output)
+        if "truth" in vars(self):
+            vars(block)["truth"] = self.truth
+        return block
+
     def take(self, lanes: Array) -> "Block":
         expected, unclaimed = (
             v if v is None else v[lanes] for v in (self.expected, self.unclaimed)

@@ -57,6 +57,9 @@ class Explanation:
     kind: str = ""
     evidence: str = ""
     fix: str = ""
+    file: str | None = None  # where in the kernel's source it lies, if that is known
+    line: int | None = None
+    source: str = ""  # the text of that line
 
 
 class Conclusion:
@@ -96,6 +99,8 @@ class Report(Conclusion):
     faults: tuple[KernelFault, ...] = ()  # of layout, or seen by the interpreter; each one fails
     notes: tuple[str, ...] = ()
     explanations: tuple[Explanation, ...] | None = None  # None if none was looked for
+    lines: tuple[Explanation, ...] = ()  # what the kernel's source showed, the gravest first
+    bound: Mapping[str, Any] | None = None  # what `bound` covered
     model: Mapping[str, Any] | None = None  # the name and setting of the model that was involved
     sweep: Mapping[str, Any] | None = None  # what a sweep covered
     digests: tuple[str, ...] | None = None
@@ -108,6 +113,7 @@ class Report(Conclusion):
     waivers: tuple[tuple[Waiver, int], ...] = ()
     cells: Mapping[str, Buckets] = field(compare=False, default_factory=dict)  # by rule
     points: tuple[Array, Array, Array] | None = field(compare=False, default=None)
+    band: tuple[Array, ...] | None = field(compare=False, default=None)
 
     @property
     def worst_case(self) -> Case | None:

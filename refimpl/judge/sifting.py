@@ -33,7 +33,9 @@ def sieve_for(subject: Subject) -> Sieve | None:
 def _is_lane_by_lane(subject: Subject) -> bool:
     """Whether each lane's one input and its output's bits tell its error and its verdict."""
     terms, conditions, unwritten = subject.terms, subject.conditions, subject.outcome.unwritten
-    if conditions.op.arity > 1 or not conditions.has_true_value or terms.relations:
+    if conditions.op.arity > 1 or not conditions.has_true_value:
+        return False
+    if not all(rule.is_per_element for rule in terms.rules):
         return False
     if subject.bounds or (unwritten is not None and unwritten.any()):
         return False

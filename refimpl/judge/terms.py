@@ -11,6 +11,7 @@ from refimpl.judge.codes import FIRST_FAILURE, Code
 from refimpl.judge.conditions import Conditions
 from refimpl.judge.measure import Block
 from refimpl.judge.rules import Rule
+from refimpl.judge.rules.conformant import Conformant
 from refimpl.judge.rules.consistent import Consistent
 from refimpl.judge.rules.libraries import excuse
 from refimpl.judge.rules.relation import Elements, Related, Relation
@@ -190,6 +191,7 @@ def _assess_between(
     codes = {}
     for rule in rules:
         wanted = block.expected if rule.name == "bits" else None
+        wanted = rule.wanted(block) if isinstance(rule, Conformant) else wanted
         own = codes[rule.name] = rule.assess(best if wanted is None else closest_to(wanted))
         for end in ends:
             own[(own < FIRST_FAILURE) & (rule.assess(end) >= FIRST_FAILURE)] = Code.UNDECIDED

@@ -53,6 +53,10 @@ def _report(report: Report) -> dict[str, Any]:
     }
     if report.explanations is not None:
         data["explanations"] = [asdict(each) for each in report.explanations]
+    if report.lines:
+        data["lines"] = [asdict(each) for each in report.lines]
+    if report.bound is not None:
+        data["bound"] = dict(report.bound)
     if report.sweep is not None:
         data["sweep"] = dict(report.sweep)
         data["binades"] = [

@@ -41,8 +41,14 @@ def _pictures(report: Report) -> Iterator[str]:
         "infinities and NaN have their own. White squares hold nothing that the rule checked.",
     )
     yield from _image(
+        "The band of results that a conformant device may return",
+        plots.band_plot(report),
+        "Each bar reaches from the least error to the greatest. A result that may be anything, "
+        "or NaN, reaches from -10^9 to 10^9 ULP.",
+    )
+    yield from _image(
         "Error against input",
-        plots.error_plot(report),
+        None if report.bound else plots.error_plot(report),
         "Errors of 10^9 ULP or more, NaN included, are drawn at 10^9. A bound has gaps where the "
         "rule promises nothing.",
     )

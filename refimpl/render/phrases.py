@@ -1,7 +1,8 @@
 """Phrases and rows that every form of report shares."""
 
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import PurePath
 
 from refimpl.bits import ML_DTYPES
 from refimpl.judge import Explanation, Report
@@ -147,12 +148,29 @@ def is_unexplained(report: Report) -> bool:
     """A cause was sought in vain. A fault may be it, unless it only touched the padding."""
     by_value = bool(report.failed) and all(f.kind == "padding-overwritten" for f in report.faults)
     searched = report.explanations is not None and not best_explanations(report)
+    searched &= not report.lines
     return searched and (by_value or not report.faults)
 
 
 def best_explanations(report: Report) -> list[Explanation]:
     """Those that lead. A cause of only a few of the failures never has rank 1."""
     return [each for each in report.explanations or () if each.rank == 1]
+
+
+def beside_lines(report: Report, explanations: Iterable[Explanation]) -> list[Explanation]:
+    """Those that say more than the report's lines do."""
+    shown = {(each.name, each.evidence) for each in report.lines}
+    return [each for each in explanations if (each.name, each.evidence) not in shown]
+
+
+def lines_heading(report: Report) -> str:
+    return "In the source" if report.passed or report.bound else "At fault"
+
+
+def with_place(explanation: Explanation) -> str:
+    if explanation.file is None or explanation.line is None:
+        return explanation.name
+    return f"{PurePath(explanation.file).name}:{explanation.line}: {explanation.name}"
 
 
 def share_passed(summary: Summary) -> str:

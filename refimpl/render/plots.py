@@ -1,6 +1,6 @@
 """Error against input with the allowed bound drawn in, and a histogram, as PNG images."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -26,6 +26,47 @@ def error_plot(report: Report) -> bytes | None:
     x, size, failed = _points(report)
     if not x.size:
         return None
+
+    def draw(axes: Any, chosen: Array, grid: Array, place: Any) -> None:
+        _draw(axes, report, (x[chosen], size[chosen], failed[chosen]), grid, place)
+
+    return _two_views(report, x, draw, is_signed=False)
+
+
+@np.errstate(all="ignore")
+def band_plot(report: Report) -> bytes | None:
+    """For `bound`: from the least error that a device may have to the greatest."""
+    if report.band is None:
+        return None
+    x, low, high, failed = (
+        each[~report.conditions.storage.is_nan(report.band[0])] for each in report.band
+    )
+    low, high = (
+        np.clip(np.fmax(low, -np.inf), -_CEILING, _CEILING),
+        np.clip(np.fmin(high, np.inf), -_CEILING, _CEILING),
+    )
+
+    def draw(axes: Any, chosen: Array, grid: Array, place: Any) -> None:
+        edges = place(grid)
+        columns = np.clip(edges.searchsorted(place(x[chosen]), "right") - 1, 0, edges.size - 1)
+        for fails, colour, label in (
+            (False, PASSING, "band: passes"),
+            (True, FAILING, "band: may fail"),
+        ):
+            own, ends = failed[chosen] == fails, np.full((2, edges.size), np.nan)
+            np.fmin.at(ends[0], columns[own], low[chosen][own])
+            np.fmax.at(ends[1], columns[own], high[chosen][own])
+            if own.any():
+                axes.vlines(
+                    edges, *ends, color=colour, linewidth=1, label=label, capstyle="projecting"
+                )
+        _draw_bounds(axes, report, grid, place, signs=(1, -1))
+
+    return _two_views(report, x, draw, is_signed=True) if x.size else None
+
+
+def _two_views(report: Report, x: Array, draw: Callable[..., None], *, is_signed: bool) -> bytes:
+    """`draw` gets the axes, a mask of x, a grid of inputs, and what places an input on them."""
     fmt, name = report.conditions.storage, report.conditions.op.operands[0]
     figure = new_figure(11, 3.8)
     everywhere, near = figure.subplots(1, 2, sharey=True, width_ratios=(3, 2))
@@ -33,10 +74,10 @@ def error_plot(report: Report) -> bytes | None:
     ranks = fmt.rank(x)
     steps = np.linspace(0, 1, _GRID, endpoint=False) * float(ranks.max() - ranks.min())
     grid = fmt.unrank(ranks.min() + steps.astype(fmt.uint))
-    _draw(everywhere, report, (x, size, failed), grid, lambda v: fmt.rank(v).astype(np.float64))
+    draw(everywhere, np.ones(x.size, bool), grid, lambda v: fmt.rank(v).astype(np.float64))
     _label_ranks(everywhere, fmt, grid)
     room = ", with equal room for each binade" if fmt.is_float else ""
-    everywhere.set(xlabel=name + room, ylabel="|error| in ULP")
+    everywhere.set(xlabel=name + room, ylabel="error in ULP" if is_signed else "|error| in ULP")
 
     wide = widen(x)
     low, high = (report.conditions.op.focus or ((np.inf, -np.inf),))[0]
@@ -45,11 +86,12 @@ def error_plot(report: Report) -> bytes | None:
     inside = (wide >= low) & (wide <= high)
     if inside.any():
         grid = narrow(np.linspace(wide[inside].min(), wide[inside].max(), _GRID), fmt)
-        _draw(near, report, (x[inside], size[inside], failed[inside]), grid, widen)
+        draw(near, inside, grid, widen)
     near.set(xlabel=name)
 
     near.set_yscale("symlog", linthresh=1, linscale=2)
-    near.set_ylim(0, max(everywhere.dataLim.y1, near.dataLim.y1, 1) * 2)
+    top = max(everywhere.dataLim.y1, near.dataLim.y1, 1) * 2
+    near.set_ylim(min(everywhere.dataLim.y0, near.dataLim.y0, -1) * 2 if is_signed else 0, top)
     figure.legend(
         *everywhere.get_legend_handles_labels(),
         loc="outside upper left",
@@ -119,8 +161,16 @@ def _draw(
                 markeredgewidth=0,
                 label=label,
             )
+    _draw_bounds(axes, report, grid, place)
+
+
+def _draw_bounds(
+    axes: Any, report: Report, grid: Array, place: Any, signs: tuple[int, ...] = (1,)
+) -> None:
     for (name, bound), colour in zip(_bounds(report, grid), _BOUNDS, strict=False):
-        axes.plot(place(grid), bound, color=colour, linewidth=1.2, label=f"allowed by {name}")
+        for sign in signs:
+            label = f"allowed by {name}" if sign > 0 else None
+            axes.plot(place(grid), sign * bound, color=colour, linewidth=1.2, label=label)
     axes.grid(color="#e4e4e4")
 
 

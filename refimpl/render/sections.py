@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 
-from refimpl.judge import Report
+from refimpl.judge import Explanation, Report
 from refimpl.judge.results import Pair, Result, SuiteResult, Summary
 from refimpl.render import headlines, phrases, suite_phrases
 from refimpl.render.markup import Markup, badged, bullets, escape, table, tag
@@ -74,14 +74,22 @@ def _report(
 
 
 def _causes(report: Report) -> Iterator[str]:
-    best = phrases.best_explanations(report)
+    if report.lines:
+        yield tag("h3", phrases.lines_heading(report))
+    for each in report.lines:
+        yield _explanation(each, phrases.with_place(each), each.source)
+    best = phrases.beside_lines(report, phrases.best_explanations(report))
     if best or phrases.is_unexplained(report):
         yield tag("h3", "Cause" if len(best) < 2 else f"Cause: {len(best)} fit equally well")
         yield from [] if best else [tag("p", phrases.UNEXPLAINED.capitalize() + ".")]
-    for each in best:
-        fix = tag("p", f"Usual fix: {each.fix}") if each.fix else ""
-        evidence = tag("p", f"Evidence: {each.evidence}")
-        yield f"<div class=cause>{tag('strong', each.name)}{evidence}{fix}</div>"
+    yield from (_explanation(each, each.name) for each in best)
+
+
+def _explanation(explanation: Explanation, title: str, source: str = "") -> str:
+    quote = tag("pre", source, "scroll") if source else ""
+    evidence = tag("p", f"Evidence: {explanation.evidence}")
+    fix = tag("p", f"Usual fix: {explanation.fix}") if explanation.fix else ""
+    return f"<div class=cause>{tag('strong', title)}{quote}{evidence}{fix}</div>"
 
 
 def _summary(summary: Summary) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 import itertools
 import shlex
+import textwrap
 from collections.abc import Iterable, Iterator, Sequence
 
 from refimpl.judge import Explanation, Report
@@ -14,6 +15,8 @@ from refimpl.render.phrases import table
 _MOST_CASES = 4
 _MOST_RANGES = 12
 _MOST_TIES = 4
+_MOST_LINES = 4
+_LONGEST_QUOTE = 200
 _MOST_BINADES = 8
 
 
@@ -32,21 +35,32 @@ def render_ranking(report: Report) -> str:
     verdict = f"{phrases.word(report.passed)} under {', '.join(report.rules)}"
     lines = [f"{phrases.title(report)}: {verdict}, {phrases.counts(report)}"]
     lines += [f"  - {fault.message}" for fault in report.faults]
+    lines += _lines(report)
     if not report.explanations:
         lines += ["", phrases.UNEXPLAINED]
     elif report.explanations[0].rank > 1:
         lines += ["", "unexplained: no known cause accounts for more than a few of the failures"]
-    for rank, group in itertools.groupby(report.explanations or (), lambda each: each.rank):
+    others = phrases.beside_lines(report, report.explanations or ())
+    for rank, group in itertools.groupby(others, lambda each: each.rank):
         tie = list(group)
         lines += ["", f"Rank {rank}" + (f": a tie of {len(tie)}" if tie[1:] else "")]
         # Names that share their evidence are listed together above it.
-        for _, (*others, last) in itertools.groupby(tie, lambda each: (each.evidence, each.fix)):
-            lines += [*(f"  {each.name}" for each in others), *_explanation(last)]
+        for _, (*alike, last) in itertools.groupby(tie, lambda each: (each.evidence, each.fix)):
+            lines += [*(f"  {each.name}" for each in alike), *_explanation(last)]
     return phrases.printable("\n".join([*lines, *_list("Notes", report.notes)]))
 
 
-def _explanation(explanation: Explanation) -> Iterator[str]:
-    yield f"  {explanation.name}"
+def _lines(report: Report) -> list[str]:
+    lines = [x for each in report.lines[:_MOST_LINES] for x in _explanation(each, is_placed=True)]
+    if len(report.lines) > _MOST_LINES:
+        lines.append(f"  and {len(report.lines) - _MOST_LINES} more, which --json lists")
+    return _section(phrases.lines_heading(report), lines)
+
+
+def _explanation(explanation: Explanation, *, is_placed: bool = False) -> Iterator[str]:
+    yield f"  {phrases.with_place(explanation) if is_placed else explanation.name}"
+    if is_placed and explanation.source:
+        yield f"    | {textwrap.shorten(explanation.source, _LONGEST_QUOTE)}"
     yield f"    evidence: {explanation.evidence}"
     if explanation.fix:
         yield f"    usual fix: {explanation.fix}"
@@ -72,6 +86,7 @@ def _report(report: Report) -> Iterator[str]:
     yield from _list("Waived", phrases.waiver_lines(report))
     if report.sweep is not None:
         yield from _distribution(report)
+    yield from _lines(report)
     if report.explanations is not None:
         yield from _causes(report)
     yield from _list("Notes", report.notes)
@@ -86,7 +101,7 @@ def _list(heading: str, items: Iterable[str]) -> list[str]:
 
 
 def _causes(report: Report) -> list[str]:
-    best = phrases.best_explanations(report)
+    best = phrases.beside_lines(report, phrases.best_explanations(report))
     if not best:
         return ["", f"Cause: {phrases.UNEXPLAINED}"] if phrases.is_unexplained(report) else []
     lines = [line for each in best[:_MOST_TIES] for line in _explanation(each)]
@@ -141,7 +156,7 @@ def _suite(suite: SuiteResult) -> Iterator[str]:
 def _remarks(summary: Summary) -> Iterator[str]:
     named = suite_phrases.named_reports(summary)
     causes = [
-        f"{name}: {' or '.join(each.name for each in best[:_MOST_TIES])}"
+        f"{name}: {' or '.join(map(phrases.with_place, best[:_MOST_TIES]))}"
         for name, report in named
         if (best := phrases.best_explanations(report))
     ]

@@ -1,20 +1,17 @@
 """Running one input, and writing down each step with the line that it came from."""
 
-import io
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cache, partial
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 
 from refimpl.arithmetic import Arithmetic, Observation, Observed
 from refimpl.bits import Array
-from refimpl.decoding import decode_text
-from refimpl.errors import InputError
 from refimpl.frontends.python.tracer import calling_site
 from refimpl.frontends.spirv.controls import controls_note
 from refimpl.harness.kernel_model import Kernel
+from refimpl.harness.quoting import line_reader
 from refimpl.ir.environment import Environment
 from refimpl.ir.evaluators.numpy.table import TABLE, bind
 from refimpl.ir.opcodes import PLAIN, Attributes, Opcode
@@ -205,16 +202,8 @@ def _step(
 
 
 def _with_source(steps: list[TraceStep], may_show: Callable[[str], bool] = bool) -> list[TraceStep]:
-    @cache
-    def lines(file: str) -> dict[int | None, str]:
-        try:
-            text = decode_text(Path(file).read_bytes()) if may_show(file) else ""
-        except (OSError, InputError):
-            return {}
-        return dict(enumerate(io.StringIO(text, newline=None), 1))
-
-    texts = (lines(step.file).get(step.line, "") if step.file else "" for step in steps)
-    return [replace(s, source=" ".join(text.split())) for s, text in zip(steps, texts, strict=True)]
+    quote = line_reader(may_show)
+    return [replace(step, source=quote(step.file, step.line)) for step in steps]
 
 
 def _trace(

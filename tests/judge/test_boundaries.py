@@ -10,9 +10,9 @@ from judging import outcome, report_on
 from refimpl import InputError, compare, evaluate
 from refimpl.bits import as_uint
 from refimpl.formats import F16, F32, F64
-from refimpl.frontends.formula import lower
-from refimpl.ir.evaluators.intervals import Interval, Latitude
 from refimpl.judge import Block, Code, Conditions, default_rule, get_rule
+from refimpl.judge.rules.bounds import Ulps
+from refimpl.judge.rules.inherited import Inherited
 from refimpl.ops import OPS, Call, Formula
 
 INF, LEAST_NORMAL = math.inf, 2.0**-126
@@ -115,11 +115,12 @@ def test_a_step_of_a_formula_may_flush(sign):
 
 
 @np.errstate(all="ignore")
-def ends(source, low, high=None):
-    """The outcomes for x from low to high, where division is exact for dividends in [1/16, 16]."""
-    x = Interval(*np.array([[low], [low if high is None else high]], np.float64))
-    latitude = Latitude(F32, lambda name, x, y: 0 * y, (2.0**-4, 16.0))
-    low, high = (end.item() for end in latitude.outcomes(lower(Formula(source), F64.dtype), x))
+def ends(source, x):
+    """The outcomes for one x, where division is exact for dividends in [1/16, 16]."""
+    steps = dict.fromkeys(("div", "sqrt"), Ulps(0))
+    bound = Inherited(source, Formula(source), steps, (2.0**-4, 16.0), symmetric=False)
+    x = np.array([x], np.float64)
+    low, high = (end.item() for end in bound.allowance([x], x, F32).span)
     return None if math.isnan(low) and math.isnan(high) else (low, high)
 
 
@@ -129,10 +130,10 @@ def test_the_steps_of_a_formula():
     assert ends("x + 2", 1) == (3, 3)
     assert ends("x * 1", LEAST_NORMAL) == (LEAST_NORMAL, LEAST_NORMAL)
     assert ends("x * 1", -LEAST_NORMAL) == (-LEAST_NORMAL, -LEAST_NORMAL)
-    assert ends("x * 1", -F32.largest, F32.largest) == (-F32.largest, F32.largest)
-    assert ends("x * 2", 1, F32.largest) is ends("x * 2", -F32.largest, 1) is None
-    assert ends("x / 2", 2**-4, 16) == (2**-5, 8)
-    assert ends("1 / x", -1, 1) is ends("x / 1", 17) is None
+    assert ends("either(x, -x) * 1", F32.largest) == (-F32.largest, F32.largest)
+    assert ends("either(x, 1) * 2", F32.largest) is ends("either(x, 1) * 2", -F32.largest) is None
+    assert ends("either(x, 16) / 2", 2**-4) == (2**-5, 8)
+    assert ends("1 / either(x, -x)", 1) is ends("x / 1", 17) is None
     assert ends("either(x + 1, -x)", 3) == (-3, 4)
 
 

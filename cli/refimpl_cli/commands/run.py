@@ -41,7 +41,7 @@ _APIS = " or ".join(", ".join(DEVICE_KINDS).rsplit(", ", 1))
 def command(targets: tuple[str, ...], only: tuple[str, ...], **flags: Any) -> int:
     """Run a kernel on a device and judge it.
 
-    The kernel is the harness's own for the op, or a Python library's, unless --kernel or --expr is
+    The kernel is refimpl's own for the op, or a Python library's, unless --kernel or --expr is
     given. Several ops or sets, or `all`, give one table. OP may be a formula, such as
     'silu(a) * b'. If a set's folder has an op's name, write ./tanh for the set.
 

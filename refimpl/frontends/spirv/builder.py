@@ -22,6 +22,7 @@ class SpirvBuilder(Builder):
         self.is_shader, self.controls, self.prologue = is_shader, Controls(), self.block
         # What the instruction at hand allows, and whether its f32 steps are to run in f16.
         self.contracts, self.may_use_reciprocal, self.halves = False, True, False
+        self.builtin = ""  # its name, if it is one
         self.leaves_formulas = False  # to a rewrite, for a device that has its own
         self._work = 0
 
@@ -59,6 +60,8 @@ class SpirvBuilder(Builder):
         attributes.setdefault("flushes", self.controls.flushes(width))
         attributes["divides_exactly"] = opcode is Opcode.DIV and not self.may_use_reciprocal
         attributes["contracts"] = self.contracts
+        if not self.leaves_formulas:  # a rewrite must see equal steps as equal
+            attributes["builtin"] = self.builtin
         return super().emit(opcode, dtype, *operands, **attributes)
 
     def relaxed(self, source: Register) -> Register:
@@ -68,11 +71,13 @@ class SpirvBuilder(Builder):
         return self.moved(self._narrowed(source), SINGLE, relaxed=True)
 
     def _narrowed(self, source: Register) -> Register:
-        """A constant that f16 cannot hold is converted as a step, so that a trace shows it."""
+        """A trace shows the conversion of a constant only if it overflows or becomes zero."""
         if (constant := self.code.constants.get(source)) is not None:
             half = Arithmetic().convert(constant, HALF)
-            if np.isfinite(half) and (half != 0 or constant == 0):
+            if np.isfinite(half) and half == constant:
                 return self.code.constant(half)
+            if np.isfinite(half) and half != 0:
+                return self.convert(source, HALF, flushes=False, relaxed=True, auxiliary=True)
         return self.moved(source, HALF, relaxed=True)
 
     def moved(

@@ -245,7 +245,9 @@ class Lowering:
         elif (own := self._own_definition(name, type, len(operands), type.count)) is not None:
             self._inline(type_id, id, own, *operands)
         else:
+            self.build.builtin = name
             self._evaluate(f"{family} {name}", type_id, id, operands)
+            self.build.builtin = ""
 
     def _inline(self, type_id: int, id: int, function: int, /, *arguments: int) -> None:
         returned = self.call(function, list(map(self.symbols.value, arguments)))

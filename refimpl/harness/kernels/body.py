@@ -14,6 +14,7 @@ from refimpl.harness.kernels.writer import I64, LOADED, U32, Value, Writer
 from refimpl.literals import parse_bits, value_of
 from refimpl.ops import Call
 
+ASSIGNMENT = "refimpl_result = "  # on the line where a user's expression starts
 _COMPUTE_TYPES = {
     F8E4M3: (F16, F32),
     F8E5M2: (F16, F32),
@@ -94,7 +95,7 @@ def _expression(writer: Writer, expr: str, call: Call, operands: list[Value]) ->
         f"{writer.type(value.fmt)} refimpl_result;",
         "{",
         *(f"    const {writer.type(x.fmt)} {name} = {x};" for name, x in names.items()),
-        f"    refimpl_result = {value};",
+        f"    {ASSIGNMENT}{value};",
         "}",
     ]
     return Value("refimpl_result", value.fmt)

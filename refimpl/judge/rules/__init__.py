@@ -7,6 +7,7 @@ from refimpl.judge.conditions import Conditions
 from refimpl.judge.rules.base import Rule as Rule
 from refimpl.judge.rules.bits import Bits
 from refimpl.judge.rules.budget import Inference, Limits, OwnBudget, read_budget
+from refimpl.judge.rules.conformant import Conformant
 from refimpl.judge.rules.consistent import Consistent
 from refimpl.judge.rules.cuda import CudaRule
 from refimpl.judge.rules.in_range import InRange
@@ -28,6 +29,7 @@ RULES: dict[str, Rule] = {
         InRange(),
         Monotonic(),
         Consistent(),
+        Conformant(),
     )
 }
 # Joins the default rule `bits` where a model leaves the tail of each row to a C library.
@@ -49,6 +51,7 @@ SUMMARIES = {
     "in-range": "within the op's range, such as [0, 1] for sigmoid",
     "monotonic": "no step the wrong way, where the op is monotonic",
     "consistent": "equal inputs give equal bits, wherever they lie",
+    "conformant": "what the API allows this kernel's source to return",
 }
 
 

@@ -44,7 +44,7 @@ class Rule(ABC):
     def assess(self, block: Block) -> Array:
         """One `Code` for each element, as uint8."""
         codes = self.codes(block)
-        if block.conditions.range is not None:
+        if block.conditions.range is not None or block.conditions.finite_only:
             codes[~block.conditions.takes(block.inputs)] = Code.UNJUDGED
         return codes
 

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -9,6 +11,10 @@ from refimpl.bits import Array
 from refimpl.formats import F64, Format
 from refimpl.judge.rules.bounds import Allowance, Bound
 from refimpl.ops import Formula, get_op
+
+if TYPE_CHECKING:  # the evaluator is loaded only for a rule that needs it
+    from refimpl.ir.evaluators.intervals.licence import Licence
+    from refimpl.ir.routine import Operation
 
 
 def textbook(op: str) -> Formula:
@@ -33,16 +39,33 @@ class Inherited(Bound):
 
     def allowance(self, xs: Sequence[Array], value: Array, fmt: Format) -> Allowance:
         from refimpl.frontends.formula import lower
-        from refimpl.ir.evaluators.intervals import Interval, Latitude
+        from refimpl.ir.evaluators.intervals.formulas import outcomes
 
-        def radius(name: str, x: Array, y: Array) -> Array:
-            return self.steps[name].allowance([x], y, fmt).radius(y, fmt)
-
-        latitude = Latitude(fmt, radius, self.dividends, self.flushes)
-        span = latitude.outcomes(lower(self.formula, F64.dtype), *map(Interval, xs, xs))
-        judged = np.isfinite(span.low) & np.isfinite(span.high)
+        span = outcomes(lower(self.formula, F64.dtype), partial(self._licence, fmt), fmt, *xs)
+        judged = np.isfinite(span[0]) & np.isfinite(span[1])
         if not self.symmetric:
             return Allowance(self.or_ulps, span=span, judged=judged)
-        farthest = np.maximum(np.abs(value - span.low), np.abs(value - span.high))
+        farthest = np.maximum(np.abs(value - span[0]), np.abs(value - span[1]))
         # The span keeps the extreme outcomes inside, whatever the subtractions above rounded to.
         return Allowance(absolute=farthest, span=span, judged=judged)
+
+    def _licence(self, fmt: Format, operation: "Operation", *_: Format) -> "Licence":
+        """Sums and products round either way. A step need not land on a value of the type."""
+        from refimpl.ir.evaluators.intervals.licence import Licence
+
+        name = operation.name
+
+        def reach(xs: Sequence[Array], value: Array) -> tuple[Array, Array]:
+            radius = self.steps[name].allowance(xs[-1:], value, fmt).radius(value, fmt)
+            if name == "div":
+                size, (least, greatest) = np.abs(xs[0]), self.dividends
+                radius = np.where((size >= least) & (size <= greatest), radius, np.nan)
+            return radius, radius
+
+        return Licence(
+            roundings=("rtn", "rtp"),
+            reach=reach if name in ("div", "sqrt") or operation.attributes.name else None,
+            lands=False,
+            flushes_results=self.flushes and name != "neg",
+            finite_only=True,
+        )

@@ -44,21 +44,27 @@ RELAXING_OPTIONS = ("-cl-fast-relaxed-math", "-cl-unsafe-math-optimizations")
 _COLUMNS = {(F16, False): 0, (F16, True): 1, (F32, False): 2, (F32, True): 3}
 _DOUBLE = 4
 _ULPS = {
-    "add sub mul square fma fmod copysign": (0, 0, 0, 0, 0),
+    "add sub mul square fma fmod remainder copysign ldexp frexp logb": (0, 0, 0, 0, 0),
     "div reciprocal": (1, 1, 2.5, 3, 0),
     "sqrt": (1.5, 1.5, 3, 4, 0),
     "rsqrt": (1, 1, 2, 4, 2),
     "cbrt": (2, 2, 2, 4, 2),
-    "pow": (4, 5, 16, 16, 16),
+    "pow pown powr rootn": (4, 5, 16, 16, 16),
     "exp exp2 exp10 expm1 log log2 log10": (2, 3, 3, 4, 3),
     "log1p": (2, 3, 2, 4, 2),
-    "sin cos": (2, 2, 4, 4, 4),
+    "sin cos sinpi cospi": (2, 2, 4, 4, 4),
     "tan": (2.5, 3, 5, 5, 5),
     "asin acos sinh cosh asinh acosh hypot": (2, 3, 4, 4, 4),
-    "atan tanh atanh": (2, 3, 5, 5, 5),
-    "atan2": (2, 3, 6, 6, 6),
-    "erf erfc": (4, 4, 16, 16, 16),
+    "atan tanh atanh asinpi acospi atanpi": (2, 3, 5, 5, 5),
+    "atan2 atan2pi tanpi": (2, 3, 6, 6, 6),
+    "erf erfc tgamma": (4, 4, 16, 16, 16),
 }
+
+# Functions that only kernels call, whose relaxed formulas are not stated here. They get no bound.
+_DERIVED_ELSEWHERE = (
+    *("pown", "powr", "rootn", "sinpi", "cospi", "tanpi"),
+    *("asinpi", "acospi", "atanpi", "atan2pi"),
+)
 
 
 @cache
@@ -113,7 +119,7 @@ def _relaxed_table(embedded: bool) -> dict[str, Bound]:
         return Within(0, 2.0**-10, Ulps(8192), bound, magnitude=True)
 
     power = _OfMagnitude(derived(Formula("exp2(b * log2(a))")))
-    return table | {
+    return {op: bound for op, bound in table.items() if op not in _DERIVED_ELSEWHERE} | {
         "div": Within(*operands, division, magnitude=True, operands="ab"),
         "pow": Unless(power, "a = b = 0, or a < 0 and |b| > 2^24", _relaxed_pow_is_undefined),
         # The formulas of these two stay well inside 8192 ULP, wherever their division is bounded.

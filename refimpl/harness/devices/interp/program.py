@@ -15,7 +15,7 @@ from refimpl.harness.calls.matching import choose
 from refimpl.harness.device import Program
 from refimpl.harness.devices.interp.races import MOST_WATCHED, run_watching_for_races
 from refimpl.harness.guards import GuardedKernel
-from refimpl.harness.interpreting import carry_out
+from refimpl.harness.interpreting import launches_of
 from refimpl.harness.job import Job
 from refimpl.harness.launch import GUARD, Batch, LaunchLimits
 from refimpl.harness.signature import Signature
@@ -169,17 +169,8 @@ class InterpProgram(Program):
         entry = self.entry_point(batch.defines, batch.spec, on)
         self._check_setting(entry, on.arithmetic)
         step, is_linear = self.launcher.step, self.launcher.is_linear
-        return carry_out(
-            entry,
-            self.job,
-            batch,
-            buffers,
-            on,
-            step=step,
-            is_linear=is_linear,
-            watcher=watcher,
-            skip=skip,
-        )
+        made = launches_of(entry, self.job, batch, buffers, on, step, is_linear, watcher, skip)
+        return [fault for each, launch in made for fault in each.run(launch)]
 
     def _check_setting(self, entry: EntryPoint, arithmetic: Arithmetic) -> None:
         """Refuse a flag that says of a kernel what its source contradicts."""

@@ -34,6 +34,7 @@ class SpirvProgram(InterpProgram):
     ) -> SpirvEntry:
         job, fuses = self.job, on.arithmetic.fuses
         halves = (job.compute if job.call.converts else job.named_compute) is F16
+        halves |= job.halves_mediump
         key = (job.flags, defines, spec, fuses, on.rewrite)
         if key not in self._prepared:
             module, name = self.source.module(defines), job.entry

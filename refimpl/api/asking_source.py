@@ -1,0 +1,202 @@
+"""What a kernel's source adds to a verdict on its outputs: the rule `conformant`, and the lines."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from refimpl.api.choices import Choices, RuleChoice
+from refimpl.api.targets import Problem
+from refimpl.bits import Array
+from refimpl.bounding.band import APIS, Band
+from refimpl.bounding.conformance import Conformance
+from refimpl.causes import kinds
+from refimpl.causes.lines.finding import is_wrong, lines_at_fault, on_the_interpreter
+from refimpl.causes.observations import spread
+from refimpl.device_kinds import DEVICE_KINDS
+from refimpl.errors import InputError, RefimplError
+from refimpl.harness import Program
+from refimpl.harness.devices.interp.program import InterpProgram, interpretable
+from refimpl.harness.replay import Replay, SourceLine
+from refimpl.judge import FIRST_FAILURE, Block, Code, Explanation, Report, Subject, Terms
+from refimpl.judge.engine import assess
+from refimpl.judge.phrasing import inputs_text
+from refimpl.layout import Layout
+from refimpl.models import Setting
+from refimpl.outcome import UNDEFINED, WRONG_IN_TAIL, DeviceInfo
+
+_MOST = 1 << 20  # elements; of more, only some that fail are run again, side by side
+_INTERPRETED = {"GLSL": "glsl", "OpenCL C": "opencl", "CUDA": "cuda"}  # by `DeviceInfo.version`
+_NO_CAUSES = (kinds.WITHIN_RIGHTS.kind, kinds.ONLY_ON_THE_DEVICE.kind)
+# With any other fault, what is wrong is not the arithmetic.
+_BESIDE_ARITHMETIC = (
+    *(UNDEFINED, WRONG_IN_TAIL, "padding-overwritten"),
+    *("tail-only", "body-only", "body-and-tail-differ", "wrong-lanes"),
+)
+
+
+class AskedSource:
+    """The kernel that gave some outputs. `device` is None for a dump from an unknown one.
+
+    If the `program` that ran it is the interpreter's, it need not be compiled again.
+    """
+
+    def __init__(
+        self,
+        problem: Problem,
+        choices: Choices,
+        device: DeviceInfo | None,
+        program: Program | None = None,
+    ) -> None:
+        self._compiled = program.source if isinstance(program, InterpProgram) else None
+        self._problem, self._choices, self._device = problem, choices, device
+        kind = DEVICE_KINDS[device.api] if device else None
+        self._is_interpreted = kind is not None and kind.interprets
+        self._language = (kind and kind.language) or ""
+        if device is not None and self._is_interpreted:
+            self._language = _INTERPRETED[device.version]
+        self.can_be_read = kind is None or self._language in _INTERPRETED.values()
+
+    def _replay(
+        self, setting: Setting, inputs: Sequence[Array], layout: Layout, halves: bool = False
+    ) -> Replay:
+        call, choices = self._problem.call.on_a_device(), self._choices
+        job = choices.kernel.job(call, setting, choices.model.compute)
+        if self._compiled is None or self._compiled.flags != job.flags:
+            self._compiled = interpretable(job, self._language)
+        return Replay(replace(job, halves_mediump=halves), self._compiled, inputs, layout)
+
+    @cached_property
+    def _conformance(self) -> Conformance:
+        return self._conformance_on(self._problem.inputs, self._problem.layout)
+
+    def _conformance_on(self, inputs: Sequence[Array], layout: Layout) -> Conformance:
+        replay = self._replay(Setting(), inputs, layout, halves=True)
+        if self._language and replay.language != self._language:
+            raise InputError(
+                f"{replay.program.source.name} is not in the language of the device that gave "
+                "these outputs, so rule conformant cannot apply"
+            )
+        return Conformance(Band(replay, self._device, gives_up=True))
+
+    def with_conformant(self, rules: RuleChoice) -> RuleChoice:
+        """The rules, with `conformant` told of this kernel. If there is none, it will refuse."""
+        if not self.can_be_read or (self._device is None and not self._choices.kernel.has_source):
+            return rules
+        if self._device is None and self._choices.kernel.kernel is None:
+            raise InputError(
+                "rule conformant takes its API from a kernel's language; give --kernel"
+            )
+        own = [self._conformance.rule if x.name == "conformant" else x for x in rules.rule]
+        return rules._replace(rule=own)
+
+    def after_conformant(self, subject: Subject, report: Report) -> Report:
+        """The report, with the lines that leave elements unjudged, and whom a failure is due to."""
+        lines = list(self._conformance.unjudged(subject.conditions, _outputs(subject)))
+        if failed := report.rules["conformant"].failed:
+            lines.insert(0, _broken(f"{failed:,} outputs are"))
+        return replace(report, lines=_ranked(lines))
+
+    def with_lines(self, subject: Subject, report: Report) -> Report:
+        """A failing report, with the lines at fault, and its explanations placed on them."""
+        if not self.can_be_read:
+            return report
+        terms = _of_the_op(subject.terms)
+        is_of_values = any(report.rules[rule.name].failed for rule in terms.rules)
+        found: list[Explanation] = []
+        if is_of_values and all(each.kind in _BESIDE_ARITHMETIC for each in report.faults):
+            try:
+                found = self._lines(replace(subject, terms=terms))
+            except RefimplError as error:
+                reason = str(error).partition("\n")[0].rstrip(".:")
+                note = f"No line is named, since the interpreter cannot run this kernel: {reason}."
+                return replace(report, notes=(*report.notes, note))
+        if any(each.kind != UNDEFINED for each in report.faults):
+            found = [each for each in found if each.line is not None]
+        lines = _ranked([*found, *report.lines])
+        return replace(report, lines=lines, explanations=_placed(report, found))
+
+    def _lines(self, subject: Subject) -> list[Explanation]:
+        terms, inputs, layout = subject.terms, self._problem.inputs, self._problem.layout
+        codes = np.concatenate([each.overall for _, each in assess(subject)])
+        output = _outputs(subject)
+        if layout.count > _MOST:
+            some = spread(np.flatnonzero(codes >= FIRST_FAILURE), 1 << 12)
+            inputs = [subject.elements(x)[some] for x in subject.inputs]
+            layout, codes, output = Layout([some.size]), codes[some], output[some]
+        replay = self._replay(self._problem.reference.setting, inputs, layout)
+        own, own_codes = output, codes
+        if not self._is_interpreted:
+            own, own_codes = on_the_interpreter(replay, terms, codes)
+        fails, both = is_wrong(codes), is_wrong(own_codes)
+        found = lines_at_fault(replay, terms, own, own_codes) if both.any() else []
+        alone = np.flatnonzero(fails & ~both)
+        if alone.size > both.sum():
+            rights = self._rights(replay, terms, alone, output)
+            found = [*found, rights] if found and found[0].line else [rights]
+        return found
+
+    def _rights(self, replay: Replay, terms: Terms, elements: Array, output: Array) -> Explanation:
+        """Whether a driver may give results that fail, where the interpreter's pass."""
+        inputs = [x[elements] for x in replay.operands]
+        passes = (
+            f"the kernel passes on the interpreter for {inputs_text(terms.conditions.call, inputs)}"
+        )
+        if replay.language not in APIS or (self._device is None and replay.job.kernel is None):
+            return _finding(kinds.ONLY_ON_THE_DEVICE, passes, elements.size)
+        conformance = self._conformance_on(replay.inputs, replay.layout)
+        codes = conformance.rule.codes(Block(terms.conditions, inputs, output[elements]))
+        if (broken := np.flatnonzero(codes >= FIRST_FAILURE)).size:
+            where = inputs_text(terms.conditions.call, [x[broken] for x in inputs])
+            return _broken(
+                f"the kernel passes on the interpreter for {where}, and the outputs there are"
+            )
+        if (codes == Code.UNJUDGED).any() and conformance.is_unfollowed(inputs):
+            return _finding(kinds.ONLY_ON_THE_DEVICE, passes, elements.size)
+        evidence = f"{passes}, but its source allows the driver's results too"
+        return _finding(kinds.WITHIN_RIGHTS, evidence, elements.size)
+
+
+def _outputs(subject: Subject) -> Array:
+    return np.asarray(subject.elements(subject.outcome.output))
+
+
+def _of_the_op(terms: Terms) -> Terms:
+    """With just the rules that hold each element to the op's own value."""
+    is_exact = terms.reference.is_exact
+    rules = [x for x in terms.rules if x.is_per_element and (x.name != "bits" or is_exact)]
+    return replace(terms, rules=rules)
+
+
+def _finding(cause: kinds.Cause, evidence: str, count: int = 0) -> Explanation:
+    return SourceLine().explanation(cause.kind, cause.title, evidence, cause.fix, count)
+
+
+def _broken(these_are: str) -> Explanation:
+    evidence = f"{these_are} outside all that the API allows this source to return, in any order"
+    return _finding(kinds.DRIVER_FAULT, evidence)
+
+
+def _ranked(lines: Sequence[Explanation]) -> tuple[Explanation, ...]:
+    return tuple(replace(each, rank=rank) for rank, each in enumerate(lines, 1))
+
+
+def _placed(report: Report, found: Sequence[Explanation]) -> tuple[Explanation, ...] | None:
+    """Known causes get the line of their kind, and other lines follow. With none, lines lead."""
+    known = report.explanations or ()
+    leading = [each for each in known if each.rank == 1]
+    if not leading:
+        of_driver = [x for x in report.lines if x.kind == kinds.DRIVER_FAULT.kind]
+        causes = [x for x in (*found, *of_driver) if x.kind not in _NO_CAUSES]
+        later = (replace(each, rank=each.rank + len(causes) - 1) for each in known)
+        return (*_ranked(causes), *later) if causes else report.explanations
+    lines, placed = [each for each in found if each.line is not None], []
+    for each in known:
+        own = [x for x in lines if x.kind == each.kind] or (lines if each.rank == 1 else [])
+        placed.append(
+            replace(each, file=own[0].file, line=own[0].line, source=own[0].source) if own else each
+        )
+    named = {(each.file, each.line) for each in placed}
+    rest = (each for each in lines if (each.file, each.line) not in named)
+    return (*placed, *(replace(x, rank=rank) for rank, x in enumerate(rest, known[-1].rank + 1)))

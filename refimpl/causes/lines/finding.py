@@ -1,0 +1,142 @@
+"""From failing elements to lines: which few to run again, and what their blames add up to."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from refimpl.bits import Array
+from refimpl.causes import kinds
+from refimpl.causes.lines.bench import Bench, Rerun
+from refimpl.causes.lines.inquest import Failure, Inquest
+from refimpl.causes.observations import spread
+from refimpl.formats import F32, F64
+from refimpl.harness.replay import Replay, SourceLine
+from refimpl.ir.evaluators.reals.domain import precision_for
+from refimpl.ir.opcodes import Opcode
+from refimpl.judge import FIRST_FAILURE, Code, Explanation, Terms
+from refimpl.judge.phrasing import inputs_text
+
+_MOST_ELEMENTS, _FEWEST_ELEMENTS = 48, 4
+_CONTROLS = 12
+_STEPS = 6000  # of all the elements together, before any change is tried
+_CHANGED_STEPS = 100_000  # of all the changes of one sort
+_SLIGHT = 0.1  # of the failures
+_OF_RANGE = (kinds.OVERFLOW, kinds.UNDERFLOW)
+
+
+def on_the_interpreter(replay: Replay, terms: Terms, codes: Array) -> tuple[Array, Array]:
+    """Its outputs, and these codes of another device's with its own in place of the failures."""
+    outcome = replay.program.run(replay.inputs, replay.layout, probing=False)
+    output, lanes = replay.layout.view(outcome.output).reshape(-1), np.flatnonzero(is_wrong(codes))
+    own, inputs = codes.copy(), [x[lanes] for x in replay.operands]
+    own[lanes] = terms.assess(terms.block(inputs, output[lanes], None)).overall
+    return output, own
+
+
+def is_wrong(codes: Array) -> Array:
+    return np.asarray((codes >= FIRST_FAILURE) & (codes != Code.NEVER_WRITTEN))
+
+
+def lines_at_fault(replay: Replay, terms: Terms, output: Array, codes: Array) -> list[Explanation]:
+    """For the interpreter's outputs, and the codes of those whose failures are to be explained."""
+    bench, weights, failures = _inquest(replay, terms, output, codes)
+    # A product that is fused has the line of its sum, though it may be the product that overflows.
+    blames = [(x.blame.operation, x.blame.cause) for x in failures if x.blame]
+    is_fused = any(step and step.opcode is Opcode.FMA and why in _OF_RANGE for step, why in blames)
+    if is_fused and (unfused := replay.unfused()):
+        output, again = on_the_interpreter(unfused, terms, codes)
+        if is_wrong(again).sum() >= (1 - _SLIGHT) * is_wrong(codes).sum():
+            bench, weights, failures = _inquest(unfused, terms, output, again)
+    return _added_up(bench, failures, weights)
+
+
+def _inquest(
+    replay: Replay, terms: Terms, output: Array, codes: Array
+) -> tuple[Bench, dict[int, float], list[Failure]]:
+    """As many elements as the kernel's length allows, their weights, and what is found of each."""
+    bench, fails = Bench(replay, terms), is_wrong(codes)
+    is_wide = any(F64.dtype in each.entry.float_types for each in bench.launches)
+    with precision_for(F64 if is_wide else F32), np.errstate(all="ignore"):
+        bench.run([first := Rerun(int(fails.argmax()))])
+        length = max(len(first.trail.steps), 1)
+        count = min(max(_STEPS // length, _FEWEST_ELEMENTS), _MOST_ELEMENTS)
+        weights = _sample(replay, np.where(fails, codes, 0), count)
+        inquest = Inquest(bench, max(_CHANGED_STEPS // (length * len(weights)), _FEWEST_ELEMENTS))
+        passing = spread(_in_order(replay, np.flatnonzero(codes == Code.PASSED)), _CONTROLS)
+        failures = inquest.failures(list(weights), output[list(weights)], passing.tolist())
+    return bench, weights, failures
+
+
+def _in_order(replay: Replay, elements: Array) -> Array:
+    ranks = replay.job.storage.rank(replay.operands[0][elements])
+    return np.asarray(elements[np.argsort(ranks, kind="stable")])
+
+
+def _sample(replay: Replay, codes: Array, count: int) -> dict[int, float]:
+    """Some elements of each kind of failure, each with the number that it stands for."""
+    weights, present = dict[int, float](), np.unique(codes[codes > 0])
+    for code in present:
+        elements = _in_order(replay, np.flatnonzero(codes == code))
+        chosen = spread(elements, max(count // present.size, 2))
+        weights |= dict.fromkeys(chosen.tolist(), elements.size / chosen.size)
+    return weights
+
+
+def _added_up(
+    bench: Bench, failures: Sequence[Failure], weights: dict[int, float]
+) -> list[Explanation]:
+    groups: dict[tuple[SourceLine, str], list[Failure]] = defaultdict(list)
+    for each in failures:
+        if (blame := each.blame) is not None:
+            line = bench.replay.line_of(blame.operation.site) if blame.operation else SourceLine()
+            groups[line, blame.cause.kind].append(each)
+
+    def weight(members: Sequence[Failure]) -> float:
+        return sum(weights[each.real.element] for each in members)
+
+    def firm(members: Sequence[Failure]) -> list[Failure]:
+        return [each for each in members if each.blame and each.blame.is_firm]
+
+    total, formula = weight(failures), (SourceLine(), kinds.OTHER_FORMULA.kind)
+    is_another_formula = weight(firm(groups.get(formula, ()))) >= _SLIGHT * total
+    ordered = sorted(groups, key=lambda key: -weight(groups[key]))
+
+    def is_worth_saying(key: tuple[SourceLine, str]) -> bool:
+        """What is not firm may only follow from a larger fault elsewhere."""
+        members, share = groups[key], weight(groups[key]) / total
+        if key[0].file is None:
+            return key == ordered[0] or share >= _SLIGHT
+        is_aside = key[1] == kinds.CANCELLATION.kind and share < 0.5
+        return bool(firm(members)) or not (is_another_formula or is_aside)
+
+    # That no one step is at fault comes first only if it is so for most failures.
+    kept = list(filter(is_worth_saying, ordered))
+    kept.sort(key=lambda key: key[0].file is None and 2 * weight(groups[key]) < total)
+    return [
+        _explanation(bench, key[0], groups[key], round(weight(groups[key])), len(weights))
+        for key in kept
+    ]
+
+
+def _explanation(
+    bench: Bench, line: SourceLine, members: Sequence[Failure], count: int, traced: int
+) -> Explanation:
+    """`count` is how many failures these members stand for."""
+    shown = [each for each in members if each.blame and each.blame.is_firm] or members
+    example, call = min(shown, key=lambda each: _oddness(bench, each)), bench.replay.job.call
+    assert example.blame is not None
+    cause = example.blame.cause
+    evidence = f"at {inputs_text(call, bench.inputs([example.real.element]))}, {example.blame.what}"
+    if traced > 1:
+        evidence += f"; so for {len(members)} of the {traced} failing inputs that were run again"
+    return line.explanation(
+        cause.kind, example.blame.name or cause.title, evidence, cause.fix, count
+    )
+
+
+def _oddness(bench: Bench, failure: Failure) -> float:
+    """An example reads best with inputs near 1."""
+    sizes = np.abs([float(x[0]) for x in bench.inputs([failure.real.element])])
+    with np.errstate(all="ignore"):
+        return float(np.nan_to_num(np.abs(np.log2(sizes)), nan=1e4, posinf=1e3).sum())

@@ -1,0 +1,109 @@
+"""Steps that are inaccurate by themselves.
+
+A step's *local error* is its result on correctly rounded real operands, against its real value.
+So it leaves out whatever earlier steps lost.
+"""
+
+from collections.abc import Iterator
+from typing import Any
+
+from refimpl.causes import kinds
+from refimpl.causes.lines.blame import Blame, number, real_number, written
+from refimpl.formats import Format, get_format
+from refimpl.harness.step_names import step_name
+from refimpl.ir.evaluators.reals.domain import SUMS, Trail
+from refimpl.ir.evaluators.reals.functions import WAY_OF, as_real
+from refimpl.ir.evaluators.reals.values import RealValue
+from refimpl.ir.opcodes import Opcode
+from refimpl.ops.deferred import mp
+
+_ROUNDINGS = 4  # that of a product of rounded operands, and then some
+_CANCELS = 4  # a sum is so many times smaller than its terms
+
+
+def is_float(step: RealValue) -> bool:
+    return not isinstance(step.value, int)
+
+
+def own_result(step: RealValue) -> Any:
+    """What the device's step gives, as a value to go on with."""
+    return as_real(step.local) if is_float(step) else int(step.local)
+
+
+def inaccurate(trail: Trail, output: Format) -> Iterator[RealValue]:
+    """The steps whose local error is more than rounding, in their own type or in the output's."""
+    for step in trail.steps:
+        if not is_float(step):
+            yield from [step] * bool(step.local != step.bits)
+            continue
+        own, real = own_result(step), step.value
+        if own == real or mp.is_nan(real) or step.opcode is Opcode.SELECT:
+            continue
+        precision = max(get_format(step.local.dtype).precision, output.precision)
+        is_lossy = step.opcode in (Opcode.CONVERT, Opcode.FROM_INT, *WAY_OF)
+        is_lossy |= step.opcode is Opcode.BITCAST and step.local != step.bits
+        if is_lossy or not abs(own - real) <= _ROUNDINGS * 2.0**-precision * abs(real):
+            yield step
+
+
+def cancels(step: RealValue) -> bool:
+    if step.opcode not in SUMS or not mp.is_finite(step.value):
+        return False
+    return bool(_CANCELS * abs(step.value) < abs(step.operands[-1].value))
+
+
+def blamed(step: RealValue, output: Format, flushes: bool) -> Blame:
+    """For a step that is inaccurate."""
+    operation = step.operation
+    assert operation is not None
+    if operation.opcode is Opcode.UNDEFINED:
+        name = f"{operation.attributes.wording} is undefined"
+        return Blame(kinds.UNDEFINED, operation, "a driver may return anything for it", name=name)
+    own, real = number(step.local), real_number(step.value)
+    if operation.opcode is Opcode.BITCAST and (carried := step.operands[0].carried):
+        is_narrow = abs(own_result(step) - step.value) > 2.0**-output.fraction_bits * abs(
+            step.value
+        )
+        cause = kinds.NARROW if is_narrow else kinds.ROUNDING_MODE
+        cause = cause if carried.power is None else kinds.WRAP
+        return Blame(
+            cause, carried.operation, f"the bits stand for {real}, but as a float are {own}"
+        )
+    if not is_float(step):
+        what = f"{written(step)} gives {own}, but with unrounded operands {number(step.bits)}"
+        return Blame(kinds.MAGNIFIED, operation, what)
+    cause, verb = _cause(step, output, flushes)
+    what = f"{written(step)} gives {own}, where its real value is {real}"
+    return Blame(cause, operation, what, name=f"{step_name(operation)} {verb}")
+
+
+def _cause(step: RealValue, output: Format, flushes: bool) -> tuple[kinds.Cause, str]:
+    assert step.operation is not None
+    fmt, own, real = get_format(step.local.dtype), own_result(step), step.value
+    tiny, attributes = fmt.smallest_normal, step.operation.attributes
+    flushes = flushes if attributes.flushes is None else attributes.flushes
+    floats = [each for each in step.operands if is_float(each)]
+    if flushes and any(
+        0 < abs(as_real(x.bits)) < get_format(x.bits.dtype).smallest_normal for x in floats
+    ):
+        return kinds.FLUSH, "takes a subnormal for zero"
+    if mp.is_infinite(own) and not any(x.bits == 0 and x.value != 0 for x in floats):
+        return kinds.OVERFLOW, f"overflows {fmt}"
+    if flushes and own == 0 and fmt.smallest_subnormal <= abs(real) < tiny:
+        return kinds.FLUSH, "flushes a subnormal to zero"
+    if step.opcode in WAY_OF:
+        adds_half = any(not x.varies and abs(x.value) == 0.5 for x in step.operands[0].operands)
+        return kinds.HALF_ADDED if adds_half else kinds.MAGNIFIED, "is given a rounded value"
+    is_near_one = attributes.name.startswith(("log", "sfu.lg2", "lg2")) and abs(real) < 0.5
+    if cancels(step) or is_near_one:
+        return kinds.CANCELLATION, "cancels" if cancels(step) else "is given a rounded value near 1"
+    if abs(real) < tiny:
+        return kinds.UNDERFLOW, f"underflows {fmt}"
+    if fmt.precision < output.precision:
+        return kinds.NARROW, f"keeps only the precision of {fmt}"
+    if step.opcode in (Opcode.CONVERT, Opcode.FROM_INT):
+        is_last = fmt is output
+        return kinds.ROUNDING_MODE if is_last else kinds.DOUBLE_ROUNDING, f"rounds to {fmt}"
+    if all(as_real(x.bits) == x.value for x in floats):
+        return kinds.APPROXIMATION, "is only approximate"
+    return kinds.MAGNIFIED, "magnifies the rounding of its operand"

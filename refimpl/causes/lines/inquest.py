@@ -1,0 +1,221 @@
+"""Finding what is to blame for each of a few failing elements."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import islice
+
+import numpy as np
+
+from refimpl.arithmetic import widen
+from refimpl.causes import kinds
+from refimpl.causes.lines import inaccuracy, mistakes
+from refimpl.causes.lines.bench import Bench, Rerun
+from refimpl.causes.lines.blame import Blame, real_number, written
+from refimpl.causes.lines.mistakes import Change
+from refimpl.formats import get_format
+from refimpl.ir.evaluators.reals.values import RealValue
+from refimpl.ir.opcodes import COMPARISONS
+from refimpl.ir.routine import Operation
+from refimpl.judge import Block
+from refimpl.ops.deferred import mp
+
+_ALIKE = 16  # errors that are within this factor of each other
+_NEARLY = 2.0**-7  # a relative error that an approximation may well have on purpose
+_FEW = 8
+_ADDS_UP = "no one line is at fault: every step is accurate, but their roundings add up"
+
+
+@dataclass(eq=False)
+class Failure:
+    """One element that fails on the interpreter."""
+
+    real: Rerun  # with no step rounded
+    got: float
+    want: float
+    blame: Blame | None = None
+
+    @property
+    def is_nearly_right(self) -> bool:
+        """On real numbers."""
+        return self.real.passes or _apart(self.real.output, self.want) <= _NEARLY * abs(self.want)
+
+
+def _apart(a: float, b: float) -> float:
+    if a == b or (math.isnan(a) and math.isnan(b)):
+        return 0.0
+    return abs(a - b) if math.isfinite(a) and math.isfinite(b) else math.inf
+
+
+class Inquest:
+    """`most` is how many changes of one sort may be tried on each element."""
+
+    def __init__(self, bench: Bench, most: int) -> None:
+        self._bench, self._most, self._job = bench, most, bench.replay.job
+
+    def failures(
+        self, elements: Sequence[int], got: np.ndarray, passing: Sequence[int]
+    ) -> list[Failure]:
+        """Each with its blame, if any can be told. `passing` are some that must stay so."""
+        bench, reruns = self._bench, [Rerun(element) for element in elements]
+        bench.run(reruns)
+        wanted = widen(Block(bench.terms.conditions, bench.inputs(elements), got).nearest)
+        found = list(map(Failure, reruns, widen(got).tolist(), wanted.tolist()))
+        found = [each for each in found if each.real.stored is not None]
+        self._blame_inaccuracy([each for each in found if each.is_nearly_right])
+        for search in (
+            self._blame_lost,
+            self._blame_reduction,
+            self._blame_nan,
+            self._blame_rounded_terms,
+        ):
+            search([each for each in found if each.blame is None])
+        self._blame_rounding([each for each in found if each.blame is None], passing)
+        self._blame_choice([each for each in found if each.blame is None])
+        for each in found:
+            if each.blame is None and not _is_past_reducing(each):
+                what = f"real numbers give {each.real.output:.9g}, and the op is {each.want:.9g}"
+                each.blame = Blame(kinds.OTHER_FORMULA, what=what, is_firm=not each.is_nearly_right)
+        return found
+
+    def _tried(
+        self, changes: Mapping[Failure, Iterable[Change]]
+    ) -> dict[Failure, list[tuple[RealValue, Rerun]]]:
+        tried = {
+            failure: [
+                (step, Rerun(failure.real.element, {step.number: value}))
+                for step, value in islice(each, self._most)
+            ]
+            for failure, each in changes.items()
+        }
+        self._bench.run([rerun for pairs in tried.values() for _, rerun in pairs])
+        return tried
+
+    def _inaccurate(self, failure: Failure) -> Iterable[RealValue]:
+        return inaccuracy.inaccurate(failure.real.trail, self._job.output)
+
+    def _blamed(self, step: RealValue) -> Blame:
+        return inaccuracy.blamed(step, self._job.output, self._job.setting.arithmetic.flushes)
+
+    def _blame_inaccuracy(self, failures: Sequence[Failure]) -> None:
+        """The first step whose local error, all alone, breaks the rule about as the kernel does."""
+        changes = {
+            each: [Change(x, inaccuracy.own_result(x)) for x in self._inaccurate(each)]
+            for each in failures
+        }
+        for failure, tried in self._tried(changes).items():
+            real = failure.real
+            whole, own = _apart(failure.got, real.output), _apart(real.output, failure.want)
+            effects = [(x, _apart(y.output, real.output)) for x, y in tried if y.stored and y.fails]
+            # A larger error than the kernel's is one that a later step makes up for.
+            effects = [
+                (x, size) for x, size in effects if size <= _ALIKE * whole or size == math.inf
+            ]
+            if not real.passes:
+                effects = [(step, size) for step, size in effects if size > 4 * own]
+            chief = [step for step, size in effects if _ALIKE * size >= whole]
+            if steps := chief or [step for step, _ in effects if real.passes]:
+                failure.blame = self._blamed(steps[0])._replace(is_firm=True)
+            elif real.passes:
+                what = f"real numbers give {real.output:.9g}, and the kernel {failure.got:.9g}"
+                failure.blame = Blame(kinds.STEPWISE, what=what, name=_ADDS_UP)
+
+    def _blame_lost(self, failures: Sequence[Failure]) -> None:
+        """A value that is too large even for MPFR has overflowed, whatever else may be wrong."""
+        for failure in (each for each in failures if each.real.trail.is_lost):
+            for step in failure.real.stored.history() if failure.real.stored else ():
+                if inaccuracy.is_float(step) and np.isinf(step.local) and step.operands[0].varies:
+                    blame = self._blamed(step)
+                    failure.blame = blame._replace(what=f"{written(step)} overflows")
+                    break
+
+    def _blame_nan(self, failures: Sequence[Failure]) -> None:
+        for failure in failures:
+            inputs = self._bench.inputs([failure.real.element])
+            has_infinity = any(np.isinf(widen(x)).any() for x in inputs)
+            if not (math.isnan(failure.want) or _is_past_reducing(failure)):
+                failure.blame = mistakes.born_nan(failure.real, has_infinity)
+
+    def _blame_reduction(self, failures: Sequence[Failure]) -> None:
+        found = {each: list(mistakes.longer_reductions(each.real.trail)) for each in failures}
+        tried = self._tried({each: [change for change, _ in found[each]] for each in failures})
+        for failure in failures:
+            for (_, blame), (_, rerun) in zip(found[failure], tried[failure], strict=False):
+                failure.blame = blame if rerun.passes else failure.blame
+
+    def _blame_rounded_terms(self, failures: Sequence[Failure]) -> None:
+        """A sum that cancels, where its terms are as right as their type can be, but not real.
+
+        So it is with a library's polynomial. Then an error of one ULP in a term spans the truth.
+        """
+
+        for failure, tried in self._tried(
+            {each: mistakes.nudges(each.real) for each in failures}
+        ).items():
+            for (step, below), (_, above) in zip(tried[::2], tried[1::2], strict=False):
+                if (below.output - failure.want) * (above.output - failure.want) < 0:
+                    what = f"{written(step)} leaves only {real_number(step.value)}"
+                    name = self._blamed(step).name
+                    failure.blame = Blame(kinds.CANCELLATION, step.operation, what, name=name)
+                    break
+
+    def _blame_rounding(self, failures: Sequence[Failure], passing: Sequence[int]) -> None:
+        """A step for which one other way to round mends most failures, and breaks nothing."""
+        ways: dict[Operation, list[str]] = {}
+        for failure in failures:
+            ways |= mistakes.roundings(failure.real.trail)
+        some = failures[:: -(-len(failures) // _FEW) or 1]
+        elements = [*(each.real.element for each in some), *passing]
+        tried = {
+            (operation, way): [Rerun(element, ways={operation: way}) for element in elements]
+            for operation in islice(filter(self._is_users, ways), self._most)
+            for way in ways[operation]
+        }
+        self._bench.run([rerun for reruns in tried.values() for rerun in reruns])
+        for (operation, way), reruns in sorted(
+            tried.items(), key=lambda x: -sum(y.passes for y in x[1])
+        ):
+            mended = [x for x, rerun in zip(some, reruns, strict=False) if rerun.passes]
+            if 2 * len(mended) >= len(some) and all(x.passes for x in reruns[len(some) :]):
+                again = [Rerun(each.real.element, ways={operation: way}) for each in failures]
+                self._bench.run(again)
+                for failure in (
+                    x for x, rerun in zip(failures, again, strict=True) if rerun.passes
+                ):
+                    failure.blame = mistakes.rounding_blamed(operation, way, failure.real)
+                return
+
+    def _blame_choice(self, failures: Sequence[Failure]) -> None:
+        """A branch, min or max that takes a shortcut, where the long way passes."""
+        changes = {
+            each: (
+                x
+                for x in mistakes.other_choices(each.real.trail)
+                if self._is_users(x.step.operation)
+            )
+            for each in failures
+        }
+        sides, blamed, is_test = defaultdict(set), {}, self._job.op.generic.is_boolean
+        for failure, tried in self._tried(changes).items():
+            for step, rerun in (pair for pair in tried if pair[1].passes):
+                if step.opcode in COMPARISONS and not any(
+                    mp.is_nan(mp.mpfr(x.value)) for x in step.operands
+                ):
+                    sides[step.operation].add(step.value)
+                if blame := mistakes.choice_blamed(step, failure.real, rerun, is_test):
+                    blamed[failure] = blame  # of several, the last is the nearest to the output
+        for failure, blame in blamed.items():
+            # One that is wrong both ways is no shortcut: what it chooses between is swapped.
+            failure.blame = blame if len(sides[blame.operation]) < 2 else None
+
+    def _is_users(self, operation: Operation | None) -> bool:
+        """As opposed to the code that the harness puts round an expression."""
+        assert operation is not None
+        return self._job.kernel is not None or bool(self._bench.replay.line_of(operation.site).file)
+
+
+def _is_past_reducing(failure: Failure) -> bool:
+    """Whether it counts more multiples of a constant than a float can, and so shows nothing."""
+    found = mistakes.multiples(failure.real.trail).items()
+    return any(k > 2 ** get_format(pieces[0][0].local.dtype).fraction_bits for k, pieces in found)

@@ -1,0 +1,185 @@
+"""What may be wrong with one step if the kernel fails even on real numbers.
+
+Each is a change to try. It is believed only if the element then passes.
+"""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from refimpl.causes import kinds
+from refimpl.causes.lines.bench import Rerun
+from refimpl.causes.lines.blame import Blame, number, real_number, written
+from refimpl.causes.lines.inaccuracy import cancels, is_float
+from refimpl.formats import get_format
+from refimpl.harness.step_names import step_name
+from refimpl.ir.evaluators.reals.domain import SUMS, Trail, rounds_to_whole
+from refimpl.ir.evaluators.reals.functions import TO_WHOLE, WAY_OF, as_real
+from refimpl.ir.evaluators.reals.values import RealValue
+from refimpl.ir.opcodes import COMPARISONS, Opcode
+from refimpl.ir.routine import Operation
+from refimpl.ops.deferred import mp
+
+_EXTREMES = (Opcode.MIN, Opcode.MAX, Opcode.IMIN, Opcode.IMAX)
+_MOVES = (Opcode.ABS, Opcode.NEG, Opcode.COPYSIGN, Opcode.CONVERT, Opcode.MIN, Opcode.MAX)
+_MOST_PIECES = 4
+WAYS = {
+    "rte": "to nearest, with ties to even",
+    "away": "to nearest, with ties away from zero",
+    "rtz": "toward zero",
+    "rtp": "upward",
+    "rtn": "downward",
+}
+
+
+class Change(NamedTuple):
+    step: RealValue
+    value: Any
+
+
+def other_choices(trail: Trail) -> Iterator[Change]:
+    """Each comparison the other way, and each min or max with its other operand."""
+    for step in trail.steps:
+        assert step.operation is not None
+        if step.operation.attributes.auxiliary or not any(x.varies for x in step.operands):
+            continue
+        if step.opcode in COMPARISONS:
+            yield Change(step, not step.value)
+        elif step.opcode in _EXTREMES:
+            a, b = (x.value for x in step.operands)
+            yield Change(
+                step, b if step.value is a or (isinstance(a, int) and step.value == a) else a
+            )
+
+
+def choice_blamed(step: RealValue, before: Rerun, after: Rerun, is_test: bool) -> Blame | None:
+    """For a choice whose other way passes, unless what it chose has arithmetic of its own."""
+    assert step.operation and before.stored and after.stored
+    what = f"{written(step)} gives {number(step.bits)}; the other way, the element passes"
+    floats = [x.value for x in step.operands if is_float(x)]
+    if any(map(mp.is_nan, floats)):
+        return Blame(
+            kinds.NAN_LOST if step.opcode in _EXTREMES else kinds.NAN_ABSENT, step.operation, what
+        )
+    if floats and not any(floats) and before.output == after.output:
+        return Blame(kinds.ZERO_ORDER, step.operation, what)
+    if is_test:
+        return Blame(kinds.WRONG_ORDER, step.operation, what)
+    # A threshold is a constant.
+    if all(x.varies for x in step.operands) or (
+        step.opcode in _EXTREMES and step.varies and floats
+    ):
+        return None
+    if not _work(before.stored) <= _work(after.stored) or before.output == -after.output != 0:
+        return None
+    return Blame(kinds.CUT_OFF, step.operation, what, name=f"{step_name(step.operation)} cuts off")
+
+
+def _work(result: RealValue) -> set[Operation | None]:
+    steps = (x for x in result.history() if x.varies and x.opcode and x.opcode.is_step)
+    return {x.operation for x in steps if x.opcode not in _MOVES}
+
+
+def born_nan(rerun: Rerun, has_infinity: bool) -> Blame | None:
+    """The step that makes NaN of numbers, if the output is that NaN."""
+    assert rerun.stored is not None
+    for step in rerun.stored.history() if math.isnan(rerun.output) else ():
+        values = [x.value for x in step.sources() if is_float(x)]
+        if is_float(step) and mp.is_nan(step.value) and values and not any(map(mp.is_nan, values)):
+            assert step.operation is not None
+            what, name = f"{written(step)} is NaN", f"{step_name(step.operation)} has no value"
+            if has_infinity:
+                return Blame(kinds.INFINITE_INPUT, step.operation, what)
+            if step.opcode in (Opcode.MUL, Opcode.FMA, Opcode.MAD):
+                return Blame(kinds.ESTIMATE, step.operation, what, name=name)
+            return Blame(kinds.OUTSIDE_DOMAIN, step.operation, what, name=name)
+    return None
+
+
+def _makes_whole(step: RealValue) -> bool:
+    if step.opcode in SUMS:
+        return rounds_to_whole(step, get_format(step.local.dtype))
+    return step.opcode in WAY_OF or step.opcode is Opcode.TO_INT
+
+
+def nudges(rerun: Rerun) -> Iterator[Change]:
+    """Each sum that cancels, with an ULP of its terms less, and then with one more."""
+    assert rerun.stored is not None
+    is_rounded, is_whole = dict[RealValue, bool](), dict[RealValue, bool]()
+    for step in rerun.stored.history():
+        sources = [x for x in step.sources() if x.varies]
+        # A range reduction cancels on purpose, by a whole number or a multiple of one.
+        is_whole[step] = _makes_whole(step) or (bool(sources) and all(map(is_whole.get, sources)))
+        may_err = any(map(is_rounded.get, sources)) or step.opcode is Opcode.BITCAST
+        is_rounded[step] = may_err or (is_float(step) and as_real(step.bits) != step.value)
+        if may_err and cancels(step) and not any(map(is_whole.get, sources)):
+            ulp = abs(step.operands[-1].value) * 2.0 ** -get_format(step.local.dtype).fraction_bits
+            yield from (Change(step, step.value - ulp), Change(step, step.value + ulp))
+
+
+def roundings(trail: Trail) -> dict[Operation, list[str]]:
+    """Each step that rounds on purpose, with the other ways in which it could."""
+    splits = {x for step in trail.steps if step.opcode in SUMS for x in _splitters(step.operands)}
+    found = {}
+    for step in trail.steps:
+        operation, opcode = step.operation, step.opcode
+        assert operation and opcode
+        if step.varies and _makes_whole(step) and step not in splits:
+            found[operation] = list(TO_WHOLE)
+        elif opcode is Opcode.CONVERT and step.local.itemsize < step.operands[0].bits.itemsize:
+            found[operation] = [way for way in TO_WHOLE if way != "away"]
+    return found
+
+
+def _splitters(terms: tuple[RealValue, ...]) -> Iterator[RealValue]:
+    """A whole number that is taken from its own operand only splits off the fraction."""
+
+    def near(x: RealValue) -> set[RealValue]:
+        return {each for each in (x, *x.sources()) if each.varies}
+
+    for whole, other in itertools.permutations(terms, 2):
+        if whole.operands and near(whole.operands[0]) & near(other):
+            yield whole
+
+
+def rounding_blamed(operation: Operation, way: str, rerun: Rerun) -> Blame:
+    step = next(each for each in rerun.trail.steps if each.operation is operation)
+    is_tie = way in ("rte", "away") and mp.is_integer(2 * step.operands[0].value)
+    cause = kinds.TIES if is_tie and operation.opcode is not Opcode.CONVERT else kinds.ROUNDING_MODE
+    what = f"{written(step)} gives {number(step.local)}; rounding {WAYS[way]}, the element passes"
+    return Blame(cause, operation, what, is_firm=True)
+
+
+def multiples(trail: Trail) -> dict[Any, list[tuple[RealValue, Any, Any]]]:
+    """By k: each product of a constant and a whole number ±k that was worked out, with both."""
+    found = defaultdict(list)
+    for step in trail.steps:
+        if step.opcode in (Opcode.MUL, Opcode.FMA, Opcode.MAD):
+            for k, constant in itertools.permutations(step.operands[:2]):
+                is_whole = k.varies and k.operation and k.value != 0 and mp.is_integer(k.value)
+                if is_whole and not constant.varies and not mp.is_integer(8 * constant.value):
+                    found[abs(k.value)].append((step, k.value, constant.value))
+    return found
+
+
+def longer_reductions(trail: Trail) -> Iterator[tuple[Change, Blame]]:
+    """Where k times the pieces of pi or log(2) is subtracted: the last piece, made exact."""
+    periods = {"pi": mp.const_pi(), "log(2)": mp.const_log2(), "log10(2)": mp.log10(2)}
+    for pieces in multiples(trail).values():
+        *earlier, (step, k, last) = pieces[:_MOST_PIECES]
+        for signs in itertools.product((1, -1), repeat=len(earlier)):
+            total = last + sum(sign * c for sign, (_, _, c) in zip(signs, earlier, strict=True))
+            for name, period in periods.items() if mp.is_regular(total) else ():
+                rest = (
+                    mp.copy_sign(period * mp.exp2(mp.rint(mp.log2(abs(total) / period))), total)
+                    - total
+                )
+                if abs(rest) < abs(last) * 2.0**-6:
+                    what = (
+                        f"{real_number(abs(k))} multiples are taken of a constant that falls short "
+                        f"of its share of {name} by {real_number(abs(rest))}"
+                    )
+                    blame = Blame(kinds.REDUCTION, step.operation, what, is_firm=True)
+                    yield Change(step, step.value + k * rest), blame

@@ -1,0 +1,29 @@
+"""What a report calls a step."""
+
+from refimpl.ir.opcodes import EXACT_COMPARISONS, Opcode
+from refimpl.ir.routine import Operation
+
+_NAMES = {
+    Opcode.ADD: "the addition",
+    Opcode.SUB: "the subtraction",
+    Opcode.MUL: "the multiplication",
+    Opcode.DIV: "the division",
+    Opcode.NEG: "the negation",
+    Opcode.FMA: "the multiply-add",
+    Opcode.MAD: "the multiply-add",
+    Opcode.CONVERT: "the conversion",
+    Opcode.FROM_INT: "the conversion from an integer",
+    Opcode.TO_INT: "the conversion to an integer",
+    Opcode.BITCAST: "the work on a float's bits",
+    **dict.fromkeys([*EXACT_COMPARISONS, *EXACT_COMPARISONS.values()], "the comparison"),
+}
+
+
+def step_name(operation: Operation) -> str:
+    """As in "exp" or "the division". A step of a built-in has that built-in's name."""
+    attributes = operation.attributes
+    if attributes.relaxed:
+        return "a mediump value"
+    if attributes.builtin and attributes.builtin != "mad":
+        return attributes.builtin.lower()
+    return _NAMES.get(operation.opcode, operation.name.removeprefix("sfu."))

@@ -1,0 +1,182 @@
+"""Real numbers as a `Domain`. A register holds a `RealValue` for each lane.
+
+One that owes nothing to an element or to a float step is a plain array, and NumPy does the work.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from refimpl.arithmetic import widen
+from refimpl.bits import Array
+from refimpl.formats import Format, get_format
+from refimpl.ir.environment import Environment
+from refimpl.ir.evaluators.numpy.table import TABLE as ON_BITS
+from refimpl.ir.evaluators.paths.domain import Domain, Lanes
+from refimpl.ir.evaluators.reals import bit_tricks
+from refimpl.ir.evaluators.reals.functions import TABLE, TO_WHOLE, WAY_OF, as_real, called, rounded
+from refimpl.ir.evaluators.reals.values import RealValue
+from refimpl.ir.opcodes import Opcode
+from refimpl.ir.routine import DType, Operation, kind_of, unsigned
+from refimpl.ops.deferred import mp
+
+SUMS = (Opcode.ADD, Opcode.SUB, Opcode.FMA, Opcode.MAD)
+
+
+@dataclass
+class Trail:
+    """One lane's run: what is to be changed in it, and what then happened."""
+
+    values: Mapping[int, Any] = field(default_factory=dict)  # in place of these steps' own
+    ways: Mapping[Operation, str] = field(default_factory=dict)  # in which these are to round
+    steps: list[RealValue] = field(default_factory=list)
+    is_lost: bool = False  # some value was too large even for MPFR
+
+
+def precision_for(fmt: Format) -> Any:
+    """MPFR's context, with enough bits to keep 1 beside the square of any value of this type."""
+    return mp.context(
+        precision=4 * fmt.emax + 2 * fmt.precision + 64, emax=1 << 15, emin=-(1 << 15)
+    )
+
+
+class Reals(Domain):
+    """It is used within a context from `precision_for`."""
+
+    def __init__(self, environment: Environment, trails: Sequence[Trail]) -> None:
+        self._environment, self._trails = environment, trails
+
+    def alone(self, origin: int) -> "Reals":
+        trail = self._trails[origin]
+        return Reals(self._environment, [Trail(trail.values, trail.ways)])
+
+    def element(self, bits: Array) -> Lanes:
+        return lifted(bits, varies=True)
+
+    def ways(self, condition: Lanes) -> tuple[Array, Array]:
+        holds = np.atleast_1d(bits_in(condition))
+        return holds, ~holds
+
+    def address(self, value: Lanes) -> tuple[Array, Array]:
+        return bits_in(value), np.zeros(1, bool)
+
+    def merged(self, first: Lanes, in_first: Array, second: Lanes, in_second: Array) -> Lanes:
+        if _is_plain(first) and _is_plain(second):
+            a, b = (np.asarray(x).view(unsigned(x.itemsize)) for x in (first, second))
+            return np.where(in_first, a, b).view(first.dtype)
+        return np.where(in_first, lifted(first), lifted(second))
+
+    def apply(self, operation: Operation, dtype: DType, origins: Array, *operands: Lanes) -> Lanes:
+        opcode = operation.opcode
+        if opcode is Opcode.UNDEFINED and not bits_in(operands[1]).any():
+            return operands[0]
+        local = ON_BITS[opcode](self._environment, operation, dtype, *map(bits_in, operands))
+        if not opcode.is_step and all(map(_is_plain, operands)):
+            return local
+        columns = (np.broadcast_to(lifted(x), origins.shape) for x in operands)
+        rows = zip(origins.tolist(), np.broadcast_to(local, origins.shape), *columns, strict=True)
+        fmt = get_format(dtype) if kind_of(dtype) == "f" else None
+        steps = [self._step(operation, fmt, self._trails[n], own, tuple(x)) for n, own, *x in rows]
+        if fmt is not None:
+            for step, bits in zip(steps, rounded([x.value for x in steps], fmt), strict=True):
+                step.bits = bits
+        return np.array(steps, object)
+
+    def _step(
+        self,
+        operation: Operation,
+        fmt: Format | None,
+        trail: Trail,
+        local: Any,
+        operands: tuple[RealValue, ...],
+    ) -> RealValue:
+        step = RealValue(local, None, False, operation, operands, local, len(trail.steps))
+        trail.steps.append(step)
+        if step.number in trail.values:
+            step.value = trail.values[step.number]
+        else:
+            step.value = _value(step, operation, fmt, trail.ways.get(operation))
+        if fmt is None:
+            step.value = int(step.value) % (1 << 8 * local.itemsize)
+            step.bits = np.array(step.value, unsigned(local.itemsize)).view(local.dtype)[()]
+            step.carried = bit_tricks.carried_by(operation, operands)
+        elif (context := mp.get_context()).overflow:
+            context.overflow, trail.is_lost = False, True
+        if operation.opcode is Opcode.UNDEFINED and operands[1].value:
+            step.local = np.asarray(operation.attributes.stand_ins[0]).astype(local.dtype)[()]
+        step.varies = any(each.varies for each in step.sources())
+        return step
+
+
+def _value(step: RealValue, operation: Operation, fmt: Format | None, way: str | None) -> Any:
+    """With a `way`, it rounds like that instead."""
+    opcode, operands = operation.opcode, step.operands
+    first, values = operands[0], [_signed(x, operation) for x in operands]
+    if opcode in (Opcode.SELECT, Opcode.UNDEFINED):
+        return next(step.sources()).value
+    if opcode is Opcode.TO_INT and mp.is_finite(first.value):
+        limits = np.iinfo(step.local.dtype)
+        whole = TO_WHOLE[way or operation.attributes.rounding](_unshifted(first, way))
+        return min(max(whole, limits.min), limits.max)
+    if opcode in WAY_OF and way:
+        return TO_WHOLE[way](_unshifted(first, way))
+    if fmt is None:
+        is_of_floats = opcode in TABLE and not isinstance(first.value, int)
+        return TABLE[opcode](*values) if is_of_floats else step.local
+    if opcode is Opcode.BITCAST:
+        return bit_tricks.meant(step.local, first.carried, fmt)
+    if opcode is Opcode.CONVERT and way:
+        return as_real(rounded(values, fmt, way)[0])
+    value = TABLE[opcode](*values) if opcode in TABLE else called(operation.name, *values)
+    if value is None:
+        return as_real(step.local)
+    if opcode in SUMS and rounds_to_whole(step, fmt) and abs(value) >= 2**fmt.fraction_bits:
+        return TO_WHOLE[way or operation.attributes.rounding](value)
+    return value
+
+
+def rounds_to_whole(step: RealValue, fmt: Format) -> bool:
+    """Whether a sum adds 2^23 or 1.5 * 2^23, or about that, which kernels do in order to round."""
+    unit = 2**fmt.fraction_bits
+    addends = step.operands[2:] or step.operands
+    sizes = (abs(each.value) / unit for each in addends if not each.varies)
+    is_added = step.opcode is not Opcode.SUB or (
+        step.operands[0].varies and abs(step.operands[0].value) < unit
+    )
+    return is_added and any(size == 1 or abs(size - 1.5) < 2.0**-12 for size in sizes)
+
+
+def _unshifted(x: RealValue, way: str | None) -> Any:
+    """floor(y + 0.5) is itself a way to round y, so another way applies to y."""
+    if way and x.opcode in (Opcode.ADD, Opcode.SUB):
+        for y, half in (x.operands, x.operands[::-1])[: 1 + (x.opcode is Opcode.ADD)]:
+            if not half.varies and abs(half.value) == 0.5:
+                return y.value
+    return x.value
+
+
+def _signed(x: RealValue, operation: Operation) -> Any:
+    has_sign = operation.attributes.signed or operation.opcode is Opcode.CALL
+    is_integer = isinstance(x.value, int) and x.bits.dtype.kind != "b"
+    return int(x.bits.view(f"i{x.bits.itemsize}")) if is_integer and has_sign else x.value
+
+
+def _is_plain(value: Lanes) -> bool:
+    return bool(value.dtype != object)
+
+
+def lifted(value: Lanes, *, varies: bool = False) -> Array:
+    if not _is_plain(value):
+        return np.asarray(value)
+    bits = np.atleast_1d(value)
+    if kind_of(bits.dtype) == "f":
+        numbers = map(mp.mpfr, widen(bits).tolist())
+    else:
+        numbers = bits.view(unsigned(bits.itemsize)).tolist()
+    return np.array([RealValue(x, n, varies) for x, n in zip(bits, numbers, strict=True)], object)
+
+
+def bits_in(value: Lanes) -> Array:
+    return np.asarray(value) if _is_plain(value) else np.array([each.bits for each in value])
