@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from refimpl.arithmetic import narrow
 from refimpl.bits import Array
 from refimpl.bounding.hull import LEFT_OUT, Hull
 from refimpl.errors import InputError
-from refimpl.formats import get_format
-from refimpl.harness.replay import NO_ELEMENT, Launched, Replay
+from refimpl.formats import F32, F64, get_format
+from refimpl.harness.devices.interp.program import interpretable
+from refimpl.harness.replay import NO_ELEMENT, Launched, Replay, SourceLine
 from refimpl.ir.evaluators.intervals import packing
 from refimpl.ir.evaluators.intervals.domain import Intervals, Opening, lifted
 from refimpl.ir.evaluators.intervals.licence import Why
@@ -21,7 +23,9 @@ from refimpl.ir.evaluators.intervals.values import Interval
 from refimpl.ir.evaluators.paths.domain import taken
 from refimpl.ir.evaluators.paths.walk import Stored, Walk
 from refimpl.ir.routine import Operation
+from refimpl.judge.measure import as_numbers
 from refimpl.judge.rules.latitude import ApiLatitude, any_device
+from refimpl.ops import Call
 from refimpl.outcome import DeviceInfo
 
 APIS = {"glsl": "vulkan", "opencl": "opencl"}  # by language
@@ -80,7 +84,26 @@ class Band:
         fmt, inputs = self.replay.job.storage, self.replay.inputs
         if self.api == "vulkan":
             inputs = [np.where(fmt.is_finite(x), x, np.ones(1, fmt.dtype)) for x in inputs]
-        return list(self.replay.launches(inputs))
+        return list(self._unrounded.launches(inputs))
+
+    @cached_property
+    def _unrounded(self) -> Replay:
+        """A generated kernel rounds to a narrow type on the bits, which intervals follow poorly.
+
+        That rounding is to nearest on any device, so it is left out, and done at the end.
+        """
+        job, call = self.replay.job, self.replay.job.call
+        is_narrow = call.output.is_float and call.output.size < F32.size
+        is_own_step = call.compute is call.output or (job.expr is None and call.op.is_conversion)
+        if job.kernel is not None or not is_narrow or is_own_step:
+            return self.replay
+        wide = F64 if call.compute is F64 else F32
+        job = replace(job, call=Call(call.op, call.storage, call.compute, wide, call.params))
+        source = interpretable(job, self.replay.language)
+        return Replay(job, source, self.replay.inputs, replace(self.replay.layout, in_place=False))
+
+    def line_of(self, step: Operation) -> SourceLine:
+        return self._unrounded.line_of(step.site)
 
     def _latitude(self, flushes: bool = True) -> ApiLatitude:
         contracts = set(_NO_CONTRACTION.findall(self.replay.program.source.contents)) != {b"OFF"}
@@ -97,7 +120,10 @@ class Band:
                 for origins, elements, value in self._written(launched, domain, invocations):
                     hull.add(elements, value)
                     self._writers[0, elements], self._writers[1, elements] = number, first + origins
-        found = hull.interval()
+        found, fmt = hull.interval(), self.replay.job.output
+        if self._unrounded is not self.replay:
+            low, high = (as_numbers(narrow(end, fmt), end) for end in (found.low, found.high))
+            found = found._replace(low=low, high=high)
         return found._replace(cause=np.where(self.counts, found.cause, LEFT_OUT))
 
     def widths(self, element: int, *, regroups: bool = False) -> dict[Operation, float]:
@@ -123,7 +149,7 @@ class Band:
     ) -> Iterator[Written]:
         walk, size = (
             Walk(launched.route, launched.launch, domain, invocations, self._gives_up),
-            self.replay.job.output.size,
+            self._unrounded.job.output.size,
         )
         results, spoilt = walk.run(), np.zeros(invocations.size, np.int32)
         for access, origins in walk.astray:
@@ -139,7 +165,7 @@ class Band:
     @np.errstate(all="ignore")
     def _unpacked(self, stored: Stored, domain: Intervals) -> Sequence[Interval]:
         """The elements that one cell holds, as values of the output's type."""
-        fmt, cell, value = self.replay.job.output, stored.cell, lifted(stored.value)
+        fmt, cell, value = self._unrounded.job.output, stored.cell, lifted(stored.value)
         unfollowed = partial(domain.number_of, cell.store, None, Why.UNFOLLOWED)
         if cell.dtype.itemsize < fmt.size:
             return [Interval(np.zeros(1), np.zeros(1)).anything(np.ones(1, bool), unfollowed)]

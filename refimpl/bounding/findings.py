@@ -44,7 +44,7 @@ def openings(band: Band, cause: Array, *groups: Array) -> Iterator[Explanation]:
     by_line: dict[tuple[SourceLine, str], list[int]] = defaultdict(list)
     for number in np.unique(cause[cause > 0]).tolist():
         opening = band.openings[number - 1]
-        by_line[band.replay.line_of(opening.operation.site), _KINDS[opening.why][0]].append(number)
+        by_line[band.line_of(opening.operation), _KINDS[opening.why][0]].append(number)
     reached = {key: np.isin(cause, numbers) for key, numbers in by_line.items()}
     for line, kind in sorted(reached, key=lambda key: [-(reached[key] & x).sum() for x in groups]):
         if not (elements := np.flatnonzero(reached[line, kind] & groups[-1])).size:
@@ -72,7 +72,7 @@ def _sentence(opening: Opening) -> str:
     if operation.opcode is Opcode.SELECT:
         return "the loop's count is uncertain, so it cannot be bounded"
     if operation.opcode in (Opcode.LOAD, Opcode.STORE):
-        return "an access whose address is uncertain, or that splits a value, cannot be bounded"
+        return "a load or store of uncertain bits, or at an uncertain address, cannot be bounded"
     if why is Why.OVERFLOW and fmt is not None:
         has_poles = operation.opcode is Opcode.DIV or operation.name in ("log", "log2", "rsqrt")
         return f"{step_name(operation)} may overflow {fmt}" + ", or meet a zero" * has_poles
@@ -89,7 +89,7 @@ def widest(
     elif widths:  # with no step left free, the interval may already have some width
         least = min(widths.values()) if regroups else 0.0
         widths = {step: width - least for step, width in widths.items()}
-    lines = {step: band.replay.line_of(step.site) for step in widths}
+    lines = {step: band.line_of(step) for step in widths}
     totals = Counter[SourceLine]()
     for step, width in widths.items():
         totals[lines[step]] += width  # type: ignore[assignment]

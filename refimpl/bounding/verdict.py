@@ -158,9 +158,7 @@ def _scope(band: Band, terms: Terms) -> tuple[bool, str]:
             np.isin(every.view(fmt.uint)[conditions.takes([every])], inputs[0].view(fmt.uint)).all()
         )
     if is_all:
-        return True, f"This holds for every {fmt} input" + " in the range" * bool(
-            conditions.range
-        ) + "."
+        return True, f"Every {fmt} input{' in the range' * bool(conditions.range)} was taken."
     return False, f"This speaks only for the {inputs[0].size:,} inputs that were taken."
 
 

@@ -10,8 +10,8 @@ from support import shared
 
 # For each entry in order: its op, ours, our options, and the kinds of cause, best first.
 ROWS = [
-    # Its exp saturates the bits, as no known formula does.
-    ("sigmoid", "sigmoid", {}, []),
+    # Its exp saturates the bits, as no known formula does, so only the source shows that.
+    ("sigmoid", "sigmoid", {}, ["exponent-wrap"]),
     ("minimum", "minimum", {}, ["nan-assumed-absent", "zero-sign"]),
     ("mul", "mul", {}, ["subnormals"]),
     # Within this range a * b is finite.
@@ -25,7 +25,7 @@ ROWS = [
     ("atan", "atan", {}, ["wrong-lanes"]),
     ("quantize", "quantize", {"params": {"scale": 2, "zero_point": 23}}, ["tie-rule"]),
     ("exp", "exp", {}, ["cut-off"]),
-    ("atan2", "atan2", {}, []),
+    ("atan2", "atan2", {}, ["cut-off"]),
 ]
 
 

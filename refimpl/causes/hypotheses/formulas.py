@@ -68,7 +68,7 @@ def hypotheses(seen: Observations) -> Iterator[Hypothesis]:
                 text=text,
                 read=partial(_read, formula, fmt, ()),
                 tolerance=_TOLERANCE,
-                leftovers=", which could come from a driver's built-ins or from flushing",
+                leftovers=", which a driver's usual errors or its flushing could make",
                 predictors=list(_predictors(formula, call=call, fmt=fmt)),
             )
         if wild and scales_by_exp(formula, call.params) and fmt.size >= storage.size:

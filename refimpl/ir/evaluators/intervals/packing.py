@@ -76,13 +76,16 @@ def with_parts(opcode: Opcode, signed: bool, result: Patterns, *operands: Patter
         return result._replace(parts=tuple(parts)) if _are_apart(parts, result.width) else result
     if opcode is Opcode.RESIZE and a.parts and (result.width < a.width or not signed):
         return _cut(a, 0, result.width, 0, result)
-    if not (a.parts and constant):
+    if not constant:
         return result
-    if opcode is Opcode.SHR and not signed:
+    if opcode is Opcode.SHR and a.parts and not signed:
         return _cut(a, constant, a.width, constant, result)
     start, stop = (constant & -constant).bit_length() - 1, constant.bit_length()
-    is_a_run = opcode is Opcode.AND and constant == (1 << stop) - (1 << start)
-    return _cut(a, start, stop, 0, result) if is_a_run else result
+    if opcode is not Opcode.AND or constant != (1 << stop) - (1 << start):
+        return result
+    if not a.parts and start and start % 8 == 0:
+        return result._replace(parts=(Part(start, a.field(start, stop - start)),))
+    return _cut(a, start, stop, 0, result)
 
 
 def _parts_of(x: Patterns) -> tuple[Part, ...]:
