@@ -114,6 +114,8 @@ class AskedSource:
                 return replace(report, notes=(*report.notes, note))
         if any(each.kind != UNDEFINED for each in report.faults):
             found = [each for each in found if each.line is not None]
+        if report.lines and report.lines[0].kind == kinds.DRIVER_FAULT.kind:
+            found = [each for each in found if each.kind != kinds.DRIVER_FAULT.kind]
         lines = _ranked([*found, *report.lines])
         return replace(report, lines=lines, explanations=_placed(report, found))
 

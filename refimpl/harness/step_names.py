@@ -1,5 +1,7 @@
 """What a report calls a step."""
 
+import re
+
 from refimpl.ir.opcodes import EXACT_COMPARISONS, Opcode
 from refimpl.ir.routine import Operation
 
@@ -25,5 +27,5 @@ def step_name(operation: Operation) -> str:
     if attributes.relaxed:
         return "a mediump value"
     if attributes.builtin and attributes.builtin != "mad":
-        return attributes.builtin.lower()
+        return re.sub("^[FN](?=[A-Z])", "", attributes.builtin).lower()  # GLSL's min is FMin
     return _NAMES.get(operation.opcode, operation.name.removeprefix("sfu."))

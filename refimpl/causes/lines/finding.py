@@ -99,7 +99,7 @@ def _added_up(
         return [each for each in members if each.blame and each.blame.is_firm]
 
     total, formula = weight(failures), (SourceLine(), kinds.OTHER_FORMULA.kind)
-    is_another_formula = weight(firm(groups.get(formula, ()))) >= _SLIGHT * total
+    of_formula = weight(firm(groups.get(formula, ()))) / total if total else 0.0
     ordered = sorted(groups, key=lambda key: -weight(groups[key]))
 
     def is_worth_saying(key: tuple[SourceLine, str]) -> bool:
@@ -108,7 +108,7 @@ def _added_up(
         if key[0].file is None:
             return key == ordered[0] or share >= _SLIGHT
         is_aside = key[1] == kinds.CANCELLATION.kind and share < 0.5
-        return bool(firm(members)) or not (is_another_formula or is_aside)
+        return bool(firm(members)) or not (is_aside or of_formula >= max(_SLIGHT, share / 2))
 
     # That no one step is at fault comes first only if it is so for most failures.
     kept = list(filter(is_worth_saying, ordered))

@@ -35,6 +35,7 @@ class Failure:
     got: float
     want: float
     blame: Blame | None = None
+    is_unclear: bool = False  # some way through the kernel could not be tried
 
     @property
     def is_nearly_right(self) -> bool:
@@ -74,7 +75,7 @@ class Inquest:
         self._blame_rounding([each for each in found if each.blame is None], passing)
         self._blame_choice([each for each in found if each.blame is None])
         for each in found:
-            if each.blame is None and not _is_past_reducing(each):
+            if each.blame is None and not (each.is_unclear or _is_past_reducing(each)):
                 what = f"real numbers give {each.real.output:.9g}, and the op is {each.want:.9g}"
                 each.blame = Blame(kinds.OTHER_FORMULA, what=what, is_firm=not each.is_nearly_right)
         return found
@@ -198,6 +199,7 @@ class Inquest:
         }
         sides, blamed, is_test = defaultdict(set), {}, self._job.op.generic.is_boolean
         for failure, tried in self._tried(changes).items():
+            failure.is_unclear = any(rerun.trail.is_lost for _, rerun in tried)
             for step, rerun in (pair for pair in tried if pair[1].passes):
                 if step.opcode in COMPARISONS and not any(
                     mp.is_nan(mp.mpfr(x.value)) for x in step.operands
