@@ -21,6 +21,7 @@ TOPICS = (
     "beside",
     "true_values",
     "comparing",
+    "asking_source",
 )
 FIRST_RELEASE = "59dea3c"
 
