@@ -3,15 +3,20 @@
 from dataclasses import replace
 from typing import Unpack
 
+import numpy as np
+
 from refimpl.api.options import RunOptions, parse
 from refimpl.api.targets import Target, from_target
-from refimpl.bounding.band import APIS, Band
+from refimpl.bits import Array
+from refimpl.bounding.band import APIS, Band, refuse_cuda
 from refimpl.bounding.verdict import judge_band
+from refimpl.causes.kinds import STEPWISE
+from refimpl.causes.lines.finding import is_wrong, lines_at_fault
 from refimpl.errors import InputError, unknown
 from refimpl.float_mode import in_default_mode
 from refimpl.harness.devices.interp.program import interpretable
 from refimpl.harness.replay import Replay
-from refimpl.judge import Reference, Report, Rule
+from refimpl.judge import Code, Explanation, Reference, Report, Rule, Terms
 from refimpl.judge.rules.latitude import any_device
 from refimpl.models import Setting
 from refimpl.outcome import UNDEFINED
@@ -47,23 +52,29 @@ def bound(target: Target, /, *, api: str | None = None, **options: Unpack[RunOpt
         raise InputError(f"bound takes at most {_MOST:,} inputs, not {problem.layout.count:,}")
     call = problem.call.on_a_device()
     job = replace(choices.kernel.job(call, Setting(), choices.model.compute), halves_mediump=True)
-    replay = Replay(
-        job, interpretable(job, _LANGUAGES.get(api or "", "")), problem.inputs, problem.layout
-    )
-    own = APIS.get(replay.language)
-    if own is not None and api not in (None, own):
-        raise InputError(
-            f"{replay.program.source.name} is {_NAMES[own]}, so its API is {own}, not {api}"
-        )
+    refuse_cuda(source := interpretable(job, _LANGUAGES.get(api or "", "")))
+    replay = Replay(job, source, problem.inputs, problem.layout)
+    if api not in (None, own := APIS[replay.language]):
+        raise InputError(f"{source.name} is {_NAMES[own]}, so its API is {own}, not {api}")
     is_embedded = any(rule.name == "opencl-embedded" for rule in choices.rules.rule)
-    band = Band(replay, replace(any_device(own or ""), embedded=is_embedded))
+    band = Band(replay, replace(any_device(own), embedded=is_embedded))
     device = replace(band.device, interface=job.interface.name)
     terms = replace(problem, call=call, reference=Reference()).terms(choices.rules, device)
     terms = replace(terms, conditions=replace(terms.conditions, finite_only=band.api == "vulkan"))
     # Faults of memory and of the call do not depend on the arithmetic, so one run shows them.
     outcome = replay.program.run(problem.inputs, replay.layout)
     faults = [each for each in outcome.faults if each.kind != UNDEFINED]
-    return judge_band(band, terms, faults, problem.given.notes)
+    output = replay.layout.view(outcome.output).reshape(-1)
+    found = [] if faults else _at_fault_anyway(band, terms, output)
+    return judge_band(band, terms, faults, found, problem.given.notes)
+
+
+def _at_fault_anyway(band: Band, terms: Terms, output: Array) -> list[Explanation]:
+    """The lines behind failures that the interpreter has too, with no built-in to blame."""
+    block = terms.block(band.replay.operands, output, None)
+    codes = np.where(band.in_order.cause == 0, terms.assess(block).overall, Code.UNJUDGED)
+    found = lines_at_fault(band.replay, terms, output, codes) if is_wrong(codes).any() else []
+    return [each for each in found if each.kind != STEPWISE.kind]
 
 
 def _check_rule(rule: Rule) -> None:

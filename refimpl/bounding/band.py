@@ -16,12 +16,14 @@ from refimpl.errors import InputError
 from refimpl.formats import F32, F64, get_format
 from refimpl.harness.devices.interp.program import interpretable
 from refimpl.harness.replay import NO_ELEMENT, Launched, Replay, SourceLine
+from refimpl.harness.source import KernelSource
 from refimpl.ir.evaluators.intervals import packing
 from refimpl.ir.evaluators.intervals.domain import Intervals, Opening, lifted
 from refimpl.ir.evaluators.intervals.licence import Why
 from refimpl.ir.evaluators.intervals.values import Interval
 from refimpl.ir.evaluators.paths.domain import taken
 from refimpl.ir.evaluators.paths.walk import Stored, Walk
+from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import Operation
 from refimpl.judge.measure import as_numbers
 from refimpl.judge.rules.latitude import ApiLatitude, any_device
@@ -32,6 +34,14 @@ APIS = {"glsl": "vulkan", "opencl": "opencl"}  # by language
 _OF_THE_KERNEL = ("kernel", "width", "call", "float_controls", "relaxed_precision", "images")
 _LANES = 1 << 15
 _NO_CONTRACTION = re.compile(rb"(?m)^\s*#\s*pragma\s+OPENCL\s+FP_CONTRACT\s+(\w+)")
+
+
+def refuse_cuda(source: KernelSource) -> None:
+    if source.language == "cuda":
+        raise InputError(
+            f"{source.name} is CUDA, whose compiler leaves a device no choices to bound. Run it "
+            "with --device interp, which gives an NVIDIA GPU's own bits"
+        )
 
 
 class Written(NamedTuple):
@@ -48,11 +58,7 @@ class Band:
     def __init__(
         self, replay: Replay, device: DeviceInfo | None = None, *, gives_up: bool = False
     ) -> None:
-        if replay.language not in APIS:
-            raise InputError(
-                f"{replay.program.source.name} is CUDA, whose compiler leaves a device no choices "
-                "to bound. Run it with --device interp, which gives an NVIDIA GPU's own bits"
-            )
+        refuse_cuda(replay.program.source)
         self.replay, self.api, own = replay, APIS[replay.language], replay.program.info
         device = device or any_device(self.api)
         self.device = replace(
@@ -130,7 +136,7 @@ class Band:
         """For each step, how wide an element's interval is if that step alone is left free."""
         number, invocation = self._writers[:, element]
         launched = self._launches[number]
-        steps = np.array([x for x in launched.route.code.operations() if x.opcode.is_step], object)
+        steps = np.array([x for x in launched.route.code.operations() if _may_err(x)], object)
         if not steps.size:
             return {}
         hull = Hull(steps.size)
@@ -175,3 +181,7 @@ class Band:
             value = packing.bits_of(value, get_format(cell.dtype))
         shifts = range(0, 8 * cell.dtype.itemsize, fmt.width)
         return [packing.values_of(value.field(at, fmt.width), fmt, unfollowed) for at in shifts]
+
+
+def _may_err(operation: Operation) -> bool:
+    return operation.opcode.is_step or operation.opcode is Opcode.UNDEFINED

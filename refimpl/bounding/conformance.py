@@ -1,6 +1,7 @@
 """Holding a device's outputs to a kernel's band, and saying why some could not be."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -62,7 +63,8 @@ class Conformance:
         """The lines because of which the rule says nothing of some of these elements."""
         band, inputs = self.band, self.band.replay.operands
         allowed, is_taken = self.at(inputs), conditions.takes(inputs)
-        is_unjudged = self.rule.codes(Block(conditions, inputs, output)) == Code.UNJUDGED
+        block = Block(replace(conditions, device=None), inputs, output)
+        is_unjudged = self.rule.codes(block) == Code.UNJUDGED
         moved = np.flatnonzero(is_unjudged & is_taken & (allowed.cause == 0))
         seen = set()
         for element in moved[np.linspace(0, moved.size - 1, min(moved.size, _TRACED), dtype=int)]:

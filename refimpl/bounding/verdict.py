@@ -37,9 +37,16 @@ _NOT_MODELLED = {
 
 @np.errstate(all="ignore")
 def judge_band(
-    band: Band, terms: Terms, faults: Sequence[KernelFault], notes: Sequence[str]
+    band: Band,
+    terms: Terms,
+    faults: Sequence[KernelFault],
+    at_fault: Sequence[Explanation],
+    notes: Sequence[str],
 ) -> Report:
-    """A report on the worst result that each element may have."""
+    """A report on the worst result that each element may have.
+
+    `faults` and the lines `at_fault` are those of a run on the interpreter.
+    """
     inputs, fmt = band.replay.operands, terms.conditions.output
     first = terms.block(inputs, narrow(band.in_order.low, fmt), None)
     first = replace(first, expected=first.nearest)
@@ -67,7 +74,9 @@ def judge_band(
         ranges = (replace(each, message=f"possible: {each.message}") for each in verdict.ranges)
         verdicts[name] = replace(verdict, ranges=tuple(ranges))
     report = replace(report, rules=verdicts)
-    lines = tuple(replace(x, rank=n) for n, x in enumerate(_lines(band, report, assessed), 1))
+    lines = tuple(
+        replace(x, rank=n) for n, x in enumerate(_lines(band, report, assessed, at_fault), 1)
+    )
     scope = _scope(band, terms)
     unmodelled = f"Not modelled: {'; '.join(_NOT_MODELLED[band.api])}."
     return replace(
@@ -115,14 +124,16 @@ def _worst(first: Block, tried: Sequence[Assessment], terms: Terms) -> Block:
     return first.with_output(best)
 
 
-def _lines(band: Band, report: Report, assessed: Assessment) -> Iterator[Explanation]:
-    """What leaves failing outputs undefined, then what widens the others, then the rest."""
+def _lines(
+    band: Band, report: Report, assessed: Assessment, at_fault: Sequence[Explanation]
+) -> Iterator[Explanation]:
+    """What leaves failing outputs undefined, what else fails them, what widens, and the rest."""
     cause, block = band.in_order.cause, assessed.block
     fails, call = assessed.overall >= FIRST_FAILURE, report.conditions.call
     opened = list(openings(band, cause, fails, report.conditions.takes(block.inputs)))
-    at_fault = len(list(openings(band, cause, fails)))
-    yield from opened[:at_fault]
-    bounded = (cause == 0) & (assessed.overall != Code.UNJUDGED)
+    failing = len(list(openings(band, cause, fails)))
+    yield from (*opened[:failing], *at_fault)
+    bounded = (cause == 0) & (assessed.overall != Code.UNJUDGED) & ~band.in_order.is_point
     lanes = np.flatnonzero(bounded & fails if (bounded & fails).any() else bounded)
     if lanes.size:
         element = lanes[_gravest(report, block.take(lanes))]
@@ -136,7 +147,7 @@ def _lines(band: Band, report: Report, assessed: Assessment) -> Iterator[Explana
                 "",
                 int((bounded & fails).sum()),
             )
-    yield from opened[at_fault:]
+    yield from opened[failing:]
 
 
 def _gravest(report: Report, block: Block) -> int:

@@ -24,6 +24,8 @@ _NAMES = {
 def step_name(operation: Operation) -> str:
     """As in "exp" or "the division". A step of a built-in has that built-in's name."""
     attributes = operation.attributes
+    if operation.opcode is Opcode.UNDEFINED:
+        return attributes.wording
     if attributes.relaxed:
         return "a mediump value"
     if attributes.builtin and attributes.builtin != "mad":

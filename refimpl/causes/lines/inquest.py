@@ -77,6 +77,9 @@ class Inquest:
         for each in found:
             if each.blame is None and not (each.is_unclear or _is_past_reducing(each)):
                 what = f"real numbers give {each.real.output:.9g}, and the op is {each.want:.9g}"
+                if (step := mistakes.born_nan(each.real)) and step.operation:
+                    place = self._bench.replay.line_of(step.operation.site)
+                    what += f" (the NaN is from {written(step)} in {place})"
                 each.blame = Blame(kinds.OTHER_FORMULA, what=what, is_firm=not each.is_nearly_right)
         return found
 
@@ -133,10 +136,10 @@ class Inquest:
 
     def _blame_nan(self, failures: Sequence[Failure]) -> None:
         for failure in failures:
-            inputs = self._bench.inputs([failure.real.element])
-            has_infinity = any(np.isinf(widen(x)).any() for x in inputs)
-            if not (math.isnan(failure.want) or _is_past_reducing(failure)):
-                failure.blame = mistakes.born_nan(failure.real, has_infinity)
+            inputs = [widen(x).item() for x in self._bench.inputs([failure.real.element])]
+            step = None if math.isnan(failure.want) else mistakes.born_nan(failure.real)
+            if step is not None and not _is_past_reducing(failure):
+                failure.blame = mistakes.nan_blamed(step, inputs)
 
     def _blame_reduction(self, failures: Sequence[Failure]) -> None:
         found = {each: list(mistakes.longer_reductions(each.real.trail)) for each in failures}

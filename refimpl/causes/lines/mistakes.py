@@ -6,7 +6,7 @@ Each is a change to try. It is believed only if the element then passes.
 import itertools
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from refimpl.causes import kinds
@@ -72,9 +72,18 @@ def choice_blamed(step: RealValue, before: Rerun, after: Rerun, is_test: bool) -
         step.opcode in _EXTREMES and step.varies and floats
     ):
         return None
-    if not _work(before.stored) <= _work(after.stored) or before.output == -after.output != 0:
+    if not _is_a_shortcut(step, before.stored, after.stored) or before.output == -after.output != 0:
         return None
     return Blame(kinds.CUT_OFF, step.operation, what, name=f"{step_name(step.operation)} cuts off")
+
+
+def _is_a_shortcut(choice: RealValue, short: RealValue, long: RealValue) -> bool:
+    """Whether one way only leaves work out, and gives a constant, x or what was compared."""
+    kept, whole = _work(short), _work(long)
+    skipped = [x for x in long.history() if x.operation in whole - kept]
+    # What the skipped steps start from, the shortcut hands on as it is, if it uses it at all.
+    handed_on = kept & set().union(*(_work(x) for step in skipped for x in step.sources()))
+    return kept <= whole and handed_on in (set(), *map(_work, choice.operands))
 
 
 def _work(result: RealValue) -> set[Operation | None]:
@@ -82,20 +91,28 @@ def _work(result: RealValue) -> set[Operation | None]:
     return {x.operation for x in steps if x.opcode not in _MOVES}
 
 
-def born_nan(rerun: Rerun, has_infinity: bool) -> Blame | None:
+def born_nan(rerun: Rerun) -> RealValue | None:
     """The step that makes NaN of numbers, if the output is that NaN."""
     assert rerun.stored is not None
     for step in rerun.stored.history() if math.isnan(rerun.output) else ():
         values = [x.value for x in step.sources() if is_float(x)]
         if is_float(step) and mp.is_nan(step.value) and values and not any(map(mp.is_nan, values)):
-            assert step.operation is not None
-            what, name = f"{written(step)} is NaN", f"{step_name(step.operation)} has no value"
-            if has_infinity:
-                return Blame(kinds.INFINITE_INPUT, step.operation, what)
-            if step.opcode in (Opcode.MUL, Opcode.FMA, Opcode.MAD):
-                return Blame(kinds.ESTIMATE, step.operation, what, name=name)
-            return Blame(kinds.OUTSIDE_DOMAIN, step.operation, what, name=name)
+            return step
     return None
+
+
+def nan_blamed(step: RealValue, inputs: Sequence[float]) -> Blame | None:
+    """For ordinary inputs, it may be an earlier line that gives this step the wrong operands."""
+    assert step.operation is not None
+    what, name = f"{written(step)} is NaN", f"{step_name(step.operation)} has no value"
+    if any(map(math.isinf, inputs)):
+        return Blame(kinds.INFINITE_INPUT, step.operation, what)
+    if not ({0, 1} & set(map(abs, inputs)) or all(x.operation is None for x in step.operands)):
+        return None
+    is_product = step.opcode in (Opcode.MUL, Opcode.FMA, Opcode.MAD)
+    return Blame(
+        kinds.ESTIMATE if is_product else kinds.OUTSIDE_DOMAIN, step.operation, what, name=name
+    )
 
 
 def _makes_whole(step: RealValue) -> bool:

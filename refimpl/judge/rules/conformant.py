@@ -7,12 +7,14 @@ from typing import TYPE_CHECKING, Protocol
 import numpy as np
 
 from refimpl.arithmetic import narrow, widen
-from refimpl.bits import Array
+from refimpl.bits import Array, as_uint
+from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.formats import format_of
 from refimpl.judge.codes import Code
 from refimpl.judge.conditions import Conditions
 from refimpl.judge.measure import Block
 from refimpl.judge.rules.base import Errors, Rule, name_mismatch
+from refimpl.outcome import undefined_bits
 
 if TYPE_CHECKING:
     from refimpl.ir.evaluators.intervals.values import Interval
@@ -56,8 +58,11 @@ class Conformant(Rule):
     def codes(self, block: Block) -> Array:
         assert self.allowed is not None
         allowed = self.allowed.at(block.inputs)
-        codes = np.where(allowed.cause != 0, Code.UNJUDGED, Code.PASSED).astype(np.uint8)
-        lanes = np.flatnonzero((allowed.cause == 0) & ~is_among(block.output, allowed))
+        is_open, device = allowed.cause != 0, block.conditions.device
+        if device and DEVICE_KINDS[device.api].interprets:  # which marks what is undefined
+            is_open |= as_uint(block.output) == undefined_bits(block.conditions.output)
+        codes = np.where(is_open, Code.UNJUDGED, Code.PASSED).astype(np.uint8)
+        lanes = np.flatnonzero(~is_open & ~is_among(block.output, allowed))
         if lanes.size:
             part = block.take(lanes)
             wider = self.allowed.at(part.inputs, regrouped=True)

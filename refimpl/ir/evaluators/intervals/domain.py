@@ -105,8 +105,9 @@ class Intervals(Domain):
 
     def apply(self, operation: Operation, dtype: DType, origins: Array, *operands: Lanes) -> Lanes:
         opcode = operation.opcode
+        is_free = np.ones(1, bool) if self.only is None else self.only[origins] == operation
         if opcode is Opcode.UNDEFINED:
-            return self._undefined(operation, *operands)
+            return self._undefined(operation, is_free, *operands)
         if opcode is Opcode.SELECT:
             holds, fails = self.ways(operands[0])
             return self.merged(operands[1], holds, operands[2], fails)
@@ -124,7 +125,6 @@ class Intervals(Domain):
         numbers = {id(x): _as_numbers(x, operation) for x in operands}  # so x * x is a square
         values = [numbers[id(x)] for x in operands]
         result = self._step(move, dtype, values, self.regroups)
-        is_free = np.ones(1, bool) if self.only is None else self.only[origins] == operation
         if self.only is not None:
             plain = move if self.regroups else move._replace(licence=Licence())
             result = self.merged(result, is_free, self._step(plain, dtype, values, False), ~is_free)
@@ -148,8 +148,10 @@ class Intervals(Domain):
             return wider if regroups else result._replace(chain=wider.chain)
         return result._replace(chain=None)
 
-    def _undefined(self, operation: Operation, value: Lanes, condition: Lanes, *of: Lanes) -> Lanes:
-        if not (where := self.ways(condition)[0]).any():
+    def _undefined(
+        self, operation: Operation, is_free: Array, value: Lanes, condition: Lanes, *of: Lanes
+    ) -> Lanes:
+        if not (where := self.ways(condition)[0] & is_free).any():
             return value
         own = np.full(1, self.number_of(operation, None, Why.UNDEFINED))
         cause = first_cause((*(x.cause for x in of if not _is_plain(x)), own))

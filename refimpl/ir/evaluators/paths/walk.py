@@ -266,6 +266,8 @@ class Walk:
         origin = int(self._origins[path.lanes[steps.argmax()]])
         loop = next((x for x in reversed(self._doubted) if self._doubted[x][origin] > 1), None)
         if steps.max() > limit and loop is not None and self._gives_up:
+            if block not in self._doubted:  # the ways that left the loop go on to their stores
+                return path
             branch = Operation(Opcode.SELECT, (), None, PLAIN, loop.site)
             self._go_astray(branch, path, steps > limit)
             return path.take(np.flatnonzero(steps <= limit))
