@@ -1,9 +1,11 @@
 """Run seeded random kernels on every driver, and count the outputs that leave their intervals.
 
     python benchmarks/soundness.py [--count N] [--seed FIRST] [--devices NAME ...] [--show SEED]
+        [--reordering]
 
-The kernels allow no reordering, so a failure of the rule `conformant` is a fault of the driver or
-of the intervals. REFIMPL_TEST_INTEL_OPENCL names a conda environment that holds intel-opencl-rt.
+A failure of the rule `conformant` is a fault of the driver or of the intervals. The kernels allow
+no reordering, unless --reordering takes out `precise` and builds OpenCL C with fast maths.
+REFIMPL_TEST_INTEL_OPENCL names a conda environment that holds intel-opencl-rt.
 """
 
 import argparse
@@ -106,6 +108,11 @@ class Kernel(NamedTuple):
     operands: int
     dtype: str
     mediump: bool
+    build_options: str | None = None
+
+    def reordering(self) -> "Kernel":
+        flags = "-cl-fast-relaxed-math" if self.name.endswith(".cl") else None
+        return self._replace(source=self.source.replace("precise ", ""), build_options=flags)
 
 
 def statements(draw, steps, names):
@@ -216,6 +223,7 @@ def run(kernel: Kernel, device: str, rule: str = "conformant", **options: object
     """The op only gives the kernel its operands; the rule does not ask what it computes."""
     op = "tanh" if kernel.operands == 1 else "add"
     options |= {"dtype": kernel.dtype, "inputs": inputs_of(kernel, op), "rule": rule}
+    options |= {"build_options": kernel.build_options}
     shared = SimpleNamespace(build=opened(device).build, close=lambda: None)
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -243,6 +251,7 @@ def main() -> int:
     parser.add_argument("--devices", nargs="+", default=DEVICES, metavar="NAME")
     parser.add_argument("--rule", default="conformant")
     parser.add_argument("--show", type=int, metavar="SEED", help="only print that kernel")
+    parser.add_argument("--reordering", action="store_true", help="let the compiler reorder")
     options = parser.parse_args()
     if options.show is not None:
         print(random_kernel(options.show).source)
@@ -254,7 +263,7 @@ def main() -> int:
         sys.exit(f"{error}\nChoose others with --devices.")
     tally = defaultdict(Counter)
     for kernel in map(random_kernel, range(options.seed, options.seed + options.count)):
-        problems = []
+        kernel, problems = kernel.reordering() if options.reordering else kernel, []
         for device in options.devices:
             for label, setting in settings(kernel, device):
                 try:

@@ -13,15 +13,15 @@ from refimpl.bounding.band import APIS, Band
 from refimpl.bounding.conformance import Conformance
 from refimpl.causes import kinds
 from refimpl.causes.lines.finding import is_wrong, lines_at_fault, on_the_interpreter
-from refimpl.causes.observations import spread
 from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.errors import InputError, RefimplError
 from refimpl.harness import Program
 from refimpl.harness.devices.interp.program import InterpProgram, interpretable
 from refimpl.harness.replay import Replay, SourceLine
-from refimpl.judge import FIRST_FAILURE, Block, Code, Explanation, Report, Subject, Terms
+from refimpl.judge import FIRST_FAILURE, Code, Explanation, Report, Subject, Terms
 from refimpl.judge.engine import assess
 from refimpl.judge.phrasing import inputs_text
+from refimpl.judge.points import spread
 from refimpl.layout import Layout
 from refimpl.models import Setting
 from refimpl.outcome import UNDEFINED, WRONG_IN_TAIL, DeviceInfo
@@ -51,6 +51,7 @@ class AskedSource:
     ) -> None:
         self._compiled = program.source if isinstance(program, InterpProgram) else None
         self._problem, self._choices, self._device = problem, choices, device
+        self._is_a_dump = program is None
         kind = DEVICE_KINDS[device.api] if device else None
         self._is_interpreted = kind is not None and kind.interprets
         self._language = (kind and kind.language) or ""
@@ -93,9 +94,15 @@ class AskedSource:
 
     def after_conformant(self, subject: Subject, report: Report) -> Report:
         """The report, with the lines that leave elements unjudged, and whom a failure is due to."""
-        lines = list(self._conformance.unjudged(subject.conditions, _outputs(subject)))
-        if failed := report.rules["conformant"].failed:
-            lines.insert(0, _broken(f"{failed:,} outputs are"))
+        conformance, conditions, output = self._conformance, subject.conditions, _outputs(subject)
+        lines = list(conformance.unjudged(conditions, output))
+        if report.rules["conformant"].failed:
+            is_broken = conformance.codes(conditions, output) >= FIRST_FAILURE
+            is_broken &= conditions.takes(conformance.band.replay.operands)
+            lines[:0] = [self._broken(conformance, output, is_broken)] if is_broken.any() else []
+        if conformance.broken_rules and not report.faults:
+            faults = [x for x in conformance.band.replay.outcome.faults if x.kind != UNDEFINED]
+            report = replace(report, faults=tuple(faults), passed=False)
         return replace(report, lines=_ranked(lines))
 
     def with_lines(self, subject: Subject, report: Report) -> Report:
@@ -104,10 +111,10 @@ class AskedSource:
             return report
         terms = _of_the_op(subject.terms)
         is_of_values = any(report.rules[rule.name].failed for rule in terms.rules)
-        found: list[Explanation] = []
+        found, is_sure = list[Explanation](), False
         if is_of_values and all(each.kind in _BESIDE_ARITHMETIC for each in report.faults):
             try:
-                found = self._lines(replace(subject, terms=terms))
+                found, is_sure = self._lines(replace(subject, terms=terms))
             except RefimplError as error:
                 reason = str(error).partition("\n")[0].rstrip(".:")
                 note = f"No line is named, since the interpreter cannot run this kernel: {reason}."
@@ -116,10 +123,11 @@ class AskedSource:
             found = [each for each in found if each.line is not None]
         if report.lines and report.lines[0].kind == kinds.DRIVER_FAULT.kind:
             found = [each for each in found if each.kind != kinds.DRIVER_FAULT.kind]
-        lines = _ranked([*found, *report.lines])
-        return replace(report, lines=lines, explanations=_placed(report, found))
+        lines = _ranked([*found, *(x for x in report.lines if replace(x, rank=1) not in found)])
+        return replace(report, lines=lines, explanations=_placed(report, found, is_sure))
 
-    def _lines(self, subject: Subject) -> list[Explanation]:
+    def _lines(self, subject: Subject) -> tuple[list[Explanation], bool]:
+        """And whether they are surer than any cause that is told from the outputs alone."""
         terms, inputs, layout = subject.terms, self._problem.inputs, self._problem.layout
         codes = np.concatenate([each.overall for _, each in assess(subject)])
         output = _outputs(subject)
@@ -130,34 +138,42 @@ class AskedSource:
         replay = self._replay(self._problem.reference.setting, inputs, layout)
         own, own_codes = output, codes
         if not self._is_interpreted:
+            if found := replay.broken_rules():
+                return found, True
             own, own_codes = on_the_interpreter(replay, terms, codes)
         fails, both = is_wrong(codes), is_wrong(own_codes)
         found = lines_at_fault(replay, terms, own, own_codes) if both.any() else []
-        alone = np.flatnonzero(fails & ~both)
-        if alone.size > both.sum():
-            rights = self._rights(replay, terms, alone, output)
-            found = [*found, rights] if found and found[0].line else [rights]
-        return found
+        if (alone := fails & ~both).sum() <= both.sum():
+            return found, False
+        rights = self._rights(replay, terms, alone, output)
+        if found and found[0].line:
+            return [*found, rights], False
+        return [rights], rights.name == kinds.REORDERED.title
 
-    def _rights(self, replay: Replay, terms: Terms, elements: Array, output: Array) -> Explanation:
+    def _rights(self, replay: Replay, terms: Terms, fails: Array, output: Array) -> Explanation:
         """Whether a driver may give results that fail, where the interpreter's pass."""
-        inputs = [x[elements] for x in replay.operands]
-        passes = (
-            f"the kernel passes on the interpreter for {inputs_text(terms.conditions.call, inputs)}"
-        )
+        inputs, count = [x[fails] for x in replay.operands], int(fails.sum())
+        where = inputs_text(terms.conditions.call, inputs, replay.operands[0])
+        passes = f"the kernel passes on the interpreter for {where}"
         if replay.language not in APIS or (self._device is None and replay.job.kernel is None):
-            return _finding(kinds.ONLY_ON_THE_DEVICE, passes, elements.size)
+            return _finding(kinds.ONLY_ON_THE_DEVICE, passes, count)
         conformance = self._conformance_on(replay.inputs, replay.layout)
-        codes = conformance.rule.codes(Block(terms.conditions, inputs, output[elements]))
-        if (broken := np.flatnonzero(codes >= FIRST_FAILURE)).size:
-            where = inputs_text(terms.conditions.call, [x[broken] for x in inputs])
-            return _broken(
-                f"the kernel passes on the interpreter for {where}, and the outputs there are"
-            )
-        if (codes == Code.UNJUDGED).any() and conformance.is_unfollowed(inputs):
-            return _finding(kinds.ONLY_ON_THE_DEVICE, passes, elements.size)
+        codes = conformance.codes(terms.conditions, output)
+        if (is_broken := fails & (codes >= FIRST_FAILURE)).any():
+            return self._broken(conformance, output, is_broken)
+        if (codes[fails] == Code.UNJUDGED).any() and conformance.is_unfollowed(inputs):
+            return _finding(kinds.ONLY_ON_THE_DEVICE, passes, count)
+        moved = conformance.reordered(terms.conditions, output, fails)
+        if moved and 2 * moved[0].matches > count:
+            place = SourceLine(moved[0].file, moved[0].line)
+            evidence = f"{passes}; the device's results may be those of another order at {place}"
+            return _finding(kinds.REORDERED, evidence, count)
         evidence = f"{passes}, but its source allows the driver's results too"
-        return _finding(kinds.WITHIN_RIGHTS, evidence, elements.size)
+        return _finding(kinds.WITHIN_RIGHTS, evidence, count)
+
+    def _broken(self, conformance: Conformance, output: Array, where: Array) -> Explanation:
+        cause = kinds.DRIVER_FAULT_OR_ANOTHER_KERNEL if self._is_a_dump else kinds.DRIVER_FAULT
+        return _finding(cause, conformance.outside(output, np.flatnonzero(where)), int(where.sum()))
 
 
 def _outputs(subject: Subject) -> Array:
@@ -175,24 +191,25 @@ def _finding(cause: kinds.Cause, evidence: str, count: int = 0) -> Explanation:
     return SourceLine().explanation(cause.kind, cause.title, evidence, cause.fix, count)
 
 
-def _broken(these_are: str) -> Explanation:
-    evidence = f"{these_are} outside all that the API allows this source to return, in any order"
-    return _finding(kinds.DRIVER_FAULT, evidence)
-
-
 def _ranked(lines: Sequence[Explanation]) -> tuple[Explanation, ...]:
     return tuple(replace(each, rank=rank) for rank, each in enumerate(lines, 1))
 
 
-def _placed(report: Report, found: Sequence[Explanation]) -> tuple[Explanation, ...] | None:
+def _placed(
+    report: Report, found: Sequence[Explanation], is_sure: bool
+) -> tuple[Explanation, ...] | None:
     """Known causes get the line of their kind, and other lines follow. With none, lines lead."""
     known = report.explanations or ()
+    if [each.kind for each in found] == [kinds.WITHIN_RIGHTS.kind]:  # so the kernel did run
+        known = tuple(each for each in known if each.kind != kinds.NOTHING_RAN.kind)
     leading = [each for each in known if each.rank == 1]
+    if is_sure:
+        return _ranked(found)
     if not leading:
         of_driver = [x for x in report.lines if x.kind == kinds.DRIVER_FAULT.kind]
         causes = [x for x in (*found, *of_driver) if x.kind not in _NO_CAUSES]
         later = (replace(each, rank=each.rank + len(causes) - 1) for each in known)
-        return (*_ranked(causes), *later) if causes else report.explanations
+        return (*_ranked(causes), *later) if causes else known
     lines, placed = [each for each in found if each.line is not None], []
     for each in known:
         own = [x for x in lines if x.kind == each.kind] or (lines if each.rank == 1 else [])

@@ -6,6 +6,7 @@ from typing import Unpack
 import numpy as np
 
 from refimpl.api.options import RunOptions, parse
+from refimpl.api.suite_file import is_suite
 from refimpl.api.targets import Target, from_target
 from refimpl.bits import Array
 from refimpl.bounding.band import APIS, Band, refuse_cuda
@@ -35,6 +36,10 @@ def bound(target: Target, /, *, api: str | None = None, **options: Unpack[RunOpt
     for every input taken, every result that the API allows in source order passes the rule. Its
     `lines` say where a value may be anything, and what widens the results most.
     """
+    if is_suite(target):
+        raise InputError(
+            f"{target} is a suite, which only run takes; give bound an op and a kernel"
+        )
     choices = parse(options, RunOptions)
     choices.model.refuse(_NO_CHOICE, "model", "arithmetic", "builtins")
     if choices.rules.strict_nan:

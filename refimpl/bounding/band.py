@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
 
@@ -21,10 +21,10 @@ from refimpl.ir.evaluators.intervals import packing
 from refimpl.ir.evaluators.intervals.domain import Intervals, Opening, lifted
 from refimpl.ir.evaluators.intervals.licence import Why
 from refimpl.ir.evaluators.intervals.values import Interval
-from refimpl.ir.evaluators.paths.domain import taken
+from refimpl.ir.evaluators.paths.domain import Lanes, taken
 from refimpl.ir.evaluators.paths.walk import Stored, Walk
 from refimpl.ir.opcodes import Opcode
-from refimpl.ir.routine import Operation
+from refimpl.ir.routine import DType, Operation
 from refimpl.judge.measure import as_numbers
 from refimpl.judge.rules.latitude import ApiLatitude, any_device
 from refimpl.ops import Call
@@ -50,6 +50,21 @@ class Written(NamedTuple):
     origins: Array
     elements: Array
     value: Interval
+
+
+@dataclass
+class _Watching(Intervals):
+    cause: int = 0
+    seen: Sequence[Interval] = ()
+
+    def apply(self, operation: Operation, dtype: DType, origins: Array, *operands: Lanes) -> Lanes:
+        result = super().apply(operation, dtype, origins, *operands)
+        is_it = operation is self.openings[self.cause - 1].operation and not self.seen
+        if is_it and (lanes := np.flatnonzero(lifted(result).cause == self.cause)).size:
+            shown = operands[2:] if operation.opcode is Opcode.UNDEFINED else operands
+            values = [taken(lifted(x), lanes[:1]) for x in shown]
+            self.seen = values if all(isinstance(x, Interval) for x in values) else ()
+        return result
 
 
 class Band:
@@ -83,6 +98,10 @@ class Band:
     @cached_property
     def regrouped(self) -> Interval:
         return self.intervals(regroups=True)
+
+    @property
+    def may_reorder(self) -> bool:
+        return self.api == "vulkan" or self._latitude().is_relaxed
 
     @cached_property
     def _launches(self) -> list[Launched]:
@@ -132,23 +151,28 @@ class Band:
             found = found._replace(low=low, high=high)
         return found._replace(cause=np.where(self.counts, found.cause, LEFT_OUT))
 
-    def widths(self, element: int, *, regroups: bool = False) -> dict[Operation, float]:
-        """For each step, how wide an element's interval is if that step alone is left free."""
+    def operands(self, element: int, cause: int) -> Sequence[Interval]:
+        """Those of the step at which an element gets this cause."""
+        number, invocation = self._writers[:, element]
+        launched = self._launches[number]
+        domain = _Watching(launched.route.code, self._latitude(), self.openings, cause=cause)
+        Walk(launched.route, launched.launch, domain, np.array([invocation]), self._gives_up).run()
+        return domain.seen
+
+    def by_step(
+        self, element: int, *, regroups: bool = False, all_but: bool = False
+    ) -> tuple[Array, Interval]:
+        """The steps, and for each an element's interval if it alone is free, or all but it."""
         number, invocation = self._writers[:, element]
         launched = self._launches[number]
         steps = np.array([x for x in launched.route.code.operations() if _may_err(x)], object)
-        if not steps.size:
-            return {}
-        hull = Hull(steps.size)
-        domain = Intervals(launched.route.code, self._latitude(), self.openings, regroups, steps)
-        for written in self._written(launched, domain, np.full(steps.size, invocation)):
+        hull, code = Hull(steps.size), launched.route.code
+        domain = Intervals(code, self._latitude(), self.openings, regroups, steps, all_but)
+        invocations = np.full(steps.size, invocation)
+        for written in self._written(launched, domain, invocations) if steps.size else ():
             at = np.flatnonzero(written.elements == element)
             hull.add(written.origins[at], taken(written.value, at))
-        found = hull.interval()
-        with np.errstate(invalid="ignore"):
-            width = np.where(found.low == found.high, 0.0, found.high - found.low)
-        is_open = (found.cause > 0) | ((found.nan != 0) & ~np.isnan(found.low))
-        return dict(zip(steps, np.where(is_open, np.inf, np.fmax(width, 0)).tolist(), strict=True))
+        return steps, hull.interval()
 
     def _written(
         self, launched: Launched, domain: Intervals, invocations: Array

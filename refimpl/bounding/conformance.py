@@ -6,19 +6,18 @@ from functools import cached_property
 
 import numpy as np
 
-from refimpl.bits import Array
+from refimpl.arithmetic import narrow
+from refimpl.bits import Array, as_uint
 from refimpl.bounding.band import Band
-from refimpl.bounding.findings import openings, widest
+from refimpl.bounding.findings import inputs_at, openings, reordered
 from refimpl.bounding.hull import LEFT_OUT, Hull
-from refimpl.harness.step_names import step_name
+from refimpl.formats import format_of
 from refimpl.ir.evaluators.intervals.licence import Why
 from refimpl.ir.evaluators.intervals.values import Interval
 from refimpl.ir.evaluators.paths.domain import taken
 from refimpl.judge import Block, Code, Conditions, Explanation
-from refimpl.judge.phrasing import inputs_text
-from refimpl.judge.rules.conformant import Conformant
-
-_TRACED = 4  # of the elements that may have been reordered
+from refimpl.judge.rules.conformant import Conformant, is_among
+from refimpl.literals import decimal
 
 
 class Conformance:
@@ -35,7 +34,13 @@ class Conformance:
 
     @cached_property
     def _regrouped(self) -> Interval:
+        if self.broken_rules:
+            return self._in_order._replace(cause=np.full(1, LEFT_OUT))
         return self._by_inputs(self.band.regrouped)
+
+    @cached_property
+    def broken_rules(self) -> list[Explanation]:
+        return self.band.replay.broken_rules()
 
     def _by_inputs(self, intervals: Interval) -> Interval:
         hull = Hull(self._keys.size)
@@ -59,29 +64,45 @@ class Conformance:
             n < 0 or (n > 0 and self.band.openings[n - 1].why is Why.UNFOLLOWED) for n in causes
         )
 
+    def codes(self, conditions: Conditions, output: Array) -> Array:
+        return self.rule.codes(Block(conditions, self.band.replay.operands, output))
+
+    def reordered(self, conditions: Conditions, output: Array, among: Array) -> list[Explanation]:
+        """The lines behind those of these outputs that are unjudged for lying outside."""
+        is_unjudged = self.codes(replace(conditions, device=None), output) == Code.UNJUDGED
+        is_bounded = self.at(self.band.replay.operands).cause == 0
+        if (
+            not (moved := np.flatnonzero(is_unjudged & is_bounded & among)).size
+            or self.broken_rules
+        ):
+            return []
+
+        def holds_it(elements: Array, found: Interval) -> Array:
+            return np.asarray((found.cause > 0) | is_among(output[elements], found))
+
+        evidence = "source order cannot give the device's result, but another order might"
+        return list(reordered(self.band, moved, evidence, holds_it))
+
     def unjudged(self, conditions: Conditions, output: Array) -> Iterator[Explanation]:
         """The lines because of which the rule says nothing of some of these elements."""
-        band, inputs = self.band, self.band.replay.operands
-        allowed, is_taken = self.at(inputs), conditions.takes(inputs)
-        block = Block(replace(conditions, device=None), inputs, output)
-        is_unjudged = self.rule.codes(block) == Code.UNJUDGED
-        moved = np.flatnonzero(is_unjudged & is_taken & (allowed.cause == 0))
-        seen = set()
-        for element in moved[np.linspace(0, moved.size - 1, min(moved.size, _TRACED), dtype=int)]:
-            if (found := widest(band, element, regroups=True)) and found[0] not in seen:
-                seen.add(found[0])
-                where = inputs_text(conditions.call, [x[moved] for x in inputs])
-                yield found[0].explanation(
-                    "reordered",
-                    f"the compiler may reorder {step_name(found[1])} and the steps that feed it",
-                    "the device's result is none of those in source order, but another order "
-                    f"could give it, for {where}",
-                    "declare the result precise"
-                    if self.api == "vulkan"
-                    else "build without fast maths",
-                    moved.size,
-                )
-        yield from openings(band, allowed.cause, is_taken)
+        inputs = self.band.replay.operands
+        yield from self.broken_rules
+        yield from self.reordered(conditions, output, is_taken := conditions.takes(inputs))
+        yield from openings(self.band, self.at(inputs).cause, is_taken)
+
+    def outside(self, output: Array, elements: Array) -> str:
+        """That these outputs are not allowed, with what is for one of them."""
+        first, fmt = elements[:1], format_of(output)
+        allowed = self.at([x[first] for x in self.band.replay.operands])
+        low, high, got = (
+            decimal(int(as_uint(x)[0]), fmt)
+            for x in (narrow(allowed.low, fmt), narrow(allowed.high, fmt), output[first])
+        )
+        return (
+            "in no order does the API allow this source's output for "
+            f"{inputs_at(self.band, elements)}; at {inputs_at(self.band, first)} it is {got}, "
+            f"where {f'only {low}' if low == high else f'{low} to {high}'} is allowed"
+        )
 
 
 def _keys(inputs: Sequence[Array]) -> Array:

@@ -1,32 +1,32 @@
 """The lines behind a band: those that leave a value undefined, and the one that widens it most."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
+from refimpl.arithmetic import widen
 from refimpl.bits import Array
 from refimpl.bounding.band import Band
 from refimpl.harness.replay import SourceLine
 from refimpl.harness.step_names import step_name
 from refimpl.ir.evaluators.intervals.domain import Opening
 from refimpl.ir.evaluators.intervals.licence import Why
+from refimpl.ir.evaluators.intervals.values import Interval
 from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import Operation
 from refimpl.judge import Explanation
 from refimpl.judge.phrasing import inputs_text
+from refimpl.judge.points import spread
 
+_TRACED = 4  # of the elements that may be reordered
 _KEEP_FINITE = (
     "clamp the argument first, or rearrange the formula so that nothing in it can overflow"
 )
 _KINDS = {
     Why.OVERFLOW: ("overflow", _KEEP_FINITE),
     Why.NOT_FINITE: ("undefined", "keep infinities and NaN out of it, or declare float controls"),
-    Why.OUTSIDE: (
-        "undefined",
-        "reduce or clamp the operands first. Vulkan, for one, bounds sin and cos only in "
-        "[-pi, pi], and a quotient only for divisors from 2^-126 to 2^126",
-    ),
+    Why.OUTSIDE: ("undefined", "keep those operands from it, or select the result for them"),
     Why.UNDEFINED: ("undefined", "test for those operands first, and select the result for them"),
     Why.UNPROMISED: (
         "unbounded",
@@ -37,32 +37,55 @@ _KINDS = {
         "write it with float steps, or test each device with run or sweep",
     ),
 }
+_DOMAINS = {
+    **dict.fromkeys(("sin", "cos", "tan"), ". Vulkan bounds sin and cos only in [-pi, pi]"),
+    "div": ". Vulkan bounds an f32 quotient only for divisors from 2^-126 to 2^126",
+    "sqrt": ". Vulkan bounds sqrt as 1 / inversesqrt, and so not at 0",
+}
 
 
 def openings(band: Band, cause: Array, *groups: Array) -> Iterator[Explanation]:
-    """The lines after which outputs may be anything: those that reach the first group first."""
+    """The lines after which outputs may be anything: those that reach the first group first.
+
+    Each speaks of the elements of the first group that it reaches.
+    """
     by_line: dict[tuple[SourceLine, str], list[int]] = defaultdict(list)
     for number in np.unique(cause[cause > 0]).tolist():
         opening = band.openings[number - 1]
-        by_line[band.line_of(opening.operation), _KINDS[opening.why][0]].append(number)
+        by_line[band.line_of(opening.operation), _sentence(opening)].append(number)
     reached = {key: np.isin(cause, numbers) for key, numbers in by_line.items()}
-    for line, kind in sorted(reached, key=lambda key: [-(reached[key] & x).sum() for x in groups]):
-        if not (elements := np.flatnonzero(reached[line, kind] & groups[-1])).size:
+    for key in sorted(reached, key=lambda key: [-(reached[key] & x).sum() for x in groups]):
+        if not (reached[key] & groups[-1]).any():
             continue
-        commonest = band.openings[np.bincount(cause[elements]).argmax() - 1]
-        inputs = inputs_text(band.replay.job.call, [x[elements] for x in band.replay.operands])
-        outcome = (
-            "nothing is known of the output"
-            if kind == "unbounded"
-            else "the output may be anything"
-        )
-        yield line.explanation(
-            kind,
-            _sentence(commonest),
-            f"{outcome} for {inputs}",
-            _KINDS[commonest.why][1],
-            elements.size,
-        )
+        elements = next(x for x in (np.flatnonzero(reached[key] & y) for y in groups) if x.size)
+        operation, why, _ = band.openings[cause[elements[0]] - 1]
+        kind, fix = _KINDS[why]
+        outcome = "the output may be anything"
+        if kind == "unbounded":
+            outcome = "nothing is known of the output"
+        evidence = f"{outcome} for {inputs_at(band, elements)}"
+        if why in (Why.OUTSIDE, Why.UNDEFINED):
+            evidence += _example(band, elements, cause)
+            fix += _DOMAINS.get(operation.name, "") * (why is Why.OUTSIDE and band.api == "vulkan")
+        yield key[0].explanation(kind, key[1], evidence, fix, elements.size)
+
+
+def inputs_at(band: Band, elements: Array) -> str:
+    operands = band.replay.operands
+    return inputs_text(band.replay.job.call, [x[elements] for x in operands], operands[0])
+
+
+def _example(band: Band, elements: Array, cause: Array) -> str:
+    """What a step gets at the one of these inputs that is nearest to 1."""
+    with np.errstate(all="ignore"):
+        oddness = np.abs(np.log(np.abs(widen(band.replay.operands[0][elements]))))
+    element = elements[np.nan_to_num(oddness, nan=np.inf).argmin()]
+    ends = [
+        dict.fromkeys(f"{end.item() + 0.0:.8g}" for end in (x.low, x.high))
+        for x in band.operands(element, cause[element])
+    ]
+    values = " and ".join(" to ".join(each) for each in ends)
+    return f"; at {inputs_at(band, np.array([element]))}, it gets {values}" if ends else ""
 
 
 def _sentence(opening: Opening) -> str:
@@ -79,22 +102,47 @@ def _sentence(opening: Opening) -> str:
     return f"{step_name(operation)} {why.value}"
 
 
-def widest(
-    band: Band, element: int, *, regroups: bool = False
-) -> tuple[SourceLine, Operation, float] | None:
+@np.errstate(invalid="ignore")
+def _widths(x: Interval) -> Array:
+    is_open = (x.cause > 0) | ((x.nan != 0) & ~np.isnan(x.low))
+    return np.where(is_open, np.inf, np.fmax(x.high - x.low, 0))
+
+
+def widest(band: Band, element: int) -> tuple[SourceLine, Operation, float] | None:
     """The line that most widens an element's interval, its chief step, and that one's share."""
-    widths = band.widths(element, regroups=regroups)
-    if any(map(np.isinf, widths.values())):
-        widths = {step: float(np.isinf(width)) for step, width in widths.items()}
-    elif widths:  # with no step left free, the interval may already have some width
-        least = min(widths.values()) if regroups else 0.0
-        widths = {step: width - least for step, width in widths.items()}
-    lines = {step: band.line_of(step) for step in widths}
-    totals = Counter[SourceLine]()
-    for step, width in widths.items():
-        totals[lines[step]] += width  # type: ignore[assignment]
-    if not totals.total():
+    steps, found = band.by_step(element)
+    shares = _widths(found)
+    if np.isinf(shares).any():
+        shares = np.isinf(shares)
+    elif not shares.any():  # it takes several steps to move the result
+        rest = _widths(band.by_step(element, all_but=True)[1])
+        shares = rest < rest.max(initial=0)
+    if not shares.any():
         return None
-    line = totals.most_common(1)[0][0]
-    chief = max((step for step in widths if lines[step] == line), key=widths.__getitem__)
-    return line, chief, widths[chief] / totals.total()
+    lines = list(map(band.line_of, steps))
+    line = max(lines, key=lambda line: shares[[each == line for each in lines]].sum())
+    chief = np.argmax(shares * [each == line for each in lines])
+    return line, steps[chief], float(shares[chief] / shares.sum())
+
+
+def reordered(
+    band: Band, elements: Array, evidence: str, suffices: Callable[[Array, Interval], Array]
+) -> Iterator[Explanation]:
+    """For a few elements, the first step whose reordering suffices, or else moves them most."""
+    seen = set()
+    for element in spread(elements, _TRACED):
+        steps, found = band.by_step(element, regroups=True)
+        if not steps.size:
+            continue
+        is_enough = suffices(np.full(steps.size, element), found)
+        step = steps[np.argmax(is_enough if is_enough.any() else _widths(found))]
+        if (line := band.line_of(step)) not in seen:
+            seen.add(line)
+            is_shader = band.api == "vulkan"
+            yield line.explanation(
+                "reordered",
+                f"the compiler may reorder {step_name(step)} and the steps that feed it",
+                f"{evidence}, for {inputs_at(band, elements)}",
+                "declare the result precise" if is_shader else "build without fast maths",
+                elements.size,
+            )

@@ -8,11 +8,12 @@ import numpy as np
 from refimpl.arithmetic import narrow
 from refimpl.bits import Array
 from refimpl.bounding.band import Band
-from refimpl.bounding.findings import openings, widest
+from refimpl.bounding.findings import openings, reordered, widest
 from refimpl.bounding.hull import LEFT_OUT
 from refimpl.formats import Format
 from refimpl.harness.step_names import step_name
 from refimpl.ir.evaluators.intervals.values import Interval
+from refimpl.ir.evaluators.paths.domain import taken
 from refimpl.judge import FIRST_FAILURE, Block, Code, Explanation, Report, Terms
 from refimpl.judge.measure import ulp_error
 from refimpl.judge.phrasing import inputs_text
@@ -75,7 +76,7 @@ def judge_band(
         verdicts[name] = replace(verdict, ranges=tuple(ranges))
     report = replace(report, rules=verdicts)
     lines = tuple(
-        replace(x, rank=n) for n, x in enumerate(_lines(band, report, assessed, at_fault), 1)
+        replace(x, rank=n) for n, x in enumerate(_lines(band, terms, report, assessed, at_fault), 1)
     )
     scope = _scope(band, terms)
     unmodelled = f"Not modelled: {'; '.join(_NOT_MODELLED[band.api])}."
@@ -125,14 +126,14 @@ def _worst(first: Block, tried: Sequence[Assessment], terms: Terms) -> Block:
 
 
 def _lines(
-    band: Band, report: Report, assessed: Assessment, at_fault: Sequence[Explanation]
+    band: Band, terms: Terms, report: Report, assessed: Assessment, at_fault: Sequence[Explanation]
 ) -> Iterator[Explanation]:
     """What leaves failing outputs undefined, what else fails them, what widens, and the rest."""
     cause, block = band.in_order.cause, assessed.block
     fails, call = assessed.overall >= FIRST_FAILURE, report.conditions.call
-    opened = list(openings(band, cause, fails, report.conditions.takes(block.inputs)))
-    failing = len(list(openings(band, cause, fails)))
-    yield from (*opened[:failing], *at_fault)
+    yield from (*openings(band, cause, fails), *at_fault)
+    if report.passed and band.may_reorder:
+        yield from _if_reordered(band, terms, assessed)
     bounded = (cause == 0) & (assessed.overall != Code.UNJUDGED) & ~band.in_order.is_point
     lanes = np.flatnonzero(bounded & fails if (bounded & fails).any() else bounded)
     if lanes.size:
@@ -143,11 +144,26 @@ def _lines(
             yield line.explanation(
                 "widest",
                 f"{step_name(step)} widens the interval most",
-                f"at {where}, that step alone gives {share:.0%} of the interval's width",
+                f"at {where}, that step accounts for {share:.0%} of the interval's width",
                 "",
                 int((bounded & fails).sum()),
             )
-    yield from opened[failing:]
+    is_left = report.conditions.takes(block.inputs) & ~np.isin(cause, cause[fails])
+    for each in openings(band, cause, is_left):
+        yield replace(each, evidence=f"{each.evidence}. The rule does not fail these", fix="")
+
+
+def _if_reordered(band: Band, terms: Terms, assessed: Assessment) -> Iterator[Explanation]:
+    """Where what passes in source order could fail in another."""
+
+    def could_fail(elements: Array, found: Interval) -> Array:
+        tried = _tried(terms, assessed.block.take(elements), found)
+        return np.asarray(np.any([each.overall >= FIRST_FAILURE for each in tried], axis=0))
+
+    passing = np.flatnonzero(assessed.overall == Code.PASSED)
+    elements = passing[could_fail(passing, taken(band.regrouped, passing))]
+    evidence = "the verdict is for source order, and another order might break the rule"
+    yield from reordered(band, elements, evidence, could_fail) if elements.size else ()
 
 
 def _gravest(report: Report, block: Block) -> int:

@@ -9,7 +9,8 @@ from refimpl.arithmetic import widen
 from refimpl.bits import Array, as_uint
 from refimpl.causes.fitting import Fit
 from refimpl.causes.leeway import ULPS, leeway
-from refimpl.causes.observations import Observations, apart, spread
+from refimpl.causes.observations import Observations, apart
+from refimpl.judge.points import spread
 
 _PER_PAIR = 8
 _CONTEXT = 16  # of the dump's own inputs, so that what it ruled out stays ruled out

@@ -48,6 +48,16 @@ MAGNIFIED = Cause(
     "an argument's rounding is magnified",
     "carry the argument in two parts, or allow an error that grows with it",
 )
+PAST_A_STEP = Cause(
+    MAGNIFIED.kind,
+    "a rounding takes a value across a threshold",
+    "work out that operand exactly or in a wider type, or check the result and correct it by one",
+)
+INTEGER_OVERFLOW = Cause(
+    OVERFLOW.kind,
+    "an integer overflows",
+    "keep the value in a wider type, or as a float; or clamp it to the type's range first",
+)
 INFINITE_INPUT = Cause(
     "infinite-input",
     "an infinite input makes NaN",
@@ -83,6 +93,11 @@ ZERO_POINT_FIRST = Cause(
     TIES.kind,
     "ties go the wrong way",
     "round the quotient to a whole number first, and then add the zero point",
+)
+ODD_TIES = Cause(
+    TIES.kind,
+    ZERO_POINT_FIRST.title,
+    "round as the op does, and before adding an offset such as a zero point, which moves the ties",
 )
 ROUNDING_MODE = Cause(
     "rounding-mode",
@@ -251,11 +266,22 @@ DRIVER_FAULT = Cause(
     "no line is at fault: the driver broke the specification",
     "report it to the driver's makers; until it is mended, avoid that step or waive those inputs",
 )
+DRIVER_FAULT_OR_ANOTHER_KERNEL = Cause(
+    DRIVER_FAULT.kind,
+    "no line is at fault: either another kernel gave these outputs, or the driver broke the "
+    "specification",
+    f"check that the device ran this source, with these flags. If so, {DRIVER_FAULT.fix}",
+)
 WITHIN_RIGHTS = Cause(
     "within-rights",
     "no line is at fault on the interpreter, but the driver is within its rights",
     "refimpl bound shows what the API allows, and the line that allows most; change that line, or "
     "loosen the rule",
+)
+REORDERED = Cause(
+    WITHIN_RIGHTS.kind,
+    "no line is at fault as it is written, but the compiler may reorder the steps",
+    "in GLSL, declare that result precise; in OpenCL, build without fast maths",
 )
 ONLY_ON_THE_DEVICE = Cause(
     "only-on-the-device",

@@ -10,6 +10,7 @@ from refimpl.arithmetic import narrow, widen
 from refimpl.bits import Array, as_uint
 from refimpl.formats import WIDE_FLOATS, Format, format_of
 from refimpl.judge import Conditions
+from refimpl.judge.points import spread
 from refimpl.literals import decimal
 from refimpl.ops import Call, Op
 from refimpl.ops.catalogue import CATALOGUE
@@ -234,9 +235,3 @@ def is_narrower(fmt: Format, other: Format) -> bool:
 
 def fits_in(values: Array, fmt: Format) -> Array:
     return np.asarray(apart(widen(narrow(values, fmt)), values) == 0)
-
-
-def spread(lanes: Array, most: int) -> Array:
-    if lanes.size <= most:
-        return lanes
-    return np.asarray(lanes[np.linspace(0, lanes.size - 1, most).astype(np.intp)])

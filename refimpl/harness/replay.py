@@ -23,6 +23,7 @@ from refimpl.ir.evaluators.paths.walk import Route, Stored
 from refimpl.ir.routine import Site
 from refimpl.judge import Explanation
 from refimpl.layout import Layout
+from refimpl.outcome import UNDEFINED, Outcome
 
 EXPRESSION = "<expr>"  # the file of an --expr
 NO_ELEMENT = -1
@@ -88,6 +89,24 @@ class Replay:
     def operands(self) -> list[Array]:
         """Each element's."""
         return [x.reshape(-1) for x in self.layout.views(self.inputs)]
+
+    @cached_property
+    def outcome(self) -> Outcome:
+        return self.program.run(self.inputs, self.layout, probing=False)
+
+    def broken_rules(self) -> list[Explanation]:
+        """Where the kernel does what its language forbids, so that no driver owes it anything."""
+        return [
+            self.line_of(Site(each.file, each.line)).explanation(
+                each.kind,
+                "the kernel does what its language forbids",
+                f"on the interpreter, {each.message.rstrip('.')}",
+                "mend that first: after it, a driver may return anything",
+                each.count,
+            )
+            for each in self.outcome.faults
+            if each.line is not None and each.kind != UNDEFINED
+        ]
 
     def launches(self, inputs: Sequence[Array] | None = None) -> Iterator[Launched]:
         """On these buffers in place of its own. The output starts as NaN, or with all bits set."""

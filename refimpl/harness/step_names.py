@@ -19,6 +19,15 @@ _NAMES = {
     Opcode.BITCAST: "the work on a float's bits",
     **dict.fromkeys([*EXACT_COMPARISONS, *EXACT_COMPARISONS.values()], "the comparison"),
 }
+# Built-ins that SPIR-V spells in another way than the source.
+_IN_THE_SOURCE = {
+    "Atan2": "atan",
+    "InverseSqrt": "inversesqrt",
+    "SmoothStep": "smoothstep",
+    "fclamp": "clamp",
+    "fmin_common": "min",
+    "fmax_common": "max",
+}
 
 
 def step_name(operation: Operation) -> str:
@@ -29,5 +38,6 @@ def step_name(operation: Operation) -> str:
     if attributes.relaxed:
         return "a mediump value"
     if attributes.builtin and attributes.builtin != "mad":
-        return re.sub("^[FN](?=[A-Z])", "", attributes.builtin).lower()  # GLSL's min is FMin
+        name = re.sub("^[FN](?=[A-Z])|n?_r$", "", attributes.builtin)  # FMin, vstore_half_r
+        return _IN_THE_SOURCE.get(name, name[0].lower() + name[1:])
     return _NAMES.get(operation.opcode, operation.name.removeprefix("sfu."))

@@ -1,4 +1,4 @@
-"""The elements that a report's plot shows: evenly spaced, and not many more than 2^16."""
+"""Evenly spaced elements. A report's plot shows not many more than 2^16 of them."""
 
 import numpy as np
 
@@ -19,6 +19,12 @@ def plotted(count: int) -> Array:
     """Their flat indices. The spacing starts afresh in each block."""
     index = (np.arange(0, count, BLOCK)[:, None] + plotted_in_a_block(count)).ravel()
     return index[: index.searchsorted(count)]
+
+
+def spread(lanes: Array, most: int) -> Array:
+    if lanes.size <= most:
+        return lanes
+    return np.asarray(lanes[np.linspace(0, lanes.size - 1, most).astype(np.intp)])
 
 
 class Points:

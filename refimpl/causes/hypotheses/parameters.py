@@ -9,8 +9,9 @@ from refimpl.arithmetic import widen
 from refimpl.bits import Array
 from refimpl.causes.fitting import FEWEST
 from refimpl.causes.hypotheses.roundings import unrounded
-from refimpl.causes.observations import Observations, spread
+from refimpl.causes.observations import Observations
 from refimpl.errors import InputError
+from refimpl.judge.points import spread
 from refimpl.ops import Call, rounded
 from refimpl.ops.truth import ulp_of
 

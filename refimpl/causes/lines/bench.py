@@ -8,10 +8,12 @@ import numpy as np
 
 from refimpl.arithmetic import widen
 from refimpl.bits import Array
+from refimpl.formats import get_format
 from refimpl.harness.replay import NO_ELEMENT, Launched, Replay
 from refimpl.ir.evaluators.numpy.launch import Watcher
 from refimpl.ir.evaluators.paths.walk import Walk
 from refimpl.ir.evaluators.reals.domain import Reals, Trail, lifted
+from refimpl.ir.evaluators.reals.functions import rounded
 from refimpl.ir.evaluators.reals.values import RealValue
 from refimpl.ir.opcodes import PLAIN, Opcode
 from refimpl.ir.routine import Operation
@@ -96,7 +98,11 @@ class Bench:
                 is_wanted = launched.elements_at(offsets, size) == wanted[stored.origins]
                 for lane, value in zip(stored.origins[is_wanted], values[is_wanted], strict=True):
                     reruns[lane].stored = value
-                    outputs[lane] = np.array([value.bits]).view(self._fmt.dtype)[place]
+                    outputs[lane] = _as_stored(value).view(self._fmt.dtype)[place]
         for lane in (lane for _, lanes in walk.astray for lane in lanes):
             reruns[lane].stored = None
         return outputs
+
+
+def _as_stored(x: RealValue) -> Array:
+    return rounded([x.value], get_format(x.bits.dtype)) if x.grain else np.array([x.bits])

@@ -1,5 +1,6 @@
 """From failing elements to lines: which few to run again, and what their blames add up to."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -9,13 +10,14 @@ from refimpl.bits import Array
 from refimpl.causes import kinds
 from refimpl.causes.lines.bench import Bench, Rerun
 from refimpl.causes.lines.inquest import Failure, Inquest
-from refimpl.causes.observations import spread
 from refimpl.formats import F32, F64
 from refimpl.harness.replay import Replay, SourceLine
 from refimpl.ir.evaluators.reals.domain import precision_for
 from refimpl.ir.opcodes import Opcode
 from refimpl.judge import FIRST_FAILURE, Code, Explanation, Terms
 from refimpl.judge.phrasing import inputs_text
+from refimpl.judge.points import spread
+from refimpl.ops.catalogue.library import FUNCTIONS
 
 _MOST_ELEMENTS, _FEWEST_ELEMENTS = 48, 4
 _CONTROLS = 12
@@ -27,8 +29,8 @@ _OF_RANGE = (kinds.OVERFLOW, kinds.UNDERFLOW)
 
 def on_the_interpreter(replay: Replay, terms: Terms, codes: Array) -> tuple[Array, Array]:
     """Its outputs, and these codes of another device's with its own in place of the failures."""
-    outcome = replay.program.run(replay.inputs, replay.layout, probing=False)
-    output, lanes = replay.layout.view(outcome.output).reshape(-1), np.flatnonzero(is_wrong(codes))
+    output = replay.layout.view(replay.outcome.output).reshape(-1)
+    lanes = np.flatnonzero(is_wrong(codes))
     own, inputs = codes.copy(), [x[lanes] for x in replay.operands]
     own[lanes] = terms.assess(terms.block(inputs, output[lanes], None)).overall
     return output, own
@@ -128,11 +130,18 @@ def _explanation(
     assert example.blame is not None
     cause = example.blame.cause
     evidence = f"at {inputs_text(call, bench.inputs([example.real.element]))}, {example.blame.what}"
+    if bench.replay.language == "cuda" and _calls_the_library(line.text):
+        evidence += " (this step may be one of a library function's own)"
     if traced > 1:
         evidence += f"; so for {len(members)} of the {traced} failing inputs that were run again"
     return line.explanation(
         cause.kind, example.blame.name or cause.title, evidence, cause.fix, count
     )
+
+
+def _calls_the_library(text: str) -> bool:
+    """CUDA's compiler inlines its functions, and gives their steps the caller's line."""
+    return any(name in FUNCTIONS for name in re.findall(r"\b[_h]*(\w+?)f?\s*\(", text))
 
 
 def _oddness(bench: Bench, failure: Failure) -> float:

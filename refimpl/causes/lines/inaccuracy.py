@@ -11,13 +11,12 @@ from refimpl.causes import kinds
 from refimpl.causes.lines.blame import Blame, number, real_number, written
 from refimpl.formats import Format, get_format
 from refimpl.harness.step_names import step_name
-from refimpl.ir.evaluators.reals.domain import SUMS, Trail
+from refimpl.ir.evaluators.reals.domain import ROUNDINGS, SUMS, Trail, without_half
 from refimpl.ir.evaluators.reals.functions import WAY_OF, as_real
 from refimpl.ir.evaluators.reals.values import RealValue
 from refimpl.ir.opcodes import Opcode
 from refimpl.ops.deferred import mp
 
-_ROUNDINGS = 4  # that of a product of rounded operands, and then some
 _CANCELS = 4  # a sum is so many times smaller than its terms
 
 
@@ -37,13 +36,24 @@ def inaccurate(trail: Trail, output: Format) -> Iterator[RealValue]:
             yield from [step] * bool(step.local != step.bits)
             continue
         own, real = own_result(step), step.value
-        if own == real or mp.is_nan(real) or step.opcode is Opcode.SELECT:
+        if own == real or mp.is_nan(real) or step.opcode is Opcode.SELECT or step.grain:
             continue
         precision = max(get_format(step.local.dtype).precision, output.precision)
         is_lossy = step.opcode in (Opcode.CONVERT, Opcode.FROM_INT, *WAY_OF)
         is_lossy |= step.opcode is Opcode.BITCAST and step.local != step.bits
-        if is_lossy or not abs(own - real) <= _ROUNDINGS * 2.0**-precision * abs(real):
+        if is_lossy or not abs(own - real) <= ROUNDINGS * 2.0**-precision * abs(real):
             yield step
+
+
+def only_rounds(step: RealValue, output: Format) -> bool:
+    """Whether it is a conversion to nearest that keeps all the precision of the output."""
+    assert step.operation is not None
+    if step.opcode is not Opcode.CONVERT or step.operation.attributes.rounding != "rte":
+        return False
+    fmt = get_format(step.local.dtype)
+    return (
+        fmt.precision >= output.precision and fmt.smallest_normal <= abs(step.value) <= fmt.largest
+    )
 
 
 def cancels(step: RealValue) -> bool:
@@ -71,10 +81,17 @@ def blamed(step: RealValue, output: Format, flushes: bool) -> Blame:
         )
     if not is_float(step):
         what = f"{written(step)} gives {own}, but with unrounded operands {number(step.bits)}"
-        return Blame(kinds.MAGNIFIED, operation, what)
+        return Blame(_past_a_step(step), operation, what)
     cause, verb = _cause(step, output, flushes)
     what = f"{written(step)} gives {own}, where its real value is {real}"
     return Blame(cause, operation, what, name=f"{step_name(operation)} {verb}")
+
+
+def _past_a_step(step: RealValue) -> kinds.Cause:
+    """For one whose result jumps, as a comparison's or a floor's does."""
+    adds_half = without_half(step.operands[0]) is not step.operands[0]
+    is_whole = step.opcode in WAY_OF or step.opcode is Opcode.TO_INT
+    return kinds.HALF_ADDED if adds_half and is_whole else kinds.PAST_A_STEP
 
 
 def _cause(step: RealValue, output: Format, flushes: bool) -> tuple[kinds.Cause, str]:
@@ -92,8 +109,9 @@ def _cause(step: RealValue, output: Format, flushes: bool) -> tuple[kinds.Cause,
     if flushes and own == 0 and fmt.smallest_subnormal <= abs(real) < tiny:
         return kinds.FLUSH, "flushes a subnormal to zero"
     if step.opcode in WAY_OF:
-        adds_half = any(not x.varies and abs(x.value) == 0.5 for x in step.operands[0].operands)
-        return kinds.HALF_ADDED if adds_half else kinds.MAGNIFIED, "is given a rounded value"
+        return _past_a_step(step), "is given a rounded value"
+    if step.opcode is Opcode.CONVERT and fmt is output and attributes.rounding != "rte":
+        return kinds.ROUNDING_MODE, f"does not round to the nearest {fmt}"
     is_near_one = attributes.name.startswith(("log", "sfu.lg2", "lg2")) and abs(real) < 0.5
     if cancels(step) or is_near_one:
         return kinds.CANCELLATION, "cancels" if cancels(step) else "is given a rounded value near 1"

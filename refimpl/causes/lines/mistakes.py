@@ -13,10 +13,11 @@ from refimpl.causes import kinds
 from refimpl.causes.lines.bench import Rerun
 from refimpl.causes.lines.blame import Blame, number, real_number, written
 from refimpl.causes.lines.inaccuracy import cancels, is_float
+from refimpl.causes.lines.rounding import makes_whole
 from refimpl.formats import get_format
 from refimpl.harness.step_names import step_name
-from refimpl.ir.evaluators.reals.domain import SUMS, Trail, rounds_to_whole
-from refimpl.ir.evaluators.reals.functions import TO_WHOLE, WAY_OF, as_real
+from refimpl.ir.evaluators.reals.domain import ROUNDINGS, Trail
+from refimpl.ir.evaluators.reals.functions import as_real
 from refimpl.ir.evaluators.reals.values import RealValue
 from refimpl.ir.opcodes import COMPARISONS, Opcode
 from refimpl.ir.routine import Operation
@@ -24,14 +25,9 @@ from refimpl.ops.deferred import mp
 
 _EXTREMES = (Opcode.MIN, Opcode.MAX, Opcode.IMIN, Opcode.IMAX)
 _MOVES = (Opcode.ABS, Opcode.NEG, Opcode.COPYSIGN, Opcode.CONVERT, Opcode.MIN, Opcode.MAX)
+_PRODUCTS = (Opcode.MUL, Opcode.FMA, Opcode.MAD)
 _MOST_PIECES = 4
-WAYS = {
-    "rte": "to nearest, with ties to even",
-    "away": "to nearest, with ties away from zero",
-    "rtz": "toward zero",
-    "rtp": "upward",
-    "rtn": "downward",
-}
+_SHORT = 6  # a constant with so many trailing zeros is taken to be exact
 
 
 class Change(NamedTuple):
@@ -109,16 +105,10 @@ def nan_blamed(step: RealValue, inputs: Sequence[float]) -> Blame | None:
         return Blame(kinds.INFINITE_INPUT, step.operation, what)
     if not ({0, 1} & set(map(abs, inputs)) or all(x.operation is None for x in step.operands)):
         return None
-    is_product = step.opcode in (Opcode.MUL, Opcode.FMA, Opcode.MAD)
+    is_product = step.opcode in _PRODUCTS
     return Blame(
         kinds.ESTIMATE if is_product else kinds.OUTSIDE_DOMAIN, step.operation, what, name=name
     )
-
-
-def _makes_whole(step: RealValue) -> bool:
-    if step.opcode in SUMS:
-        return rounds_to_whole(step, get_format(step.local.dtype))
-    return step.opcode in WAY_OF or step.opcode is Opcode.TO_INT
 
 
 def nudges(rerun: Rerun) -> Iterator[Change]:
@@ -128,52 +118,46 @@ def nudges(rerun: Rerun) -> Iterator[Change]:
     for step in rerun.stored.history():
         sources = [x for x in step.sources() if x.varies]
         # A range reduction cancels on purpose, by a whole number or a multiple of one.
-        is_whole[step] = _makes_whole(step) or (bool(sources) and all(map(is_whole.get, sources)))
+        is_whole[step] = makes_whole(step) or (bool(sources) and all(map(is_whole.get, sources)))
         may_err = any(map(is_rounded.get, sources)) or step.opcode is Opcode.BITCAST
         is_rounded[step] = may_err or (is_float(step) and as_real(step.bits) != step.value)
         if may_err and cancels(step) and not any(map(is_whole.get, sources)):
-            ulp = abs(step.operands[-1].value) * 2.0 ** -get_format(step.local.dtype).fraction_bits
+            precision = min(x.grain or get_format(x.bits.dtype).precision for x in step.operands)
+            ulp = abs(step.operands[-1].value) * 2.0 ** (1 - precision)
             yield from (Change(step, step.value - ulp), Change(step, step.value + ulp))
 
 
-def roundings(trail: Trail) -> dict[Operation, list[str]]:
-    """Each step that rounds on purpose, with the other ways in which it could."""
-    splits = {x for step in trail.steps if step.opcode in SUMS for x in _splitters(step.operands)}
-    found = {}
-    for step in trail.steps:
-        operation, opcode = step.operation, step.opcode
-        assert operation and opcode
-        if step.varies and _makes_whole(step) and step not in splits:
-            found[operation] = list(TO_WHOLE)
-        elif opcode is Opcode.CONVERT and step.local.itemsize < step.operands[0].bits.itemsize:
-            found[operation] = [way for way in TO_WHOLE if way != "away"]
-    return found
+def shifted_constants(rerun: Rerun) -> Iterator[Change]:
+    """Each product with a constant that looks rounded, with a rounding less, and one more."""
+    assert rerun.stored is not None
+    for step in rerun.stored.history():
+        for constant, x in itertools.permutations(
+            step.operands[:2] * (step.opcode in _PRODUCTS), 2
+        ):
+            precision = get_format(constant.bits.dtype).precision
+            is_long = mp.mpfr(constant.value, precision - _SHORT) != constant.value
+            if x.varies and not constant.varies and is_long:
+                shift = x.value * constant.value * 2.0**-precision
+                yield from (Change(step, step.value - shift), Change(step, step.value + shift))
 
 
-def _splitters(terms: tuple[RealValue, ...]) -> Iterator[RealValue]:
-    """A whole number that is taken from its own operand only splits off the fraction."""
-
-    def near(x: RealValue) -> set[RealValue]:
-        return {each for each in (x, *x.sources()) if each.varies}
-
-    for whole, other in itertools.permutations(terms, 2):
-        if whole.operands and near(whole.operands[0]) & near(other):
-            yield whole
-
-
-def rounding_blamed(operation: Operation, way: str, rerun: Rerun) -> Blame:
-    step = next(each for each in rerun.trail.steps if each.operation is operation)
-    is_tie = way in ("rte", "away") and mp.is_integer(2 * step.operands[0].value)
-    cause = kinds.TIES if is_tie and operation.opcode is not Opcode.CONVERT else kinds.ROUNDING_MODE
-    what = f"{written(step)} gives {number(step.local)}; rounding {WAYS[way]}, the element passes"
-    return Blame(cause, operation, what, is_firm=True)
+def first_to_magnify(changed: RealValue, before: Trail, after: Trail) -> RealValue | None:
+    """The first step that makes more than a few roundings of one that was changed by one."""
+    for old, new in zip(before.steps, after.steps, strict=False):
+        if old.operation is not new.operation:
+            break
+        if is_float(old) and old.number >= changed.number:
+            unit = 2.0 ** -get_format(changed.local.dtype).precision * abs(old.value)
+            if abs(new.value - old.value) > ROUNDINGS * unit:
+                return old
+    return None
 
 
 def multiples(trail: Trail) -> dict[Any, list[tuple[RealValue, Any, Any]]]:
     """By k: each product of a constant and a whole number ±k that was worked out, with both."""
     found = defaultdict(list)
     for step in trail.steps:
-        if step.opcode in (Opcode.MUL, Opcode.FMA, Opcode.MAD):
+        if step.opcode in _PRODUCTS:
             for k, constant in itertools.permutations(step.operands[:2]):
                 is_whole = k.varies and k.operation and k.value != 0 and mp.is_integer(k.value)
                 if is_whole and not constant.varies and not mp.is_integer(8 * constant.value):

@@ -66,10 +66,10 @@ class ApiLatitude:
 
     def __init__(self, device: DeviceInfo, *, contracts: bool = True, flushes: bool = True) -> None:
         self._is_vulkan, self._contracts, self._flushes = device.api == "vulkan", contracts, flushes
-        self._relaxed = not set(RELAXING_OPTIONS).isdisjoint(device.build_options)
+        self.is_relaxed = not set(RELAXING_OPTIONS).isdisjoint(device.build_options)
         self._rule: Specification = VulkanRule()
         if not self._is_vulkan:
-            self._rule = OpenCLRule("opencl", device.embedded, self._relaxed)
+            self._rule = OpenCLRule("opencl", device.embedded, self.is_relaxed)
         if device.relaxed_precision:  # its steps in f16 may be in f32, whatever binds f16
             controls = tuple(each for each in device.float_controls if each[1] != F16.name)
             device = replace(device, float_controls=controls)
@@ -92,9 +92,9 @@ class ApiLatitude:
             is_free = attributes.contracts or bool(attributes.builtin)
             licence = replace(licence, fuses=is_free, reorders=is_free or has_flags)
         else:
-            fuses = self._contracts or self._relaxed or opcode is Opcode.MAD
+            fuses = self._contracts or self.is_relaxed or opcode is Opcode.MAD
             licence = replace(self._as_built_in(licence, operation, fmt), fuses=fuses)
-            licence = replace(licence, reorders=self._relaxed)
+            licence = replace(licence, reorders=self.is_relaxed)
         if self._flushes or licence.must_flush:
             return licence
         return replace(licence, flushes_operands=False, flushes_results=False)
@@ -162,7 +162,8 @@ class ApiLatitude:
             return licence
         if not bound.is_in_ulps and (fmt is not F32 or self._device.embedded):
             return replace(licence, is_unbounded=True)
-        return replace(licence, reach=partial(reach_of, bound, fmt), prescribed_at=None)
+        licence = replace(licence, reach=partial(reach_of, bound, fmt), prescribed_at=None)
+        return replace(licence, reach=_reach_of_mix, finite_only=True) if name == "mix" else licence
 
 
 def reach_of(bound: Bound, fmt: Format, xs: Sequence[Array], value: Array) -> tuple[Array, Array]:
@@ -173,6 +174,13 @@ def reach_of(bound: Bound, fmt: Format, xs: Sequence[Array], value: Array) -> tu
         return radius, radius
     low, high = allowance.span
     return np.maximum(radius, value - low), np.maximum(radius, high - value)
+
+
+def _reach_of_mix(xs: Sequence[Array], value: Array) -> tuple[Array, Array]:
+    """Of large operands, no formula comes within 1e-3. Drivers also use x * (1 - a) + y * a."""
+    radius = _AS_A_WHOLE["mix"][1].allowance(xs, value, F32).radius(value, F32)
+    radius = radius + 2.0**-21 * (np.abs(xs[0]) + np.abs(xs[1]))
+    return radius, radius
 
 
 def _reach_of_quotient(

@@ -12,13 +12,13 @@ import numpy as np
 from refimpl.arithmetic import Arithmetic, narrow, widen
 from refimpl.arithmetic.rounding import TO_WHOLE
 from refimpl.bits import Array
-from refimpl.formats import F64, Format, get_format
+from refimpl.formats import F32, F64, Format, get_format
 from refimpl.ir.evaluators.intervals import floats, integers, packing
 from refimpl.ir.evaluators.intervals.correlation import correlated
 from refimpl.ir.evaluators.intervals.integers import Patterns, either_pattern, width_of
 from refimpl.ir.evaluators.intervals.licence import Latitude, Licence, Move, Why
 from refimpl.ir.evaluators.intervals.regrouping import loosened, regrouped
-from refimpl.ir.evaluators.intervals.values import Interval, either, first_cause
+from refimpl.ir.evaluators.intervals.values import Interval, beside, either, first_cause
 from refimpl.ir.evaluators.numpy.defined_functions import DEFINED
 from refimpl.ir.evaluators.numpy.table import TABLE
 from refimpl.ir.evaluators.paths.domain import Domain, Lanes
@@ -45,7 +45,8 @@ class Intervals(Domain):
     """With `regroups`, steps may also be reordered wherever their licence says so.
 
     With `only`, each of the first lanes has just one operation that uses its licence, or that is
-    regrouped. That shows how much of an interval's width is due to it.
+    regrouped; with `all_but` too, just one that does not. That shows how much of an interval's
+    width is due to it.
     """
 
     code: Routine
@@ -53,10 +54,11 @@ class Intervals(Domain):
     openings: list[Opening] = field(default_factory=list)  # cause n is the nth, from 1
     regroups: bool = False
     only: Array | None = None
+    all_but: bool = False
 
     def alone(self, origin: int) -> "Intervals":
         only = None if self.only is None else self.only[[origin]]
-        return Intervals(self.code, self.latitude, [], self.regroups, only)
+        return Intervals(self.code, self.latitude, [], self.regroups, only, self.all_but)
 
     def number_of(self, operation: Operation, fmt: Format | None, why: Why) -> int:
         if (opening := Opening(operation, why, fmt)) not in self.openings:
@@ -99,13 +101,26 @@ class Intervals(Domain):
             if opcode in _SUMS:  # with a number so large that it leaves no fraction
                 fmt = get_format(self.code.type_of(operation))
                 where &= np.abs(result.low) >= 2.0**fmt.fraction_bits
-            cases = [Interval(x, x, result.nan) for x in (result.low, result.high)]
+            ends = result.low, result.high
+            cases = [Interval(x, x, result.nan, chain=result.chain) for x in ends]
         where = where & (result.cause == 0)
         return (where, cases[0], cases[1]) if where.any() else None
+
+    def sides(self, operation: Operation, x: Lanes, y: Lanes) -> tuple[Array, Lanes, Lanes] | None:
+        """The floats on each side of one that is certain."""
+        if not (isinstance(x, Interval) and operation.opcode.is_step) or self.regroups:
+            return None
+        y, fmt = lifted(y), get_format(self.code.dtypes[operation.operands[0]])
+        where = y.is_point & (x.low <= y.low) & (y.low <= x.high) & ~x.is_point
+        if not (where := where & (x.cause == 0) & (y.cause == 0)).any():
+            return None
+        fmt = fmt if self.latitude(operation, fmt, fmt).lands else F32
+        return where, *beside(x, y.low, fmt)
 
     def apply(self, operation: Operation, dtype: DType, origins: Array, *operands: Lanes) -> Lanes:
         opcode = operation.opcode
         is_free = np.ones(1, bool) if self.only is None else self.only[origins] == operation
+        is_free = is_free != self.all_but
         if opcode is Opcode.UNDEFINED:
             return self._undefined(operation, is_free, *operands)
         if opcode is Opcode.SELECT:

@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from refimpl.arithmetic import widen
+from refimpl.arithmetic import narrow, widen
 from refimpl.bits import Array, as_uint
-from refimpl.formats import format_of
+from refimpl.formats import Format, format_of
 from refimpl.ir.evaluators.paths.domain import taken
 
 QUIET, SIGNALLING = np.uint8(1), np.uint8(2)
@@ -130,6 +130,16 @@ def spanning(values: Sequence[Array]) -> Interval:
     """From the least of some float64 results to the greatest. A NaN among them is possible."""
     nan = reduce(np.logical_or, map(np.isnan, values))
     return Interval(reduce(lesser, values), reduce(greater, values), nan * QUIET)
+
+
+def beside(x: Interval, at: Array, fmt: Format) -> tuple[Interval, Interval]:
+    """In two parts: what is below a value that it holds, and the rest; or else it, and the rest."""
+    least, most = (np.where(at == 0, zero, at) for zero in (-0.0, 0.0))
+    below = widen(fmt.unrank(fmt.rank(narrow(least, fmt)) - 1))
+    above = widen(fmt.unrank(fmt.rank(narrow(most, fmt)) + 1))
+    is_lowest = x.low == at
+    first = x._replace(high=np.where(is_lowest, most, below))
+    return first, x._replace(low=np.where(is_lowest, above, least))
 
 
 def first_cause(causes: Iterable[Array]) -> Array:

@@ -53,3 +53,7 @@ class Domain(ABC):
     def halves(self, operation: Operation, result: Lanes) -> tuple[Array, Lanes, Lanes] | None:
         """Where a result is better followed as two cases, and the value in each."""
         return None
+
+    def sides(self, operation: Operation, x: Lanes, y: Lanes) -> tuple[Array, Lanes, Lanes] | None:
+        """The same for `x`, which is about to be compared with `y`."""
+        return None

@@ -20,7 +20,7 @@ from refimpl.ir.evaluators.numpy.launch import Launch
 from refimpl.ir.evaluators.numpy.table import TABLE
 from refimpl.ir.evaluators.paths.cells import NOWHERE, Cell, CellTable
 from refimpl.ir.evaluators.paths.domain import Domain, Lanes, taken
-from refimpl.ir.opcodes import PLAIN, Opcode
+from refimpl.ir.opcodes import COMPARISONS, PLAIN, Opcode
 from refimpl.ir.routine import (
     U64,
     BasicBlock,
@@ -123,6 +123,8 @@ class Walk:
 
     def _execute(self, operation: Operation, path: _Path) -> _Path:
         opcode, dtype = operation.opcode, self._code.type_of(operation)
+        if opcode in COMPARISONS:
+            path = self._split_at(operation, path)
         operands = [self._value(register, path) for register in operation.operands]
         origins = self._origins[path.lanes]
         if operation.result is None:
@@ -141,6 +143,13 @@ class Walk:
                 return self._split(path, operation.result, *halves)
         return path
 
+    def _split_at(self, comparison: Operation, path: _Path) -> _Path:
+        """So that a branch that guards against a value does not get it."""
+        for x, y in (comparison.operands, comparison.operands[::-1]) * 2:
+            sides = self._domain.sides(comparison, self._value(x, path), self._value(y, path))
+            path = self._split(path, x, *sides) if sides else path
+        return path
+
     def _split(
         self, path: _Path, register: Register, where: Array, first: Lanes, second: Lanes
     ) -> _Path:
@@ -155,7 +164,8 @@ class Walk:
             np.concatenate([x, x[copied]]) for x in (self._origins, self._splits, self._steps)
         )
         case = self._domain.merged(taken(first, at), ~is_new, taken(second, at), is_new)
-        both.values[register] = self._put(case, where[at], both.values[register])
+        case = self._put(case, where[at], both.values[register])
+        both.values |= {key: case for key, x in path.values.items() if x is path.values[register]}
         return both
 
     def _put(self, value: Lanes, where: Array, otherwise: Lanes) -> Lanes:

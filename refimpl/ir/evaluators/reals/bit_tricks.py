@@ -6,8 +6,8 @@ real numbers, from which the bits may stray: an exponent can wrap into the sign.
 
 from typing import Any
 
-from refimpl.formats import F32, F64, Format
-from refimpl.ir.evaluators.reals.functions import as_real
+from refimpl.formats import BF16, F32, F64, Format
+from refimpl.ir.evaluators.reals.functions import as_real, rounded
 from refimpl.ir.evaluators.reals.values import Carried, RealValue
 from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import Operation
@@ -37,6 +37,11 @@ def carried_by(operation: Operation, operands: tuple[RealValue, ...]) -> Carried
                 real = own or as_real(other.bits.view(f"f{other.bits.itemsize}"))
                 return Carried(real, field.carried.power, operation)
         return Carried(found[0].real, found[0].power, operation)
+    if opcode is Opcode.ISUB and first.carried and first.carried.power is None and last.varies:
+        # A logarithm takes the exponent out like this.
+        whole = int(last.bits.view(f"i{last.bits.itemsize}"))
+        power, rest = divmod(whole, 1 << (F64 if last.bits.itemsize == 8 else F32).fraction_bits)
+        return None if rest else Carried(first.carried.real, -power, operation)
     if opcode is Opcode.SELECT:
         scaled = next((each for each in found if each.power is not None), None)
         return operands[1 if first.value else 2].carried or scaled
@@ -64,6 +69,25 @@ def _exponent_field(opcode: Opcode, operands: tuple[RealValue, ...]) -> int | No
         half = 1 << shift - 2
         return int((n.value + half) % (2 * half) - half)
     return int(n.bits.view(f"i{n.bits.itemsize}"))
+
+
+def cuts_to_bf16(step: RealValue) -> bool:
+    """Whether it keeps just the upper half of an f32."""
+    first, last = step.operands[0], step.operands[-1]
+    is_cut = (step.opcode, last.value) in ((Opcode.SHR, 16), (Opcode.AND, 0xFFFF0000))
+    return (
+        is_cut
+        and first.opcode is Opcode.BITCAST
+        and first.bits.itemsize == F32.size
+        and (first.carried is not None)
+    )
+
+
+def rounded_to_bf16(step: RealValue, way: str) -> int:
+    """What such a step would give if it rounded."""
+    assert step.operands[0].carried is not None
+    bits = int(rounded([step.operands[0].carried.real], BF16, way).view(BF16.uint)[0])
+    return bits if step.opcode is Opcode.SHR else bits << 16
 
 
 def meant(bits: Any, carried: Carried | None, fmt: Format) -> Any:

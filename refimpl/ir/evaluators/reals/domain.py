@@ -23,6 +23,7 @@ from refimpl.ir.routine import DType, Operation, kind_of, unsigned
 from refimpl.ops.deferred import mp
 
 SUMS = (Opcode.ADD, Opcode.SUB, Opcode.FMA, Opcode.MAD)
+ROUNDINGS = 4  # that an accurate step may be off by: a product of rounded operands, and then some
 
 
 @dataclass
@@ -32,7 +33,9 @@ class Trail:
     values: Mapping[int, Any] = field(default_factory=dict)  # in place of these steps' own
     ways: Mapping[Operation, str] = field(default_factory=dict)  # in which these are to round
     steps: list[RealValue] = field(default_factory=list)
-    is_lost: bool = False  # some value was too large even for MPFR
+    is_lost: bool = (
+        False  # some value was too large for MPFR, or for the bits that were asked of it
+    )
 
 
 def precision_for(fmt: Format) -> Any:
@@ -81,7 +84,8 @@ class Reals(Domain):
         steps = [self._step(operation, fmt, self._trails[n], own, tuple(x)) for n, own, *x in rows]
         if fmt is not None:
             for step, bits in zip(steps, rounded([x.value for x in steps], fmt), strict=True):
-                step.bits = bits
+                step.grain = _grain(step, fmt)
+                step.bits = bits if step.grain is None else step.local
         return np.array(steps, object)
 
     def _step(
@@ -102,12 +106,32 @@ class Reals(Domain):
             step.value = int(step.value) % (1 << 8 * local.itemsize)
             step.bits = np.array(step.value, unsigned(local.itemsize)).view(local.dtype)[()]
             step.carried = bit_tricks.carried_by(operation, operands)
+            trail.is_lost |= operation.opcode is Opcode.BITCAST and has_overflowed(operands[0])
         elif (context := mp.get_context()).overflow:
             context.overflow, trail.is_lost = False, True
         if operation.opcode is Opcode.UNDEFINED and operands[1].value:
             step.local = np.asarray(operation.attributes.stand_ins[0]).astype(local.dtype)[()]
         step.varies = any(each.varies for each in step.sources())
         return step
+
+
+def has_overflowed(x: RealValue) -> bool:
+    is_float = not isinstance(x.value, int)
+    return is_float and mp.is_finite(x.value) and mp.is_infinite(as_real(x.bits))
+
+
+def _grain(step: RealValue, fmt: Format) -> int | None:
+    """Widening a rounded value neither errs nor mends it. A later step may magnify its error."""
+    assert step.operation is not None
+    first, converts = step.operands[0], step.opcode is Opcode.CONVERT
+    grains = [each.grain for each in step.sources() if each.grain]
+    if converts and first.bits.itemsize < fmt.size and as_real(first.bits) != first.value:
+        grains.append(get_format(first.bits.dtype).precision)
+    goes_back = converts and step.operation.attributes.rounding == "rte"
+    if (grain := min(grains, default=None)) is None or grain >= fmt.precision + goes_back:
+        return None
+    error = abs(as_real(step.local) - step.value)
+    return grain if error <= ROUNDINGS * 2.0**-grain * abs(step.value) else None
 
 
 def _value(step: RealValue, operation: Operation, fmt: Format | None, way: str | None) -> Any:
@@ -118,10 +142,14 @@ def _value(step: RealValue, operation: Operation, fmt: Format | None, way: str |
         return next(step.sources()).value
     if opcode is Opcode.TO_INT and mp.is_finite(first.value):
         limits = np.iinfo(step.local.dtype)
-        whole = TO_WHOLE[way or operation.attributes.rounding](_unshifted(first, way))
+        whole = TO_WHOLE[way or operation.attributes.rounding](
+            (without_half(first) if way else first).value
+        )
         return min(max(whole, limits.min), limits.max)
     if opcode in WAY_OF and way:
-        return TO_WHOLE[way](_unshifted(first, way))
+        return TO_WHOLE[way](without_half(first).value)
+    if way and bit_tricks.cuts_to_bf16(step):
+        return bit_tricks.rounded_to_bf16(step, way)
     if fmt is None:
         is_of_floats = opcode in TABLE and not isinstance(first.value, int)
         return TABLE[opcode](*values) if is_of_floats else step.local
@@ -148,13 +176,17 @@ def rounds_to_whole(step: RealValue, fmt: Format) -> bool:
     return is_added and any(size == 1 or abs(size - 1.5) < 2.0**-12 for size in sizes)
 
 
-def _unshifted(x: RealValue, way: str | None) -> Any:
+def without_half(x: RealValue) -> RealValue:
     """floor(y + 0.5) is itself a way to round y, so another way applies to y."""
-    if way and x.opcode in (Opcode.ADD, Opcode.SUB):
-        for y, half in (x.operands, x.operands[::-1])[: 1 + (x.opcode is Opcode.ADD)]:
+    chosen = x
+    while chosen.opcode in (Opcode.SELECT, Opcode.UNDEFINED, Opcode.MIN, Opcode.MAX):
+        chosen = next(chosen.sources())
+    if chosen.opcode in SUMS:
+        for half in chosen.operands[0 if chosen.opcode is Opcode.ADD else -1 :]:
             if not half.varies and abs(half.value) == 0.5:
-                return y.value
-    return x.value
+                added = -half.value if chosen.opcode is Opcode.SUB else half.value
+                return RealValue(chosen.bits, chosen.value - added)
+    return x
 
 
 def _signed(x: RealValue, operation: Operation) -> Any:

@@ -19,6 +19,8 @@ class RealValue:
     operands: tuple["RealValue", ...] = ()
     local: Any = None  # what the device's own step gives for the operands' `bits`
     number: int = -1  # among its invocation's steps
+    # The precision of a narrower type that it came from, if its `bits` still have only that.
+    grain: int | None = None
     # What an integer stands for, if it holds a float's bits or is to be added to an exponent.
     carried: "Carried | None" = None
 

@@ -1,0 +1,84 @@
+"""Steps that round on purpose, and the other ways in which they could."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+from refimpl.causes import kinds
+from refimpl.causes.lines.blame import Blame, number, real_number, written
+from refimpl.formats import BF16, Format, get_format
+from refimpl.ir.evaluators.reals.bit_tricks import cuts_to_bf16
+from refimpl.ir.evaluators.reals.domain import SUMS, Trail, rounds_to_whole, without_half
+from refimpl.ir.evaluators.reals.functions import TO_WHOLE, WAY_OF
+from refimpl.ir.evaluators.reals.values import RealValue
+from refimpl.ir.opcodes import Opcode
+from refimpl.ops.deferred import mp
+
+_WAYS = {
+    "rte": "to nearest, with ties to even",
+    "away": "to nearest, with ties away from zero",
+    "rtz": "toward zero",
+    "rtp": "upward",
+    "rtn": "downward",
+}
+_NEAREST = ("rte", "away")
+_NEAR = 4  # ULP
+
+
+def makes_whole(step: RealValue) -> bool:
+    if step.opcode in SUMS:
+        return rounds_to_whole(step, get_format(step.local.dtype))
+    return step.opcode in WAY_OF or step.opcode is Opcode.TO_INT
+
+
+def roundings(trail: Trail, output: Format) -> Iterator[tuple[RealValue, list[str]]]:
+    splits = {x for step in trail.steps if step.opcode in SUMS for x in _splitters(step.operands)}
+    for step in trail.steps:
+        size = step.operands[0].bits.itemsize
+        narrows = step.opcode is Opcode.CONVERT and step.local.itemsize < size
+        if step.varies and makes_whole(step) and step not in splits:
+            yield step, list(TO_WHOLE)
+        elif narrows or (output is BF16 and cuts_to_bf16(step)):
+            yield step, [way for way in TO_WHOLE if way != "away"]
+
+
+def _splitters(terms: tuple[RealValue, ...]) -> Iterator[RealValue]:
+    """A whole number that is taken from its own operand only splits off the fraction."""
+
+    def near(x: RealValue) -> set[RealValue]:
+        return {each for each in (x, *x.sources()) if each.varies}
+
+    for whole, other in itertools.permutations(terms, 2):
+        if whole.operands and near(whole.operands[0]) & near(other):
+            yield whole
+
+
+def from_a_tie(step: RealValue) -> float | None:
+    """If a step makes a whole number of one that is halfway, or nearly: by how much it is not."""
+    if step.opcode in SUMS or not makes_whole(step):
+        return None
+    x = without_half(step.operands[0])
+    distance = abs(abs(x.value - mp.rint_floor(x.value)) - 0.5)
+    reach = _NEAR * 2.0 ** -get_format(x.bits.dtype).fraction_bits * abs(x.value)
+    return float(distance) if distance <= reach < 0.25 else None
+
+
+def rounding_blamed(steps: Sequence[RealValue], way: str, want: float) -> Blame:
+    """Of steps that would give something else if they rounded in this way."""
+    passes, step = f"rounding {_WAYS[way]}, the element passes", steps[0]
+    if cut := {x.operands[0].carried: x for x in steps if x.operands[0].carried}:
+        own = min(cut, key=lambda each: abs(each.real - want))  # a word holds two elements
+        what = f"the low bits of {real_number(own.real)} are cut off; {passes}"
+        return Blame(kinds.ROUNDING_MODE, cut[own].operation, what, is_firm=True)
+    assert step.operation is not None and step.opcode is not None
+    own_way = WAY_OF.get(step.opcode, step.operation.attributes.rounding)
+    is_nearest = own_way in _NEAREST or without_half(step.operands[0]) is not step.operands[0]
+    is_tie = is_nearest and way in _NEAREST and step.opcode is not Opcode.CONVERT
+    what = f"{written(step)} gives {number(step.local)}; {passes}"
+    return Blame(kinds.TIES if is_tie else kinds.ROUNDING_MODE, step.operation, what, is_firm=True)
+
+
+def tie_blamed(step: RealValue) -> Blame:
+    """For a tie that no one rule sends the right way."""
+    tie = real_number(without_half(step.operands[0]).value)
+    what = f"the tie {tie} goes to {number(step.local)}; the other way, the element passes"
+    return Blame(kinds.ODD_TIES, step.operation, what, is_firm=True)
