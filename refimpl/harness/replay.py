@@ -131,13 +131,12 @@ class Replay:
             for dispatch, (entry, launch) in zip(batch.dispatches, made, strict=True):
                 yield Launched(entry, Route(entry.code), launch, elements[part][dispatch.offset :])
 
-    def unfused(self) -> "Replay | None":
-        """The same, with no product joined to a sum by the compiler, if that can be had."""
+    def as_written(self) -> "Replay | None":
+        """The same, with no steps fused or moved by the compiler, if that can be had."""
         job, source = self.job, self.program.source
         if self.language == "cuda" and not source.is_compiled:
-            job = replace(
-                job, flags=replace(job.flags, options=(*job.flags.options, "-fmad=false"))
-            )
+            options = (*job.flags.options, "-G", "-fmad=false")
+            job = replace(job, flags=replace(job.flags, options=options))
         elif self.language == "glsl" and job.setting.builtins != "nvidia":
             choices: dict[str, Any] = job.setting.arithmetic.settings() | {"mad": "unfused"}
             job = replace(job, setting=replace(job.setting, arithmetic=Arithmetic(**choices)))

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from refimpl.bits import Array
 from refimpl.causes import kinds
 from refimpl.causes.lines.bench import Bench, Rerun
 from refimpl.causes.lines.inquest import Failure, Inquest
+from refimpl.errors import RefimplError
 from refimpl.formats import F32, F64
 from refimpl.harness.replay import Replay, SourceLine
 from refimpl.ir.evaluators.reals.domain import precision_for
@@ -25,6 +27,7 @@ _STEPS = 6000  # of all the elements together, before any change is tried
 _CHANGED_STEPS = 100_000  # of all the changes of one sort
 _SLIGHT = 0.1  # of the failures
 _OF_RANGE = (kinds.OVERFLOW, kinds.UNDERFLOW)
+_Found = tuple[Bench, dict[int, float], list[Failure]]
 
 
 def on_the_interpreter(replay: Replay, terms: Terms, codes: Array) -> tuple[Array, Array]:
@@ -42,20 +45,29 @@ def is_wrong(codes: Array) -> Array:
 
 def lines_at_fault(replay: Replay, terms: Terms, output: Array, codes: Array) -> list[Explanation]:
     """For the interpreter's outputs, and the codes of those whose failures are to be explained."""
-    bench, weights, failures = _inquest(replay, terms, output, codes)
+    # CUDA's optimiser moves steps to other lines, so it is turned off wherever that fails alike.
+    is_cuda = replay.language == "cuda"
+    if is_cuda and (found := _as_written(replay, terms, codes)):
+        return _added_up(*found)
+    found = _inquest(replay, terms, output, codes)
     # A product that is fused has the line of its sum, though it may be the product that overflows.
-    blames = [(x.blame.operation, x.blame.cause) for x in failures if x.blame]
-    is_fused = any(step and step.opcode is Opcode.FMA and why in _OF_RANGE for step, why in blames)
-    if is_fused and (unfused := replay.unfused()):
-        output, again = on_the_interpreter(unfused, terms, codes)
-        if is_wrong(again).sum() >= (1 - _SLIGHT) * is_wrong(codes).sum():
-            bench, weights, failures = _inquest(unfused, terms, output, again)
-    return _added_up(bench, failures, weights)
+    blames = [(x.blame.operation, x.blame.cause) for x in found[-1] if x.blame]
+    if not is_cuda and any(x and x.opcode is Opcode.FMA and why in _OF_RANGE for x, why in blames):
+        found = _as_written(replay, terms, codes) or found
+    return _added_up(*found)
 
 
-def _inquest(
-    replay: Replay, terms: Terms, output: Array, codes: Array
-) -> tuple[Bench, dict[int, float], list[Failure]]:
+def _as_written(replay: Replay, terms: Terms, codes: Array) -> _Found | None:
+    """None unless the same elements fail."""
+    with suppress(RefimplError):
+        if written := replay.as_written():
+            output, again = on_the_interpreter(written, terms, codes)
+            if is_wrong(again).sum() >= (1 - _SLIGHT) * is_wrong(codes).sum():
+                return _inquest(written, terms, output, again)
+    return None
+
+
+def _inquest(replay: Replay, terms: Terms, output: Array, codes: Array) -> _Found:
     """As many elements as the kernel's length allows, their weights, and what is found of each."""
     bench, fails = Bench(replay, terms), is_wrong(codes)
     is_wide = any(F64.dtype in each.entry.float_types for each in bench.launches)
@@ -86,7 +98,7 @@ def _sample(replay: Replay, codes: Array, count: int) -> dict[int, float]:
 
 
 def _added_up(
-    bench: Bench, failures: Sequence[Failure], weights: dict[int, float]
+    bench: Bench, weights: dict[int, float], failures: Sequence[Failure]
 ) -> list[Explanation]:
     groups: dict[tuple[SourceLine, str], list[Failure]] = defaultdict(list)
     for each in failures:

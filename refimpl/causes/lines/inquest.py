@@ -26,6 +26,7 @@ from refimpl.ops.deferred import mp
 
 _ALIKE = 16  # errors that are within this factor of each other
 _NEARLY = 2.0**-7  # a relative error that an approximation may well have on purpose
+_CLOSE = 4
 _FEW = 8
 _ADDS_UP = "no one line is at fault: every step is accurate, but their roundings add up"
 
@@ -132,7 +133,12 @@ class Inquest:
                 effects = [(step, size) for step, size in effects if size > 4 * own]
             chief = [step for step, size in effects if _ALIKE * size >= whole]
             if steps := chief or [step for step, _ in effects if real.passes]:
-                first = min(steps, key=lambda x: inaccuracy.only_rounds(x, self._job.output))
+                # One that gives the kernel's own output by itself leaves little to the others.
+                alike = [x for x, y in tried if _CLOSE * _apart(y.output, failure.got) <= whole]
+                first = min(
+                    steps,
+                    key=lambda x: (inaccuracy.only_rounds(x, self._job.output), x not in alike),
+                )
                 failure.blame = self._blamed(first)._replace(is_firm=True)
             elif real.passes:
                 what = f"real numbers give {real.output:.9g}, and the kernel {failure.got:.9g}"
@@ -143,7 +149,9 @@ class Inquest:
         for failure in (each for each in failures if each.real.trail.is_lost):
             assert failure.real.stored is not None
             behind = set(failure.real.stored.history())
-            for step in (x for x in failure.real.trail.steps if x in behind or has_overflowed(x)):
+            if not math.isfinite(failure.got):  # a library tests the bits, and gives a constant
+                behind |= set(filter(has_overflowed, failure.real.trail.steps))
+            for step in (x for x in failure.real.trail.steps if x in behind):
                 if inaccuracy.is_float(step) and np.isinf(step.local) and step.varies:
                     blame = self._blamed(step)
                     failure.blame = blame._replace(what=f"{written(step)} overflows")

@@ -64,7 +64,7 @@ def choice_blamed(step: RealValue, before: Rerun, after: Rerun, is_test: bool) -
     if is_test:
         return Blame(kinds.WRONG_ORDER, step.operation, what)
     # A threshold is a constant.
-    if all(x.varies for x in step.operands) or (
+    if all(x.varies or x.is_chosen for x in step.operands) or (
         step.opcode in _EXTREMES and step.varies and floats
     ):
         return None

@@ -112,6 +112,7 @@ class Reals(Domain):
         if operation.opcode is Opcode.UNDEFINED and operands[1].value:
             step.local = np.asarray(operation.attributes.stand_ins[0]).astype(local.dtype)[()]
         step.varies = any(each.varies for each in step.sources())
+        step.is_chosen = not step.varies and any(x.varies or x.is_chosen for x in operands)
         return step
 
 

@@ -19,6 +19,7 @@ class RealValue:
     operands: tuple["RealValue", ...] = ()
     local: Any = None  # what the device's own step gives for the operands' `bits`
     number: int = -1  # among its invocation's steps
+    is_chosen: bool = False  # it does not vary, but an element had a say in it
     # The precision of a narrower type that it came from, if its `bits` still have only that.
     grain: int | None = None
     # What an integer stands for, if it holds a float's bits or is to be added to an exponent.
