@@ -25,7 +25,7 @@ class Rerun:
     """One element, with these changes to its invocation. The rest is what came of it."""
 
     element: int
-    values: Mapping[int, Any] = field(default_factory=dict)
+    values: Mapping[tuple[int, Operation | None], Any] = field(default_factory=dict)
     ways: Mapping[Operation, str] = field(default_factory=dict)
 
     trail: Trail = field(default_factory=Trail)

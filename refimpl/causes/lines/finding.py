@@ -113,16 +113,18 @@ def _added_up(
         return [each for each in members if each.blame and each.blame.is_firm]
 
     total, formula = weight(failures), (SourceLine(), kinds.OTHER_FORMULA.kind)
-    of_formula = weight(firm(groups.get(formula, ()))) / total if total else 0.0
+    of_formula = groups.get(formula, [])
     ordered = sorted(groups, key=lambda key: -weight(groups[key]))
 
     def is_worth_saying(key: tuple[SourceLine, str]) -> bool:
-        """What is not firm may only follow from a larger fault elsewhere."""
+        """A line may err only because the formula is wrong, and the sooner if it is not firm."""
         members, share = groups[key], weight(groups[key]) / total
         if key[0].file is None:
             return key == ordered[0] or share >= _SLIGHT
         is_aside = key[1] == kinds.CANCELLATION.kind and share < 0.5
-        return bool(firm(members)) or not (is_aside or of_formula >= max(_SLIGHT, share / 2))
+        rival = [x for x in of_formula if x.is_far_off] if firm(members) else of_formula
+        is_outweighed = weight(rival) / total >= max(_SLIGHT, share / 4)
+        return not (is_outweighed or (is_aside and not firm(members)))
 
     # That no one step is at fault comes first only if it is so for most failures.
     kept = list(filter(is_worth_saying, ordered))

@@ -14,7 +14,7 @@ from refimpl.harness.step_names import step_name
 from refimpl.ir.evaluators.reals.domain import ROUNDINGS, SUMS, Trail, without_half
 from refimpl.ir.evaluators.reals.functions import WAY_OF, as_real
 from refimpl.ir.evaluators.reals.values import RealValue
-from refimpl.ir.opcodes import Opcode
+from refimpl.ir.opcodes import COMPARISONS, Opcode
 from refimpl.ops.deferred import mp
 
 _CANCELS = 4  # a sum is so many times smaller than its terms
@@ -27,6 +27,22 @@ def is_float(step: RealValue) -> bool:
 def own_result(step: RealValue) -> Any:
     """What the device's step gives, as a value to go on with."""
     return as_real(step.local) if is_float(step) else int(step.local)
+
+
+def rounded_for(step: RealValue) -> list[RealValue]:
+    """The steps whose rounded results it takes. Another use of one may make up for its error."""
+    found = []
+    for x in filter(is_float, step.sources()):
+        while x.opcode in (Opcode.SELECT, Opcode.UNDEFINED):
+            x = next(x.sources())
+        found += [x, *_behind_the_bits(x)]
+    return [x for x in found if x.operation is not None]
+
+
+def _behind_the_bits(x: RealValue) -> Iterator[RealValue]:
+    """The floats that one was made from by work on their bits, as in a library's logarithm."""
+    for each in x.operands if x.opcode is Opcode.BITCAST or x.carried else ():
+        yield from [each] if is_float(each) else _behind_the_bits(each)
 
 
 def inaccurate(trail: Trail, output: Format) -> Iterator[RealValue]:
@@ -54,6 +70,11 @@ def only_rounds(step: RealValue, output: Format) -> bool:
     return (
         fmt.precision >= output.precision and fmt.smallest_normal <= abs(step.value) <= fmt.largest
     )
+
+
+def magnifies(step: RealValue) -> bool:
+    """For one that is inaccurate: whether that comes of its operands' rounding."""
+    return step.opcode in COMPARISONS or cancels(step)
 
 
 def cancels(step: RealValue) -> bool:

@@ -47,6 +47,13 @@ class Failure:
         """On real numbers."""
         return self.real.passes or _apart(self.real.output, self.want) <= _NEARLY * abs(self.want)
 
+    @property
+    def is_far_off(self) -> bool:
+        """By more than any approximation is, even in a tail where the op tends to zero."""
+        is_whole = self.want.is_integer() and self.real.output.is_integer()
+        apart = _apart(self.real.output, self.want)
+        return not self.is_nearly_right and apart > (1 if is_whole else _NEARLY)
+
 
 def _apart(a: float, b: float) -> float:
     if a == b or (math.isnan(a) and math.isnan(b)):
@@ -89,7 +96,7 @@ class Inquest:
                 if step := mistakes.born_nan(each.real):
                     each.hint = f"the NaN is from {self._placed(step)}"
                 what += f" ({each.hint})" * bool(each.hint)
-                each.blame = Blame(kinds.OTHER_FORMULA, what=what, is_firm=not each.is_nearly_right)
+                each.blame = Blame(kinds.OTHER_FORMULA, what=what)
         return found
 
     def _placed(self, step: RealValue) -> str:
@@ -101,8 +108,11 @@ class Inquest:
     ) -> dict[Failure, list[tuple[RealValue, Rerun]]]:
         tried = {
             failure: [
-                (step, Rerun(failure.real.element, {step.number: value}))
-                for step, value in islice(each, self._most)
+                (
+                    change.step,
+                    Rerun(failure.real.element, {**failure.real.values, **change.values()}),
+                )
+                for change in islice(each, self._most)
             ]
             for failure, each in changes.items()
         }
@@ -116,9 +126,16 @@ class Inquest:
         return inaccuracy.blamed(step, self._job.output, self._job.setting.arithmetic.flushes)
 
     def _blame_inaccuracy(self, failures: Sequence[Failure]) -> None:
-        """The first step whose local error, all alone, breaks the rule about as the kernel does."""
+        """The first step whose local error, all alone, breaks the rule about as the kernel does.
+
+        Where a kernel makes up for a rounding, a fault may show only once that has been made.
+        """
+        again = []
         changes = {
-            each: [Change(x, inaccuracy.own_result(x)) for x in self._inaccurate(each)]
+            each: [
+                Change(x, inaccuracy.own_result(x), inaccuracy.rounded_for(x))
+                for x in self._inaccurate(each)
+            ]
             for each in failures
         }
         for failure, tried in self._tried(changes).items():
@@ -143,6 +160,12 @@ class Inquest:
             elif real.passes:
                 what = f"real numbers give {real.output:.9g}, and the kernel {failure.got:.9g}"
                 failure.blame = Blame(kinds.STEPWISE, what=what, name=_ADDS_UP)
+                made_up = (y for x, y in tried if y.passes and inaccuracy.magnifies(x))
+                if not real.values and (base := next(made_up, None)):
+                    failure.real = base
+                    again.append(failure)
+        if again:
+            self._blame_inaccuracy(again)
 
     def _blame_lost(self, failures: Sequence[Failure]) -> None:
         """A value too large to follow has overflowed, whatever else may be wrong."""

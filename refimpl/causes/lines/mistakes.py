@@ -33,6 +33,11 @@ _SHORT = 6  # a constant with so many trailing zeros is taken to be exact
 class Change(NamedTuple):
     step: RealValue
     value: Any
+    rounded: Sequence[RealValue] = ()  # earlier steps, which then give their bits to every user
+
+    def values(self) -> dict[tuple[int, Operation | None], Any]:
+        pairs = (*((x, as_real(x.bits)) for x in self.rounded), (self.step, self.value))
+        return {(step.number, step.operation): value for step, value in pairs}
 
 
 def other_choices(trail: Trail) -> Iterator[Change]:
@@ -76,6 +81,9 @@ def choice_blamed(step: RealValue, before: Rerun, after: Rerun, is_test: bool) -
 def _is_a_shortcut(choice: RealValue, short: RealValue, long: RealValue) -> bool:
     """Whether one way only leaves work out, and gives a constant, x or what was compared."""
     kept, whole = _work(short), _work(long)
+    chosen = {x.operation for x in short.history() if x.is_chosen and _is_work(x)}
+    if choice.opcode in COMPARISONS and not chosen <= {x.operation for x in long.history()}:
+        return False
     skipped = [x for x in long.history() if x.operation in whole - kept]
     # What the skipped steps start from, the shortcut hands on as it is, if it uses it at all.
     handed_on = kept & set().union(*(_work(x) for step in skipped for x in step.sources()))
@@ -83,8 +91,11 @@ def _is_a_shortcut(choice: RealValue, short: RealValue, long: RealValue) -> bool
 
 
 def _work(result: RealValue) -> set[Operation | None]:
-    steps = (x for x in result.history() if x.varies and x.opcode and x.opcode.is_step)
-    return {x.operation for x in steps if x.opcode not in _MOVES}
+    return {x.operation for x in result.history() if x.varies and _is_work(x)}
+
+
+def _is_work(step: RealValue) -> bool:
+    return step.opcode is not None and step.opcode.is_step and step.opcode not in _MOVES
 
 
 def born_nan(rerun: Rerun) -> RealValue | None:
@@ -160,7 +171,11 @@ def multiples(trail: Trail) -> dict[Any, list[tuple[RealValue, Any, Any]]]:
         if step.opcode in _PRODUCTS:
             for k, constant in itertools.permutations(step.operands[:2]):
                 is_whole = k.varies and k.operation and k.value != 0 and mp.is_integer(k.value)
-                if is_whole and not constant.varies and not mp.is_integer(8 * constant.value):
+                if (
+                    is_whole
+                    and not constant.varies
+                    and mp.mpfr(constant.value, 4) != constant.value
+                ):
                     found[abs(k.value)].append((step, k.value, constant.value))
     return found
 

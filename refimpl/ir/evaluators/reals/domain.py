@@ -30,7 +30,8 @@ ROUNDINGS = 4  # that an accurate step may be off by: a product of rounded opera
 class Trail:
     """One lane's run: what is to be changed in it, and what then happened."""
 
-    values: Mapping[int, Any] = field(default_factory=dict)  # in place of these steps' own
+    # In place of the values of these steps, each known by its number and its operation.
+    values: Mapping[tuple[int, Operation | None], Any] = field(default_factory=dict)
     ways: Mapping[Operation, str] = field(default_factory=dict)  # in which these are to round
     steps: list[RealValue] = field(default_factory=list)
     is_lost: bool = (
@@ -98,8 +99,8 @@ class Reals(Domain):
     ) -> RealValue:
         step = RealValue(local, None, False, operation, operands, local, len(trail.steps))
         trail.steps.append(step)
-        if step.number in trail.values:
-            step.value = trail.values[step.number]
+        if (step.number, operation) in trail.values:
+            step.value = trail.values[step.number, operation]
         else:
             step.value = _value(step, operation, fmt, trail.ways.get(operation))
         if fmt is None:
