@@ -10,7 +10,8 @@ import numpy as np
 from refimpl.bits import Array
 from refimpl.causes import kinds
 from refimpl.causes.lines.bench import Bench, Rerun
-from refimpl.causes.lines.inquest import Failure, Inquest
+from refimpl.causes.lines.inquest import failures_among
+from refimpl.causes.lines.trials import Failure
 from refimpl.errors import RefimplError
 from refimpl.formats import F32, F64
 from refimpl.harness.replay import Replay, SourceLine
@@ -76,9 +77,10 @@ def _inquest(replay: Replay, terms: Terms, output: Array, codes: Array) -> _Foun
         length = max(len(first.trail.steps), 1)
         count = min(max(_STEPS // length, _FEWEST_ELEMENTS), _MOST_ELEMENTS)
         weights = _sample(replay, np.where(fails, codes, 0), count)
-        inquest = Inquest(bench, max(_CHANGED_STEPS // (length * len(weights)), _FEWEST_ELEMENTS))
+        most = max(_CHANGED_STEPS // (length * len(weights)), _FEWEST_ELEMENTS)
         passing = spread(_in_order(replay, np.flatnonzero(codes == Code.PASSED)), _CONTROLS)
-        failures = inquest.failures(list(weights), output[list(weights)], passing.tolist())
+        chosen = list(weights)
+        failures = failures_among(bench, chosen, output[chosen], passing.tolist(), most)
     return bench, weights, failures
 
 

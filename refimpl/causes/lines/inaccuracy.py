@@ -4,32 +4,94 @@ A step's *local error* is its result on correctly rounded real operands, against
 So it leaves out whatever earlier steps lost.
 """
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
+
+import numpy as np
 
 from refimpl.causes import kinds
 from refimpl.causes.lines.blame import Blame, number, real_number, written
+from refimpl.causes.lines.trials import ADDS_UP, Change, Failure, Trials, apart
 from refimpl.formats import Format, get_format
 from refimpl.harness.step_names import step_name
-from refimpl.ir.evaluators.reals.domain import ROUNDINGS, SUMS, Trail, without_half
+from refimpl.ir.evaluators.reals.domain import ROUNDINGS, SUMS, Trail, has_overflowed, without_half
 from refimpl.ir.evaluators.reals.functions import WAY_OF, as_real
 from refimpl.ir.evaluators.reals.values import RealValue
 from refimpl.ir.opcodes import COMPARISONS, Opcode
 from refimpl.ops.deferred import mp
 
 _CANCELS = 4  # a sum is so many times smaller than its terms
+_ALIKE = 16  # errors that are within this factor of each other
+_CLOSE = 4  # an output is so many times nearer to the kernel's than the real one is
+
+
+def blame_inaccuracy(trials: Trials, failures: Sequence[Failure]) -> None:
+    """The first step whose local error, all alone, breaks the rule about as the kernel does.
+
+    Where a kernel makes up for a rounding, a fault may show only once that has been made.
+    """
+    again = []
+    changes = {
+        each: [
+            Change(x, _own_result(x), _rounded_for(x))
+            for x in _inaccurate(each.real.trail, trials.job.output)
+        ]
+        for each in failures
+        if each.is_nearly_right
+    }
+    for failure, tried in trials.tried(changes).items():
+        real = failure.real
+        whole, own = apart(failure.got, real.output), apart(real.output, failure.want)
+        effects = [(x, apart(y.output, real.output)) for x, y in tried if y.stored and y.fails]
+        # A larger error than the kernel's is one that a later step makes up for.
+        effects = [(x, size) for x, size in effects if size <= _ALIKE * whole or size == math.inf]
+        if not real.passes:
+            effects = [(step, size) for step, size in effects if size > 4 * own]
+        chief = [step for step, size in effects if _ALIKE * size >= whole]
+        if steps := chief or [step for step, _ in effects if real.passes]:
+            # One that gives the kernel's own output by itself leaves little to the others.
+            alike = [x for x, y in tried if _CLOSE * apart(y.output, failure.got) <= whole]
+            first = min(
+                steps,
+                key=lambda x: (_only_rounds(x, trials.job.output), x not in alike),
+            )
+            failure.blame = blamed(trials, first)._replace(is_firm=True)
+        elif real.passes:
+            what = f"real numbers give {real.output:.9g}, and the kernel {failure.got:.9g}"
+            failure.blame = Blame(kinds.STEPWISE, what=what, name=ADDS_UP)
+            made_up = (y for x, y in tried if y.passes and _magnifies(x))
+            if not real.values and (base := next(made_up, None)):
+                failure.real = base
+                again.append(failure)
+    if again:
+        blame_inaccuracy(trials, again)
+
+
+def blame_lost(trials: Trials, failures: Sequence[Failure]) -> None:
+    """A value too large to follow has overflowed, whatever else may be wrong."""
+    for failure in (each for each in failures if each.real.trail.is_lost):
+        assert failure.real.stored is not None
+        behind = set(failure.real.stored.history())
+        if not math.isfinite(failure.got):  # a library tests the bits, and gives a constant
+            behind |= set(filter(has_overflowed, failure.real.trail.steps))
+        for step in (x for x in failure.real.trail.steps if x in behind):
+            if is_float(step) and np.isinf(step.local) and step.varies:
+                blame = blamed(trials, step)
+                failure.blame = blame._replace(what=f"{written(step)} overflows")
+                break
 
 
 def is_float(step: RealValue) -> bool:
     return not isinstance(step.value, int)
 
 
-def own_result(step: RealValue) -> Any:
+def _own_result(step: RealValue) -> Any:
     """What the device's step gives, as a value to go on with."""
     return as_real(step.local) if is_float(step) else int(step.local)
 
 
-def rounded_for(step: RealValue) -> list[RealValue]:
+def _rounded_for(step: RealValue) -> list[RealValue]:
     """The steps whose rounded results it takes. Another use of one may make up for its error."""
     found = []
     for x in filter(is_float, step.sources()):
@@ -45,13 +107,13 @@ def _behind_the_bits(x: RealValue) -> Iterator[RealValue]:
         yield from [each] if is_float(each) else _behind_the_bits(each)
 
 
-def inaccurate(trail: Trail, output: Format) -> Iterator[RealValue]:
+def _inaccurate(trail: Trail, output: Format) -> Iterator[RealValue]:
     """The steps whose local error is more than rounding, in their own type or in the output's."""
     for step in trail.steps:
         if not is_float(step):
             yield from [step] * bool(step.local != step.bits)
             continue
-        own, real = own_result(step), step.value
+        own, real = _own_result(step), step.value
         if own == real or mp.is_nan(real) or step.opcode is Opcode.SELECT or step.grain:
             continue
         precision = max(get_format(step.local.dtype).precision, output.precision)
@@ -61,7 +123,7 @@ def inaccurate(trail: Trail, output: Format) -> Iterator[RealValue]:
             yield step
 
 
-def only_rounds(step: RealValue, output: Format) -> bool:
+def _only_rounds(step: RealValue, output: Format) -> bool:
     """Whether it is a conversion to nearest that keeps all the precision of the output."""
     assert step.operation is not None
     if step.opcode is not Opcode.CONVERT or step.operation.attributes.rounding != "rte":
@@ -72,7 +134,7 @@ def only_rounds(step: RealValue, output: Format) -> bool:
     )
 
 
-def magnifies(step: RealValue) -> bool:
+def _magnifies(step: RealValue) -> bool:
     """For one that is inaccurate: whether that comes of its operands' rounding."""
     return step.opcode in COMPARISONS or cancels(step)
 
@@ -83,16 +145,16 @@ def cancels(step: RealValue) -> bool:
     return bool(_CANCELS * abs(step.value) < abs(step.operands[-1].value))
 
 
-def blamed(step: RealValue, output: Format, flushes: bool) -> Blame:
+def blamed(trials: Trials, step: RealValue) -> Blame:
     """For a step that is inaccurate."""
-    operation = step.operation
+    operation, output = step.operation, trials.job.output
     assert operation is not None
     if operation.opcode is Opcode.UNDEFINED:
         name = f"{operation.attributes.wording} is undefined"
         return Blame(kinds.UNDEFINED, operation, "a driver may return anything for it", name=name)
     own, real = number(step.local), real_number(step.value)
     if operation.opcode is Opcode.BITCAST and (carried := step.operands[0].carried):
-        is_narrow = abs(own_result(step) - step.value) > 2.0**-output.fraction_bits * abs(
+        is_narrow = abs(_own_result(step) - step.value) > 2.0**-output.fraction_bits * abs(
             step.value
         )
         cause = kinds.NARROW if is_narrow else kinds.ROUNDING_MODE
@@ -103,7 +165,7 @@ def blamed(step: RealValue, output: Format, flushes: bool) -> Blame:
     if not is_float(step):
         what = f"{written(step)} gives {own}, but with unrounded operands {number(step.bits)}"
         return Blame(_past_a_step(step), operation, what)
-    cause, verb = _cause(step, output, flushes)
+    cause, verb = _cause(step, output, trials.job.setting.arithmetic.flushes)
     what = f"{written(step)} gives {own}, where its real value is {real}"
     return Blame(cause, operation, what, name=f"{step_name(operation)} {verb}")
 
@@ -117,7 +179,7 @@ def _past_a_step(step: RealValue) -> kinds.Cause:
 
 def _cause(step: RealValue, output: Format, flushes: bool) -> tuple[kinds.Cause, str]:
     assert step.operation is not None
-    fmt, own, real = get_format(step.local.dtype), own_result(step), step.value
+    fmt, own, real = get_format(step.local.dtype), _own_result(step), step.value
     tiny, attributes = fmt.smallest_normal, step.operation.attributes
     flushes = flushes if attributes.flushes is None else attributes.flushes
     floats = [each for each in step.operands if is_float(each)]

@@ -1,11 +1,14 @@
-"""Steps on integers that lose something: a value that its type cannot hold, or a NaN."""
+"""Integers whose type cannot hold their value."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
 from refimpl.causes import kinds
+from refimpl.causes.lines.bench import Rerun
 from refimpl.causes.lines.blame import Blame, number, real_number
+from refimpl.causes.lines.trials import Failure, Trials
 from refimpl.formats import Format
 from refimpl.ir.evaluators.reals.values import RealValue
 from refimpl.ir.opcodes import Opcode
@@ -15,7 +18,20 @@ _READ_A_SIGN = (Opcode.RESIZE, Opcode.FROM_INT)
 _WORD = 4  # bytes; kernels let a float's bits wrap on purpose
 
 
-def overflows(stored: RealValue, output: Format) -> Iterator[Blame]:
+def blame_integers(trials: Trials, failures: Sequence[Failure]) -> None:
+    """An integer that overflows, if it seldom does so for the elements that pass."""
+
+    def beyond(rerun: Rerun) -> Iterable[Blame]:
+        return _overflows(rerun.stored, trials.job.output) if rerun.stored else ()
+
+    counts = Counter(blame.operation for each in trials.passing for blame in beyond(each))
+    meant = {step for step, count in counts.items() if 4 * count > len(trials.passing)}
+    for failure in failures if trials.passing else ():
+        found = (x for x in beyond(failure.real) if x.operation not in meant)
+        failure.blame = next((x for x in found if trials.is_users(x.operation)), None)
+
+
+def _overflows(stored: RealValue, output: Format) -> Iterator[Blame]:
     """Each step behind an output whose value is beyond its integer type."""
     steps = stored.history()
     # An integer has the sign that it is next read with.
@@ -61,13 +77,3 @@ def _meant(step: RealValue, signed: bool) -> float | None:
 
 def _as_whole(x: RealValue, signed: bool) -> int:
     return int(x.bits.view(f"{'i' if signed else 'u'}{x.bits.itemsize}"))
-
-
-def nan_lost(stored: RealValue) -> Blame | None:
-    """For an output that should be NaN and is not: the first step that rounds a NaN's bits."""
-    for step in stored.history():
-        is_nan = step.carried and step.carried.real is not None and mp.is_nan(step.carried.real)
-        if is_nan and step.opcode in (Opcode.IADD, Opcode.SHR, Opcode.AND):
-            what = "its bits are rounded or cut off as a number's are, and are then no NaN's"
-            return Blame(kinds.NAN_BITS, step.operation, what)
-    return None

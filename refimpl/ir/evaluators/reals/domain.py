@@ -23,6 +23,7 @@ from refimpl.ir.routine import DType, Operation, kind_of, unsigned
 from refimpl.ops.deferred import mp
 
 SUMS = (Opcode.ADD, Opcode.SUB, Opcode.FMA, Opcode.MAD)
+PRODUCTS = (Opcode.MUL, Opcode.FMA, Opcode.MAD)
 ROUNDINGS = 4  # that an accurate step may be off by: a product of rounded operands, and then some
 
 
