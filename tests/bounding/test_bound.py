@@ -126,6 +126,56 @@ def test_an_uncertain_branch_goes_both_ways(tmp_path, choice):
     assert ends(path, 1, op="7 + 0 * x") == (0, 0)
 
 
+@pytest.mark.parametrize("guard", ["u == 1.0 ? x : %s", "1.0 != u ? %s : x", "u > 1.0 ? %s : x"])
+def test_a_guard_keeps_a_value_from_its_branch(tmp_path, guard):
+    quotient, options = "log(u) * x / (u - 1.0)", {"range": "0:1", "rule": "inference"}
+    path = write(tmp_path, ".comp", f"float u = 1.0 + x; outputs[i] = {guard % quotient};")
+    assert refimpl.bound("log1p", kernel=path, count=999, **options).passed
+    path = write(tmp_path, ".comp", f"float u = 1.0 + x; outputs[i] = x == 0.0 ? x : {quotient};")
+    assert refimpl.bound("log1p", kernel=path, count=999, **options).lines[0].kind == "overflow"
+
+
+def test_each_side_of_a_guard_keeps_all_its_values(tmp_path):
+    path = write(tmp_path, ".comp", "float e = exp(x); outputs[i] = e == 1.0 ? 1.0 : e;")
+    assert ends(path, 1e-9, "exp") == ends(
+        write(tmp_path, ".comp", "outputs[i] = exp(x);"), 1e-9, "exp"
+    )
+
+
+def test_the_operands_that_leave_a_step_undefined_are_shown():
+    first = bound("abs", "vulkan", "sqrt(max(x - 1.0, 0.0))", range="0.5:1").lines[0]
+    assert first.evidence.endswith("at x = 1, it gets 0") and "not at 0" in first.fix
+
+
+def test_each_step_of_a_line_has_its_own_inputs():
+    report = bound("tanh", "vulkan", "min(exp(2 * x), 1)", rule="abs:9")
+    assert [(each.name.split(" may")[0], "-3.4" in each.evidence) for each in report.lines[:2]] == [
+        ("exp", False),
+        ("the multiplication", True),
+    ]
+
+
+def test_steps_that_widen_only_together_are_named():
+    report = bound("0 * x", "vulkan", "(1 - exp(-x) * 0.5 - 1) * 1e9", range="200:300")
+    assert [(each.kind, each.matches) for each in report.lines] == [("widest", report.failed)]
+
+
+@pytest.mark.parametrize(("qualifier", "kinds"), [("", ["reordered"]), ("precise", [])])
+def test_a_pass_names_the_line_whose_reordering_might_fail(tmp_path, qualifier, kinds):
+    body = f"{qualifier} float n = (x + 12582912.0) - 12582912.0;\noutputs[i] = n * 2.0;"
+    path = with_controls(write(tmp_path, ".comp", body), ("RoundingModeRTE", 32))
+    report = refimpl.bound("2 * round_even(x)", kernel=path, range="1:99", count=500)
+    assert report.passed
+    assert [(x.kind, x.line) for x in report.lines] == [
+        (kind, line_of(tmp_path / "kernel.comp", "float n")) for kind in kinds
+    ]
+
+
+def test_a_suite_is_refused():
+    with pytest.raises(InputError, match="is a suite"):
+        refimpl.bound(ROOT / "examples/kernels.toml")
+
+
 def test_a_value_that_is_used_twice_errs_once():
     quotient = bound("tanh", "vulkan", "(exp(2 * x) - 1) / (exp(2 * x) + 1)", range="5:40")
     assert quotient.max_ulp > 100  # two calls may err in two ways

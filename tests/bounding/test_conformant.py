@@ -90,6 +90,22 @@ def test_a_dump_fails_just_beyond_the_bound(tmp_path, suffix):
         )
 
 
+def test_mix_may_be_written_either_way():
+    need_compiler(".cl")
+    options = {"expr": "mix(x, 1.0f, 0.3f)", "rule": "conformant", "count": 1500}
+    for device in (POCL, RUSTICL):
+        assert refimpl.run("copy", device=need_device(device), **options).passed
+
+
+def test_a_store_that_fast_maths_drops_is_no_fault_of_the_drivers():
+    need_compiler(".cl")
+    options = {"expr": "(x * 1e25f) * 1e25f", "build_options": "-cl-fast-relaxed-math"}
+    report = refimpl.run(
+        "copy", device=need_device(POCL), inputs=X * 1e-25, rule="conformant", **options
+    )
+    assert [each.kind for each in report.lines] == ["reordered"]
+
+
 def test_a_device_is_held_to_the_subnormals_that_it_reports(tmp_path):
     path, x = write(tmp_path, ".cl", "outputs[i] = x * 2;"), np.float32([1e-40] * 8)
     assert conformant(path, x, 0 * x).passed

@@ -45,6 +45,8 @@ __global__ void k({buffers}, int size) {{
 """,
 }
 TYPES = {"f16": "half", "f32": "float", "f64": "double", "i8": "char", "u8": "uchar"}
+TYPES["bf16"] = "ushort"
+QUANTIZE = {"out_dtype": "i8", "params": {"scale": 2, "zero_point": 3}, "range": "-400:400"}
 
 
 class Fault(NamedTuple):
@@ -223,6 +225,72 @@ FAULTS = {
         if (a == 0.0f && b == 0.0f) y = copysign(2.356191f, a);  // here
         outputs[i] = y;
     """, {}, "ab"),
+    "cancels-in-a-wider-type": Fault("expm1", "ulp:4", "cl cu", """
+        float e = exp(x);
+        double d = e;
+        double h = 0.5 * d;
+        outputs[i] = 2 * (h - 0.5);  // here
+    """, {"range": "-1:1"}),
+    "overflows-before-a-logarithm": Fault("softplus", "ulp:4", "cl comp cu", """
+        float e = exp(x);  // here
+        float s = 1.0f + e;
+        outputs[i] = log(s);
+    """, {"range": "0:200"}),
+    "magnifies-a-rounded-constant": Fault("exp", "ulp:4", "cl comp cu", """
+        float t = x * 1.442695041f;
+        outputs[i] = exp2(t);  // here
+    """, {"range": "-80:80"}),
+    "cancels-in-one-of-two-like-branches": Fault("expm1", "ulp:16", "cl comp cu", """
+        float y;
+        if (fabs(x) < 0.25f) {
+            y = (1.0f + x + x * x * 0.5f) - 1.0f;  // here
+        } else {
+            y = exp(x) - 1.0f;
+        }
+        outputs[i] = y;
+    """, {"range": "-1e-4:1e-4"}),
+    "narrows-beside-a-cancellation-that-is-made-up-for": Fault("log1p", "ulp:8", "cl comp cu", """
+        float u = 1.0f + x;
+        float d = u - 1.0f;
+        float c = as_float(as_int(x / d) & -8192);  // here
+        outputs[i] = log(u) * c;
+    """, {"range": "1e-4:1e-2"}),
+    "quantize-truncates": Fault("quantize", "bits", "cl cu", """
+        float s = x / 2.0f + 3.0f;
+        float c = fmin(fmax(s, -128.0f), 127.0f);
+        outputs[i] = (int)c;  // here
+    """, QUANTIZE),
+    "quantize-wraps": Fault("quantize", "bits", "cl", """
+        float r = rint(x / 2.0f);
+        int q = (int)r + 3;
+        outputs[i] = (char)q;  // here
+    """, QUANTIZE),
+    "quantize-adds-the-zero-point-first": Fault("quantize", "bits", "cl cu", """
+        float s = x / 2.0f;
+        float r = rint(s + 3.0f);  // here
+        outputs[i] = (int)fmin(fmax(r, -128.0f), 127.0f);
+    """, QUANTIZE),
+    "fused-half-is-a-tie-rule": Fault("round_even(2 * x)", "ulp:0", "comp cu", """
+        float s = x * 2.0f + 0.5f;
+        outputs[i] = floor(s);  // here
+    """, {"inputs": np.arange(1, 99, dtype=np.float32) / 4}),
+    "beyond-an-integer": Fault("trunc", "ulp:0", "cl cu", """
+        int k = (int)x;  // here
+        outputs[i] = (float)k;
+    """, {"range": "1:1e20"}),
+    "dequantize-wraps": Fault("dequantize", "bits", "cl", """
+        char d = x - 23;  // here
+        outputs[i] = d * 0.5f;
+    """, {"dtype": "i8", "out_dtype": "f32", "params": {"scale": 0.5, "zero_point": 23}}),
+    "bf16-rounding-loses-nan": Fault("cast", "bits", "cl", """
+        uint u = as_uint(x);
+        u += 0x7fff + (u >> 16 & 1);  // here
+        outputs[i] = u >> 16;
+    """, {"out_dtype": "bf16"}),
+    "a-wrong-constant-that-also-overflows": Fault("tanh", "ulp:4,abs:1e-6", "cl comp cu", """
+        float E = exp(20.0f * x);
+        outputs[i] = (E - 1.0f) / (E + 1.0f);
+    """, {"range": "0.01:5"}),
 }  # fmt: skip
 CASES = [(name, each) for name, fault in FAULTS.items() for each in fault.languages.split()]
 

@@ -130,3 +130,72 @@ def test_a_kernel_that_the_interpreter_refuses_still_gets_its_verdict(tmp_path):
     assert any(
         note.startswith("No line is named") and "barrier" in note.lower() for note in report.notes
     )
+
+
+@pytest.mark.parametrize(
+    ("body", "kind"),
+    [
+        ("float y;\nif (x > 0.0f) y = x;\noutputs[i] = y + 1.0f;", "uninitialised"),
+        ("float t[2] = {1.0f, 2.0f};\noutputs[i] = t[(int)x & 3];", "out-of-bounds"),
+    ],
+)
+def test_a_driver_is_not_blamed_for_what_the_language_forbids(tmp_path, body, kind):
+    path, x = write(tmp_path, ".cl", body), np.float32([-2, -1, 0, 1] * 16)
+    at = (kind, line_of(path, "outputs[i] ="))
+    report = run("exp", need_device(POCL), kernel=path, inputs=x, count=None)
+    assert found(report) == [(x.kind, x.line) for x in report.explanations] == [at]
+    report = refimpl.compare("copy", x, x * 9, kernel=path, rule="conformant")
+    assert found(report) == [at]
+    assert (report.passed, report.failed, report.faults[0].kind) == (False, 0, kind)
+
+
+def test_a_dump_may_be_another_kernels(tmp_path):
+    path, x = write(tmp_path, ".cl", "outputs[i] = exp(x);"), np.float32([0, 1])
+    (first,) = refimpl.explain("exp", x, np.float32([1, 3]), kernel=path).lines
+    assert first.kind == "driver-fault" and "either another kernel" in first.name
+    assert "at x = 1 it is 3, where 2.7182813 to 2.7182825 is allowed" in first.evidence
+
+
+def test_a_reordering_is_the_cause_and_no_line_is_blamed(tmp_path):
+    body = """float n = (x * 1.442695 + 12582912.0) - 12582912.0;
+        float r = x - n * 0.693359375 + n * 2.12194440e-4;
+        outputs[i] = ldexp(exp(r), int(n));"""
+    path = write(tmp_path, ".comp", body)
+    report = run("exp", need_device(LAVAPIPE), kernel=path, range="1:9", rule="rel:1e-4")
+    (first,) = report.explanations
+    assert (first.kind, first.line) == ("within-rights", None)
+    assert first.evidence.endswith(f"another order at kernel.comp:{line_of(path, 'float n')}")
+
+
+def test_a_vector_that_is_cut_to_bf16_is_blamed_at_its_store(tmp_path):
+    body = """vec2 v = exp(vec2(uintBitsToFloat(x << 16), uintBitsToFloat(x & 0xffff0000u)));
+        outputs[i] = floatBitsToUint(v.x) >> 16 | floatBitsToUint(v.y) & 0xffff0000u;"""
+    path = write(tmp_path, ".comp", body, type="uint")
+    report = run("exp", kernel=path, dtype="bf16", width=2, range="0.5:4", rule="ulp:0.6")
+    assert found(report) == [("rounding-mode", line_of(path, ">> 16"))]
+
+
+def test_a_branch_that_would_mend_a_formula_is_mentioned(tmp_path):
+    body = "if (x < 0.5) outputs[i] = x - x * x * x / 3.0;\nelse outputs[i] = tanh(x);"
+    path = write(tmp_path, ".comp", body)
+    (only,) = run("tanh", kernel=path, range="0.2:1").lines
+    assert only.kind == "formula-differs"
+    assert f"< 0.5 in kernel.comp:{line_of(path, 'x < 0.5')} goes the other way" in only.evidence
+
+
+@pytest.mark.parametrize("suffix", [".cl", ".comp"])
+@pytest.mark.parametrize(
+    ("body", "line", "quoted"),
+    [
+        ("\n#line 50\nfloat e = exp(x);\noutputs[i] = e - 1.0f;", 51, "outputs[i] = e - 1.0f;"),
+        ("\n#line 50\nfloat e = exp(x);\n#line 50\noutputs[i] = e - 1.0f;", 50, ""),
+    ],
+)
+def test_the_quote_follows_a_line_directive(tmp_path, suffix, body, line, quoted):
+    first = run("expm1", kernel=write(tmp_path, suffix, body), range="-1:1").lines[0]
+    assert (first.line, first.source) == (line, quoted)
+
+
+def test_an_operator_alone_is_quoted_with_its_operands(tmp_path):
+    path = write(tmp_path, ".cl", "outputs[i] =\nexp(x)\n-\n1.0f;")
+    assert run("expm1", kernel=path, range="-1:1").lines[0].source == "exp(x) - 1.0f;"
