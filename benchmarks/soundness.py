@@ -111,7 +111,7 @@ class Kernel(NamedTuple):
     build_options: str | None = None
 
     def reordering(self) -> "Kernel":
-        flags = "-cl-fast-relaxed-math" if self.name.endswith(".cl") else None
+        flags = "-cl-fast-relaxed-math -cl-std=CL3.0" if self.name.endswith(".cl") else None
         return self._replace(source=self.source.replace("precise ", ""), build_options=flags)
 
 

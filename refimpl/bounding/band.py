@@ -103,6 +103,10 @@ class Band:
     def may_reorder(self) -> bool:
         return self.api == "vulkan" or self._latitude().is_relaxed
 
+    @property
+    def is_unpromised(self) -> bool:
+        return self._latitude().is_unpromised
+
     @cached_property
     def _launches(self) -> list[Launched]:
         """An input that does not count becomes 1, so that it cannot make a loop endless."""

@@ -25,7 +25,7 @@ _KEEP_FINITE = (
 )
 _KINDS = {
     Why.OVERFLOW: ("overflow", _KEEP_FINITE),
-    Why.NOT_FINITE: ("undefined", "keep infinities and NaN out of it, or declare float controls"),
+    Why.NOT_FINITE: ("undefined", "keep infinities and NaN out of it"),
     Why.OUTSIDE: ("undefined", "keep those operands from it, or select the result for them"),
     Why.UNDEFINED: ("undefined", "test for those operands first, and select the result for them"),
     Why.UNPROMISED: (
@@ -67,6 +67,9 @@ def openings(band: Band, cause: Array, *groups: Array) -> Iterator[Explanation]:
         if why in (Why.OUTSIDE, Why.UNDEFINED):
             evidence += _example(band, elements, cause)
             fix += _DOMAINS.get(operation.name, "") * (why is Why.OUTSIDE and band.api == "vulkan")
+        if why is Why.UNPROMISED and band.is_unpromised:
+            options = " ".join((*band.device.build_options, "-cl-std=CL2.0"))
+            fix = f"in OpenCL C 1.x, fast maths has no bounds; build with '{options}'"
         yield key[0].explanation(kind, key[1], evidence, fix, elements.size)
 
 

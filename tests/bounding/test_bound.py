@@ -107,6 +107,14 @@ def test_a_native_function_never_passes():
     assert (report.failed, report.lines[0].kind) == (report.checked, "unbounded")
 
 
+def test_fast_maths_has_bounds_only_from_opencl_c_2():
+    options = {"range": "0.5:1", "rule": "ulp:5", "build_options": "-cl-fast-relaxed-math"}
+    first = bound("exp", "opencl", "exp(x)", **options).lines[0]
+    assert first.kind == "unbounded" and "-cl-std=CL2.0" in first.fix
+    options["build_options"] += " -cl-std=CL3.0"
+    assert bound("exp", "opencl", "exp(x)", **options).passed
+
+
 def test_an_undefined_value_that_is_not_chosen_does_no_harm():
     assert bound("abs", "vulkan", "x < 0 ? -x : sqrt(x * x)", range="-9:-1").passed
 

@@ -90,6 +90,15 @@ def test_a_dump_fails_just_beyond_the_bound(tmp_path, suffix):
         )
 
 
+def test_a_product_with_a_root_may_become_a_quotient(tmp_path):
+    path = write(tmp_path, ".cl", "outputs[i] = x * rsqrt(x + 5.0f);")
+    x, options = np.float32([4]), "-cl-fast-relaxed-math -cl-std=CL3.0"
+    for steps, counts in ((4, (0, 1)), (40, (1, 0))):
+        y = ((x / 3).view(np.int32) + steps).view(np.float32)
+        report = conformant(path, x, y, build_options=options)
+        assert (report.failed, report.unjudged) == counts
+
+
 def test_mix_may_be_written_either_way():
     need_compiler(".cl")
     options = {"expr": "mix(x, 1.0f, 0.3f)", "rule": "conformant", "count": 1500}

@@ -22,7 +22,7 @@ from refimpl.judge.rules.bounds import (
     Within,
     absolute,
 )
-from refimpl.judge.rules.opencl import RELAXING_OPTIONS, OpenCLRule
+from refimpl.judge.rules.opencl import RELAXING_OPTIONS, OpenCLRule, promises_the_relaxed_table
 from refimpl.judge.rules.specification import Specification
 from refimpl.judge.rules.vulkan import VulkanRule
 from refimpl.ops import Call
@@ -67,6 +67,8 @@ class ApiLatitude:
     def __init__(self, device: DeviceInfo, *, contracts: bool = True, flushes: bool = True) -> None:
         self._is_vulkan, self._contracts, self._flushes = device.api == "vulkan", contracts, flushes
         self.is_relaxed = not set(RELAXING_OPTIONS).isdisjoint(device.build_options)
+        # Intel's driver, for one, then calls its native functions.
+        self.is_unpromised = self.is_relaxed and not promises_the_relaxed_table(device)
         self._rule: Specification = VulkanRule()
         if not self._is_vulkan:
             self._rule = OpenCLRule("opencl", device.embedded, self.is_relaxed)
@@ -95,6 +97,8 @@ class ApiLatitude:
             fuses = self._contracts or self.is_relaxed or opcode is Opcode.MAD
             licence = replace(self._as_built_in(licence, operation, fmt), fuses=fuses)
             licence = replace(licence, reorders=self.is_relaxed)
+            if self.is_unpromised and opcode in (Opcode.CALL, Opcode.DIV, Opcode.SQRT):
+                licence = replace(licence, is_unbounded=True)
         if self._flushes or licence.must_flush:
             return licence
         return replace(licence, flushes_operands=False, flushes_results=False)

@@ -173,8 +173,7 @@ class OpenCLRule(Specification):
             return []
         # The API fixes this form of a device's version, and makes 1.x the default language.
         supported = re.match(r"OpenCL (\d+)\.", device.version)
-        asked = [each for each in device.build_options if each.startswith("-cl-std=CL")]
-        if supported is None or (asked and not asked[-1].startswith("-cl-std=CL1.")):
+        if supported is None or promises_the_relaxed_table(device):
             return []
         caveat = "not promised below OpenCL C 2.0, and this"
         if supported[1] == "1":
@@ -238,3 +237,9 @@ def _either_zero(op: Op, is_embedded_f32: bool) -> Where | None:
     if op.name in BASIC and is_embedded_f32:
         return lambda xs, truth: np.signbit(truth.value)
     return either_zero(op)
+
+
+def promises_the_relaxed_table(device: DeviceInfo) -> bool:
+    """Whether its kernel was built as OpenCL C 2.0 or later."""
+    asked = [each for each in device.build_options if each.startswith("-cl-std=CL")]
+    return bool(asked) and not asked[-1].startswith("-cl-std=CL1.")

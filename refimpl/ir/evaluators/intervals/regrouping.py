@@ -16,6 +16,7 @@ from refimpl.ir.evaluators.intervals.values import Chain, Interval
 from refimpl.ir.opcodes import Opcode
 
 _ROUNDINGS_IN_A_QUOTIENT = 3
+_ROUNDINGS_IN_A_ROOT = np.full(1, 3)
 
 
 def regrouped(move: Move, result: Interval, *operands: Interval) -> Interval:
@@ -23,6 +24,8 @@ def regrouped(move: Move, result: Interval, *operands: Interval) -> Interval:
     opcode, chains = move.operation.opcode, [x.own_chain for x in operands]
     if opcode in (Opcode.NEG, Opcode.ABS):
         return result._replace(chain=operands[0].chain)
+    if move.operation.name in ("sqrt", "rsqrt"):  # as when a * rsqrt(b) becomes a / sqrt(b)
+        return result._replace(chain=result.own_chain._replace(steps=_ROUNDINGS_IN_A_ROOT))
     if opcode in (Opcode.ADD, Opcode.SUB):
         chain = _sum(*chains)
     elif opcode is Opcode.MUL:
