@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -10,7 +10,9 @@ from refimpl.api.choices import Choices, RuleChoice
 from refimpl.api.targets import Problem
 from refimpl.bits import Array
 from refimpl.bounding.band import APIS, Band
+from refimpl.bounding.builds import as_built_on, doubts
 from refimpl.bounding.conformance import Conformance
+from refimpl.bounding.findings import widest
 from refimpl.causes import kinds
 from refimpl.causes.lines.finding import is_wrong, lines_at_fault, on_the_interpreter
 from refimpl.device_kinds import DEVICE_KINDS
@@ -18,6 +20,7 @@ from refimpl.errors import InputError, RefimplError
 from refimpl.harness import Program
 from refimpl.harness.devices.interp.program import InterpProgram, interpretable
 from refimpl.harness.replay import Replay, SourceLine
+from refimpl.harness.step_names import step_name
 from refimpl.judge import FIRST_FAILURE, Code, Explanation, Report, Subject, Terms
 from refimpl.judge.engine import assess
 from refimpl.judge.phrasing import inputs_text
@@ -63,7 +66,7 @@ class AskedSource:
         self, setting: Setting, inputs: Sequence[Array], layout: Layout, halves: bool = False
     ) -> Replay:
         call, choices = self._problem.call.on_a_device(), self._choices
-        job = choices.kernel.job(call, setting, choices.model.compute)
+        job = as_built_on(choices.kernel.job(call, setting, choices.model.compute), self._device)
         if self._compiled is None or self._compiled.flags != job.flags:
             self._compiled = interpretable(job, self._language)
         return Replay(replace(job, halves_mediump=halves), self._compiled, inputs, layout)
@@ -79,7 +82,8 @@ class AskedSource:
                 f"{replay.program.source.name} is not in the language of the device that gave "
                 "these outputs, so rule conformant cannot apply"
             )
-        return Conformance(Band(replay, self._device, gives_up=True))
+        find_doubts = list if self._is_interpreted else partial(doubts, replay, self._device)
+        return Conformance(Band(replay, self._device, gives_up=True), find_doubts)
 
     def with_conformant(self, rules: RuleChoice) -> RuleChoice:
         """The rules, with `conformant` told of this kernel. If there is none, it will refuse."""
@@ -164,11 +168,15 @@ class AskedSource:
         if (codes[fails] == Code.UNJUDGED).any() and conformance.is_unfollowed(inputs):
             return _finding(kinds.ONLY_ON_THE_DEVICE, passes, count)
         moved = conformance.reordered(terms.conditions, output, fails)
+        if moved and moved == conformance.doubts:
+            return _finding(kinds.ONLY_ON_THE_DEVICE, f"{passes}, but {moved[0].name}", count)
         if moved and 2 * moved[0].matches > count:
             place = SourceLine(moved[0].file, moved[0].line)
             evidence = f"{passes}; the device's results may be those of another order at {place}"
             return _finding(kinds.REORDERED, evidence, count)
         evidence = f"{passes}, but its source allows the driver's results too"
+        if found := widest(conformance.band, np.flatnonzero(fails)[count // 2]):
+            evidence += f", chiefly through {step_name(found[1])} at {found[0]}"
         return _finding(kinds.WITHIN_RIGHTS, evidence, count)
 
     def _broken(self, conformance: Conformance, output: Array, where: Array) -> Explanation:

@@ -5,11 +5,13 @@ from typing import Unpack
 
 import numpy as np
 
+from refimpl.api.choices import Choices
 from refimpl.api.options import RunOptions, parse
 from refimpl.api.suite_file import is_suite
-from refimpl.api.targets import Target, from_target
+from refimpl.api.targets import Problem, Target, from_target
 from refimpl.bits import Array
 from refimpl.bounding.band import APIS, Band, refuse_cuda
+from refimpl.bounding.builds import other_builds, unknown_macros
 from refimpl.bounding.verdict import judge_band
 from refimpl.causes.kinds import STEPWISE
 from refimpl.causes.lines.finding import is_wrong, lines_at_fault
@@ -59,18 +61,30 @@ def bound(target: Target, /, *, api: str | None = None, **options: Unpack[RunOpt
     job = replace(choices.kernel.job(call, Setting(), choices.model.compute), halves_mediump=True)
     refuse_cuda(source := interpretable(job, _LANGUAGES.get(api or "", "")))
     replay = Replay(job, source, problem.inputs, problem.layout)
+    report = _bounded(replay, problem, choices, api)
+    for sort, build in other_builds(replay) if report.passed else ():
+        if not (other := _bounded(build, problem, choices, api)).passed:
+            note = f"This is for a device {sort}, which builds the source as other code."
+            return replace(other, notes=(note, *other.notes))
+    return report
+
+
+def _bounded(replay: Replay, problem: Problem, choices: Choices, api: str | None) -> Report:
+    job, name = replay.job, replay.program.source.name
     if api not in (None, own := APIS[replay.language]):
-        raise InputError(f"{source.name} is {_NAMES[own]}, so its API is {own}, not {api}")
+        raise InputError(f"{name} is {_NAMES[own]}, so its API is {own}, not {api}")
     is_embedded = any(rule.name == "opencl-embedded" for rule in choices.rules.rule)
     band = Band(replay, replace(any_device(own), embedded=is_embedded))
     device = replace(band.device, interface=job.interface.name)
-    terms = replace(problem, call=call, reference=Reference()).terms(choices.rules, device)
+    problem = replace(problem, call=problem.call.on_a_device(), reference=Reference())
+    terms = problem.terms(choices.rules, device)
     terms = replace(terms, conditions=replace(terms.conditions, finite_only=band.api == "vulkan"))
     # Faults of memory and of the call do not depend on the arithmetic, so one run shows them.
     outcome = replay.program.run(problem.inputs, replay.layout)
     faults = [each for each in outcome.faults if each.kind != UNDEFINED]
     output = replay.layout.view(outcome.output).reshape(-1)
     found = [] if faults else _at_fault_anyway(band, terms, output)
+    found += unknown_macros(replay)
     return judge_band(band, terms, faults, found, problem.given.notes)
 
 

@@ -1,6 +1,6 @@
 """Holding a device's outputs to a kernel's band, and saying why some could not be."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -21,10 +21,13 @@ from refimpl.literals import decimal
 
 
 class Conformance:
-    """A band by its inputs. Where those repeat, whatever is allowed in one place is in all."""
+    """A band by its inputs. Where those repeat, whatever is allowed in one place is in all.
 
-    def __init__(self, band: Band) -> None:
-        self.band, self.api = band, band.api
+    With any `doubts` that the device ran this very code, no output fails.
+    """
+
+    def __init__(self, band: Band, find_doubts: Callable[[], list[Explanation]]) -> None:
+        self.band, self.api, self._find_doubts = band, band.api, find_doubts
         self.rule = Conformant(self)
         self._keys, self._places = np.unique(_keys(band.replay.operands), return_inverse=True)
 
@@ -34,9 +37,13 @@ class Conformance:
 
     @cached_property
     def _regrouped(self) -> Interval:
-        if self.broken_rules:
+        if self.broken_rules or self.doubts:
             return self._in_order._replace(cause=np.full(1, LEFT_OUT))
         return self._by_inputs(self.band.regrouped)
+
+    @cached_property
+    def doubts(self) -> list[Explanation]:
+        return self._find_doubts()
 
     @cached_property
     def broken_rules(self) -> list[Explanation]:
@@ -81,7 +88,7 @@ class Conformance:
             return np.asarray((found.cause > 0) | is_among(output[elements], found))
 
         evidence = "source order cannot give the device's result, but another order might"
-        return list(reordered(self.band, moved, evidence, holds_it))
+        return self.doubts or list(reordered(self.band, moved, evidence, holds_it))
 
     def unjudged(self, conditions: Conditions, output: Array) -> Iterator[Explanation]:
         """The lines because of which the rule says nothing of some of these elements."""

@@ -31,6 +31,7 @@ _NOT_MODELLED = {
     "opencl": (
         "reordering under -cl-unsafe-math-optimizations or -cl-fast-relaxed-math",
         "the embedded profile, unless the rule is opencl-embedded",
+        "macros that a driver defines, but for its version, f64 and f16",
         "a mad that is worse than a product and a sum",
     ),
 }

@@ -30,7 +30,8 @@ _ARGUMENT_TYPES = "--preserve-ocl-kernel-arg-type-metadata-through-string"
 def compile_opencl(source: Path, flags: Flags, *, timeout: float = DEFAULT_TIMEOUT) -> bytes:
     """SPIR-V with lines and the kernels' argument lists, each contractible site kept as `mad`."""
     clang, translator = _clang_and_translator(flags.compiler)
-    command = [clang, *_MODE, *flags.forced_includes(), str(resolved(source)), *flags.arguments()]
+    command = [clang, *_MODE, *flags.features, *flags.forced_includes(), str(resolved(source))]
+    command += flags.arguments()
     with reading(source, *flags.preamble):
         bitcode = build(command, source, timeout)
     with tempfile.TemporaryDirectory(prefix="refimpl-") as folder:

@@ -38,6 +38,7 @@ class Flags:
     preamble: tuple[Path, ...] = ()  # files that are read before the kernel's own text
     sources: tuple[Path, ...] = ()  # more C or C++ files, to be linked with the kernel
     compiler: str | None = None  # a program's name or path; None is the first that is found
+    features: tuple[str, ...] = ()  # clang's options that stand for an OpenCL device's own
 
     def arguments(self) -> list[str]:
         return [

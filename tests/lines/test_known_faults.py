@@ -287,6 +287,23 @@ FAULTS = {
         u += 0x7fff + (u >> 16 & 1);  // here
         outputs[i] = u >> 16;
     """, {"out_dtype": "bf16"}),
+    "zero-point-overflows": Fault("quantize", "bits", "cl", """
+        int q = convert_int_sat_rte(x / 2.0f);
+        q += 3;  // here
+        outputs[i] = clamp(q, -128, 127);
+    """, QUANTIZE | {"range": "finite"}),
+    "a-series-cancels": Fault("exp", "ulp:64", "cl comp", """
+        float term = 1.0f, sum = 1.0f;
+        for (int k = 1; k < 50; k++) {
+            term *= x / k;
+            sum += term;  // here
+        }
+        outputs[i] = sum;
+    """, {"range": "-9:-5"}),
+    "cut-to-bf16": Fault("cast", "bits", "cl", """
+        uint u = as_uint(x * 1.0f);
+        outputs[i] = u >> 16;  // here
+    """, {"out_dtype": "bf16", "range": "1:9"}),
     "a-wrong-constant-that-also-overflows": Fault("tanh", "ulp:4,abs:1e-6", "cl comp cu", """
         float E = exp(20.0f * x);
         outputs[i] = (E - 1.0f) / (E + 1.0f);

@@ -199,3 +199,19 @@ def test_the_quote_follows_a_line_directive(tmp_path, suffix, body, line, quoted
 def test_an_operator_alone_is_quoted_with_its_operands(tmp_path):
     path = write(tmp_path, ".cl", "outputs[i] =\nexp(x)\n-\n1.0f;")
     assert run("expm1", kernel=path, range="-1:1").lines[0].source == "exp(x) - 1.0f;"
+
+
+@pytest.mark.parametrize(
+    ("op", "expr", "range", "kind"),
+    [
+        ("log", "__logf(x)", "0.5:2", "approximation"),
+        ("tanh", "tanhf(0.5f * (x + x))", "0.5:2", "approximation"),
+        ("sqrt", "sqrtf(x)", "-1e-39:1e-39", "subnormals"),
+    ],
+)
+def test_a_fast_instruction_is_blamed_for_its_own_error(op, expr, range, kind):
+    need_module("cuda.bindings")
+    report = run(
+        op, "interp:cuda", expr=expr, range=range, rule="ulp:4", build_options="--use_fast_math"
+    )
+    assert found(report) == [(kind, 1)]

@@ -11,11 +11,10 @@ from refimpl.bits import Array
 from refimpl.formats import get_format
 from refimpl.harness.replay import NO_ELEMENT, Launched, Replay
 from refimpl.ir.evaluators.numpy.launch import Watcher
-from refimpl.ir.evaluators.paths.walk import Walk
+from refimpl.ir.evaluators.paths.walk import Walk, cast_at
 from refimpl.ir.evaluators.reals.domain import Reals, Trail, lifted
 from refimpl.ir.evaluators.reals.functions import rounded
 from refimpl.ir.evaluators.reals.values import RealValue
-from refimpl.ir.opcodes import PLAIN, Opcode
 from refimpl.ir.routine import Operation
 from refimpl.judge import FIRST_FAILURE, Terms
 
@@ -90,8 +89,9 @@ class Bench:
         for stored in filter(launched.is_output, walk.run()):
             value, cell = stored.value, stored.cell
             if self._fmt.is_float and cell.dtype == self._fmt.uint and stored.origins.size:
-                cast = Operation(Opcode.BITCAST, (), None, PLAIN, cell.store.site)
-                value = domain.apply(cast, self._fmt.dtype, stored.origins, value)
+                value = domain.apply(
+                    cast_at(cell.store.site), self._fmt.dtype, stored.origins, value
+                )
             values = np.broadcast_to(lifted(value), stored.origins.shape)
             for place in range(stored.cell.dtype.itemsize // size):
                 offsets = stored.cell.offsets[stored.origins] + place * size

@@ -59,7 +59,8 @@ def _other_choices(trail: Trail) -> Iterator[Change]:
 def _choice_blamed(step: RealValue, before: Rerun, after: Rerun, is_test: bool) -> Blame | None:
     """For a choice whose other way passes, unless what it chose has arithmetic of its own."""
     assert step.operation and before.stored and after.stored
-    what = f"{written(step)} gives {number(step.bits)}; the other way, the element passes"
+    chosen = number(step.bits, step.operation.attributes.signed)
+    what = f"{written(step)} gives {chosen}; the other way, the element passes"
     floats = [x.value for x in step.operands if is_float(x)]
     if any(map(mp.is_nan, floats)):
         return Blame(

@@ -59,12 +59,13 @@ def lines_at_fault(replay: Replay, terms: Terms, output: Array, codes: Array) ->
 
 
 def _as_written(replay: Replay, terms: Terms, codes: Array) -> _Found | None:
-    """None unless the same elements fail."""
+    """None unless the same elements fail, and can be followed."""
     with suppress(RefimplError):
         if written := replay.as_written():
             output, again = on_the_interpreter(written, terms, codes)
             if is_wrong(again).sum() >= (1 - _SLIGHT) * is_wrong(codes).sum():
-                return _inquest(written, terms, output, again)
+                found = _inquest(written, terms, output, again)
+                return found if any(each.blame for each in found[-1]) else None
     return None
 
 

@@ -11,12 +11,13 @@ from typing import Any
 import numpy as np
 
 from refimpl.causes import kinds
+from refimpl.causes.lines.bench import Rerun
 from refimpl.causes.lines.blame import Blame, number, real_number, written
 from refimpl.causes.lines.trials import ADDS_UP, Change, Failure, Trials, apart
 from refimpl.formats import Format, get_format
 from refimpl.harness.step_names import step_name
 from refimpl.ir.evaluators.reals.domain import ROUNDINGS, SUMS, Trail, has_overflowed, without_half
-from refimpl.ir.evaluators.reals.functions import WAY_OF, as_real
+from refimpl.ir.evaluators.reals.functions import WAY_OF, as_real, called
 from refimpl.ir.evaluators.reals.values import RealValue
 from refimpl.ir.opcodes import COMPARISONS, Opcode
 from refimpl.ops.deferred import mp
@@ -60,12 +61,28 @@ def blame_inaccuracy(trials: Trials, failures: Sequence[Failure]) -> None:
         elif real.passes:
             what = f"real numbers give {real.output:.9g}, and the kernel {failure.got:.9g}"
             failure.blame = Blame(kinds.STEPWISE, what=what, name=ADDS_UP)
+            failure.blame = _cancels_in_a_loop(real) or failure.blame
             made_up = (y for x, y in tried if y.passes and _magnifies(x))
             if not real.values and (base := next(made_up, None)):
                 failure.real = base
                 again.append(failure)
     if again:
         blame_inaccuracy(trials, again)
+
+
+def _cancels_in_a_loop(real: Rerun) -> Blame | None:
+    """A sum of many terms may shrink too gradually for any one of its steps to cancel."""
+    assert real.stored is not None
+    peaks, goes_on = dict[RealValue, Any](), set[RealValue]()
+    for step in (x for x in real.stored.history() if x.opcode in SUMS):
+        earlier = [x for x in step.operands if x.operation is step.operation]
+        peaks[step] = max([abs(step.value), *map(peaks.__getitem__, earlier)])
+        goes_on.update(earlier)
+    for step, peak in peaks.items():
+        if step not in goes_on and peak > _ALIKE * abs(step.value):
+            what = f"the sum reaches {real_number(peak)}, and ends at {real_number(step.value)}"
+            return Blame(kinds.CANCELLATION, step.operation, what, True, "the loop's sum cancels")
+    return None
 
 
 def blame_lost(trials: Trials, failures: Sequence[Failure]) -> None:
@@ -114,7 +131,8 @@ def _inaccurate(trail: Trail, output: Format) -> Iterator[RealValue]:
             yield from [step] * bool(step.local != step.bits)
             continue
         own, real = _own_result(step), step.value
-        if own == real or mp.is_nan(real) or step.opcode is Opcode.SELECT or step.grain:
+        is_nan = mp.is_nan(real) and (mp.is_nan(own) or not _is_approximate(step))
+        if own == real or is_nan or step.opcode is Opcode.SELECT or step.grain:
             continue
         precision = max(get_format(step.local.dtype).precision, output.precision)
         is_lossy = step.opcode in (Opcode.CONVERT, Opcode.FROM_INT, *WAY_OF)
@@ -177,13 +195,19 @@ def _past_a_step(step: RealValue) -> kinds.Cause:
     return kinds.HALF_ADDED if adds_half and is_whole else kinds.PAST_A_STEP
 
 
+def _is_approximate(step: RealValue) -> bool:
+    """As NVIDIA's special functions are. They also take subnormals for zero."""
+    assert step.operation is not None
+    return step.opcode is Opcode.CALL and "." in step.operation.name
+
+
 def _cause(step: RealValue, output: Format, flushes: bool) -> tuple[kinds.Cause, str]:
     assert step.operation is not None
     fmt, own, real = get_format(step.local.dtype), _own_result(step), step.value
     tiny, attributes = fmt.smallest_normal, step.operation.attributes
     flushes = flushes if attributes.flushes is None else attributes.flushes
     floats = [each for each in step.operands if is_float(each)]
-    if flushes and any(
+    if (flushes or _is_approximate(step)) and any(
         0 < abs(as_real(x.bits)) < get_format(x.bits.dtype).smallest_normal for x in floats
     ):
         return kinds.FLUSH, "takes a subnormal for zero"
@@ -195,6 +219,10 @@ def _cause(step: RealValue, output: Format, flushes: bool) -> tuple[kinds.Cause,
         return _past_a_step(step), "is given a rounded value"
     if step.opcode is Opcode.CONVERT and fmt is output and attributes.rounding != "rte":
         return kinds.ROUNDING_MODE, f"does not round to the nearest {fmt}"
+    if _is_approximate(step):
+        exact = called(attributes.name, *(as_real(x.bits) for x in floats))
+        if exact is not None and abs(own - exact) > abs(exact - real):
+            return kinds.APPROXIMATION, "is only approximate"
     is_near_one = attributes.name.startswith(("log", "sfu.lg2", "lg2")) and abs(real) < 0.5
     if cancels(step) or is_near_one:
         return kinds.CANCELLATION, "cancels" if cancels(step) else "is given a rounded value near 1"

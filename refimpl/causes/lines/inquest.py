@@ -31,9 +31,9 @@ _SEARCHES = (  # in order, each of the elements that are still without blame
     blame_constants,
     blame_rounding,
     blame_ties,
+    blame_integers,
     blame_choice,
     blame_lost_nan,
-    blame_integers,
 )
 
 

@@ -7,6 +7,7 @@ on NumPy, the earliest block that has lanes waiting always runs next.
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -37,6 +38,12 @@ _UNCERTAIN_ROUND = 500  # steps; such a loop seldom ends, and each round splits 
 _SCOUT_AT = 100  # at this fraction of the step limit
 # These only find faults, which a run on bits does.
 _CHECKS = (Opcode.CHECK, Opcode.MARK_UNSET, Opcode.FORGET)
+
+
+@lru_cache(1 << 10)
+def cast_at(site: Site) -> Operation:
+    """What a load or a store does to a value of another type. It is the same one in every run."""
+    return Operation(Opcode.BITCAST, (), None, PLAIN, site)
 
 
 class Route:
@@ -184,8 +191,7 @@ class Walk:
     def _as_type(self, value: Lanes, have: DType, want: DType, site: Site, path: _Path) -> Lanes:
         if have == want:
             return value
-        cast = Operation(Opcode.BITCAST, (), None, PLAIN, site)
-        return self._domain.apply(cast, want, self._origins[path.lanes], value)
+        return self._domain.apply(cast_at(site), want, self._origins[path.lanes], value)
 
     def _at_launch(self, segment: int, offsets: Array, dtype: DType) -> Lanes:
         """What was there before any store."""

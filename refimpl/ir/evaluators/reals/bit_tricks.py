@@ -97,7 +97,7 @@ def meant(bits: Any, carried: Carried | None, fmt: Format) -> Any:
         return own
     if carried.power is None:
         real = mp.copy_sign(carried.real, own)
-        is_near = abs(real - own) <= _NEAR * max(abs(own), fmt.smallest_normal)
+        is_near = abs(real - own) < _NEAR * max(abs(own), fmt.smallest_normal)
         # It may also be too large or too small for the type, and so have become all of this.
         is_beyond = (
             abs(real) > fmt.largest
