@@ -1,8 +1,13 @@
 """Rows for `bound` and for the line at fault, beside a run of the kernel on the interpreter."""
 
+import tempfile
+from dataclasses import replace
 from functools import partial
+from itertools import product
+from pathlib import Path
 from unittest import mock
 
+import planted_faults
 from measuring import ROOT, best_of, cores, time_row
 
 import refimpl
@@ -35,6 +40,23 @@ def bound(options):
         yield time_row(f"`bound`, {name}", ours, "`run`", theirs)
 
 
+def bound_of_sound_kernels(options):
+    """Those of planted_faults.toml. A pass takes longer, as other orders and builds are tried."""
+    rows = []
+    for (name, kernel), language in product(planted_faults.KERNELS.items(), ("comp", "cl")):
+        with tempfile.TemporaryDirectory() as folder, cores(1):
+            path = Path(folder, f"{name}.{language}")
+            path.write_text(planted_faults.spell(name, language, planted_faults.lines_of(name)))
+            given = {"kernel": path, "rule": "inference", "params": kernel.get("params", {})}
+            op = kernel.get("op", name)
+            run = partial(refimpl.run, op, device="interp", **given)
+            ours, theirs = best_of(2, partial(refimpl.bound, op, **given), run)
+        rows.append(time_row(f"`bound`, {path.name}", ours, "`run`", theirs))
+    rows.sort(key=lambda row: row.figure)
+    for which, row in (("median", rows[len(rows) // 2]), ("slowest", rows[-1])):
+        yield replace(row, work=f"{row.work}, the {which} of {len(rows)}")
+
+
 def line(options):
     """What a run with explanations takes beyond one that looks for known causes alone."""
     for name, run, _ in _kernels():
@@ -50,4 +72,4 @@ def line(options):
         yield time_row(f"Finding the line, {name}", whole - without, "`run`", plain)
 
 
-BENCHMARKS = {"bound": bound, "line": line}
+BENCHMARKS = {"bound": bound, "bound-sound": bound_of_sound_kernels, "line": line}

@@ -16,7 +16,10 @@ def output_of(name, *arguments):
     return done.stdout
 
 
-@pytest.mark.parametrize("name", ["digests", "formulas", "random_kernels", "run", "worst_errors"])
+@pytest.mark.parametrize(
+    "name",
+    ["digests", "formulas", "planted_faults", "random_kernels", "run", "soundness", "worst_errors"],
+)
 def test_it_starts(name):
     assert output_of(f"{name}.py", "--help").startswith(f"usage: {name}.py")
 
