@@ -200,7 +200,7 @@ FAULTS = {
         outputs[i] = steps * unit;
     """, {"out_dtype": "f16", "params": {"rounding": "rtz"}, "range": "1e-6:60000"}),
     "pow-loses-its-sign": Fault("pow", "ulp:64", "cl comp", """
-        float l = log2(fabs(a));
+        float l = log2(fabs(a));  // here
         float p = b * l;
         outputs[i] = exp2(p);
     """, {"inputs": list(np.float32([[-1, -2, -3, -1.5, 2, 3], [1, 3, 3, 5, 3, 2]]))}, "ab"),

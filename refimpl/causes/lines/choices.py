@@ -1,5 +1,6 @@
-"""A branch, a min or a max that goes the wrong way."""
+"""A branch, a min, a max or an abs that goes the wrong way."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -16,6 +17,7 @@ from refimpl.ir.routine import Operation
 from refimpl.ops.deferred import mp
 
 _EXTREMES = (Opcode.MIN, Opcode.MAX, Opcode.IMIN, Opcode.IMAX)
+_MOVE_A_SIGN = (Opcode.COPYSIGN, Opcode.BITCAST, Opcode.NEG)
 _MOVES = (Opcode.ABS, Opcode.NEG, Opcode.COPYSIGN, Opcode.CONVERT, Opcode.MIN, Opcode.MAX)
 
 
@@ -39,6 +41,21 @@ def blame_choice(trials: Trials, failures: Sequence[Failure]) -> None:
     for failure, blame in blamed.items():
         # One that is wrong both ways is no shortcut: what it chooses between is swapped.
         failure.blame = blame if len(sides[blame.operation]) < 2 else None
+
+
+def blame_lost_sign(trials: Trials, failures: Sequence[Failure]) -> None:
+    """An abs of a negative input whose sign nothing restores, where only that is wrong."""
+    for failure in failures:
+        real, steps = failure.real, failure.real.trail.steps
+        is_negated = math.isclose(-real.output, failure.want, rel_tol=2.0**-7) and failure.want < 0
+        if not is_negated or any(x.varies and x.opcode in _MOVE_A_SIGN for x in steps):
+            continue
+        for step in (x for x in steps if x.opcode is Opcode.ABS and x.varies):
+            (x,) = step.operands
+            is_only_use = all(y.opcode is Opcode.ABS for y in steps if x in y.operands)
+            if x.operation is None and x.value < 0 and is_only_use:
+                what = f"{written(step)} drops the sign, which the output needs"
+                failure.blame = Blame(kinds.LOST_SIGN, step.operation, what)
 
 
 def _other_choices(trail: Trail) -> Iterator[Change]:

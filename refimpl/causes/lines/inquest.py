@@ -8,7 +8,7 @@ from refimpl.arithmetic import widen
 from refimpl.causes import kinds
 from refimpl.causes.lines.bench import Bench, Rerun
 from refimpl.causes.lines.blame import Blame
-from refimpl.causes.lines.choices import blame_choice
+from refimpl.causes.lines.choices import blame_choice, blame_lost_sign
 from refimpl.causes.lines.constants import (
     blame_constants,
     blame_reduction,
@@ -33,6 +33,7 @@ _SEARCHES = (  # in order, each of the elements that are still without blame
     blame_ties,
     blame_integers,
     blame_choice,
+    blame_lost_sign,
     blame_lost_nan,
 )
 
