@@ -219,7 +219,7 @@ def _cause(step: RealValue, output: Format, flushes: bool) -> tuple[kinds.Cause,
         return _past_a_step(step), "is given a rounded value"
     if step.opcode is Opcode.CONVERT and fmt is output and attributes.rounding != "rte":
         return kinds.ROUNDING_MODE, f"does not round to the nearest {fmt}"
-    if _is_approximate(step):
+    if _is_approximate(step) and abs(real) >= tiny:
         exact = called(attributes.name, *(as_real(x.bits) for x in floats))
         if exact is not None and abs(own - exact) > abs(exact - real):
             return kinds.APPROXIMATION, "is only approximate"
