@@ -125,7 +125,9 @@ def _added_up(
         if key[0].file is None:
             return key == ordered[0] or share >= _SLIGHT
         is_aside = key[1] == kinds.CANCELLATION.kind and share < 0.5
-        rival = [x for x in of_formula if x.is_far_off] if firm(members) else of_formula
+        # An approximation may well overflow too, but a right one seldom minds an underflow.
+        stands = firm(members) and key[1] != kinds.UNDERFLOW.kind
+        rival = [x for x in of_formula if x.is_far_off] if stands else of_formula
         is_outweighed = weight(rival) / total >= max(_SLIGHT, share / 4)
         return not (is_outweighed or (is_aside and not firm(members)))
 
