@@ -18,10 +18,10 @@ NEEDS = {
     r"opencl:portable|device.{1,3}opencl\b(?!:)": lambda: need_device(POCL),
     r"opencl:rusticl": lambda: need_device(RUSTICL),
     r"device.{1,3}vulkan": lambda: need_device(LAVAPIPE),
-    r"(trace|generate|load_kernel|interp).*\.cl\b|\.cl\b.*interp": lambda: need_programs(
+    r"(trace|generate|load_kernel|interp|diff).*\.cl\b|\.cl\b.*interp": lambda: need_programs(
         "clang-15", "llvm-spirv-15"
     ),
-    r"\.comp\b|device.{1,3}interp": lambda: need_programs("glslangValidator"),
+    r"\.comp\b|device.{1,3}interp|api.{1,3}vulkan": lambda: need_programs("glslangValidator"),
     r"\.cu\b|interp:cuda": lambda: need_module("cuda.bindings"),
     r"aarch64": lambda: need_programs("aarch64-linux-gnu-gcc", "qemu-aarch64"),
     r"\bcc |device c\b": lambda: need_programs("cc"),
