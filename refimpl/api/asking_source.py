@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import cached_property
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from refimpl.api.choices import Choices, RuleChoice
 from refimpl.api.targets import Problem
 from refimpl.bits import Array
 from refimpl.bounding.band import APIS, Band
-from refimpl.bounding.builds import as_built_on, doubts
+from refimpl.bounding.builds import as_built_on
 from refimpl.bounding.conformance import Conformance
 from refimpl.bounding.findings import widest
 from refimpl.causes import kinds
@@ -25,6 +25,7 @@ from refimpl.judge import FIRST_FAILURE, Code, Explanation, Report, Subject, Ter
 from refimpl.judge.engine import assess
 from refimpl.judge.phrasing import inputs_text
 from refimpl.judge.points import spread
+from refimpl.judge.report import ranked
 from refimpl.layout import Layout
 from refimpl.models import Setting
 from refimpl.outcome import UNDEFINED, WRONG_IN_TAIL, DeviceInfo
@@ -82,8 +83,7 @@ class AskedSource:
                 f"{replay.program.source.name} is not in the language of the device that gave "
                 "these outputs, so rule conformant cannot apply"
             )
-        find_doubts = list if self._is_interpreted else partial(doubts, replay, self._device)
-        return Conformance(Band(replay, self._device, gives_up=True), find_doubts)
+        return Conformance(Band(replay, self._device, gives_up=True), self._device)
 
     def with_conformant(self, rules: RuleChoice) -> RuleChoice:
         """The rules, with `conformant` told of this kernel. If there is none, it will refuse."""
@@ -107,7 +107,7 @@ class AskedSource:
         if conformance.broken_rules and not report.faults:
             faults = [x for x in conformance.band.replay.outcome.faults if x.kind != UNDEFINED]
             report = replace(report, faults=tuple(faults), passed=False)
-        return replace(report, lines=_ranked(lines))
+        return replace(report, lines=ranked(lines))
 
     def with_lines(self, subject: Subject, report: Report) -> Report:
         """A failing report, with the lines at fault, and its explanations placed on them."""
@@ -127,8 +127,10 @@ class AskedSource:
             found = [each for each in found if each.line is not None]
         if report.lines and report.lines[0].kind == kinds.DRIVER_FAULT.kind:
             found = [each for each in found if each.kind != kinds.DRIVER_FAULT.kind]
-        lines = _ranked([*found, *(x for x in report.lines if replace(x, rank=1) not in found)])
-        return replace(report, lines=lines, explanations=_placed(report, found, is_sure))
+        lines = ranked([*found, *(x for x in report.lines if replace(x, rank=1) not in found)])
+        return replace(
+            report, lines=lines, explanations=ranked(found) if is_sure else _placed(report, found)
+        )
 
     def _lines(self, subject: Subject) -> tuple[list[Explanation], bool]:
         """And whether they are surer than any cause that is told from the outputs alone."""
@@ -168,7 +170,7 @@ class AskedSource:
         if (codes[fails] == Code.UNJUDGED).any() and conformance.is_unfollowed(inputs):
             return _finding(kinds.ONLY_ON_THE_DEVICE, passes, count)
         moved = conformance.reordered(terms.conditions, output, fails)
-        if moved and moved == conformance.doubts:
+        if moved and conformance.doubts:
             return _finding(kinds.ONLY_ON_THE_DEVICE, f"{passes}, but {moved[0].name}", count)
         if moved and 2 * moved[0].matches > count:
             place = SourceLine(moved[0].file, moved[0].line)
@@ -199,25 +201,17 @@ def _finding(cause: kinds.Cause, evidence: str, count: int = 0) -> Explanation:
     return SourceLine().explanation(cause.kind, cause.title, evidence, cause.fix, count)
 
 
-def _ranked(lines: Sequence[Explanation]) -> tuple[Explanation, ...]:
-    return tuple(replace(each, rank=rank) for rank, each in enumerate(lines, 1))
-
-
-def _placed(
-    report: Report, found: Sequence[Explanation], is_sure: bool
-) -> tuple[Explanation, ...] | None:
+def _placed(report: Report, found: Sequence[Explanation]) -> tuple[Explanation, ...]:
     """Known causes get the line of their kind, and other lines follow. With none, lines lead."""
     known = report.explanations or ()
     if [each.kind for each in found] == [kinds.WITHIN_RIGHTS.kind]:  # so the kernel did run
         known = tuple(each for each in known if each.kind != kinds.NOTHING_RAN.kind)
     leading = [each for each in known if each.rank == 1]
-    if is_sure:
-        return _ranked(found)
     if not leading:
         of_driver = [x for x in report.lines if x.kind == kinds.DRIVER_FAULT.kind]
         causes = [x for x in (*found, *of_driver) if x.kind not in _NO_CAUSES]
         later = (replace(each, rank=each.rank + len(causes) - 1) for each in known)
-        return (*_ranked(causes), *later) if causes else known
+        return (*ranked(causes), *later) if causes else known
     lines, placed = [each for each in found if each.line is not None], []
     for each in known:
         own = [x for x in lines if x.kind == each.kind] or (lines if each.rank == 1 else [])
@@ -226,4 +220,4 @@ def _placed(
         )
     named = {(each.file, each.line) for each in placed}
     rest = (each for each in lines if (each.file, each.line) not in named)
-    return (*placed, *(replace(x, rank=rank) for rank, x in enumerate(rest, known[-1].rank + 1)))
+    return (*placed, *ranked(rest, known[-1].rank + 1))

@@ -61,22 +61,21 @@ def bound(target: Target, /, *, api: str | None = None, **options: Unpack[RunOpt
     job = replace(choices.kernel.job(call, Setting(), choices.model.compute), halves_mediump=True)
     refuse_cuda(source := interpretable(job, _LANGUAGES.get(api or "", "")))
     replay = Replay(job, source, problem.inputs, problem.layout)
-    report = _bounded(replay, problem, choices, api)
+    if api not in (None, own := APIS[replay.language]):
+        raise InputError(f"{source.name} is {_NAMES[own]}, so its API is {own}, not {api}")
+    problem = replace(problem, call=call, reference=Reference())
+    report = _bounded(replay, problem, choices)
     for sort, build in other_builds(replay) if report.passed else ():
-        if not (other := _bounded(build, problem, choices, api)).passed:
+        if not (other := _bounded(build, problem, choices)).passed:
             note = f"This is for a device {sort}, which builds the source as other code."
             return replace(other, notes=(note, *other.notes))
     return report
 
 
-def _bounded(replay: Replay, problem: Problem, choices: Choices, api: str | None) -> Report:
-    job, name = replay.job, replay.program.source.name
-    if api not in (None, own := APIS[replay.language]):
-        raise InputError(f"{name} is {_NAMES[own]}, so its API is {own}, not {api}")
+def _bounded(replay: Replay, problem: Problem, choices: Choices) -> Report:
     is_embedded = any(rule.name == "opencl-embedded" for rule in choices.rules.rule)
-    band = Band(replay, replace(any_device(own), embedded=is_embedded))
-    device = replace(band.device, interface=job.interface.name)
-    problem = replace(problem, call=problem.call.on_a_device(), reference=Reference())
+    band = Band(replay, replace(any_device(APIS[replay.language]), embedded=is_embedded))
+    device = replace(band.device, interface=replay.job.interface.name)
     terms = problem.terms(choices.rules, device)
     terms = replace(terms, conditions=replace(terms.conditions, finite_only=band.api == "vulkan"))
     # Faults of memory and of the call do not depend on the arithmetic, so one run shows them.

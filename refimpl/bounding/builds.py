@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
+from refimpl.device_kinds import DEVICE_KINDS
 from refimpl.errors import RefimplError
 from refimpl.harness.devices.interp.program import interpretable
 from refimpl.harness.job import Job
@@ -70,6 +71,8 @@ def _code_of(replay: Replay) -> object:
 
 def doubts(replay: Replay, device: DeviceInfo | None) -> list[Explanation]:
     """Why a device may have run other code than the interpreter's."""
+    if device and DEVICE_KINDS[device.api].interprets:
+        return []
     found = list(unknown_macros(replay))
     for sort, _ in itertools.islice(other_builds(replay), 1) if device is None else ():
         found.append(_doubt(SourceLine(), f"the outputs may be from a device {sort}"))

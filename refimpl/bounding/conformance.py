@@ -1,6 +1,6 @@
 """Holding a device's outputs to a kernel's band, and saying why some could not be."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -9,6 +9,7 @@ import numpy as np
 from refimpl.arithmetic import narrow
 from refimpl.bits import Array, as_uint
 from refimpl.bounding.band import Band
+from refimpl.bounding.builds import doubts
 from refimpl.bounding.findings import inputs_at, openings, reordered
 from refimpl.bounding.hull import LEFT_OUT, Hull
 from refimpl.formats import format_of
@@ -18,6 +19,7 @@ from refimpl.ir.evaluators.paths.domain import taken
 from refimpl.judge import Block, Code, Conditions, Explanation
 from refimpl.judge.rules.conformant import Conformant, is_among
 from refimpl.literals import decimal
+from refimpl.outcome import DeviceInfo
 
 
 class Conformance:
@@ -26,8 +28,8 @@ class Conformance:
     With any `doubts` that the device ran this very code, no output fails.
     """
 
-    def __init__(self, band: Band, find_doubts: Callable[[], list[Explanation]]) -> None:
-        self.band, self.api, self._find_doubts = band, band.api, find_doubts
+    def __init__(self, band: Band, device: DeviceInfo | None) -> None:
+        self.band, self.api, self._device = band, band.api, device
         self.rule = Conformant(self)
         self._keys, self._places = np.unique(_keys(band.replay.operands), return_inverse=True)
 
@@ -43,7 +45,7 @@ class Conformance:
 
     @cached_property
     def doubts(self) -> list[Explanation]:
-        return self._find_doubts()
+        return doubts(self.band.replay, self._device)
 
     @cached_property
     def broken_rules(self) -> list[Explanation]:
@@ -78,10 +80,8 @@ class Conformance:
         """The lines behind those of these outputs that are unjudged for lying outside."""
         is_unjudged = self.codes(replace(conditions, device=None), output) == Code.UNJUDGED
         is_bounded = self.at(self.band.replay.operands).cause == 0
-        if (
-            not (moved := np.flatnonzero(is_unjudged & is_bounded & among)).size
-            or self.broken_rules
-        ):
+        moved = np.flatnonzero(is_unjudged & is_bounded & among)
+        if not moved.size or self.broken_rules:
             return []
 
         def holds_it(elements: Array, found: Interval) -> Array:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from refimpl.arithmetic import widen
 from refimpl.bits import Array
 from refimpl.bounding.band import Band
 from refimpl.harness.replay import SourceLine
@@ -16,7 +15,7 @@ from refimpl.ir.evaluators.intervals.values import Interval
 from refimpl.ir.opcodes import Opcode
 from refimpl.ir.routine import Operation
 from refimpl.judge import Explanation
-from refimpl.judge.phrasing import inputs_text
+from refimpl.judge.phrasing import inputs_text, oddness
 from refimpl.judge.points import spread
 
 _TRACED = 4  # of the elements that may be reordered
@@ -44,20 +43,16 @@ _DOMAINS = {
 }
 
 
-def openings(band: Band, cause: Array, *groups: Array) -> Iterator[Explanation]:
-    """The lines after which outputs may be anything: those that reach the first group first.
-
-    Each speaks of the elements of the first group that it reaches.
-    """
+def openings(band: Band, cause: Array, among: Array) -> Iterator[Explanation]:
+    """The lines after which some of these outputs may be anything, from the one with most."""
     by_line: dict[tuple[SourceLine, str], list[int]] = defaultdict(list)
     for number in np.unique(cause[cause > 0]).tolist():
         opening = band.openings[number - 1]
         by_line[band.line_of(opening.operation), _sentence(opening)].append(number)
-    reached = {key: np.isin(cause, numbers) for key, numbers in by_line.items()}
-    for key in sorted(reached, key=lambda key: [-(reached[key] & x).sum() for x in groups]):
-        if not (reached[key] & groups[-1]).any():
-            continue
-        elements = next(x for x in (np.flatnonzero(reached[key] & y) for y in groups) if x.size)
+    reached = {key: np.flatnonzero(np.isin(cause, each) & among) for key, each in by_line.items()}
+    for (line, sentence), elements in sorted(reached.items(), key=lambda pair: -pair[1].size):
+        if not elements.size:
+            break
         operation, why, _ = band.openings[cause[elements[0]] - 1]
         kind, fix = _KINDS[why]
         outcome = "the output may be anything"
@@ -70,7 +65,7 @@ def openings(band: Band, cause: Array, *groups: Array) -> Iterator[Explanation]:
         if why is Why.UNPROMISED and band.is_unpromised:
             options = " ".join((*band.device.build_options, "-cl-std=CL2.0"))
             fix = f"in OpenCL C 1.x, fast maths has no bounds; build with '{options}'"
-        yield key[0].explanation(kind, key[1], evidence, fix, elements.size)
+        yield line.explanation(kind, sentence, evidence, fix, elements.size)
 
 
 def inputs_at(band: Band, elements: Array) -> str:
@@ -80,9 +75,7 @@ def inputs_at(band: Band, elements: Array) -> str:
 
 def _example(band: Band, elements: Array, cause: Array) -> str:
     """What a step gets at the one of these inputs that is nearest to 1."""
-    with np.errstate(all="ignore"):
-        oddness = np.abs(np.log(np.abs(widen(band.replay.operands[0][elements]))))
-    element = elements[np.nan_to_num(oddness, nan=np.inf).argmin()]
+    element = elements[oddness([band.replay.operands[0][elements]]).argmin()]
     ends = [
         dict.fromkeys(f"{end.item() + 0.0:.8g}" for end in (x.low, x.high))
         for x in band.operands(element, cause[element])
@@ -123,8 +116,9 @@ def widest(band: Band, element: int) -> tuple[SourceLine, Operation, float] | No
     if not shares.any():
         return None
     lines = list(map(band.line_of, steps))
-    line = max(lines, key=lambda line: shares[[each == line for each in lines]].sum())
-    chief = np.argmax(shares * [each == line for each in lines])
+    own = {line: shares * [each == line for each in lines] for line in dict.fromkeys(lines)}
+    line = max(own, key=lambda each: own[each].sum())
+    chief = own[line].argmax()
     return line, steps[chief], float(shares[chief] / shares.sum())
 
 

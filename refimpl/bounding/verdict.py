@@ -18,7 +18,7 @@ from refimpl.judge import FIRST_FAILURE, Block, Code, Explanation, Report, Terms
 from refimpl.judge.measure import ulp_error
 from refimpl.judge.phrasing import inputs_text
 from refimpl.judge.points import plotted
-from refimpl.judge.report import build_report
+from refimpl.judge.report import build_report, ranked
 from refimpl.judge.tally import Assessment, count_below
 from refimpl.judge.worst import Extremes
 from refimpl.outcome import KernelFault
@@ -76,9 +76,7 @@ def judge_band(
         ranges = (replace(each, message=f"possible: {each.message}") for each in verdict.ranges)
         verdicts[name] = replace(verdict, ranges=tuple(ranges))
     report = replace(report, rules=verdicts)
-    lines = tuple(
-        replace(x, rank=n) for n, x in enumerate(_lines(band, terms, report, assessed, at_fault), 1)
-    )
+    lines = ranked(_lines(band, terms, report, assessed, at_fault))
     scope = _scope(band, terms)
     unmodelled = f"Not modelled: {'; '.join(_NOT_MODELLED[band.api])}."
     return replace(

@@ -102,7 +102,9 @@ EXACT_COMPARISONS = {  # each by the step that asks the same
     Opcode.GE: Opcode.GREATER_EQUAL,
 }
 COMPARISONS = frozenset({*EXACT_COMPARISONS, *EXACT_COMPARISONS.values()})
-SUMS_AND_PRODUCTS = frozenset({Opcode.ADD, Opcode.SUB, Opcode.MUL, Opcode.FMA, Opcode.MAD})
+SUMS = frozenset({Opcode.ADD, Opcode.SUB, Opcode.FMA, Opcode.MAD})
+PRODUCTS = frozenset({Opcode.MUL, Opcode.FMA, Opcode.MAD})
+SUMS_AND_PRODUCTS = SUMS | PRODUCTS
 ROUNDED = SUMS_AND_PRODUCTS | {Opcode.DIV, Opcode.SQRT}
 
 

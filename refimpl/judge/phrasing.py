@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from refimpl.arithmetic import widen
 from refimpl.bits import Array, as_uint
 from refimpl.formats import Format
 from refimpl.judge.conditions import Conditions
@@ -50,3 +51,10 @@ def inputs_text(call: Call, inputs: Sequence[Array], among: Array | None = None)
         for a, b in ends
     ]
     return f"{count:,} inputs, {' and '.join(ranges + ['at NaN'] * (numbers.size < count))}"
+
+
+@np.errstate(all="ignore")
+def oddness(inputs: Sequence[Array]) -> Array:
+    """For each element. An example reads best with inputs near 1."""
+    sizes = np.abs(np.log2(np.abs([widen(x) for x in inputs])))
+    return np.asarray(np.nan_to_num(sizes, nan=1e4, posinf=1e3).sum(axis=0))

@@ -1,8 +1,8 @@
 """The report as data."""
 
 import sys
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from refimpl.bits import Array
@@ -60,6 +60,10 @@ class Explanation:
     file: str | None = None  # where in the kernel's source it lies, if that is known
     line: int | None = None
     source: str = ""  # the text of that line
+
+
+def ranked(explanations: Iterable[Explanation], first: int = 1) -> tuple[Explanation, ...]:
+    return tuple(replace(each, rank=rank) for rank, each in enumerate(explanations, first))
 
 
 class Conclusion:

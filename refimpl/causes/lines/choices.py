@@ -7,8 +7,7 @@ from collections.abc import Iterator, Sequence
 from refimpl.causes import kinds
 from refimpl.causes.lines.bench import Rerun
 from refimpl.causes.lines.blame import Blame, number, written
-from refimpl.causes.lines.inaccuracy import is_float
-from refimpl.causes.lines.trials import Change, Failure, Trials
+from refimpl.causes.lines.trials import NEARLY, Change, Failure, Trials
 from refimpl.harness.step_names import step_name
 from refimpl.ir.evaluators.reals.domain import Trail
 from refimpl.ir.evaluators.reals.values import RealValue
@@ -47,7 +46,7 @@ def blame_lost_sign(trials: Trials, failures: Sequence[Failure]) -> None:
     """An abs of a negative input whose sign nothing restores, where only that is wrong."""
     for failure in failures:
         real, steps = failure.real, failure.real.trail.steps
-        is_negated = math.isclose(-real.output, failure.want, rel_tol=2.0**-7) and failure.want < 0
+        is_negated = math.isclose(-real.output, failure.want, rel_tol=NEARLY) and failure.want < 0
         if not is_negated or any(x.varies and x.opcode in _MOVE_A_SIGN for x in steps):
             continue
         for step in (x for x in steps if x.opcode is Opcode.ABS and x.varies):
@@ -78,7 +77,7 @@ def _choice_blamed(step: RealValue, before: Rerun, after: Rerun, is_test: bool) 
     assert step.operation and before.stored and after.stored
     chosen = number(step.bits, step.operation.attributes.signed)
     what = f"{written(step)} gives {chosen}; the other way, the element passes"
-    floats = [x.value for x in step.operands if is_float(x)]
+    floats = [x.value for x in step.operands if x.is_float]
     if any(map(mp.is_nan, floats)):
         return Blame(
             kinds.NAN_LOST if step.opcode in _EXTREMES else kinds.NAN_ABSENT, step.operation, what

@@ -9,14 +9,14 @@ from typing import Any
 from refimpl.causes import kinds
 from refimpl.causes.lines.bench import Rerun
 from refimpl.causes.lines.blame import Blame, real_number, written
-from refimpl.causes.lines.inaccuracy import blamed, cancels, is_float
+from refimpl.causes.lines.inaccuracy import blamed, cancels
 from refimpl.causes.lines.rounding import makes_whole
 from refimpl.causes.lines.trials import Change, Failure, Trials, across
 from refimpl.formats import get_format
-from refimpl.ir.evaluators.reals.domain import PRODUCTS, ROUNDINGS, Trail
+from refimpl.ir.evaluators.reals.domain import ROUNDINGS, Trail
 from refimpl.ir.evaluators.reals.functions import as_real
 from refimpl.ir.evaluators.reals.values import RealValue
-from refimpl.ir.opcodes import Opcode
+from refimpl.ir.opcodes import PRODUCTS, Opcode
 from refimpl.ops.deferred import mp
 
 _MOST_PIECES = 4
@@ -69,7 +69,7 @@ def _nudges(rerun: Rerun) -> Iterator[Change]:
         # A range reduction cancels on purpose, by a whole number or a multiple of one.
         is_whole[step] = makes_whole(step) or (bool(sources) and all(map(is_whole.get, sources)))
         may_err = any(map(is_rounded.get, sources)) or step.opcode is Opcode.BITCAST
-        is_rounded[step] = may_err or (is_float(step) and as_real(step.bits) != step.value)
+        is_rounded[step] = may_err or (step.is_float and as_real(step.bits) != step.value)
         if may_err and cancels(step) and not any(map(is_whole.get, sources)):
             precision = min(x.grain or get_format(x.bits.dtype).precision for x in step.operands)
             ulp = abs(step.operands[-1].value) * 2.0 ** (1 - precision)
@@ -93,7 +93,7 @@ def _first_to_magnify(changed: RealValue, before: Trail, after: Trail) -> RealVa
     for old, new in zip(before.steps, after.steps, strict=False):
         if old.operation is not new.operation:
             break
-        if is_float(old) and old.number >= changed.number:
+        if old.is_float and old.number >= changed.number:
             unit = 2.0 ** -get_format(changed.local.dtype).precision * abs(old.value)
             if abs(new.value - old.value) > ROUNDINGS * unit:
                 return old

@@ -18,7 +18,7 @@ from refimpl.harness.replay import Replay, SourceLine
 from refimpl.ir.evaluators.reals.domain import precision_for
 from refimpl.ir.opcodes import Opcode
 from refimpl.judge import FIRST_FAILURE, Code, Explanation, Terms
-from refimpl.judge.phrasing import inputs_text
+from refimpl.judge.phrasing import inputs_text, oddness
 from refimpl.judge.points import spread
 from refimpl.ops.catalogue.library import FUNCTIONS
 
@@ -145,7 +145,8 @@ def _explanation(
 ) -> Explanation:
     """`count` is how many failures these members stand for."""
     shown = [each for each in members if each.blame and each.blame.is_firm] or members
-    example, call = min(shown, key=lambda each: _oddness(bench, each)), bench.replay.job.call
+    inputs = bench.inputs([each.real.element for each in shown])
+    example, call = shown[int(oddness(inputs).argmin())], bench.replay.job.call
     assert example.blame is not None
     cause = example.blame.cause
     evidence = f"at {inputs_text(call, bench.inputs([example.real.element]))}, {example.blame.what}"
@@ -161,10 +162,3 @@ def _explanation(
 def _calls_the_library(text: str) -> bool:
     """CUDA's compiler inlines its functions, and gives their steps the caller's line."""
     return any(name in FUNCTIONS for name in re.findall(r"\b[_h]*(\w+?)f?\s*\(", text))
-
-
-def _oddness(bench: Bench, failure: Failure) -> float:
-    """An example reads best with inputs near 1."""
-    sizes = np.abs([float(x[0]) for x in bench.inputs([failure.real.element])])
-    with np.errstate(all="ignore"):
-        return float(np.nan_to_num(np.abs(np.log2(sizes)), nan=1e4, posinf=1e3).sum())

@@ -16,10 +16,10 @@ from refimpl.causes.lines.blame import Blame, number, real_number, written
 from refimpl.causes.lines.trials import ADDS_UP, Change, Failure, Trials, apart
 from refimpl.formats import Format, get_format
 from refimpl.harness.step_names import step_name
-from refimpl.ir.evaluators.reals.domain import ROUNDINGS, SUMS, Trail, has_overflowed, without_half
+from refimpl.ir.evaluators.reals.domain import ROUNDINGS, Trail, has_overflowed, without_half
 from refimpl.ir.evaluators.reals.functions import WAY_OF, as_real, called
 from refimpl.ir.evaluators.reals.values import RealValue
-from refimpl.ir.opcodes import COMPARISONS, Opcode
+from refimpl.ir.opcodes import COMPARISONS, SUMS, Opcode
 from refimpl.ops.deferred import mp
 
 _CANCELS = 4  # a sum is so many times smaller than its terms
@@ -60,8 +60,8 @@ def blame_inaccuracy(trials: Trials, failures: Sequence[Failure]) -> None:
             failure.blame = blamed(trials, first)._replace(is_firm=True)
         elif real.passes:
             what = f"real numbers give {real.output:.9g}, and the kernel {failure.got:.9g}"
-            failure.blame = Blame(kinds.STEPWISE, what=what, name=ADDS_UP)
-            failure.blame = _cancels_in_a_loop(real) or failure.blame
+            adds_up = Blame(kinds.STEPWISE, what=what, name=ADDS_UP)
+            failure.blame = _cancels_in_a_loop(real) or adds_up
             made_up = (y for x, y in tried if y.passes and _magnifies(x))
             if not real.values and (base := next(made_up, None)):
                 failure.real = base
@@ -93,25 +93,21 @@ def blame_lost(trials: Trials, failures: Sequence[Failure]) -> None:
         if not math.isfinite(failure.got):  # a library tests the bits, and gives a constant
             behind |= set(filter(has_overflowed, failure.real.trail.steps))
         for step in (x for x in failure.real.trail.steps if x in behind):
-            if is_float(step) and np.isinf(step.local) and step.varies:
+            if step.is_float and np.isinf(step.local) and step.varies:
                 blame = blamed(trials, step)
                 failure.blame = blame._replace(what=f"{written(step)} overflows")
                 break
 
 
-def is_float(step: RealValue) -> bool:
-    return not isinstance(step.value, int)
-
-
 def _own_result(step: RealValue) -> Any:
     """What the device's step gives, as a value to go on with."""
-    return as_real(step.local) if is_float(step) else int(step.local)
+    return as_real(step.local) if step.is_float else int(step.local)
 
 
 def _rounded_for(step: RealValue) -> list[RealValue]:
     """The steps whose rounded results it takes. Another use of one may make up for its error."""
     found = []
-    for x in filter(is_float, step.sources()):
+    for x in (each for each in step.sources() if each.is_float):
         while x.opcode in (Opcode.SELECT, Opcode.UNDEFINED):
             x = next(x.sources())
         found += [x, *_behind_the_bits(x)]
@@ -121,13 +117,13 @@ def _rounded_for(step: RealValue) -> list[RealValue]:
 def _behind_the_bits(x: RealValue) -> Iterator[RealValue]:
     """The floats that one was made from by work on their bits, as in a library's logarithm."""
     for each in x.operands if x.opcode is Opcode.BITCAST or x.carried else ():
-        yield from [each] if is_float(each) else _behind_the_bits(each)
+        yield from [each] if each.is_float else _behind_the_bits(each)
 
 
 def _inaccurate(trail: Trail, output: Format) -> Iterator[RealValue]:
     """The steps whose local error is more than rounding, in their own type or in the output's."""
     for step in trail.steps:
-        if not is_float(step):
+        if not step.is_float:
             yield from [step] * bool(step.local != step.bits)
             continue
         own, real = _own_result(step), step.value
@@ -180,7 +176,7 @@ def blamed(trials: Trials, step: RealValue) -> Blame:
         return Blame(
             cause, carried.operation, f"the bits stand for {real}, but as a float are {own}"
         )
-    if not is_float(step):
+    if not step.is_float:
         what = f"{written(step)} gives {own}, but with unrounded operands {number(step.bits)}"
         return Blame(_past_a_step(step), operation, what)
     cause, verb = _cause(step, output, trials.job.setting.arithmetic.flushes)
@@ -206,7 +202,7 @@ def _cause(step: RealValue, output: Format, flushes: bool) -> tuple[kinds.Cause,
     fmt, own, real = get_format(step.local.dtype), _own_result(step), step.value
     tiny, attributes = fmt.smallest_normal, step.operation.attributes
     flushes = flushes if attributes.flushes is None else attributes.flushes
-    floats = [each for each in step.operands if is_float(each)]
+    floats = [each for each in step.operands if each.is_float]
     if (flushes or _is_approximate(step)) and any(
         0 < abs(as_real(x.bits)) < get_format(x.bits.dtype).smallest_normal for x in floats
     ):

@@ -82,11 +82,7 @@ def _meant(step: RealValue, signed: bool) -> Any:
     if any(x.carried for x in step.operands):  # a float's bits may wrap on purpose
         return None
     if _narrows(step):
-        return _as_whole(first, True)
+        return first.as_integer(signed=True)
     if step.opcode in _ARITHMETIC:
-        return _ARITHMETIC[step.opcode](*(_as_whole(x, signed) for x in step.operands))
+        return _ARITHMETIC[step.opcode](*(x.as_integer(signed=signed) for x in step.operands))
     return None
-
-
-def _as_whole(x: RealValue, signed: bool) -> int:
-    return int(x.bits.view(f"{'i' if signed else 'u'}{x.bits.itemsize}"))

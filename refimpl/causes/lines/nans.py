@@ -8,12 +8,10 @@ from refimpl.causes import kinds
 from refimpl.causes.lines.bench import Rerun
 from refimpl.causes.lines.blame import Blame, written
 from refimpl.causes.lines.constants import is_past_reducing
-from refimpl.causes.lines.inaccuracy import is_float
 from refimpl.causes.lines.trials import Failure, Trials
 from refimpl.harness.step_names import step_name
-from refimpl.ir.evaluators.reals.domain import PRODUCTS
 from refimpl.ir.evaluators.reals.values import RealValue
-from refimpl.ir.opcodes import Opcode
+from refimpl.ir.opcodes import PRODUCTS, Opcode
 from refimpl.ops.deferred import mp
 
 
@@ -35,8 +33,8 @@ def born_nan(rerun: Rerun) -> RealValue | None:
     """The step that makes NaN of numbers, if the output is that NaN."""
     assert rerun.stored is not None
     for step in rerun.stored.history() if math.isnan(rerun.output) else ():
-        values = [x.value for x in step.sources() if is_float(x)]
-        if is_float(step) and mp.is_nan(step.value) and values and not any(map(mp.is_nan, values)):
+        values = [x.value for x in step.sources() if x.is_float]
+        if step.is_float and mp.is_nan(step.value) and values and not any(map(mp.is_nan, values)):
             return step
     return None
 

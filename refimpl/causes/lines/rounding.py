@@ -11,10 +11,10 @@ from refimpl.causes.lines.blame import Blame, number, real_number, written
 from refimpl.causes.lines.trials import ADDS_UP, Failure, Trials
 from refimpl.formats import BF16, Format, get_format
 from refimpl.ir.evaluators.reals.bit_tricks import cuts_to_bf16
-from refimpl.ir.evaluators.reals.domain import SUMS, Trail, rounds_to_whole, without_half
+from refimpl.ir.evaluators.reals.domain import Trail, rounds_to_whole, without_half
 from refimpl.ir.evaluators.reals.functions import TO_WHOLE, WAY_OF
 from refimpl.ir.evaluators.reals.values import RealValue
-from refimpl.ir.opcodes import Opcode
+from refimpl.ir.opcodes import SUMS, Opcode
 from refimpl.ir.routine import Operation, Site
 from refimpl.ops.deferred import mp
 

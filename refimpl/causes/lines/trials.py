@@ -12,7 +12,7 @@ from refimpl.ir.evaluators.reals.functions import as_real
 from refimpl.ir.evaluators.reals.values import RealValue
 from refimpl.ir.routine import Operation
 
-_NEARLY = 2.0**-7  # a relative error that an approximation may well have on purpose
+NEARLY = 2.0**-7  # a relative error that an approximation may well have on purpose
 ADDS_UP = "no one line is at fault: every step is accurate, but their roundings add up"
 
 
@@ -30,12 +30,12 @@ class Failure:
     @property
     def is_nearly_right(self) -> bool:
         """On real numbers."""
-        return self.real.passes or apart(self.real.output, self.want) <= _NEARLY * abs(self.want)
+        return self.real.passes or apart(self.real.output, self.want) <= NEARLY * abs(self.want)
 
     @property
     def is_far_off(self) -> bool:
         """By more than any approximation is, even in a tail where the op tends to zero."""
-        slight = 1 if self.want.is_integer() and self.real.output.is_integer() else _NEARLY
+        slight = 1 if self.want.is_integer() and self.real.output.is_integer() else NEARLY
         return not self.is_nearly_right and apart(self.real.output, self.want) > slight
 
 

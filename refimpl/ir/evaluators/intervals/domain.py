@@ -22,14 +22,13 @@ from refimpl.ir.evaluators.intervals.values import Interval, beside, either, fir
 from refimpl.ir.evaluators.numpy.defined_functions import DEFINED
 from refimpl.ir.evaluators.numpy.table import TABLE
 from refimpl.ir.evaluators.paths.domain import Domain, Lanes
-from refimpl.ir.opcodes import COMPARISONS, EXACT_COMPARISONS, Family, Opcode
+from refimpl.ir.opcodes import COMPARISONS, EXACT_COMPARISONS, SUMS, Family, Opcode
 from refimpl.ir.routine import U64, DType, Operation, Routine, kind_of
 
 _CHOOSE_A_WHOLE_NUMBER = (
     *(Opcode.FLOOR, Opcode.CEIL, Opcode.TRUNC, Opcode.ROUND_EVEN, Opcode.ROUND_AWAY),
     Opcode.TO_INT,
 )
-_SUMS = (Opcode.ADD, Opcode.SUB, Opcode.FMA, Opcode.MAD)
 
 
 class Opening(NamedTuple):
@@ -89,7 +88,7 @@ class Intervals(Domain):
         """A whole number that may be one of two. Kernels reduce their arguments by it, and later
         undo that, which works out only if it is the same one both times."""
         opcode = operation.opcode
-        if _is_plain(result) or opcode not in (*_CHOOSE_A_WHOLE_NUMBER, *_SUMS):
+        if _is_plain(result) or opcode not in (*_CHOOSE_A_WHOLE_NUMBER, *SUMS):
             return None
         if isinstance(result, Patterns):
             low, high = result.numbers(operation.attributes.signed)
@@ -98,7 +97,7 @@ class Intervals(Domain):
             cases: list[Lanes] = [Patterns.wrapping(x, x, result.width) for x in (low, high)]
         else:
             where = result.high - result.low == 1
-            if opcode in _SUMS:  # with a number so large that it leaves no fraction
+            if opcode in SUMS:  # with a number so large that it leaves no fraction
                 fmt = get_format(self.code.type_of(operation))
                 where &= np.abs(result.low) >= 2.0**fmt.fraction_bits
             ends = result.low, result.high

@@ -23,7 +23,7 @@ _FAR = 1 << 14  # a power of two that is beyond every type
 def carried_by(operation: Operation, operands: tuple[RealValue, ...]) -> Carried | None:
     """For an operation that gives an integer."""
     opcode, first, last = operation.opcode, operands[0], operands[-1]
-    if opcode is Opcode.BITCAST and not isinstance(first.value, int):
+    if opcode is Opcode.BITCAST and first.is_float:
         return Carried(first.value, None, operation)
     if (power := _exponent_field(opcode, operands)) is not None:
         return Carried(None, power, operation)
@@ -39,7 +39,7 @@ def carried_by(operation: Operation, operands: tuple[RealValue, ...]) -> Carried
         return Carried(found[0].real, found[0].power, operation)
     if opcode is Opcode.ISUB and first.carried and first.carried.power is None and last.varies:
         # A logarithm takes the exponent out like this.
-        whole = int(last.bits.view(f"i{last.bits.itemsize}"))
+        whole = last.as_integer(signed=True)
         power, rest = divmod(whole, 1 << (F64 if last.bits.itemsize == 8 else F32).fraction_bits)
         return None if rest else Carried(first.carried.real, -power, operation)
     if opcode is Opcode.SELECT:
@@ -68,7 +68,7 @@ def _exponent_field(opcode: Opcode, operands: tuple[RealValue, ...]) -> int | No
     if n.carried:  # the bits of a sum with 1.5 * 2^23, whose low ones are the whole number
         half = 1 << shift - 2
         return int((n.value + half) % (2 * half) - half)
-    return int(n.bits.view(f"i{n.bits.itemsize}"))
+    return n.as_integer(signed=True)
 
 
 def cuts_to_bf16(step: RealValue) -> bool:

@@ -18,12 +18,10 @@ from refimpl.ir.evaluators.paths.domain import Domain, Lanes
 from refimpl.ir.evaluators.reals import bit_tricks
 from refimpl.ir.evaluators.reals.functions import TABLE, TO_WHOLE, WAY_OF, as_real, called, rounded
 from refimpl.ir.evaluators.reals.values import RealValue
-from refimpl.ir.opcodes import Opcode
+from refimpl.ir.opcodes import SUMS, Opcode
 from refimpl.ir.routine import DType, Operation, kind_of, unsigned
 from refimpl.ops.deferred import mp
 
-SUMS = (Opcode.ADD, Opcode.SUB, Opcode.FMA, Opcode.MAD)
-PRODUCTS = (Opcode.MUL, Opcode.FMA, Opcode.MAD)
 ROUNDINGS = 4  # that an accurate step may be off by: a product of rounded operands, and then some
 
 
@@ -35,9 +33,7 @@ class Trail:
     values: Mapping[tuple[int, Operation | None], Any] = field(default_factory=dict)
     ways: Mapping[Operation, str] = field(default_factory=dict)  # in which these are to round
     steps: list[RealValue] = field(default_factory=list)
-    is_lost: bool = (
-        False  # some value was too large for MPFR, or for the bits that were asked of it
-    )
+    is_lost: bool = False  # some value was too large for MPFR, or for the bits asked of it
 
 
 def precision_for(fmt: Format) -> Any:
@@ -119,8 +115,7 @@ class Reals(Domain):
 
 
 def has_overflowed(x: RealValue) -> bool:
-    is_float = not isinstance(x.value, int)
-    return is_float and mp.is_finite(x.value) and mp.is_infinite(as_real(x.bits))
+    return x.is_float and mp.is_finite(x.value) and mp.is_infinite(as_real(x.bits))
 
 
 def _grain(step: RealValue, fmt: Format) -> int | None:
@@ -154,7 +149,7 @@ def _value(step: RealValue, operation: Operation, fmt: Format | None, way: str |
     if way and bit_tricks.cuts_to_bf16(step):
         return bit_tricks.rounded_to_bf16(step, way)
     if fmt is None:
-        is_of_floats = opcode in TABLE and not isinstance(first.value, int)
+        is_of_floats = opcode in TABLE and first.is_float
         return TABLE[opcode](*values) if is_of_floats else step.local
     if opcode is Opcode.BITCAST:
         return bit_tricks.meant(step.local, first.carried, fmt)
@@ -194,8 +189,8 @@ def without_half(x: RealValue) -> RealValue:
 
 def _signed(x: RealValue, operation: Operation) -> Any:
     has_sign = operation.attributes.signed or operation.opcode is Opcode.CALL
-    is_integer = isinstance(x.value, int) and x.bits.dtype.kind != "b"
-    return int(x.bits.view(f"i{x.bits.itemsize}")) if is_integer and has_sign else x.value
+    is_integer = not x.is_float and x.bits.dtype.kind != "b"
+    return x.as_integer(signed=True) if is_integer and has_sign else x.value
 
 
 def _is_plain(value: Lanes) -> bool:

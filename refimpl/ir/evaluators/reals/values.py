@@ -29,6 +29,13 @@ class RealValue:
     def opcode(self) -> Opcode | None:
         return None if self.operation is None else self.operation.opcode
 
+    @property
+    def is_float(self) -> bool:
+        return not isinstance(self.value, int)
+
+    def as_integer(self, *, signed: bool) -> int:
+        return int(self.bits.view(f"{'i' if signed else 'u'}{self.bits.itemsize}"))
+
     def history(self) -> list["RealValue"]:
         """The steps whose values flow into this one, in order, and itself."""
         seen, waiting = {self}, [self]
