@@ -115,6 +115,6 @@ class Conformance:
 def _keys(inputs: Sequence[Array]) -> Array:
     """One value that can be sorted, for each element's operands together."""
     if len(inputs) == 1:
-        return inputs[0].view(f"u{inputs[0].itemsize}")
-    rows = np.stack([x.view(f"u{x.itemsize}") for x in inputs], axis=1)
+        return as_uint(inputs[0])
+    rows = np.stack([as_uint(x) for x in inputs], axis=1)
     return rows.view(f"V{rows[0].nbytes}").reshape(-1)

@@ -11,7 +11,7 @@ import numpy as np
 
 from refimpl.arithmetic import Arithmetic, narrow, widen
 from refimpl.arithmetic.rounding import TO_WHOLE
-from refimpl.bits import Array
+from refimpl.bits import Array, as_uint
 from refimpl.formats import F32, F64, Format, get_format
 from refimpl.ir.evaluators.intervals import floats, integers, packing
 from refimpl.ir.evaluators.intervals.correlation import correlated
@@ -77,7 +77,7 @@ class Intervals(Domain):
 
     def merged(self, first: Lanes, in_first: Array, second: Lanes, in_second: Array) -> Lanes:
         if _is_plain(first) and _is_plain(second):
-            a, b = (np.asarray(x).view(f"u{x.itemsize}") for x in (first, second))
+            a, b = as_uint(first), as_uint(second)
             if not (in_first & in_second & (a != b)).any():
                 return np.where(in_first, a, b).view(first.dtype)
         first, second = lifted(first), lifted(second)
