@@ -17,7 +17,7 @@ from refimpl.causes.lines.trials import ADDS_UP, Change, Failure, Trials, apart
 from refimpl.formats import Format, get_format
 from refimpl.harness.step_names import step_name
 from refimpl.ir.evaluators.reals.domain import ROUNDINGS, Trail, has_overflowed, without_half
-from refimpl.ir.evaluators.reals.functions import WAY_OF, as_real, called
+from refimpl.ir.evaluators.reals.functions import WAY_OF, as_real, called, is_of_nvidia
 from refimpl.ir.evaluators.reals.values import RealValue
 from refimpl.ir.opcodes import COMPARISONS, SUMS, Opcode
 from refimpl.ops.deferred import mp
@@ -194,7 +194,7 @@ def _past_a_step(step: RealValue) -> kinds.Cause:
 def _is_approximate(step: RealValue) -> bool:
     """As NVIDIA's special functions are. They also take subnormals for zero."""
     assert step.operation is not None
-    return step.opcode is Opcode.CALL and "." in step.operation.name
+    return step.opcode is Opcode.CALL and is_of_nvidia(step.operation.name)
 
 
 def _cause(step: RealValue, output: Format, flushes: bool) -> tuple[kinds.Cause, str]:

@@ -78,11 +78,16 @@ _OF_NVIDIA: dict[str, Function] = {
 }
 
 
+def is_of_nvidia(name: str) -> bool:
+    """Whether a call is one of its approximate instructions, as "sfu.ex2" is."""
+    return "." in name
+
+
 def called(name: str, *operands: Any) -> Any:
     """A library function's value, or None if the device's own result is as good as any."""
     if name in ("sfu.sin", "sfu.cos"):  # which take turns
         operands = (2 * mp.const_pi() * operands[0],)
-    if "." in name:
+    if is_of_nvidia(name):
         name = name.removeprefix("sfu.").partition(".")[0]
         if name in _OF_NVIDIA:
             return _OF_NVIDIA[name](*operands)
