@@ -52,7 +52,7 @@ def other_builds(replay: Replay) -> Iterator[tuple[str, Replay]]:
     seen = [_code_of(replay)]
     files = [x.read_bytes() for x in replay.job.flags.preamble] + [replay.program.source.contents]
     may_test = any(re.search(rb"#\s*(if|include)", text) for text in files)
-    sorts_of_device = list(_OTHER_DEVICES)[: None if may_test else 1]
+    sorts_of_device = list(_OTHER_DEVICES) if may_test else ["without f64"]
     sizes = range(1, len(sorts_of_device) + 1)
     for sorts in (x for size in sizes for x in itertools.combinations(sorts_of_device, size)):
         job = _with(replay.job, tuple(x for sort in sorts for x in _OTHER_DEVICES[sort]))
@@ -74,7 +74,8 @@ def doubts(replay: Replay, device: DeviceInfo | None) -> list[Explanation]:
     if device and DEVICE_KINDS[device.api].interprets:
         return []
     found = list(unknown_macros(replay))
-    for sort, _ in itertools.islice(other_builds(replay), 1) if device is None else ():
+    if device is None and (other := next(other_builds(replay), None)):
+        sort, _ = other
         found.append(_doubt(SourceLine(), f"the outputs may be from a device {sort}"))
     return found
 
