@@ -257,10 +257,12 @@ def main() -> int:
         print(random_kernel(options.show).source)
         return 0
     try:
-        for device in options.devices:
-            opened(device)
+        found = {device: opened(device).info for device in options.devices}
     except DeviceError as error:
         sys.exit(f"{error}\nChoose others with --devices.")
+    # On an Intel CPU, "intel" is in the name of PoCL's device too.
+    if "opencl:intel" in found and "Intel" not in found["opencl:intel"].platform:
+        sys.exit("opencl:intel found another driver; set REFIMPL_TEST_INTEL_OPENCL.")
     tally = defaultdict(Counter)
     for kernel in map(random_kernel, range(options.seed, options.seed + options.count)):
         kernel, problems = kernel.reordering() if options.reordering else kernel, []
